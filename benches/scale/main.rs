@@ -74,9 +74,13 @@ impl Bench {
     /// The most that was ever resident, with a scrape counted in.
     fn peak_mib(&self) -> f64 {
         assert!(self.site.metrics().contains("nestkube_node_ready"));
+        self.memory_mib("VmHWM:")
+    }
+
+    fn memory_mib(&self, field: &str) -> f64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.operator())).unwrap();
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-        peak.trim().trim_end_matches(" kB").parse::<f64>().unwrap() / 1024.0
+        let amount = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+        amount.trim().trim_end_matches(" kB").parse::<f64>().unwrap() / 1024.0
     }
 
     /// By the API server's own count, which also sees writes that change nothing.
@@ -119,7 +123,8 @@ impl Bench {
                 || late.as_ref().and_then(|it| conditions::find(&it.status.as_ref()?.conditions, conditions::READY));
             assert!(seconds < PATIENCE, "{:?}", why());
             if seconds / 30 > std::mem::replace(&mut told, seconds / 30) {
-                eprintln!("  {seconds} s: {:?}", why().map(|ready| &ready.message));
+                let (ready, message) = (self.clusters.state_filter(is_ready).len(), why().map(|ready| &ready.message));
+                eprintln!("  {seconds} s, {ready} Ready, {:.0} MiB: {message:?}", self.memory_mib("VmRSS:"));
             }
         }
         began.elapsed().as_secs_f64()

@@ -14,12 +14,9 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use futures::{FutureExt, StreamExt, channel::mpsc, stream};
+use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::Secret;
-use kube::{
-    Api, Client,
-    runtime::reflector::{ObjectRef, Store},
-};
+use kube::{Api, Client, runtime::reflector::Store};
 
 use crate::{
     api::{
@@ -32,6 +29,7 @@ use crate::{
     client::{
         self, cache,
         controller::{self, Background, Trigger},
+        groups::Key,
         lease::Candidate,
         writes,
     },
@@ -96,7 +94,7 @@ struct Agent {
     settings: Settings,
     vms: Store<NodeVM>,
     sites: Store<ClusterSite>,
-    wake_vm: Trigger<NodeVM>,
+    wake_vm: Trigger,
     /// Held while room on the host is counted and taken, and while the store is changed.
     admission: tokio::sync::Mutex<()>,
     /// By the NodeVM's UID.
@@ -160,7 +158,7 @@ pub async fn start(
     let mine = format!("{}={host}", names::HOST_LABEL);
     let (vms, vm_changes) = cache::watch::<NodeVM>(Api::all(client.clone()), &mine);
     let (sites, site_changes) = cache::watch::<ClusterSite>(Api::all(client.clone()), &mine);
-    let (wake_vm, woken_vms) = mpsc::unbounded();
+    let (wake_vm, woken_vms) = Trigger::new();
     let agent = Arc::new(Agent {
         secrets: Api::namespaced(client.clone(), &namespace),
         client,
@@ -168,8 +166,8 @@ pub async fn start(
         is_node,
         folders,
         settings,
-        vms: vms.clone(),
-        sites: sites.clone(),
+        vms,
+        sites,
         wake_vm,
         admission: tokio::sync::Mutex::default(),
         monitors: Mutex::default(),
@@ -177,10 +175,11 @@ pub async fn start(
         pulls: Mutex::default(),
     });
 
-    let vm_triggers = stream::select(vm_changes.map(|vm| ObjectRef::from_obj(&*vm)), woken_vms).boxed();
-    let site_triggers = site_changes.map(|site| ObjectRef::from_obj(&*site)).boxed();
-    let (for_vms, for_sites) = (agent.clone(), agent.clone());
+    let vm_triggers = stream::select(vm_changes.map(|vm| Key::of(&*vm)), woken_vms);
+    let site_triggers = site_changes.map(|site| Key::of(&*site));
     Ok(async move {
+        let for_vm = |key: &Key| Some(vm::reconcile(agent.clone(), key.find_in(&agent.vms)?));
+        let for_site = |key: &Key| Some(site::reconcile(agent.clone(), key.find_in(&agent.sites)?));
         let _claim = claim;
         // No one else can hold a host's Lease, so losing it is no reason to stop.
         let heartbeat = async {
@@ -195,8 +194,8 @@ pub async fn start(
             () = pulls::maintain(&agent) => {}
             () = host_report::maintain(&agent) => {}
             () = orphans::sweep(&agent) => {}
-            () = controller::run("nodevm", vms, vm_triggers, metrics.clone(), move |vm| vm::reconcile(for_vms.clone(), vm).boxed()) => {}
-            () = controller::run("clustersite", sites, site_triggers, metrics, move |site| site::reconcile(for_sites.clone(), site).boxed()) => {}
+            () = controller::run("nodevm", vm_triggers, &metrics, for_vm) => {}
+            () = controller::run("clustersite", site_triggers, &metrics, for_site) => {}
         }
     })
 }

@@ -19,6 +19,8 @@ pub const CONTROL_PLANE_ROLE: &str = "node-role.kubernetes.io/control-plane";
 pub const SEAT_LABEL: &str = "nestkube.dev/seat";
 /// On an object in nestkube's namespace: the namespace of the cluster that it belongs to.
 pub const CLUSTER_NAMESPACE_LABEL: &str = "nestkube.dev/cluster-namespace";
+/// On a Pod, a Service or an add-on: a digest of what it was made from.
+pub const DIGEST_ANNOTATION: &str = "nestkube.dev/digest";
 /// On a NodeVM: when its drain began.
 pub const DRAINING_SINCE: &str = "nestkube.dev/draining-since";
 

@@ -128,9 +128,12 @@ fn run(Cli { command, target }: Cli) -> Result<ExitCode> {
     }
     if matches!(command, Command::Operator(_)) {
         // Each thread would otherwise get a heap of its own, and what one frees would be of no use to the others.
-        // SAFETY: no other thread runs yet.
+        // Large blocks, such as a page of metrics, go back to the kernel.
         #[cfg(target_env = "gnu")]
-        let _ = unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
+        for (setting, value) in [(libc::M_ARENA_MAX, 1), (libc::M_MMAP_THRESHOLD, 128 << 10)] {
+            // SAFETY: no other thread runs yet.
+            unsafe { libc::mallopt(setting, value) };
+        }
     }
     let _ = std::sync::Arc::unwrap_or_clone(client::tls::provider()).install_default();
     let runtime = tokio::runtime::Runtime::new().doing("start threads")?;

@@ -1,65 +1,90 @@
 //! Running a reconcile function over a cached kind.
+//!
+//! kube's own controller either starts a task for every object that waits, or, with a limit, serves them in no fair order.
 
-use std::{fmt::Display, sync::Arc, time::Duration};
+use std::{fmt::Display, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
-use futures::{StreamExt, future::BoxFuture, stream::BoxStream};
-use kube::{
-    ResourceExt,
-    runtime::{
-        Controller,
-        controller::Action,
-        reflector::{ObjectRef, Store},
-    },
-};
-use tokio::time::Instant;
+use futures::{FutureExt, Stream, StreamExt};
+use tokio::{sync::Semaphore, task::JoinSet, time::Instant};
 
-use super::{cache::Kind, turns::Turns};
+use super::{groups::Key, queue::Queue, turns};
 use crate::telemetry::Metrics;
 
 /// When to look at an object again if nothing changes. `None` is never.
 pub type Wake = Option<Duration>;
 
 /// Asks for a reconcile from outside the watches.
-pub type Trigger<K> = futures::channel::mpsc::UnboundedSender<ObjectRef<K>>;
+#[derive(Clone)]
+pub struct Trigger(futures::channel::mpsc::UnboundedSender<Key>);
+
+impl Trigger {
+    pub fn new() -> (Self, impl Stream<Item = Key> + Send + Unpin) {
+        let (sender, woken) = futures::channel::mpsc::unbounded();
+        (Self(sender), woken)
+    }
+
+    pub fn pull(&self, object: Key) {
+        let _ = self.0.unbounded_send(object);
+    }
+}
 
 const RETRY_PERIOD: Duration = Duration::from_secs(2);
 const TURNS: usize = 8;
 const LONGEST_TURN: Duration = Duration::from_secs(1);
 
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct Failed(String);
-
-/// Reconciles each object of `store` that `triggers` names, one at a time for each object, for ever.
-pub async fn run<K: Kind, E: Display + Send + 'static>(
-    name: &'static str,
-    store: Store<K>,
-    triggers: BoxStream<'static, ObjectRef<K>>,
-    metrics: Metrics,
-    reconcile: impl Fn(Arc<K>) -> BoxFuture<'static, Result<Wake, E>> + Send + Sync + 'static,
+/// Reconciles each object that `triggers` names, for ever. `reconcile` gives `None` if there is no such object.
+pub async fn run<E: Display + 'static, Work: Future<Output = Result<Wake, E>> + Send + 'static>(
+    controller: &'static str,
+    mut triggers: impl Stream<Item = Key> + Unpin,
+    metrics: &Metrics,
+    reconcile: impl Fn(&Key) -> Option<Work>,
 ) {
-    let latest = store.clone();
-    let (turns, reconcile) = (Arc::new(Turns::new(TURNS, LONGEST_TURN)), Arc::new(reconcile));
-    let timed = move |object: Arc<K>, metrics: Arc<Metrics>| {
-        let (turns, reconcile, store) = (turns.clone(), reconcile.clone(), latest.clone());
-        async move {
-            let (began, result) = turns
-                .take(async || {
-                    let latest = store.get(&ObjectRef::from_obj(&*object)).unwrap_or(object);
-                    (Instant::now(), reconcile(latest).await)
-                })
-                .await;
-            let result = result.map_err(|error| Failed(error.to_string()));
-            metrics.reconciled(name, result.is_ok(), began.elapsed());
-            result.map(|wake| wake.map_or_else(Action::await_change, Action::requeue))
+    let (mut queue, mut running) = (Queue::default(), JoinSet::new());
+    let turns = Arc::new(Semaphore::new(TURNS));
+    loop {
+        let alarm = queue.next_alarm();
+        let ringing = async {
+            let (at, key) = alarm?;
+            tokio::time::sleep_until(at).await;
+            Some(key)
+        };
+        tokio::select! {
+            Some(key) = triggers.next() => queue.push(key),
+            Some(key) = ringing => queue.push(key),
+            Some(Ok((key, wake))) = running.join_next() => queue.end(key, wake),
+            Ok(turn) = turns.clone().acquire_owned(), if queue.has_waiting() => {
+                let Some(key) = queue.begin() else { continue };
+                match reconcile(&key) {
+                    Some(work) => {
+                        let work = measured(controller, key, metrics.clone(), Box::pin(work));
+                        running.spawn(turns::hold(turn, LONGEST_TURN, work));
+                    }
+                    None => queue.end(key, None),
+                }
+            }
+            else => return,
         }
+    }
+}
+
+async fn measured<E: Display>(
+    controller: &'static str,
+    key: Key,
+    metrics: Metrics,
+    work: impl Future<Output = Result<Wake, E>>,
+) -> (Key, Option<Instant>) {
+    let began = Instant::now();
+    let outcome = match AssertUnwindSafe(work).catch_unwind().await {
+        Ok(outcome) => outcome.map_err(|error| error.to_string()),
+        Err(_) => Err("it panicked".into()),
     };
-    let retry = move |object: Arc<K>, error: &Failed, _: Arc<Metrics>| {
-        tracing::warn!(controller = name, namespace = object.namespace(), name = object.name_any(), %error, "reconcile failed");
-        Action::requeue(RETRY_PERIOD)
-    };
-    let controller = Controller::for_stream(futures::stream::pending(), store).reconcile_on(triggers);
-    controller.run(timed, retry, Arc::new(metrics)).for_each(|_| async {}).await;
+    metrics.reconciled(controller, outcome.is_ok(), began.elapsed());
+    let wake = outcome.unwrap_or_else(|error| {
+        let (namespace, name) = key.parts();
+        tracing::warn!(controller, namespace, name, error, "reconcile failed");
+        Some(RETRY_PERIOD)
+    });
+    (key, wake.map(|wake| Instant::now() + wake))
 }
 
 /// A task that ends when its handle is dropped.

@@ -6,7 +6,13 @@ use std::{
 };
 
 use futures::{StreamExt, stream, stream::BoxStream};
-use kube::{Api, ResourceExt, runtime::watcher::Event};
+use kube::{
+    Api, ResourceExt,
+    runtime::{
+        reflector::{ObjectRef, Store},
+        watcher::Event,
+    },
+};
 use tokio::sync::watch;
 
 use super::{
@@ -25,6 +31,16 @@ impl Key {
 
     pub fn of(object: &impl kube::Resource) -> Self {
         Self::new(object.meta().namespace.as_deref().unwrap_or_default(), &object.name_any())
+    }
+
+    /// Another name in the same namespace. The empty one stands for the namespace itself.
+    pub fn beside(&self, name: &str) -> Self {
+        Self::new(self.parts().0, name)
+    }
+
+    pub fn find_in<K: Kind>(&self, store: &Store<K>) -> Option<Arc<K>> {
+        let (namespace, name) = self.parts();
+        store.get(&if namespace.is_empty() { ObjectRef::new(name) } else { ObjectRef::new(name).within(namespace) })
     }
 
     pub fn parts(&self) -> (&str, &str) {
@@ -113,6 +129,12 @@ impl<T: PartialEq + Send + Sync + 'static> Groups<T> {
         let table = lock(&self.table);
         let from_first = table.members.range((group.clone(), Key("".into()))..);
         from_first.take_while(|((key, _), _)| key == group).map(|(_, member)| member.clone()).collect()
+    }
+
+    /// By the object's own key.
+    pub fn find(&self, id: &Key) -> Option<Arc<T>> {
+        let table = lock(&self.table);
+        table.members.get(&(table.groups.get(id)?.clone(), id.clone())).cloned()
     }
 
     pub fn all(&self) -> Vec<(Key, Arc<T>)> {

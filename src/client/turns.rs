@@ -17,11 +17,16 @@ impl Turns {
     /// The work is made when its turn has come, and takes no memory before. If it lasts, it goes on without its turn.
     pub async fn take<Work: Future>(&self, make: impl FnOnce() -> Work) -> Work::Output {
         let turn = self.free.acquire().await;
-        let mut work = Box::pin(make());
-        let early = tokio::time::timeout(self.longest, &mut work).await;
-        drop(turn);
-        if let Ok(output) = early { output } else { work.await }
+        hold(turn, self.longest, Box::pin(make())).await
     }
+}
+
+/// Keeps `turn` until the work ends, or for `longest`.
+pub(super) async fn hold<Work: Future>(turn: impl Sized, longest: Duration, work: Work) -> Work::Output {
+    let mut work = std::pin::pin!(work);
+    let early = tokio::time::timeout(longest, &mut work).await;
+    drop(turn);
+    if let Ok(output) = early { output } else { work.await }
 }
 
 #[cfg(test)]

@@ -15,13 +15,13 @@ use crate::{
         addressing::{API_PORT, Ranges},
         ids,
         image::{NodeImageInfo, REPOSITORY},
-        names::{self, CONTROL_PLANE_ROLE, FIELD_MANAGER},
+        names::{self, CONTROL_PLANE_ROLE, DIGEST_ANNOTATION, FIELD_MANAGER},
     },
     probe::protocol,
 };
 
 pub const ADDON_LABEL: &str = "nestkube.dev/addon";
-const DIGEST_ANNOTATION: &str = "nestkube.dev/digest";
+
 pub const APP_LABEL: &str = "k8s-app";
 pub const COREDNS_APP: &str = "kube-dns";
 pub const PROBE_APP: &str = "nestkube-dns-probe";
@@ -175,7 +175,9 @@ impl Addon {
         let Some(mut last) = objects.pop() else { return Ok(()) };
         last["metadata"]["labels"][ADDON_LABEL] = json!(self.name);
         last["metadata"]["annotations"][DIGEST_ANNOTATION] = json!(self.digest());
-        futures::future::try_join_all(objects.into_iter().map(|object| apply_object(client, object))).await?;
+        for object in objects {
+            apply_object(client, object).await?;
+        }
         apply_object(client, last).await
     }
 }

@@ -19,7 +19,7 @@ use crate::client::turns::Turns;
 pub const NAMESPACE: &str = "kube-system";
 const PATIENCE: Duration = Duration::from_secs(30);
 /// For the periodic calls of all sessions.
-static TURNS: Turns = Turns::new(32, Duration::from_millis(250));
+static TURNS: Turns = Turns::new(16, Duration::from_millis(250));
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -8,7 +8,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use kube::Client;
 use tokio::sync::{Notify, Semaphore, watch};
 
-use super::{ApiState, Error, Result, TURNS, View, dns, drain, listing, within};
+use super::{ApiState, Error, Result, TURNS, View, addons::Addon, dns, drain, listing, within};
 use crate::client::{connect::Dialer, controller::Background};
 
 const PING_PATIENCE: Duration = Duration::from_secs(15);
@@ -43,7 +43,7 @@ impl Watches {
 pub struct Session {
     pub dialer: Dialer,
     wishes: watch::Sender<Wishes>,
-    view: watch::Receiver<View>,
+    view: watch::Sender<View>,
     doubt: Arc<Notify>,
     _running: Background,
 }
@@ -60,9 +60,10 @@ impl Session {
     /// `wake` is called whenever the view has changed.
     pub fn open(dialer: Dialer, wishes: Wishes, watches: Arc<Watches>, wake: impl Fn() + Send + 'static) -> Self {
         let (wishes, wished) = watch::channel(wishes);
-        let (publisher, view) = watch::channel(View::default());
-        let (doubt, mut changes) = (Arc::new(Notify::new()), view.clone());
-        let worker = Worker { dialer: dialer.clone(), wishes: wished, view: publisher, doubt: doubt.clone(), watches };
+        let (view, mut changes) = watch::channel(View::default());
+        let doubt = Arc::new(Notify::new());
+        let worker =
+            Worker { dialer: dialer.clone(), wishes: wished, view: view.clone(), doubt: doubt.clone(), watches };
         let running = Background::spawn(async move {
             let announce = async move {
                 while changes.changed().await.is_ok() {
@@ -83,6 +84,11 @@ impl Session {
 
     pub fn view(&self) -> View {
         self.view.borrow().clone()
+    }
+
+    /// So that the add-on is not applied again before the view has caught up.
+    pub fn has_applied(&self, addon: &Addon) {
+        update(&self.view, |view| drop(view.addons.insert(addon.name.into(), addon.digest())));
     }
 
     /// Says that the view may be out of date.

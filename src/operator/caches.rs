@@ -28,13 +28,13 @@ use crate::{
 
 pub struct Caches {
     pub clusters: Store<LocalCluster>,
-    pub pools: Store<NodePool>,
+
     pub quotas: Store<LocalClusterQuota>,
     pub hosts: Store<VMHost>,
     pub leases: Store<Lease>,
 
     // Each of these is grouped by cluster. Of Secrets, Pods and Services, only nestkube's own are asked for.
-    pub pools_by_cluster: Groups<NodePool>,
+    pub pools: Groups<NodePool>,
     pub vms: Groups<NodeVM>,
     pub sites: Groups<ClusterSite>,
     pub secrets: Groups<SecretFacts>,
@@ -50,12 +50,11 @@ pub struct Caches {
 /// Polling all of these keeps the caches current.
 pub struct Changes {
     pub clusters: BoxStream<'static, Arc<LocalCluster>>,
-    pub pools: BoxStream<'static, Arc<NodePool>>,
     pub quotas: BoxStream<'static, Arc<LocalClusterQuota>>,
     pub hosts: BoxStream<'static, Arc<VMHost>>,
     pub leases: BoxStream<'static, Arc<Lease>>,
-    /// The clusters whose VMs have changed.
-    pub vms: BoxStream<'static, Key>,
+    /// The clusters whose pools or VMs have changed.
+    pub workers: BoxStream<'static, Key>,
     /// The clusters whose other objects have changed.
     pub children: BoxStream<'static, Key>,
     /// The namespaces whose quotas' limits have changed.
@@ -77,11 +76,11 @@ impl Caches {
     pub fn open(client: &Client, settings: &Settings) -> (Self, Changes) {
         let system = settings.namespace.clone();
         let (clusters, cluster_changes) = cache::watch(Api::all(client.clone()), "");
-        let (pools, pool_changes) = cache::watch(Api::all(client.clone()), "");
+
         let (quotas, quota_changes) = cache::watch(Api::all(client.clone()), "");
         let (hosts, host_changes) = cache::watch(Api::all(client.clone()), "");
         let (leases, lease_changes) = cache::watch(Api::namespaced(client.clone(), &system), "");
-        let (pools_by_cluster, pools_changed) = Groups::watch(Api::all(client.clone()), "", |pool: NodePool| {
+        let (pools, pools_changed) = Groups::watch(Api::all(client.clone()), "", |pool: NodePool| {
             Some((Key::new(&pool.namespace()?, &pool.spec.cluster_name), pool))
         });
         let (quotas_by_namespace, limits) = Groups::watch(Api::all(client.clone()), "", |quota: LocalClusterQuota| {
@@ -110,12 +109,12 @@ impl Caches {
 
         let changes = Changes {
             clusters: cluster_changes,
-            pools: pool_changes,
+
             quotas: quota_changes,
             hosts: host_changes,
             leases: lease_changes,
-            vms: vms_changed,
-            children: stream::select_all([pools_changed, sites_changed, secrets_changed, pods.1, services.1]).boxed(),
+            workers: stream::select(pools_changed, vms_changed).boxed(),
+            children: stream::select_all([sites_changed, secrets_changed, pods.1, services.1]).boxed(),
             limits,
             addresses: stream::select(nodes.1, service_ranges.1).boxed(),
         };
@@ -126,7 +125,6 @@ impl Caches {
             quotas,
             hosts,
             leases,
-            pools_by_cluster,
             vms,
             sites,
             secrets,
@@ -142,11 +140,10 @@ impl Caches {
     pub async fn filled(&self) {
         let _ = tokio::join!(
             self.clusters.wait_until_ready(),
-            self.pools.wait_until_ready(),
             self.quotas.wait_until_ready(),
             self.hosts.wait_until_ready(),
             self.leases.wait_until_ready(),
-            self.pools_by_cluster.filled(),
+            self.pools.filled(),
             self.vms.filled(),
             self.sites.filled(),
             self.secrets.filled(),

@@ -13,7 +13,7 @@ use crate::{
     api::{
         Timestamp,
         addressing::{ACCESS_PORT, API_PORT},
-        names::{CLUSTER_LABEL, CLUSTER_NAMESPACE_LABEL, CLUSTER_UID_LABEL, SEAT_LABEL, Seat},
+        names::{CLUSTER_LABEL, CLUSTER_NAMESPACE_LABEL, CLUSTER_UID_LABEL, DIGEST_ANNOTATION, SEAT_LABEL, Seat},
     },
     client::{cache, groups::Key},
     kubeadm::pki::ClusterKeys,
@@ -23,8 +23,7 @@ use crate::{
 pub const ENDPOINT_ANNOTATION: &str = "nestkube.dev/endpoint";
 /// On a join's task Secret: the task's id, from which its token derives.
 pub const JOIN_TASK_ANNOTATION: &str = "nestkube.dev/join-task";
-/// On a Pod or Service: a digest of what it was made from.
-pub const DIGEST_ANNOTATION: &str = "nestkube.dev/digest";
+
 /// On a Pod: a digest of the hosts that it may run on.
 pub const HOSTS_ANNOTATION: &str = "nestkube.dev/hosts-digest";
 

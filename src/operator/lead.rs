@@ -6,13 +6,12 @@ use std::{
 };
 
 use futures::{
-    FutureExt, Stream, StreamExt,
-    channel::mpsc,
+    Stream, StreamExt,
     stream::{self, BoxStream},
 };
-use kube::{Api, Client, ResourceExt, runtime::reflector::ObjectRef};
+use kube::{Api, Client, ResourceExt};
 
-use super::{Operator, Settings, caches::Caches, cluster, leftovers, pool, quota, sibling};
+use super::{Operator, Settings, caches::Caches, cluster, leftovers, pool, quota};
 use crate::{
     api::{
         Timestamp,
@@ -20,12 +19,14 @@ use crate::{
         conditions::Reason,
         names,
     },
-    client::{controller, groups::Key, lease::Candidate},
+    client::{
+        controller::{self, Trigger},
+        groups::Key,
+        lease::Candidate,
+    },
     nested::Watches,
     telemetry::Metrics,
 };
-
-type Cluster = ObjectRef<LocalCluster>;
 
 pub fn candidate(client: &Client, settings: &Settings, identity: String) -> Candidate {
     Candidate {
@@ -54,19 +55,14 @@ pub async fn run(client: Client, settings: Settings, lease: &Candidate, metrics:
 fn on<T>(
     operator: &Arc<Operator>,
     changes: impl Stream<Item = T> + Send + 'static,
-    affected: impl Fn(&Operator, T) -> Vec<Cluster> + Send + 'static,
-) -> BoxStream<'static, Cluster> {
+    affected: impl Fn(&Operator, T) -> Vec<Key> + Send + 'static,
+) -> BoxStream<'static, Key> {
     let operator = operator.clone();
     changes.flat_map(move |change| stream::iter(affected(&operator, change))).boxed()
 }
 
-fn named(cluster: &Key) -> Vec<Cluster> {
-    let (namespace, name) = cluster.parts();
-    vec![ObjectRef::new(name).within(namespace)]
-}
-
-fn those(operator: &Operator, test: impl Fn(&LocalCluster) -> bool) -> Vec<Cluster> {
-    operator.caches.clusters.state_filter(test).iter().map(|cluster| ObjectRef::from_obj(&**cluster)).collect()
+fn those(operator: &Operator, test: impl Fn(&LocalCluster) -> bool) -> Vec<Key> {
+    operator.caches.clusters.state_filter(test).iter().map(|cluster| Key::of(&**cluster)).collect()
 }
 
 async fn measure_agents(operator: &Operator) {
@@ -86,9 +82,8 @@ async fn measure_agents(operator: &Operator) {
 
 async fn lead(client: Client, settings: Arc<Settings>, metrics: Metrics) {
     let (caches, changes) = Caches::open(&client, &settings);
-    let (clusters, pools, quotas) = (caches.clusters.clone(), caches.pools.clone(), caches.quotas.clone());
-    let (wake_cluster, woken_clusters) = mpsc::unbounded();
-    let ((wake_pool, woken_pools), (wake_quota, woken_quotas)) = (mpsc::unbounded(), mpsc::unbounded());
+    let (wake_cluster, woken_clusters) = Trigger::new();
+    let ((wake_pool, woken_pools), (wake_quota, woken_quotas)) = (Trigger::new(), Trigger::new());
     let operator = Arc::new(Operator {
         client,
         watches: Arc::new(Watches::new(settings.policy.watched_clusters)),
@@ -110,24 +105,19 @@ async fn lead(client: Client, settings: Arc<Settings>, metrics: Metrics) {
         on(&operator, changes.clusters, |operator, cluster| {
             operator.forget_if_gone(&cluster);
             operator.wake_pools_of(&Key::of(&*cluster));
-            vec![ObjectRef::from_obj(&*cluster)]
+            vec![Key::of(&*cluster)]
         }),
-        on(&operator, changes.pools, |operator, pool| {
-            let _ = operator.wake_pool.unbounded_send(ObjectRef::from_obj(&*pool));
-            // The pool may hold the name that another cluster wants for its own.
-            Vec::from_iter(pool.name_any().strip_suffix("-workers").map(|cluster| sibling(&*pool, cluster)))
-        }),
-        on(&operator, changes.vms, |operator, cluster| {
+        on(&operator, changes.workers, |operator, cluster| {
             operator.wake_pools_of(&cluster);
-            named(&cluster)
+            vec![cluster]
         }),
-        on(&operator, changes.children, |_, cluster| named(&cluster)),
+        changes.children,
         on(&operator, changes.limits, |operator, namespace| {
             operator.wake_quotas_in(&namespace);
             those(operator, |cluster| cluster.metadata.namespace.as_deref() == Some(namespace.parts().0))
         }),
         on(&operator, changes.quotas, |operator, quota| {
-            let _ = operator.wake_quota.unbounded_send(ObjectRef::from_obj(&*quota));
+            operator.wake_quota.pull(Key::of(&*quota));
             let is_over = |status: &LocalClusterStatus| {
                 status.conditions.iter().any(|condition| condition.reason == Reason::QuotaExceeded.as_str())
             };
@@ -142,15 +132,15 @@ async fn lead(client: Client, settings: Arc<Settings>, metrics: Metrics) {
         on(&operator, changes.leases, |_, _| Vec::new()),
         woken_clusters.boxed(),
     ]);
-    let [for_clusters, for_pools, for_quotas] = [(); 3].map(|()| operator.clone());
-    let reconcile_cluster = move |cluster| cluster::reconcile(for_clusters.clone(), cluster).boxed();
-    let reconcile_pool = move |pool| pool::reconcile(for_pools.clone(), pool).boxed();
-    let reconcile_quota = move |quota| quota::reconcile(for_quotas.clone(), quota).boxed();
+    let caches = &operator.caches;
+    let for_cluster = |key: &Key| Some(cluster::reconcile(operator.clone(), key.find_in(&caches.clusters)?));
+    let for_pool = |key: &Key| Some(pool::reconcile(operator.clone(), caches.pools.find(key)?));
+    let for_quota = |key: &Key| Some(quota::reconcile(operator.clone(), key.find_in(&caches.quotas)?));
     tokio::join!(
         measure_agents(&operator),
         leftovers::sweep(&operator),
-        controller::run("localcluster", clusters, triggers.boxed(), metrics.clone(), reconcile_cluster),
-        controller::run("nodepool", pools, woken_pools.boxed(), metrics.clone(), reconcile_pool),
-        controller::run("localclusterquota", quotas, woken_quotas.boxed(), metrics, reconcile_quota),
+        controller::run("localcluster", triggers, &metrics, for_cluster),
+        controller::run("nodepool", woken_pools, &metrics, for_pool),
+        controller::run("localclusterquota", woken_quotas, &metrics, for_quota),
     );
 }

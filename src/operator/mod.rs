@@ -17,16 +17,15 @@ use std::{
 };
 
 use ipnet::IpNet;
-use kube::{Client, Resource, ResourceExt, runtime::reflector::ObjectRef};
+use kube::{Client, ResourceExt, runtime::reflector::ObjectRef};
 pub use lead::{candidate, run};
 pub use settings::{Pods, Policy, Settings};
 use tokio::sync::OnceCell;
 
 use crate::{
-    api::{Timestamp, cluster::LocalCluster, names, pool::NodePool, quota::LocalClusterQuota, vm_host::VMHost},
+    api::{Timestamp, cluster::LocalCluster, names, quota::LocalClusterQuota, vm_host::VMHost},
     client::{
-        self,
-        cache::{self, Kind},
+        self, cache,
         controller::{Trigger, lock},
         groups::Key,
         lease,
@@ -58,9 +57,9 @@ struct Operator {
     metrics: Metrics,
     caches: caches::Caches,
     started: OnceCell<()>,
-    wake_cluster: Trigger<LocalCluster>,
-    wake_pool: Trigger<NodePool>,
-    wake_quota: Trigger<LocalClusterQuota>,
+    wake_cluster: Trigger,
+    wake_pool: Trigger,
+    wake_quota: Trigger,
     watches: Arc<Watches>,
     ledger: Mutex<quota::Ledger>,
     /// The ranges that guests cannot reach.
@@ -124,17 +123,13 @@ impl Operator {
 
     fn wake_quotas_in(&self, namespace: &Key) {
         for quota in self.caches.quotas_by_namespace.get(namespace) {
-            let _ = self.wake_quota.unbounded_send(ObjectRef::from_obj(&*quota));
+            self.wake_quota.pull(Key::of(&*quota));
         }
     }
 
     fn wake_pools_of(&self, cluster: &Key) {
-        for pool in self.caches.pools_by_cluster.get(cluster) {
-            let _ = self.wake_pool.unbounded_send(ObjectRef::from_obj(&*pool));
+        for pool in self.caches.pools.get(cluster) {
+            self.wake_pool.pull(Key::of(&*pool));
         }
     }
-}
-
-fn sibling<K: Kind>(object: &impl Resource, name: &str) -> ObjectRef<K> {
-    ObjectRef::new(name).within(object.meta().namespace.as_deref().unwrap_or_default())
 }

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use kube::runtime::reflector::ObjectRef;
-
 use super::{Monitor, Record, instance_of, plan::Step};
 use crate::{
     agent::{
@@ -16,7 +14,7 @@ use crate::{
         names::{AGENT_FINALIZER, Seat},
         node_vm::NodeVM,
     },
-    client::{cache, controller::lock, writes},
+    client::{cache, controller::lock, groups::Key, writes},
     host::{
         self, files,
         launcher::{self, Launcher},
@@ -44,9 +42,9 @@ pub async fn apply(agent: &Agent, vm: &NodeVM, step: Step) -> Result<()> {
         }
         Step::Listen(record) => {
             let Some(process) = Process::find(&instance.folder)? else { return Ok(()) };
-            let (wake, reference) = (agent.wake_vm.clone(), ObjectRef::from_obj(vm));
+            let (wake, reference) = (agent.wake_vm.clone(), Key::of(vm));
             let secrets = agent.secrets.clone();
-            let wake = move || drop(wake.unbounded_send(reference.clone()));
+            let wake = move || wake.pull(reference.clone());
             let monitor =
                 Monitor::spawn(instance.guest_agent(), process, record.starts, vm.spec.accelerator, secrets, wake);
             lock(&agent.monitors).insert(cache::uid(vm).into(), Arc::new(monitor));

@@ -14,7 +14,6 @@ mod record;
 
 use std::{sync::Arc, time::Duration};
 
-use kube::runtime::reflector::ObjectRef;
 pub(super) use monitor::Monitor;
 use plan::Plan;
 pub(super) use record::Record;
@@ -26,7 +25,7 @@ use crate::{
         names::CLUSTER_UID_LABEL,
         node_vm::{NodeVM, NodeVMStatus, VmState},
     },
-    client::{cache, controller::Wake, writes},
+    client::{cache, controller::Wake, groups::Key, writes},
     host::process::Process,
     vm::Vm,
 };
@@ -44,7 +43,7 @@ fn instance_of(agent: &Agent, vm: &NodeVM) -> Vm {
 pub(super) fn wake_cluster(agent: &Agent, object: &impl kube::Resource) {
     let cluster = cache::label(object, CLUSTER_UID_LABEL);
     for vm in agent.vms.state_filter(|vm| cache::label(vm, CLUSTER_UID_LABEL) == cluster) {
-        let _ = agent.wake_vm.unbounded_send(ObjectRef::from_obj(&*vm));
+        agent.wake_vm.pull(Key::of(&*vm));
     }
 }
 

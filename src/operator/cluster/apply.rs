@@ -1,5 +1,7 @@
 //! Carrying out a cluster's actions. Each can be repeated, and each returns whether it changed anything.
 
+use std::time::{Duration, Instant};
+
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::{
     core::v1::{Node, Pod, Secret},
@@ -32,11 +34,15 @@ use crate::{
         writes,
     },
     kubeadm::{ClusterSettings, NodeSettings, kubeconfig, pki::ClusterKeys, tasks, token::Token},
-    nested::{self, bounded},
+    nested::{self, Session, bounded},
     operator::{Error, Operator, Result, Settings, facts::JOIN_TASK_ANNOTATION, leftovers},
 };
 
-/// No step depends on another of the same plan, so they run at once, and one that fails holds up no other.
+const NESTED_STEPS_FOR: Duration = Duration::from_secs(10);
+
+/// No step depends on another of the same plan, so one that fails holds up no other.
+///
+/// Those in the host API run at once. Those in the nested API share one connection, since each costs memory.
 pub async fn apply_all(
     operator: &Operator,
     cluster: &LocalCluster,
@@ -44,20 +50,10 @@ pub async fn apply_all(
     steps: Vec<Step>,
 ) -> Result<()> {
     let target = Target { operator, client: &operator.client, cluster, keys };
-    let changes_nested = steps.iter().any(|step| step.action.is_nested());
-    let applied = steps.into_iter().map(async |Step { action, notice }| {
-        if Box::pin(target.apply(action)).await?
-            && let Some(notice) = notice
-        {
-            notice.publish(&operator.client, cluster).await;
-        }
-        Ok(())
-    });
-    let applied = futures::future::join_all(applied).await;
-    if let Some(open) = lock(&operator.connections).get(cache::uid(cluster)).filter(|_| changes_nested) {
-        open.session.doubt();
-    }
-    applied.into_iter().collect()
+    let (nested, host): (Vec<Step>, Vec<Step>) = steps.into_iter().partition(|step| step.action.is_nested());
+    let in_host = futures::future::join_all(host.into_iter().map(|step| target.take(step)));
+    let (in_host, in_nested) = tokio::join!(in_host, target.take_in_turn(nested));
+    in_host.into_iter().chain(in_nested).collect()
 }
 
 fn pod_named(name: &str, uid: &str) -> Pod {
@@ -75,16 +71,38 @@ struct Target<'a> {
 }
 
 impl Target<'_> {
+    async fn take(&self, Step { action, notice }: Step) -> Result<()> {
+        if Box::pin(self.apply(action)).await?
+            && let Some(notice) = notice
+        {
+            notice.publish(self.client, self.cluster).await;
+        }
+        Ok(())
+    }
+
+    /// It stops early once it has taken long, so that a slow API does not keep the status from being written.
+    async fn take_in_turn(&self, steps: Vec<Step>) -> Vec<Result<()>> {
+        let (began, mut taken) = (Instant::now(), Vec::new());
+        for step in steps.into_iter().take_while(|_| began.elapsed() < NESTED_STEPS_FOR) {
+            taken.push(self.take(step).await);
+        }
+        if !taken.is_empty() {
+            let _ = self.session(Session::doubt);
+        }
+        taken
+    }
+
     fn keys(&self) -> Result<&ClusterKeys> {
         self.keys.ok_or(Error::Gone("the CA"))
     }
 
-    fn nested(&self) -> Result<Client> {
+    fn session<T>(&self, with: impl FnOnce(&Session) -> T) -> Result<T> {
         let connections = lock(&self.operator.connections);
-        connections
-            .get(cache::uid(self.cluster))
-            .map(|open| open.session.dialer.client())
-            .ok_or(Error::Gone("the session"))
+        connections.get(cache::uid(self.cluster)).map(|open| with(&open.session)).ok_or(Error::Gone("the session"))
+    }
+
+    fn nested(&self) -> Result<Client> {
+        self.session(|session| session.dialer.client())
     }
 
     fn in_system<K: Kind + Resource<Scope = NamespaceResourceScope>>(&self) -> Api<K> {
@@ -157,7 +175,10 @@ impl Target<'_> {
                 writes::apply(&self.in_system(), &service).await.map(|_| true)?
             }
 
-            Action::ApplyAddon(addon) => addon.apply(&self.nested()?).await.map(|()| true)?,
+            Action::ApplyAddon(addon) => {
+                addon.apply(&self.nested()?).await?;
+                self.session(|session| session.has_applied(&addon)).map(|()| true)?
+            }
             Action::PatchNode(node, patch) => {
                 bounded(writes::patch(&Api::<Node>::all(self.nested()?), &node, patch)).await?
             }

@@ -23,14 +23,11 @@ use crate::{
         cluster::LocalCluster,
         ids,
         machine::{Accelerator, Machine},
-        names::{self, CLUSTER_UID_LABEL, SEAT_LABEL, Seat},
+        names::{self, CLUSTER_UID_LABEL, DIGEST_ANNOTATION, SEAT_LABEL, Seat},
         units::Size,
     },
     client::cache,
-    operator::{
-        Pods,
-        facts::{DIGEST_ANNOTATION, HOSTS_ANNOTATION},
-    },
+    operator::{Pods, facts::HOSTS_ANNOTATION},
 };
 
 const SEAT_PATH: &str = "/run/nestkube";

@@ -12,14 +12,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use kube::runtime::reflector::ObjectRef;
-
 use super::{Error, Operator, Result};
 use crate::{
     api::cluster::LocalCluster,
     client::{
         cache, connect,
         controller::{Wake, lock},
+        groups::Key,
     },
     kubeadm::{kubeconfig, pki::ClusterKeys},
     nested::{Session, dns},
@@ -89,9 +88,8 @@ async fn link(
     let identity = authority.issue_client("nestkube:operator", Some("system:masters"))?;
     let dialer =
         connect::direct(kubeconfig::document("nested", &endpoint, &authority.0.certificate, &identity)).await?;
-    let (wake, reference) = (operator.wake_cluster.clone(), ObjectRef::from_obj(cluster));
-    let session =
-        Session::open(dialer, wishes, operator.watches.clone(), move || drop(wake.unbounded_send(reference.clone())));
+    let (wake, reference) = (operator.wake_cluster.clone(), Key::of(cluster));
+    let session = Session::open(dialer, wishes, operator.watches.clone(), move || wake.pull(reference.clone()));
     lock(&operator.connections)
         .insert(cache::uid(cluster).into(), Connection { endpoint, opened: Instant::now(), session });
     Ok(())

@@ -25,7 +25,6 @@ use crate::{
         Operator, Result, Settings,
         facts::{PodFacts, SecretFacts, SecretRole, ServiceFacts},
         quota::Ledger,
-        sibling,
     },
 };
 
@@ -153,15 +152,10 @@ pub async fn observe(operator: &Operator, cluster: Arc<LocalCluster>) -> Result<
     let site = caches.sites.get(&key).into_iter().find(|site| cache::label(&**site, CLUSTER_UID_LABEL) == Some(&uid));
     let session = lock(&operator.connections).get(&uid).map(|open| (open.session.view(), open.opened.elapsed()));
     let (nested, nested_for) = session.unwrap_or_default();
-    let mut pools = caches.pools_by_cluster.get(&key);
+    let mut pools = caches.pools.get(&key);
     // A pool that an earlier cluster of this name made is not inherited.
     pools.retain(|pool| cache::label(&**pool, CLUSTER_UID_LABEL).is_none_or(|owner| owner == uid));
-    // The two caches of pools are not in step, so the second is asked only for another cluster's pool.
-    let shorthand = names::owned_pool(&name);
-    let shorthand_pool = pools.iter().find(|pool| pool.name_any() == shorthand).cloned().or_else(|| {
-        let pool = caches.pools.get(&sibling(&*cluster, &shorthand));
-        pool.filter(|pool| cache::label(&**pool, CLUSTER_UID_LABEL) != Some(&uid))
-    });
+    let shorthand_pool = caches.pools.find(&key.beside(&names::owned_pool(&name)));
     let observed = Observed {
         now,
         entropy: ids::random(16),

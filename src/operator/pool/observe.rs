@@ -1,11 +1,9 @@
 //! What is known of a pool's cluster and VMs.
 
-use kube::ResourceExt;
-
 use crate::{
     api::{Timestamp, pool::NodePool},
     client::{cache, controller::lock, groups::Key},
-    operator::{Operator, roster::Roster, sibling},
+    operator::{Operator, roster::Roster},
 };
 
 pub struct Observed {
@@ -17,8 +15,8 @@ pub struct Observed {
 }
 
 pub fn observe(operator: &Operator, pool: &NodePool) -> Observed {
-    let cluster = operator.caches.clusters.get(&sibling(pool, &pool.spec.cluster_name));
-    let vms = operator.caches.vms.get(&Key::new(&pool.namespace().unwrap_or_default(), &pool.spec.cluster_name));
+    let key = Key::of(pool).beside(&pool.spec.cluster_name);
+    let (cluster, vms) = (key.find_in(&operator.caches.clusters), operator.caches.vms.get(&key));
     Observed {
         now: Timestamp::now(),
         cluster_exists: cluster.is_some(),

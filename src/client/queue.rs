@@ -1,0 +1,81 @@
+//! Whose turn it is to be reconciled: first come, first served, and no object twice at once.
+
+use std::collections::{BTreeSet, HashMap, VecDeque};
+
+use tokio::time::Instant;
+
+use super::groups::Key;
+
+enum State {
+    Waiting,
+    Running { again: bool },
+    Asleep(Instant),
+}
+
+#[derive(Default)]
+pub struct Queue {
+    states: HashMap<Key, State>,
+    waiting: VecDeque<Key>,
+    alarms: BTreeSet<(Instant, Key)>,
+}
+
+impl Queue {
+    pub fn push(&mut self, key: Key) {
+        match self.states.get_mut(&key) {
+            Some(State::Waiting) => return,
+            Some(State::Running { again }) => return *again = true,
+            Some(State::Asleep(until)) => drop(self.alarms.remove(&(*until, key.clone()))),
+            None => {}
+        }
+        self.states.insert(key.clone(), State::Waiting);
+        self.waiting.push_back(key);
+    }
+
+    pub fn has_waiting(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
+    pub fn begin(&mut self) -> Option<Key> {
+        let key = self.waiting.pop_front()?;
+        self.states.insert(key.clone(), State::Running { again: false });
+        Some(key)
+    }
+
+    /// Unless it was pushed meanwhile, the object sleeps until `wake`.
+    pub fn end(&mut self, key: Key, wake: Option<Instant>) {
+        match (self.states.remove(&key), wake) {
+            (Some(State::Running { again: true }), _) => self.push(key),
+            (_, Some(until)) => {
+                self.states.insert(key.clone(), State::Asleep(until));
+                self.alarms.insert((until, key));
+            }
+            (_, None) => {}
+        }
+    }
+
+    pub fn next_alarm(&self) -> Option<(Instant, Key)> {
+        self.alarms.first().cloned()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_change_during_a_reconcile_brings_one_more_behind_those_that_wait() {
+        let (mut queue, [a, b]) = (Queue::default(), ["a", "b"].map(|name| Key::new("", name)));
+        [&a, &a].into_iter().for_each(|key| queue.push(key.clone()));
+        assert_eq!([queue.begin(), queue.begin()], [Some(a.clone()), None]);
+        [&a, &a, &b].into_iter().for_each(|key| queue.push(key.clone()));
+        queue.end(a.clone(), None);
+        assert_eq!([queue.begin(), queue.begin(), queue.begin()], [Some(b.clone()), Some(a.clone()), None]);
+
+        let now = Instant::now();
+        queue.end(a.clone(), Some(now));
+        queue.end(b, None);
+        assert_eq!(queue.next_alarm(), Some((now, a.clone())));
+        queue.push(a.clone());
+        assert_eq!((queue.next_alarm(), queue.begin(), queue.states.len()), (None, Some(a), 1));
+    }
+}
