@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path, process::Command};
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::{
     cluster::{PATIENCE, web_pod},
@@ -98,6 +98,8 @@ impl Outer {
             installation.run(&format!("image push {REGISTRY}/node --insecure-registry")).ok().trim().into();
         sh(&format!("cp {} /run/outside/nestkube.tar", archive.display())).ok();
         host.wait("lc/outer", "Ready", "True", 1800);
+        // Its probes would take CPU from the node.
+        host.patch("lc/outer", json!({"spec": {"paused": true}})).ok();
         let outer = Self { kubectl: installation.nested("outer"), installation, node_image, _registry: registry };
         outer.on_node("modprobe kvm_amd; test -c /dev/kvm").ok();
         stage("loading the container image");
@@ -114,6 +116,17 @@ impl Outer {
     fn processes(&self) -> Result<String, Ran> {
         let found = self.on_node("pgrep -f '^qemu-system-x86_64 .* -uuid '; pgrep -f '^nestkube gateway'");
         if found.succeeded() { Ok(found.stdout) } else { Err(found) }
+    }
+
+    /// Tries kubectl until it shows `expected`, since a busy node's API fails now and then.
+    #[track_caller]
+    fn until(&self, words: &str, expected: &str) {
+        eventually(words, NESTED, || self.kubectl.run(words).shows(expected));
+    }
+
+    fn pause(&self, cluster: &str) {
+        self.until(&format!(r#"patch lc/{cluster} --type=merge -p {{"spec":{{"paused":true}}}}"#), "patched");
+        self.until(&format!("get lc/{cluster}"), "Paused");
     }
 
     fn helm(&self, words: &str) -> Ran {
@@ -135,22 +148,24 @@ impl Outer {
         // QEMU's emulation of KVM crashes a node that uses several CPUs. The kubelet goes on offering all three.
         self.on_node("echo 0 | tee /sys/devices/system/cpu/cpu{1,2}/online").ok();
         stage("the agent pulls the node image");
-        eventually("the host's trial", NESTED, || {
-            when(host.list("vmhosts"), |it| it[0]["status"]["accelerator"] == "KVM")
-        });
+        self.until("get vmhosts", "KVM");
         assert_has(&self.helm("test nestkube --logs").ok(), &["a host can run clusters"]);
 
         stage("a LocalCluster");
         host.apply(&quota("team", json!({"clusters": 1})));
         host.apply(&cluster("inner", json!({"expose": {"type": "NodePort"}})));
-        host.wait("lc/inner", "InfrastructureReady", "False Booting", NESTED);
-        host.wait("lc/inner", "Accelerated", "True KVM", PATIENCE);
+        // By its request, the VM would get most of the one CPU, and starve etcd.
+        let pods = || system.list("pods -l nestkube.dev/seat=0 --field-selector status.phase=Running");
+        let uid = eventually("its Pod", NESTED, || pods().pop().ok_or("none"))["metadata"]["uid"].take();
+        let slice = format!("kubepods-burstable-pod{}.slice", uid.as_str().unwrap().replace('-', "_"));
+        self.on_node(&format!("systemctl set-property --runtime {slice} CPUWeight=4")).ok();
+        self.until("get lc/inner", "Booting");
+        self.until("get lc/inner", "KVM");
         // kubeadm would only starve the node.
-        host.patch("lc/inner", json!({"spec": {"paused": true}})).ok();
-        host.wait("lc/inner", "Ready", "Unknown Paused", PATIENCE);
-        host.patch("nodevm/inner-0", json!({"spec": {"task": null}})).ok();
-        let state = |vm: &Value| vm["status"]["state"] == "Running";
-        eventually("the guest agent", NESTED, || when(host.get("nodevm/inner-0"), state));
+        self.pause("inner");
+        self.until(r#"patch nodevm/inner-0 --type=merge -p {"spec":{"task":null}}"#, "patched");
+        stage("its guest boots");
+        self.until("get nodevm/inner-0 -o jsonpath={.status.state}", "Running");
         let boot = eventually("its NodePort", PATIENCE, || {
             when(self.in_guest("cat /proc/sys/kernel/random/boot_id"), Ran::succeeded)
         })
@@ -170,7 +185,7 @@ impl Outer {
         system.run("delete pods -l app.kubernetes.io/component=agent").ok();
         eventually("the new agent", NESTED, || self.in_guest("cat /proc/sys/kernel/random/boot_id").shows(&boot));
         assert_eq!(self.processes().unwrap(), before);
-        assert_eq!(host.get("nodevm/inner-0")["status"]["restarts"], 0);
+        self.until("get nodevm/inner-0 -o jsonpath={.status.state},{.status.restarts}", "Running,0");
 
         stage("uninstalling");
         self.helm("uninstall nestkube").refused(&["LocalCluster default/inner"]);
@@ -218,10 +233,9 @@ impl Outer {
         let first = main();
         self.on_node("systemctl restart nestkube").ok();
         assert_ne!(main(), first);
-        self.kubectl.patch("lc/served", json!({"spec": {"paused": true}})).ok();
-        self.kubectl.wait("lc/served", "Ready", "Unknown Paused", PATIENCE);
+        self.pause("served");
         assert_eq!(self.processes().unwrap(), before);
-        self.kubectl.run("delete lc/served --timeout=20m").ok();
+        self.until("delete lc/served --timeout=20m --ignore-not-found", "");
         assert!(self.processes().is_err());
     }
 }
