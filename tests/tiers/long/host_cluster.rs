@@ -188,7 +188,8 @@ impl Outer {
         self.until("get nodevm/inner-0 -o jsonpath={.status.state},{.status.restarts}", "Running,0");
 
         stage("uninstalling");
-        self.helm("uninstall nestkube").refused(&["LocalCluster default/inner"]);
+        self.helm("uninstall nestkube").refused(&["delete-all-clusters-and-pools-first"]);
+        assert_has(&system.run("logs -l job-name").ok(), &["LocalCluster default/inner"]);
         host.run("delete lc/inner --timeout=20m").ok();
         let left = || self.on_node("find /var/lib/nestkube-agent/{vms,sites,seats} -mindepth 1").ok();
         eventually("the Node to be clean", PATIENCE, || when(left(), String::is_empty));
