@@ -54,9 +54,9 @@ test-long: container-image
 container-image: prepare
 	scripts/build-container-image $(TARGET)/container/nestkube.tar
 
-## Time a cold three-node cluster by stage, and the operator with 1,000 clusters. ONLY=cold_start or ONLY=scale picks one.
+## Time a cold three-node cluster by stage, its forks, and the operator with 1,000 clusters. ONLY=name picks one.
 bench: prepare
-	$(ISOLATED) cargo bench --locked --offline $(addprefix --bench ,$(or $(ONLY),cold_start scale))
+	$(ISOLATED) cargo bench --locked --offline $(addprefix --bench ,$(or $(ONLY),cold_start forks scale))
 
 ## Write the CRDs, the API reference, the chart's copies and the kustomize base.
 generate: prepare

@@ -48,6 +48,10 @@ spec:
       name: Accelerator
       priority: 0
       type: string
+    - jsonPath: .status.expiresAt
+      name: Expires
+      priority: 0
+      type: string
     - jsonPath: .status.endpoint
       name: Endpoint
       priority: 1
@@ -187,6 +191,15 @@ spec:
                     maxItems: 4
                     type: array
                 type: object
+              expiryAction:
+                default: Delete
+                description: >-
+                  What happens at expiry. Hibernate suits GitOps, which recreates what is
+                  deleted; a longer `ttl` then resumes the cluster.
+                enum:
+                - Delete
+                - Hibernate
+                type: string
               expose:
                 description: >-
                   The Service in front of the cluster's API. It exists only on a host cluster, in
@@ -216,6 +229,22 @@ spec:
                     - NodePort
                     - LoadBalancer
                     type: string
+                type: object
+              from:
+                description: >-
+                  Makes the cluster a fork. The fixed settings that are unset are then the
+                  snapshot's.
+                properties:
+                  snapshot:
+                    description: A LocalClusterSnapshot in this namespace. It need not exist yet.
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: from.snapshot is fixed after creation
+                      rule: self == oldSelf
+                required:
+                - snapshot
                 type: object
               kubernetesVersion:
                 description: The Kubernetes version, with or without the v. Unset means v1.34.3.
@@ -328,6 +357,26 @@ spec:
                   While true, the operator neither changes nor observes the cluster. Its VMs keep
                   running, and deletion still works.
                 type: boolean
+              powerState:
+                default: Running
+                description: >-
+                  Hibernated saves the nodes' memory to disk and ends their VMs, once the cluster
+                  has been Ready. Running resumes them.
+                enum:
+                - Running
+                - Hibernated
+                type: string
+              ttl:
+                description: >-
+                  How long after its creation the cluster expires, such as 4h. It can be changed.
+                  Unset means never, unless a quota says otherwise.
+                maxLength: 20
+                minLength: 2
+                pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                type: string
+                x-kubernetes-validations:
+                - message: ttl must be between 1s and 8760h; leave it out for no limit
+                  rule: duration(self) > duration('0s') && duration(self) <= duration('8760h')
               workers:
                 description: >-
                   Shorthand for a NodePool named after the cluster, with the suffix -workers,
@@ -338,9 +387,9 @@ spec:
                     description: >-
                       How long a leaving worker's pods may resist eviction before it is removed
                       anyway, such as 90s or 1h30m.
-                    maxLength: 18
+                    maxLength: 20
                     minLength: 2
-                    pattern: ^([0-9]{1,4}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                    pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
                     type: string
                     x-kubernetes-validations:
                     - message: drainTimeout must be at most 24h
@@ -483,6 +532,9 @@ spec:
             - fieldPath: .dns.domain
               message: dns.domain is fixed after creation
               rule: self.?dns.?domain.hasValue() == oldSelf.?dns.?domain.hasValue()
+            - fieldPath: .from.snapshot
+              message: from.snapshot is fixed after creation
+              rule: self.?from.?snapshot.hasValue() == oldSelf.?from.?snapshot.hasValue()
             - fieldPath: .controlPlane.machine.cpus
               message: controlPlane.machine.cpus is fixed after creation
               rule: >-
@@ -527,10 +579,14 @@ spec:
               caHash:
                 description: The hash of the cluster CA's public key, which joining nodes pin.
                 type: string
+              claimedAt:
+                description: When a pool's cluster was claimed. Its time counts from then.
+                format: date-time
+                type: string
               conditions:
                 description: >-
                   Ready, InfrastructureReady, ControlPlaneReady, NodesReady, DNSHealthy,
-                  Accelerated, Reconciling and Stalled.
+                  Accelerated, Reconciling and Stalled. Where they apply, Hibernated and Expiring.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -590,6 +646,10 @@ spec:
                   The URL of the cluster's API. On a host cluster, it works from that cluster's
                   Pods.
                 type: string
+              expiresAt:
+                description: When the cluster expires.
+                format: date-time
+                type: string
               externalEndpoint:
                 description: >-
                   The URL of the cluster's API from outside the host cluster, if `spec.expose`
@@ -616,7 +676,7 @@ spec:
                     minimum: 0.0
                     type: integer
                   disk:
-                    description: Disks, at their full size.
+                    description: Disks at their full size, saved memory and snapshots.
                     maxLength: 24
                     pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                     x-kubernetes-int-or-string: true
@@ -631,10 +691,15 @@ spec:
                 - disk
                 - memory
                 type: object
+              hasSlept:
+                description: >-
+                  True from the start of a hibernation until the cluster is Ready again, for
+                  which DNS is proved as in a new one.
+                type: boolean
               initializedAt:
                 description: >-
                   When `kubeadm init` was seen to have finished. From then on the control plane's
-                  disk is the cluster.
+                  disk is the cluster. A fork has its parent's.
                 format: date-time
                 type: string
               kubeconfigSecret:
@@ -667,6 +732,9 @@ spec:
                 - Degraded
                 - Stalled
                 - Paused
+                - Hibernating
+                - Hibernated
+                - Resuming
                 - Deleting
                 type: string
               readyNodes:
@@ -746,6 +814,9 @@ spec:
                 - podCIDR
                 - serviceCIDR
                 type: object
+              snapshotUID:
+                description: The UID of the snapshot that a fork was started from.
+                type: string
             type: object
         title: LocalCluster
         type: object
@@ -817,9 +888,9 @@ spec:
                 description: >-
                   How long a leaving worker's pods may resist eviction before it is removed
                   anyway, such as 90s or 1h30m.
-                maxLength: 18
+                maxLength: 20
                 minLength: 2
-                pattern: ^([0-9]{1,4}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
                 type: string
                 x-kubernetes-validations:
                 - message: drainTimeout must be at most 24h
@@ -1046,6 +1117,1235 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: localclustersnapshots.nestkube.dev
+spec:
+  group: nestkube.dev
+  names:
+    categories:
+    - nestkube
+    kind: LocalClusterSnapshot
+    plural: localclustersnapshots
+    shortNames:
+    - lcs
+    singular: localclustersnapshot
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.clusterName
+      name: Cluster
+      priority: 0
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      priority: 0
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].reason
+      name: Reason
+      priority: 0
+      type: string
+    - jsonPath: .status.size
+      name: Size
+      priority: 0
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      priority: 0
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          The memory and disks of all nodes of a LocalCluster at one instant, from which
+          forks start.
+        properties:
+          spec:
+            description: What to capture. It is captured once.
+            properties:
+              clusterName:
+                description: >-
+                  The LocalCluster in this namespace. It is captured as soon as it is Ready or
+                  hibernated.
+                maxLength: 50
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
+                x-kubernetes-validations:
+                - message: clusterName is fixed after creation
+                  rule: self == oldSelf
+            required:
+            - clusterName
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .clusterName
+              message: clusterName is fixed after creation
+              rule: self.?clusterName.hasValue() == oldSelf.?clusterName.hasValue()
+          status:
+            default:
+              observedGeneration: -1
+            description: What the operator last observed.
+            properties:
+              conditions:
+                description: Ready, Reconciling and Stalled.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                default: -1
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              size:
+                description: >-
+                  The space that the memory and the disks take on the host, without the node
+                  image.
+                maxLength: 24
+                pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                x-kubernetes-int-or-string: true
+              source:
+                description: The cluster as it was, recorded once.
+                properties:
+                  accelerator:
+                    description: What the VMs ran on.
+                    enum:
+                    - KVM
+                    - Emulated
+                    type: string
+                  caHash:
+                    description: The hash of the cluster's CA.
+                    type: string
+                  clusterUID:
+                    description: The cluster's UID.
+                    type: string
+                  dns:
+                    description: Likewise its `dns`.
+                    properties:
+                      checkNames:
+                        description: >-
+                          Outside names that must resolve to an IPv4 address, from every node, for
+                          DNSHealthy to be True.
+                        items:
+                          maxLength: 253
+                          pattern: ^[A-Za-z0-9_][-A-Za-z0-9_]{0,62}(\.[A-Za-z0-9_][-A-Za-z0-9_]{0,62})*\.?$
+                          type: string
+                        maxItems: 16
+                        type: array
+                      domain:
+                        description: The cluster's DNS domain. Unset means cluster.local.
+                        maxLength: 100
+                        pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
+                        type: string
+                      repair:
+                        default: true
+                        description: >-
+                          Whether to replace a CoreDNS pod that is unreachable at an address outside the
+                          pod range.
+                        type: boolean
+                      upstreams:
+                        description: >-
+                          Addresses of the DNS servers that answer for outside names. Empty follows the
+                          host's resolvers as they change.
+                        items:
+                          maxLength: 45
+                          type: string
+                        maxItems: 4
+                        type: array
+                    type: object
+                  egress:
+                    description: Likewise its `network.egress`.
+                    enum:
+                    - Allow
+                    - Deny
+                    type: string
+                  host:
+                    description: The VMHost that has the snapshot, and on which forks run.
+                    type: string
+                  image:
+                    description: The id of the node image.
+                    type: string
+                  initializedAt:
+                    description: When kubeadm issued the cluster's certificates.
+                    format: date-time
+                    type: string
+                  nodes:
+                    description: Its nodes.
+                    items:
+                      properties:
+                        machine:
+                          description: The size of its VM.
+                          properties:
+                            cpus:
+                              description: Virtual CPUs.
+                              format: int64
+                              minimum: 0.0
+                              type: integer
+                            disk:
+                              description: Size of the root disk.
+                              maxLength: 24
+                              pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                              x-kubernetes-int-or-string: true
+                            memory:
+                              description: Memory.
+                              maxLength: 24
+                              pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                              x-kubernetes-int-or-string: true
+                          required:
+                          - cpus
+                          - disk
+                          - memory
+                          type: object
+                        nodeName:
+                          description: The name of its Node.
+                          type: string
+                        pool:
+                          description: The name of a worker's NodePool.
+                          type: string
+                        slot:
+                          description: The node's slot.
+                          format: int64
+                          maximum: 255.0
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - machine
+                      - nodeName
+                      - slot
+                      type: object
+                    type: array
+                  pools:
+                    description: Its NodePools.
+                    items:
+                      properties:
+                        drainTimeout:
+                          default: 5m
+                          description: >-
+                            How long a leaving worker's pods may resist eviction before it is removed
+                            anyway, such as 90s or 1h30m.
+                          maxLength: 20
+                          minLength: 2
+                          pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                          type: string
+                        labels:
+                          additionalProperties:
+                            type: string
+                          description: Labels of the workers' Nodes. Role labels work too.
+                          type: object
+                        machine:
+                          description: The size of each worker's VM.
+                          properties:
+                            cpus:
+                              description: Virtual CPUs. Unset means 2.
+                              format: int64
+                              maximum: 64.0
+                              minimum: 1.0
+                              type: integer
+                            disk:
+                              description: >-
+                                Size of the root disk, which takes host space only as it is written. Unset
+                                means 20Gi.
+                              maxLength: 24
+                              pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                              x-kubernetes-int-or-string: true
+                            memory:
+                              description: Memory, such as 2Gi. Unset means 2Gi.
+                              maxLength: 24
+                              pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                              x-kubernetes-int-or-string: true
+                          type: object
+                        name:
+                          description: The NodePool's name.
+                          type: string
+                        taints:
+                          description: Taints of the workers' Nodes.
+                          items:
+                            description: A taint, as on a Node.
+                            properties:
+                              effect:
+                                description: What happens to pods that do not tolerate the taint.
+                                enum:
+                                - NoSchedule
+                                - PreferNoSchedule
+                                - NoExecute
+                                type: string
+                              key:
+                                description: The taint's key, in the form of a label key.
+                                maxLength: 317
+                                type: string
+                              value:
+                                description: The taint's value, in the form of a label value.
+                                maxLength: 63
+                                pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                type: string
+                            required:
+                            - effect
+                            - key
+                            type: object
+                          maxItems: 16
+                          type: array
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  resolved:
+                    description: The fixed settings, which a fork inherits.
+                    properties:
+                      acceleration:
+                        description: The accelerator that was asked for.
+                        enum:
+                        - Auto
+                        - KVM
+                        - Emulated
+                        type: string
+                      cni:
+                        description: The pod network.
+                        enum:
+                        - Builtin
+                        type: string
+                      controlPlaneMachine:
+                        description: The size of the control-plane VM.
+                        properties:
+                          cpus:
+                            description: Virtual CPUs.
+                            format: int64
+                            minimum: 0.0
+                            type: integer
+                          disk:
+                            description: Size of the root disk.
+                            maxLength: 24
+                            pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                            x-kubernetes-int-or-string: true
+                          memory:
+                            description: Memory.
+                            maxLength: 24
+                            pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                            x-kubernetes-int-or-string: true
+                        required:
+                        - cpus
+                        - disk
+                        - memory
+                        type: object
+                      controlPlaneReplicas:
+                        description: The number of control-plane nodes.
+                        format: int64
+                        minimum: 0.0
+                        type: integer
+                      domain:
+                        description: The DNS domain.
+                        type: string
+                      kubernetesVersion:
+                        description: The Kubernetes version.
+                        type: string
+                      nodeCIDR:
+                        description: The range of node addresses.
+                        type: string
+                      podCIDR:
+                        description: The range of pod addresses.
+                        type: string
+                      serviceCIDR:
+                        description: The range of Service addresses.
+                        type: string
+                    required:
+                    - acceleration
+                    - cni
+                    - controlPlaneMachine
+                    - controlPlaneReplicas
+                    - domain
+                    - kubernetesVersion
+                    - nodeCIDR
+                    - podCIDR
+                    - serviceCIDR
+                    type: object
+                  schedulable:
+                    description: The cluster's `controlPlane.schedulable`, which `nestkube fork` copies.
+                    enum:
+                    - Auto
+                    - Always
+                    - Never
+                    type: string
+                required:
+                - accelerator
+                - caHash
+                - clusterUID
+                - dns
+                - egress
+                - host
+                - image
+                - initializedAt
+                - nodes
+                - pools
+                - resolved
+                - schedulable
+                type: object
+              takenAt:
+                description: When the nodes were paused.
+                format: date-time
+                type: string
+            type: object
+        required:
+        - spec
+        title: LocalClusterSnapshot
+        type: object
+        x-kubernetes-validations:
+        - message: metadata.name must have at most 63 characters, and no dot
+          rule: size(self.metadata.name) <= 63 && !self.metadata.name.contains('.')
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: localclusterpools.nestkube.dev
+spec:
+  group: nestkube.dev
+  names:
+    categories:
+    - nestkube
+    kind: LocalClusterPool
+    plural: localclusterpools
+    shortNames:
+    - lcp
+    singular: localclusterpool
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.size
+      name: Size
+      priority: 0
+      type: integer
+    - jsonPath: .status.ready
+      name: Awake
+      priority: 0
+      type: integer
+    - jsonPath: .status.hibernated
+      name: Hibernated
+      priority: 0
+      type: integer
+    - jsonPath: .status.claimed
+      name: Claimed
+      priority: 0
+      type: integer
+    - jsonPath: .status.waiting
+      name: Waiting
+      priority: 0
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      priority: 0
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].reason
+      name: Reason
+      priority: 0
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      priority: 0
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: LocalClusters that are kept prepared for LocalClusterClaims.
+        properties:
+          spec:
+            description: The clusters to keep prepared.
+            properties:
+              claimTTL:
+                description: The `ttl` of claims that give none.
+                maxLength: 20
+                minLength: 2
+                pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                type: string
+                x-kubernetes-validations:
+                - message: claimTTL must be between 1s and 8760h; leave it out for no limit
+                  rule: duration(self) > duration('0s') && duration(self) <= duration('8760h')
+              maxSize:
+                description: The most clusters that may exist, claimed ones included. Unset means no limit.
+                format: int64
+                maximum: 1000.0
+                minimum: 0.0
+                type: integer
+              renewAfter:
+                description: "With Fork: the age at which the pool's own snapshot is built anew, such as 12h. Unset means 24h."
+                maxLength: 20
+                minLength: 2
+                pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                type: string
+                x-kubernetes-validations:
+                - message: renewAfter must be between 1s and 4320h
+                  rule: duration(self) > duration('0s') && duration(self) <= duration('4320h')
+              runningCount:
+                description: How many of them to keep awake. The others are hibernated. Unset means all.
+                format: int64
+                maximum: 200.0
+                minimum: 0.0
+                type: integer
+              size:
+                description: >-
+                  How many unclaimed clusters to keep. With 0, one is made whenever a claim
+                  waits. `kubectl scale` sets it.
+                format: int64
+                maximum: 200.0
+                minimum: 0.0
+                type: integer
+              strategy:
+                default: Cold
+                description: >-
+                  Cold boots each cluster, with keys of its own. Fork starts all from one
+                  snapshot, so they share its keys.
+                enum:
+                - Cold
+                - Fork
+                type: string
+              template:
+                default: {}
+                description: What each cluster is. Changing it replaces the unclaimed ones.
+                properties:
+                  spec:
+                    default: {}
+                    description: >-
+                      A LocalCluster's spec. With `from`, the pool forks that snapshot instead of
+                      building one.
+                    properties:
+                      acceleration:
+                        description: >-
+                          Auto uses KVM where it can run a guest, and emulates elsewhere. Unset means
+                          Auto.
+                        enum:
+                        - Auto
+                        - KVM
+                        - Emulated
+                        type: string
+                      controlPlane:
+                        default: {}
+                        description: The control-plane node.
+                        properties:
+                          machine:
+                            description: The size of the control-plane VM.
+                            properties:
+                              cpus:
+                                description: Virtual CPUs. Unset means 2.
+                                format: int64
+                                maximum: 64.0
+                                minimum: 2
+                                type: integer
+                              disk:
+                                description: >-
+                                  Size of the root disk, which takes host space only as it is written. Unset
+                                  means 20Gi.
+                                maxLength: 24
+                                pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                                x-kubernetes-int-or-string: true
+                                x-kubernetes-validations:
+                                - message: disk must be between 4Gi and 2Ti; give a unit, as in 4Gi
+                                  rule: >-
+                                    isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('4Gi'))
+                                    && !quantity(string(self)).isGreaterThan(quantity('2Ti'))
+                              memory:
+                                description: Memory, such as 2Gi. Unset means 2Gi.
+                                maxLength: 24
+                                pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                                x-kubernetes-int-or-string: true
+                                x-kubernetes-validations:
+                                - message: memory must be between 1800Mi and 512Gi; give a unit, as in 4Gi
+                                  rule: >-
+                                    isQuantity(string(self)) &&
+                                    !quantity(string(self)).isLessThan(quantity('1800Mi')) && !quantity(string(self)).isGreaterThan(quantity('512Gi'))
+                            type: object
+                          replicas:
+                            description: The number of control-plane nodes. Only 1 is supported.
+                            format: int64
+                            maximum: 1.0
+                            minimum: 1.0
+                            type: integer
+                          schedulable:
+                            default: Auto
+                            description: >-
+                              Whether ordinary pods run on the control plane. Auto allows them while the
+                              cluster has no workers.
+                            enum:
+                            - Auto
+                            - Always
+                            - Never
+                            type: string
+                        type: object
+                      dns:
+                        default: {}
+                        description: Name resolution in the cluster, and how it is proved.
+                        properties:
+                          checkNames:
+                            description: >-
+                              Outside names that must resolve to an IPv4 address, from every node, for
+                              DNSHealthy to be True.
+                            items:
+                              maxLength: 253
+                              pattern: ^[A-Za-z0-9_][-A-Za-z0-9_]{0,62}(\.[A-Za-z0-9_][-A-Za-z0-9_]{0,62})*\.?$
+                              type: string
+                            maxItems: 16
+                            type: array
+                          domain:
+                            description: The cluster's DNS domain. Unset means cluster.local.
+                            maxLength: 100
+                            pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
+                            type: string
+                            x-kubernetes-validations:
+                            - message: domain cannot be a zone that nestkube or reverse lookups need
+                              rule: "!['internal', 'nestkube.internal', 'gateway.nestkube.internal', 'arpa', 'in-addr.arpa', 'ip6.arpa'].exists(reserved, reserved == self)"
+                          repair:
+                            default: true
+                            description: >-
+                              Whether to replace a CoreDNS pod that is unreachable at an address outside the
+                              pod range.
+                            type: boolean
+                          upstreams:
+                            description: >-
+                              Addresses of the DNS servers that answer for outside names. Empty follows the
+                              host's resolvers as they change.
+                            items:
+                              maxLength: 45
+                              type: string
+                              x-kubernetes-validations:
+                              - message: upstreams must be IP addresses, without a port
+                                rule: isIP(self)
+                            maxItems: 4
+                            type: array
+                        type: object
+                      expiryAction:
+                        default: Delete
+                        description: >-
+                          What happens at expiry. Hibernate suits GitOps, which recreates what is
+                          deleted; a longer `ttl` then resumes the cluster.
+                        enum:
+                        - Delete
+                        - Hibernate
+                        type: string
+                      expose:
+                        description: >-
+                          The Service in front of the cluster's API. It exists only on a host cluster, in
+                          nestkube's namespace.
+                        properties:
+                          annotations:
+                            additionalProperties:
+                              maxLength: 2048
+                              type: string
+                            description: Annotations of the Service, such as those that a load balancer reads.
+                            maxProperties: 32
+                            type: object
+                            x-kubernetes-validations:
+                            - message: >-
+                                annotations must have keys such as example.com/tier, and none under
+                                nestkube.dev/
+                              rule: >-
+                                self.all(key, !format.qualifiedName().validate(key).hasValue() &&
+                                !key.startsWith('nestkube.dev/'))
+                          type:
+                            default: ClusterIP
+                            description: >-
+                              ClusterIP serves the host cluster's Pods. The other two also serve clients
+                              outside it.
+                            enum:
+                            - ClusterIP
+                            - NodePort
+                            - LoadBalancer
+                            type: string
+                        type: object
+                      from:
+                        description: >-
+                          Makes the cluster a fork. The fixed settings that are unset are then the
+                          snapshot's.
+                        properties:
+                          snapshot:
+                            description: A LocalClusterSnapshot in this namespace. It need not exist yet.
+                            maxLength: 63
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - snapshot
+                        type: object
+                      kubernetesVersion:
+                        description: The Kubernetes version, with or without the v. Unset means v1.34.3.
+                        maxLength: 16
+                        pattern: ^v?[0-9]+\.[0-9]+\.[0-9]+$
+                        type: string
+                      network:
+                        default: {}
+                        description: >-
+                          The cluster's own network. Its ranges may overlap the host's and other
+                          clusters'.
+                        properties:
+                          cni:
+                            description: Builtin is the standard bridge plugin with static routes. Unset means Builtin.
+                            enum:
+                            - Builtin
+                            type: string
+                          egress:
+                            default: Allow
+                            description: >-
+                              Deny lets no packet leave the cluster. Outside names then resolve only through
+                              dns.upstreams.
+                            enum:
+                            - Allow
+                            - Deny
+                            type: string
+                          mode:
+                            default: Isolated
+                            description: >-
+                              Isolated gives the cluster a network namespace of its own, reached through
+                              published ports.
+                            enum:
+                            - Isolated
+                            type: string
+                          nodeCIDR:
+                            description: >-
+                              The IPv4 range of node addresses. Eleven of them are not for nodes. Unset means
+                              10.213.0.0/24.
+                            maxLength: 18
+                            type: string
+                            x-kubernetes-validations:
+                            - message: >-
+                                nodeCIDR must be an IPv4 range from /16 to /28 with no host bits, such as
+                                10.213.0.0/24
+                              rule: >-
+                                isCIDR(self) && cidr(self).ip().family() == 4 && cidr(self) ==
+                                cidr(self).masked() && cidr(self).prefixLength() >= 16 && cidr(self).prefixLength() <= 28
+                            - message: nodeCIDR cannot hold loopback, link-local, multicast or reserved addresses
+                              rule: "!isCIDR(self) || !['0.0.0.0/8', '127.0.0.0/8', '169.254.0.0/16', '224.0.0.0/3'].exists(special, cidr(special).containsCIDR(cidr(self)) || cidr(self).containsCIDR(cidr(special)))"
+                          podCIDR:
+                            description: >-
+                              The IPv4 range of pod addresses. Each node takes one /24. Unset means
+                              10.244.0.0/16.
+                            maxLength: 18
+                            type: string
+                            x-kubernetes-validations:
+                            - message: >-
+                                podCIDR must be an IPv4 range from /8 to /24 with no host bits, such as
+                                10.244.0.0/16
+                              rule: >-
+                                isCIDR(self) && cidr(self).ip().family() == 4 && cidr(self) ==
+                                cidr(self).masked() && cidr(self).prefixLength() >= 8 && cidr(self).prefixLength() <= 24
+                            - message: podCIDR cannot hold loopback, link-local, multicast or reserved addresses
+                              rule: "!isCIDR(self) || !['0.0.0.0/8', '127.0.0.0/8', '169.254.0.0/16', '224.0.0.0/3'].exists(special, cidr(special).containsCIDR(cidr(self)) || cidr(self).containsCIDR(cidr(special)))"
+                          serviceCIDR:
+                            description: The IPv4 range of Service addresses. Unset means 10.96.0.0/16.
+                            maxLength: 18
+                            type: string
+                            x-kubernetes-validations:
+                            - message: >-
+                                serviceCIDR must be an IPv4 range from /12 to /27 with no host bits, such as
+                                10.96.0.0/16
+                              rule: >-
+                                isCIDR(self) && cidr(self).ip().family() == 4 && cidr(self) ==
+                                cidr(self).masked() && cidr(self).prefixLength() >= 12 && cidr(self).prefixLength() <= 27
+                            - message: serviceCIDR cannot hold loopback, link-local, multicast or reserved addresses
+                              rule: "!isCIDR(self) || !['0.0.0.0/8', '127.0.0.0/8', '169.254.0.0/16', '224.0.0.0/3'].exists(special, cidr(special).containsCIDR(cidr(self)) || cidr(self).containsCIDR(cidr(special)))"
+                        type: object
+                        x-kubernetes-validations:
+                        - message: >-
+                            nodeCIDR and podCIDR must not overlap; unset, they are 10.213.0.0/24 and
+                            10.244.0.0/16
+                          rule: "!isCIDR((has(self.nodeCIDR) ? self.nodeCIDR : '10.213.0.0/24')) || !isCIDR((has(self.podCIDR) ? self.podCIDR : '10.244.0.0/16')) || !(cidr((has(self.nodeCIDR) ? self.nodeCIDR : '10.213.0.0/24')).containsCIDR(cidr((has(self.podCIDR) ? self.podCIDR : '10.244.0.0/16'))) || cidr((has(self.podCIDR) ? self.podCIDR : '10.244.0.0/16')).containsCIDR(cidr((has(self.nodeCIDR) ? self.nodeCIDR : '10.213.0.0/24'))))"
+                        - message: >-
+                            nodeCIDR and serviceCIDR must not overlap; unset, they are 10.213.0.0/24 and
+                            10.96.0.0/16
+                          rule: "!isCIDR((has(self.nodeCIDR) ? self.nodeCIDR : '10.213.0.0/24')) || !isCIDR((has(self.serviceCIDR) ? self.serviceCIDR : '10.96.0.0/16')) || !(cidr((has(self.nodeCIDR) ? self.nodeCIDR : '10.213.0.0/24')).containsCIDR(cidr((has(self.serviceCIDR) ? self.serviceCIDR : '10.96.0.0/16'))) || cidr((has(self.serviceCIDR) ? self.serviceCIDR : '10.96.0.0/16')).containsCIDR(cidr((has(self.nodeCIDR) ? self.nodeCIDR : '10.213.0.0/24'))))"
+                        - message: >-
+                            podCIDR and serviceCIDR must not overlap; unset, they are 10.244.0.0/16 and
+                            10.96.0.0/16
+                          rule: "!isCIDR((has(self.podCIDR) ? self.podCIDR : '10.244.0.0/16')) || !isCIDR((has(self.serviceCIDR) ? self.serviceCIDR : '10.96.0.0/16')) || !(cidr((has(self.podCIDR) ? self.podCIDR : '10.244.0.0/16')).containsCIDR(cidr((has(self.serviceCIDR) ? self.serviceCIDR : '10.96.0.0/16'))) || cidr((has(self.serviceCIDR) ? self.serviceCIDR : '10.96.0.0/16')).containsCIDR(cidr((has(self.podCIDR) ? self.podCIDR : '10.244.0.0/16'))))"
+                      paused:
+                        default: false
+                        description: >-
+                          While true, the operator neither changes nor observes the cluster. Its VMs keep
+                          running, and deletion still works.
+                        type: boolean
+                      powerState:
+                        default: Running
+                        description: >-
+                          Hibernated saves the nodes' memory to disk and ends their VMs, once the cluster
+                          has been Ready. Running resumes them.
+                        enum:
+                        - Running
+                        - Hibernated
+                        type: string
+                      ttl:
+                        description: >-
+                          How long after its creation the cluster expires, such as 4h. It can be changed.
+                          Unset means never, unless a quota says otherwise.
+                        maxLength: 20
+                        minLength: 2
+                        pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                        type: string
+                        x-kubernetes-validations:
+                        - message: ttl must be between 1s and 8760h; leave it out for no limit
+                          rule: duration(self) > duration('0s') && duration(self) <= duration('8760h')
+                      workers:
+                        description: >-
+                          Shorthand for a NodePool named after the cluster, with the suffix -workers,
+                          which the cluster owns.
+                        properties:
+                          drainTimeout:
+                            default: 5m
+                            description: >-
+                              How long a leaving worker's pods may resist eviction before it is removed
+                              anyway, such as 90s or 1h30m.
+                            maxLength: 20
+                            minLength: 2
+                            pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                            type: string
+                            x-kubernetes-validations:
+                            - message: drainTimeout must be at most 24h
+                              rule: duration(self) <= duration('24h')
+                          labels:
+                            additionalProperties:
+                              maxLength: 63
+                              pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                              type: string
+                            description: Labels of the workers' Nodes. Role labels work too.
+                            maxProperties: 32
+                            type: object
+                            x-kubernetes-validations:
+                            - message: labels must have keys such as tier or example.com/tier
+                              rule: self.all(key, !format.qualifiedName().validate(key).hasValue())
+                            - message: >-
+                                labels cannot set nestkube.dev/*, node-role.kubernetes.io/control-plane, or a
+                                node's hostname, os or arch
+                              rule: >-
+                                self.all(key, !key.startsWith('nestkube.dev/') && !(key in
+                                ['kubernetes.io/hostname', 'kubernetes.io/os', 'kubernetes.io/arch', 'beta.kubernetes.io/os',
+                                'beta.kubernetes.io/arch', 'node-role.kubernetes.io/control-plane']))
+                          machine:
+                            description: The size of each worker's VM.
+                            properties:
+                              cpus:
+                                description: Virtual CPUs. Unset means 2.
+                                format: int64
+                                maximum: 64.0
+                                minimum: 1.0
+                                type: integer
+                              disk:
+                                description: >-
+                                  Size of the root disk, which takes host space only as it is written. Unset
+                                  means 20Gi.
+                                maxLength: 24
+                                pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                                x-kubernetes-int-or-string: true
+                                x-kubernetes-validations:
+                                - message: disk must be between 4Gi and 2Ti; give a unit, as in 4Gi
+                                  rule: >-
+                                    isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('4Gi'))
+                                    && !quantity(string(self)).isGreaterThan(quantity('2Ti'))
+                              memory:
+                                description: Memory, such as 2Gi. Unset means 2Gi.
+                                maxLength: 24
+                                pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                                x-kubernetes-int-or-string: true
+                                x-kubernetes-validations:
+                                - message: memory must be between 512Mi and 512Gi; give a unit, as in 4Gi
+                                  rule: >-
+                                    isQuantity(string(self)) &&
+                                    !quantity(string(self)).isLessThan(quantity('512Mi')) && !quantity(string(self)).isGreaterThan(quantity('512Gi'))
+                            type: object
+                          replicas:
+                            description: >-
+                              The number of workers. When set, it overrides direct changes to the pool. When
+                              unset, the pool starts with 1 and owns its count.
+                            format: int64
+                            maximum: 99.0
+                            minimum: 0.0
+                            type: integer
+                          taints:
+                            description: Taints of the workers' Nodes.
+                            items:
+                              description: A taint, as on a Node.
+                              properties:
+                                effect:
+                                  description: What happens to pods that do not tolerate the taint.
+                                  enum:
+                                  - NoSchedule
+                                  - PreferNoSchedule
+                                  - NoExecute
+                                  type: string
+                                key:
+                                  description: The taint's key, in the form of a label key.
+                                  maxLength: 317
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: key must look like dedicated or example.com/dedicated
+                                    rule: "!format.qualifiedName().validate(self).hasValue()"
+                                  - message: key cannot be under node.kubernetes.io/, which Kubernetes manages
+                                    rule: "!self.startsWith('node.kubernetes.io/')"
+                                value:
+                                  description: The taint's value, in the form of a label value.
+                                  maxLength: 63
+                                  pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                  type: string
+                              required:
+                              - effect
+                              - key
+                              type: object
+                            maxItems: 16
+                            type: array
+                            x-kubernetes-list-map-keys:
+                            - key
+                            - effect
+                            x-kubernetes-list-type: map
+                        type: object
+                    type: object
+                    x-kubernetes-validations:
+                    - message: "network.podCIDR is too small for workers.replicas: each node takes a /24"
+                      rule: "!has(self.workers) || !self.?network.?podCIDR.hasValue() || !isCIDR(self.network.podCIDR) || self.workers.?replicas.orValue(1) < {18: 64, 19: 32, 20: 16, 21: 8, 22: 4, 23: 2, 24: 1}[?cidr(self.network.podCIDR).prefixLength()].orValue(100)"
+                    - message: "network.nodeCIDR is too small for workers.replicas: eleven of its addresses are not for nodes"
+                      rule: "!has(self.workers) || !self.?network.?nodeCIDR.hasValue() || !isCIDR(self.network.nodeCIDR) || self.workers.?replicas.orValue(1) < {26: 53, 27: 21, 28: 5}[?cidr(self.network.nodeCIDR).prefixLength()].orValue(100)"
+                    - message: >-
+                        a template cannot set ttl, expiryAction, powerState or paused; use claimTTL and
+                        runningCount
+                      rule: "!has(self.ttl) && !self.?paused.orValue(false) && self.?powerState.orValue('Running') == 'Running' && self.?expiryAction.orValue('Delete') == 'Delete'"
+                type: object
+            required:
+            - size
+            type: object
+            x-kubernetes-validations:
+            - message: template.spec.from needs strategy Fork, since forks share their keys
+              rule: "!self.?template.?spec.?from.hasValue() || self.strategy == 'Fork'"
+            - message: renewAfter needs strategy Fork, and no template.spec.from
+              rule: "!has(self.renewAfter) || self.strategy == 'Fork' && !self.?template.?spec.?from.hasValue()"
+          status:
+            default:
+              observedGeneration: -1
+            description: What the operator last observed.
+            properties:
+              claimed:
+                default: 0
+                description: The number of claimed clusters.
+                format: int64
+                minimum: 0.0
+                type: integer
+              conditions:
+                description: >-
+                  Ready, Reconciling and Stalled. Ready is True when the pool is as full as it
+                  may be.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              hibernated:
+                default: 0
+                description: How many of them are hibernated.
+                format: int64
+                minimum: 0.0
+                type: integer
+              observedGeneration:
+                default: -1
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              ready:
+                default: 0
+                description: How many of them are awake and Ready.
+                format: int64
+                minimum: 0.0
+                type: integer
+              size:
+                default: 0
+                description: The number of unclaimed clusters.
+                format: int64
+                minimum: 0.0
+                type: integer
+              snapshot:
+                description: The LocalClusterSnapshot that new clusters are forked from.
+                type: string
+              waiting:
+                default: 0
+                description: The number of claims that wait for a cluster.
+                format: int64
+                minimum: 0.0
+                type: integer
+            type: object
+        required:
+        - spec
+        title: LocalClusterPool
+        type: object
+        x-kubernetes-validations:
+        - message: metadata.name must have at most 40 characters, and no dot
+          rule: size(self.metadata.name) <= 40 && !self.metadata.name.contains('.')
+    served: true
+    storage: true
+    subresources:
+      scale:
+        specReplicasPath: .spec.size
+        statusReplicasPath: .status.size
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: localclusterclaims.nestkube.dev
+spec:
+  group: nestkube.dev
+  names:
+    categories:
+    - nestkube
+    kind: LocalClusterClaim
+    plural: localclusterclaims
+    shortNames:
+    - lcc
+    singular: localclusterclaim
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.poolName
+      name: Pool
+      priority: 0
+      type: string
+    - jsonPath: .status.clusterName
+      name: Cluster
+      priority: 0
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      priority: 0
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].reason
+      name: Reason
+      priority: 0
+      type: string
+    - jsonPath: .status.expiresAt
+      name: Expires
+      priority: 0
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      priority: 0
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Takes one cluster from a LocalClusterPool. Deleting the claim deletes the
+          cluster.
+        properties:
+          spec:
+            description: The wanted cluster.
+            properties:
+              poolName:
+                description: The LocalClusterPool in this namespace. It need not exist yet.
+                maxLength: 40
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
+                x-kubernetes-validations:
+                - message: poolName is fixed after creation
+                  rule: self == oldSelf
+              ttl:
+                description: >-
+                  How long after it got its cluster the claim is deleted, such as 30m. It can be
+                  changed. Unset means the pool's `claimTTL`.
+                maxLength: 20
+                minLength: 2
+                pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                type: string
+                x-kubernetes-validations:
+                - message: ttl must be between 1s and 8760h; leave it out for no limit
+                  rule: duration(self) > duration('0s') && duration(self) <= duration('8760h')
+            required:
+            - poolName
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .poolName
+              message: poolName is fixed after creation
+              rule: self.?poolName.hasValue() == oldSelf.?poolName.hasValue()
+          status:
+            default:
+              observedGeneration: -1
+            description: What the operator last observed.
+            properties:
+              boundAt:
+                description: When it got that.
+                format: date-time
+                type: string
+              clusterName:
+                description: The LocalCluster that the claim has got. It never gets another.
+                type: string
+              conditions:
+                description: Ready, Reconciling and Stalled, and Expiring if it has an end.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              expiresAt:
+                description: When the claim and its cluster are deleted.
+                format: date-time
+                type: string
+              kubeconfigSecret:
+                description: >-
+                  The Secret with the cluster's kubeconfig, under the same keys as the cluster's
+                  own.
+                type: string
+              observedGeneration:
+                default: -1
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              poolTTL:
+                description: The pool's `claimTTL` at that time.
+                maxLength: 20
+                minLength: 2
+                pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                type: string
+              ticket:
+                description: Orders the claims that were created in the same second.
+                format: int64
+                minimum: 0.0
+                type: integer
+            type: object
+        required:
+        - spec
+        title: LocalClusterClaim
+        type: object
+        x-kubernetes-validations:
+        - message: metadata.name must have at most 63 characters, and no dot
+          rule: size(self.metadata.name) <= 63 && !self.metadata.name.contains('.')
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: localclusterquotas.nestkube.dev
 spec:
   group: nestkube.dev
@@ -1104,7 +2404,7 @@ spec:
           quota in its namespace.
         properties:
           spec:
-            description: The limits. One that is unset limits nothing. Lowering one stops no VM.
+            description: The limits. One that is unset limits nothing. Lowering an amount stops no VM.
             properties:
               allowedEgressCIDRs:
                 description: >-
@@ -1132,8 +2432,19 @@ spec:
                 maximum: 1000000.0
                 minimum: 0.0
                 type: integer
+              defaultTTL:
+                description: The `ttl` of clusters and claims that have none.
+                maxLength: 20
+                minLength: 2
+                pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                type: string
+                x-kubernetes-validations:
+                - message: defaultTTL must be between 1s and 8760h; leave it out for no limit
+                  rule: duration(self) > duration('0s') && duration(self) <= duration('8760h')
               disk:
-                description: The disks of all VMs at their full size, such as 500Gi.
+                description: >-
+                  The disks of all VMs at their full size, the memory of hibernated ones, and
+                  snapshots, such as 500Gi.
                 maxLength: 24
                 pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                 x-kubernetes-int-or-string: true
@@ -1143,6 +2454,15 @@ spec:
                     isQuantity(string(self)) && (sign(quantity(string(self))) == 0 ||
                     !quantity(string(self)).isLessThan(quantity('512Mi'))) &&
                     !quantity(string(self)).isGreaterThan(quantity('1000000Ti'))
+              maxTTL:
+                description: The longest that a cluster or a claim lives, whatever its `ttl`, such as 72h.
+                maxLength: 20
+                minLength: 2
+                pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                type: string
+                x-kubernetes-validations:
+                - message: maxTTL must be between 1s and 8760h; leave it out for no limit
+                  rule: duration(self) > duration('0s') && duration(self) <= duration('8760h')
               memory:
                 description: The memory of all VMs, such as 64Gi.
                 maxLength: 24
@@ -1155,6 +2475,9 @@ spec:
                     !quantity(string(self)).isLessThan(quantity('512Mi'))) &&
                     !quantity(string(self)).isGreaterThan(quantity('1000000Ti'))
             type: object
+            x-kubernetes-validations:
+            - message: defaultTTL must be at most maxTTL
+              rule: "!has(self.maxTTL) || !has(self.defaultTTL) || duration(self.defaultTTL) <= duration(self.maxTTL)"
           status:
             default:
               observedGeneration: -1
@@ -1167,8 +2490,8 @@ spec:
                 type: integer
               used:
                 description: >-
-                  What the namespace's clusters have been granted. Those that wait for the quota
-                  are not counted.
+                  What the namespace's clusters and snapshots have been granted. Those that wait
+                  for the quota are not counted.
                 properties:
                   clusters:
                     description: Clusters.
@@ -1181,7 +2504,7 @@ spec:
                     minimum: 0.0
                     type: integer
                   disk:
-                    description: Disks, at their full size.
+                    description: Disks at their full size, saved memory and snapshots.
                     maxLength: 24
                     pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                     x-kubernetes-int-or-string: true
@@ -1270,6 +2593,9 @@ spec:
               clusterName:
                 description: The LocalCluster that the node belongs to.
                 type: string
+              hibernated:
+                description: Whether its memory is to be on disk, and no QEMU is to run.
+                type: boolean
               host:
                 description: The VMHost that runs the VM.
                 type: string
@@ -1323,6 +2649,10 @@ spec:
                 maximum: 255.0
                 minimum: 0.0
                 type: integer
+              snapshot:
+                description: "For a node of a fork: the UID of the HostSnapshot whose node in the same slot it starts as."
+                pattern: ^[a-z0-9][-a-z0-9]{0,62}$
+                type: string
               task:
                 description: The latest work to do inside the guest.
                 properties:
@@ -1398,6 +2728,9 @@ spec:
                 - Booting
                 - Running
                 - Unresponsive
+                - Paused
+                - Hibernated
+                - Restoring
                 - Failed
                 type: string
               task:
@@ -1587,6 +2920,108 @@ spec:
         required:
         - spec
         title: ClusterSite
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: hostsnapshots.nestkube.dev
+spec:
+  group: nestkube.dev
+  names:
+    categories:
+    - nestkube
+    kind: HostSnapshot
+    plural: hostsnapshots
+    singular: hostsnapshot
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.host
+      name: Host
+      priority: 0
+      type: string
+    - jsonPath: .status.state
+      name: State
+      priority: 0
+      type: string
+    - jsonPath: .status.size
+      name: Size
+      priority: 0
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      priority: 0
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: "Internal: the files of the LocalClusterSnapshot of the same name, on one host."
+        properties:
+          spec:
+            description: What to capture. Only the operator writes it.
+            properties:
+              clusterUID:
+                description: The UID of the LocalCluster to capture.
+                type: string
+              host:
+                description: The VMHost that keeps the files.
+                type: string
+              slots:
+                description: The slots of all its nodes.
+                items:
+                  description: A node's number in its cluster. It fixes the node's MAC, address and pod subnet.
+                  format: int64
+                  maximum: 255.0
+                  minimum: 0.0
+                  type: integer
+                type: array
+            required:
+            - clusterUID
+            - host
+            - slots
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: What the agent last observed.
+            properties:
+              message:
+                description: The figures behind the reason, or the error.
+                type: string
+              observedGeneration:
+                default: -1
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              reason:
+                description: Why the files are not kept, as a condition reason.
+                type: string
+              size:
+                description: The space that the files take.
+                maxLength: 24
+                pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                x-kubernetes-int-or-string: true
+              state:
+                default: Pending
+                description: Kept means that all files are on disk. Failed is final.
+                enum:
+                - Pending
+                - Kept
+                - Failed
+                type: string
+              takenAt:
+                description: When the VMs were paused.
+                format: date-time
+                type: string
+            type: object
+        required:
+        - spec
+        title: HostSnapshot
         type: object
     served: true
     storage: true

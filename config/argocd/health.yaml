@@ -12,7 +12,7 @@ data:
         health.message = condition.message
         if condition.status == "True" then
           health.status = "Healthy"
-        elseif condition.reason == "Paused" then
+        elseif condition.reason == "Paused" or condition.reason == "Hibernated" then
           health.status = "Suspended"
         elseif obj.status.phase == "Degraded" then
           health.status = "Degraded"
@@ -21,3 +21,6 @@ data:
     end
     return health
   resource.customizations.health.nestkube.dev_NodePool: *health
+  resource.customizations.health.nestkube.dev_LocalClusterSnapshot: *health
+  resource.customizations.health.nestkube.dev_LocalClusterPool: *health
+  resource.customizations.health.nestkube.dev_LocalClusterClaim: *health

@@ -95,3 +95,42 @@ tests:
             exp_annotations:
               summary: The nestkube agent on gone is silent.
               description: Its VMs may still run, but none is started, restarted or deleted.
+
+  - name: a hibernated cluster raises nothing
+    interval: 1m
+    input_series:
+      - {series: 'nestkube_cluster_condition{namespace="a",localcluster="c",type="InfrastructureReady",status="False"}', values: 1x20}
+      - {series: 'nestkube_cluster_condition{namespace="a",localcluster="c",type="Stalled",status="True"}', values: 0x20}
+      - {series: 'nestkube_cluster_condition{namespace="a",localcluster="c",type="Hibernated",status="True"}', values: 1x20}
+    alert_rule_test:
+      - {alertname: NestkubeClusterPending, eval_time: 20m, exp_alerts: []}
+
+  - name: an empty pool and a long wait fire, and a sleeping pool and one of size 0 do not
+    interval: 1m
+    input_series:
+      - {series: 'nestkube_pool_size{namespace="a",localclusterpool="empty"}', values: 2x40}
+      - {series: 'nestkube_pool_clusters{namespace="a",localclusterpool="empty",state="ready"}', values: 0x40}
+      - {series: 'nestkube_pool_clusters{namespace="a",localclusterpool="empty",state="claimed"}', values: 5x40}
+      - {series: 'nestkube_pool_longest_wait_seconds{namespace="a",localclusterpool="empty"}', values: 0+60x40}
+      - {series: 'nestkube_pool_size{namespace="a",localclusterpool="asleep"}', values: 2x40}
+      - {series: 'nestkube_pool_clusters{namespace="a",localclusterpool="asleep",state="ready"}', values: 0x40}
+      - {series: 'nestkube_pool_clusters{namespace="a",localclusterpool="asleep",state="hibernated"}', values: 2x40}
+      - {series: 'nestkube_pool_size{namespace="a",localclusterpool="on-demand"}', values: 0x40}
+      - {series: 'nestkube_pool_clusters{namespace="a",localclusterpool="on-demand",state="ready"}', values: 0x40}
+    alert_rule_test:
+      - {alertname: NestkubePoolEmpty, eval_time: 29m, exp_alerts: []}
+      - alertname: NestkubePoolEmpty
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: a, localclusterpool: empty}
+            exp_annotations:
+              summary: The pool a/empty has no cluster prepared.
+              description: "Run: kubectl describe -n a lcp empty"
+      - {alertname: NestkubeClaimWaiting, eval_time: 10m, exp_alerts: []}
+      - alertname: NestkubeClaimWaiting
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: a, localclusterpool: empty}
+            exp_annotations:
+              summary: A claim on a/empty has waited for over 10 minutes.
+              description: "Run: kubectl get -n a lcc"

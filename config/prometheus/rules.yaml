@@ -28,7 +28,7 @@ groups:
         expr: |
           max by (namespace, localcluster) (nestkube_cluster_condition{type="InfrastructureReady", status="False"}) == 1
           unless min by (namespace, localcluster) (nestkube_node_ready) == 0
-          unless max by (namespace, localcluster) (nestkube_cluster_condition{type="Stalled", status="True"}) == 1
+          unless max by (namespace, localcluster) (nestkube_cluster_condition{type=~"Stalled|Hibernated", status="True"}) == 1
         for: 15m
         labels:
           severity: warning
@@ -44,6 +44,25 @@ groups:
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.localcluster }} will not change until someone acts."
           description: "Run: nestkube status -n {{ $labels.namespace }} {{ $labels.localcluster }}"
+
+      - alert: NestkubePoolEmpty
+        expr: |
+          max by (namespace, localclusterpool) (nestkube_pool_clusters{state=~"ready|hibernated"}) == 0
+          and max by (namespace, localclusterpool) (nestkube_pool_size) > 0
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The pool {{ $labels.namespace }}/{{ $labels.localclusterpool }} has no cluster prepared."
+          description: "Run: kubectl describe -n {{ $labels.namespace }} lcp {{ $labels.localclusterpool }}"
+
+      - alert: NestkubeClaimWaiting
+        expr: max by (namespace, localclusterpool) (nestkube_pool_longest_wait_seconds) > 600
+        labels:
+          severity: warning
+        annotations:
+          summary: "A claim on {{ $labels.namespace }}/{{ $labels.localclusterpool }} has waited for over 10 minutes."
+          description: "Run: kubectl get -n {{ $labels.namespace }} lcc"
 
       - alert: NestkubeOperatorSilent
         expr: absent(nestkube_operator_leading == 1)

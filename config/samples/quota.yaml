@@ -8,3 +8,5 @@ spec:
   memory: 64Gi
   disk: 500Gi
   allowedEgressCIDRs: [10.20.0.5/32]
+  defaultTTL: 8h
+  maxTTL: 168h

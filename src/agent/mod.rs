@@ -1,11 +1,13 @@
-//! The agent makes what its host's `ClusterSite`s and `NodeVM`s describe, and reports what is there.
+//! The agent makes what its host's `ClusterSite`s, `NodeVM`s and `HostSnapshot`s describe, and reports what is there.
 
 mod access;
+mod holds;
 mod host_report;
 pub mod orphans;
 mod pulls;
 mod seats;
 mod site;
+mod snapshot;
 mod vm;
 
 use std::{
@@ -20,6 +22,7 @@ use kube::{Api, Client, runtime::reflector::Store};
 
 use crate::{
     api::{
+        host_snapshot::HostSnapshot,
         names::{self, Seat},
         node_vm::NodeVM,
         site::ClusterSite,
@@ -33,7 +36,13 @@ use crate::{
         lease::Candidate,
         writes,
     },
-    host::{self, capacity, files, folders::Folders, launcher::Launcher, process},
+    host::{
+        self, capacity, files,
+        folders::Folders,
+        launcher::Launcher,
+        process, program,
+        store::{self, NodeImage},
+    },
     image::{Reference, Registries},
     telemetry::Metrics,
 };
@@ -94,7 +103,9 @@ struct Agent {
     settings: Settings,
     vms: Store<NodeVM>,
     sites: Store<ClusterSite>,
+    snapshots: Store<HostSnapshot>,
     wake_vm: Trigger,
+    holds: holds::Holds,
     /// Held while room on the host is counted and taken, and while the store is changed.
     admission: tokio::sync::Mutex<()>,
     /// By the NodeVM's UID.
@@ -112,6 +123,16 @@ impl Agent {
             true => Launcher::InPod(self.folders.state.join(seat.folder(cluster_uid(object)))),
             false => Launcher::myself(),
         }
+    }
+
+    async fn stored_image(&self, id: &str) -> host::Result<NodeImage> {
+        let (shelf, id) = (store::images(&self.folders), id.to_owned());
+        program::blocking(move || shelf.keep(&id)).await.map_err(|error| match error {
+            host::Error::Refused(cause) => {
+                host::Error::Refused(format!("{cause}; run `nestkube image build`, or pull it again"))
+            }
+            error => error,
+        })
     }
 
     fn memory_limit(&self) -> Size {
@@ -158,6 +179,7 @@ pub async fn start(
     let mine = format!("{}={host}", names::HOST_LABEL);
     let (vms, vm_changes) = cache::watch::<NodeVM>(Api::all(client.clone()), &mine);
     let (sites, site_changes) = cache::watch::<ClusterSite>(Api::all(client.clone()), &mine);
+    let (snapshots, snapshot_changes) = cache::watch::<HostSnapshot>(Api::all(client.clone()), &mine);
     let (wake_vm, woken_vms) = Trigger::new();
     let agent = Arc::new(Agent {
         secrets: Api::namespaced(client.clone(), &namespace),
@@ -168,7 +190,9 @@ pub async fn start(
         settings,
         vms,
         sites,
+        snapshots,
         wake_vm,
+        holds: holds::Holds::default(),
         admission: tokio::sync::Mutex::default(),
         monitors: Mutex::default(),
         access_servers: Mutex::default(),
@@ -177,7 +201,9 @@ pub async fn start(
 
     let vm_triggers = stream::select(vm_changes.map(|vm| Key::of(&*vm)), woken_vms);
     let site_triggers = site_changes.map(|site| Key::of(&*site));
+    let snapshot_triggers = snapshot_changes.map(|snapshot| Key::of(&*snapshot));
     Ok(async move {
+        let for_snapshot = |key: &Key| Some(snapshot::reconcile(agent.clone(), key.find_in(&agent.snapshots)?));
         let for_vm = |key: &Key| Some(vm::reconcile(agent.clone(), key.find_in(&agent.vms)?));
         let for_site = |key: &Key| Some(site::reconcile(agent.clone(), key.find_in(&agent.sites)?));
         let _claim = claim;
@@ -196,6 +222,7 @@ pub async fn start(
             () = orphans::sweep(&agent) => {}
             () = controller::run("nodevm", vm_triggers, &metrics, for_vm) => {}
             () = controller::run("clustersite", site_triggers, &metrics, for_site) => {}
+            () = controller::run("hostsnapshot", snapshot_triggers, &metrics, for_snapshot) => {}
         }
     })
 }

@@ -10,14 +10,15 @@ use k8s_openapi::NamespaceResourceScope;
 use kube::{Api, Client, Resource};
 use serde::{Deserialize, Serialize};
 
-use super::{Agent, Result, vm::Record};
+use super::{Agent, Result, snapshot::Kept, vm::Record};
 use crate::{
-    api::{node_vm::NodeVM, site::ClusterSite},
+    api::{host_snapshot::HostSnapshot, node_vm::NodeVM, site::ClusterSite},
     client::{
         cache::{self, Kind},
         controller::lock,
     },
     host::{self, files, folders::Folders, process, store},
+    vm::Vm,
 };
 
 const PERIOD: Duration = Duration::from_secs(5);
@@ -69,6 +70,7 @@ async fn find_in<K: Kind + Resource<Scope = NamespaceResourceScope>>(
 pub async fn find(client: &Client, folders: &Folders, present: &BTreeSet<String>) -> Result<Vec<Orphan>> {
     let mut orphans = find_in::<NodeVM>(client, &folders.vms(), present).await?;
     orphans.extend(find_in::<ClusterSite>(client, &folders.sites(), present).await?);
+    orphans.extend(find_in::<HostSnapshot>(client, &folders.snapshots(), present).await?);
     Ok(orphans)
 }
 
@@ -84,11 +86,13 @@ pub(super) async fn sweep(agent: &Agent) {
 async fn sweep_once(agent: &Agent) -> Result<()> {
     let mut present: BTreeSet<String> = agent.vms.state().iter().map(|vm| cache::uid(&**vm).into()).collect();
     present.extend(agent.sites.state().iter().map(|site| cache::uid(&**site).into()));
+    present.extend(agent.snapshots.state().iter().map(|snapshot| cache::uid(&**snapshot).into()));
     for Orphan { folder, owner } in find(&agent.client, &agent.folders, &present).await? {
         if process::Process::find(&folder)?.is_some() {
             tracing::warn!(owner.namespace, owner.name, folder = %folder.display(), "its object is gone: stopping it and keeping its files");
             process::stop_in(&folder).await?;
         }
+        Vm { folder: folder.clone() }.abandon_saving().await?;
         lock(&agent.monitors).remove(&files::name(&folder));
         lock(&agent.access_servers).remove(&files::name(&folder));
     }
@@ -102,6 +106,9 @@ pub(super) async fn collect_images(agent: &Agent) -> Result<()> {
     let mut reachable: BTreeSet<String> = BTreeSet::new();
     for folder in files::entries(&agent.folders.vms())? {
         reachable.extend(Record::read(&folder)?.map(|record| record.image));
+    }
+    for folder in files::entries(&agent.folders.snapshots())? {
+        reachable.extend(Kept::at(folder).image()?);
     }
     Ok(store::images(&agent.folders).collect(&reachable)?)
 }

@@ -10,11 +10,14 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     addressing::{DEFAULT_RANGES, Ranges},
+    conditions,
     image::{DEFAULT_VERSION, canonical_version},
     machine::{Acceleration, Accelerator, Machine, MachineSpec},
+    names::NAME,
     never_observed,
     pool::NodeTemplate,
     quota::Usage,
+    units::Span,
 };
 
 /// The wanted cluster. An empty spec is a working cluster of one node.
@@ -49,6 +52,39 @@ pub struct LocalClusterSpec {
     /// The Service in front of the cluster's API. It exists only on a host cluster, in nestkube's namespace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expose: Option<Expose>,
+    /// Makes the cluster a fork. The fixed settings that are unset are then the snapshot's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<Origin>,
+    /// Hibernated saves the nodes' memory to disk and ends their VMs, once the cluster has been Ready. Running resumes them.
+    #[serde(default)]
+    pub power_state: PowerState,
+    /// How long after its creation the cluster expires, such as 4h. It can be changed. Unset means never, unless a quota says otherwise.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ttl: Option<Span>,
+    /// What happens at expiry. Hibernate suits GitOps, which recreates what is deleted; a longer `ttl` then resumes the cluster.
+    #[serde(default)]
+    pub expiry_action: ExpiryAction,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Origin {
+    /// A LocalClusterSnapshot in this namespace. It need not exist yet.
+    #[schemars(length(max = 63), regex(pattern = NAME))]
+    pub snapshot: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum PowerState {
+    #[default]
+    Running,
+    Hibernated,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum ExpiryAction {
+    #[default]
+    Delete,
+    Hibernate,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -220,6 +256,9 @@ pub enum Phase {
     Degraded,
     Stalled,
     Paused,
+    Hibernating,
+    Hibernated,
+    Resuming,
     Deleting,
 }
 
@@ -266,16 +305,40 @@ pub struct LocalClusterStatus {
     /// What the VMs run on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accelerator: Option<Accelerator>,
-    /// When `kubeadm init` was seen to have finished. From then on the control plane's disk is the cluster.
+    /// When `kubeadm init` was seen to have finished. From then on the control plane's disk is the cluster. A fork has its parent's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub initialized_at: Option<Time>,
     /// When the cluster was first Ready.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub first_ready_at: Option<Time>,
+    /// The UID of the snapshot that a fork was started from.
+    #[serde(rename = "snapshotUID", skip_serializing_if = "Option::is_none")]
+    pub snapshot_uid: Option<String>,
+    /// True from the start of a hibernation until the cluster is Ready again, for which DNS is proved as in a new one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_slept: bool,
+    /// When a pool's cluster was claimed. Its time counts from then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub claimed_at: Option<Time>,
+    /// When the cluster expires.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Time>,
     /// The UIDs of the CoreDNS pods whose repair was begun since DNS was last healthy.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub dns_repairs: Vec<String>,
-    /// Ready, InfrastructureReady, ControlPlaneReady, NodesReady, DNSHealthy, Accelerated, Reconciling and Stalled.
+    /// Ready, InfrastructureReady, ControlPlaneReady, NodesReady, DNSHealthy, Accelerated, Reconciling and Stalled. Where they apply, Hibernated and Expiring.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
+}
+
+impl LocalCluster {
+    /// The condition, if it describes the current generation.
+    pub fn condition(&self, kind: &str) -> Option<&Condition> {
+        let found = conditions::find(&self.status.as_ref()?.conditions, kind);
+        found.filter(|condition| condition.observed_generation == self.metadata.generation)
+    }
+
+    pub fn is(&self, kind: &str) -> bool {
+        self.metadata.deletion_timestamp.is_none() && self.condition(kind).is_some_and(|it| it.status == "True")
+    }
 }

@@ -10,6 +10,8 @@ pub const CONTROL_PLANE_READY: &str = "ControlPlaneReady";
 pub const NODES_READY: &str = "NodesReady";
 pub const DNS_HEALTHY: &str = "DNSHealthy";
 pub const ACCELERATED: &str = "Accelerated";
+pub const HIBERNATED: &str = "Hibernated";
+pub const EXPIRING: &str = "Expiring";
 pub const RECONCILING: &str = "Reconciling";
 pub const STALLED: &str = "Stalled";
 
@@ -50,6 +52,11 @@ reasons! {
     // Kubernetes inside them.
     Initializing, InitFailed, APIUnreachable, WaitingForControlPlane, Joining, JoinFailed, NodeMissing, NodeNotReady,
     UpdatingNodes, Draining,
+    // Snapshots, forks and hibernation.
+    Captured, ClusterNotReady, Snapshotting, SnapshotFailed, SnapshotLost, WaitingForSnapshot, SnapshotMismatch,
+    SnapshotIncompatible, CertificatesExpired, Restoring, Hibernating, Hibernated,
+    // Pools, claims and expiry.
+    Filled, Filling, PoolNotFound, PoolEmpty, PoolExhausted, ClusterLost, NotDue, ExpiringSoon, Expired,
     // DNS.
     WaitingForNodes, ProbePending, ProbeStale, NoEndpoints, CoreDNSOutsidePodCIDR, CrossNodeUnreachable,
     ServiceUnreachable, UpstreamFailed, WrongAnswer,
@@ -77,6 +84,12 @@ impl Reason {
                 | Self::WaitingForNodes
                 | Self::ProbePending
                 | Self::Deleting
+                | Self::Snapshotting
+                | Self::Restoring
+                | Self::Hibernating
+                | Self::Hibernated
+                | Self::Filling
+                | Self::PoolEmpty
         )
     }
 }
@@ -121,6 +134,12 @@ impl Verdict {
         Self { truth: Truth::Unknown, reason, message: message.into() }
     }
 
+    /// What another object's condition says, or `None` if its reason is not one of this release.
+    pub fn of(condition: &Condition) -> Option<Self> {
+        let truth = Truth::ALL.into_iter().find(|truth| truth.as_str() == condition.status)?;
+        Some(Self { truth, reason: Reason::parse(&condition.reason)?, message: condition.message.clone() })
+    }
+
     pub fn is_true(&self) -> bool {
         self.truth == Truth::True
     }
@@ -145,11 +164,23 @@ pub fn kstatus(ready: &Verdict, stall: Option<&Verdict>) -> [(&'static str, Verd
     let reconciling = match stall {
         Some(stall) => Verdict::no(stall.reason, ""),
         None if ready.is_true() => Verdict::no(Reason::Settled, ""),
-        None if ready.reason == Reason::Paused => Verdict::no(Reason::Paused, ""),
+        None if [Reason::Paused, Reason::Hibernated].contains(&ready.reason) => Verdict::no(ready.reason, ""),
         None => Verdict::yes(ready.reason, &ready.message),
     };
     let stalled = stall.map_or_else(|| Verdict::no(Reason::NotStalled, ""), |it| Verdict::yes(it.reason, &it.message));
     [(RECONCILING, reconciling), (STALLED, stalled)]
+}
+
+/// All conditions of an object that has only `Ready`, those of kstatus, and `others`.
+pub fn of_readiness(
+    (ready, stalled): (&Verdict, bool),
+    others: impl IntoIterator<Item = (&'static str, Verdict)>,
+    previous: &[Condition],
+    generation: i64,
+    now: Timestamp,
+) -> Vec<Condition> {
+    let verdicts = [(READY, ready.clone())].into_iter().chain(kstatus(ready, stalled.then_some(ready))).chain(others);
+    verdicts.map(|(kind, verdict)| verdict.to_condition(kind, previous, generation, now)).collect()
 }
 
 /// `now` in the whole seconds that the API stores, so that a status equals itself once read back.

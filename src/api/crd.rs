@@ -5,12 +5,16 @@ use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
 use super::{
+    claim::LocalClusterClaim,
     cluster::LocalCluster,
+    cluster_pool::LocalClusterPool,
+    host_snapshot::HostSnapshot,
     node_vm::NodeVM,
     pool::NodePool,
     quota::LocalClusterQuota,
     rules::{self, field},
     site::ClusterSite,
+    snapshot::LocalClusterSnapshot,
     vm_host::VMHost,
 };
 
@@ -21,11 +25,13 @@ type Column = (&'static str, &'static str, &'static str, bool);
 
 const READY: Column = ("Ready", "string", ".status.conditions[?(@.type=='Ready')].status", false);
 const REASON: Column = ("Reason", "string", ".status.conditions[?(@.type=='Ready')].reason", false);
+/// kubectl shows a date that is yet to come as invalid.
+const EXPIRES: Column = ("Expires", "string", ".status.expiresAt", false);
 const CLUSTER: Column = ("Cluster", "string", ".spec.clusterName", false);
 
 /// Every CRD, as JSON.
 pub fn all() -> Vec<Value> {
-    vec![cluster(), pool(), quota(), node_vm(), site(), vm_host()]
+    vec![cluster(), pool(), snapshot(), cluster_pool(), claim(), quota(), node_vm(), site(), host_snapshot(), vm_host()]
 }
 
 fn cluster() -> Value {
@@ -38,6 +44,7 @@ fn cluster() -> Value {
         REASON,
         ("Version", "string", ".status.resolved.kubernetesVersion", false),
         ("Accelerator", "string", ".status.accelerator", false),
+        EXPIRES,
         ("Endpoint", "string", ".status.endpoint", true),
     ];
     finish(LocalCluster::crd(), &columns, |schema| {
@@ -64,6 +71,55 @@ fn pool() -> Value {
         "labelSelectorPath": ".status.selector",
     });
     crd
+}
+
+fn snapshot() -> Value {
+    let columns = [CLUSTER, READY, REASON, ("Size", "string", ".status.size", false)];
+    finish(LocalClusterSnapshot::crd(), &columns, rules::snapshot)
+}
+
+fn cluster_pool() -> Value {
+    let columns = [
+        ("Size", "integer", ".spec.size", false),
+        ("Awake", "integer", ".status.ready", false),
+        ("Hibernated", "integer", ".status.hibernated", false),
+        ("Claimed", "integer", ".status.claimed", false),
+        ("Waiting", "integer", ".status.waiting", false),
+        READY,
+        REASON,
+    ];
+    let mut crd = finish(LocalClusterPool::crd(), &columns, |schema| {
+        let mut of_cluster =
+            cluster().pointer_mut(SCHEMA_POINTER).map(|it| field(it, "spec").take()).unwrap_or_default();
+        let template = field(schema, "spec.template.spec");
+        of_cluster["description"] = template["description"].take();
+        *template = of_cluster;
+        field(schema, "spec.template")["default"] = json!({});
+        rules::cluster_pool(schema);
+    });
+    crd["spec"]["versions"][0]["subresources"]["scale"] =
+        json!({"specReplicasPath": ".spec.size", "statusReplicasPath": ".status.size"});
+    crd
+}
+
+fn claim() -> Value {
+    let columns = [
+        ("Pool", "string", ".spec.poolName", false),
+        ("Cluster", "string", ".status.clusterName", false),
+        READY,
+        REASON,
+        EXPIRES,
+    ];
+    finish(LocalClusterClaim::crd(), &columns, rules::claim)
+}
+
+fn host_snapshot() -> Value {
+    let columns = [
+        ("Host", "string", ".spec.host", false),
+        ("State", "string", ".status.state", false),
+        ("Size", "string", ".status.size", false),
+    ];
+    finish(HostSnapshot::crd(), &columns, |_| {})
 }
 
 fn quota() -> Value {

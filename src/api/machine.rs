@@ -32,6 +32,14 @@ pub struct Machine {
 }
 
 impl Machine {
+    /// Whether it has every size that `spec` sets.
+    pub fn meets(self, spec: Option<MachineSpec>) -> bool {
+        let MachineSpec { cpus, memory, disk } = spec.unwrap_or_default();
+        cpus.is_none_or(|it| it == self.cpus)
+            && memory.is_none_or(|it| it == self.memory)
+            && disk.is_none_or(|it| it == self.disk)
+    }
+
     pub fn resolve(spec: Option<MachineSpec>) -> Self {
         let spec = spec.unwrap_or_default();
         Self {

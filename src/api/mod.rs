@@ -1,9 +1,12 @@
 //! The resource types, with their defaults, validation and conditions. Nothing here does I/O.
 
 pub mod addressing;
+pub mod claim;
 pub mod cluster;
+pub mod cluster_pool;
 pub mod conditions;
 pub mod crd;
+pub mod host_snapshot;
 pub mod ids;
 pub mod image;
 pub mod machine;
@@ -14,6 +17,7 @@ pub mod quota;
 pub mod reference;
 mod rules;
 pub mod site;
+pub mod snapshot;
 pub mod units;
 pub mod vm_host;
 

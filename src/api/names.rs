@@ -12,6 +12,15 @@ pub const FIELD_MANAGER: &str = "nestkube";
 pub const CLUSTER_LABEL: &str = "nestkube.dev/cluster";
 pub const CLUSTER_UID_LABEL: &str = "nestkube.dev/cluster-uid";
 pub const POOL_LABEL: &str = "nestkube.dev/pool";
+/// On the clusters and snapshots that a LocalClusterPool has made: its name, and its UID.
+pub const CLUSTER_POOL_LABEL: &str = "nestkube.dev/cluster-pool";
+pub const CLUSTER_POOL_UID_LABEL: &str = "nestkube.dev/cluster-pool-uid";
+/// On a claimed cluster: the claim's name.
+pub const CLAIM_LABEL: &str = "nestkube.dev/claim";
+/// On a claimed cluster: since when.
+pub const CLAIMED_AT: &str = "nestkube.dev/claimed-at";
+/// On a snapshot's HostSnapshot.
+pub const SNAPSHOT_UID_LABEL: &str = "nestkube.dev/snapshot-uid";
 pub const HOST_LABEL: &str = "nestkube.dev/host";
 pub const CONTROL_PLANE_ROLE: &str = "node-role.kubernetes.io/control-plane";
 
@@ -27,6 +36,8 @@ pub const DRAINING_SINCE: &str = "nestkube.dev/draining-since";
 pub const OPERATOR_FINALIZER: &str = "nestkube.dev/operator";
 pub const AGENT_FINALIZER: &str = "nestkube.dev/agent";
 
+/// The name of an object that another refers to.
+pub const NAME: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 /// Leaves room for `-workers` inside a label value.
 pub const MAX_CLUSTER_NAME: usize = 50;
 
@@ -99,10 +110,36 @@ pub fn ca_secret(cluster: &str) -> String {
     format!("{cluster}-ca")
 }
 
+/// A cluster's name has no dot, so this is no cluster's.
+pub fn snapshot_secret(snapshot: &str) -> String {
+    format!("{snapshot}.snapshot-ca")
+}
+
+/// The name of a fork's copy of `pool`, which is one of all its parent's `pools`.
+pub fn forked_pool(fork: &str, parent: &str, pool: &str, pools: &[&str]) -> String {
+    let own = pool.strip_prefix(parent).and_then(|rest| rest.strip_prefix('-')).filter(|own| !pools.contains(own));
+    let name = format!("{fork}-{}", own.unwrap_or(pool));
+    if name.len() <= 63 { name } else { format!("{fork}-{}", ids::fingerprint(pool, 12)) }
+}
+
 pub fn kubeconfig_secret(cluster: &str) -> String {
     format!("{cluster}-kubeconfig")
 }
 
 pub fn admin_user(cluster_uid: &str) -> String {
     format!("nestkube:admin:{cluster_uid}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_forks_pools_have_distinct_names_that_fit() {
+        let long = "p".repeat(63);
+        let pools = ["demo-workers", "gpu", "demo-gpu", &long];
+        let names = pools.map(|pool| forked_pool("copy", "demo", pool, &pools));
+        assert_eq!(names[..3], ["copy-workers", "copy-gpu", "copy-demo-gpu"]);
+        assert!(names[3].starts_with("copy-") && names[3].len() <= 63);
+    }
 }

@@ -38,6 +38,13 @@ pub struct NodeVMSpec {
     pub image: String,
     /// What the VM runs on.
     pub accelerator: Accelerator,
+    /// For a node of a fork: the UID of the HostSnapshot whose node in the same slot it starts as.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(regex(pattern = ID))]
+    pub snapshot: Option<String>,
+    /// Whether its memory is to be on disk, and no QEMU is to run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub hibernated: bool,
     /// The latest work to do inside the guest.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task: Option<Task>,
@@ -83,6 +90,9 @@ pub enum VmState {
     Booting,
     Running,
     Unresponsive,
+    Paused,
+    Hibernated,
+    Restoring,
     Failed,
 }
 
@@ -157,9 +167,20 @@ impl NodeVM {
         self.spec.task.as_ref().filter(|_| matches!(self.task_state(), None | Some(TaskState::Running)))
     }
 
+    /// Whether kubeadm may have made a Node of it.
+    pub fn has_begun(&self) -> bool {
+        self.spec.task.is_some() || self.spec.snapshot.is_some()
+    }
+
+    /// Whether the agent has ended its QEMU, and has not been asked for another.
+    pub fn is_asleep(&self) -> bool {
+        let is_current = |status: &NodeVMStatus| Some(status.observed_generation) == self.metadata.generation;
+        self.spec.hibernated && self.state() == VmState::Hibernated && self.status.as_ref().is_some_and(is_current)
+    }
+
     /// Whether kubeadm has finished on this node. Any later task implies that it has.
     pub fn is_provisioned(&self) -> bool {
-        self.spec.task.as_ref().is_some_and(|task| match task.kind {
+        self.spec.task.as_ref().map_or(self.spec.snapshot.is_some(), |task| match task.kind {
             TaskKind::Init | TaskKind::Join => self.task_state() == Some(TaskState::Succeeded),
             TaskKind::RepairNetwork => true,
         })

@@ -7,7 +7,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{SignedDuration, machine::MachineSpec, never_observed, units::Span};
+use super::{SignedDuration, machine::MachineSpec, names::NAME, never_observed, units::Span};
 
 /// The wanted workers.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -17,7 +17,7 @@ use super::{SignedDuration, machine::MachineSpec, never_observed, units::Span};
 #[serde(rename_all = "camelCase")]
 pub struct NodePoolSpec {
     /// The LocalCluster in this namespace that the workers join. It need not exist yet.
-    #[schemars(length(max = 50), pattern(r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"))]
+    #[schemars(length(max = 50), regex(pattern = NAME))]
     pub cluster_name: String,
     /// The number of workers. `kubectl scale` sets it.
     #[serde(default = "default_replicas")]

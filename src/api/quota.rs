@@ -7,9 +7,13 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{machine::Machine, never_observed, units::Size};
+use super::{
+    machine::Machine,
+    never_observed,
+    units::{Size, Span},
+};
 
-/// The limits. One that is unset limits nothing. Lowering one stops no VM.
+/// The limits. One that is unset limits nothing. Lowering an amount stops no VM.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "nestkube.dev", version = "v1alpha1", kind = "LocalClusterQuota", namespaced, shortname = "lcq")]
 #[kube(derive = "PartialEq")]
@@ -27,9 +31,15 @@ pub struct LocalClusterQuotaSpec {
     /// The memory of all VMs, such as 64Gi.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory: Option<Size>,
-    /// The disks of all VMs at their full size, such as 500Gi.
+    /// The disks of all VMs at their full size, the memory of hibernated ones, and snapshots, such as 500Gi.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub disk: Option<Size>,
+    /// The longest that a cluster or a claim lives, whatever its `ttl`, such as 72h.
+    #[serde(rename = "maxTTL", skip_serializing_if = "Option::is_none")]
+    pub max_ttl: Option<Span>,
+    /// The `ttl` of clusters and claims that have none.
+    #[serde(rename = "defaultTTL", skip_serializing_if = "Option::is_none")]
+    pub default_ttl: Option<Span>,
     /// Parts of the host's own ranges that guests may reach all the same. Loopback and link-local addresses stay closed.
     #[serde(rename = "allowedEgressCIDRs", default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(with = "Vec<String>", length(max = 64), inner(length(max = 43)))]
@@ -43,7 +53,7 @@ pub struct LocalClusterQuotaStatus {
     /// The generation that this status describes.
     #[serde(default = "never_observed")]
     pub observed_generation: i64,
-    /// What the namespace's clusters have been granted. Those that wait for the quota are not counted.
+    /// What the namespace's clusters and snapshots have been granted. Those that wait for the quota are not counted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub used: Option<Usage>,
 }
@@ -57,7 +67,7 @@ pub struct Usage {
     pub cpus: u32,
     /// Memory.
     pub memory: Size,
-    /// Disks, at their full size.
+    /// Disks at their full size, saved memory and snapshots.
     pub disk: Size,
 }
 
@@ -69,6 +79,10 @@ impl Usage {
 
     pub fn and(self, Machine { cpus, memory, disk }: Machine) -> Self {
         self + Self { clusters: 0, cpus, memory, disk }
+    }
+
+    pub fn of_disk(disk: Size) -> Self {
+        Self { disk, ..Self::default() }
     }
 
     /// The smaller of each amount.

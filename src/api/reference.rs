@@ -4,6 +4,9 @@ use serde_json::Value;
 
 use super::crd;
 
+/// The fields below these are Kubernetes' own, or are listed with another kind.
+const ELSEWHERE: [&str; 5] = ["conditions[]", "template.spec.", "source.resolved.", "source.dns.", "source.pools[]"];
+
 /// Every field below `schema`, with its dotted path.
 pub fn fields<'a>(schema: &'a Value, prefix: &str) -> Vec<(String, &'a Value)> {
     let (object, prefix) = match schema.get("items") {
@@ -64,7 +67,9 @@ pub fn markdown() -> String {
         page += &format!("\n## {}\n\n{}\n\n", text(&crd["spec"]["names"]["kind"]), text(&schema["description"]));
         page += "| Field | Type | Default | Meaning |\n|---|---|---|---|\n";
         let mut checks: Vec<String> = rules(schema).map(|rule| format!("- {rule}\n")).collect();
-        for (path, field) in fields(schema, "").into_iter().filter(|(path, _)| !path.contains("conditions[]")) {
+        for (path, field) in
+            fields(schema, "").into_iter().filter(|(path, _)| !ELSEWHERE.iter().any(|it| path.contains(it)))
+        {
             let default = field.get("default").filter(|value| !value.is_object() && path.starts_with("spec"));
             let default = default.map(|value| format!("`{}`", text(value))).unwrap_or_default();
             let mut meaning = vec![text(&field["description"])];

@@ -158,7 +158,16 @@ fn expose(schema: &mut Value) {
     require(schema, path, rule, "annotations must have keys such as example.com/tier, and none under nestkube.dev/");
 }
 
+fn lifetime(schema: &mut Value, name: &str) {
+    let rule = "duration(self) > duration('0s') && duration(self) <= duration('8760h')";
+    let message = format!("{name} must be between 1s and 8760h; leave it out for no limit");
+    require(schema, &format!("spec.{name}"), rule, &message);
+}
+
 pub fn quota(schema: &mut Value) {
+    ["maxTTL", "defaultTTL"].into_iter().for_each(|name| lifetime(schema, name));
+    let rule = "!has(self.maxTTL) || !has(self.defaultTTL) || duration(self.defaultTTL) <= duration(self.maxTTL)";
+    require(schema, "spec", rule, "defaultTTL must be at most maxTTL");
     for name in ["memory", "disk"] {
         // A number without a unit means bytes, which no one means.
         let size = "quantity(string(self))";
@@ -176,9 +185,11 @@ pub fn quota(schema: &mut Value) {
 
 pub fn cluster(schema: &mut Value) {
     expose(schema);
+    lifetime(schema, "ttl");
     name_limit(schema, MAX_CLUSTER_NAME);
     fix(schema, "spec", "kubernetesVersion", "self.replace('v', '') == oldSelf.replace('v', '')");
-    for path in ["acceleration", "controlPlane.replicas", "network.mode", "network.cni", "dns.domain"] {
+    for path in ["acceleration", "controlPlane.replicas", "network.mode", "network.cni", "dns.domain", "from.snapshot"]
+    {
         fix(schema, "spec", path, SAME);
     }
     fix_machine(schema, "spec", "controlPlane.machine");
@@ -198,4 +209,46 @@ pub fn pool(schema: &mut Value) {
     name_limit(schema, 63);
     fix(schema, "spec", "clusterName", SAME);
     node_template(schema, "spec");
+}
+
+pub fn snapshot(schema: &mut Value) {
+    name_limit(schema, 63);
+    fix(schema, "spec", "clusterName", SAME);
+}
+
+pub fn claim(schema: &mut Value) {
+    name_limit(schema, 63);
+    fix(schema, "spec", "poolName", SAME);
+    lifetime(schema, "ttl");
+}
+
+/// Drops the rules that fix fields, from `schema` and all below it.
+fn unfix(schema: &mut Value) {
+    if let Some(Value::Array(rules)) = schema.get_mut("x-kubernetes-validations") {
+        rules.retain(|rule| !rule["rule"].to_string().contains("oldSelf"));
+    }
+    if let Some(fields) = schema.as_object_mut() {
+        fields.retain(|_, value| *value != json!([]));
+    }
+    schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten().for_each(|(_, it)| unfix(it));
+}
+
+/// The template has a LocalCluster's rules already.
+pub fn cluster_pool(schema: &mut Value) {
+    // Leaves room for a suffix in its clusters' names.
+    name_limit(schema, MAX_CLUSTER_NAME - 10);
+    lifetime(schema, "claimTTL");
+    unfix(field(schema, "spec.template.spec"));
+    let rule = "!has(self.ttl) && !self.?paused.orValue(false) && self.?powerState.orValue('Running') == 'Running' \
+                && self.?expiryAction.orValue('Delete') == 'Delete'";
+    let message = "a template cannot set ttl, expiryAction, powerState or paused; use claimTTL and runningCount";
+    require(schema, "spec.template.spec", rule, message);
+    let from = "self.?template.?spec.?from.hasValue()";
+    let message = "template.spec.from needs strategy Fork, since forks share their keys";
+    require(schema, "spec", &format!("!{from} || self.strategy == 'Fork'"), message);
+    let message = "renewAfter needs strategy Fork, and no template.spec.from";
+    require(schema, "spec", &format!("!has(self.renewAfter) || self.strategy == 'Fork' && !{from}"), message);
+    // A fork's certificates are its snapshot's, and last a year.
+    let rule = "duration(self) > duration('0s') && duration(self) <= duration('4320h')";
+    require(schema, "spec.renewAfter", rule, "renewAfter must be between 1s and 4320h");
 }

@@ -119,12 +119,23 @@ impl JsonSchema for Size {
 }
 
 /// A length of time such as `90s` or `1h30m`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Span(pub SignedDuration);
 
 impl fmt::Display for Span {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&format!("{:#}", self.0).replace(' ', ""))
+    }
+}
+
+impl FromStr for Span {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let whole = text.parse::<SignedDuration>().ok().filter(|it| !it.is_negative() && it.subsec_nanos() == 0);
+        whole
+            .map(Self)
+            .ok_or_else(|| format!("{text:?} is not a time in hours, minutes and seconds, such as 90s or 1h30m"))
     }
 }
 
@@ -136,7 +147,7 @@ impl Serialize for Span {
 
 impl<'de> Deserialize<'de> for Span {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)?.parse().map(Self).map_err(D::Error::custom)
+        String::deserialize(deserializer)?.parse().map_err(D::Error::custom)
     }
 }
 
@@ -149,8 +160,8 @@ impl JsonSchema for Span {
         json_schema!({
             "type": "string",
             "minLength": 2,
-            "maxLength": 18,
-            "pattern": "^([0-9]{1,4}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$",
+            "maxLength": 20,
+            "pattern": "^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$",
         })
     }
 }

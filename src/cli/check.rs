@@ -11,8 +11,9 @@ use super::{
 };
 use crate::{
     api::{
-        SignedDuration, Timestamp, cluster::LocalCluster, machine::Accelerator, names, node_vm::NodeVM, pool::NodePool,
-        site::ClusterSite, vm_host::VMHost,
+        SignedDuration, Timestamp, cluster::LocalCluster, cluster_pool::LocalClusterPool, host_snapshot::HostSnapshot,
+        machine::Accelerator, names, node_vm::NodeVM, pool::NodePool, site::ClusterSite,
+        snapshot::LocalClusterSnapshot, vm_host::VMHost,
     },
     client::{cache::Kind, lease},
 };
@@ -50,9 +51,20 @@ pub async fn run(target: &Target, command: Command) -> Result {
         }
         Command::Unused => {
             let client = &host.client;
-            let mut left = [names::<LocalCluster>(client).await?, names::<NodePool>(client).await?].concat();
+            let asked_for = [
+                names::<LocalCluster>(client).await?,
+                names::<NodePool>(client).await?,
+                names::<LocalClusterSnapshot>(client).await?,
+                names::<LocalClusterPool>(client).await?,
+            ];
+            let mut left = asked_for.concat();
             if left.is_empty() {
-                left = [names::<NodeVM>(client).await?, names::<ClusterSite>(client).await?].concat();
+                let on_hosts = [
+                    names::<NodeVM>(client).await?,
+                    names::<ClusterSite>(client).await?,
+                    names::<HostSnapshot>(client).await?,
+                ];
+                left = on_hosts.concat();
             }
             let more = if left.len() > NAMES_SHOWN { ", and more" } else { "" };
             left.truncate(NAMES_SHOWN);

@@ -1,6 +1,7 @@
 //! `nestkube down`.
 
-use kube::{Api, ResourceExt, api::ListParams};
+use k8s_openapi::NamespaceResourceScope;
+use kube::{Api, Resource, ResourceExt, api::ListParams};
 
 use super::{
     Result, Target,
@@ -11,11 +12,17 @@ use super::{
 };
 use crate::{
     api::{
+        claim::LocalClusterClaim,
         cluster::LocalCluster,
+        cluster_pool::LocalClusterPool,
         conditions::{self, READY},
+        names::CLAIM_LABEL,
         pool::NodePool,
     },
-    client::{cache, writes},
+    client::{
+        cache::{self, Kind},
+        writes,
+    },
     host::files,
     serve::{self, background},
 };
@@ -25,7 +32,7 @@ pub struct Arguments {
     /// The cluster.
     #[arg(required_unless_present = "all", conflicts_with = "all")]
     name: Option<String>,
-    /// Delete every cluster of this machine's `serve`, and stop it. With -n or another host API, only that namespace's.
+    /// Delete every cluster, pool and claim of this machine's `serve`, and stop it. Snapshots stay. With -n or another host API, only that namespace's.
     #[arg(long)]
     all: bool,
     #[command(flatten)]
@@ -45,6 +52,11 @@ pub async fn run(target: &Target, arguments: Arguments) -> Result {
     }
     let host = target.connect().await?;
     let everywhere = arguments.all && is_local && serve::is_embedded(folders)? && target.named_namespace().is_none();
+    if arguments.all {
+        // Pools would replace the clusters.
+        delete_all::<LocalClusterPool>(&host, everywhere).await?;
+        delete_all::<LocalClusterClaim>(&host, everywhere).await?;
+    }
     let clusters = match &arguments.name {
         Some(name) => vec![host.cluster(name).await?],
         None if everywhere => Api::all(host.client.clone()).list(&ListParams::default()).await?.items,
@@ -67,9 +79,28 @@ pub async fn run(target: &Target, arguments: Arguments) -> Result {
     Ok(())
 }
 
+async fn delete_all<K: Kind + Resource<Scope = NamespaceResourceScope>>(host: &HostApi, everywhere: bool) -> Result {
+    let api: Api<K> = if everywhere { Api::all(host.client.clone()) } else { host.api() };
+    // A host API of an earlier release has no such kind.
+    let found = match cache::list(api, &ListParams::default()).await {
+        Err(kube::Error::Api(status)) if status.code == 404 => Vec::new(),
+        listed => listed?,
+    };
+    for object in found {
+        writes::delete(&writes::api_of(&host.client, &*object), &*object).await?;
+    }
+    Ok(())
+}
+
 /// The pools go too, since a later cluster of the same name would otherwise get their workers.
 async fn delete(host: &HostApi, cluster: &LocalCluster, progress: &Progress) -> Result {
     let name = cluster.name_any();
+    if let Some(claim) = cache::label(cluster, CLAIM_LABEL)
+        && let Some(claim) = host.api::<LocalClusterClaim>().get_opt(claim).await?
+        && cache::is_owned_by(cluster, &claim)
+    {
+        writes::delete(&host.api(), &claim).await?;
+    }
     writes::delete(&host.api(), cluster).await?;
     wait::until(progress, async || {
         let pools = host.api::<NodePool>().list(&ListParams::default()).await?;

@@ -56,7 +56,7 @@ pub async fn list(target: &Target, arguments: List) -> Result {
         eprintln!("No clusters. `nestkube up` creates one.");
         return Ok(());
     }
-    let mut rows = vec![heading("NAMESPACE NAME PHASE NODES DNS VERSION ACCELERATOR REASON")];
+    let mut rows = vec![heading("NAMESPACE NAME PHASE NODES DNS VERSION ACCELERATOR REASON EXPIRES")];
     for cluster in clusters {
         let status = cluster.status.clone().unwrap_or_default();
         let condition = |kind: &str| conditions::find(&status.conditions, kind);
@@ -69,6 +69,7 @@ pub async fn list(target: &Target, arguments: List) -> Result {
             status.resolved.as_ref().map(|resolved| resolved.kubernetes_version.clone()).unwrap_or_default(),
             status.accelerator.map(|accelerator| accelerator.as_str().into()).unwrap_or_default(),
             condition(READY).map(|ready| ready.reason.clone()).unwrap_or_default(),
+            status.expires_at.as_ref().map(|end| end.0.to_string()).unwrap_or_default(),
         ]);
     }
     terminal::result(terminal::table(&rows))

@@ -2,6 +2,7 @@
 
 mod apply;
 mod check;
+mod copies;
 mod doctor;
 mod down;
 mod image;
@@ -64,8 +65,14 @@ struct Cli {
 enum Command {
     /// Create or update a cluster, and wait until it is Ready.
     Up(up::Arguments),
-    /// Delete a cluster and its NodePools, and wait until they are gone.
+    /// Delete a cluster with its NodePools and its claim, and wait until they are gone.
     Down(down::Arguments),
+    /// Capture a cluster's memory and disks, while it carries on.
+    Snapshot(copies::Snapshot),
+    /// Start a new cluster from a snapshot, and wait until it is Ready.
+    Fork(copies::Fork),
+    /// Take a cluster from a pool, and print the shell commands that select it.
+    Claim(copies::Claim),
     /// List the clusters.
     List(inspect::List),
     /// Show a cluster's nodes and conditions.
@@ -147,6 +154,9 @@ async fn dispatch(command: Command, target: Target) -> Result<ExitCode> {
     match command {
         Command::Up(arguments) => up::run(&target, arguments).await?,
         Command::Down(arguments) => down::run(&target, arguments).await?,
+        Command::Snapshot(arguments) => copies::snapshot(&target, arguments).await?,
+        Command::Fork(arguments) => copies::fork(&target, arguments).await?,
+        Command::Claim(arguments) => copies::claim(&target, arguments).await?,
         Command::List(arguments) => inspect::list(&target, arguments).await?,
         Command::Status(arguments) => inspect::status(&target, arguments).await?,
         Command::Kubeconfig { name } => terminal::result(target.connect().await?.kubeconfig(&name).await?)?,

@@ -33,6 +33,7 @@ use crate::{
     serve::background,
 };
 
+pub const FIRST_COMMAND: &str = "kubectl get nodes\n";
 const DEFAULT_NAME: &str = "nestkube";
 
 #[derive(Debug, clap::Args)]
@@ -94,16 +95,21 @@ pub async fn run(target: &Target, arguments: Arguments) -> Result {
             ensure_image(target, &host, name, &arguments, &progress).await?;
         }
         arguments.deadline.bound(name, wait::for_condition(&host, name, &arguments.wait_for, &progress)).await?;
-        let path = kubeconfig_path(&target.folders, namespace, name);
-        files::create_folder(path.parent().unwrap_or(&path))?;
-        files::write(&path, host.kubeconfig(name).await?)?;
-        lines += &format!("export KUBECONFIG={}\nkubectl get nodes\n", shell_word(&path.to_string_lossy()));
+        lines += &(save_kubeconfig(target, &host, name).await? + FIRST_COMMAND);
     }
     drop(progress);
     farewell(target, is_served_here, &lines)
 }
 
-fn farewell(target: &Target, is_served_here: bool, lines: &str) -> Result {
+/// Returns the shell command that makes kubectl use it.
+pub async fn save_kubeconfig(target: &Target, host: &HostApi, name: &str) -> Result<String> {
+    let path = kubeconfig_path(&target.folders, &host.namespace, name);
+    files::create_folder(path.parent().unwrap_or(&path))?;
+    files::write(&path, host.kubeconfig(name).await?)?;
+    Ok(format!("export KUBECONFIG={}\n", shell_word(&path.to_string_lossy())))
+}
+
+pub fn farewell(target: &Target, is_served_here: bool, lines: &str) -> Result {
     let (folders, mut path_line) = (&target.folders, String::new());
     if let Some(folder) =
         folders.kubectl().parent().filter(|folder| folder.exists() && program::find("kubectl").is_none())
@@ -160,6 +166,10 @@ async fn ensure_image(
     progress: &Progress,
 ) -> Result {
     let cluster = host.cluster(name).await?;
+    // A snapshot keeps its image.
+    if cluster.spec.from.is_some() {
+        return Ok(());
+    }
     let resolved = cluster.status.and_then(|status| status.resolved);
     let version = resolved.unwrap_or_else(|| cluster.spec.resolve()).kubernetes_version;
     let is_missing = || store::images(&target.folders).newest(&version).map(|image| image.is_none());

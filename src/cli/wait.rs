@@ -26,12 +26,13 @@ pub struct Deadline {
 
 impl Deadline {
     pub async fn bound(&self, name: &str, wait: impl Future<Output = Result>) -> Result {
-        let late = |_| {
-            fail(format!(
-                "gave up on {name} after {:#}; `nestkube status {name}` shows what it is waiting for",
-                self.timeout
-            ))
-        };
+        self.bound_with(name, &format!("nestkube status {name}"), wait).await
+    }
+
+    /// `command` shows more.
+    pub async fn bound_with(&self, name: &str, command: &str, wait: impl Future<Output = Result>) -> Result {
+        let late =
+            |_| fail(format!("gave up on {name} after {:#}; `{command}` shows what it is waiting for", self.timeout));
         tokio::time::timeout(self.timeout.unsigned_abs(), wait).await.unwrap_or_else(late)
     }
 }
@@ -91,7 +92,8 @@ pub async fn for_condition(host: &HostApi, name: &str, wanted: &str, progress: &
             return Ok(pools_are_seen && status.kubeconfig_secret.is_some());
         }
         let Some(ready) = found(READY) else { return Ok(false) };
-        let is_stuck = [Reason::Paused, Reason::Deleting].map(Reason::as_str).contains(&ready.reason.as_str());
+        let is_stuck =
+            [Reason::Paused, Reason::Deleting, Reason::Hibernated].map(Reason::as_str).contains(&ready.reason.as_str());
         if is_stuck || conditions::is_true(&status.conditions, STALLED) {
             return fail(format!(
                 "{} cannot become {wanted} ({}): {}",

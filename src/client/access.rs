@@ -90,7 +90,7 @@ impl Credentials<'_> {
     /// Accepts any client of the same CA. Which of them is the admin is for the caller to check.
     pub fn acceptor(&self) -> Result<TlsAcceptor, Failure> {
         let (roots, chain, key) = self.parse()?;
-        let provider = super::tls::provider();
+        let provider = super::tls::server_provider();
         let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build()?;
         let config = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
         Ok(Arc::new(config.with_client_cert_verifier(clients).with_single_cert(chain, key)?).into())

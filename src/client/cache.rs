@@ -5,6 +5,7 @@ use std::{fmt::Debug, sync::Arc};
 use futures::{Stream, StreamExt, future::ready, stream::BoxStream};
 use kube::{
     Api, Resource,
+    api::ListParams,
     runtime::{
         WatchStreamExt,
         reflector::{self, Store},
@@ -14,6 +15,7 @@ use kube::{
 use serde::de::DeserializeOwned;
 
 use super::tolerant::Tolerant;
+use crate::api::Timestamp;
 
 /// A kind whose type is known when compiling.
 pub trait Kind:
@@ -75,6 +77,11 @@ pub fn watch<K: Kind>(api: Api<K>, labels: &str) -> (Store<K>, BoxStream<'static
     (store, changes.boxed())
 }
 
+/// The objects as the API server has them now, and as a cache would keep them.
+pub async fn list<K: Kind>(api: Api<K>, which: &ListParams) -> kube::Result<Vec<Arc<K>>> {
+    Ok(Tolerant::api(api).list(which).await?.into_iter().filter_map(|object| object.0.ok().map(Arc::new)).collect())
+}
+
 pub fn label<'a>(object: &'a impl Resource, key: &str) -> Option<&'a str> {
     object.meta().labels.as_ref()?.get(key).map(String::as_str)
 }
@@ -93,6 +100,14 @@ pub fn generation(object: &impl Resource) -> i64 {
 
 pub fn is_deleting(object: &impl Resource) -> bool {
     object.meta().deletion_timestamp.is_some()
+}
+
+pub fn is_owned_by(object: &impl Resource, owner: &impl Resource) -> bool {
+    object.meta().owner_references.iter().flatten().any(|reference| reference.uid == uid(owner))
+}
+
+pub fn created(object: &impl Resource) -> Timestamp {
+    object.meta().creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default()
 }
 
 pub fn has_finalizer(object: &impl Resource, finalizer: &str) -> bool {

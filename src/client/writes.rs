@@ -63,6 +63,12 @@ pub async fn delete<K: Kind>(api: &Api<K>, object: &K) -> kube::Result<bool> {
     unless_overtaken(api.delete(&object.name_any(), &parameters).await)
 }
 
+/// Deletes exactly this version of `object`, so that a change to it meanwhile saves it.
+pub async fn delete_unchanged<K: Kind>(api: &Api<K>, object: &K) -> kube::Result<bool> {
+    let only = Preconditions { uid: object.uid(), resource_version: object.resource_version() };
+    unless_overtaken(api.delete(&object.name_any(), &DeleteParams::default().preconditions(only)).await)
+}
+
 pub async fn delete_named<K: Kind>(api: &Api<K>, name: &str) -> kube::Result<bool> {
     unless_overtaken(api.delete(name, &DeleteParams::default()).await)
 }

@@ -21,6 +21,7 @@ pub(super) enum Request {
     Configure(SiteNetwork),
     OpenTap(Option<Slot>),
     Report,
+    HangUp,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -102,6 +103,13 @@ impl Gateway {
 
     pub async fn configure(&self, network: &SiteNetwork) -> Result<Report> {
         Ok(self.ask(Request::Configure(network.clone())).await?.0)
+    }
+
+    /// Closes the nodes' connections to the stable address, which end in this process and so would not outlive it.
+    ///
+    /// A guest that is saved just after this dials again as soon as it runs, instead of waiting for a keep-alive.
+    pub async fn hang_up(&self) -> Result<()> {
+        self.ask(Request::HangUp).await.map(drop)
     }
 
     /// A new tap, on the bridge if it is for a slot, and the instance of the gateway that made it.

@@ -7,6 +7,7 @@ use std::{
         fd::{AsFd, OwnedFd, RawFd},
         unix::net::{UnixListener, UnixStream},
     },
+    time::Instant,
 };
 
 use tokio::{
@@ -46,6 +47,7 @@ struct State {
     published: IpAddr,
     network: Option<watch::Sender<SiteNetwork>>,
     egress_problem: watch::Sender<Option<String>>,
+    hang_ups: watch::Sender<Option<Instant>>,
 }
 
 /// A runtime whose thread stays in the network namespace that the caller is in now.
@@ -81,6 +83,7 @@ pub fn run(arguments: &Arguments) -> Result<Infallible> {
         api: Some(api),
         network: None,
         egress_problem: watch::Sender::new(None),
+        hang_ups: watch::Sender::new(None),
     };
     loop {
         if let Err(error) = control.accept().and_then(|(stream, _)| state.serve(&stream)) {
@@ -96,6 +99,10 @@ impl State {
             Request::Configure(network) => self.configure(network).map(|()| None),
             Request::OpenTap(slot) => tap::open(slot).map(Some),
             Request::Report => Ok(None),
+            Request::HangUp => {
+                self.hang_ups.send_replace(Some(Instant::now()));
+                Ok(None)
+            }
         };
         let report = Report {
             instance: self.instance.clone(),
@@ -127,9 +134,10 @@ impl State {
             TcpListener::bind((ranges.control_plane(), API_PORT)).doing("listen on the control-plane address")?;
 
         let (sender, network) = watch::channel(network);
-        for listener in self.api.take().into_iter().chain([stable]) {
-            self.inside.spawn(relay::to_control_plane(listener, network.clone()));
+        if let Some(published) = self.api.take() {
+            self.inside.spawn(relay::to_control_plane(published, network.clone(), None));
         }
+        self.inside.spawn(relay::to_control_plane(stable, network.clone(), Some(self.hang_ups.subscribe())));
         self.outside.spawn(forwarder::serve(dns_udp, dns_tcp, network.clone()));
         self.outside.spawn(way_out::maintain(network, self.egress_problem.clone()));
         Ok(sender)

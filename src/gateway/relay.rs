@@ -3,7 +3,7 @@
 use std::{
     io,
     os::fd::{AsRawFd, OwnedFd},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use tokio::{
@@ -18,6 +18,8 @@ use crate::{
     host::sockets::descriptor_path,
 };
 
+/// Long enough for the VMs to be paused.
+const CLOSED_AFTER_HANG_UP: Duration = Duration::from_secs(2);
 const DIAL_PATIENCE: Duration = Duration::from_secs(3);
 
 /// Runs `serve` for each connection, for ever.
@@ -54,10 +56,15 @@ async fn join(mut client: TcpStream, mut server: impl AsyncRead + AsyncWrite + U
 pub async fn to_control_plane(
     listener: std::net::TcpListener,
     network: watch::Receiver<SiteNetwork>,
+    hang_ups: Option<watch::Receiver<Option<Instant>>>,
 ) -> io::Result<()> {
     accept_all(listener, |client| {
-        let network = network.borrow().clone();
-        async move {
+        let (network, hang_ups) = (network.borrow().clone(), hang_ups.clone());
+        let hung_up = async move {
+            let is_recent = |at: &Option<Instant>| at.is_some_and(|at| at.elapsed() < CLOSED_AFTER_HANG_UP);
+            hang_ups?.wait_for(is_recent).await.ok().map(drop)
+        };
+        let relayed = async move {
             for slot in network.control_plane_slots {
                 let dialled = TcpStream::connect((network.ranges.node(slot), API_PORT));
                 if let Ok(Ok(server)) = tokio::time::timeout(DIAL_PATIENCE, dialled).await {
@@ -66,6 +73,9 @@ pub async fn to_control_plane(
                 }
             }
             Ok(())
+        };
+        async move {
+            tokio::select! { biased; Some(()) = hung_up => Ok(()), ended = relayed => ended }
         }
     })
     .await

@@ -55,7 +55,7 @@ pub fn hash_file(path: &Path) -> Result<String> {
 /// QEMU reopens a kernel as another user, and the host API's programs are run. The folder above keeps others out.
 fn finish_file(path: &Path) -> Result<()> {
     files::set_mode(path, 0o555)?;
-    files::open(path)?.sync_all().doing(format_args!("write {}", path.display()))
+    files::flush(path)
 }
 
 impl<T: Clone + Serialize + DeserializeOwned> Bundle<T> {

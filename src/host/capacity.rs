@@ -24,3 +24,12 @@ pub fn free_disk(path: &Path) -> Result<Size> {
     let stats = rustix::fs::statvfs(existing).doing(format_args!("measure the disk of {}", path.display()))?;
     Ok(Size::from_bytes(stats.f_bavail * stats.f_frsize))
 }
+
+/// The vendor, family and model of the host's CPU, as in "AuthenticAMD 25 1".
+pub fn cpu_model() -> String {
+    let info = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let field = |name: &str| {
+        info.lines().filter_map(|line| line.split_once(':')).find(|(key, _)| key.trim() == name).map(|it| it.1.trim())
+    };
+    ["vendor_id", "cpu family", "model"].map(|name| field(name).unwrap_or("unknown")).join(" ")
+}

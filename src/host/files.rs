@@ -38,6 +38,23 @@ pub fn rename(from: &Path, to: &Path) -> Result<()> {
     renamed.doing(format_args!("move {} to {}", from.display(), to.display()))
 }
 
+/// Returns once the file's content is on disk.
+pub fn flush(path: &Path) -> Result<()> {
+    open(path)?.sync_all().doing(format_args!("write {}", path.display()))
+}
+
+/// Gives a file that never changes a second name. It lasts until all its names are gone.
+pub fn link(from: &Path, to: &Path) -> Result<()> {
+    remove(to)?;
+    fs::hard_link(from, to).doing(format_args!("link {} to {}", from.display(), to.display()))
+}
+
+/// The bytes that a file, or all below a folder, takes on disk.
+pub fn space_of(path: &Path) -> u64 {
+    let below: u64 = entries(path).unwrap_or_default().iter().map(|entry| space_of(entry)).sum();
+    below + path.symlink_metadata().map_or(0, |file| std::os::unix::fs::MetadataExt::blocks(&file) * 512)
+}
+
 /// Replaces a file at once, readable by the owner alone.
 pub fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     let folder = path.parent().unwrap_or(path);

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use super::{Context, Error, Result, files};
 use crate::api::{ids, names::SEATS_FOLDER};
 
-/// The layout of the state folder that this release writes.
-const FORMAT: u32 = 1;
+/// The layouts of the state folder. It has the first until it holds saved memory, which earlier releases would misread.
+const FORMATS: [&str; 2] = ["1", "2"];
 
 #[derive(Clone, Debug)]
 pub struct Folders {
@@ -38,15 +38,20 @@ impl Folders {
         files::create_folder(&self.state)?;
         let path = self.state.join("format");
         match files::read(&path)? {
-            None => files::write(&path, format!("{FORMAT}\n")),
-            Some(found) if found.trim() == FORMAT.to_string() => Ok(()),
+            None => files::write(&path, format!("{}\n", FORMATS[0])),
+            Some(found) if FORMATS.contains(&found.trim()) => Ok(()),
             Some(found) => Err(Error::Refused(format!(
-                "the state folder {} has format {:?}, and this release reads format {FORMAT}; \
+                "the state folder {} has format {:?}, and this release reads up to format {}; \
                  upgrade nestkube, or choose another --state-dir",
                 self.state.display(),
-                found.trim()
+                found.trim(),
+                FORMATS[1]
             ))),
         }
+    }
+
+    pub fn allow_saved_memory(&self) -> Result<()> {
+        files::write(&self.state.join("format"), format!("{}\n", FORMATS[1]))
     }
 
     /// The name of this installation's `VMHost`. It has a random part, so that two state folders never share one.
@@ -89,6 +94,11 @@ impl Folders {
         self.state.join("vms")
     }
 
+    /// One folder for each snapshot, named by its HostSnapshot's UID.
+    pub fn snapshots(&self) -> PathBuf {
+        self.state.join("snapshots")
+    }
+
     /// On a Node: one folder for each cluster, named by its UID, with the [seats](super::seat) of its Pods.
     pub fn seats(&self) -> PathBuf {
         self.state.join(SEATS_FOLDER)
@@ -109,9 +119,11 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let folders = Folders { state: folder.path().into(), cache: folder.path().into() };
         folders.open_state().unwrap();
+        folders.allow_saved_memory().unwrap();
+        folders.open_state().unwrap();
         assert_eq!(folders.host_name().unwrap(), folders.host_name().unwrap());
-        std::fs::write(folder.path().join("format"), "2\n").unwrap();
+        std::fs::write(folder.path().join("format"), "3\n").unwrap();
         assert!(folders.open_state().unwrap_err().to_string().contains("upgrade nestkube"));
-        assert_eq!(std::fs::read_to_string(folder.path().join("format")).unwrap(), "2\n");
+        assert_eq!(std::fs::read_to_string(folder.path().join("format")).unwrap(), "3\n");
     }
 }

@@ -42,7 +42,7 @@ fn publish(view: &watch::Sender<View>, nodes: &[Arc<Node>], pods: &[Arc<Pod>], a
 }
 
 async fn list<K: Kind>(api: Api<K>, labels: &str) -> Result<Vec<Arc<K>>> {
-    Ok(bounded(api.list(&ListParams::default().labels(labels))).await?.into_iter().map(Arc::new).collect())
+    bounded(cache::list(api, &ListParams::default().labels(labels))).await
 }
 
 async fn listed_digests<K: Kind>(api: Api<K>) -> Result<Digests> {

@@ -13,7 +13,7 @@ use crate::client::{connect::Dialer, controller::Background};
 
 const PING_PATIENCE: Duration = Duration::from_secs(15);
 const PING_PERIOD: Duration = Duration::from_secs(10);
-const GATHERING: Duration = Duration::from_millis(20);
+const GATHERING: Duration = Duration::from_millis(50);
 const RETRY_PERIOD: Duration = Duration::from_secs(1);
 /// One slow answer from a busy API server is not an outage.
 const FAILURES_TO_GIVE_UP: u32 = 3;

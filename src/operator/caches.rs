@@ -17,8 +17,9 @@ use super::{
 };
 use crate::{
     api::{
-        cluster::LocalCluster, names::CLUSTER_UID_LABEL, node_vm::NodeVM, pool::NodePool, quota::LocalClusterQuota,
-        site::ClusterSite, vm_host::VMHost,
+        claim::LocalClusterClaim, cluster::LocalCluster, cluster_pool::LocalClusterPool, host_snapshot::HostSnapshot,
+        names::CLUSTER_UID_LABEL, node_vm::NodeVM, pool::NodePool, quota::LocalClusterQuota, site::ClusterSite,
+        snapshot::LocalClusterSnapshot, vm_host::VMHost,
     },
     client::{
         cache::{self, Kind},
@@ -29,6 +30,10 @@ use crate::{
 pub struct Caches {
     pub clusters: Store<LocalCluster>,
 
+    pub snapshots: Store<LocalClusterSnapshot>,
+    pub host_snapshots: Store<HostSnapshot>,
+    pub cluster_pools: Store<LocalClusterPool>,
+    pub claims: Store<LocalClusterClaim>,
     pub quotas: Store<LocalClusterQuota>,
     pub hosts: Store<VMHost>,
     pub leases: Store<Lease>,
@@ -50,6 +55,10 @@ pub struct Caches {
 /// Polling all of these keeps the caches current.
 pub struct Changes {
     pub clusters: BoxStream<'static, Arc<LocalCluster>>,
+    pub snapshots: BoxStream<'static, Arc<LocalClusterSnapshot>>,
+    pub host_snapshots: BoxStream<'static, Arc<HostSnapshot>>,
+    pub cluster_pools: BoxStream<'static, Arc<LocalClusterPool>>,
+    pub claims: BoxStream<'static, Arc<LocalClusterClaim>>,
     pub quotas: BoxStream<'static, Arc<LocalClusterQuota>>,
     pub hosts: BoxStream<'static, Arc<VMHost>>,
     pub leases: BoxStream<'static, Arc<Lease>>,
@@ -77,6 +86,10 @@ impl Caches {
         let system = settings.namespace.clone();
         let (clusters, cluster_changes) = cache::watch(Api::all(client.clone()), "");
 
+        let (snapshots, snapshot_changes) = cache::watch(Api::all(client.clone()), "");
+        let (host_snapshots, host_snapshot_changes) = cache::watch(Api::all(client.clone()), "");
+        let (cluster_pools, cluster_pool_changes) = cache::watch(Api::all(client.clone()), "");
+        let (claims, claim_changes) = cache::watch(Api::all(client.clone()), "");
         let (quotas, quota_changes) = cache::watch(Api::all(client.clone()), "");
         let (hosts, host_changes) = cache::watch(Api::all(client.clone()), "");
         let (leases, lease_changes) = cache::watch(Api::namespaced(client.clone(), &system), "");
@@ -110,6 +123,10 @@ impl Caches {
         let changes = Changes {
             clusters: cluster_changes,
 
+            snapshots: snapshot_changes,
+            host_snapshots: host_snapshot_changes,
+            cluster_pools: cluster_pool_changes,
+            claims: claim_changes,
             quotas: quota_changes,
             hosts: host_changes,
             leases: lease_changes,
@@ -121,6 +138,10 @@ impl Caches {
         let (pods, services, nodes, service_ranges) = (pods.0, services.0, nodes.0, service_ranges.0);
         let caches = Self {
             clusters,
+            snapshots,
+            host_snapshots,
+            cluster_pools,
+            claims,
             pools,
             quotas,
             hosts,
@@ -140,6 +161,10 @@ impl Caches {
     pub async fn filled(&self) {
         let _ = tokio::join!(
             self.clusters.wait_until_ready(),
+            self.snapshots.wait_until_ready(),
+            self.host_snapshots.wait_until_ready(),
+            self.cluster_pools.wait_until_ready(),
+            self.claims.wait_until_ready(),
             self.quotas.wait_until_ready(),
             self.hosts.wait_until_ready(),
             self.leases.wait_until_ready(),

@@ -31,7 +31,8 @@ pub const HOSTS_ANNOTATION: &str = "nestkube.dev/hosts-digest";
 pub fn owner(object: &impl Resource, system_namespace: &str) -> Option<Key> {
     let own = object.meta().namespace.as_deref()?;
     let namespace = cache::label(object, CLUSTER_NAMESPACE_LABEL).filter(|_| own == system_namespace);
-    Some(Key::new(namespace.unwrap_or(own), cache::label(object, CLUSTER_LABEL)?))
+    // A snapshot's Secret belongs to none.
+    Some(Key::new(namespace.unwrap_or(own), cache::label(object, CLUSTER_LABEL).unwrap_or_default()))
 }
 
 pub fn cluster_uid(object: &impl Resource) -> String {
@@ -59,7 +60,34 @@ pub enum SecretRole {
     Other(String),
 }
 
+/// The state of a Secret whose name is needed.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Held {
+    Missing,
+    /// Someone else's, which is never read, changed or deleted.
+    Foreign,
+    /// With the CA's hash, or the endpoints that it points to.
+    Ours(String),
+}
+
+impl Held {
+    pub fn of(secret: Option<&SecretFacts>, uid: &str) -> Self {
+        match secret.map(|secret| (secret.cluster_uid == uid, &secret.role)) {
+            None => Self::Missing,
+            Some((true, SecretRole::Keys(_, fact) | SecretRole::Other(fact))) => Self::Ours(fact.clone()),
+            Some(_) => Self::Foreign,
+        }
+    }
+}
+
 impl SecretFacts {
+    pub fn keys_of(&self, uid: &str) -> Option<Arc<ClusterKeys>> {
+        match &self.role {
+            SecretRole::Keys(keys, _) if self.cluster_uid == uid => Some(keys.clone()),
+            _ => None,
+        }
+    }
+
     pub fn of(secret: &Secret, system_namespace: &str) -> Self {
         let is_task = secret.metadata.namespace.as_deref() == Some(system_namespace)
             && cache::label(secret, CLUSTER_NAMESPACE_LABEL).is_some();

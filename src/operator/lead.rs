@@ -1,6 +1,7 @@
 //! Becoming the leader, and turning each change in the host API into the reconciles that it calls for.
 
 use std::{
+    collections::BTreeMap,
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -11,7 +12,7 @@ use futures::{
 };
 use kube::{Api, Client, ResourceExt};
 
-use super::{Operator, Settings, caches::Caches, cluster, leftovers, pool, quota};
+use super::{Operator, Settings, caches::Caches, claim, cluster, cluster_pool, leftovers, pool, quota, snapshot};
 use crate::{
     api::{
         Timestamp,
@@ -65,8 +66,10 @@ fn those(operator: &Operator, test: impl Fn(&LocalCluster) -> bool) -> Vec<Key> 
     operator.caches.clusters.state_filter(test).iter().map(|cluster| Key::of(&**cluster)).collect()
 }
 
-async fn measure_agents(operator: &Operator) {
+/// A Lease that runs out sends no event.
+async fn follow_agents(operator: &Operator) {
     operator.ready().await;
+    let mut before = BTreeMap::new();
     loop {
         let (caches, now) = (&operator.caches, Timestamp::now());
         // A Node that was removed with no cluster on it, as by an autoscaler, is not missed.
@@ -75,7 +78,11 @@ async fn measure_agents(operator: &Operator) {
                 || !caches.nodes.get(&Key::of(host)).is_empty()
                 || caches.sites.all().iter().any(|(_, site)| site.spec.host == host.name_any())
         });
-        operator.metrics.set_agents(hosts.iter().map(|it| (it.name_any(), operator.is_alive(it, now))).collect());
+        let alive = BTreeMap::from_iter(hosts.iter().map(|it| (it.name_any(), operator.is_alive(it, now))));
+        if std::mem::replace(&mut before, alive.clone()) != alive {
+            those(operator, |_| true).into_iter().for_each(|cluster| operator.wake_cluster.pull(cluster));
+        }
+        operator.metrics.set_agents(alive);
         tokio::time::sleep(Duration::from_secs(2)).await;
     }
 }
@@ -84,6 +91,8 @@ async fn lead(client: Client, settings: Arc<Settings>, metrics: Metrics) {
     let (caches, changes) = Caches::open(&client, &settings);
     let (wake_cluster, woken_clusters) = Trigger::new();
     let ((wake_pool, woken_pools), (wake_quota, woken_quotas)) = (Trigger::new(), Trigger::new());
+    let ((wake_snapshot, woken_snapshots), (wake_claim, woken_claims)) = (Trigger::new(), Trigger::new());
+    let (wake_cluster_pool, woken_cluster_pools) = Trigger::new();
     let operator = Arc::new(Operator {
         client,
         watches: Arc::new(Watches::new(settings.policy.watched_clusters)),
@@ -94,6 +103,9 @@ async fn lead(client: Client, settings: Arc<Settings>, metrics: Metrics) {
         wake_cluster,
         wake_pool,
         wake_quota,
+        wake_snapshot,
+        wake_cluster_pool,
+        wake_claim,
         ledger: Mutex::default(),
         closed: Mutex::default(),
         connections: Mutex::default(),
@@ -105,7 +117,27 @@ async fn lead(client: Client, settings: Arc<Settings>, metrics: Metrics) {
         on(&operator, changes.clusters, |operator, cluster| {
             operator.forget_if_gone(&cluster);
             operator.wake_pools_of(&Key::of(&*cluster));
+            snapshot::hear_of_cluster(operator, &cluster);
+            cluster_pool::hear_of(operator, &*cluster);
             vec![Key::of(&*cluster)]
+        }),
+        on(&operator, changes.snapshots, |operator, changed| {
+            snapshot::hear_of(operator, &changed);
+            cluster_pool::hear_of(operator, &*changed);
+            those(operator, |cluster| snapshot::is_needed_by(&changed, cluster))
+        }),
+        on(&operator, changes.host_snapshots, |operator, files| {
+            operator.wake_snapshot.pull(Key::of(&*files));
+            Vec::new()
+        }),
+        on(&operator, changes.cluster_pools, |operator, pool| {
+            cluster_pool::hear_of_pool(operator, &pool);
+            Vec::new()
+        }),
+        on(&operator, changes.claims, |operator, claim| {
+            operator.wake_claim.pull(Key::of(&*claim));
+            operator.wake_cluster_pool.pull(Key::of(&*claim).beside(&claim.spec.pool_name));
+            Vec::new()
         }),
         on(&operator, changes.workers, |operator, cluster| {
             operator.wake_pools_of(&cluster);
@@ -128,7 +160,6 @@ async fn lead(client: Client, settings: Arc<Settings>, metrics: Metrics) {
             let have_changed = operator.close_host_ranges();
             those(operator, |_| have_changed)
         }),
-        // A Lease that runs out sends no event. Every cluster is looked at periodically, and sees it then.
         on(&operator, changes.leases, |_, _| Vec::new()),
         woken_clusters.boxed(),
     ]);
@@ -136,11 +167,18 @@ async fn lead(client: Client, settings: Arc<Settings>, metrics: Metrics) {
     let for_cluster = |key: &Key| Some(cluster::reconcile(operator.clone(), key.find_in(&caches.clusters)?));
     let for_pool = |key: &Key| Some(pool::reconcile(operator.clone(), caches.pools.find(key)?));
     let for_quota = |key: &Key| Some(quota::reconcile(operator.clone(), key.find_in(&caches.quotas)?));
+    let for_snapshot = |key: &Key| Some(snapshot::reconcile(operator.clone(), key.find_in(&caches.snapshots)?));
+    let for_cluster_pool =
+        |key: &Key| Some(cluster_pool::reconcile(operator.clone(), key.find_in(&caches.cluster_pools)?));
+    let for_claim = |key: &Key| Some(claim::reconcile(operator.clone(), key.find_in(&caches.claims)?));
     tokio::join!(
-        measure_agents(&operator),
+        follow_agents(&operator),
         leftovers::sweep(&operator),
         controller::run("localcluster", triggers, &metrics, for_cluster),
         controller::run("nodepool", woken_pools, &metrics, for_pool),
         controller::run("localclusterquota", woken_quotas, &metrics, for_quota),
+        controller::run("localclustersnapshot", woken_snapshots, &metrics, for_snapshot),
+        controller::run("localclusterpool", woken_cluster_pools, &metrics, for_cluster_pool),
+        controller::run("localclusterclaim", woken_claims, &metrics, for_claim),
     );
 }

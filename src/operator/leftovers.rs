@@ -19,7 +19,13 @@ use super::{
     facts::{self, PodState, SecretRole},
 };
 use crate::{
-    api::{cluster::LocalCluster, names::CLUSTER_UID_LABEL, node_vm::NodeVM, site::ClusterSite},
+    api::{
+        cluster::LocalCluster,
+        names::{CLUSTER_UID_LABEL, SNAPSHOT_UID_LABEL},
+        node_vm::NodeVM,
+        site::ClusterSite,
+        snapshot::LocalClusterSnapshot,
+    },
     client::{
         cache::{self, Kind},
         groups::{Groups, Key},
@@ -60,7 +66,23 @@ pub async fn sweep(operator: &Operator) {
                 tracing::warn!(%error, "cannot remove what a deleted cluster has left");
             }
         }
+        if let Err(error) = remove_files_of_lost_snapshots(operator).await {
+            tracing::warn!(%error, "cannot remove what a deleted snapshot has left");
+        }
     }
+}
+
+async fn remove_files_of_lost_snapshots(operator: &Operator) -> Result<()> {
+    for files in operator.caches.host_snapshots.state_filter(|files| !cache::is_deleting(files)) {
+        let (key, uid) = (Key::of(&*files), cache::label(&*files, SNAPSHOT_UID_LABEL));
+        let api: Api<LocalClusterSnapshot> = Api::namespaced(operator.client.clone(), key.parts().0);
+        if key.find_in(&operator.caches.snapshots).is_none_or(|it| Some(cache::uid(&*it)) != uid)
+            && api.get_opt(key.parts().1).await?.is_none_or(|it| Some(cache::uid(&it)) != uid)
+        {
+            writes::delete(&writes::api_of(&operator.client, &*files), &*files).await?;
+        }
+    }
+    Ok(())
 }
 
 /// The clusters that have something, and are not in the cache.

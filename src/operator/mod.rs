@@ -1,7 +1,10 @@
 //! The operator decides, and never touches a host: it writes what agents are to make, and proves what they have made.
 
 mod caches;
+mod claim;
 mod cluster;
+mod cluster_pool;
+mod expiry;
 mod facts;
 mod lead;
 mod leftovers;
@@ -10,20 +13,29 @@ mod pool;
 mod quota;
 mod roster;
 mod settings;
+mod snapshot;
 
 use std::{
     collections::HashMap,
     sync::{Arc, Mutex},
 };
 
+use facts::SecretFacts;
 use ipnet::IpNet;
-use kube::{Client, ResourceExt, runtime::reflector::ObjectRef};
+use k8s_openapi::api::core::v1::Secret;
+use kube::{Api, Client, Resource, ResourceExt, runtime::reflector::ObjectRef};
 pub use lead::{candidate, run};
 pub use settings::{Pods, Policy, Settings};
 use tokio::sync::OnceCell;
 
 use crate::{
-    api::{Timestamp, cluster::LocalCluster, names, quota::LocalClusterQuota, vm_host::VMHost},
+    api::{
+        Timestamp,
+        cluster::LocalCluster,
+        names,
+        quota::{LocalClusterQuota, Usage},
+        vm_host::VMHost,
+    },
     client::{
         self, cache,
         controller::{Trigger, lock},
@@ -48,6 +60,16 @@ enum Error {
     Gone(&'static str),
 }
 
+impl Error {
+    /// What the host API said, if it refused a step.
+    fn refusal(&self) -> Option<&String> {
+        match self {
+            Self::Api(kube::Error::Api(status)) if [400, 403, 422].contains(&status.code) => Some(&status.message),
+            _ => None,
+        }
+    }
+}
+
 type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What the operator's controllers share.
@@ -60,6 +82,9 @@ struct Operator {
     wake_cluster: Trigger,
     wake_pool: Trigger,
     wake_quota: Trigger,
+    wake_snapshot: Trigger,
+    wake_cluster_pool: Trigger,
+    wake_claim: Trigger,
     watches: Arc<Watches>,
     ledger: Mutex<quota::Ledger>,
     /// The ranges that guests cannot reach.
@@ -81,7 +106,10 @@ impl Operator {
                 self.close_host_ranges();
                 let mut ledger = lock(&self.ledger);
                 for cluster in self.caches.clusters.state() {
-                    ledger.set(&cluster, cluster.status.as_ref().and_then(|status| status.granted));
+                    ledger.set(&*cluster, cluster.status.as_ref().and_then(|status| status.granted));
+                }
+                for snapshot in self.caches.snapshots.state() {
+                    ledger.set(&*snapshot, snapshot.disk().map(Usage::of_disk));
                 }
             })
         };
@@ -113,12 +141,22 @@ impl Operator {
         }
     }
 
-    fn quotas_beside(&self, cluster: &LocalCluster) -> Vec<Arc<LocalClusterQuota>> {
-        self.caches.quotas_by_namespace.get(&Key::new(&cluster.namespace().unwrap_or_default(), ""))
+    /// A Secret that the cache lacks is asked for, since the cache may be behind, and holds only nestkube's own.
+    async fn secret(&self, key: Key) -> Result<Option<Arc<SecretFacts>>> {
+        if let Some(cached) = self.caches.secrets.find(&key) {
+            return Ok(Some(cached));
+        }
+        let (namespace, name) = key.parts();
+        let secret = Api::<Secret>::namespaced(self.client.clone(), namespace).get_opt(name).await?;
+        Ok(secret.map(|secret| SecretFacts::of(&secret, &self.settings.namespace).into()))
     }
 
-    fn wake_quotas_beside(&self, cluster: &LocalCluster) {
-        self.wake_quotas_in(&Key::new(&cluster.namespace().unwrap_or_default(), ""));
+    fn quotas_beside(&self, object: &impl Resource) -> Vec<Arc<LocalClusterQuota>> {
+        self.caches.quotas_by_namespace.get(&Key::of(object).beside(""))
+    }
+
+    fn wake_quotas_beside(&self, object: &impl Resource) {
+        self.wake_quotas_in(&Key::of(object).beside(""));
     }
 
     fn wake_quotas_in(&self, namespace: &Key) {

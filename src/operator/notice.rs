@@ -1,6 +1,7 @@
 //! Events, as plain data until they are published.
 
 use k8s_openapi::{
+    NamespaceResourceScope,
     api::events::v1::Event,
     apimachinery::pkg::apis::meta::v1::{Condition, MicroTime},
 };
@@ -12,7 +13,7 @@ use crate::{
         conditions::{self, Reason},
         ids,
     },
-    client::writes,
+    client::{cache::Kind, writes},
 };
 
 /// The API's limit is 1 kB.
@@ -57,6 +58,27 @@ impl Notice {
             }
         }
         notices
+    }
+
+    /// For an object that has only `Ready`, and perhaps an end.
+    fn of_readiness(before: &[Condition], after: &[Condition]) -> Vec<Self> {
+        let is_expected = |reason: Reason| reason.is_progress() || reason == Reason::Expired;
+        let mut notices = Self::of_changes(&[conditions::READY], before, after, is_expected);
+        notices.extend(super::expiry::notice(before, after));
+        notices
+    }
+
+    /// Stores the status of `updated`, and if that was taken, publishes what has changed between these conditions.
+    pub async fn store_with<K: Kind + Resource<Scope = NamespaceResourceScope>>(
+        client: &Client,
+        updated: &K,
+        [before, after]: [&[Condition]; 2],
+    ) -> kube::Result<bool> {
+        let stored = writes::replace_status(&writes::api_of(client, updated), updated).await?;
+        for notice in Self::of_readiness(before, after).iter().filter(|_| stored) {
+            notice.publish(client, updated).await;
+        }
+        Ok(stored)
     }
 
     /// An Event that cannot be stored is logged, and holds nothing up.

@@ -88,14 +88,15 @@ impl Endpoints {
     }
 }
 
+/// Returns when the process is asked to end.
+pub async fn stopped() {
+    let terminated = async { signal(SignalKind::terminate()).ok()?.recv().await };
+    tokio::select! { Some(()) = terminated => {}, _ = tokio::signal::ctrl_c() => {} }
+}
+
 /// Runs `work` until it ends or the process is asked to.
 pub async fn until_stopped(work: impl Future<Output = Result<()>>) -> Result<()> {
-    let mut terminate = signal(SignalKind::terminate()).doing("listen for signals")?;
-    tokio::select! {
-        ended = work => ended,
-        _ = terminate.recv() => Ok(()),
-        _ = tokio::signal::ctrl_c() => Ok(()),
-    }
+    tokio::select! { biased; () = stopped() => Ok(()), ended = work => ended }
 }
 
 /// Whether the state folder was last served on the embedded host API.

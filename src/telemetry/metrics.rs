@@ -6,9 +6,9 @@ use std::{
     time::Duration,
 };
 
-use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, Opts, Registry, TextEncoder};
+use prometheus::{Histogram, HistogramOpts, HistogramVec, IntCounterVec, Opts, Registry, TextEncoder};
 
-use crate::api::{conditions::Truth, machine::Accelerator, units::Size};
+use crate::api::{Timestamp, conditions::Truth, machine::Accelerator, units::Size};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ClusterSample {
@@ -36,7 +36,18 @@ pub struct ProbeSample {
     pub seconds: f64,
 }
 
-/// A cluster's namespace and name.
+#[derive(Clone, Debug)]
+pub struct PoolSample {
+    pub size: u32,
+    /// In each of [`POOL_STATES`].
+    pub clusters: [u32; 4],
+    pub waiting: u32,
+    pub waiting_since: Option<Timestamp>,
+}
+
+const POOL_STATES: [&str; 4] = ["ready", "hibernated", "preparing", "claimed"];
+
+/// A namespace and a name.
 type Key = (String, String);
 
 /// What an operator knows, which is nothing unless it leads.
@@ -45,6 +56,7 @@ struct Known {
     /// `None` in a process that has no operator.
     leading: Option<bool>,
     clusters: BTreeMap<Key, ClusterSample>,
+    pools: BTreeMap<Key, PoolSample>,
     /// Whether each host's agent holds its Lease.
     agents: BTreeMap<String, bool>,
 }
@@ -55,6 +67,7 @@ pub struct Metrics {
     reconciles: IntCounterVec,
     reconcile_seconds: HistogramVec,
     provision_seconds: HistogramVec,
+    claim_seconds: Histogram,
 }
 
 impl Metrics {
@@ -67,7 +80,10 @@ impl Metrics {
             "How long each stage of creating a cluster took.",
         )
         .buckets(prometheus::exponential_buckets(1.0, 2.0, 12)?);
+        let claim_seconds = HistogramOpts::new("nestkube_claim_wait_seconds", "How long claims took to become Ready.")
+            .buckets(prometheus::exponential_buckets(1.0, 2.0, 12)?);
         Ok(Self {
+            claim_seconds: Histogram::with_opts(claim_seconds)?,
             known: Arc::default(),
             reconciles: IntCounterVec::new(reconciles, &by_controller)?,
             reconcile_seconds: HistogramVec::new(reconcile_seconds, &by_controller)?,
@@ -87,11 +103,15 @@ impl Metrics {
 
     /// Replaces a cluster's series. `None` removes them.
     pub fn set_cluster(&self, namespace: &str, name: &str, sample: Option<ClusterSample>) {
-        let clusters = &mut self.known().clusters;
-        match sample {
-            Some(sample) => clusters.insert((namespace.into(), name.into()), sample),
-            None => clusters.remove(&(namespace.into(), name.into())),
-        };
+        replace(&mut self.known().clusters, namespace, name, sample);
+    }
+
+    pub fn set_pool(&self, namespace: &str, name: &str, sample: Option<PoolSample>) {
+        replace(&mut self.known().pools, namespace, name, sample);
+    }
+
+    pub fn claim_served(&self, seconds: f64) {
+        self.claim_seconds.observe(seconds);
     }
 
     pub fn set_agents(&self, agents: BTreeMap<String, bool>) {
@@ -112,6 +132,7 @@ impl Metrics {
         registry.register(Box::new(self.reconciles.clone()))?;
         registry.register(Box::new(self.reconcile_seconds.clone()))?;
         registry.register(Box::new(self.provision_seconds.clone()))?;
+        registry.register(Box::new(self.claim_seconds.clone()))?;
         let mut page = Page(TextEncoder::new().encode_to_string(&registry.gather())?);
         let known = self.known();
         let leading = known.leading.map(|leads| (Vec::new(), leads.into()));
@@ -119,12 +140,28 @@ impl Metrics {
         let agents = known.agents.iter().map(|(host, alive)| (vec![("host", host.as_str())], (*alive).into()));
         page.gauge("nestkube_agent_up", "1 if the host's agent holds its Lease.", agents);
 
+        let mut gauge = |name: &str, help: &str, series_of: fn(&PoolSample) -> Vec<Series<'_>>| {
+            page.gauge(name, help, of_each(&known.pools, "localclusterpool", series_of));
+        };
+        gauge("nestkube_pool_size", "How many clusters the pool is to keep prepared.", |it| {
+            vec![(vec![], it.size.into())]
+        });
+        gauge("nestkube_pool_clusters", "The pool's clusters, by state.", |sample| {
+            POOL_STATES
+                .into_iter()
+                .zip(sample.clusters)
+                .map(|(state, it)| (vec![("state", state)], it.into()))
+                .collect()
+        });
+        gauge("nestkube_pool_waiting_claims", "Claims that wait for a cluster.", |it| {
+            vec![(vec![], it.waiting.into())]
+        });
+        gauge("nestkube_pool_longest_wait_seconds", "How long the first of them has waited.", |sample| {
+            vec![(vec![], sample.waiting_since.map_or(0.0, |it| Timestamp::now().duration_since(it).as_secs() as f64))]
+        });
+
         let mut gauge = |name: &str, help: &str, series_of: fn(&ClusterSample) -> Vec<Series<'_>>| {
-            let series = known.clusters.iter().flat_map(|((namespace, name), sample)| {
-                let cluster = [("namespace", namespace.as_str()), ("localcluster", name.as_str())];
-                series_of(sample).into_iter().map(move |(labels, value)| ([&cluster[..], &labels].concat(), value))
-            });
-            page.gauge(name, help, series);
+            page.gauge(name, help, of_each(&known.clusters, "localcluster", series_of));
         };
         gauge("nestkube_node_ready", "1 if the node's VM runs and its Node is Ready.", |sample| {
             sample.nodes.iter().map(|it| (vec![("pool", &*it.pool), ("node", &*it.node)], it.ready.into())).collect()
@@ -145,6 +182,25 @@ impl Metrics {
         });
         Ok(page.0)
     }
+}
+
+fn replace<Sample>(all: &mut BTreeMap<Key, Sample>, namespace: &str, name: &str, sample: Option<Sample>) {
+    match sample {
+        Some(sample) => all.insert((namespace.into(), name.into()), sample),
+        None => all.remove(&(namespace.into(), name.into())),
+    };
+}
+
+/// The series of every object, with its namespace, and its name under the label `kind`.
+fn of_each<'a, Sample>(
+    all: &'a BTreeMap<Key, Sample>,
+    kind: &'static str,
+    series_of: fn(&Sample) -> Vec<Series<'_>>,
+) -> impl Iterator<Item = Series<'a>> {
+    all.iter().flat_map(move |((namespace, name), sample)| {
+        let object = [("namespace", namespace.as_str()), (kind, name.as_str())];
+        series_of(sample).into_iter().map(move |(labels, value)| ([&object[..], &labels].concat(), value))
+    })
 }
 
 impl ProbeSample {

@@ -4,7 +4,7 @@ mod endpoints;
 mod metrics;
 
 pub use endpoints::{Readiness, serve};
-pub use metrics::{ClusterSample, Metrics, NodeSample, ProbeSample};
+pub use metrics::{ClusterSample, Metrics, NodeSample, PoolSample, ProbeSample};
 use tracing_subscriber::EnvFilter;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]

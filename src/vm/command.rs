@@ -66,14 +66,14 @@ pub enum Memory<File> {
 }
 
 /// The numbers that QEMU's files have once it runs.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Descriptors {
     pub boot: BootDescriptors,
     pub initrd: RawFd,
     pub guest_agent: RawFd,
     pub tap: RawFd,
-    /// The VM's own disk and the node image. A VM that only receives memory has none.
-    pub disks: Option<(RawFd, RawFd)>,
+    /// The VM's own disk, and then each that is below it. A VM that only receives memory has none.
+    pub disks: Vec<RawFd>,
     pub memory: Memory<RawFd>,
 }
 
@@ -154,18 +154,19 @@ impl Arguments {
         }
     }
 
-    fn disk(&mut self, machine: Machine, disks: Option<(RawFd, RawFd)>) {
-        let node = match disks {
-            None => json!({"driver": "null-co", "node-name": "root", "size": machine.disk.bytes()}),
-            Some((own, image)) => json!({
-                "driver": "qcow2", "node-name": "root", "discard": "unmap", "detect-zeroes": "unmap",
-                "file": {"driver": "file", "filename": self.file(own)},
-                "backing": {
-                    "driver": "qcow2", "read-only": true, "backing": null,
-                    "file": {"driver": "file", "filename": self.file(image), "read-only": true},
-                },
-            }),
-        };
+    fn disk(&mut self, machine: Machine, disks: &[RawFd]) {
+        let mut node = json!(null);
+        for (depth, disk) in disks.iter().enumerate().rev() {
+            // After a restore, QEMU would drop the host's cache of files that other VMs are reading.
+            let file =
+                json!({"driver": "file", "filename": self.file(*disk), "read-only": depth > 0, "drop-cache": false});
+            node = json!({"driver": "qcow2", "read-only": depth > 0, "file": file, "backing": node});
+        }
+        match disks {
+            [] => node = json!({"driver": "null-co", "size": machine.disk.bytes()}),
+            _ => (node["discard"], node["detect-zeroes"]) = (json!("unmap"), json!("unmap")),
+        }
+        node["node-name"] = json!("root");
         self.add("-blockdev", node);
         self.add("-device", "virtio-blk-pci,drive=root");
     }
@@ -190,7 +191,7 @@ pub fn trial(accelerator: Accelerator, files: BootDescriptors) -> Vec<String> {
 }
 
 /// `counter_khz` is the rate of the host's time-stamp counter.
-pub fn node(hardware: &Hardware, files: Descriptors, qemu: QemuVersion, counter_khz: Option<u64>) -> Vec<String> {
+pub fn node(hardware: &Hardware, files: &Descriptors, qemu: QemuVersion, counter_khz: Option<u64>) -> Vec<String> {
     let Hardware { uuid, host_name, slot, address, gateway, machine, accelerator, machine_version } = hardware;
     let machine_type =
         format!("pc-q35-{}.{},memory-backend=ram,sata=off,smbus=off", machine_version.0, machine_version.1);
@@ -212,7 +213,7 @@ pub fn node(hardware: &Hardware, files: Descriptors, qemu: QemuVersion, counter_
     all.add("-initrd", descriptor_path(files.initrd).display());
     all.add("-append", kernel.join(" "));
 
-    all.disk(*machine, files.disks);
+    all.disk(*machine, &files.disks);
     all.add("-netdev", format!("tap,id=net,fd={}", files.tap));
     all.add("-device", format!("virtio-net-pci,netdev=net,mac={},romfile=", slot.mac()));
     all.add("-device", "virtio-rng-pci");
@@ -240,8 +241,8 @@ mod tests {
         };
         let boot = BootDescriptors { kernel: 3, console: 4, qmp: 5, kvm };
         let files =
-            Descriptors { boot, initrd: 6, guest_agent: 7, tap: 8, disks: Some((9, 10)), memory: Memory::Anonymous };
-        node(&hardware, files, QemuVersion(10, 0), Some(2_500_000)).join(" ")
+            Descriptors { boot, initrd: 6, guest_agent: 7, tap: 8, disks: vec![9, 10], memory: Memory::Anonymous };
+        node(&hardware, &files, QemuVersion(10, 0), Some(2_500_000)).join(" ")
     }
 
     #[test]

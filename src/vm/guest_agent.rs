@@ -10,7 +10,7 @@ use super::{
     Error, Result,
     json_lines::{self, JsonLines},
 };
-use crate::{api::ids, host::sockets};
+use crate::{api::{Timestamp, ids}, host::sockets};
 
 const PEER: &str = "the guest agent";
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -100,6 +100,13 @@ impl GuestAgent {
 
     pub async fn ping(&self) -> Result<()> {
         self.call("guest-ping", json!({})).await.map(drop)
+    }
+
+    pub async fn time(&self) -> Result<Timestamp> {
+        // A guest that was paused gives its first answer late.
+        self.ping().await?;
+        let nanoseconds = self.call("guest-get-time", json!({})).await?.as_i64().unwrap_or_default();
+        Ok(Timestamp::from_nanosecond(nanoseconds.into()).unwrap_or_default())
     }
 
     /// Opens a file to read, or gives `None` if that cannot be done. The caller closes it.

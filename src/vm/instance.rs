@@ -1,4 +1,4 @@
-//! A VM's folder: making its disk, and starting its QEMU with every file already open.
+//! A VM's folder: starting its QEMU with every file already open.
 
 use std::{
     fs::{File, OpenOptions},
@@ -14,19 +14,19 @@ use super::{
     time_stamp_counter,
 };
 use crate::{
-    api::{machine::Accelerator, units::Size},
+    api::machine::Accelerator,
     host::{
         self, Context,
         confine::KVM_DEVICE,
         files,
         launcher::{self, Confinement, Handover, Launcher, Order},
-        program, sockets,
+        process, program, sockets,
         store::{IMAGE_DISK, IMAGE_INITRD, IMAGE_KERNEL, NodeImage},
         tools::{self, QemuVersion},
     },
 };
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Vm {
     pub folder: PathBuf,
 }
@@ -46,10 +46,6 @@ fn open_to_write(path: &Path) -> host::Result<File> {
 }
 
 impl Vm {
-    pub fn disk(&self) -> PathBuf {
-        self.folder.join("disk.qcow2")
-    }
-
     pub fn console(&self) -> PathBuf {
         self.folder.join("console.log")
     }
@@ -62,25 +58,17 @@ impl Vm {
         Qmp::connect(&self.folder.join("qmp.sock")).await
     }
 
+    pub fn qemu_said(&self, lines: usize) -> String {
+        files::tail(&self.folder.join(launcher::LOG), lines)
+    }
+
     /// The last words of the guest and of QEMU. Of a panic, that is its cause rather than the stack trace after it.
     pub fn last_lines(&self) -> String {
         let console = files::tail(&self.console(), 100);
         let until_panic =
             console.rfind("Kernel panic").map(|at| console[at..].find('\n').map_or(console.len(), |end| at + end));
         let guest = files::last_lines(&console[..until_panic.unwrap_or(console.len())], 6);
-        format!("{guest}\n{}", files::tail(&self.folder.join(launcher::LOG), 3)).trim().into()
-    }
-
-    /// Makes the VM's disk as an overlay on `image`, unless it has one.
-    pub fn create_disk(&self, image: &NodeImage, size: Size) -> host::Result<()> {
-        if self.disk().exists() {
-            return Ok(());
-        }
-        let draft = self.folder.join("disk.draft");
-        let mut create = program::command(tools::QEMU_IMG.path()?);
-        create.args(["create", "-q", "-f", "qcow2", "-F", "qcow2", "-b"]).arg(image.file(IMAGE_DISK));
-        program::run(create.arg(&draft).arg(size.bytes().to_string()), "")?;
-        files::rename(&draft, &self.disk())
+        format!("{guest}\n{}", self.qemu_said(3)).trim().into()
     }
 
     pub(super) fn boot_files(
@@ -112,17 +100,19 @@ impl Vm {
         launcher.launch(&self.folder, order, handover).await
     }
 
+    /// Fails also if QEMU ends before it has set up the machine.
     pub async fn start(&self, launcher: &Launcher, start: Start<'_>) -> host::Result<()> {
         let Start { hardware, image, tap, memory, yields } = start;
         let qemu = program::blocking(tools::qemu_version).await?;
         let counter_khz = program::blocking(time_stamp_counter::kilohertz).await;
         let mut handover = Handover::default();
-        let disks = match memory {
-            Memory::Receiving(_) => None,
-            _ => {
-                Some((handover.add(open_to_write(&self.disk())?), handover.add(files::open(&image.file(IMAGE_DISK))?)))
+        let mut disks = Vec::new();
+        if !matches!(memory, Memory::Receiving(_)) {
+            disks.push(handover.add(open_to_write(&self.disk())?));
+            for below in Some(self.layer()).filter(|layer| layer.exists()).into_iter().chain([image.file(IMAGE_DISK)]) {
+                disks.push(handover.add(files::open(&below)?));
             }
-        };
+        }
         let memory = match memory {
             Memory::Anonymous => Memory::Anonymous,
             Memory::Receiving(path) => Memory::Receiving(handover.add(open_to_write(path)?)),
@@ -139,6 +129,11 @@ impl Vm {
             disks,
             memory,
         };
-        self.launch(launcher, command::node(hardware, descriptors, qemu, counter_khz), handover, yields).await
+        self.launch(launcher, command::node(hardware, &descriptors, qemu, counter_khz), handover, yields).await?;
+        if self.qmp().await.is_ok() {
+            return Ok(());
+        }
+        process::stop_in(&self.folder).await?;
+        Err(host::Error::Refused(format!("QEMU did not start: {}", self.qemu_said(1))))
     }
 }

@@ -2,10 +2,13 @@
 
 pub mod accelerator;
 pub mod command;
+mod disk;
 pub mod guest_agent;
 mod instance;
 mod json_lines;
+pub mod platform;
 pub mod qmp;
+pub mod refresh;
 pub mod saved_memory;
 pub mod task;
 mod time_stamp_counter;

@@ -10,8 +10,8 @@ use std::{
         fd::{AsFd, BorrowedFd, OwnedFd},
         unix::net::UnixStream,
     },
-    path::PathBuf,
-    time::Duration,
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
 };
 
 use serde_json::json;
@@ -19,57 +19,76 @@ use serde_json::json;
 use super::{
     Error, Result, Start, Vm,
     command::{Hardware, Memory},
+    platform::Platform,
     qmp::Qmp,
 };
-use crate::host::{Context, files, launcher::Launcher, process, store::NodeImage};
+use crate::host::{self, Context, files, launcher::Launcher, process, program, store::NodeImage};
 
 const STREAM: &str = "migration";
+const POLL: Duration = Duration::from_millis(10);
+/// A migration that moves nothing for this long has hung.
+const PATIENCE: Duration = Duration::from_secs(120);
+const MEMORY: &str = "memory";
+const DEVICES: &str = "devices";
+const PLATFORM: &str = "platform.json";
 
-/// A folder with a VM's memory and device state. The disk that goes with it is the caller's to keep.
-pub struct SavedMemory<'a> {
-    pub folder: PathBuf,
+/// A QEMU that is yet to start, with all that it needs but its memory.
+pub struct Blank<'a> {
     pub hardware: &'a Hardware,
     pub image: &'a NodeImage,
     pub launcher: &'a Launcher,
+    pub tap: OwnedFd,
+    pub yields: bool,
 }
 
-impl SavedMemory<'_> {
-    fn memory(&self) -> PathBuf {
-        self.folder.join("memory")
+impl Blank<'_> {
+    pub async fn start(self, vm: &Vm, memory: Memory<&Path>) -> host::Result<()> {
+        let Self { hardware, image, launcher, tap, yields } = self;
+        vm.start(launcher, Start { hardware, image, tap, memory, yields }).await
+    }
+}
+
+/// A VM's folder has `saving` while its memory is written, and `saved` from then until the VM runs on.
+impl Vm {
+    fn saving(&self) -> PathBuf {
+        self.folder.join("saving")
     }
 
-    fn devices(&self) -> PathBuf {
-        self.folder.join("devices")
+    pub fn saved(&self) -> PathBuf {
+        self.folder.join("saved")
     }
 
-    /// Pauses `vm`, saves it, and leaves it paused. The helper's network card needs a tap that leads nowhere.
-    pub async fn save(&self, vm: &Vm, spare_tap: OwnedFd) -> Result<()> {
-        let helper = Vm { folder: self.folder.join("helper") };
-        files::create_folder(&helper.folder)?;
-        let saved = self.save_through(vm, &helper, spare_tap).await;
-        process::stop_in(&helper.folder).await?;
-        files::remove(&helper.folder)?;
-        saved
+    /// It runs in `saving`, and is known to a launcher by this folder's name.
+    fn helper(&self) -> Self {
+        Self { folder: self.saving().join(format!("helper-{}", files::name(&self.folder))) }
     }
 
-    async fn save_through(&self, vm: &Vm, helper: &Vm, tap: OwnedFd) -> Result<()> {
-        let memory = self.memory();
-        File::create(&memory)
-            .and_then(|file| file.set_len(self.hardware.machine.memory.bytes()))
-            .doing("create a memory file")?;
+    /// Where the saved memory was saved, if there is any.
+    pub fn saved_on(&self) -> host::Result<Option<Platform>> {
+        files::read_json(&self.saved().join(PLATFORM))
+    }
+
+    /// Starts the helper. Its network card needs a tap that leads nowhere.
+    pub async fn prepare_to_save(&self, helper: Blank<'_>) -> Result<()> {
+        self.abandon_saving().await?;
+        files::create_folder(&self.helper().folder)?;
+        files::write_json(&self.saving().join(PLATFORM), &program::blocking(Platform::here).await?)?;
+        let memory = self.saving().join(MEMORY);
+        let bytes = helper.hardware.machine.memory.bytes();
+        File::create(&memory).and_then(|file| file.set_len(bytes)).doing("create a memory file")?;
         // QEMU reopens this file as its own user. The folder keeps everyone else out.
         files::set_mode(&memory, 0o666)?;
-        let start = Start {
-            hardware: self.hardware,
-            image: self.image,
-            tap,
-            memory: Memory::Receiving(&memory),
-            yields: false,
-        };
-        helper.start(self.launcher, start).await?;
+        Ok(helper.start(&self.helper(), Memory::Receiving(&memory)).await?)
+    }
 
-        let (mut source, mut receiver) = (vm.qmp().await?, helper.qmp().await?);
-        source.call("stop", json!({})).await?;
+    /// Also flushes its disk.
+    pub async fn pause(&self) -> Result<()> {
+        self.qmp().await?.call("stop", json!({})).await.map(drop)
+    }
+
+    /// Moves the memory of the paused VM into the helper. The VM may run on afterwards.
+    pub async fn transfer(&self) -> Result<()> {
+        let (mut source, mut receiver) = (self.qmp().await?, self.helper().qmp().await?);
         let (out, into) = UnixStream::pair().doing("connect two QEMUs")?;
         begin(&mut receiver, "migrate-incoming", into.as_fd(), false).await?;
         begin(&mut source, "migrate", out.as_fd(), false).await?;
@@ -77,25 +96,55 @@ impl SavedMemory<'_> {
         finish(&mut source).await?;
         finish(&mut receiver).await?;
 
-        let devices = File::create(self.devices()).doing("create a device state file")?;
+        let devices = File::create(self.saving().join(DEVICES)).doing("create a device state file")?;
         begin(&mut receiver, "migrate", devices.as_fd(), true).await?;
         finish(&mut receiver).await
     }
 
-    /// Starts `vm`, which must have a copy of the saved VM's disk, where the saved one was paused.
-    pub async fn restore(&self, vm: &Vm, tap: OwnedFd) -> Result<()> {
-        let memory = self.memory();
-        let start = Start {
-            hardware: self.hardware,
-            image: self.image,
-            tap,
-            memory: Memory::CopyOnWrite(&memory),
-            yields: false,
-        };
-        vm.start(self.launcher, start).await?;
-        let mut qmp = vm.qmp().await?;
-        begin(&mut qmp, "migrate-incoming", files::open(&self.devices())?.as_fd(), true).await?;
+    /// Ends the helper, and gives what it wrote to `owner`, which may be this VM. See [`Self::seal`].
+    pub async fn hand_over_memory(&self, owner: &Self) -> host::Result<()> {
+        process::stop_in(&self.helper().folder).await?;
+        files::remove(&self.helper().folder)?;
+        files::rename(&self.saving(), &owner.saving())
+    }
+
+    /// Links the saved memory of this VM into `owner`. See [`Self::seal`].
+    pub fn share_memory(&self, owner: &Self) -> host::Result<()> {
+        files::create_folder(&owner.saving())?;
+        let link = |name: &str| files::link(&self.saved().join(name), &owner.saving().join(name));
+        [MEMORY, DEVICES, PLATFORM].into_iter().try_for_each(link)
+    }
+
+    /// Makes the memory that the VM was given its saved memory, once all of it is on disk. This blocks.
+    pub fn seal(&self) -> host::Result<()> {
+        let saving = self.saving();
+        [saving.join(MEMORY), saving.join(DEVICES), saving.clone()].iter().try_for_each(|path| files::flush(path))?;
+        files::rename(&saving, &self.saved())
+    }
+
+    pub async fn abandon_saving(&self) -> host::Result<()> {
+        process::stop_in(&self.helper().folder).await?;
+        let saving = self.saving();
+        program::blocking(move || files::remove(&saving)).await
+    }
+
+    /// Starts QEMU, paused where the saved VM was, and marks the memory as used: it never meets a newer disk.
+    pub async fn load(&self, blank: Blank<'_>) -> Result<()> {
+        self.abandon_saving().await?;
+        blank.start(self, Memory::CopyOnWrite(&self.saved().join(MEMORY))).await?;
+        let mut qmp = self.qmp().await?;
+        begin(&mut qmp, "migrate-incoming", files::open(&self.saved().join(DEVICES))?.as_fd(), true).await?;
         finish(&mut qmp).await?;
+        Ok(files::rename(&self.saved(), &self.saving())?)
+    }
+
+    /// Lets the VM run on, however far a save or a load had come.
+    pub async fn resume(&self) -> Result<()> {
+        let mut qmp = self.qmp().await?;
+        qmp.call("migrate_cancel", json!({})).await?;
+        while qmp.status().await? == "finish-migrate" {
+            tokio::time::sleep(POLL).await;
+        }
         qmp.call("cont", json!({})).await.map(drop)
     }
 }
@@ -109,17 +158,22 @@ async fn begin(qmp: &mut Qmp, command: &str, stream: BorrowedFd<'_>, without_mem
 }
 
 async fn finish(qmp: &mut Qmp) -> Result<()> {
+    let failed = |cause: &str| Error::Refused { peer: "QEMU", command: "migrate".into(), cause: cause.into() };
+    let (mut moved, mut since) = (json!(null), Instant::now());
     loop {
         let migration = qmp.call("query-migrate", json!({})).await?;
+        if std::mem::replace(&mut moved, migration["ram"]["transferred"].clone()) != moved {
+            since = Instant::now();
+        }
         match migration["status"].as_str() {
             Some("completed") if !["inmigrate", "finish-migrate"].contains(&qmp.status().await?.as_str()) => {
                 return Ok(());
             }
             Some("failed" | "cancelled") => {
-                let cause = migration["error-desc"].as_str().unwrap_or("no cause given").into();
-                return Err(Error::Refused { peer: "QEMU", command: "migrate".into(), cause });
+                return Err(failed(migration["error-desc"].as_str().unwrap_or("no cause given")));
             }
-            _ => tokio::time::sleep(Duration::from_millis(5)).await,
+            _ if since.elapsed() > PATIENCE => return Err(failed("it makes no progress")),
+            _ => tokio::time::sleep(POLL).await,
         }
     }
 }

@@ -1,15 +1,26 @@
 # What each service account may do, everywhere and in nestkube's namespace. templates/policies.yaml narrows the writes.
 operator:
   ClusterRole:
-    # patch is for its finalizer.
-    - {apiGroups: [nestkube.dev], resources: [localclusters], verbs: [get, list, watch, patch]}
+    # It creates and deletes these for pools, and at expiry.
+    - apiGroups: [nestkube.dev]
+      resources: [localclusters, localclustersnapshots]
+      verbs: [get, list, watch, create, patch, delete]
+    - {apiGroups: [nestkube.dev], resources: [localclusterpools], verbs: [get, list, watch]}
+    - {apiGroups: [nestkube.dev], resources: [localclusterclaims], verbs: [list, watch, delete]}
     - {apiGroups: [nestkube.dev], resources: [nodepools], verbs: [list, watch, create, update, patch, delete]}
     - {apiGroups: [nestkube.dev], resources: [localclusterquotas, vmhosts], verbs: [list, watch]}
     - apiGroups: [nestkube.dev]
       resources: [nodevms, clustersites]
       verbs: [list, watch, create, update, patch, delete, deletecollection]
+    - {apiGroups: [nestkube.dev], resources: [hostsnapshots], verbs: [get, list, watch, create, delete]}
     - apiGroups: [nestkube.dev]
-      resources: [localclusters/status, localclusters/finalizers, nodepools/status, localclusterquotas/status]
+      resources: [localclusters/status, nodepools/status, localclusterquotas/status, localclustersnapshots/status,
+        localclusterpools/status, localclusterclaims/status]
+      verbs: [update]
+    # To make these the owners of what it creates.
+    - apiGroups: [nestkube.dev]
+      resources: [localclusters/finalizers, localclustersnapshots/finalizers, localclusterpools/finalizers,
+        localclusterclaims/finalizers]
       verbs: [update]
     # A cluster's CA and kubeconfig are beside it, in any namespace.
     - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, patch, deletecollection]}
@@ -28,15 +39,19 @@ operator:
 agent:
   ClusterRole:
     # patch is for its finalizer.
-    - {apiGroups: [nestkube.dev], resources: [nodevms, clustersites], verbs: [get, list, watch, patch]}
+    - {apiGroups: [nestkube.dev], resources: [nodevms, clustersites, hostsnapshots], verbs: [get, list, watch, patch]}
     - {apiGroups: [nestkube.dev], resources: [vmhosts], verbs: [get, create]}
-    - {apiGroups: [nestkube.dev], resources: [nodevms/status, clustersites/status, vmhosts/status], verbs: [update]}
+    - apiGroups: [nestkube.dev]
+      resources: [nodevms/status, clustersites/status, hostsnapshots/status, vmhosts/status]
+      verbs: [update]
   Role:
     - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
 
 # `helm test` and the uninstall hook.
 check:
   ClusterRole:
-    - {apiGroups: [nestkube.dev], resources: [localclusters, nodepools, nodevms, clustersites, vmhosts], verbs: [list]}
+    - apiGroups: [nestkube.dev]
+      resources: [localclusters, nodepools, localclustersnapshots, localclusterpools, nodevms, clustersites, hostsnapshots, vmhosts]
+      verbs: [list]
   Role:
     - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}

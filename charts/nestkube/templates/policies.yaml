@@ -12,7 +12,8 @@ spec:
       - apiGroups: [nestkube.dev]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE]
-        resources: [vmhosts, vmhosts/status, nodevms, nodevms/status, clustersites, clustersites/status]
+        resources: [vmhosts, vmhosts/status, nodevms, nodevms/status, clustersites, clustersites/status,
+          hostsnapshots, hostsnapshots/status]
       - {apiGroups: [coordination.k8s.io], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [leases]}
   matchConditions:
     - {name: agent, expression: "request.userInfo.username == '{{ $accounts }}-agent'"}
@@ -29,7 +30,7 @@ spec:
       reason: Forbidden
       message: an agent may write only what is on its own Node
     - expression: >-
-        !(request.resource.resource in ['nodevms', 'clustersites']) || object.spec == oldObject.spec &&
+        !(request.resource.resource in ['nodevms', 'clustersites', 'hostsnapshots']) || object.spec == oldObject.spec &&
         ['labels', 'annotations', 'ownerReferences'].all(it, dyn(object.metadata)[?it] == dyn(oldObject.metadata)[?it])
       reason: Forbidden
       message: an agent may change only the status and the finalizers

@@ -9,7 +9,8 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
   - apiGroups: [nestkube.dev]
-    resources: [localclusters, nodepools, nodepools/scale, localclusterquotas, nodevms, clustersites]
+    resources: [localclusters, nodepools, nodepools/scale, localclustersnapshots, localclusterpools,
+      localclusterpools/scale, localclusterclaims, localclusterquotas, nodevms, clustersites, hostsnapshots]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -21,8 +22,10 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
-  - {apiGroups: [nestkube.dev], resources: [localclusters, nodepools], verbs: [create, update, patch, delete, deletecollection]}
-  - {apiGroups: [nestkube.dev], resources: [nodepools/scale], verbs: [update, patch]}
+  - apiGroups: [nestkube.dev]
+    resources: [localclusters, nodepools, localclustersnapshots, localclusterpools, localclusterclaims]
+    verbs: [create, update, patch, delete, deletecollection]
+  - {apiGroups: [nestkube.dev], resources: [nodepools/scale, localclusterpools/scale], verbs: [update, patch]}
 ---
 # Lets every user's CLI find nestkube's namespace, and warn when no operator leads.
 apiVersion: rbac.authorization.k8s.io/v1

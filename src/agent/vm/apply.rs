@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Monitor, Record, instance_of, plan::Step};
+use super::{Monitor, Record, instance_of, pausing, plan::Step, record::Clock};
 use crate::{
     agent::{
         Agent, Result,
@@ -17,11 +17,8 @@ use crate::{
     client::{cache, controller::lock, groups::Key, writes},
     host::{
         self, files,
-        launcher::{self, Launcher},
         process::{self, Process},
-        program,
-        store::{self, NodeImage},
-        tools,
+        program, tools,
     },
     vm::{
         Start, Vm,
@@ -31,28 +28,39 @@ use crate::{
 
 const MAX_CONSOLE_BYTES: u64 = 4 << 20;
 
-pub async fn apply(agent: &Agent, vm: &NodeVM, step: Step) -> Result<()> {
+pub async fn apply(agent: &Agent, vm: &Arc<NodeVM>, step: Step) -> Result<()> {
     let instance = instance_of(agent, vm);
     match step {
         Step::Admit(ranges) => admit(agent, vm, ranges).await?,
+        Step::Fork(origin) => fork(agent, vm, origin).await?,
+        Step::Note(record) => record.write(&instance.folder)?,
+        Step::Hibernate(record) => pausing::hibernate(agent, vm, record).await?,
+        Step::Restore(record) => {
+            lock(&agent.monitors).remove(cache::uid(&**vm));
+            pausing::restore(agent, vm, record).await?;
+        }
+        Step::Resume(record) => {
+            instance.resume().await?;
+            instance.abandon_saving().await?;
+            Record { clock: Clock::Behind, ..record }.write(&instance.folder)?;
+        }
         Step::Start(record) => start(agent, vm, record).await?,
         Step::Stop(why) => {
-            tracing::warn!(cluster = vm.spec.cluster_name, node = vm.spec.node_name, why, "stopping a VM");
+            tracing::info!(cluster = vm.spec.cluster_name, node = vm.spec.node_name, why, "stopping a VM");
             process::stop_in(&instance.folder).await?;
         }
         Step::Listen(record) => {
             let Some(process) = Process::find(&instance.folder)? else { return Ok(()) };
-            let (wake, reference) = (agent.wake_vm.clone(), Key::of(vm));
+            let (wake, reference) = (agent.wake_vm.clone(), Key::of(&**vm));
             let secrets = agent.secrets.clone();
             let wake = move || wake.pull(reference.clone());
             let monitor =
                 Monitor::spawn(instance.guest_agent(), process, record.starts, vm.spec.accelerator, secrets, wake);
-            lock(&agent.monitors).insert(cache::uid(vm).into(), Arc::new(monitor));
+            lock(&agent.monitors).insert(cache::uid(&**vm).into(), Arc::new(monitor));
         }
-        Step::MarkAnswered(record) => Record { unanswered_starts: 0, ..record }.write(&instance.folder)?,
-        Step::Assign(task) => {
-            if let Some(monitor) = lock(&agent.monitors).get(cache::uid(vm)) {
-                monitor.want(task);
+        Step::Assign(work) => {
+            if let Some(monitor) = lock(&agent.monitors).get(cache::uid(&**vm)) {
+                monitor.want(work);
             }
         }
     }
@@ -61,16 +69,6 @@ pub async fn apply(agent: &Agent, vm: &NodeVM, step: Step) -> Result<()> {
 
 pub fn trim_console(agent: &Agent, vm: &NodeVM) -> host::Result<()> {
     files::trim_log(&instance_of(agent, vm).console(), MAX_CONSOLE_BYTES)
-}
-
-async fn stored_image(agent: &Agent, id: &str) -> host::Result<NodeImage> {
-    let (shelf, id) = (store::images(&agent.folders), id.to_owned());
-    program::blocking(move || shelf.keep(&id)).await.map_err(|error| match error {
-        host::Error::Refused(cause) => {
-            host::Error::Refused(format!("{cause}; run `nestkube image build`, or pull it again"))
-        }
-        error => error,
-    })
 }
 
 async fn admit(agent: &Agent, vm: &NodeVM, ranges: Ranges) -> Result<()> {
@@ -85,17 +83,28 @@ async fn admit(agent: &Agent, vm: &NodeVM, ranges: Ranges) -> Result<()> {
         accelerator: vm.spec.accelerator,
         machine_version: (qemu.0, qemu.1),
     };
-    stored_image(agent, &vm.spec.image).await?;
+    agent.stored_image(&vm.spec.image).await?;
     let folder = instance_of(agent, vm).folder;
     Owner::mark(&folder, vm)?;
-    let record =
-        Record { image: vm.spec.image.clone(), hardware, gateway: String::new(), starts: 0, unanswered_starts: 0 };
-    Ok(record.write(&folder)?)
+    Ok(Record::new(vm.spec.image.clone(), hardware).write(&folder)?)
+}
+
+/// Makes the VM a hibernated copy of its node in the snapshot. It shares that node's files, and no longer needs the snapshot.
+async fn fork(agent: &Agent, vm: &NodeVM, origin: Vm) -> Result<()> {
+    let lost = || host::Error::Refused(format!("{} is gone", origin.folder.display()));
+    let (instance, record) = (instance_of(agent, vm), Record::read(&origin.folder)?.ok_or_else(lost)?);
+    let image = agent.stored_image(&record.image).await?;
+    Owner::mark(&instance.folder, vm)?;
+    Ok(program::blocking(move || {
+        origin.lend_to(&instance, &image, record.hardware.machine.disk)?;
+        Record { starts: 1, asleep: true, ..Record::new(record.image, record.hardware) }.write(&instance.folder)
+    })
+    .await?)
 }
 
 async fn start(agent: &Agent, vm: &NodeVM, before: Record) -> Result<()> {
     let instance = instance_of(agent, vm);
-    let image = stored_image(agent, &before.image).await?;
+    let image = agent.stored_image(&before.image).await?;
     if before.starts == 0 {
         let (instance, image, size) = (instance.clone(), image.clone(), before.hardware.machine.disk);
         program::blocking(move || instance.create_disk(&image, size)).await?;
@@ -105,13 +114,15 @@ async fn start(agent: &Agent, vm: &NodeVM, before: Record) -> Result<()> {
         gateway,
         starts: before.starts + 1,
         unanswered_starts: before.unanswered_starts + 1,
+        clock: Clock::Right,
         ..before.clone()
     };
+    instance.abandon_saving().await?;
     record.write(&instance.folder)?;
     // Every worker waits for the control plane, so none should starve it.
     let yields = vm.spec.pool.is_some();
     let start = Start { hardware: &record.hardware, image: &image, tap, memory: Memory::Anonymous, yields };
-    if let Err(error) = launch(&agent.launcher(vm, Seat::Vm(vm.spec.slot)), &instance, start).await {
+    if let Err(error) = instance.start(&agent.launcher(vm, Seat::Vm(vm.spec.slot)), start).await {
         // The host's fault, not the guest's, so it uses up none of the guest's tries.
         if Process::find(&instance.folder)?.is_none() {
             before.write(&instance.folder)?;
@@ -122,20 +133,11 @@ async fn start(agent: &Agent, vm: &NodeVM, before: Record) -> Result<()> {
     Ok(())
 }
 
-/// Fails also if QEMU ends before it has set up the machine.
-async fn launch(launcher: &Launcher, instance: &Vm, start: Start<'_>) -> host::Result<()> {
-    instance.start(launcher, start).await?;
-    if instance.qmp().await.is_ok() {
-        return Ok(());
-    }
-    process::stop_in(&instance.folder).await?;
-    Err(host::Error::Refused(format!("QEMU did not start: {}", files::tail(&instance.folder.join(launcher::LOG), 1))))
-}
-
 pub async fn destroy(agent: &Agent, vm: &NodeVM) -> Result<()> {
     let folder = instance_of(agent, vm).folder;
     lock(&agent.monitors).remove(cache::uid(vm));
     process::stop_in(&folder).await?;
+    instance_of(agent, vm).abandon_saving().await?;
     program::blocking(move || files::remove(&folder)).await?;
     orphans::collect_images(agent).await?;
     writes::set_finalizer(&writes::api_of(&agent.client, vm), vm, AGENT_FINALIZER, false).await?;

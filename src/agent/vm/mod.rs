@@ -2,13 +2,16 @@
 //!
 //! ```text
 //! Pending --room, image, Pod, network--> Booting --guest answers--> Running <--> Unresponsive
-//!                                         |   ^------- QEMU ends -------'
-//!                                         '--three boots without an answer--> Failed
+//!    |                                    |   ^------- QEMU ends ------| ^
+//!    |                                    '--three boots--> Failed     | '-- Restoring <--.
+//!    '--a fork--> Hibernated <----- memory saved ----------------------'--> Paused ------|
+//!                     '----------- room, Pod, network -----------------------------------'
 //! ```
 
 mod apply;
 mod monitor;
 mod observe;
+pub(super) mod pausing;
 mod plan;
 mod record;
 
@@ -16,6 +19,7 @@ use std::{sync::Arc, time::Duration};
 
 pub(super) use monitor::Monitor;
 use plan::Plan;
+pub(super) use plan::lack_of_disk;
 pub(super) use record::Record;
 
 use super::{Agent, Result};
@@ -35,7 +39,7 @@ const WHILE_WAITING: Duration = Duration::from_millis(500);
 /// A failed step may have copied a whole image, so it is not tried again in a hurry.
 const AFTER_FAILURE: Duration = Duration::from_secs(15);
 
-fn instance_of(agent: &Agent, vm: &NodeVM) -> Vm {
+pub(super) fn instance_of(agent: &Agent, vm: &NodeVM) -> Vm {
     Vm { folder: agent.folders.vms().join(cache::uid(vm)) }
 }
 
@@ -49,9 +53,17 @@ pub(super) fn wake_cluster(agent: &Agent, object: &impl kube::Resource) {
 
 pub(super) async fn reconcile(agent: Arc<Agent>, vm: Arc<NodeVM>) -> Result<Wake> {
     let previous = vm.status.clone().unwrap_or_default();
+    let hold = agent.holds.of(cache::uid(&*vm)).try_lock_owned();
     let (status, wake) = loop {
-        let is_new = !Record::exists(&instance_of(&agent, &vm).folder);
-        let admission = if is_new { Some(agent.admission.lock().await) } else { None };
+        if hold.is_err() && previous.state == VmState::Hibernated {
+            return Ok(Some(WHILE_WAITING));
+        } else if hold.is_err() {
+            let (reason, message) =
+                (Some(Reason::Snapshotting.as_str().into()), Some("it is paused for a snapshot".into()));
+            break (NodeVMStatus { state: VmState::Paused, reason, message, ..previous.clone() }, WHILE_WAITING);
+        }
+        let needs_room = !Record::takes_room(&instance_of(&agent, &vm).folder);
+        let admission = if needs_room { Some(agent.admission.lock().await) } else { None };
         let step = match plan::plan(&vm, &observe::observe(&agent, &vm).await?) {
             Plan::Report(status) if status.reason.as_deref() == Some(Reason::WaitingForPod.as_str()) => {
                 break (status, WHILE_WAITING);
@@ -64,11 +76,11 @@ pub(super) async fn reconcile(agent: Arc<Agent>, vm: Arc<NodeVM>) -> Result<Wake
             Plan::Do(step) => step,
         };
         if let Err(error) = apply::apply(&agent, &vm, step).await {
-            tracing::warn!(node = vm.spec.node_name, cluster = vm.spec.cluster_name, %error, "cannot start a VM");
+            tracing::warn!(node = vm.spec.node_name, cluster = vm.spec.cluster_name, %error, "a step of a VM failed");
             // Pending says that nothing runs, and the operator may then replace the VM's Pod.
             let state = match (Process::find(&instance_of(&agent, &vm).folder)?, previous.state) {
                 (None, _) => VmState::Pending,
-                (Some(_), VmState::Pending) => VmState::Booting,
+                (Some(_), VmState::Pending | VmState::Hibernated) => VmState::Booting,
                 (Some(_), state) => state,
             };
             let status = NodeVMStatus {
@@ -81,6 +93,7 @@ pub(super) async fn reconcile(agent: Arc<Agent>, vm: Arc<NodeVM>) -> Result<Wake
             break (status, AFTER_FAILURE);
         }
     };
+    drop(hold);
     apply::trim_console(&agent, &vm)?;
     if status != previous {
         writes::replace_status(&writes::api_of(&agent.client, &*vm), &NodeVM { status: Some(status), ..(*vm).clone() })

@@ -1,4 +1,4 @@
-//! The long work beside a running VM: listening for its guest, and seeing its task through.
+//! The long work beside a running VM: listening for its guest, refreshing it after a pause, and seeing its task through.
 
 use std::{
     sync::Arc,
@@ -25,6 +25,14 @@ const PING_PERIOD: Duration = Duration::from_secs(10);
 const RETRY_PERIOD: Duration = Duration::from_millis(500);
 const SECRET_POLL: Duration = Duration::from_millis(50);
 
+/// What a monitor is to do.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Work {
+    /// The number of the pause after which the guest is to be refreshed.
+    pub refresh: Option<u32>,
+    pub task: Option<Task>,
+}
+
 /// What has been heard of a guest.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Heard {
@@ -32,11 +40,13 @@ pub struct Heard {
     /// Since the last answer, or else since listening began.
     pub silence: Duration,
     pub task: Option<TaskStatus>,
+    pub refreshed: Option<u32>,
 }
 
 struct News {
     answered: bool,
     since: Instant,
+    refreshed: Option<u32>,
     task: Option<TaskStatus>,
 }
 
@@ -44,7 +54,7 @@ pub struct Monitor {
     pub guest: Arc<GuestAgent>,
     /// The start of the VM that this monitor belongs to.
     pub start: u32,
-    wanted: watch::Sender<Option<Task>>,
+    wanted: watch::Sender<Work>,
     news: watch::Receiver<News>,
     _listening: Background,
 }
@@ -68,8 +78,9 @@ impl Monitor {
         wake: impl Fn() + Send + Sync + 'static,
     ) -> Self {
         let guest = Arc::new(guest);
-        let (wanted, tasks) = watch::channel(None);
-        let (sender, news) = watch::channel(News { answered: false, since: Instant::now(), task: None });
+        let (wanted, tasks) = watch::channel(Work::default());
+        let (sender, news) =
+            watch::channel(News { answered: false, since: Instant::now(), task: None, refreshed: None });
         let limit = Duration::from_secs(60 * if accelerator == Accelerator::Kvm { 10 } else { 20 });
         let listener = Listener { guest: guest.clone(), secrets, limit, news: sender, wake };
         let listening = Background::spawn(async move {
@@ -79,22 +90,27 @@ impl Monitor {
         Self { guest, start, wanted, news, _listening: listening }
     }
 
-    pub fn wanted(&self) -> Option<Task> {
+    pub fn wanted(&self) -> Work {
         self.wanted.borrow().clone()
     }
 
-    pub fn want(&self, task: Option<Task>) {
-        self.wanted.send_replace(task);
+    pub fn want(&self, work: Work) {
+        self.wanted.send_replace(work);
     }
 
     pub fn heard(&self) -> Heard {
         let news = self.news.borrow();
-        Heard { answered: news.answered, silence: news.since.elapsed(), task: news.task.clone() }
+        Heard {
+            answered: news.answered,
+            silence: news.since.elapsed(),
+            task: news.task.clone(),
+            refreshed: news.refreshed,
+        }
     }
 }
 
 impl<Wake: Fn()> Listener<Wake> {
-    async fn listen(&self, mut tasks: watch::Receiver<Option<Task>>) {
+    async fn listen(&self, mut tasks: watch::Receiver<Work>) {
         loop {
             let wanted = tasks.borrow_and_update().clone();
             let pause = self.step(wanted).await.unwrap_or_else(|error| {
@@ -109,7 +125,7 @@ impl<Wake: Fn()> Listener<Wake> {
         let mut changed = false;
         self.news.send_modify(|news| {
             changed = !news.answered || task.is_some() && task != news.task;
-            *news = News { answered: true, since: Instant::now(), task: task.or(news.task.take()) };
+            *news = News { answered: true, since: Instant::now(), task: task.or(news.task.take()), ..*news };
         });
         if changed {
             (self.wake)();
@@ -117,7 +133,12 @@ impl<Wake: Fn()> Listener<Wake> {
     }
 
     /// Asks the guest one thing, and returns how long to wait before the next.
-    async fn step(&self, wanted: Option<Task>) -> Result<Duration> {
+    async fn step(&self, Work { refresh, task: wanted }: Work) -> Result<Duration> {
+        if refresh.is_some() && refresh != self.news.borrow().refreshed {
+            vm::refresh::refresh(&self.guest).await?;
+            self.news.send_modify(|news| (news.answered, news.since, news.refreshed) = (true, Instant::now(), refresh));
+            (self.wake)();
+        }
         let ended =
             |task: &Task| (self.news.borrow().task.iter()).any(|it| it.id == task.id && it.state != TaskState::Running);
         let Some(wanted) = wanted.filter(|task| !ended(task)) else {

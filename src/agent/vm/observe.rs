@@ -1,16 +1,15 @@
 //! What the host has of a VM, and for it.
 
-use super::{Record, instance_of, monitor::Heard};
+use super::{
+    Record, instance_of,
+    monitor::{Heard, Work},
+};
 use crate::{
-    agent::{Agent, Result, site::gateway_of},
-    api::{
-        addressing::Ranges,
-        names::Seat,
-        node_vm::{NodeVM, Task},
-        units::Size,
-    },
+    agent::{Agent, Result, site::gateway_of, snapshot::Kept},
+    api::{addressing::Ranges, names::Seat, node_vm::NodeVM, units::Size},
     client::{cache, controller::lock},
-    host::{capacity, process::Process, store},
+    host::{capacity, process::Process, program, store},
+    vm::{Vm, platform::Platform},
 };
 
 #[derive(Clone, Debug, Default)]
@@ -19,11 +18,17 @@ pub struct Observed {
     pub running: bool,
     /// On a Node: whether its Pod has yet to start.
     pub lacks_pod: bool,
-    /// What the monitor of the current start has heard, and the task that it has been given.
-    pub monitor: Option<(Heard, Option<Task>)>,
+    /// What the monitor of the current start has heard, and the work that it has been given.
+    pub monitor: Option<(Heard, Work)>,
     /// The instance and ranges of the cluster's gateway, if it answers.
     pub gateway: Option<(String, Ranges)>,
-    /// Looked at only for a VM that has no record yet.
+    /// Whether it has saved memory that is not used yet.
+    pub saved: bool,
+    /// Why that cannot run here. Looked at only for a VM that is to be restored.
+    pub incompatibility: Option<String>,
+    /// Its node in the snapshot, if that is there. Looked at only for a VM that has no record yet.
+    pub origin: Option<Vm>,
+    /// Looked at only for a VM that takes no room, or is to be hibernated.
     pub room: Room,
     /// Looked at only for a VM that has ended.
     pub last_lines: String,
@@ -49,8 +54,21 @@ pub async fn observe(agent: &Agent, vm: &NodeVM) -> Result<Observed> {
     let monitor = lock(&agent.monitors).get(cache::uid(vm)).cloned();
     let monitor = monitor.filter(|monitor| record.as_ref().is_some_and(|record| record.starts == monitor.start));
     let report = gateway_of(agent, vm).report().await.ok();
+    let (saved_on, is_changing) =
+        (instance.saved_on()?, record.as_ref().is_none_or(|it| it.asleep != vm.spec.hibernated));
+    let obstacle = match &saved_on {
+        Some(then) if !vm.spec.hibernated => {
+            then.obstacle(&program::blocking(Platform::here).await?, vm.spec.accelerator)
+        }
+        _ => None,
+    };
+    let origin = vm.spec.snapshot.as_ref().filter(|_| record.is_none());
     Ok(Observed {
-        room: if record.is_none() { room(agent, vm)? } else { Room::default() },
+        saved: saved_on.is_some(),
+        incompatibility: obstacle
+            .map(|cause| format!("{cause}. To boot from its disk instead, remove {}", instance.saved().display())),
+        origin: origin.map(|uid| Kept::of(agent, uid).node(vm.spec.slot)).filter(|origin| origin.folder.exists()),
+        room: if is_changing { room(agent, vm)? } else { Room::default() },
         last_lines: if running { String::new() } else { instance.last_lines() },
         gateway: report.and_then(|report| Some((report.instance, report.network?.ranges))),
         monitor: monitor.map(|monitor| (monitor.heard(), monitor.wanted())),
@@ -61,7 +79,7 @@ pub async fn observe(agent: &Agent, vm: &NodeVM) -> Result<Observed> {
 }
 
 fn room(agent: &Agent, vm: &NodeVM) -> Result<Room> {
-    let admitted = agent.vms.state_filter(|other| Record::exists(&instance_of(agent, other).folder));
+    let admitted = agent.vms.state_filter(|other| Record::takes_room(&instance_of(agent, other).folder));
     let images = store::images(&agent.folders);
     let image = images.find(&vm.spec.image)?;
     Ok(Room {

@@ -4,32 +4,44 @@ use std::time::Duration;
 
 use super::{
     Record,
+    monitor::Work,
     observe::{Observed, Room},
+    record::Clock,
 };
 use crate::{
     api::{
         addressing::Ranges,
         conditions::Reason,
         machine::Accelerator,
-        node_vm::{NodeVM, NodeVMStatus, Task, VmState},
+        node_vm::{NodeVM, NodeVMStatus, VmState},
         units::Size,
     },
     client::cache,
+    vm::Vm,
 };
 
 const MAX_BOOTS: u32 = 3;
+/// Longer than a refresh waits for tokens.
+const LONGEST_REFRESH: Duration = Duration::from_secs(240);
 const UNRESPONSIVE_AFTER: Duration = Duration::from_secs(60);
 
 #[derive(Debug, PartialEq)]
 pub enum Step {
     /// Take room on the host: the image in the store, and the record.
     Admit(Ranges),
+    /// Become a hibernated copy of this node of a snapshot.
+    Fork(Vm),
     Start(Record),
-    /// End QEMU, so that the next plan starts it again.
+    Hibernate(Record),
+    Restore(Record),
+    /// Let a QEMU that may be paused run on.
+    Resume(Record),
+    /// End QEMU.
     Stop(&'static str),
     Listen(Record),
-    MarkAnswered(Record),
-    Assign(Option<Task>),
+    /// Write the record.
+    Note(Record),
+    Assign(Work),
 }
 
 #[derive(Debug, PartialEq)]
@@ -48,20 +60,20 @@ fn lack_of_room(vm: &NodeVM, room: &Room) -> Option<(Reason, String)> {
     let Some(image_copy) = room.image_copy else {
         return Some((Reason::ImageMissing, format!("the host has no node image {}", vm.spec.image)));
     };
+    lack_of_memory(vm, room).or_else(|| lack_of_disk(room.disk_free, [room.disk_reserve, image_copy]))
+}
+
+fn lack_of_memory(vm: &NodeVM, room: &Room) -> Option<(Reason, String)> {
     let (memory, free) = (vm.spec.machine.memory, room.memory_limit.minus(room.memory_taken));
-    if memory > free {
-        let message =
-            format!("it needs {memory} of memory, and {free} of the host's {} is not yet requested", room.memory_limit);
-        return Some((Reason::InsufficientMemory, message));
-    }
-    let needed: Size = [room.disk_reserve, image_copy].into_iter().sum();
-    (room.disk_free < needed).then(|| {
-        let free = Size::from_mib(room.disk_free.mib() / 256 * 256);
-        (
-            Reason::InsufficientDisk,
-            format!("it needs {needed} of free disk in the state folder, which has about {free}"),
-        )
-    })
+    let message =
+        format!("it needs {memory} of memory, and {free} of the host's {} is not yet requested", room.memory_limit);
+    (memory > free).then_some((Reason::InsufficientMemory, message))
+}
+
+pub fn lack_of_disk(free: Size, needs: impl IntoIterator<Item = Size>) -> Option<(Reason, String)> {
+    let (needed, about): (Size, Size) = (needs.into_iter().sum(), Size::from_mib(free.mib() / 256 * 256));
+    let message = format!("it needs {needed} of free disk in the state folder, which has about {about}");
+    (free < needed).then_some((Reason::InsufficientDisk, message))
 }
 
 pub fn plan(vm: &NodeVM, observed: &Observed) -> Plan {
@@ -90,6 +102,14 @@ pub fn plan(vm: &NodeVM, observed: &Observed) -> Plan {
         if address.is_some() {
             return report(VmState::Failed, Some((Reason::DiskLost, "its folder is gone from the host".into())));
         }
+        if vm.spec.snapshot.is_some() {
+            let lost =
+                || report(VmState::Failed, Some((Reason::SnapshotLost, "its snapshot is gone from the host".into())));
+            return observed.origin.clone().map_or_else(lost, |origin| Plan::Do(Step::Fork(origin)));
+        }
+        if vm.spec.hibernated {
+            return report(VmState::Hibernated, None);
+        }
         if observed.lacks_pod {
             return no_pod();
         }
@@ -99,6 +119,30 @@ pub fn plan(vm: &NodeVM, observed: &Observed) -> Plan {
             (None, None) => no_network(),
         };
     };
+    let note = |record: Record| Plan::Do(Step::Note(record));
+    match (observed.running, vm.spec.hibernated) {
+        // It has not run since, so nothing is lost.
+        (true, _) if observed.saved => return Plan::Do(Step::Stop("its memory is saved")),
+        (true, _) if record.clock == Clock::Stopped => return Plan::Do(Step::Resume(record.clone())),
+        (true, true) => {
+            let lack = lack_of_disk(observed.room.disk_free, [observed.room.disk_reserve, vm.spec.machine.memory]);
+            return lack
+                .map_or_else(|| Plan::Do(Step::Hibernate(record.clone())), |it| report(VmState::Running, Some(it)));
+        }
+        (false, true) if record.asleep => return report(VmState::Hibernated, None),
+        (false, true) => return note(Record { asleep: true, ..record.clone() }),
+        (_, false) => {}
+    }
+    if let Some(cause) = &observed.incompatibility {
+        return report(VmState::Failed, Some((Reason::SnapshotIncompatible, cause.clone())));
+    }
+    if record.asleep {
+        return match lack_of_memory(vm, &observed.room) {
+            _ if observed.lacks_pod => no_pod(),
+            Some(lack) => report(VmState::Pending, Some(lack)),
+            None => note(Record { asleep: false, ..record.clone() }),
+        };
+    }
     if !observed.running {
         if record.unanswered_starts >= MAX_BOOTS {
             let message = format!("it failed to boot {MAX_BOOTS} times. Its last lines:\n{}", observed.last_lines);
@@ -106,6 +150,7 @@ pub fn plan(vm: &NodeVM, observed: &Observed) -> Plan {
         }
         return match (observed.lacks_pod, &observed.gateway) {
             (true, _) => no_pod(),
+            (false, Some(_)) if observed.saved => Plan::Do(Step::Restore(record.clone())),
             (false, Some(_)) => Plan::Do(Step::Start(record.clone())),
             (false, None) => no_network(),
         };
@@ -114,11 +159,19 @@ pub fn plan(vm: &NodeVM, observed: &Observed) -> Plan {
         return Plan::Do(Step::Stop("its gateway was replaced"));
     }
     let Some((heard, assigned)) = &observed.monitor else { return Plan::Do(Step::Listen(record.clone())) };
-    if assigned.as_ref() != vm.open_task() {
-        return Plan::Do(Step::Assign(vm.open_task().cloned()));
+    let work =
+        Work { refresh: (record.clock == Clock::Behind).then_some(record.pauses), task: vm.open_task().cloned() };
+    if *assigned != work {
+        return Plan::Do(Step::Assign(work));
+    }
+    if work.refresh.is_some() && heard.refreshed == work.refresh {
+        return note(Record { clock: Clock::Right, ..record.clone() });
     }
     match (record.unanswered_starts > 0, heard.answered) {
-        (true, true) => Plan::Do(Step::MarkAnswered(record.clone())),
+        (false, _) if work.refresh.is_some() && heard.silence < LONGEST_REFRESH => {
+            report(VmState::Restoring, Some((Reason::Restoring, "setting its clock and renewing its tokens".into())))
+        }
+        (true, true) => note(Record { unanswered_starts: 0, ..record.clone() }),
         (true, false) if heard.silence > boot_limit(vm.spec.accelerator) => {
             Plan::Do(Step::Stop("it did not boot in time"))
         }
@@ -144,21 +197,59 @@ mod tests {
         NodeVM::new("a-0", from_value(spec).unwrap())
     }
 
-    /// The plan for a VM whose guest has been silent for `seconds`.
-    fn silent_for(seconds: u64, unanswered_starts: u32, gateway: Option<&str>) -> Plan {
+    /// A running VM whose guest has been silent for `seconds`. Its record is as the first release wrote it.
+    fn running(seconds: u64, unanswered_starts: u32, gateway: Option<&str>) -> Observed {
         let hardware = json!({
             "uuid": "u", "hostName": "n", "slot": 0, "address": "10.213.0.10/24", "gateway": "10.213.0.1",
             "machine": vm().spec.machine, "accelerator": "KVM", "machineVersion": [7, 2],
         });
         let record = json!({"image": "i", "hardware": hardware, "gateway": "first", "starts": 1, "unansweredStarts": unanswered_starts});
-        let observed = Observed {
+        Observed {
             record: from_value(record).unwrap(),
             running: true,
-            monitor: Some((Heard { silence: Duration::from_secs(seconds), ..Heard::default() }, None)),
+            monitor: Some((Heard { silence: Duration::from_secs(seconds), ..Heard::default() }, Work::default())),
             gateway: gateway.map(|instance| (instance.into(), DEFAULT_RANGES)),
             ..Observed::default()
-        };
-        plan(&vm(), &observed)
+        }
+    }
+
+    fn silent_for(seconds: u64, unanswered_starts: u32, gateway: Option<&str>) -> Plan {
+        plan(&vm(), &running(seconds, unanswered_starts, gateway))
+    }
+
+    #[test]
+    fn after_a_crash_at_any_point_of_a_pause_saved_memory_meets_only_the_disk_that_it_was_saved_with() {
+        // Whether it is to sleep, QEMU runs and saved memory exists; its clock; and what comes next.
+        for (hibernated, is_running, saved, clock, next) in [
+            (true, true, false, Clock::Right, "Do(Hibernate"),
+            (true, true, false, Clock::Stopped, "Do(Resume"),
+            (true, true, true, Clock::Stopped, "Do(Stop"),
+            (true, false, true, Clock::Stopped, "Do(Note"),
+            (false, false, true, Clock::Stopped, "Do(Restore"),
+            (false, true, true, Clock::Stopped, "Do(Stop"),
+            (false, true, false, Clock::Stopped, "Do(Resume"),
+            (false, true, false, Clock::Behind, "Do(Assign(Work { refresh: Some"),
+            (false, false, false, Clock::Stopped, "Do(Start"),
+            (false, false, false, Clock::Behind, "Do(Start"),
+        ] {
+            let (mut vm, mut observed) =
+                (vm(), Observed { running: is_running, saved, ..running(0, 0, Some("first")) });
+            (vm.spec.hibernated, observed.record.as_mut().unwrap().clock) = (hibernated, clock);
+            observed.room.disk_free = Size::from_gib(9);
+            let planned = format!("{:?}", plan(&vm, &observed));
+            assert!(planned.starts_with(next), "{hibernated} {is_running} {saved} {clock:?}: {planned}");
+        }
+    }
+
+    #[test]
+    fn a_vm_sleeps_only_if_the_disk_has_room_and_wakes_only_if_the_memory_has() {
+        let (mut vm, mut observed) = (vm(), running(0, 0, Some("first")));
+        let reason =
+            |plan| if let Plan::Report(status) = plan { (status.state, status.reason.unwrap()) } else { panic!() };
+        vm.spec.hibernated = true;
+        assert_eq!(reason(plan(&vm, &observed)), (VmState::Running, "InsufficientDisk".into()));
+        (vm.spec.hibernated, observed.running, observed.record.as_mut().unwrap().asleep) = (false, false, true);
+        assert_eq!(reason(plan(&vm, &observed)), (VmState::Pending, "InsufficientMemory".into()));
     }
 
     fn state(plan: Plan) -> VmState {

@@ -1,4 +1,4 @@
-//! What the agent keeps on disk about a VM. Its presence means that the VM has been given room on the host.
+//! What the agent keeps on disk about a VM. Each change is written before the step that it announces.
 
 use std::path::Path;
 
@@ -21,15 +21,44 @@ pub struct Record {
     pub starts: u32,
     /// Starts since the guest last answered.
     pub unanswered_starts: u32,
+    /// Whether it takes none of the host's memory.
+    #[serde(default)]
+    pub asleep: bool,
+    #[serde(default)]
+    pub clock: Clock,
+    /// How often it has been paused or restored.
+    #[serde(default)]
+    pub pauses: u32,
+}
+
+/// What a pause has left to do.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Clock {
+    #[default]
+    Right,
+    /// QEMU may be paused.
+    Stopped,
+    /// It runs again, and the guest has yet to be refreshed.
+    Behind,
 }
 
 impl Record {
+    pub fn new(image: String, hardware: Hardware) -> Self {
+        let (gateway, clock) = (String::new(), Clock::Right);
+        Self { image, hardware, gateway, starts: 0, unanswered_starts: 0, asleep: false, clock, pauses: 0 }
+    }
+
+    pub fn paused(self) -> Self {
+        Self { clock: Clock::Stopped, pauses: self.pauses + 1, ..self }
+    }
+
     pub fn read(folder: &Path) -> Result<Option<Self>> {
         files::read_json(&folder.join(FILE))
     }
 
-    pub fn exists(folder: &Path) -> bool {
-        folder.join(FILE).exists()
+    /// Whether the VM of `folder` has been given room on the host.
+    pub fn takes_room(folder: &Path) -> bool {
+        Self::read(folder).map_or(true, |record| record.is_some_and(|record| !record.asleep))
     }
 
     pub fn write(&self, folder: &Path) -> Result<()> {

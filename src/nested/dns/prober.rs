@@ -17,12 +17,13 @@ use tokio::{
 use super::{Check, CheckResult, NodeProbe, PERIOD, Settings};
 use crate::{
     api::{Timestamp, ids},
-    client::{connect::Dialer, writes},
+    client::{connect::Dialer, turns::Turns, writes},
     nested::{ApiState, Error, NAMESPACE, PodView, Result, TURNS, View, Wishes, bounded, session::update, within},
     probe::protocol::{self, Request, Response},
 };
 
 const CALL_PATIENCE: Duration = Duration::from_secs(20);
+const HEAD_START: Duration = Duration::from_millis(20);
 const WHILE_FAILING: Duration = Duration::from_secs(5);
 const WHILE_STARTING: Duration = Duration::from_millis(500);
 const NEW_SERVICE_LABEL: &str = "nestkube.dev/dns-proof";
@@ -98,7 +99,10 @@ impl Prober<'_> {
             tracing::debug!(%error, "cannot make or remove the Service that proves DNS");
         }
         let checks: Vec<Check> = round.checks.iter().chain(&self.new_service).cloned().collect();
-        (began, join_all(round.probes.iter().map(|pod| self.probe_node(&round.settings, &checks, pod))).await)
+        // While the nodes answer at once, all calls share one connection.
+        let in_turn = Turns::new(1, HEAD_START);
+        let probed = round.probes.iter().map(|pod| in_turn.take(|| self.probe_node(&round.settings, &checks, pod)));
+        (began, join_all(probed).await)
     }
 
     /// Makes the new Service once CoreDNS runs, and removes every such Service when the proof is over.

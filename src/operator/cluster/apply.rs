@@ -31,6 +31,7 @@ use crate::{
     client::{
         cache::{self, Kind},
         controller::lock,
+        groups::Key,
         writes,
     },
     kubeadm::{ClusterSettings, NodeSettings, kubeconfig, pki::ClusterKeys, tasks, token::Token},
@@ -139,6 +140,15 @@ impl Target<'_> {
             }
             Action::Release => self.release(&vms, &sites).await?,
 
+            Action::Expire => writes::delete_unchanged(&writes::api_of(client, cluster), cluster).await?,
+
+            Action::CopyKeys(snapshot) => {
+                let secret =
+                    self.operator.secret(Key::new(&namespace, &names::snapshot_secret(&snapshot.name_any()))).await?;
+                let keys =
+                    secret.and_then(|it| it.keys_of(cache::uid(&*snapshot))).ok_or(Error::Gone("the snapshot's CA"))?;
+                self.create_secret(objects::ca_secret(cluster, keys.entries().clone())).await?
+            }
             Action::CreateKeys => {
                 self.create_secret(objects::ca_secret(cluster, ClusterKeys::create()?.entries().clone())).await?
             }
@@ -151,6 +161,7 @@ impl Target<'_> {
             Action::UpdateSite(site) => writes::replace(&sites, &site).await?,
             Action::DeleteSite(site) => writes::delete(&sites, &site).await?,
             Action::CreatePool(spec) => writes::create(&pools, &objects::pool(cluster, spec)).await?,
+            Action::CopyPool(name, spec) => writes::create(&pools, &objects::forked_pool(cluster, name, spec)).await?,
             Action::UpdatePool(pool) => writes::replace(&pools, &pool).await?,
             Action::DeletePool(pool) => writes::delete(&pools, &pool).await?,
             Action::CreateVm(spec) => writes::create(&vms, &objects::vm(cluster, spec)).await?,
@@ -158,6 +169,9 @@ impl Target<'_> {
                 let mut vm = (*vm).clone();
                 vm.spec.task = Some(task);
                 writes::replace(&vms, &vm).await?
+            }
+            Action::SetHibernated(vm, hibernated) => {
+                writes::patch(&vms, &vm, json!({"spec": {"hibernated": hibernated}})).await?
             }
             Action::BeginDrain(vm, now) => {
                 writes::patch(&vms, &vm, json!({"metadata": {"annotations": {DRAINING_SINCE: now}}})).await?

@@ -2,7 +2,7 @@
 
 mod apply;
 mod manifests;
-mod objects;
+pub(super) mod objects;
 mod observe;
 mod plan;
 mod report;
@@ -12,9 +12,14 @@ use std::{
     time::{Duration, Instant},
 };
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+
 use super::{Error, Operator, Result};
 use crate::{
-    api::cluster::LocalCluster,
+    api::{
+        cluster::LocalCluster,
+        conditions::{self, READY, Reason},
+    },
     client::{
         cache, connect,
         controller::{Wake, lock},
@@ -24,6 +29,10 @@ use crate::{
     nested::{Session, dns},
 };
 use plan::Link;
+
+/// A little longer than the probes' period, since each round of those brings a reconcile anyway.
+const PERIOD: Duration = dns::PERIOD.saturating_add(Duration::from_secs(1));
+const AT_REST: Duration = Duration::from_secs(300);
 
 /// The operator's session with a nested cluster.
 pub(super) struct Connection {
@@ -35,18 +44,12 @@ pub(super) struct Connection {
 pub(super) async fn reconcile(operator: Arc<Operator>, cluster: Arc<LocalCluster>) -> Result<Wake> {
     operator.ready().await;
     let outcome = converge(&operator, &cluster).await;
-    let refusal = match &outcome {
-        Err(Error::Api(kube::Error::Api(status))) if [400, 403, 422].contains(&status.code) => Some(&status.message),
-        _ => None,
-    };
-    let before = match refusal {
+    let before = match outcome.as_ref().err().and_then(Error::refusal) {
         Some(refusal) => lock(&operator.refusals).insert(cache::uid(&*cluster).into(), refusal.clone()),
         None => lock(&operator.refusals).remove(cache::uid(&*cluster)),
     };
     operator.forget_if_gone(&cluster);
-    // Results grow stale, and Leases and drains run out, without any event.
-    let period = if before.is_some() { Duration::ZERO } else { dns::PERIOD };
-    outcome.map(|wake| Some(wake.map_or(period, |wake| wake.min(period))))
+    outcome.map(|wake| if before.is_some() { Some(Duration::ZERO) } else { wake })
 }
 
 async fn converge(operator: &Operator, cluster: &Arc<LocalCluster>) -> Result<Wake> {
@@ -55,17 +58,21 @@ async fn converge(operator: &Operator, cluster: &Arc<LocalCluster>) -> Result<Wa
         let mut ledger = lock(&operator.ledger);
         observe::grants(&mut observed, &ledger);
         let plan = plan::plan(&observed);
-        if ledger.set(cluster, plan.granted) {
-            operator.wake_quotas_beside(cluster);
+        if ledger.set(&**cluster, plan.granted) {
+            operator.wake_quotas_beside(&**cluster);
         }
         plan
     };
+    // Results grow stale, and what is in the way may go, without any event. A step on the way ends with one.
+    let is_waiting = |ready: &Condition| Reason::parse(&ready.reason).is_some_and(Reason::is_progress);
+    let ready = plan.report.as_ref().and_then(|(status, _)| conditions::find(&status.conditions, READY));
+    let period = if plan.link.is_none() && ready.is_none_or(is_waiting) { AT_REST } else { PERIOD };
     link(operator, cluster, plan.link.take(), keys.as_deref()).await?;
     // The status comes first: what it records must be stored before anything is built on it.
     if report::publish(operator, &observed, &plan).await? {
         apply::apply_all(operator, cluster, keys.as_deref(), plan.steps).await?;
     }
-    Ok(plan.wake)
+    Ok(Some(plan.wake.map_or(period, |wake| wake.min(period))))
 }
 
 /// Opens, updates or closes the session, as the plan wants.

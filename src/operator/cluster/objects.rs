@@ -63,6 +63,10 @@ pub fn pool(cluster: &LocalCluster, spec: NodePoolSpec) -> NodePool {
     pool
 }
 
+pub fn forked_pool(cluster: &LocalCluster, name: String, spec: NodePoolSpec) -> NodePool {
+    NodePool { metadata: child(cluster, name, &[]), spec, status: None }
+}
+
 pub fn workers_digest(cluster: &LocalCluster) -> String {
     ids::fingerprint(serde_json::json!(cluster.spec.workers).to_string(), 16)
 }
@@ -74,7 +78,7 @@ fn data<Key: Into<String>, Value: Into<Vec<u8>>>(
 }
 
 /// A Secret as Cluster API would have made it, so that tools written for that find it.
-fn cluster_api_secret(cluster: &LocalCluster, name: String) -> Secret {
+pub fn cluster_api_secret(cluster: &LocalCluster, name: String) -> Secret {
     let metadata = child(cluster, name, &[("cluster.x-k8s.io/cluster-name", &cluster.name_any())]);
     Secret { metadata, type_: Some("cluster.x-k8s.io/secret".into()), ..Secret::default() }
 }

@@ -3,19 +3,20 @@
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use ipnet::IpNet;
-use k8s_openapi::api::core::v1::Secret;
-use kube::{Api, ResourceExt, runtime::reflector::ObjectRef};
+
+use kube::{ResourceExt, runtime::reflector::ObjectRef};
 
 use crate::{
     api::{
         Timestamp,
         cluster::LocalCluster,
         ids,
-        names::{self, CLUSTER_UID_LABEL},
+        names::{self, CLUSTER_UID_LABEL, SNAPSHOT_UID_LABEL},
         node_vm::NodeVM,
         pool::NodePool,
         quota::{LocalClusterQuota, Usage},
         site::ClusterSite,
+        snapshot::LocalClusterSnapshot,
         vm_host::VMHostStatus,
     },
     client::{cache, controller::lock, groups::Key},
@@ -23,8 +24,9 @@ use crate::{
     nested::View,
     operator::{
         Operator, Result, Settings,
-        facts::{PodFacts, SecretFacts, SecretRole, ServiceFacts},
+        facts::{Held, PodFacts, SecretRole, ServiceFacts},
         quota::Ledger,
+        snapshot,
     },
 };
 
@@ -38,6 +40,7 @@ pub struct Observed {
     pub pools: Vec<Arc<NodePool>>,
     /// The pool, whoever made it, that has the name which `spec.workers` stands for.
     pub shorthand_pool: Option<Arc<NodePool>>,
+    pub origin: Option<Origin>,
     /// Sorted by slot.
     pub vms: Vec<Arc<NodeVM>>,
     pub site: Option<Arc<ClusterSite>>,
@@ -76,15 +79,6 @@ pub struct Host {
     pub address: Option<IpAddr>,
 }
 
-/// The state of a Secret whose name the cluster needs.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Held {
-    Missing,
-    /// Someone else's, which is never read, changed or deleted.
-    Foreign,
-    Ours(String),
-}
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct TaskSecret {
     pub name: String,
@@ -92,18 +86,27 @@ pub struct TaskSecret {
     pub join: Option<String>,
 }
 
-/// A Secret that the cache lacks is asked for, since the cache may be behind, and holds only nestkube's own.
-async fn secret(
-    operator: &Operator,
-    cluster: &LocalCluster,
-    cached: &[Arc<SecretFacts>],
-    name: &str,
-) -> Result<Option<Arc<SecretFacts>>> {
-    if let Some(cached) = cached.iter().find(|secret| secret.name == name) {
-        return Ok(Some(cached.clone()));
-    }
-    let api: Api<Secret> = Api::namespaced(operator.client.clone(), &cluster.namespace().unwrap_or_default());
-    Ok(api.get_opt(name).await?.map(|secret| SecretFacts::of(&secret, &operator.settings.namespace).into()))
+/// What a fork needs until its VMs exist.
+#[derive(Clone, Debug)]
+pub struct Origin {
+    pub snapshot: Arc<LocalClusterSnapshot>,
+    /// The UID of its HostSnapshot.
+    pub files: Option<String>,
+    /// The names of the fork's pools that others have.
+    pub taken: Vec<String>,
+}
+
+fn origin(operator: &Operator, cluster: &LocalCluster) -> Option<Origin> {
+    let (caches, key) = (&operator.caches, Key::of(cluster));
+    let at = key.beside(&cluster.spec.from.as_ref()?.snapshot);
+    let snapshot = at.find_in(&caches.snapshots).filter(|it| snapshot::is_needed_by(it, cluster))?;
+    let is_taken =
+        |name: &String| caches.pools.find(&key.beside(name)).is_some_and(|it| !cache::is_owned_by(&*it, cluster));
+    let taken = snapshot.pools_for(&cluster.name_any()).into_iter().map(|(name, _)| name).filter(is_taken).collect();
+    let files = at
+        .find_in(&caches.host_snapshots)
+        .filter(|files| cache::label(&**files, SNAPSHOT_UID_LABEL) == snapshot.metadata.uid.as_deref());
+    Some(Origin { files: files.and_then(|files| files.uid()), snapshot, taken })
 }
 
 fn hosts(operator: &Operator, site: Option<&ClusterSite>, now: Timestamp) -> Vec<Host> {
@@ -127,17 +130,9 @@ pub async fn observe(operator: &Operator, cluster: Arc<LocalCluster>) -> Result<
     let (caches, key, name) = (&operator.caches, Key::of(&*cluster), cluster.name_any());
     let uid = cache::uid(&*cluster).to_owned();
     let secrets = caches.secrets.get(&key);
-    let ca = secret(operator, &cluster, &secrets, &names::ca_secret(&name)).await?;
-    let kubeconfig = secret(operator, &cluster, &secrets, &names::kubeconfig_secret(&name)).await?;
-    let held = |secret: Option<&SecretFacts>| match secret.map(|secret| (secret.cluster_uid == uid, &secret.role)) {
-        None => Held::Missing,
-        Some((true, SecretRole::Keys(_, fact) | SecretRole::Other(fact))) => Held::Ours(fact.clone()),
-        Some(_) => Held::Foreign,
-    };
-    let keys = ca.as_ref().and_then(|ca| match &ca.role {
-        SecretRole::Keys(keys, _) if ca.cluster_uid == uid => Some(keys.clone()),
-        _ => None,
-    });
+    let ca = operator.secret(key.beside(&names::ca_secret(&name))).await?;
+    let kubeconfig = operator.secret(key.beside(&names::kubeconfig_secret(&name))).await?;
+    let keys = ca.as_ref().and_then(|ca| ca.keys_of(&uid));
     let task_secrets = secrets.iter().filter_map(|secret| match &secret.role {
         SecretRole::Task(join) if secret.cluster_uid == uid => {
             Some(TaskSecret { name: secret.name.clone(), join: join.clone() })
@@ -161,11 +156,12 @@ pub async fn observe(operator: &Operator, cluster: Arc<LocalCluster>) -> Result<
         entropy: ids::random(16),
         pools,
         shorthand_pool,
+        origin: origin(operator, &cluster),
         vms,
         hosts: hosts(operator, site.as_deref(), now),
         site,
-        keys: held(ca.as_deref()),
-        kubeconfig: held(kubeconfig.as_deref()),
+        keys: Held::of(ca.as_deref(), &uid),
+        kubeconfig: Held::of(kubeconfig.as_deref(), &uid),
         task_secrets: task_secrets.collect(),
         nested,
         nested_for,
@@ -174,7 +170,7 @@ pub async fn observe(operator: &Operator, cluster: Arc<LocalCluster>) -> Result<
         service: caches.services.get(&key).into_iter().find(|service| service.cluster_uid == uid),
         closed: lock(&operator.closed).clone(),
         refusal: lock(&operator.refusals).get(&uid).cloned(),
-        quotas: operator.quotas_beside(&cluster),
+        quotas: operator.quotas_beside(&*cluster),
         granted: None,
         granted_to_others: Usage::default(),
         cluster,

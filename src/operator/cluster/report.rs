@@ -7,12 +7,13 @@ use kube::ResourceExt;
 use super::{observe::Observed, plan::Plan};
 use crate::{
     api::{
-        cluster::{LocalCluster, LocalClusterStatus},
-        conditions::{self, ACCELERATED, READY, Reason, STAGES, Truth},
+        Timestamp,
+        cluster::{LocalCluster, LocalClusterStatus, Phase},
+        conditions::{self, ACCELERATED, HIBERNATED, READY, Reason, STAGES, Truth},
     },
     client::{cache, controller::lock, groups::Key, writes},
     nested::dns,
-    operator::{Operator, Result, notice::Notice, roster::Roster},
+    operator::{Operator, Result, expiry, notice::Notice, roster::Roster},
     telemetry::{ClusterSample, NodeSample, ProbeSample},
 };
 
@@ -38,12 +39,13 @@ pub async fn publish(operator: &Operator, observed: &Observed, plan: &Plan) -> R
             record_stages(operator, cluster, status);
         }
         // CoreDNS has to start some time, and until it has, lookups fail.
-        let starting = status.first_ready_at.is_none();
+        let starting = status.first_ready_at.is_none() || status.has_slept;
         let is_expected = |reason: Reason| {
             reason.is_progress() || starting && [Reason::NoEndpoints, Reason::ServiceUnreachable].contains(&reason)
         };
-        let kinds = [&STAGES[..], &[ACCELERATED, READY]].concat();
-        for notice in Notice::of_changes(&kinds, &before.conditions, &status.conditions, is_expected) {
+        let kinds = [&STAGES[..], &[ACCELERATED, READY, HIBERNATED]].concat();
+        let notices = Notice::of_changes(&kinds, &before.conditions, &status.conditions, is_expected);
+        for notice in notices.into_iter().chain(expiry::notice(&before.conditions, &status.conditions)) {
             notice.publish(&operator.client, cluster).await;
         }
     }
@@ -55,6 +57,13 @@ pub async fn publish(operator: &Operator, observed: &Observed, plan: &Plan) -> R
 
 fn record_stages(operator: &Operator, cluster: &LocalCluster, status: &LocalClusterStatus) {
     let (Some(accelerator), Some(created)) = (status.accelerator, cluster.creation_timestamp()) else { return };
+    if cluster.spec.from.is_some() {
+        // One that slept first has not been on its way all that time.
+        if cluster.status.as_ref().is_some_and(|before| !before.has_slept) {
+            operator.metrics.provisioned("fork", accelerator, Timestamp::now().duration_since(created.0).as_secs_f64());
+        }
+        return;
+    }
     let mut reached = created.0;
     for (kind, label) in STAGES.into_iter().zip(STAGE_LABELS) {
         let at = conditions::find(&status.conditions, kind)
@@ -67,7 +76,8 @@ fn record_stages(operator: &Operator, cluster: &LocalCluster, status: &LocalClus
 
 fn sample(observed: &Observed, status: &LocalClusterStatus, roster: &Roster) -> ClusterSample {
     // The nodes of a cluster that is not being observed have no series, since 0 would say that they are down.
-    let is_observed = roster.obstacle.iter().all(|obstacle| obstacle.verdict.truth != Truth::Unknown);
+    let is_observed = roster.obstacle.iter().all(|obstacle| obstacle.verdict.truth != Truth::Unknown)
+        && status.phase != Phase::Hibernated;
     let staying = || roster.nodes.iter().filter(|node| is_observed && !node.leaving);
     let mut probes: BTreeMap<(&str, &'static str), (bool, f64)> = BTreeMap::new();
     for node in staying() {
@@ -79,10 +89,11 @@ fn sample(observed: &Observed, status: &LocalClusterStatus, roster: &Roster) -> 
     let pool_of = |node: &crate::operator::roster::NodeReport| {
         node.pool.as_ref().map(|pool| pool.name.clone()).unwrap_or_default()
     };
+    let awake = || observed.vms.iter().filter(|vm| !vm.is_asleep());
     ClusterSample {
         conditions: status.conditions.iter().map(|it| (it.type_.clone(), it.status.clone())).collect(),
-        cpus: observed.vms.iter().map(|vm| vm.spec.machine.cpus).sum(),
-        memory: observed.vms.iter().map(|vm| vm.spec.machine.memory).sum(),
+        cpus: awake().map(|vm| vm.spec.machine.cpus).sum(),
+        memory: awake().map(|vm| vm.spec.machine.memory).sum(),
         nodes: staying()
             .map(|node| NodeSample { pool: pool_of(node), node: node.name.clone(), ready: node.ready })
             .collect(),

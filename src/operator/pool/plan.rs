@@ -5,7 +5,7 @@ use kube::ResourceExt;
 use super::observe::Observed;
 use crate::{
     api::{
-        conditions::{self, READY, Reason, Verdict},
+        conditions::{self, Reason, Verdict},
         names::{OPERATOR_FINALIZER, POOL_LABEL},
         pool::{NodePool, NodePoolStatus},
     },
@@ -63,18 +63,15 @@ pub fn plan(pool: &NodePool, observed: &Observed) -> Plan {
         || Verdict::yes(Reason::AllNodesReady, format!("{wanted} of {wanted} workers are Ready")),
         |problem| problem.verdict.clone(),
     );
-    let stall = problem.filter(|problem| problem.stalled).map(|problem| &problem.verdict);
+    let stalled = problem.is_some_and(|problem| problem.stalled);
 
     let previous = pool.status.as_ref().map_or(&[][..], |status| &status.conditions);
-    let verdicts = [(READY, ready.clone())].into_iter().chain(conditions::kstatus(&ready, stall));
     Plan::Report(NodePoolStatus {
         observed_generation: generation,
         replicas: nodes.len() as u32,
         ready_replicas: count(|node| node.ready),
         up_to_date_replicas: count(|node| node.up_to_date),
         selector: Some(format!("{POOL_LABEL}={}", pool.name_any())),
-        conditions: verdicts
-            .map(|(kind, verdict)| verdict.to_condition(kind, previous, generation, observed.now))
-            .collect(),
+        conditions: conditions::of_readiness((&ready, stalled), [], previous, generation, observed.now),
     })
 }

@@ -3,6 +3,7 @@
 mod chart;
 mod commands;
 mod controllers;
+mod copies;
 mod monitoring;
 mod pods;
 mod schemas;

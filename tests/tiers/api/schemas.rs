@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::namespace;
-use crate::support::{assert_has, cluster, pool, quota};
+use crate::support::{assert_has, cluster, cluster_pool, pool, quota};
 
 /// An object with `value` at the dotted `path`.
 fn at(path: &str, value: Value) -> Value {
@@ -97,6 +97,11 @@ fn mistakes_are_refused_with_the_name_of_the_field() {
         ("expose.type", json!("ExternalName")),
         ("expose.annotations", json!({"two words": "a"})),
         ("expose.annotations", json!({"nestkube.dev/digest": "a"})),
+        ("ttl", json!("0s")),
+        ("ttl", json!("2d")),
+        ("ttl", json!("9000h")),
+        ("powerState", json!("Stopped")),
+        ("from.snapshot", json!("other/golden")),
         ("network.egres", json!("Deny")),
     ];
     for (path, value) in cases {
@@ -116,6 +121,7 @@ fn mistakes_are_refused_with_the_name_of_the_field() {
         ("memory", json!(64)),
         ("memory", json!("64GB")),
         ("disk", json!("99999999999Ti")),
+        ("maxTTL", json!("0s")),
         ("cpus", json!(-1)),
         ("cpus", json!("500m")),
         ("clusters", json!(1u64 << 32)),
@@ -124,6 +130,19 @@ fn mistakes_are_refused_with_the_name_of_the_field() {
     ];
     for (field, value) in limits {
         host.send("create", &quota("refused", at(field, value))).refused(&[field]);
+    }
+    let of_pools = [
+        ("size", json!(201)),
+        ("renewAfter", json!("1h")),
+        ("template.spec.ttl", json!("1h")),
+        ("template.spec.powerState", json!("Hibernated")),
+        ("template.spec.from", json!({"snapshot": "golden"})),
+        ("template.spec.network.podCIDR", json!("10.0.0.0/8")),
+    ];
+    for (path, value) in of_pools {
+        let mut spec = json!({"size": 1});
+        spec.as_object_mut().unwrap().extend(at(path, value).as_object().unwrap().clone());
+        host.send("create", &cluster_pool("refused", spec)).refused(&[path.rsplit('.').next().unwrap()]);
     }
     assert!(host.list("lc,nodepools,lcq").is_empty());
 }
@@ -142,6 +161,7 @@ fn a_fixed_field_cannot_be_changed_set_or_removed() {
         ("network.podCIDR", json!("10.3.0.0/16"), json!("10.4.0.0/16")),
         ("network.serviceCIDR", json!("10.5.0.0/16"), json!("10.6.0.0/16")),
         ("network.cni", json!("Builtin"), Value::Null),
+        ("from.snapshot", json!("a"), json!("b")),
         ("dns.domain", json!("a.test"), json!("b.test")),
     ];
     let edit = |object: &str, path: &str, value: &Value| host.patch(object, json!({"spec": at(path, value.clone())}));
@@ -152,7 +172,10 @@ fn a_fixed_field_cannot_be_changed_set_or_removed() {
         host.apply(&cluster(&format!("set-{index}"), spec));
         let set = format!("lc/set-{index}");
         for (object, value) in [(set.as_str(), after), (&set, &Value::Null), ("lc/unset", before)] {
-            edit(object, path, value).refused(&[path, "is fixed after creation"]);
+            // Without its one field, `from` is refused for another reason.
+            let (edited, value) =
+                if value.is_null() && *path == "from.snapshot" { ("from", value) } else { (*path, value) };
+            edit(object, edited, value).refused(&[path, "is fixed after creation"]);
         }
     }
     edit("lc/set-0", "kubernetesVersion", &json!("1.34.3")).ok();

@@ -16,14 +16,15 @@ use nestkube::{
     host::{
         bundle, files,
         launcher::{Confinement, Handover, LOG, Order},
-        process, tools,
+        tools,
     },
     kubeadm::tasks,
     vm::{
         Start, Vm, accelerator,
         command::{Hardware, Memory, PlainName},
         guest_agent::GuestAgent,
-        saved_memory::SavedMemory,
+        refresh::refresh,
+        saved_memory::Blank,
         task,
     },
 };
@@ -107,24 +108,37 @@ impl Guest {
         }
     }
 
-    /// Ends the guest, and leaves its memory and disk in `saved`.
-    async fn save(self, saved: &SavedMemory<'_>) {
-        let began = Instant::now();
-        saved.save(&self.vm, self.tap(None).await).await.unwrap();
+    /// Ends the guest, and leaves its memory and disk in `folder`.
+    async fn save(self, folder: &Path) -> Vm {
+        let (saved, image, began) = (Vm { folder: folder.into() }, node_image(), Instant::now());
+        files::create_folder(folder).unwrap();
+        let tap = self.tap(None).await;
+        let helper = Blank { hardware: &hardware(), image: &image, launcher: &launcher(), tap, yields: false };
+        self.vm.prepare_to_save(helper).await.unwrap();
+        self.vm.pause().await.unwrap();
+        self.vm.transfer().await.unwrap();
+        self.vm.copy_disk(&saved).unwrap();
+        self.vm.resume().await.unwrap();
+        self.vm.hand_over_memory(&saved).await.unwrap();
+        saved.freeze(&image).and_then(|()| saved.seal()).unwrap();
         stage(&format!("saved in {:.2?}", began.elapsed()));
-        process::stop_in(&self.vm.folder).await.unwrap();
-        fs::rename(self.vm.disk(), saved.folder.join("disk")).unwrap();
+        self.sh("echo too late >>/root/story; sync").await;
+        saved
     }
 
-    async fn restore(folder: &Path, saved: &SavedMemory<'_>) -> Self {
-        let guest = Self::prepare(folder).await;
-        fs::copy(saved.folder.join("disk"), guest.vm.disk()).unwrap();
-        let began = Instant::now();
-        let restored = saved.restore(&guest.vm, guest.tap(Some(Slot::FIRST)).await).await;
-        restored.unwrap_or_else(|error| panic!("{error}\n{}", guest.vm.last_lines()));
-        let running = began.elapsed();
-        guest.answer().await;
-        stage(&format!("restored in {running:.2?}, and answering after {:.2?}", began.elapsed()));
+    async fn restore(folder: &Path, saved: &Vm) -> Self {
+        let (guest, image, began) = (Self::prepare(folder).await, node_image(), Instant::now());
+        saved.lend_to(&guest.vm, &image, hardware().machine.disk).unwrap();
+        let tap = guest.tap(Some(Slot::FIRST)).await;
+        let loaded = guest
+            .vm
+            .load(Blank { hardware: &hardware(), image: &image, launcher: &launcher(), tap, yields: false })
+            .await;
+        loaded.unwrap_or_else(|error| panic!("{error}\n{}", guest.vm.last_lines()));
+        assert!(!guest.vm.saved().exists(), "the memory could be loaded again");
+        guest.vm.resume().await.unwrap();
+        refresh(&guest.agent).await.unwrap();
+        stage(&format!("restored and refreshed in {:.2?}", began.elapsed()));
         guest
     }
 
@@ -141,13 +155,7 @@ impl Drop for Guest {
 
 #[tokio::test]
 async fn a_guest_is_saved_and_started_twice_from_copy_on_write_memory_and_a_copy_is_saved_in_its_turn() {
-    let (root, hardware, image, launcher) = (scratch(), hardware(), node_image(), launcher());
-    let saved = |name: &str| SavedMemory {
-        folder: root.path().join(name),
-        hardware: &hardware,
-        image: &image,
-        launcher: &launcher,
-    };
+    let root = scratch();
     // /run is memory and /root is disk.
     let append = |word: &str| format!("echo {word} | tee -a /run/story >>/root/story; sync");
     let recall =
@@ -156,9 +164,8 @@ async fn a_guest_is_saved_and_started_twice_from_copy_on_write_memory_and_a_copy
     let parent = Guest::boot(&root.path().join("parent")).await;
     parent.sh(&append("parent")).await;
     let boot_id = parent.sh("cat /proc/sys/kernel/random/boot_id").await;
-    let first = saved("first");
-    parent.save(&first).await;
-    let frozen = bundle::hash_file(&first.folder.join("memory")).unwrap();
+    let first = parent.save(&root.path().join("first")).await;
+    let frozen = bundle::hash_file(&first.saved().join("memory")).unwrap();
 
     let (left, right) = (
         Guest::restore(&root.path().join("left"), &first).await,
@@ -168,12 +175,11 @@ async fn a_guest_is_saved_and_started_twice_from_copy_on_write_memory_and_a_copy
     right.sh(&append("right")).await;
     assert_eq!(left.sh(recall).await, format!("parent left parent left\n{boot_id}"));
     assert_eq!(right.sh(recall).await, format!("parent right parent right\n{boot_id}"));
-    let mapping = left.process_status("maps").lines().find(|line| line.ends_with("first/memory")).unwrap().to_owned();
+    let mapping = left.process_status("maps").lines().find(|line| line.contains("/memory")).unwrap().to_owned();
     assert_has(&mapping, &[" rw-p "]);
 
-    let second = saved("second");
-    left.save(&second).await;
-    assert_eq!(bundle::hash_file(&first.folder.join("memory")).unwrap(), frozen);
+    let second = left.save(&root.path().join("second")).await;
+    assert_eq!(bundle::hash_file(&first.saved().join("memory")).unwrap(), frozen);
     drop(right);
     files::remove(&first.folder).unwrap();
 

@@ -7,8 +7,8 @@ use serde_json::json;
 use crate::{
     cluster::{PATIENCE, web_pod},
     support::{
-        CHART, HostCluster, Installation, Kubectl, Ran, SYSTEM, Server, assert_has, cluster, eventually, helm, quota,
-        run, server_program, sh, stage, when,
+        CHART, HostCluster, Installation, Kubectl, Ran, SYSTEM, Server, assert_has, claim, cluster, cluster_pool,
+        eventually, helm, quota, run, server_program, sh, snapshot, stage, when,
     },
 };
 
@@ -33,12 +33,15 @@ fn a_cluster_in_pods_becomes_ready_and_its_kubeconfigs_work_from_a_pod_and_from_
     host.wait("lc/a", "Ready", "True", 1800);
 
     stage("the kubeconfigs");
-    let secret =
-        nestkube::client::cache::secret_text(&serde_json::from_value(host.get("secret/a-kubeconfig")).unwrap());
+    let save_kubeconfigs = |name: &str| {
+        let secret = serde_json::from_value(host.get(&format!("secret/{name}-kubeconfig"))).unwrap();
+        for (key, text) in nestkube::client::cache::secret_text(&secret) {
+            fs::write(user.root.path().join(key), text).unwrap();
+        }
+    };
+    save_kubeconfigs("a");
     let get_nodes = |key: &str| {
-        let path = user.root.path().join(key);
-        fs::write(&path, &secret[key]).unwrap();
-        format!("{} --kubeconfig {} get nodes", host.program.display(), path.display())
+        format!("{} --kubeconfig {} get nodes", host.program.display(), user.root.path().join(key).display())
     };
     let from_outside =
         || assert_has(&sh(&format!("ip netns exec outside {}", get_nodes("external"))).ok(), &["worker-1"]);
@@ -63,7 +66,30 @@ fn a_cluster_in_pods_becomes_ready_and_its_kubeconfigs_work_from_a_pod_and_from_
         when(site.metrics(), |it| it.matches("nestkube_dns_probe_success{").count() == 8)
     });
     assert_eq!(versions(), before);
+
+    stage("a snapshot, and a claim on a sleeping fork of it");
+    host.apply(&snapshot("golden", "a"));
+    host.wait("lcs/golden", "Ready", "True", PATIENCE);
     host.run("delete lc/a --timeout=120s").ok();
+    let template = json!({"spec": {"from": {"snapshot": "golden"}, "expose": {"type": "NodePort"}}});
+    host.apply(&cluster_pool("p", json!({"size": 1, "runningCount": 0, "strategy": "Fork", "template": template})));
+    host.wait("lcp/p", "Ready", "True", PATIENCE);
+    host.apply(&claim("job", json!({"poolName": "p"})));
+    host.wait("lcc/job", "Ready", "True", PATIENCE);
+    save_kubeconfigs("job");
+    from_outside();
+
+    stage("hibernation");
+    let member = format!("lc/{}", host.get("lcc/job")["status"]["clusterName"].as_str().unwrap());
+    host.patch(&member, json!({"spec": {"powerState": "Hibernated"}})).ok();
+    host.wait(&member, "Hibernated", "True", PATIENCE);
+    assert!(site.system().list("pods -l nestkube.dev/seat,nestkube.dev/seat!=gateway").is_empty());
+    host.patch(&member, json!({"spec": {"powerState": "Running"}})).ok();
+    host.wait(&member, "Ready", "True", PATIENCE);
+    from_outside();
+    assert!(host.list("nodevms").iter().all(|vm| vm["status"]["restarts"] == 0));
+    host.run("delete lcp/p lcc/job lcs/golden --timeout=120s").ok();
+    eventually("no cluster", PATIENCE, || when(host.names("lc"), Vec::is_empty));
 }
 
 /// A one-node cluster that nestkube has made, as the host cluster of another nestkube.

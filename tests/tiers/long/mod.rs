@@ -1,5 +1,6 @@
 //! Tests on real VMs that are too slow for every change. `make test-long` runs them.
 
 mod clusters;
+mod forks;
 mod host_cluster;
 mod installs;

@@ -146,6 +146,7 @@ impl Installation {
     #[track_caller]
     pub fn assert_holds_no_cluster(&self) {
         assert_eq!(self.host_folders(), Vec::<PathBuf>::new());
+        assert_eq!(files::entries(&self.folders.snapshots()).unwrap(), Vec::<PathBuf>::new());
         assert_eq!(files::entries(&self.folders.state.join("store/images")).unwrap(), Vec::<PathBuf>::new());
     }
 }

@@ -13,16 +13,37 @@ pub struct Kubectl {
     pub namespace: String,
 }
 
+fn object(kind: &str, name: &str, spec: Value) -> Value {
+    json!({"apiVersion": "nestkube.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec})
+}
+
 pub fn cluster(name: &str, spec: Value) -> Value {
-    json!({"apiVersion": "nestkube.dev/v1alpha1", "kind": "LocalCluster", "metadata": {"name": name}, "spec": spec})
+    object("LocalCluster", name, spec)
+}
+
+pub fn fork(name: &str, snapshot: &str, mut spec: Value) -> Value {
+    spec["from"] = json!({"snapshot": snapshot});
+    cluster(name, spec)
 }
 
 pub fn pool(name: &str, spec: Value) -> Value {
-    json!({"apiVersion": "nestkube.dev/v1alpha1", "kind": "NodePool", "metadata": {"name": name}, "spec": spec})
+    object("NodePool", name, spec)
 }
 
 pub fn quota(name: &str, spec: Value) -> Value {
-    json!({"apiVersion": "nestkube.dev/v1alpha1", "kind": "LocalClusterQuota", "metadata": {"name": name}, "spec": spec})
+    object("LocalClusterQuota", name, spec)
+}
+
+pub fn snapshot(name: &str, cluster: &str) -> Value {
+    object("LocalClusterSnapshot", name, json!({"clusterName": cluster}))
+}
+
+pub fn cluster_pool(name: &str, spec: Value) -> Value {
+    object("LocalClusterPool", name, spec)
+}
+
+pub fn claim(name: &str, spec: Value) -> Value {
+    object("LocalClusterClaim", name, spec)
 }
 
 /// A condition of `object` as "Status Reason: message", or nothing if it is not for the current generation.
@@ -108,6 +129,22 @@ impl Kubectl {
             when(events.iter().map(|event| event["message"].to_string()).collect::<String>(), |notes| !notes.is_empty())
         });
         assert_has(&notes, words);
+    }
+
+    /// The writes that the API server has been sent but for Leases, by its own count, which has those that change nothing too.
+    pub fn writes(&self) -> f64 {
+        let metrics = self.run("get --raw /metrics").ok();
+        let is_write = |line: &&str| {
+            ["POST", "PUT", "PATCH", "APPLY", "DELETE"].iter().any(|verb| line.contains(&format!("verb=\"{verb}")))
+        };
+        let requests = metrics.lines().filter(|line| line.starts_with("apiserver_request_total{")).filter(is_write);
+        let counted = requests.filter(|line| !line.contains("resource=\"leases\""));
+        counted.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+    }
+
+    #[track_caller]
+    pub fn wait_until_gone(&self, object: &str, seconds: u64) {
+        eventually(&format!("{object} to go"), seconds, || when(self.get(object), Value::is_null));
     }
 
     /// Runs a shell script in a pod.

@@ -1,11 +1,13 @@
 //! What the tiers share: running commands, waiting for conditions, and installations of nestkube.
 
+mod agents;
 mod container;
 mod host_cluster;
 mod installation;
 mod kubectl;
 mod kubelet;
 mod machine;
+mod nested;
 mod servers;
 pub mod stand_in;
 
@@ -16,10 +18,13 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use agents::Pretence;
 pub use host_cluster::{CHART, HostCluster, SYSTEM, helm};
 pub use installation::{Installation, NESTKUBE, kill, node_image, real_folders, scratch};
-pub use kubectl::{Kubectl, cluster, condition, pool, quota};
+pub use kubectl::{Kubectl, claim, cluster, cluster_pool, condition, fork, pool, quota, snapshot};
 pub use kubelet::PRETENDS;
+#[allow(unused_imports, reason = "only the benchmarks ask")]
+pub use machine::cpu_seconds;
 pub use machine::{Undo, alive, host_state, process_in, processes, set_resolver, sh};
 pub use servers::{Prometheus, Server, assert_metrics_are_clean, server_program};
 

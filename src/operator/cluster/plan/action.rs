@@ -10,6 +10,7 @@ use crate::{
         node_vm::{NodeVM, NodeVMSpec, Task},
         pool::{NodePool, NodePoolSpec},
         site::{ClusterSite, ClusterSiteSpec},
+        snapshot::LocalClusterSnapshot,
     },
     kubeadm::{ClusterSettings, NodeSettings},
     nested::{PodView, addons::Addon},
@@ -29,7 +30,11 @@ pub enum Action {
     /// Delete the Secrets, Pods and Service, and remove the finalizer.
     Release,
 
+    /// Delete the LocalCluster, unless it has changed.
+    Expire,
+
     CreateKeys,
+    CopyKeys(Arc<LocalClusterSnapshot>),
     /// For the endpoint, and then the external one if there is one.
     WriteKubeconfig {
         endpoints: Vec<String>,
@@ -52,10 +57,12 @@ pub enum Action {
     UpdateSite(Arc<ClusterSite>),
     DeleteSite(Arc<ClusterSite>),
     CreatePool(NodePoolSpec),
+    CopyPool(String, NodePoolSpec),
     UpdatePool(Arc<NodePool>),
     DeletePool(Arc<NodePool>),
     CreateVm(NodeVMSpec),
     SetTask(Arc<NodeVM>, Task),
+    SetHibernated(Arc<NodeVM>, bool),
     BeginDrain(Arc<NodeVM>, Timestamp),
     DeleteVm(Arc<NodeVM>),
 

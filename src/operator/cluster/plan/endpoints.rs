@@ -13,10 +13,8 @@ use crate::{
     },
     client::cache,
     operator::{
-        cluster::{
-            manifests,
-            observe::{Held, Host},
-        },
+        cluster::{manifests, observe::Host},
+        facts::Held,
         roster::Problem,
     },
 };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ipnet::IpNet;
 
-use super::{Action, Planner, placement::Offer};
+use super::{Action, Planner, placement::Offer, power::certificate_problem};
 use crate::{
     api::{
         conditions::{Reason, Verdict},
@@ -14,10 +14,7 @@ use crate::{
         site::{ClusterSite, ClusterSiteSpec, SiteNetwork},
     },
     client::cache,
-    operator::{
-        cluster::observe::{Held, Host},
-        roster::Problem,
-    },
+    operator::{cluster::observe::Host, facts::Held, roster::Problem},
 };
 
 /// What the rest of the plan builds on.
@@ -38,8 +35,11 @@ impl<'a> Planner<'a> {
         if self.observed.site.is_none() {
             self.size_problem().map_or(Ok(()), Err)?;
         }
+        if let Some(initialized) = self.status.initialized_at.as_ref().filter(|_| self.has_sleepers()) {
+            certificate_problem(initialized, self.observed.now).map_or(Ok(()), Err)?;
+        }
         if let Some(over_quota) = self.claim_quota() {
-            if self.plan.granted.is_none() {
+            if self.plan.granted.is_none() || self.source.is_some() || self.has_sleepers() {
                 return Err(over_quota);
             }
             self.over_quota = Some(over_quota);
@@ -72,7 +72,12 @@ impl<'a> Planner<'a> {
             (Held::Ours(found), None) => self.status.ca_hash = Some(found.clone()),
             (Held::Missing, None) if self.observed.kubeconfig == Held::Foreign => {}
             (Held::Missing, None) => {
-                self.act(Action::CreateKeys);
+                self.act(
+                    self.observed
+                        .origin
+                        .as_ref()
+                        .map_or(Action::CreateKeys, |it| Action::CopyKeys(it.snapshot.clone())),
+                );
                 return Err(Problem::wait(Reason::WaitingForInfrastructure, "issuing the CA"));
             }
         }

@@ -80,7 +80,7 @@ impl Planner<'_> {
 
     pub(super) fn guests(&mut self, ground: &Ground<'_>) {
         let observed = self.observed;
-        if self.control_plane().is_some_and(|vm| vm.is_provisioned()) {
+        if self.source.is_none() && self.control_plane().is_some_and(|vm| vm.is_provisioned()) {
             self.status.initialized_at.get_or_insert_with(|| api_time(observed.now));
         }
         for vm in observed.vms.iter().filter(|vm| !is_leaving(vm) && !vm.is_provisioned()) {
@@ -95,7 +95,7 @@ impl Planner<'_> {
         }
         for (name, node) in &observed.nested.nodes {
             match observed.vms.iter().find(|vm| vm.spec.node_name == *name && !cache::is_deleting(&***vm)) {
-                Some(vm) if is_leaving(vm) || vm.spec.task.is_none() => {}
+                Some(vm) if is_leaving(vm) || !vm.has_begun() => {}
                 Some(vm) => {
                     if let Some(patch) = nodes::patch(node, &self.wanted_node(vm)) {
                         self.act(Action::PatchNode(node.clone(), patch));

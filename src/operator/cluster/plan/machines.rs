@@ -10,7 +10,7 @@ use crate::{
         Timestamp,
         addressing::Slot,
         conditions::{Reason, Verdict},
-        machine::Machine,
+        machine::{Machine, MachineSpec},
         names::{self, DRAINING_SINCE, Seat},
         node_vm::{NodeVM, NodeVMSpec, PoolRef, VmState},
         pool::{NodePool, NodePoolSpec, NodeTemplate, default_replicas},
@@ -42,13 +42,15 @@ fn wanted_replicas(pool: &NodePool) -> u32 {
 }
 
 impl<'a> Planner<'a> {
-    /// The pool that this cluster made. Another of the same name is never adopted.
-    pub(super) fn owned_pool(&self) -> Option<&'a Arc<NodePool>> {
-        let uid = cache::uid(&*self.observed.cluster);
+    /// The pool behind `spec.workers`. Another of the same name is never adopted, and a fork's copy only once that is set.
+    fn owned_pool(&self) -> Option<&'a Arc<NodePool>> {
+        let cluster = &*self.observed.cluster;
+        let is_spoken_for =
+            |pool: &NodePool| cluster.spec.workers.is_some() || pool.annotations().contains_key(SOURCE_ANNOTATION);
         self.observed
             .shorthand_pool
             .as_ref()
-            .filter(|pool| pool.owner_references().iter().any(|owner| owner.uid == uid))
+            .filter(|pool| cache::is_owned_by(&***pool, cluster) && is_spoken_for(pool))
     }
 
     fn pool_of(&self, vm: &NodeVM) -> Option<&'a Arc<NodePool>> {
@@ -119,6 +121,10 @@ impl<'a> Planner<'a> {
             replicas,
             template: template.clone(),
         };
+        // In a fork, a size that is unset is the snapshot's.
+        let suits = |found: Machine, wanted: Option<MachineSpec>| {
+            if cluster.spec.from.is_some() { found.meets(wanted) } else { found == Machine::resolve(wanted) }
+        };
         match (&cluster.spec.workers, self.owned_pool()) {
             (_, Some(pool)) if cache::is_deleting(&**pool) => {}
             (None, None) => {}
@@ -134,7 +140,7 @@ impl<'a> Planner<'a> {
             }
             // `workers` was removed and added again with another machine, which a pool cannot change to.
             (Some(workers), Some(pool))
-                if Machine::resolve(workers.template.machine) != Machine::resolve(pool.spec.template.machine) =>
+                if !suits(Machine::resolve(pool.spec.template.machine), workers.template.machine) =>
             {
                 self.act(Action::DeletePool(pool.clone()));
             }
@@ -163,20 +169,30 @@ impl<'a> Planner<'a> {
             return;
         }
         self.in_use = self.in_use.and(machine);
-        let node_name = format!("{}-{slot}", if pool.is_some() { "worker" } else { "control-plane" });
-        let notice = Notice::normal("NodeCreated", format!("creating the VM of {node_name}"));
-        let spec = NodeVMSpec {
+        let mut spec = self.vm_spec(ground, slot, machine);
+        if let Some(pool) = pool {
+            spec.node_name = format!("worker-{slot}");
+            spec.pool = Some(PoolRef { name: pool.name_any(), uid: cache::uid(pool).into() });
+        }
+        let notice = Notice::normal("NodeCreated", format!("creating the VM of {}", spec.node_name));
+        self.announce(Action::CreateVm(spec), notice);
+    }
+
+    /// Of a control-plane node that boots.
+    pub(super) fn vm_spec(&self, ground: &Ground<'_>, slot: Slot, machine: Machine) -> NodeVMSpec {
+        NodeVMSpec {
             cluster_name: self.name(),
             host: ground.host.name.clone(),
             slot,
-            node_name,
-            pool: pool.map(|pool| PoolRef { name: pool.name_any(), uid: cache::uid(pool).into() }),
+            node_name: format!("control-plane-{slot}"),
+            pool: None,
             machine,
             image: ground.image.id.clone(),
             accelerator: ground.accelerator,
+            snapshot: None,
+            hibernated: false,
             task: None,
-        };
-        self.announce(Action::CreateVm(spec), notice);
+        }
     }
 
     /// The pool's VMs that are not leaving. Those that work come first, and of those the oldest slots.
@@ -221,9 +237,12 @@ impl<'a> Planner<'a> {
     }
 
     /// Removes the workers that no pool wants. This works in a stalled cluster too, so that a pool can always be deleted.
-    pub(super) fn shrink(&mut self) {
+    pub(super) fn shrink(&mut self, may_shrink: impl Fn(Option<&NodePool>) -> bool) {
         let observed = self.observed;
         for vm in observed.vms.iter().filter(|vm| !cache::is_deleting(&***vm)) {
+            if !may_shrink(self.pool_of(vm).map(|pool| &**pool)) {
+                continue;
+            }
             if let Some(since) = draining_since(vm) {
                 self.finish_drain(vm, since);
             } else if self.is_surplus(vm) {
@@ -241,10 +260,11 @@ impl<'a> Planner<'a> {
 
     fn remove(&mut self, vm: &Arc<NodeVM>) {
         let name = &vm.spec.node_name;
-        if vm.spec.task.is_none() {
+        if !vm.has_begun() || vm.is_asleep() && self.pool_of(vm).is_none_or(|pool| cache::is_deleting(&**pool)) {
+            let why = if vm.has_begun() { "is hibernated, and whose pool is deleted" } else { "never began to join" };
             self.announce(
                 Action::DeleteVm(vm.clone()),
-                Notice::normal("NodeRemoved", format!("removing {name}, which never began to join")),
+                Notice::normal("NodeRemoved", format!("removing {name}, which {why}")),
             );
         } else {
             self.announce(

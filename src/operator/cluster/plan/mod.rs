@@ -2,12 +2,14 @@
 
 mod action;
 mod endpoints;
+mod fork;
 mod foundation;
 mod guests;
 mod machines;
 mod name_service;
 mod placement;
 mod pods;
+mod power;
 mod quota;
 mod status;
 #[cfg(test)]
@@ -27,10 +29,12 @@ use crate::{
         names::OPERATOR_FINALIZER,
         node_vm::{NodeVM, TaskKind},
         quota::Usage,
+        snapshot::Source,
     },
     client::cache,
     nested::{ApiState, Wishes, nodes},
     operator::{
+        expiry::Expiry,
         notice::Notice,
         roster::{Problem, Roster},
     },
@@ -64,6 +68,9 @@ struct Planner<'a> {
     in_use: Usage,
     /// The URL at which the operator reaches the nested API.
     dial: Option<String>,
+    /// What a fork is made from, until its VMs exist.
+    source: Option<&'a Source>,
+    expiry: Option<Expiry>,
     over_quota: Option<Problem>,
     /// Why the cluster is not published as `spec.expose` asks.
     unexposed: Option<Problem>,
@@ -73,22 +80,29 @@ struct Planner<'a> {
 pub fn plan(observed: &Observed) -> Plan {
     let cluster = &*observed.cluster;
     let mut status = cluster.status.clone().unwrap_or_default();
-    let resolved = status.resolved.get_or_insert_with(|| cluster.spec.resolve()).clone();
+    let resolved = status.resolved.clone().unwrap_or_else(|| cluster.spec.resolve());
+    if cluster.spec.from.is_none() {
+        status.resolved = Some(resolved.clone());
+    }
     let mut planner = Planner {
         observed,
         resolved,
         status,
         in_use: Usage::of(observed.vms.iter().map(|vm| vm.spec.machine)),
         dial: None,
+        source: None,
+        expiry: None,
         over_quota: None,
         unexposed: None,
         plan: Plan { granted: observed.granted, ..Plan::default() },
     };
+    planner.count_down();
     match (cache::has_finalizer(cluster, OPERATOR_FINALIZER), cache::is_deleting(cluster)) {
         // Someone else's finalizer may hold a cluster whose own was stripped.
         (false, true) if observed.vms.is_empty() && observed.site.is_none() && observed.service.is_none() => {}
         (false, false) => planner.act(Action::AddFinalizer),
         (_, true) => planner.tear_down(),
+        (true, false) if planner.has_expired() => planner.expire(),
         (true, false) if cluster.spec.paused => {
             planner.keep_ranges_closed();
             planner.report_obstacle(
@@ -138,16 +152,34 @@ impl<'a> Planner<'a> {
     }
 
     fn build(&mut self) {
-        let pool_problem = self.shorthand_pool();
-        self.shrink();
-        let ground = match self.foundation() {
-            Ok(ground) => ground,
-            Err(obstacle) => {
-                self.keep_ranges_closed();
-                return self.report_obstacle(obstacle, None);
+        if let Err(obstacle) = self.begin_fork().and_then(|()| self.build_on_foundation()) {
+            self.keep_ranges_closed();
+            self.report_obstacle(obstacle, None);
+        }
+    }
+
+    fn build_on_foundation(&mut self) -> Result<(), Problem> {
+        let mut pool_problem = None;
+        if self.source.is_none() {
+            pool_problem = self.shorthand_pool();
+            match self.is_to_sleep().then(|| self.sleep_problem()) {
+                Some(None) => {
+                    self.hibernate();
+                    return Ok(());
+                }
+                problem => pool_problem = pool_problem.or(problem.flatten()),
             }
-        };
-        let size_problem = self.grow(&ground);
+            self.shrink(|_| true);
+        }
+        let ground = self.foundation()?;
+        let mut size_problem = None;
+        match self.source {
+            Some(source) => self.create_forked_vms(&ground, source),
+            None => size_problem = self.grow(&ground),
+        }
+        if !self.is_to_sleep() {
+            self.wake_up();
+        }
         self.pods(&ground);
         self.guests(&ground);
         self.name_service(&ground);
@@ -156,6 +188,7 @@ impl<'a> Planner<'a> {
         if let Some(link) = &mut self.plan.link {
             link.wishes.changing = !conditions::is_true(&self.status.conditions, READY);
         }
+        Ok(())
     }
 
     /// A new API server takes seconds for each write, and a join's token should not queue behind any.
@@ -173,11 +206,12 @@ impl<'a> Planner<'a> {
     /// Needs no Secret and no nested API, and creates nothing.
     fn tear_down(&mut self) {
         let observed = self.observed;
-        let pool = self.owned_pool();
+        let pools =
+            Vec::from_iter(observed.pools.iter().filter(|pool| cache::is_owned_by(&***pool, &*observed.cluster)));
         for vm in observed.vms.iter().filter(|vm| !cache::is_deleting(&***vm)) {
             self.act(Action::DeleteVm(vm.clone()));
         }
-        if let Some(pool) = pool.filter(|pool| !cache::is_deleting(&***pool)) {
+        for pool in pools.iter().copied().filter(|pool| !cache::is_deleting(&***pool)) {
             self.act(Action::DeletePool(pool.clone()));
         }
         let silent = observed
@@ -193,7 +227,7 @@ impl<'a> Planner<'a> {
                 }
                 "removing the network".into()
             }
-            (None, _) if pool.is_some() => "removing the NodePool".into(),
+            (None, _) if !pools.is_empty() => "removing the NodePools".into(),
             (None, _) => return self.act(Action::Release),
         };
         self.report_obstacle(Problem::passing(Verdict::no(Reason::Deleting, message)), Some(Phase::Deleting));

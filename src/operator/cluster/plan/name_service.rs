@@ -46,7 +46,12 @@ impl<'a> Planner<'a> {
             domain: self.resolved.domain.clone(),
             check_names: self.observed.cluster.spec.dns.check_names.clone(),
             name_service: self.name_service_in_force(),
-            first_proof: self.observed.cluster.status.as_ref().is_none_or(|status| status.first_ready_at.is_none()),
+            first_proof: self
+                .observed
+                .cluster
+                .status
+                .as_ref()
+                .is_none_or(|status| status.first_ready_at.is_none() || status.has_slept),
         }
     }
 
@@ -65,11 +70,12 @@ impl<'a> Planner<'a> {
     }
 
     pub(super) fn name_service(&mut self, ground: &Ground<'_>) {
-        if let Some(endpoint) = self
-            .dial
-            .clone()
-            .filter(|_| self.control_plane().is_some_and(|vm| vm.task_status().is_some() || vm.is_provisioned()))
-        {
+        // Until its clock is set, a restored API server takes the operator's certificate for one of the future.
+        let may_answer = |vm: &NodeVM| match self.is_restoring() {
+            true => self.source.is_none() && !self.has_sleepers() && vm.state() == VmState::Running,
+            false => vm.task_status().is_some() || vm.is_provisioned(),
+        };
+        if let Some(endpoint) = self.dial.clone().filter(|_| self.control_plane().is_some_and(|vm| may_answer(vm))) {
             let draining =
                 self.observed.vms.iter().filter(|vm| draining_since(vm).is_some()).map(|vm| vm.spec.node_name.clone());
             self.plan.link = Some(Link {

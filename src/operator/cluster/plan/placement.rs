@@ -23,6 +23,9 @@ pub struct Offer<'a> {
 impl<'a> Planner<'a> {
     /// The cluster's host, or else one that could run it. If none could, the reason that may pass is given first.
     pub(super) fn placement(&mut self) -> Result<Offer<'a>, Problem> {
+        if let Some(source) = self.source {
+            return self.place_fork(source);
+        }
         let (observed, on_nodes) = (self.observed, self.observed.settings.pods.is_some());
         let is_candidate = |host: &&Host| observed.site.is_some() || host.alive && host.status.is_node == on_nodes;
         let (mut offers, mut problems) = (Vec::new(), Vec::new());

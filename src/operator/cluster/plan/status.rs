@@ -11,7 +11,9 @@ use super::{
 use crate::{
     api::{
         cluster::Phase,
-        conditions::{self, ACCELERATED, CONTROL_PLANE_READY, READY, Reason, STAGES, Truth, Verdict},
+        conditions::{
+            self, ACCELERATED, CONTROL_PLANE_READY, EXPIRING, HIBERNATED, READY, Reason, STAGES, Truth, Verdict,
+        },
         machine::{Acceleration, Accelerator},
         names::Seat,
         node_vm::{NodeVM, VmState},
@@ -34,11 +36,13 @@ fn reported_problem(vm: &NodeVM) -> Option<Problem> {
     let reason = status.reason.as_deref().and_then(Reason::parse);
     let message = status.message.map(|message| format!("{name}: {message}"));
     match (status.state, reason, message) {
+        _ if vm.spec.hibernated => no(Reason::Restoring, format!("{name} is being restored")),
         (VmState::Running, ..) => None,
         (state, Some(reason), Some(message)) => {
             Some(Problem { verdict: Verdict::no(reason, message), stalled: state == VmState::Failed })
         }
         (VmState::Booting, ..) => no(Reason::Booting, format!("{name} is booting")),
+        (VmState::Hibernated, ..) => no(Reason::Restoring, format!("{name} is being restored")),
         _ => no(Reason::WaitingForInfrastructure, format!("{name} is waiting for its disk")),
     }
 }
@@ -88,6 +92,9 @@ impl Planner<'_> {
                 Some(Err(cause)) => no(Reason::NodeNotReady, format!("{name} is not Ready: {cause}")),
                 None if self.api_is_up() => {
                     no(Reason::NodeMissing, format!("{name} has run kubeadm, but the cluster's API has no such Node"))
+                }
+                None if self.is_restoring() => {
+                    no(Reason::WaitingForControlPlane, format!("{name} is waiting for the control plane"))
                 }
                 None => Some(Problem::passing(Verdict::unknown(
                     Reason::APIUnreachable,
@@ -155,6 +162,7 @@ impl Planner<'_> {
             _ if !vm.is_provisioned() => self.vm_problem(vm).or_else(|| kubeadm_problem(vm)),
             ApiState::Answering if has_access => None,
             ApiState::Answering => no(Reason::Initializing, "granting the kubeconfig its access"),
+            ApiState::Connecting if self.is_restoring() => no(Reason::Restoring, "connecting to the cluster's API"),
             ApiState::Connecting => {
                 Some(Problem::passing(Verdict::unknown(Reason::APIUnreachable, "connecting to the cluster's API")))
             }
@@ -201,6 +209,9 @@ impl Planner<'_> {
         ];
         let dns = match (self.api_is_up(), self.status.initialized_at.is_some()) {
             (true, _) => self.dns_verdict(),
+            (false, _) if self.is_restoring() => {
+                Problem::passing(Verdict::unknown(Reason::ProbePending, "waiting for the restored nodes"))
+            }
             (false, true) => Problem::passing(Verdict::unknown(
                 Reason::ProbeStale,
                 "the probes cannot be called while the cluster's API does not answer",
@@ -274,11 +285,13 @@ impl Planner<'_> {
             (None, None) => Verdict::yes(Reason::Ready, "every node is Ready, and DNS works on each"),
         };
         if ready.is_true() {
+            self.status.has_slept = false;
             self.status.first_ready_at.get_or_insert_with(|| conditions::api_time(observed.now));
         }
         self.status.phase = phase.unwrap_or(match &self.status.first_ready_at {
             _ if stall.is_some() => Phase::Stalled,
             _ if ready.is_true() => Phase::Ready,
+            _ if self.status.has_slept => Phase::Resuming,
             Some(_) if stages.iter().all(|verdict| verdict.is_true() || verdict.reason.is_progress()) => {
                 Phase::Updating
             }
@@ -296,9 +309,16 @@ impl Planner<'_> {
             }
             None => Phase::Provisioning,
         });
+        let hibernated = match phase {
+            Some(Phase::Hibernated) => Some(Verdict::yes(Reason::Hibernated, "no VM runs")),
+            Some(Phase::Hibernating) => Some(ready.clone()),
+            _ => None,
+        };
         let verdicts = ([(READY, ready.clone())].into_iter().chain(STAGES.into_iter().zip(stages)))
             .chain([(ACCELERATED, self.accelerated())])
-            .chain(conditions::kstatus(&ready, stall.as_ref()));
+            .chain(conditions::kstatus(&ready, stall.as_ref()))
+            .chain(hibernated.map(|verdict| (HIBERNATED, verdict)))
+            .chain(self.expiry.clone().map(|expiry| (EXPIRING, expiry.verdict)));
         self.status.conditions = verdicts
             .map(|(kind, verdict)| verdict.to_condition(kind, &self.status.conditions, generation, observed.now))
             .collect();

@@ -1,23 +1,20 @@
 //! The operator with 100 and with 1,000 three-node clusters, as the chart installs it. See docs/performance.md.
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
-mod agents;
-mod nested;
 #[allow(dead_code, unused_imports, reason = "the benchmark needs only part of what the tests share")]
-#[path = "../../tests/tiers/support/mod.rs"]
+#[path = "../tests/tiers/support/mod.rs"]
 mod support;
 
 use std::{fs, ops::Range, sync::atomic::Ordering, time::Instant};
 
-use futures::{StreamExt, channel::oneshot};
+use futures::StreamExt;
 use kube::{Api, ResourceExt, api::Patch, runtime::reflector::Store};
 use nestkube::{
     api::{cluster::LocalCluster, conditions},
-    client::{cache, connect},
+    client::cache,
 };
 use serde_json::{Value, json};
-use support::{HostCluster, PRETENDS, StandIn, Undo, cluster, eventually, quota, stage, when};
-use tokio::runtime::Runtime;
+use support::{HostCluster, PRETENDS, Pretence, StandIn, cluster, eventually, quota, stage, when};
 
 const HOSTS: usize = 10;
 const UNREACHABLE: usize = 100;
@@ -25,12 +22,10 @@ const PATIENCE: u64 = 3600;
 
 struct Bench {
     // First, so that the stand-ins stop before the API does.
-    _stop: oneshot::Sender<()>,
-    runtime: Runtime,
+    pretence: Pretence,
     site: HostCluster,
     api: Api<LocalCluster>,
     clusters: Store<LocalCluster>,
-    nested: agents::ByName,
 }
 
 fn name(index: usize) -> String {
@@ -39,26 +34,16 @@ fn name(index: usize) -> String {
 
 impl Bench {
     fn start() -> Self {
-        let (site, runtime) = (HostCluster::start(), Runtime::new().unwrap());
+        let site = HostCluster::start();
         let hosts: Vec<String> = (0..HOSTS).map(|index| format!("{PRETENDS}-{index}")).collect();
         hosts.iter().for_each(|host| site.add_node(host, 10_000, "100Ti"));
         site.install("helm4", "--set operator.replicas=1,log.filter=nestkube=warn");
         hosts.iter().for_each(|host| drop(StandIn::register(&site, host, "KVM")));
         site.admin.apply(&quota("team", json!({"cpus": 100_000})));
-        let client =
-            runtime.block_on(connect::client(connect::load(Some(&site.admin.kubeconfig), None).unwrap())).unwrap();
-        let (nested, by_address) = (agents::ByName::default(), nested::ByAddress::default());
-        let (clusters, changes) = cache::watch::<LocalCluster>(Api::all(client.clone()), "");
-        runtime.spawn(changes.count());
-        runtime.spawn(nested::serve(by_address.clone()));
-        let ((stop, stopped), handle) = (oneshot::channel(), runtime.handle().clone());
-        let agents = (client.clone(), nested.clone());
-        std::thread::spawn(move || {
-            handle.block_on(async {
-                tokio::select! { biased; _ = stopped => {}, () = agents::run(agents.0, agents.1, by_address) => {} }
-            });
-        });
-        Self { _stop: stop, api: Api::default_namespaced(client), runtime, site, clusters, nested }
+        let pretence = Pretence::start(&site);
+        let (clusters, changes) = cache::watch::<LocalCluster>(Api::all(pretence.client.clone()), "");
+        pretence.runtime.spawn(changes.count());
+        Self { api: Api::default_namespaced(pretence.client.clone()), pretence, site, clusters }
     }
 
     fn operator(&self) -> u32 {
@@ -66,9 +51,12 @@ impl Bench {
     }
 
     fn cpu_seconds(&self) -> f64 {
-        let stat = fs::read_to_string(format!("/proc/{}/stat", self.operator())).unwrap();
-        let ticks = stat.rsplit(") ").next().unwrap().split(' ').skip(11).take(2).map(|it| it.parse::<f64>().unwrap());
-        ticks.sum::<f64>() / rustix::param::clock_ticks_per_second() as f64
+        support::cpu_seconds(self.operator())
+    }
+
+    fn api_cpu_seconds(&self) -> f64 {
+        let is_api = |command: &str| command.contains("/kube-apiserver ") || command.contains("/etcd ");
+        support::processes().into_iter().filter(|(_, it)| is_api(it)).map(|(pid, _)| support::cpu_seconds(pid)).sum()
     }
 
     /// The most that was ever resident, with a scrape counted in.
@@ -83,23 +71,12 @@ impl Bench {
         amount.trim().trim_end_matches(" kB").parse::<f64>().unwrap() / 1024.0
     }
 
-    /// By the API server's own count, which also sees writes that change nothing.
-    fn writes(&self) -> f64 {
-        let metrics = self.site.admin.run("get --raw /metrics").ok();
-        let is_write = |line: &&str| {
-            ["POST", "PUT", "PATCH", "APPLY", "DELETE"].iter().any(|verb| line.contains(&format!("verb=\"{verb}")))
-        };
-        let requests = metrics.lines().filter(|line| line.starts_with("apiserver_request_total{")).filter(is_write);
-        let counted = requests.filter(|line| !line.contains("resource=\"leases\""));
-        counted.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
-    }
-
     fn apply(&self, indices: Range<usize>, spec: &Value) {
         let each = futures::stream::iter(indices).for_each_concurrent(8, async |index| {
             let (object, parameters) = (cluster(&name(index), spec.clone()), kube::api::PatchParams::apply("bench"));
             self.api.patch(&name(index), &parameters, &Patch::Apply(object)).await.unwrap();
         });
-        self.runtime.block_on(each);
+        self.pretence.runtime.block_on(each);
     }
 
     /// Applies `spec`, and gives the seconds until each of those clusters is Ready with it.
@@ -132,7 +109,7 @@ impl Bench {
 
     /// Waits until every node of every cluster has been probed this often again.
     fn probe_rounds(&self, rounds: u64) {
-        let all: Vec<_> = self.nested.lock().unwrap().values().cloned().collect();
+        let all: Vec<_> = self.pretence.nested.lock().unwrap().values().cloned().collect();
         let counts = || all.iter().map(|nested| nested.probes.load(Ordering::Relaxed)).collect::<Vec<u64>>();
         let before = counts();
         let behind = || counts().iter().zip(&before).filter(|(now, then)| **now < **then + 3 * rounds).count();
@@ -144,8 +121,10 @@ fn three_nodes(check_name: Option<&str>) -> Value {
     json!({"workers": {"replicas": 2}, "dns": {"checkNames": Vec::from_iter(check_name)}})
 }
 
-const FIGURES: [&str; 7] = [
+const FIGURES: [&str; 9] = [
     "From apply until all are Ready, s",
+    "Requests that write, until then",
+    "The CPU of the API server and etcd until then, s",
     "The operator's CPU until then, s",
     "Its peak memory, MiB",
     "Its peak memory after a restart, MiB",
@@ -154,15 +133,17 @@ const FIGURES: [&str; 7] = [
     "Writes caused by its restart",
 ];
 
-fn measure(bench: &Bench, count: usize) -> [f64; 7] {
+fn measure(bench: &Bench, count: usize) -> [f64; 9] {
     stage(&format!("creating {count} clusters"));
+    let (earlier_writes, earlier_cpu) = (bench.site.admin.writes(), bench.api_cpu_seconds());
     let (seconds, cpu) = (bench.time_to_ready(0..count, &three_nodes(None)), bench.cpu_seconds());
+    let (requests, api_cpu) = (bench.site.admin.writes() - earlier_writes, bench.api_cpu_seconds() - earlier_cpu);
     stage("settled");
     bench.probe_rounds(1);
-    let (began, writes, cpu_before) = (Instant::now(), bench.writes(), bench.cpu_seconds());
+    let (began, writes, cpu_before) = (Instant::now(), bench.site.admin.writes(), bench.cpu_seconds());
     bench.probe_rounds(2);
     let idle = (bench.cpu_seconds() - cpu_before) / began.elapsed().as_secs_f64() * 100.0;
-    let (writes, peak) = (bench.writes() - writes, bench.peak_mib());
+    let (writes, peak) = (bench.site.admin.writes() - writes, bench.peak_mib());
 
     stage("restarting the operator");
     let versions = || {
@@ -178,7 +159,7 @@ fn measure(bench: &Bench, count: usize) -> [f64; 7] {
     bench.site.system().run("delete pods -l app.kubernetes.io/component=operator").ok();
     bench.probe_rounds(2);
     let rewritten = versions().iter().zip(before).filter(|(now, then)| *now != then).count();
-    [seconds, cpu, peak, bench.peak_mib(), idle, writes, rewritten as f64]
+    [seconds, requests, api_cpu, cpu, peak, bench.peak_mib(), idle, writes, rewritten as f64]
 }
 
 /// The seconds that a change to other clusters takes, without and with unreachable ones.
@@ -192,7 +173,8 @@ fn beside_unreachable(bench: &Bench, count: usize) -> [f64; 2] {
         tries[1]
     };
     let without = change("a");
-    (0..UNREACHABLE).for_each(|index| bench.nested.lock().unwrap()[&name(index)].silent.store(true, Ordering::Relaxed));
+    (0..UNREACHABLE)
+        .for_each(|index| bench.pretence.nested.lock().unwrap()[&name(index)].silent.store(true, Ordering::Relaxed));
     // A new label makes each of their reconciles wait on its cluster.
     bench.apply(0..UNREACHABLE, &json!({"workers": {"replicas": 2, "labels": {"a": "b"}}}));
     let is_seen = |cluster: &LocalCluster| cluster.status.as_ref().is_some_and(|it| it.observed_generation == 2);
@@ -211,9 +193,6 @@ fn main() {
         rustix::process::Rlimit { current: most, maximum: most },
     )
     .unwrap();
-    // Every Service address of the two host clusters is this machine's.
-    let _services =
-        Undo::after("ip route add local 10.100.0.0/15 dev lo", "ip route delete local 10.100.0.0/15 dev lo");
     let small = measure(&Bench::start(), few);
     let bench = Bench::start();
     let large = measure(&bench, many);

@@ -1,4 +1,7 @@
-//! The cluster tier: the sample, on real VMs, from `kubectl apply` to `kubectl delete`. One cluster is booted, once.
+//! The cluster tier: the sample, on real VMs, from `kubectl apply` to `kubectl delete`. One cluster is booted, once, and
+//! then forked.
+
+pub mod forks;
 
 use std::{collections::BTreeSet, process::Stdio};
 
@@ -63,10 +66,14 @@ fn the_sample_becomes_a_cluster_that_works_tells_the_truth_and_leaves_nothing() 
     demo.grows_with_labels_and_taints();
     demo.shrinks_despite_a_disruption_budget();
 
+    let parent = forks::Parent::capture(&demo.installation, &demo.host, "demo", "on-worker-1");
+
     stage("deleting");
     demo.host.run(&format!("delete -f {SAMPLE} --timeout=5m")).ok();
+    assert_eq!(demo.installation.host_folders().len(), 0);
+    parent.lives_on_in_two_forks();
     demo.installation.assert_holds_no_cluster();
-    assert!(demo.host.list("lc,nodepools,nodevms,clustersites,secrets -A").is_empty());
+    assert!(demo.host.list("lc,nodepools,nodevms,clustersites,hostsnapshots,secrets -A").is_empty());
     eventually("its series to go", 60, || {
         when(demo.installation.http("/metrics"), |it| !it.contains("localcluster=\"demo\""))
     });
@@ -142,11 +149,7 @@ impl Demo {
                 Vec::is_empty,
             )
         });
-        for node in NODES {
-            let now = || nestkube::api::Timestamp::now().as_second();
-            let (before, time) = (now(), self.on(node, "date +%s").trim().parse().unwrap());
-            assert!((before - 15..=now() + 15).contains(&time), "{node}'s clock shows {time} at {before}");
-        }
+        NODES.iter().for_each(|node| forks::assert_clock_is_right(&self.installation, "demo", node));
         assert_eq!(self.on("worker-1", "ls /etc/kubernetes/pki"), "ca.crt\n");
         let exit = self.installation.exec("demo", "worker-2", "echo out; echo err >&2; exit 7");
         assert_eq!((exit.status, exit.stdout.as_str(), exit.stderr.as_str()), (Some(7), "out\n", "err\n"));
@@ -170,7 +173,7 @@ impl Demo {
         let prometheus = Prometheus::scraping(&self.installation.metrics_address());
         prometheus.find("sum(nestkube_node_ready{localcluster=\"demo\"}) == 3");
         prometheus.find("absent(ALERTS)");
-        let dashboard: Value = serde_json::from_str(include_str!("../../config/grafana/nestkube.json")).unwrap();
+        let dashboard: Value = serde_json::from_str(include_str!("../../../config/grafana/nestkube.json")).unwrap();
         for panel in dashboard["panels"].as_array().unwrap() {
             let query = panel["targets"][0]["expr"].as_str().unwrap();
             // With its fallback, a misspelled name would still give a result, and so would a count of faults.
@@ -213,28 +216,13 @@ impl Demo {
     fn settled_it_causes_no_writes(&self) {
         stage("no writes while settled");
         self.host.wait("lc/demo", "Ready", "True", PATIENCE);
-        // The API server's own count, which also sees writes that change nothing.
-        let writes = || {
-            let metrics = self.host.run("get --raw /metrics").ok();
-            let is_write = |line: &&str| {
-                ["POST", "PUT", "PATCH", "APPLY", "DELETE"]
-                    .iter()
-                    .any(|verb| line.contains(&format!("verb=\"{verb}\"")))
-            };
-            let requests = metrics.lines().filter(|line| line.starts_with("apiserver_request_total"));
-            requests
-                .filter(is_write)
-                .filter(|line| !line.contains("resource=\"leases\""))
-                .map(String::from)
-                .collect::<Vec<_>>()
-        };
-        let before = writes();
+        let before = self.host.writes();
         for _ in 0..2 {
             let round = self.metric("nestkube_dns_probe_duration_seconds");
             let is_new = |now: &Vec<String>| now.iter().zip(&round).all(|(now, then)| now != then);
             eventually("a round of probes", 120, || when(self.metric("nestkube_dns_probe_duration_seconds"), is_new));
         }
-        assert_eq!(writes(), before);
+        assert_eq!(self.host.writes(), before);
         assert_eq!(self.host.names("leases -A").len(), 2);
     }
 

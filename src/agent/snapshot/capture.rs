@@ -1,0 +1,132 @@
+//! Capturing a cluster. Its own files are only read, so after any failure there is nothing to do but let it run on.
+
+use std::sync::Arc;
+
+use super::{Kept, Manifest};
+use crate::{
+    agent::{
+        Agent, Result,
+        orphans::Owner,
+        vm::{self, Record, instance_of, lack_of_disk, pausing, pausing::on_all},
+    },
+    api::{
+        Timestamp,
+        conditions::Reason,
+        host_snapshot::{CaptureState, HostSnapshot},
+        node_vm::NodeVM,
+        units::Size,
+    },
+    client::cache,
+    host::{self, capacity, files, process::Process, program},
+};
+
+type Node = (Arc<NodeVM>, Record);
+type Obstacle = (CaptureState, Reason, String);
+
+pub async fn attempt(agent: &Agent, snapshot: &HostSnapshot, kept: &Kept) -> Result<Result<Manifest, Obstacle>> {
+    let _ = agent.vms.wait_until_ready().await;
+    kept.remove().await?;
+    let mut vms = agent.vms.state_filter(|vm| {
+        crate::agent::cluster_uid(vm) == snapshot.spec.cluster_uid
+            && vm.metadata.namespace == snapshot.metadata.namespace
+    });
+    vms.sort_by_key(|vm| vm.spec.slot);
+    let sizes = |vm: &Arc<NodeVM>| {
+        let instance = instance_of(agent, vm);
+        let disks = files::space_of(&instance.disk()) + files::space_of(&instance.layer());
+        [vm.spec.machine.memory, Size::from_gib(disks.div_ceil(1 << 30))]
+    };
+    let needs = vms.iter().flat_map(sizes).chain([agent.settings.disk_reserve]);
+    if let Some((reason, message)) = lack_of_disk(capacity::free_disk(&agent.folders.state)?, needs) {
+        return Ok(Err((CaptureState::Pending, reason, message)));
+    }
+    match capture(agent, snapshot, &vms, kept).await {
+        Ok(manifest) => Ok(Ok(manifest)),
+        Err(error) => {
+            kept.remove().await?;
+            Ok(Err((CaptureState::Failed, Reason::SnapshotFailed, error.to_string())))
+        }
+    }
+}
+
+async fn capture(agent: &Agent, snapshot: &HostSnapshot, vms: &[Arc<NodeVM>], kept: &Kept) -> Result<Manifest> {
+    let refused = |cause: &str| host::Error::Refused(cause.into());
+    let mut holds = Vec::new();
+    for vm in vms {
+        holds.push(agent.holds.of(cache::uid(&**vm)).lock_owned().await);
+    }
+    let record = |vm: &Arc<NodeVM>| Some((vm.clone(), Record::read(&instance_of(agent, vm).folder).ok()??));
+    let nodes: Vec<Node> = vms.iter().filter(|vm| !cache::is_deleting(&***vm)).filter_map(record).collect();
+    let (Some((first, Record { image, .. })), true) =
+        (nodes.first(), nodes.iter().map(|(vm, _)| &vm.spec.slot).eq(&snapshot.spec.slots))
+    else {
+        return Err(refused("the cluster's nodes changed before it could be captured").into());
+    };
+    Owner::mark(&kept.folder, snapshot)?;
+    for (vm, record) in &nodes {
+        files::create_folder(&kept.node(vm.spec.slot).folder)?;
+        record.write(&kept.node(vm.spec.slot).folder)?;
+    }
+    vm::wake_cluster(agent, &**first);
+
+    let instances = Vec::from_iter(vms.iter().map(|vm| instance_of(agent, vm)));
+    let runs =
+        |instance: &crate::vm::Vm| !instance.saved().exists() && matches!(Process::find(&instance.folder), Ok(Some(_)));
+    let taken = if instances.iter().all(|instance| instance.saved().exists()) {
+        copy_hibernated(agent, &nodes, kept).await
+    } else if instances.iter().all(runs) {
+        copy_running(agent, &nodes, kept).await
+    } else {
+        Err(refused("its VMs are neither all running nor all hibernated with their memory").into())
+    };
+    drop(holds);
+    vm::wake_cluster(agent, &**first);
+
+    let (taken_at, image) = (taken?, agent.stored_image(image).await?);
+    let (kept, slots) = (kept.clone(), snapshot.spec.slots.clone());
+    program::blocking(move || {
+        for node in slots.into_iter().map(|slot| kept.node(slot)) {
+            node.freeze(&image)?;
+            node.seal()?;
+        }
+        let manifest = Manifest { taken_at, size: Size::from_bytes(files::space_of(&kept.folder)) };
+        files::write_json(&kept.manifest_path(), &manifest)?;
+        Ok(manifest)
+    })
+    .await
+}
+
+async fn copy_disks(agent: &Agent, nodes: &[Node], kept: &Kept) -> host::Result<()> {
+    let copy = |(vm, _): &Node| {
+        let (instance, copy) = (instance_of(agent, vm), kept.node(vm.spec.slot));
+        program::blocking(move || instance.copy_disk(&copy))
+    };
+    on_all(nodes.iter().map(copy)).await.map(drop)
+}
+
+async fn copy_hibernated(agent: &Agent, nodes: &[Node], kept: &Kept) -> Result<Timestamp> {
+    copy_disks(agent, nodes, kept).await?;
+    nodes.iter().try_for_each(|(vm, _)| instance_of(agent, vm).share_memory(&kept.node(vm.spec.slot)))?;
+    Ok(Timestamp::now())
+}
+
+async fn copy_running(agent: &Agent, nodes: &[Node], kept: &Kept) -> Result<Timestamp> {
+    let copied: Result<Timestamp> = async {
+        let paused = pausing::pause_and_transfer(agent, nodes).await?;
+        copy_disks(agent, nodes, kept).await?;
+        Ok(paused)
+    }
+    .await;
+    // The VM's own controller does so again, and reports a failure.
+    let instances = Vec::from_iter(nodes.iter().map(|(vm, _)| instance_of(agent, vm)));
+    let _ = on_all(instances.iter().map(|instance| instance.resume())).await;
+    let paused = copied?;
+    tracing::info!(
+        seconds = Timestamp::now().duration_since(paused).as_secs_f64(),
+        "a cluster was paused for a snapshot"
+    );
+    for (instance, (vm, _)) in instances.iter().zip(nodes) {
+        instance.hand_over_memory(&kept.node(vm.spec.slot)).await?;
+    }
+    Ok(paused)
+}

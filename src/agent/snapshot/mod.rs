@@ -1,0 +1,106 @@
+//! The `HostSnapshot` controller: captures a cluster once, and keeps the files until it is told to destroy them.
+
+mod capture;
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Agent, Result, orphans, vm::Record};
+use crate::{
+    api::{
+        Timestamp,
+        addressing::Slot,
+        conditions::{Reason, api_time},
+        host_snapshot::{CaptureState, HostSnapshot, HostSnapshotStatus},
+        names::AGENT_FINALIZER,
+        units::Size,
+    },
+    client::{cache, controller::Wake, writes},
+    host::{self, files, program},
+    vm::Vm,
+};
+
+const PERIOD: Duration = Duration::from_secs(10);
+
+/// A snapshot's folder. Each node has one in it, like that of a hibernated VM whose disk is all in its layer.
+#[derive(Clone)]
+pub struct Kept {
+    folder: PathBuf,
+}
+
+/// The last file to be written. Without it, the rest is a draft.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Manifest {
+    taken_at: Timestamp,
+    size: Size,
+}
+
+impl Kept {
+    pub(super) fn of(agent: &Agent, uid: &str) -> Self {
+        Self::at(agent.folders.snapshots().join(uid))
+    }
+
+    pub fn at(folder: PathBuf) -> Self {
+        Self { folder }
+    }
+
+    pub fn node(&self, slot: Slot) -> Vm {
+        Vm { folder: self.folder.join(slot.to_string()) }
+    }
+
+    fn manifest_path(&self) -> PathBuf {
+        self.folder.join("snapshot.json")
+    }
+
+    /// Also that of a draft.
+    pub fn image(&self) -> host::Result<Option<String>> {
+        Ok(Record::read(&self.node(Slot::FIRST).folder)?.map(|record| record.image))
+    }
+
+    fn manifest(&self) -> host::Result<Option<Manifest>> {
+        files::read_json(&self.manifest_path())
+    }
+
+    async fn remove(&self) -> host::Result<()> {
+        files::remove(&self.manifest_path())?;
+        let folder = self.folder.clone();
+        program::blocking(move || files::remove(&folder)).await
+    }
+}
+
+pub(super) async fn reconcile(agent: Arc<Agent>, snapshot: Arc<HostSnapshot>) -> Result<Wake> {
+    let (kept, api) = (Kept::of(&agent, cache::uid(&*snapshot)), writes::api_of(&agent.client, &*snapshot));
+    if cache::is_deleting(&*snapshot) {
+        kept.remove().await?;
+        orphans::collect_images(&agent).await?;
+        writes::set_finalizer(&api, &*snapshot, AGENT_FINALIZER, false).await?;
+        return Ok(None);
+    }
+    let previous = snapshot.status.clone().unwrap_or_default();
+    let outcome = match (kept.manifest()?, previous.state) {
+        (Some(manifest), _) => Ok(manifest),
+        (None, CaptureState::Failed) => return Ok(None),
+        (None, CaptureState::Kept) => {
+            Err((CaptureState::Failed, Reason::SnapshotLost, "its files are gone from the host".into()))
+        }
+        (None, CaptureState::Pending) => capture::attempt(&agent, &snapshot, &kept).await?,
+    };
+    let blank = HostSnapshotStatus { observed_generation: cache::generation(&*snapshot), ..Default::default() };
+    let status = match outcome {
+        Ok(Manifest { taken_at, size, .. }) => HostSnapshotStatus {
+            state: CaptureState::Kept,
+            size: Some(size),
+            taken_at: Some(api_time(taken_at)),
+            ..blank
+        },
+        Err((state, reason, message)) => {
+            HostSnapshotStatus { state, reason: Some(reason.as_str().into()), message: Some(message), ..blank }
+        }
+    };
+    if status != previous {
+        writes::replace_status(&api, &HostSnapshot { status: Some(status), ..(*snapshot).clone() }).await?;
+    }
+    Ok(Some(PERIOD))
+}

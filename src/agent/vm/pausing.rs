@@ -1,0 +1,81 @@
+//! Saving the memory of VMs at one instant: for a snapshot, or for hibernation.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::future::join_all;
+
+use super::{Record, instance_of};
+use crate::{
+    agent::{Agent, Result, site::gateway_of},
+    api::{Timestamp, names::Seat, node_vm::NodeVM},
+    host::{self, process, program},
+    vm::saved_memory::Blank,
+};
+
+/// For the gateway's last packets to reach the guests.
+const HANG_UP: Duration = Duration::from_millis(100);
+
+/// Unlike `try_join_all`, this leaves nothing under way when it returns.
+pub async fn on_all<T, E>(each: impl IntoIterator<Item = impl Future<Output = Result<T, E>>>) -> Result<Vec<T>, E> {
+    join_all(each).await.into_iter().collect()
+}
+
+/// Leaves the VMs paused, and the memory of each with its helper. Whatever happens, their records say what to undo.
+pub async fn pause_and_transfer(agent: &Agent, vms: &[(Arc<NodeVM>, Record)]) -> Result<Timestamp> {
+    agent.folders.allow_saved_memory()?;
+    on_all(vms.iter().map(|(vm, record)| prepare(agent, vm, record))).await?;
+    // A gateway of an earlier release cannot, which only makes a restore slower.
+    if let Some((vm, _)) = vms.first()
+        && gateway_of(agent, &**vm).hang_up().await.is_ok()
+    {
+        tokio::time::sleep(HANG_UP).await;
+    }
+    let instances = Vec::from_iter(vms.iter().map(|(vm, _)| instance_of(agent, vm)));
+    on_all(instances.iter().map(|instance| instance.pause())).await?;
+    let paused = Timestamp::now();
+    on_all(instances.iter().map(|instance| instance.transfer())).await?;
+    Ok(paused)
+}
+
+async fn prepare(agent: &Agent, vm: &NodeVM, record: &Record) -> Result<()> {
+    let instance = instance_of(agent, vm);
+    record.clone().paused().write(&instance.folder)?;
+    let (image, launcher) = (agent.stored_image(&record.image).await?, agent.launcher(vm, Seat::Vm(vm.spec.slot)));
+    let tap = gateway_of(agent, vm).open_tap(None).await?.0;
+    let helper = Blank { hardware: &record.hardware, image: &image, launcher: &launcher, tap, yields: false };
+    Ok(instance.prepare_to_save(helper).await?)
+}
+
+/// After a failure, the VM runs on.
+pub async fn hibernate(agent: &Agent, vm: &Arc<NodeVM>, record: Record) -> Result<()> {
+    let instance = instance_of(agent, vm);
+    let saved: Result<()> = async {
+        pause_and_transfer(agent, &[(vm.clone(), record)]).await?;
+        instance.hand_over_memory(&instance).await?;
+        let instance = instance.clone();
+        Ok(program::blocking(move || instance.seal()).await?)
+    }
+    .await;
+    if saved.is_err() && !instance.saved().exists() {
+        let _ = instance.resume().await;
+        instance.abandon_saving().await?;
+    }
+    saved
+}
+
+/// Starts QEMU from the saved memory, and leaves it paused.
+pub async fn restore(agent: &Agent, vm: &NodeVM, before: Record) -> Result<()> {
+    let instance = instance_of(agent, vm);
+    let (image, launcher) = (agent.stored_image(&before.image).await?, agent.launcher(vm, Seat::Vm(vm.spec.slot)));
+    let (tap, gateway) = gateway_of(agent, vm).open_tap(Some(before.hardware.slot)).await?;
+    let record = Record { gateway, ..before.paused() };
+    record.write(&instance.folder)?;
+    let yields = vm.spec.pool.is_some();
+    let Err(error) =
+        instance.load(Blank { hardware: &record.hardware, image: &image, launcher: &launcher, tap, yields }).await
+    else {
+        return Ok(());
+    };
+    process::stop_in(&instance.folder).await?;
+    Err(host::Error::Refused(format!("cannot restore its memory: {error}. {}", instance.qemu_said(1))).into())
+}

@@ -1,0 +1,167 @@
+//! Expiry, hibernation and waking up.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::ResourceExt;
+
+use super::{Action, Planner, quota::usage_asleep};
+use crate::{
+    api::{
+        SignedDuration, Timestamp,
+        cluster::{ExpiryAction, Phase, PowerState},
+        conditions::{Reason, Verdict, api_time},
+        names::{CLAIMED_AT, Seat},
+        node_vm::{NodeVM, VmState},
+    },
+    client::cache,
+    operator::{
+        expiry::{Expiry, Lifetime},
+        facts::PodState,
+        roster::Problem,
+    },
+};
+
+/// kubeadm's certificates last a year from shortly before `initializedAt`.
+const CERTIFICATES_LAST: SignedDuration = SignedDuration::from_hours(364 * 24);
+
+pub fn certificate_problem(initialized: &Time, now: Timestamp) -> Option<Problem> {
+    let message = format!(
+        "the certificates in the saved nodes were issued at {}, and last a year; create a new cluster",
+        initialized.0
+    );
+    (now > initialized.0 + CERTIFICATES_LAST).then(|| Problem::stall(Reason::CertificatesExpired, message))
+}
+
+impl Planner<'_> {
+    pub(super) fn count_down(&mut self) {
+        let (observed, cluster) = (self.observed, &*self.observed.cluster);
+        let claimed = cache::annotation(cluster, CLAIMED_AT).and_then(|time| time.parse::<Timestamp>().ok());
+        if let Some(claimed) = claimed {
+            self.status
+                .claimed_at
+                .get_or_insert(api_time(claimed.clamp(cache::created(cluster).min(observed.now), observed.now)));
+        }
+        let is_lent = |kind: &str| ["LocalClusterPool", "LocalClusterClaim"].contains(&kind);
+        let lifetime = Lifetime {
+            start: self.status.claimed_at.as_ref().map_or(cache::created(cluster), |time| time.0),
+            ttl: cluster.spec.ttl,
+            quotas: &observed.quotas,
+            takes_default: !cluster.owner_references().iter().any(|owner| is_lent(&owner.kind)),
+            announced: (!self.status.conditions.is_empty()).then(|| self.status.expires_at.as_ref().map(|time| time.0)),
+            fate: if cluster.spec.expiry_action == ExpiryAction::Delete { "deleted" } else { "hibernated" },
+        };
+        self.expiry = lifetime.expiry(observed.now);
+        self.status.expires_at = self.expiry.as_ref().map(|expiry| expiry.at.clone());
+        if let Some(wake) = self.expiry.as_ref().and_then(|expiry| expiry.wake) {
+            self.wake_in(wake);
+        }
+    }
+
+    pub(super) fn has_expired(&self) -> bool {
+        self.expiry.as_ref().is_some_and(Expiry::has_passed)
+    }
+
+    pub(super) fn expire(&mut self) {
+        if self.observed.cluster.spec.expiry_action == ExpiryAction::Hibernate {
+            return self.hibernate();
+        }
+        self.act(Action::Expire);
+        self.report_obstacle(Problem::wait(Reason::Deleting, "it has expired"), Some(Phase::Deleting));
+    }
+
+    /// A cluster that boots is finished first. A fork can sleep from the start, on its snapshot's memory.
+    pub(super) fn is_to_sleep(&self) -> bool {
+        let spec = &self.observed.cluster.spec;
+        spec.power_state == PowerState::Hibernated
+            && (self.status.first_ready_at.is_some() || self.status.has_slept || spec.from.is_some())
+    }
+
+    pub(super) fn has_sleepers(&self) -> bool {
+        self.observed.vms.iter().any(|vm| vm.spec.hibernated)
+    }
+
+    /// Whether the nodes have come from saved memory, or are about to, and the cluster has not been Ready since.
+    pub(super) fn is_restoring(&self) -> bool {
+        self.status.has_slept || self.observed.cluster.spec.from.is_some() && self.status.first_ready_at.is_none()
+    }
+
+    fn sleeping_usage(&self) -> crate::api::quota::Usage {
+        let runs = |vm: &NodeVM| !vm.is_asleep() && (!vm.spec.hibernated || vm.state() != VmState::Pending);
+        usage_asleep(self.observed.vms.iter().map(|vm| (vm.spec.machine, runs(vm))))
+    }
+
+    /// Why the quota has no room for the saved memory.
+    pub(super) fn sleep_problem(&self) -> Option<Problem> {
+        let mut problem = self.quota_problem(self.sleeping_usage()).filter(|_| !self.has_sleepers())?;
+        problem.verdict.message.insert_str(0, "it cannot be hibernated, since its saved memory would be ");
+        Some(problem)
+    }
+
+    /// Needs no Secret and no nested API. The gateway stays, and with it the endpoint.
+    pub(super) fn hibernate(&mut self) {
+        let observed = self.observed;
+        self.keep_ranges_closed();
+        self.shrink(|pool| pool.is_none_or(cache::is_deleting));
+        self.grant(observed.granted.map(|_| self.sleeping_usage()));
+        self.status.has_slept = true;
+        for vm in observed.vms.iter().filter(|vm| !cache::is_deleting(&***vm)) {
+            if !vm.spec.hibernated {
+                self.act(Action::SetHibernated(vm.clone(), true));
+            }
+            self.release_pod(vm);
+        }
+        let awake = observed.vms.iter().filter(|vm| !vm.is_asleep() || self.pod(Seat::Vm(vm.spec.slot)).is_some());
+        let problems: Vec<Problem> = awake.map(|vm| still_awake(vm)).chain(self.silent_agent()).collect();
+        let how = if self.has_expired() {
+            "it has expired; a longer ttl resumes it"
+        } else {
+            "powerState: Running resumes it"
+        };
+        match Problem::worst(&problems) {
+            Some(problem) => self.report_obstacle(problem.clone(), Some(Phase::Hibernating)),
+            None => self.report_obstacle(
+                Problem::wait(Reason::Hibernated, format!("the cluster is hibernated; {how}")),
+                Some(Phase::Hibernated),
+            ),
+        }
+    }
+
+    fn silent_agent(&self) -> Option<Problem> {
+        let host = self
+            .observed
+            .hosts
+            .iter()
+            .find(|host| !host.alive && self.observed.vms.iter().any(|vm| !vm.is_asleep()))?;
+        Some(Problem::passing(Verdict::unknown(
+            Reason::AgentSilent,
+            format!("the agent on {} is not running", host.name),
+        )))
+    }
+
+    /// Returns whether the VM has a Pod that is to go.
+    fn release_pod(&mut self, vm: &NodeVM) -> bool {
+        let Some(pod) = self.pod(Seat::Vm(vm.spec.slot)).filter(|_| vm.is_asleep()) else { return false };
+        if pod.state != PodState::Deleting {
+            self.act(Action::DeleteHostPod(pod.clone()));
+        }
+        true
+    }
+
+    /// A VM never wakes in the Pod that it fell asleep in, which may be on its way out.
+    pub(super) fn wake_up(&mut self) {
+        for vm in self.observed.vms.iter().filter(|vm| vm.spec.hibernated && !cache::is_deleting(&***vm)) {
+            if !self.release_pod(vm) {
+                self.act(Action::SetHibernated(vm.clone(), false));
+            }
+        }
+    }
+}
+
+fn still_awake(vm: &NodeVM) -> Problem {
+    let (name, status) = (&vm.spec.node_name, vm.status.clone().unwrap_or_default());
+    match status.reason.as_deref().and_then(Reason::parse).zip(status.message) {
+        Some((reason @ (Reason::InsufficientDisk | Reason::HostError), cause)) => {
+            Problem::wait(reason, format!("{name} cannot be hibernated: {cause}"))
+        }
+        _ => Problem::wait(Reason::Hibernating, "saving the nodes' memory"),
+    }
+}

@@ -1,0 +1,126 @@
+//! Nodes that join and leave, and their share of the quota.
+
+use super::*;
+
+#[test]
+fn a_join_goes_before_add_ons() {
+    let without_add_ons = |observed: &mut Observed| observed.nested.addons.clear();
+    assert!(actions(&after(without_add_ons)).contains(&"ApplyAddon".into()));
+    let plan = after(|observed| {
+        without_add_ons(observed);
+        observed.nested.nodes.remove("worker-2");
+        vm_mut(observed, 2).spec.task = None;
+    });
+    assert_eq!(actions(&plan), ["SetTask"]);
+}
+
+#[test]
+fn only_the_nested_api_says_that_a_node_has_joined() {
+    let plan = after(|observed| drop(observed.nested.nodes.remove("worker-2")));
+    assert_says(&plan, "NodesReady", "False NodeMissing: worker-2");
+    assert_eq!(plan.report.unwrap().0.ready_nodes, 2);
+
+    let plan = after(|observed| vm_mut(observed, 1).status.as_mut().unwrap().state = VmState::Booting);
+    assert_says(&plan, "NodesReady", "False Booting: worker-1");
+    assert_says(&after(|observed| observed.hosts[0].alive = false), "Ready", "Unknown AgentSilent");
+}
+
+#[test]
+fn a_join_waits_for_a_stale_node_to_go_and_its_token_goes_after_use() {
+    let unjoined = |observed: &mut Observed| vm_mut(observed, 2).spec.task = None;
+    assert_eq!(actions(&after(unjoined)), ["DeleteNode"]);
+    let plan = after(|observed| {
+        unjoined(observed);
+        observed.nested.nodes.remove("worker-2");
+    });
+    assert!(
+        matches!(&plan.steps[..], [step] if matches!(&step.action, Action::SetTask(_, task) if task.kind == TaskKind::Join))
+    );
+
+    let plan = after(|observed| {
+        observed.task_secrets.push(TaskSecret { name: "task-first".into(), join: Some("first".into()) })
+    });
+    assert!(
+        matches!(&plan.steps[..], [step] if matches!(&step.action, Action::DeleteTaskSecret { join: Some(_), .. }))
+    );
+}
+
+#[test]
+fn a_change_to_workers_is_not_ready_before_it_has_reached_the_nodes() {
+    let plan = after(|observed| {
+        let owner = kube::Resource::controller_owner_ref(&*observed.cluster, &());
+        Arc::make_mut(&mut observed.pools[0]).metadata.owner_references = Some(Vec::from_iter(owner));
+        observed.shorthand_pool = Some(observed.pools[0].clone());
+        Arc::make_mut(&mut observed.cluster).spec.workers = from_value(json!({"labels": {"tier": "a"}})).unwrap();
+    });
+    assert_says(&plan, "Ready", "False UpdatingNodes");
+}
+
+#[test]
+fn a_pool_gives_up_its_broken_worker_first_and_shrinks_in_a_stalled_cluster_too() {
+    type Change = fn(&mut Observed);
+    let cases: [(Change, u8); 3] = [
+        (|observed| vm_mut(observed, 1).status.as_mut().unwrap().state = VmState::Unresponsive, 1),
+        (|observed| Arc::make_mut(observed.nested.nodes.get_mut("worker-1").unwrap()).status = None, 1),
+        (|observed| observed.keys = Held::Missing, 2),
+    ];
+    for (change, slot) in cases {
+        let plan = after(|observed| {
+            change(observed);
+            Arc::make_mut(&mut observed.pools[0]).spec.replicas = 1;
+        });
+        assert!(matches!(&plan.steps[..], [Step { action: Action::BeginDrain(vm, _), .. }] if vm.spec.slot.0 == slot));
+    }
+}
+
+#[test]
+fn a_leaving_worker_is_drained_and_removed_anyway_at_the_timeout() {
+    let shrunk = |observed: &mut Observed| Arc::make_mut(&mut observed.pools[0]).spec.replicas = 1;
+    assert!(
+        matches!(&after(shrunk).steps[..], [step] if matches!(&step.action, Action::BeginDrain(vm, _) if vm.spec.slot.0 == 2))
+    );
+
+    let draining = |seconds, state: DrainState| {
+        after(|observed| {
+            shrunk(observed);
+            let since = observed.now - SignedDuration::from_secs(seconds);
+            vm_mut(observed, 2).metadata.annotations =
+                Some(BTreeMap::from([(DRAINING_SINCE.into(), since.to_string())]));
+            observed.nested.drains.insert("worker-2".into(), state);
+        })
+    };
+    let blocked = || DrainState::Waiting("pod a/b cannot be evicted".into());
+    let waiting = draining(290, blocked());
+    assert_says(&waiting, "NodesReady", "False Draining: worker-2 is leaving: pod a/b");
+    assert_eq!((waiting.steps.len(), waiting.wake.unwrap().as_secs()), (0, 10));
+    for (plan, warns) in [(draining(300, blocked()), true), (draining(1, DrainState::Done), false)] {
+        assert_eq!((actions(&plan), plan.steps[0].notice.as_ref().unwrap().warning), (vec!["DeleteVm".into()], warns));
+    }
+}
+
+#[test]
+fn a_lowered_quota_stops_no_vm_and_no_replacement_but_all_growth() {
+    let lowered = |observed: &mut Observed| {
+        observed.quotas.push(object("LocalClusterQuota", "team", json!({"cpus": 1, "clusters": 0}), Value::Null));
+    };
+    assert_says(&after(lowered), "Ready", "True");
+    let replacing = after(|observed| {
+        lowered(observed);
+        observed.vms.pop();
+        observed.nested.nodes.remove("worker-2");
+        Arc::make_mut(&mut observed.pools[0]).spec.replicas = 5;
+    });
+    assert_says(&replacing, "Ready", "False QuotaExceeded: over quota. cpus: it needs 12, other clusters have 0");
+    assert_eq!((actions(&replacing), replacing.granted.unwrap().cpus), (vec!["CreateVm".into()], 6));
+}
+
+#[test]
+fn a_worker_that_is_to_go_keeps_its_share_of_the_quota_until_it_has() {
+    let shrunk = |observed: &mut Observed| Arc::make_mut(&mut observed.pools[0]).spec.replicas = 1;
+    assert_eq!(after(shrunk).granted.unwrap().cpus, 6);
+    let gone = after(|observed| {
+        shrunk(observed);
+        observed.vms.pop();
+    });
+    assert_eq!(gone.granted.unwrap().cpus, 4);
+}

@@ -1,0 +1,83 @@
+//! Hibernation, waking up and expiry.
+
+use super::*;
+use crate::api::cluster::PowerState;
+
+fn set_power(observed: &mut Observed, state: PowerState) {
+    Arc::make_mut(&mut observed.cluster).spec.power_state = state;
+}
+
+fn set_vms(observed: &mut Observed, hibernated: bool, state: VmState) {
+    for slot in 0..3 {
+        let vm = vm_mut(observed, slot);
+        let status = vm.status.as_mut().unwrap();
+        (vm.spec.hibernated, status.state, status.observed_generation) = (hibernated, state, 1);
+    }
+}
+
+fn hibernated() -> Observed {
+    let mut observed = healthy();
+    set_power(&mut observed, PowerState::Hibernated);
+    let first = plan(&observed);
+    assert_eq!((actions(&first), first.granted.unwrap().cpus, first.link), (vec!["SetHibernated".into(); 3], 6, None));
+    set_vms(&mut observed, true, VmState::Hibernated);
+    store_status(&mut observed);
+    observed
+}
+
+#[test]
+fn a_hibernated_cluster_is_at_rest_and_takes_only_disk() {
+    let plan = plan(&hibernated());
+    assert_says(&plan, "Ready", "False Hibernated");
+    assert_says(&plan, "Reconciling", "False");
+    assert_eq!(json!(plan.granted), json!({"clusters": 1, "cpus": 0, "memory": "0Mi", "disk": "66Gi"}));
+    assert!(plan.steps.is_empty());
+}
+
+#[test]
+fn no_proof_from_before_a_sleep_counts_after_it() {
+    let mut observed = hibernated();
+    set_power(&mut observed, PowerState::Running);
+    assert_eq!(actions(&plan(&observed)), ["SetHibernated"; 3]);
+    set_vms(&mut observed, false, VmState::Running);
+    let plan = plan(&observed);
+    assert_says(&plan, "DNSHealthy", "Unknown ProbePending");
+    assert!(plan.link.unwrap().wishes.dns.first_proof);
+}
+
+#[test]
+fn a_cluster_wakes_neither_beyond_its_quota_nor_with_expired_certificates() {
+    type Change = fn(&mut Observed);
+    let cases: [(Change, &str); 2] = [
+        (
+            |it| it.quotas.push(object("LocalClusterQuota", "team", json!({"cpus": 5}), Value::Null)),
+            "False QuotaExceeded",
+        ),
+        (|it| it.now += SignedDuration::from_hours(365 * 24), "False CertificatesExpired"),
+    ];
+    for (change, said) in cases {
+        let mut observed = hibernated();
+        set_power(&mut observed, PowerState::Running);
+        change(&mut observed);
+        let plan = plan(&observed);
+        assert_says(&plan, "Ready", said);
+        assert!(plan.steps.is_empty() && plan.granted == observed.granted);
+    }
+}
+
+#[test]
+fn a_cluster_is_warned_and_then_ends_on_time_even_if_paused() {
+    let aged = |minutes: i64| {
+        after(|observed| {
+            let cluster = Arc::make_mut(&mut observed.cluster);
+            cluster.metadata.creation_timestamp =
+                Some(conditions::api_time(observed.now - SignedDuration::from_mins(minutes)));
+            (cluster.spec.ttl, cluster.spec.paused) = ("1h".parse().ok(), true);
+        })
+    };
+    for (minutes, said, wake) in [(20, "False NotDue", 30), (55, "True ExpiringSoon", 5)] {
+        assert_says(&aged(minutes), "Expiring", said);
+        assert_eq!((aged(minutes).steps.len(), aged(minutes).wake.unwrap().as_secs()), (0, wake * 60));
+    }
+    assert_eq!(actions(&aged(60)), ["Expire"]);
+}

@@ -1,0 +1,128 @@
+//! Carrying out a pool's steps, and reporting on it.
+
+use std::collections::BTreeMap;
+
+use kube::{Api, Resource, ResourceExt, api::ObjectMeta};
+use serde_json::json;
+
+use super::{
+    observe::Observed,
+    plan::{Plan, SEED_LABEL, Step},
+};
+use crate::{
+    api::{
+        cluster::{LocalCluster, PowerState},
+        cluster_pool::{LocalClusterPool, LocalClusterPoolStatus},
+        conditions::{self, Reason, Verdict},
+        names::{CLAIM_LABEL, CLAIMED_AT, CLUSTER_POOL_LABEL, CLUSTER_POOL_UID_LABEL, DIGEST_ANNOTATION},
+        snapshot::{LocalClusterSnapshot, LocalClusterSnapshotSpec},
+    },
+    client::{cache, groups::Key, writes},
+    operator::{Operator, Result, notice::Notice, roster::Problem},
+    telemetry::PoolSample,
+};
+
+fn child(pool: &LocalClusterPool, name: &str, digest: &str) -> ObjectMeta {
+    let labels =
+        [(CLUSTER_POOL_LABEL.into(), pool.name_any()), (CLUSTER_POOL_UID_LABEL.into(), cache::uid(pool).into())];
+    ObjectMeta {
+        name: Some(name.into()),
+        labels: Some(labels.into()),
+        annotations: Some(BTreeMap::from([(DIGEST_ANNOTATION.into(), digest.into())])),
+        owner_references: pool.controller_owner_ref(&()).map(|owner| vec![owner]),
+        ..ObjectMeta::default()
+    }
+}
+
+/// Returns false if the object has changed meanwhile.
+async fn take(operator: &Operator, observed: &Observed, digest: &str, step: &Step) -> Result<bool> {
+    let (client, pool) = (&operator.client, &*observed.pool);
+    let namespace = pool.namespace().unwrap_or_default();
+    let clusters: Api<LocalCluster> = Api::namespaced(client.clone(), &namespace);
+    let snapshots: Api<LocalClusterSnapshot> = Api::namespaced(client.clone(), &namespace);
+    Ok(match step {
+        Step::Give(cluster, claim) => {
+            let metadata = json!({
+                "ownerReferences": [claim.controller_owner_ref(&())],
+                "labels": {CLAIM_LABEL: claim.name_any()},
+                "annotations": {CLAIMED_AT: observed.now},
+            });
+            writes::patch(
+                &clusters,
+                cluster,
+                json!({"metadata": metadata, "spec": {"powerState": PowerState::Running}}),
+            )
+            .await?
+        }
+        Step::Create { name, spec, is_seed } => {
+            let mut cluster =
+                LocalCluster { metadata: child(pool, name, digest), spec: (**spec).clone(), status: None };
+            cluster.labels_mut().extend(is_seed.then(|| (SEED_LABEL.into(), String::new())));
+            writes::create(&clusters, &cluster).await?
+        }
+        Step::Power(cluster, state) => {
+            writes::patch(&clusters, cluster, json!({"spec": {"powerState": state}})).await?
+        }
+        Step::Delete(cluster, why) => {
+            let deleted = writes::delete_unchanged(&clusters, cluster).await?;
+            if deleted {
+                Notice::normal("ClusterDeleted", format!("deleting {}, since {why}", cluster.name_any()))
+                    .publish(client, pool)
+                    .await;
+            }
+            deleted
+        }
+        Step::Snapshot { name, cluster } => {
+            let spec = LocalClusterSnapshotSpec { cluster_name: cluster.clone() };
+            writes::create(
+                &snapshots,
+                &LocalClusterSnapshot { metadata: child(pool, name, digest), spec, status: None },
+            )
+            .await?
+        }
+        Step::DeleteSnapshot(snapshot) => writes::delete(&snapshots, snapshot).await?,
+    })
+}
+
+pub async fn apply(operator: &Operator, observed: &Observed, mut plan: Plan) -> Result<()> {
+    for step in &plan.steps {
+        match take(operator, observed, &plan.digest, step).await {
+            Ok(true) => {}
+            // No later claim is served before this one.
+            Ok(false) => {
+                operator.wake_cluster_pool.pull(Key::of(&*observed.pool));
+                return Ok(());
+            }
+            Err(error) => {
+                let Some(refusal) = error.refusal() else { return Err(error) };
+                plan.problem =
+                    Some(Problem::wait(Reason::HostAPIRefused, format!("the host API refuses a step: {refusal}")));
+                break;
+            }
+        }
+    }
+    report(operator, observed, plan).await
+}
+
+async fn report(operator: &Operator, observed: &Observed, Plan { status, problem, .. }: Plan) -> Result<()> {
+    let (pool, before) = (&*observed.pool, observed.pool.status.clone().unwrap_or_default());
+    let first_waiting = observed.waiting.get(observed.waiting.len().saturating_sub(status.waiting as usize));
+    let sample = PoolSample {
+        size: pool.spec.size,
+        clusters: [status.ready, status.hibernated, status.size - status.ready - status.hibernated, status.claimed],
+        waiting: status.waiting,
+        waiting_since: first_waiting.map(|claim| cache::created(&**claim)),
+    };
+    operator.metrics.set_pool(&pool.namespace().unwrap_or_default(), &pool.name_any(), Some(sample));
+
+    let full = || Verdict::yes(Reason::Filled, format!("{} clusters are prepared", status.size));
+    let ready = problem.as_ref().map_or_else(full, |problem| problem.verdict.clone());
+    let readiness = (&ready, problem.is_some_and(|problem| problem.stalled));
+    let conditions = conditions::of_readiness(readiness, [], &before.conditions, cache::generation(pool), observed.now);
+    let status = LocalClusterPoolStatus { conditions, ..status };
+    if status != before {
+        let updated = LocalClusterPool { status: Some(status.clone()), ..pool.clone() };
+        Notice::store_with(&operator.client, &updated, [&before.conditions, &status.conditions]).await?;
+    }
+    Ok(())
+}

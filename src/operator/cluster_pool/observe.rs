@@ -1,0 +1,80 @@
+//! A pool's clusters, snapshots and claims: from the caches, or from the API server itself.
+
+use std::sync::Arc;
+
+use k8s_openapi::NamespaceResourceScope;
+use kube::{Api, Resource, ResourceExt, api::ListParams, runtime::reflector::Store};
+
+use crate::{
+    api::{
+        Timestamp, claim::LocalClusterClaim, cluster::LocalCluster, cluster_pool::LocalClusterPool, ids,
+        names::CLUSTER_POOL_LABEL, snapshot::LocalClusterSnapshot,
+    },
+    client::{
+        cache::{self, Kind},
+        writes,
+    },
+    operator::{Operator, Result, claim},
+};
+
+pub struct Observed {
+    pub now: Timestamp,
+    pub entropy: String,
+    pub pool: Arc<LocalClusterPool>,
+    /// Those that a pool of this name has made.
+    pub clusters: Vec<Arc<LocalCluster>>,
+    pub snapshots: Vec<Arc<LocalClusterSnapshot>>,
+    /// Those that have no cluster, in the order of serving.
+    pub waiting: Vec<Arc<LocalClusterClaim>>,
+}
+
+impl Observed {
+    pub(super) fn of(
+        pool: Arc<LocalClusterPool>,
+        clusters: Vec<Arc<LocalCluster>>,
+        snapshots: Vec<Arc<LocalClusterSnapshot>>,
+        mut waiting: Vec<Arc<LocalClusterClaim>>,
+    ) -> Self {
+        let name = pool.name_any();
+        waiting.retain(|it| {
+            claim::waits_for(it, &pool.metadata.namespace, &name)
+                && !clusters.iter().any(|cluster| cache::is_owned_by(&**cluster, &**it))
+        });
+        waiting.sort_by_cached_key(|it| claim::place_in_line(it));
+        Self { now: Timestamp::now(), entropy: ids::random(16), pool, clusters, snapshots, waiting }
+    }
+}
+
+pub fn cached(operator: &Operator, pool: Arc<LocalClusterPool>) -> Observed {
+    fn made_by<K: Kind>(store: &Store<K>, pool: &LocalClusterPool) -> Vec<Arc<K>> {
+        store.state_filter(|it| {
+            cache::label(it, CLUSTER_POOL_LABEL) == pool.metadata.name.as_deref()
+                && it.meta().namespace == pool.metadata.namespace
+        })
+    }
+    let caches = &operator.caches;
+    Observed::of(
+        pool.clone(),
+        made_by(&caches.clusters, &pool),
+        made_by(&caches.snapshots, &pool),
+        caches.claims.state(),
+    )
+}
+
+/// `None` if the pool is gone.
+pub async fn live(operator: &Operator, pool: &LocalClusterPool) -> Result<Option<Observed>> {
+    async fn list<K: Kind + Resource<Scope = NamespaceResourceScope>>(
+        operator: &Operator,
+        pool: &LocalClusterPool,
+        which: &ListParams,
+    ) -> kube::Result<Vec<Arc<K>>> {
+        cache::list(Api::namespaced(operator.client.clone(), &pool.namespace().unwrap_or_default()), which).await
+    }
+    let (api, name) = (writes::api_of(&operator.client, pool), pool.name_any());
+    let own = ListParams::default().labels(&format!("{CLUSTER_POOL_LABEL}={name}"));
+    let (current, clusters, snapshots) =
+        tokio::try_join!(api.get_opt(&name), list(operator, pool, &own), list(operator, pool, &own))?;
+    // After the clusters: a claim whose cluster has gone by then has that in its status.
+    let claims = list(operator, pool, &ListParams::default()).await?;
+    Ok(current.map(|pool| Observed::of(pool.into(), clusters, snapshots, claims)))
+}

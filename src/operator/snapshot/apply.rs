@@ -1,0 +1,81 @@
+//! Writing a snapshot's status, its Secret and its `HostSnapshot`.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::Secret;
+use kube::{Api, Resource, ResourceExt, api::ObjectMeta};
+
+use super::{
+    observe::Observed,
+    plan::{Plan, Step},
+};
+use crate::{
+    api::{
+        host_snapshot::{HostSnapshot, HostSnapshotSpec},
+        names::{self, AGENT_FINALIZER, CLUSTER_UID_LABEL, HOST_LABEL, OPERATOR_FINALIZER, SNAPSHOT_UID_LABEL},
+        snapshot::LocalClusterSnapshot,
+    },
+    client::{cache, groups::Key, writes},
+    operator::{Error, Operator, Result, cluster::objects, notice::Notice},
+};
+
+fn child(snapshot: &LocalClusterSnapshot, name: String, labels: &[(&str, &str)]) -> ObjectMeta {
+    ObjectMeta {
+        name: Some(name),
+        namespace: snapshot.namespace(),
+        labels: Some(BTreeMap::from_iter(labels.iter().map(|(key, value)| (key.to_string(), value.to_string())))),
+        owner_references: snapshot.controller_owner_ref(&()).map(|owner| vec![owner]),
+        ..ObjectMeta::default()
+    }
+}
+
+pub async fn apply(
+    operator: &Operator,
+    snapshot: &LocalClusterSnapshot,
+    observed: &Observed,
+    plan: Plan,
+) -> Result<()> {
+    let (client, name, uid) = (&operator.client, snapshot.name_any(), cache::uid(snapshot));
+    if let Some(status) = plan.status.filter(|status| Some(status) != snapshot.status.as_ref()) {
+        let before = snapshot.status.as_ref().map_or(&[][..], |status| &status.conditions);
+        let updated = LocalClusterSnapshot { status: Some(status.clone()), ..snapshot.clone() };
+        // That write brings the next plan.
+        return Ok(Notice::store_with(client, &updated, [before, &status.conditions]).await.map(drop)?);
+    }
+    let namespace = snapshot.namespace().unwrap_or_default();
+    let (own, secrets) = (writes::api_of(client, snapshot), Api::<Secret>::namespaced(client.clone(), &namespace));
+    let files: Api<HostSnapshot> = Api::namespaced(client.clone(), &namespace);
+    match plan.step {
+        None => {}
+        Some(Step::AddFinalizer) => drop(writes::set_finalizer(&own, snapshot, OPERATOR_FINALIZER, true).await?),
+        Some(Step::CopyKeys) => {
+            let (cluster, keys) =
+                observed.cluster.as_ref().zip(observed.cluster_keys.as_ref()).ok_or(Error::Gone("the CA"))?;
+            // With this label it is among the Secrets that the operator may write, and with this value it outlives the cluster.
+            let metadata = child(snapshot, names::snapshot_secret(&name), &[(CLUSTER_UID_LABEL, uid)]);
+            writes::create(&secrets, &Secret { metadata, ..objects::ca_secret(cluster, keys.entries().clone()) })
+                .await?;
+            operator.wake_snapshot.pull(Key::of(snapshot));
+        }
+        Some(Step::Capture) => {
+            let source = snapshot.source().ok_or(Error::Gone("the source"))?;
+            let slots = source.nodes.iter().map(|node| node.slot).collect();
+            let spec = HostSnapshotSpec { host: source.host.clone(), cluster_uid: source.cluster_uid.clone(), slots };
+            let mut metadata = child(snapshot, name, &[(HOST_LABEL, &source.host), (SNAPSHOT_UID_LABEL, uid)]);
+            metadata.finalizers = Some(vec![AGENT_FINALIZER.into()]);
+            writes::create(&files, &HostSnapshot { metadata, spec, status: None }).await?;
+        }
+        Some(Step::DeleteFiles) => {
+            writes::delete(&files, observed.files.as_deref().ok_or(Error::Gone("the files"))?).await?;
+        }
+        Some(Step::Release) => {
+            // The cache may not have seen them yet.
+            let live = files.get_opt(&name).await?;
+            if live.is_none_or(|live| cache::label(&live, SNAPSHOT_UID_LABEL) != Some(uid)) {
+                writes::delete_labelled(&secrets, &format!("{CLUSTER_UID_LABEL}={uid}")).await?;
+                writes::set_finalizer(&own, snapshot, OPERATOR_FINALIZER, false).await?;
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,189 @@
+//! The next step for a snapshot, and its status. This is a pure function.
+
+use kube::ResourceExt;
+
+use super::observe::Observed;
+use crate::{
+    api::{
+        cluster::LocalCluster,
+        conditions::{self, HIBERNATED, READY, Reason, Verdict},
+        host_snapshot::{CaptureState, HostSnapshot},
+        names::{self, OPERATOR_FINALIZER, SNAPSHOT_UID_LABEL},
+        quota::Usage,
+        snapshot::{LocalClusterSnapshot, LocalClusterSnapshotStatus, Source, SourceNode, SourcePool},
+    },
+    client::cache,
+    operator::{facts::Held, quota, roster::Problem},
+};
+
+#[derive(Debug, PartialEq)]
+pub enum Step {
+    AddFinalizer,
+    CopyKeys,
+    Capture,
+    DeleteFiles,
+    /// Delete the Secret, and remove the finalizer.
+    Release,
+}
+
+pub struct Plan {
+    /// Stored before the step.
+    pub status: Option<LocalClusterSnapshotStatus>,
+    pub step: Option<Step>,
+    pub granted: Option<Usage>,
+}
+
+fn describe(cluster: &LocalCluster, observed: &Observed) -> Option<Source> {
+    let (status, first) = (cluster.status.as_ref()?, observed.vms.first()?);
+    let nodes: Vec<SourceNode> = (observed.vms.iter().map(|vm| &vm.spec))
+        .map(|vm| SourceNode {
+            slot: vm.slot,
+            node_name: vm.node_name.clone(),
+            pool: vm.pool.as_ref().map(|pool| pool.name.clone()),
+            machine: vm.machine,
+        })
+        .collect();
+    let pools: Vec<SourcePool> = observed
+        .pools
+        .iter()
+        .map(|pool| SourcePool { name: pool.name_any(), template: pool.spec.template.clone() })
+        .collect();
+    let has_its_pool = |node: &SourceNode| node.pool.iter().all(|name| pools.iter().any(|pool| pool.name == *name));
+    let is_settled = nodes.iter().all(has_its_pool) && !observed.vms.iter().any(|vm| cache::is_deleting(&**vm));
+    is_settled.then_some(Source {
+        cluster_uid: cluster.uid()?,
+        host: first.spec.host.clone(),
+        image: first.spec.image.clone(),
+        accelerator: first.spec.accelerator,
+        ca_hash: status.ca_hash.clone()?,
+        initialized_at: status.initialized_at.clone()?,
+        resolved: status.resolved.clone()?,
+        schedulable: cluster.spec.control_plane.schedulable,
+        egress: cluster.spec.network.egress,
+        dns: cluster.spec.dns.clone(),
+        pools,
+        nodes,
+    })
+}
+
+/// The cluster as it is to be captured, or why it cannot be yet.
+fn begin(snapshot: &LocalClusterSnapshot, observed: &Observed) -> Result<Source, Problem> {
+    let name = &snapshot.spec.cluster_name;
+    let missing =
+        || Problem::wait(Reason::ClusterNotFound, format!("there is no LocalCluster {name} in this namespace"));
+    let cluster = observed.cluster.as_ref().ok_or_else(missing)?;
+    if let Some(other) = &observed.under_way {
+        return Err(Problem::wait(
+            Reason::Snapshotting,
+            format!("waiting for the snapshot {other} of the same cluster"),
+        ));
+    }
+    // Only the reason, since the message changes with every step of a new cluster.
+    let reason = cluster.condition(READY).filter(|it| it.status != "True").map_or("changing", |it| &it.reason);
+    let unready =
+        || Problem::wait(Reason::ClusterNotReady, format!("waiting for {name} to be Ready or hibernated ({reason})"));
+    let is_whole = cluster.is(READY) || cluster.is(HIBERNATED) && observed.vms.iter().all(|vm| vm.is_provisioned());
+    let source = describe(cluster, observed).filter(|_| is_whole).ok_or_else(unready)?;
+    let wanted = Usage::of_disk(source.memory());
+    quota::refusal(&observed.quotas, wanted, Usage::default(), observed.granted_to_others).map_or(Ok(source), Err)
+}
+
+struct Planner<'a> {
+    snapshot: &'a LocalClusterSnapshot,
+    observed: &'a Observed,
+    files: Option<&'a HostSnapshot>,
+    status: LocalClusterSnapshotStatus,
+    step: Option<Step>,
+}
+
+impl Planner<'_> {
+    fn take(&mut self, source: &Source) -> Result<(), Problem> {
+        let (observed, secret) = (self.observed, names::snapshot_secret(&self.snapshot.name_any()));
+        let capturing = Problem::wait(Reason::Snapshotting, "saving the nodes' memory and disks");
+        let has_keys = observed.keys == Held::Ours(source.ca_hash.clone());
+        let Some(files) = self.files else {
+            let is_there = observed.cluster.as_ref().is_some_and(|it| cache::uid(&**it) == source.cluster_uid);
+            self.step = match &observed.keys {
+                _ if self.status.taken_at.is_some() => {
+                    return Err(Problem::stall(Reason::SnapshotLost, "its HostSnapshot was deleted"));
+                }
+                _ if !is_there => {
+                    return Err(Problem::stall(
+                        Reason::SnapshotFailed,
+                        "the cluster was deleted before it was captured",
+                    ));
+                }
+                Held::Missing => Some(Step::CopyKeys),
+                _ if has_keys => observed.files.is_none().then_some(Step::Capture),
+                _ => {
+                    return Err(Problem::wait(
+                        Reason::NameTaken,
+                        format!("the Secret {secret} belongs to something else"),
+                    ));
+                }
+            };
+            return Err(capturing);
+        };
+        let report = files.status.clone().unwrap_or_default();
+        if report.state == CaptureState::Kept {
+            (self.status.size, self.status.taken_at) = (report.size, report.taken_at);
+        }
+        match (report.state, report.reason.as_deref().and_then(Reason::parse).zip(report.message)) {
+            (CaptureState::Failed, Some((reason, cause))) => {
+                Err(Problem::stall(reason, format!("{cause}; delete the snapshot")))
+            }
+            _ if !observed.agent_is_alive => Err(Problem::passing(Verdict::unknown(
+                Reason::AgentSilent,
+                format!("the agent on {} is not running", source.host),
+            ))),
+            (_, Some((reason, cause))) => Err(Problem::wait(reason, cause)),
+            (CaptureState::Kept, _) if has_keys => Ok(()),
+            (CaptureState::Kept, _) => Err(Problem::stall(
+                Reason::CALost,
+                format!("the Secret {secret} no longer holds the cluster's keys; restore it"),
+            )),
+            _ => Err(capturing),
+        }
+    }
+
+    fn remove(&mut self) -> Problem {
+        match (&self.observed.needed_by, self.files) {
+            (Some(fork), Some(_)) => {
+                return Problem::wait(Reason::Deleting, format!("waiting for the fork {fork} to get its VMs"));
+            }
+            (_, Some(files)) => self.step = (!cache::is_deleting(files)).then_some(Step::DeleteFiles),
+            (_, None) => self.step = Some(Step::Release),
+        }
+        Problem::wait(Reason::Deleting, "removing its files, which needs its host's agent")
+    }
+}
+
+pub fn plan(snapshot: &LocalClusterSnapshot, observed: &Observed) -> Plan {
+    let files =
+        observed.files.as_deref().filter(|it| cache::label(*it, SNAPSHOT_UID_LABEL) == Some(cache::uid(snapshot)));
+    let mut planner =
+        Planner { snapshot, observed, files, status: snapshot.status.clone().unwrap_or_default(), step: None };
+    let outcome = match (cache::is_deleting(snapshot), snapshot.source()) {
+        (true, _) => Err(planner.remove()),
+        _ if !cache::has_finalizer(snapshot, OPERATOR_FINALIZER) => {
+            return Plan { status: None, step: Some(Step::AddFinalizer), granted: snapshot.disk().map(Usage::of_disk) };
+        }
+        (_, Some(source)) => planner.take(source),
+        (_, None) => begin(snapshot, observed).and_then(|source| {
+            planner.status.source = Some(source.clone());
+            planner.take(&source)
+        }),
+    };
+    let Planner { mut status, step, .. } = planner;
+    let problem = outcome.err();
+    let ready = problem
+        .as_ref()
+        .map_or_else(|| Verdict::yes(Reason::Captured, "forks can start from it"), |it| it.verdict.clone());
+    let (stalled, generation) = (problem.is_some_and(|it| it.stalled), cache::generation(snapshot));
+    status.conditions = conditions::of_readiness((&ready, stalled), [], &status.conditions, generation, observed.now);
+    status.observed_generation = generation;
+    let has_no_files = [Reason::SnapshotFailed, Reason::SnapshotLost].contains(&ready.reason);
+    let granted =
+        status.size.or(status.source.as_ref().map(Source::memory)).filter(|_| !has_no_files).map(Usage::of_disk);
+    Plan { status: (step != Some(Step::Release)).then_some(status), step, granted }
+}

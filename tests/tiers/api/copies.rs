@@ -1,0 +1,236 @@
+//! Snapshots, forks, pools, claims and expiry, with stand-ins for agents and nested clusters.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::{StandIn, stand_in};
+use crate::support::{
+    HostCluster, Installation, Kubectl, Pretence, assert_has, assert_metrics_are_clean, claim, cluster, cluster_pool,
+    condition, eventually, fork, pool, quota, run, snapshot, stage, when,
+};
+
+const PATIENCE: u64 = 300;
+
+struct Site {
+    // First, so that the stand-ins stop before the API does.
+    _pretence: Pretence,
+    cluster: HostCluster,
+    host: Kubectl,
+}
+
+impl Site {
+    fn start() -> Self {
+        let cluster = HostCluster::start();
+        cluster.add_node(stand_in::HOST, 1000, "4Ti");
+        cluster.install("helm4", "--set operator.replicas=1");
+        StandIn::register(&cluster, stand_in::HOST, "KVM");
+        Self { _pretence: Pretence::start(&cluster), host: cluster.admin.clone(), cluster }
+    }
+
+    fn wait(&self, object: &str, expected: &str) -> String {
+        self.host.wait(object, "Ready", expected, PATIENCE)
+    }
+
+    fn set(&self, object: &str, spec: Value) {
+        self.host.patch(object, json!({"spec": spec})).ok();
+    }
+
+    #[track_caller]
+    fn expect(&self, object: &str, pointer: &str, expected: Value) {
+        let look = || self.host.get(object).pointer(pointer).cloned().unwrap_or_default();
+        eventually(&format!("{pointer} of {object} to be {expected}"), PATIENCE, || when(look(), |it| *it == expected));
+    }
+
+    fn operators(&self, replicas: usize) {
+        let system = self.cluster.system();
+        system.run(&format!("scale deployment/nestkube-operator --replicas={replicas}")).ok();
+        let pods = || system.names("pods -l app.kubernetes.io/component=operator");
+        eventually("the operator's Pods", PATIENCE, || when(pods(), |pods| pods.len() == replicas));
+    }
+}
+
+#[test]
+fn fifty_claims_race_for_a_pool_of_ten_across_an_operator_restart_and_no_cluster_is_given_twice() {
+    let site = Site::start();
+    let (host, name) = (&site.host, |index: usize| format!("claim-{:02}", 50 - index));
+    host.apply(&cluster_pool("p", json!({"size": 10, "maxSize": 45})));
+    site.wait("lcp/p", "True Filled");
+    let items: Vec<Value> = (0..50).map(|index| claim(&name(index), json!({"poolName": "p"}))).collect();
+    host.send("create", &json!({"apiVersion": "v1", "kind": "List", "items": items})).ok();
+
+    // Each claim's cluster, in the order of creating.
+    let given = || {
+        let mut claims = host.list("lcc");
+        claims.reverse();
+        let given = Vec::from_iter(claims.iter().map(|it| it["status"]["clusterName"].as_str().map(String::from)));
+        let distinct: BTreeSet<&String> = given.iter().flatten().collect();
+        assert_eq!(distinct.len(), given.iter().flatten().count(), "{given:?}");
+        given
+    };
+    let early = eventually("a refill", PATIENCE, || when(given(), |given| given.iter().flatten().count() > 10));
+    let (leader, _) = site.cluster.leader();
+    crate::support::kill(site.cluster.kubelet.process(&leader));
+    site.cluster.system().run("delete lease/nestkube-operator").ok();
+
+    site.expect("lcp/p", "/status/claimed", json!(45));
+    let late = eventually("45 claims", PATIENCE, || when(given(), |given| given.iter().flatten().count() == 45));
+    assert!(late[..45].iter().all(Option::is_some), "not in order: {late:?}");
+    assert!(early.iter().zip(&late).all(|(early, late)| early.is_none() || early == late));
+    eventually("the last one's place", PATIENCE, || {
+        when(site.wait(&format!("lcc/{}", name(49)), "False PoolExhausted"), |it| it.contains("number 5 in line"))
+    });
+    let owners: BTreeSet<String> =
+        host.list("lc").iter().map(|it| it["metadata"]["ownerReferences"].to_string()).collect();
+    assert!(owners.len() == 45 && owners.iter().all(|owner| owner.contains("LocalClusterClaim")), "{owners:?}");
+    let metrics = site.cluster.metrics();
+    assert_has(
+        &metrics,
+        &[
+            "localclusterpool=\"p\",state=\"claimed\"} 45",
+            "waiting_claims{namespace=\"default\",localclusterpool=\"p\"} 5",
+        ],
+    );
+    assert_metrics_are_clean(&metrics);
+
+    stage("a released cluster is deleted, and a lost one is not replaced");
+    let [released, lost] = [0, 1].map(|index| late[index].clone().unwrap());
+    host.run(&format!("delete lcc/{} lc/{lost}", name(0))).ok();
+    host.wait_until_gone(&format!("lc/{released}"), PATIENCE);
+    host.wait(&format!("lcc/{}", name(1)), "Stalled", "True ClusterLost", PATIENCE);
+    site.wait(&format!("lcc/{}", name(46)), "True");
+    let [own, original] =
+        [name(46), given()[45].clone().unwrap()].map(|it| host.get(&format!("secret/{it}-kubeconfig")));
+    assert!(own["data"]["value"].is_string() && own["data"] == original["data"]);
+}
+
+#[test]
+fn a_pool_of_forks_builds_and_renews_its_snapshot_and_replaces_only_what_is_unclaimed() {
+    let site = Site::start();
+    let host = &site.host;
+    host.apply(&claim("early", json!({"poolName": "ci"})));
+    site.wait("lcc/early", "False PoolNotFound");
+    host.run("apply -f config/samples/pool.yaml").ok();
+    site.wait("lcc/early", "True");
+    let taken = host.get("lcc/early")["status"]["clusterName"].as_str().unwrap().to_owned();
+    let settled = |earlier: &Value| {
+        eventually("a full pool", PATIENCE, || {
+            let pool = host.get("lcp/ci");
+            let counts = ["ready", "hibernated"].map(|state| pool["status"][state].clone());
+            let unclaimed = host.list("lc -l !nestkube.dev/claim");
+            let are_new = unclaimed.iter().all(|it| it["spec"]["from"]["snapshot"] == pool["status"]["snapshot"]);
+            let is_full = condition(&pool, "Ready").starts_with("True") && counts == [1, 2] && unclaimed.len() == 3;
+            when(pool, |pool| {
+                is_full && are_new && host.names("lcs").len() == 1 && pool["status"]["snapshot"] != *earlier
+            })
+        })["status"]["snapshot"]
+            .take()
+    };
+    let first = settled(&Value::Null);
+    let keys: BTreeSet<String> = host.list("lc").iter().map(|it| it["status"]["caHash"].to_string()).collect();
+    assert_eq!(keys.len(), 1);
+
+    stage("a renewal");
+    site.set("lcp/ci", json!({"renewAfter": "1s"}));
+    eventually("a seed", PATIENCE, || when(host.names("lcs"), |all| all.iter().any(|it| first != **it)));
+    site.set("lcp/ci", json!({"renewAfter": null}));
+    let second = settled(&first);
+
+    stage("a new template");
+    site.set("lcp/ci", json!({"template": {"spec": {"workers": {"replicas": 1}}}}));
+    settled(&second);
+    let mut sizes = Vec::from_iter(
+        host.list("lc").iter().map(|it| (it["status"]["nodes"].as_u64(), it["metadata"]["name"] == *taken)),
+    );
+    sizes.sort();
+    assert_eq!(sizes, [(Some(2), false), (Some(2), false), (Some(2), false), (Some(3), true)]);
+
+    stage("the command");
+    let cli = Installation::without_images();
+    let nestkube =
+        |words: &str| run(cli.command().args(words.split(' ')).arg("--kubeconfig").arg(&host.kubeconfig), &[]);
+    nestkube("claim other").refused(&["no LocalClusterPool"]);
+    nestkube("claim ci --ttl 2d").refused(&["such as 90s"]);
+    assert_has(
+        &nestkube("claim ci --name job").ok(),
+        &["export KUBECONFIG=", "NESTKUBE_CLAIM=job NESTKUBE_CLUSTER=ci-"],
+    );
+    assert_has(&condition(&host.get("lcc/job"), "Expiring"), &["False NotDue"]);
+    site.set("lcp/ci", json!({"maxSize": 2}));
+    site.expect("lcp/ci", "/status/size", json!(0));
+    nestkube("claim ci --name late --timeout 1s").refused(&["gave up on late", "has been deleted"]);
+    nestkube(&format!("down {taken}")).ok();
+    assert_eq!(host.names("lcc"), ["job"]);
+
+    host.run("delete lcp/ci").ok();
+    eventually("only the claimed cluster", PATIENCE, || when(host.names("lc,lcs"), |left| left.len() == 1));
+    site.set("lcc/job", json!({"ttl": "1s"}));
+    eventually("its end", PATIENCE, || when(host.names("lc,lcc,secrets"), Vec::is_empty));
+    host.wait_for_event("Warning", "Expired", &["deleted with its cluster"]);
+}
+
+#[test]
+fn forks_inherit_from_their_snapshot_and_quotas_and_expiry_bound_all_of_them() {
+    let site = Site::start();
+    let (host, used) =
+        (&site.host, |field: &str, amount: Value| site.expect("lcq/team", &format!("/status/used/{field}"), amount));
+    host.apply(&quota("team", json!({"disk": "64Gi"})));
+    host.apply(&fork("b", "s", json!({"workers": {"labels": {"a": "b"}}})));
+    assert_has(&site.wait("lc/b", "False WaitingForSnapshot"), &["does not exist"]);
+    host.apply(&snapshot("s", "a"));
+    site.wait("lcs/s", "False ClusterNotFound");
+    host.apply(&pool("gpu", json!({"clusterName": "a", "taints": [{"key": "gpu", "effect": "NoSchedule"}]})));
+    host.apply(&cluster("a", json!({"workers": {"machine": {"cpus": 3}}, "network": {"podCIDR": "10.244.0.0/20"}})));
+    assert_has(&site.wait("lcs/s", "False QuotaExceeded"), &["disk: it needs 6Gi"]);
+    site.set("lc/a", json!({"powerState": "Hibernated"}));
+    assert_has(&site.wait("lc/a", "False QuotaExceeded"), &["cannot be hibernated", "it needs 66Gi"]);
+
+    site.set("lcq/team", json!({"disk": "100Gi"}));
+    site.wait("lcs/s", "True Captured");
+    host.wait("lc/a", "Hibernated", "True", PATIENCE);
+    used("cpus", json!(0));
+    used("disk", json!("67Gi"));
+    site.wait("lc/b", "False QuotaExceeded");
+    host.run("delete lc/a nodepool/gpu").ok();
+
+    stage("the fork");
+    site.wait("lc/b", "True");
+    assert_eq!(host.names("nodepools"), ["b-gpu", "b-workers"]);
+    assert_eq!(host.get("lc/b")["status"]["resolved"]["podCIDR"], "10.244.0.0/20");
+    assert_eq!(host.get("nodepool/b-gpu")["spec"]["taints"][0]["key"], "gpu");
+    site.expect("nodepool/b-workers", "/spec/labels", json!({"a": "b"}));
+    assert!(host.list("nodevms").iter().all(|vm| vm["spec"]["snapshot"].is_string() && vm["spec"]["task"].is_null()));
+    used("cpus", json!(7));
+    host.apply(&fork("c", "s", json!({"kubernetesVersion": "1.33.4", "workers": {"machine": {"cpus": 2}}})));
+    let said = host.wait("lc/c", "Stalled", "True SnapshotMismatch", PATIENCE);
+    assert_has(&said, &["kubernetesVersion, which is v1.34.3", "workers.machine, which is 3 CPUs"]);
+
+    stage("expiry");
+    site.set("lc/b", json!({"ttl": "1s", "expiryAction": "Hibernate", "paused": true}));
+    assert_has(&site.wait("lc/b", "False Hibernated"), &["expired"]);
+    site.set("lcq/team", json!({"maxTTL": "100h"}));
+    site.set("lc/b", json!({"ttl": "200h", "paused": false}));
+    site.wait("lc/b", "True");
+    host.wait("lc/b", "Expiring", "False NotDue: it is hibernated at", PATIENCE);
+    let end = host.get("lc/b")["status"]["expiresAt"].take();
+    assert_has(&host.run("get lc/b").ok(), &[end.as_str().unwrap()]);
+    host.wait_for_event("Normal", "ExpiryScheduled", &["as a quota demands"]);
+
+    site.operators(0);
+    site.set("lc/c", json!({"ttl": "1s"}));
+    site.operators(1);
+    host.wait_until_gone("lc/c", PATIENCE);
+    host.wait_for_event("Warning", "Expired", &["it is deleted at"]);
+
+    stage("a snapshot whose finalizer is stripped");
+    host.run("delete lc/b").ok();
+    site.operators(0);
+    host.run("delete lcs/s --cascade=orphan --wait=false").ok();
+    eventually("its files to be orphaned", PATIENCE, || {
+        when(host.get("hostsnapshot/s"), |it| it["metadata"]["ownerReferences"].is_null())
+    });
+    host.patch("lcs/s", json!({"metadata": {"finalizers": null}})).ok();
+    site.operators(1);
+    host.wait_until_gone("hostsnapshot/s", PATIENCE);
+    used("disk", json!("0Mi"));
+}

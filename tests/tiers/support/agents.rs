@@ -1,0 +1,155 @@
+//! Stands in for all agents: each VM runs or sleeps at once, each task succeeds as soon as its Secret exists, and each
+//! snapshot is kept.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use futures::{StreamExt, channel::oneshot};
+use k8s_openapi::api::core::v1::{Secret, Service};
+use kube::{Api, Client, ResourceExt, runtime::reflector::ObjectRef};
+use nestkube::{
+    api::{
+        Timestamp,
+        conditions::api_time,
+        host_snapshot::HostSnapshot,
+        names::{self, CLUSTER_UID_LABEL},
+        node_vm::{NodeVM, NodeVMStatus, TaskState, TaskStatus, VmState},
+        site::{ClusterSite, ClusterSiteStatus},
+    },
+    client::{cache, connect, writes},
+    kubeadm::pki::ClusterKeys,
+};
+use tokio::runtime::Runtime;
+
+use super::{
+    HostCluster, SYSTEM, Undo,
+    nested::{ByAddress, Nested},
+};
+
+/// Runs the stand-ins for the agents and the nested clusters of `default`, until it is dropped.
+#[allow(dead_code, reason = "only the benchmark looks inside")]
+pub struct Pretence {
+    _stop: oneshot::Sender<()>,
+    pub nested: ByName,
+    pub client: Client,
+    pub runtime: Runtime,
+    _services: Undo,
+}
+
+impl Pretence {
+    pub fn start(site: &HostCluster) -> Self {
+        // Every Service address is this machine's.
+        let route = format!("local 10.{}.0.0/16 dev lo", site.address().octets()[1] - 100);
+        let services = Undo::after(&format!("ip route add {route}"), &format!("ip route delete {route}"));
+        let (runtime, nested, by_address) = (Runtime::new().unwrap(), ByName::default(), ByAddress::default());
+        let client =
+            runtime.block_on(connect::client(connect::load(Some(&site.admin.kubeconfig), None).unwrap())).unwrap();
+        runtime.spawn(super::nested::serve(by_address.clone()));
+        let ((stop, stopped), handle, shared) =
+            (oneshot::channel(), runtime.handle().clone(), (client.clone(), nested.clone()));
+        std::thread::spawn(move || {
+            handle.block_on(async {
+                tokio::select! { biased; _ = stopped => {}, () = run(shared.0, shared.1, by_address) => {} }
+            });
+        });
+        Self { _stop: stop, nested, client, runtime, _services: services }
+    }
+}
+
+/// By the cluster's name.
+pub type ByName = Arc<Mutex<HashMap<String, Arc<Nested>>>>;
+
+async fn until<T>(look: impl Fn() -> Option<T>) -> T {
+    loop {
+        match look() {
+            Some(found) => return found,
+            None => tokio::time::sleep(Duration::from_millis(500)).await,
+        }
+    }
+}
+
+/// Writes over whatever version is there, as only an agent writes these statuses.
+async fn report<K>(client: &Client, object: &K, status: impl serde::Serialize)
+where
+    K: cache::Kind + kube::Resource<Scope = k8s_openapi::NamespaceResourceScope>,
+{
+    let patch = kube::api::Patch::Merge(serde_json::json!({"status": status}));
+    let patched = writes::api_of(client, object).patch_status(&object.name_any(), &Default::default(), &patch).await;
+    assert!(!matches!(&patched, Err(kube::Error::Api(status)) if status.code != 404), "{:?}", patched.err());
+}
+
+/// Returns whether the object is being deleted.
+async fn release<K>(client: &Client, object: &K) -> bool
+where
+    K: cache::Kind + kube::Resource<Scope = k8s_openapi::NamespaceResourceScope>,
+{
+    if cache::is_deleting(object) {
+        let _ = writes::set_finalizer(&writes::api_of(client, object), object, names::AGENT_FINALIZER, false).await;
+    }
+    cache::is_deleting(object)
+}
+
+async fn run(client: Client, by_name: ByName, by_address: ByAddress) {
+    let (secrets, secret_changes) = cache::watch::<Secret>(Api::all(client.clone()), CLUSTER_UID_LABEL);
+    let (services, service_changes) = cache::watch::<Service>(Api::all(client.clone()), CLUSTER_UID_LABEL);
+    let (_, vms) = cache::watch::<NodeVM>(Api::all(client.clone()), "");
+    let (_, sites) = cache::watch::<ClusterSite>(Api::all(client.clone()), "");
+    let secret =
+        async |namespace: &str, name: &str| until(|| secrets.get(&ObjectRef::new(name).within(namespace))).await;
+    let turns = tokio::sync::Semaphore::new(8);
+
+    let gateways = sites.for_each_concurrent(None, async |site| {
+        if release(&client, &*site).await || site.status.as_ref().is_some_and(|status| status.ready) {
+            return;
+        }
+        let cluster = &site.spec.cluster_name;
+        let keys = ClusterKeys::from_entries(cache::secret_text(&*secret("default", &names::ca_secret(cluster)).await));
+        let name = names::service(cluster, cache::label(&*site, CLUSTER_UID_LABEL).unwrap());
+        let address = until(|| services.get(&ObjectRef::new(&name).within(SYSTEM))?.spec.clone()?.cluster_ip).await;
+        secret(SYSTEM, &site.spec.access_secret_name).await;
+        let nested = Arc::new(Nested::new(&keys.unwrap().authority()));
+        by_address.lock().unwrap().insert(address.parse().unwrap(), nested.clone());
+        by_name.lock().unwrap().insert(cluster.clone(), nested);
+        let status = ClusterSiteStatus {
+            observed_generation: cache::generation(&*site),
+            ready: true,
+            access_installed: true,
+            name_service: Some(site.spec.network.name_service()),
+            ..ClusterSiteStatus::default()
+        };
+        let _turn = turns.acquire().await;
+        report(&client, &*site, status).await;
+    });
+    let machines = vms.for_each_concurrent(None, async |vm| {
+        let state = if vm.spec.hibernated { VmState::Hibernated } else { VmState::Running };
+        let is_current = vm.state() == state && vm.is_asleep() == vm.spec.hibernated && vm.open_task().is_none();
+        if release(&client, &*vm).await || is_current {
+            return;
+        }
+        let nested = until(|| by_name.lock().unwrap().get(&vm.spec.cluster_name).cloned()).await;
+        let mut status = NodeVMStatus { state, address: Some("10.213.0.10".into()), ..Default::default() };
+        status.observed_generation = cache::generation(&*vm);
+        if vm.spec.snapshot.is_some() {
+            nested.join(&vm.spec.node_name);
+        }
+        if let Some(task) = vm.open_task().filter(|_| vm.state() == VmState::Running) {
+            secret(SYSTEM, &task.secret_name).await;
+            nested.join(&vm.spec.node_name);
+            let (id, step) = (task.id.clone(), "kubeadm".into());
+            status.task =
+                Some(TaskStatus { id, state: TaskState::Succeeded, step, last_lines: None, milliseconds: Some(1) });
+        }
+        let _turn = turns.acquire().await;
+        report(&client, &*vm, status).await;
+    });
+    let snapshots = cache::watch::<HostSnapshot>(Api::all(client.clone()), "").1.for_each(async |files| {
+        if !release(&client, &*files).await && files.status.iter().all(|status| status.size.is_none()) {
+            let status = serde_json::json!({"state": "Kept", "size": "1Gi", "takenAt": api_time(Timestamp::now())});
+            report(&client, &*files, status).await;
+        }
+    });
+    tokio::join!(snapshots, gateways, machines, secret_changes.count(), service_changes.count());
+}
