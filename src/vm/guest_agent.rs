@@ -10,7 +10,10 @@ use super::{
     Error, Result,
     json_lines::{self, JsonLines},
 };
-use crate::{api::{Timestamp, ids}, host::sockets};
+use crate::{
+    api::{Timestamp, ids},
+    host::sockets,
+};
 
 const PEER: &str = "the guest agent";
 const PATIENCE: Duration = Duration::from_secs(30);

@@ -6,6 +6,7 @@
 
 use std::{
     fs::File,
+    io::{self, Read, Write},
     os::{
         fd::{AsFd, BorrowedFd, OwnedFd},
         unix::net::UnixStream,
@@ -97,8 +98,8 @@ impl Vm {
         finish(&mut receiver).await?;
 
         let devices = File::create(self.saving().join(DEVICES)).doing("create a device state file")?;
-        begin(&mut receiver, "migrate", devices.as_fd(), true).await?;
-        finish(&mut receiver).await
+        let stream = begin_on_socket(&mut receiver, "migrate").await?;
+        tokio::try_join!(copy(stream, devices), finish(&mut receiver)).map(drop)
     }
 
     /// Ends the helper, and gives what it wrote to `owner`, which may be this VM. See [`Self::seal`].
@@ -133,7 +134,9 @@ impl Vm {
         self.abandon_saving().await?;
         blank.start(self, Memory::CopyOnWrite(&self.saved().join(MEMORY))).await?;
         let mut qmp = self.qmp().await?;
-        begin(&mut qmp, "migrate-incoming", files::open(&self.saved().join(DEVICES))?.as_fd(), true).await?;
+        let stream = begin_on_socket(&mut qmp, "migrate-incoming").await?;
+        // If this fails, so does the migration, with a better cause.
+        tokio::spawn(copy(files::open(&self.saved().join(DEVICES))?, stream));
         finish(&mut qmp).await?;
         Ok(files::rename(&self.saved(), &self.saving())?)
     }
@@ -155,6 +158,16 @@ async fn begin(qmp: &mut Qmp, command: &str, stream: BorrowedFd<'_>, without_mem
     qmp.call("migrate-set-parameters", json!({"max-bandwidth": 1u64 << 40})).await?;
     qmp.hand_over(STREAM, stream).await?;
     qmp.call(command, json!({"uri": format!("fd:{STREAM}")})).await.map(drop)
+}
+
+/// For the device state. QEMU is giving up migrating to a file's descriptor.
+async fn begin_on_socket(qmp: &mut Qmp, command: &str) -> Result<UnixStream> {
+    let (ours, theirs) = UnixStream::pair().doing("connect to QEMU")?;
+    begin(qmp, command, theirs.as_fd(), true).await.map(|()| ours)
+}
+
+async fn copy(mut from: impl Read + Send + 'static, mut to: impl Write + Send + 'static) -> Result<()> {
+    Ok(program::blocking(move || io::copy(&mut from, &mut to).map(drop)).await.doing("copy a VM's device state")?)
 }
 
 async fn finish(qmp: &mut Qmp) -> Result<()> {

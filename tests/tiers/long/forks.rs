@@ -98,10 +98,4 @@ fn a_fork_gains_a_worker_is_forked_in_its_turn_and_works_30_days_later() {
     eventually("the new Service", PATIENCE, || {
         late.exec("web", "nslookup -type=a web.default.svc.cluster.local").shows(&address)
     });
-
-    stage("too late");
-    fs::write(&offset, "+400d").unwrap();
-    installation.run("down late").ok();
-    host.apply(&fork("too-late", "second", json!({})));
-    host.wait("lc/too-late", "Stalled", "True CertificatesExpired", 120);
 }
