@@ -67,6 +67,11 @@ impl Reason {
         Self::ALL.iter().copied().find(|reason| reason.as_str() == text)
     }
 
+    /// CoreDNS has to start and to hear of a new Service, and until it has, lookups fail.
+    pub const fn is_usual_at_start(self) -> bool {
+        matches!(self, Self::NoEndpoints | Self::ServiceUnreachable | Self::WrongAnswer)
+    }
+
     /// Whether the reason is a step on the way to Ready rather than a fault.
     pub const fn is_progress(self) -> bool {
         matches!(

@@ -38,11 +38,8 @@ pub async fn publish(operator: &Operator, observed: &Observed, plan: &Plan) -> R
         if before.first_ready_at.is_none() && status.first_ready_at.is_some() {
             record_stages(operator, cluster, status);
         }
-        // CoreDNS has to start some time, and until it has, lookups fail.
         let starting = status.first_ready_at.is_none() || status.has_slept;
-        let is_expected = |reason: Reason| {
-            reason.is_progress() || starting && [Reason::NoEndpoints, Reason::ServiceUnreachable].contains(&reason)
-        };
+        let is_expected = |reason: Reason| reason.is_progress() || starting && reason.is_usual_at_start();
         let kinds = [&STAGES[..], &[ACCELERATED, READY, HIBERNATED]].concat();
         let notices = Notice::of_changes(&kinds, &before.conditions, &status.conditions, is_expected);
         for notice in notices.into_iter().chain(expiry::notice(&before.conditions, &status.conditions)) {

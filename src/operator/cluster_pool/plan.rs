@@ -25,6 +25,8 @@ use crate::{
 pub const SEED_LABEL: &str = "nestkube.dev/seed";
 /// How long something stays broken before it is replaced, so that a bad template does not keep the host busy.
 const PATIENCE: SignedDuration = SignedDuration::from_mins(5);
+/// Counted from its creation, so one that has long waited for room may be replaced once.
+const LONGEST_CREATION: SignedDuration = SignedDuration::from_hours(2);
 /// More would keep claims waiting for the next plan.
 const CREATIONS_AT_ONCE: usize = 10;
 
@@ -72,7 +74,7 @@ fn state(cluster: &LocalCluster) -> State {
 /// What holds an object back, by its conditions. Of a step on the way, only that is said, so that the pool's status rests.
 pub(super) fn problem_of(name: &str, said: &[Condition], step: &str) -> Problem {
     match conditions::find(said, READY).and_then(Verdict::of).filter(|it| !it.is_true() && !it.reason.is_progress()) {
-        Some(fault) if ![Reason::NoEndpoints, Reason::ServiceUnreachable].contains(&fault.reason) => Problem {
+        Some(fault) if !fault.reason.is_usual_at_start() => Problem {
             verdict: Verdict::no(fault.reason, format!("{name}: {}", fault.message)),
             stalled: conditions::is_true(said, STALLED),
         },
@@ -118,10 +120,13 @@ impl<'a> Planner<'a> {
             if !self.has(&**cluster) || cluster.labels().contains_key(SEED_LABEL) != seeds {
                 continue;
             }
-            // With its agent silent, a new one would do no better.
-            let is_degraded = cluster.status.as_ref().is_some_and(|status| status.phase == Phase::Degraded);
-            let is_broken = self.has_lasted(said(cluster), STALLED, "True")
-                || is_degraded && self.has_lasted(said(cluster), READY, "False");
+            let is_broken = match cluster.status.as_ref().map(|status| status.phase) {
+                Some(Phase::Stalled) => self.has_lasted(said(cluster), STALLED, "True"),
+                // With its agent silent it is Unknown, and a new one would do no better.
+                Some(Phase::Degraded) => self.has_lasted(said(cluster), READY, "False"),
+                Some(Phase::Provisioning) => self.observed.now > cache::created(&**cluster) + LONGEST_CREATION,
+                _ => false,
+            };
             match (self.is_current(&**cluster), is_broken) {
                 (false, _) => self.plan.steps.push(Step::Delete(cluster.clone(), "the template has changed")),
                 (true, true) => self.plan.steps.push(Step::Delete(cluster.clone(), "it is broken")),

@@ -11,6 +11,7 @@ use crate::{
         conditions::{Reason, Verdict, api_time},
         names::{CLAIMED_AT, Seat},
         node_vm::{NodeVM, VmState},
+        quota::Usage,
     },
     client::cache,
     operator::{
@@ -84,7 +85,12 @@ impl Planner<'_> {
         self.status.has_slept || self.observed.cluster.spec.from.is_some() && self.status.first_ready_at.is_none()
     }
 
-    fn sleeping_usage(&self) -> crate::api::quota::Usage {
+    /// Whether it is the agent that keeps the API from answering.
+    pub(super) fn is_paused_by_agent(&self) -> bool {
+        self.control_plane().is_some_and(|vm| [VmState::Paused, VmState::Restoring].contains(&vm.state()))
+    }
+
+    fn sleeping_usage(&self) -> Usage {
         let runs = |vm: &NodeVM| !vm.is_asleep() && (!vm.spec.hibernated || vm.state() != VmState::Pending);
         usage_asleep(self.observed.vms.iter().map(|vm| (vm.spec.machine, runs(vm))))
     }

@@ -93,7 +93,7 @@ impl Planner<'_> {
                 None if self.api_is_up() => {
                     no(Reason::NodeMissing, format!("{name} has run kubeadm, but the cluster's API has no such Node"))
                 }
-                None if self.is_restoring() => {
+                None if self.is_restoring() || self.is_paused_by_agent() => {
                     no(Reason::WaitingForControlPlane, format!("{name} is waiting for the control plane"))
                 }
                 None => Some(Problem::passing(Verdict::unknown(
@@ -159,6 +159,7 @@ impl Planner<'_> {
         let has_access = self.has_addon(&Addon::admin_access(cache::uid(&*self.observed.cluster)))
             && self.status.kubeconfig_secret.is_some();
         match &self.observed.nested.api {
+            _ if self.is_paused_by_agent() => self.vm_problem(vm),
             _ if !vm.is_provisioned() => self.vm_problem(vm).or_else(|| kubeadm_problem(vm)),
             ApiState::Answering if has_access => None,
             ApiState::Answering => no(Reason::Initializing, "granting the kubeconfig its access"),
@@ -209,8 +210,8 @@ impl Planner<'_> {
         ];
         let dns = match (self.api_is_up(), self.status.initialized_at.is_some()) {
             (true, _) => self.dns_verdict(),
-            (false, _) if self.is_restoring() => {
-                Problem::passing(Verdict::unknown(Reason::ProbePending, "waiting for the restored nodes"))
+            (false, _) if self.is_restoring() || self.is_paused_by_agent() => {
+                Problem::passing(Verdict::unknown(Reason::ProbePending, "waiting for the nodes to run again"))
             }
             (false, true) => Problem::passing(Verdict::unknown(
                 Reason::ProbeStale,

@@ -81,3 +81,15 @@ fn a_cluster_is_warned_and_then_ends_on_time_even_if_paused() {
     }
     assert_eq!(actions(&aged(60)), ["Expire"]);
 }
+
+#[test]
+fn a_pause_for_a_snapshot_is_neither_hidden_nor_a_fault() {
+    let plan = after(|observed| {
+        observed.nested = View { api: ApiState::Failing("reset".into()), ..View::default() };
+        let paused =
+            json!({"state": "Paused", "reason": "Snapshotting", "message": "", "task": observed.vms[0].task_status()});
+        vm_mut(observed, 0).status = from_value(paused).unwrap();
+    });
+    assert_says(&plan, "ControlPlaneReady", "False Snapshotting");
+    assert_eq!(json!(plan.report.unwrap().0.phase), "Updating");
+}
