@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use futures::future::join_all;
 
-use super::{Record, instance_of};
+use super::{Record, instance_of, record::Clock};
 use crate::{
     agent::{Agent, Result, site::gateway_of},
     api::{Timestamp, names::Seat, node_vm::NodeVM},
@@ -39,6 +39,10 @@ pub async fn pause_and_transfer(agent: &Agent, vms: &[(Arc<NodeVM>, Record)]) ->
 
 async fn prepare(agent: &Agent, vm: &NodeVM, record: &Record) -> Result<()> {
     let instance = instance_of(agent, vm);
+    // QEMU migrates again only after it has run, and an agent that was killed may have left it paused.
+    if record.clock == Clock::Stopped {
+        instance.resume().await?;
+    }
     record.clone().paused().write(&instance.folder)?;
     let (image, launcher) = (agent.stored_image(&record.image).await?, agent.launcher(vm, Seat::Vm(vm.spec.slot)));
     let tap = gateway_of(agent, vm).open_tap(None).await?.0;

@@ -11,7 +11,7 @@ fn installs_upgrades_and_uninstalls(helm: &str) {
     let (site, folder) = (HostCluster::start(), scratch());
     let (host, earlier) = (&site.admin, folder.path().join("earlier").display().to_string());
     site.add_node(stand_in::HOST, 100, "1Ti");
-    sh(&format!("cp -r {CHART} {earlier}; sed -i 's/^\\( *\\)paused:$/\\1halted:/' {earlier}/files/crds.yaml")).ok();
+    sh(&format!("cp -r {CHART} {earlier}; sed -i '0,/ paused:$/s// halted:/' {earlier}/files/crds.yaml")).ok();
     let installed = site.helm(helm, &format!("install nestkube {earlier} --create-namespace --wait")).ok();
     assert_has(&installed, &["nodeImages is empty", "helm test"]);
     let paused = cluster("a", json!({"paused": true, "expose": {"type": "NodePort"}}));
