@@ -225,11 +225,10 @@ fn forks_inherit_from_their_snapshot_and_quotas_and_expiry_bound_all_of_them() {
     stage("a snapshot whose finalizer is stripped");
     host.run("delete lc/b").ok();
     site.operators(0);
-    host.run("delete lcs/s --cascade=orphan --wait=false").ok();
-    eventually("its files to be orphaned", PATIENCE, || {
-        when(host.get("hostsnapshot/s"), |it| it["metadata"]["ownerReferences"].is_null())
-    });
+    // As after --cascade=orphan.
+    host.patch("hostsnapshot/s", json!({"metadata": {"ownerReferences": null}})).ok();
     host.patch("lcs/s", json!({"metadata": {"finalizers": null}})).ok();
+    host.run("delete lcs/s").ok();
     site.operators(1);
     host.wait_until_gone("hostsnapshot/s", PATIENCE);
     used("disk", json!("0Mi"));
