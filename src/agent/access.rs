@@ -13,14 +13,15 @@ use tokio::{
 };
 use tokio_rustls::{TlsAcceptor, rustls::pki_types::CertificateDer};
 
-use super::{Agent, vm::Monitor};
+use super::{Agent, streams, vm::Monitor};
 use crate::{
     api::names::{ACCESS_KEYS, CLUSTER_UID_LABEL},
     client::{
-        access::{self, Bytes, Credentials, Operation, Output, Reply, Request},
+        access::{self, Bytes, Credentials, Operation, Output, Piece, Reply, Request},
         cache,
         controller::lock,
     },
+    gateway::Gateway,
     host::{self, files},
     vm::Vm,
 };
@@ -30,6 +31,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 pub struct Server {
     agent: Weak<Agent>,
     cluster_uid: String,
+    gateway: Gateway,
     acceptor: TlsAcceptor,
     admin: String,
 }
@@ -47,6 +49,7 @@ impl Server {
         Ok(Arc::new(Self {
             agent: Arc::downgrade(agent),
             cluster_uid: cluster_uid.into(),
+            gateway: Gateway { folder: agent.folders.sites().join(cluster_uid) },
             acceptor,
             admin: admin.into(),
         }))
@@ -67,7 +70,18 @@ impl Server {
         if client.as_ref() != Some(&self.admin) {
             return access::send(&mut stream, &Reply::Err("only the cluster's admin may use its nodes".into())).await;
         }
-        let request = timeout(PATIENCE, access::receive(&mut stream)).await??;
+        let request: Request = timeout(PATIENCE, access::receive(&mut stream)).await??;
+        if let Operation::Stream { command } = &request.operation {
+            let (mut from, mut to) = tokio::io::split(stream);
+            let reply = async {
+                let guest = self.find(&request.node)?.1.ok_or("it is not running")?.guest.clone();
+                streams::run(&self.gateway, &guest, command, &mut from, &mut to).await
+            };
+            let reply: Reply = reply.await;
+            access::send(&mut to, &Piece::End(reply.map_err(|cause| format!("{}: {cause}", request.node)))).await?;
+            // Closing with input unread would reset the connection, and lose the reply.
+            return timeout(PATIENCE, tokio::io::copy(&mut from, &mut tokio::io::sink())).await?.map(drop);
+        }
         let reply = tokio::select! {
             reply = self.answer(request) => reply,
             _ = stream.read_u8() => return Ok(()),
@@ -94,7 +108,7 @@ impl Server {
             None => Err(format!("{node} is not running")),
         };
         match operation {
-            Operation::Exec { command } => {
+            Operation::Exec { command } | Operation::Stream { command } => {
                 let mut output = run(&command).await?;
                 if output.truncated {
                     output.stderr.extend(b"nestkube: the output was cut at 16 MiB\n");

@@ -18,7 +18,11 @@ use crate::{
 const PERIOD: Duration = Duration::from_secs(2);
 
 pub async fn maintain(agent: &Agent) {
-    let mut known = VMHostStatus { is_node: agent.is_node, ..VMHostStatus::default() };
+    let mut known = VMHostStatus {
+        is_node: agent.is_node,
+        bridges: agent.settings.allow_bridge.clone(),
+        ..VMHostStatus::default()
+    };
     loop {
         if let Err(error) = report(agent, &mut known).await {
             tracing::warn!(%error, "cannot report on this host");
@@ -28,6 +32,7 @@ pub async fn maintain(agent: &Agent) {
 }
 
 async fn report(agent: &Agent, known: &mut VMHostStatus) -> Result<()> {
+    known.nests = capacity::kvm_nests();
     let pulls = lock(&agent.pulls).clone();
     known.pinned_images = pulls.values().flatten().cloned().collect();
     known.image_pulls = pulls.into_values().filter_map(Result::err).collect();

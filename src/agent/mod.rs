@@ -8,11 +8,13 @@ mod pulls;
 mod seats;
 mod site;
 mod snapshot;
+mod streams;
 mod vm;
 
 use std::{
     collections::{BTreeMap, HashMap},
     net::IpAddr,
+    path::PathBuf,
     sync::{Arc, Mutex},
 };
 
@@ -51,7 +53,7 @@ use crate::{
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "agent")]
 pub struct Settings {
-    /// The host address on which clusters' APIs are published. Guests cannot reach it.
+    /// The host address on which clusters' APIs, Services and registries are published. Guests cannot reach it.
     #[arg(long, env = "NESTKUBE_PUBLISH_ADDRESS", default_value = "127.0.0.1", value_parser = one_address)]
     pub publish_address: IpAddr,
     /// The memory that VMs may request in total [default: the host's, less 1Gi]
@@ -63,8 +65,18 @@ pub struct Settings {
     /// A node image to pull and prefer, as REPOSITORY@DIGEST. May be repeated, or be a list with commas.
     #[arg(long, env = "NESTKUBE_NODE_IMAGE", value_name = "REFERENCE", value_delimiter = ',', value_parser = Reference::pinned)]
     pub node_image: Vec<Reference>,
+    /// A folder under which clusters' `mounts` may be. May be repeated, or be a list with colons.
+    #[arg(long, env = "NESTKUBE_ALLOW_MOUNT", value_name = "FOLDER", value_delimiter = ':', value_parser = absolute)]
+    pub allow_mount: Vec<PathBuf>,
+    /// A bridge of the host that Bridged clusters may join. May be repeated, or be a list with commas.
+    #[arg(long, env = "NESTKUBE_ALLOW_BRIDGE", value_name = "NAME", value_delimiter = ',')]
+    pub allow_bridge: Vec<String>,
     #[command(flatten)]
     pub registries: Registries,
+}
+
+fn absolute(text: &str) -> Result<PathBuf, &'static str> {
+    text.starts_with('/').then(|| text.into()).ok_or("give the folder's whole path, from /")
 }
 
 fn one_address(text: &str) -> Result<IpAddr, String> {

@@ -93,6 +93,7 @@ async fn sweep_once(agent: &Agent) -> Result<()> {
             process::stop_in(&folder).await?;
         }
         Vm { folder: folder.clone() }.abandon_saving().await?;
+        Vm { folder: folder.clone() }.end_shares().await?;
         lock(&agent.monitors).remove(&files::name(&folder));
         lock(&agent.access_servers).remove(&files::name(&folder));
     }
@@ -108,7 +109,7 @@ pub(super) async fn collect_images(agent: &Agent) -> Result<()> {
         reachable.extend(Record::read(&folder)?.map(|record| record.image));
     }
     for folder in files::entries(&agent.folders.snapshots())? {
-        reachable.extend(Kept::at(folder).image()?);
+        reachable.extend(Kept::at(folder).images()?);
     }
     Ok(store::images(&agent.folders).collect(&reachable)?)
 }

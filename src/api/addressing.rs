@@ -11,6 +11,10 @@ pub const MAX_NODES: u32 = 100;
 pub const API_PORT: u16 = 6443;
 /// The node-access port of a gateway's Pod.
 pub const ACCESS_PORT: u16 = 6444;
+/// Where the control-plane node serves the cluster's own registry.
+pub const REGISTRY_PORT: u16 = 10241;
+/// What every node calls the one that serves volumes, loaded images and the registry.
+pub const STORAGE_HOST: &str = "storage.nestkube.internal";
 /// Loopback, link-local and the like. To a guest, each would mean the host itself, or its cloud's metadata service.
 pub const NEVER_REACHED: [Ipv4Net; 4] = [
     Ipv4Net::new_assert(Ipv4Addr::new(0, 0, 0, 0), 8),
@@ -65,6 +69,12 @@ pub struct Ranges {
     pub services: Ipv4Net,
 }
 
+/// For an interface on a LAN, where the slots of several clusters meet.
+pub fn mac_on_lan(address: Ipv4Addr) -> String {
+    let [a, b, c, d] = address.octets();
+    format!("52:6b:{a:02x}:{b:02x}:{c:02x}:{d:02x}")
+}
+
 fn nth(range: Ipv4Net, offset: u32) -> Ipv4Addr {
     Ipv4Addr::from_bits(range.network().to_bits().wrapping_add(offset))
 }
@@ -90,6 +100,12 @@ impl Ranges {
 
     pub fn pod_subnet(&self, slot: Slot) -> Ipv4Net {
         Ipv4Net::new_assert(nth(self.pods, u32::from(slot.0) << 8), POD_SUBNET_PREFIX)
+    }
+
+    /// The addresses for LoadBalancer Services: all of the node range that neither the gateway nor any slot has.
+    pub fn balancers(&self) -> impl Iterator<Item = Ipv4Addr> + use<> {
+        let (nodes, after_slots) = (self.nodes, FIRST_NODE_OFFSET + self.capacity().0);
+        (3..FIRST_NODE_OFFSET).chain(after_slots..nodes.hostmask().to_bits()).map(move |offset| nth(nodes, offset))
     }
 
     pub fn api_service(&self) -> Ipv4Addr {

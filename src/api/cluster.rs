@@ -12,12 +12,15 @@ use super::{
     addressing::{DEFAULT_RANGES, Ranges},
     conditions,
     image::{DEFAULT_VERSION, canonical_version},
+    kubeadm::Kubeadm,
     machine::{Acceleration, Accelerator, Machine, MachineSpec},
     names::NAME,
     never_observed,
     pool::NodeTemplate,
+    ports::{FixedPort, ServiceStatus},
     quota::Usage,
     units::Span,
+    workloads::{Mount, Workloads},
 };
 
 /// The wanted cluster. An empty spec is a working cluster of one node.
@@ -64,6 +67,15 @@ pub struct LocalClusterSpec {
     /// What happens at expiry. Hibernate suits GitOps, which recreates what is deleted; a longer `ttl` then resumes the cluster.
     #[serde(default)]
     pub expiry_action: ExpiryAction,
+    #[serde(flatten)]
+    pub workloads: Workloads,
+    /// Host folders that every node shares. A cluster that has any cannot be snapshotted or hibernated.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 8))]
+    pub mounts: Vec<Mount>,
+    /// Settings of Kubernetes' own components.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kubeadm: Option<Kubeadm>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -138,10 +150,14 @@ pub struct Workers {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Network {
-    /// Isolated gives the cluster a network namespace of its own, reached through published ports.
+    /// Isolated gives the cluster a network namespace of its own, reached through published ports. Bridged also puts its nodes on a LAN.
     #[serde(default)]
     pub mode: NetworkMode,
+    /// For Bridged: the LAN. `nodeCIDR` is then a part of it that nothing else uses.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bridge: Option<Lan>,
     /// The IPv4 range of node addresses. Eleven of them are not for nodes. Unset means 10.213.0.0/24.
     #[serde(rename = "nodeCIDR", skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>", length(max = 18))]
@@ -157,15 +173,42 @@ pub struct Network {
     /// Deny lets no packet leave the cluster. Outside names then resolve only through dns.upstreams.
     #[serde(default)]
     pub egress: Egress,
-    /// Builtin is the standard bridge plugin with static routes. Unset means Builtin.
+    /// Builtin is the standard bridge plugin with static routes. With None, bring your own in `manifests`. Unset means Builtin.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cni: Option<Cni>,
+    /// How kube-proxy implements Services. With None, bring a replacement in `manifests`. Unset means NFTables.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kube_proxy: Option<KubeProxy>,
+    /// Fixes the host ports of node ports. All others get a free one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub ports: Vec<FixedPort>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Lan {
+    /// A bridge of the host, which the admin has allowed with --allow-bridge.
+    #[schemars(length(max = 15), pattern(r"^[A-Za-z0-9][-A-Za-z0-9_.]*$"))]
+    pub name: String,
+    /// The whole IPv4 range of its LAN, such as 192.168.1.0/24.
+    #[serde(rename = "lanCIDR")]
+    #[schemars(with = "String", length(max = 18))]
+    pub range: Ipv4Net,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum KubeProxy {
+    #[default]
+    NFTables,
+    IPTables,
+    None,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum NetworkMode {
     #[default]
     Isolated,
+    Bridged,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -178,6 +221,7 @@ pub enum Egress {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Cni {
     Builtin,
+    None,
 }
 
 const DNS_NAME: &str = r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$";
@@ -224,23 +268,39 @@ pub struct Resolved {
     pub ranges: Ranges,
     /// The pod network.
     pub cni: Cni,
+    /// The mode of kube-proxy.
+    #[serde(default)]
+    pub kube_proxy: KubeProxy,
+    /// The settings of Kubernetes' components.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kubeadm: Option<Kubeadm>,
     /// The DNS domain.
     pub domain: String,
 }
 
 impl LocalClusterSpec {
+    /// Why such a cluster cannot be captured.
+    pub fn snapshot_obstacle(&self) -> Option<&'static str> {
+        if !self.mounts.is_empty() {
+            return Some("it has mounts, and a host folder's state cannot be saved with the nodes' memory");
+        }
+        self.network.bridge.as_ref().map(|_| "it is Bridged, and its forks would have its addresses on the LAN")
+    }
+
     pub fn resolve(&self) -> Resolved {
         Resolved {
             kubernetes_version: canonical_version(self.kubernetes_version.as_deref().unwrap_or(DEFAULT_VERSION)),
             acceleration: self.acceleration.unwrap_or(Acceleration::Auto),
             control_plane_replicas: self.control_plane.replicas.unwrap_or(1),
-            control_plane_machine: Machine::resolve(self.control_plane.machine),
+            control_plane_machine: Machine::resolve(&self.control_plane.machine),
             ranges: Ranges {
                 nodes: self.network.node_cidr.unwrap_or(DEFAULT_RANGES.nodes),
                 pods: self.network.pod_cidr.unwrap_or(DEFAULT_RANGES.pods),
                 services: self.network.service_cidr.unwrap_or(DEFAULT_RANGES.services),
             },
             cni: self.network.cni.unwrap_or(Cni::Builtin),
+            kube_proxy: self.network.kube_proxy.unwrap_or_default(),
+            kubeadm: self.kubeadm.clone(),
             domain: self.dns.domain.clone().unwrap_or_else(|| "cluster.local".into()),
         }
     }
@@ -323,10 +383,19 @@ pub struct LocalClusterStatus {
     /// When the cluster expires.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<Time>,
+    /// The ports of the cluster's NodePort and LoadBalancer Services, each with its URL or the reason why it has none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub services: Vec<ServiceStatus>,
+    /// The name of the cluster's own registry, once every node pulls from it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub registry: Option<String>,
+    /// A digest of the manifests that were last applied.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub manifests_digest: Option<String>,
     /// The UIDs of the CoreDNS pods whose repair was begun since DNS was last healthy.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub dns_repairs: Vec<String>,
-    /// Ready, InfrastructureReady, ControlPlaneReady, NodesReady, DNSHealthy, Accelerated, Reconciling and Stalled. Where they apply, Hibernated and Expiring.
+    /// Ready, InfrastructureReady, ControlPlaneReady, NodesReady, DNSHealthy, Accelerated, Reconciling and Stalled. Where they apply, PortsPublished, Hibernated and Expiring.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
 }

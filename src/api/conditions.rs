@@ -10,6 +10,7 @@ pub const CONTROL_PLANE_READY: &str = "ControlPlaneReady";
 pub const NODES_READY: &str = "NodesReady";
 pub const DNS_HEALTHY: &str = "DNSHealthy";
 pub const ACCELERATED: &str = "Accelerated";
+pub const PORTS_PUBLISHED: &str = "PortsPublished";
 pub const HIBERNATED: &str = "Hibernated";
 pub const EXPIRING: &str = "Expiring";
 pub const RECONCILING: &str = "Reconciling";
@@ -52,9 +53,12 @@ reasons! {
     // Kubernetes inside them.
     Initializing, InitFailed, APIUnreachable, WaitingForControlPlane, Joining, JoinFailed, NodeMissing, NodeNotReady,
     UpdatingNodes, Draining,
+    // What workloads are given.
+    Published, Publishing, PortTaken, TooManyPorts, WaitingForCNI, ApplyingManifests, ManifestFailed, SourceUnusable,
+    ConfigureFailed, ImageTooOld, MountForbidden, BridgeForbidden, NestingUnavailable,
     // Snapshots, forks and hibernation.
     Captured, ClusterNotReady, Snapshotting, SnapshotFailed, SnapshotLost, WaitingForSnapshot, SnapshotMismatch,
-    SnapshotIncompatible, CertificatesExpired, Restoring, Hibernating, Hibernated,
+    SnapshotRefused, SnapshotIncompatible, CertificatesExpired, Restoring, Hibernating, Hibernated,
     // Pools, claims and expiry.
     Filled, Filling, PoolNotFound, PoolEmpty, PoolExhausted, ClusterLost, NotDue, ExpiringSoon, Expired,
     // DNS.
@@ -95,6 +99,9 @@ impl Reason {
                 | Self::Hibernated
                 | Self::Filling
                 | Self::PoolEmpty
+                | Self::Publishing
+                | Self::WaitingForCNI
+                | Self::ApplyingManifests
         )
     }
 }

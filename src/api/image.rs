@@ -9,6 +9,9 @@ pub const SUPPORTED_VERSIONS: [&str; 2] = [DEFAULT_VERSION, "v1.33.4"];
 /// The repository of the container images inside a node image. No registry serves it.
 pub const REPOSITORY: &str = "nestkube.local";
 
+/// Grows when node images gain something that the operator relies on. 1 has NFS, a registry and iptables.
+pub const EDITION: u32 = 1;
+
 /// A version with its leading `v`, however it was typed.
 pub fn canonical_version(typed: &str) -> String {
     format!("v{}", typed.trim_start_matches('v'))
@@ -31,6 +34,46 @@ pub struct NodeImageInfo {
     pub coredns_tag: String,
     /// The version of the protocol that its DNS probe speaks.
     pub probe_protocol: u32,
+    /// The name by which `machine.image` chooses it. The standard image has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// From 1, it has shared volumes, `nestkube load`, a registry and kube-proxy's IPTables mode.
+    #[serde(default)]
+    pub edition: u32,
+}
+
+/// What a cluster asks of a node image.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ImageChoice<'a> {
+    pub version: &'a str,
+    pub name: Option<&'a str>,
+}
+
+impl<'a> ImageChoice<'a> {
+    pub fn standard(version: &'a str) -> Self {
+        Self { version, name: None }
+    }
+
+    pub fn build_command(self) -> String {
+        let name = self.name.map(|name| format!(" --name {name}")).unwrap_or_default();
+        format!("nestkube image build --kubernetes-version {}{name}", self.version)
+    }
+}
+
+impl std::fmt::Display for ImageChoice<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "node image {}for {}", self.name.map(|name| format!("{name} ")).unwrap_or_default(), self.version)
+    }
+}
+
+impl NodeImageInfo {
+    pub fn choice(&self) -> ImageChoice<'_> {
+        ImageChoice { version: &self.kubernetes_version, name: self.name.as_deref() }
+    }
+
+    pub fn has_storage(&self) -> bool {
+        self.edition >= 1
+    }
 }
 
 #[cfg(test)]
@@ -43,6 +86,8 @@ impl NodeImageInfo {
             etcd_tag: "3.5.16-0".into(),
             coredns_tag: "v1.8.4".into(),
             probe_protocol: 1,
+            name: None,
+            edition: EDITION,
         }
     }
 }

@@ -1,12 +1,12 @@
-//! The size of a VM, and how it is accelerated.
+//! The size and equipment of a VM, and how it is accelerated.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::units::Size;
+use super::{names::NAME, units::Size};
 
-/// A VM's size as a user asks for it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+/// A VM as a user asks for it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct MachineSpec {
     /// Virtual CPUs. Unset means 2.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -18,10 +18,38 @@ pub struct MachineSpec {
     /// Size of the root disk, which takes host space only as it is written. Unset means 20Gi.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub disk: Option<Size>,
+    #[serde(flatten)]
+    pub equipment: Equipment,
 }
 
-/// A VM's size with all defaults filled in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+/// All of a VM but its size.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Equipment {
+    /// Empty disks, each at /dev/disk/by-id/virtio-NAME. They go with their node, and are part of snapshots.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 8))]
+    pub extra_disks: Vec<ExtraDisk>,
+    /// The node image that `nestkube image build --name` has made. Unset means the standard one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 40), regex(pattern = NAME))]
+    pub image: Option<String>,
+    /// True gives the node a /dev/kvm of its own, and false withholds it. Unset leaves it to the host's KVM.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nested_virtualization: Option<bool>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ExtraDisk {
+    /// The disk's serial number.
+    #[schemars(length(max = 20), regex(pattern = NAME))]
+    pub name: String,
+    /// Its size, which takes host space only as it is written.
+    pub size: Size,
+}
+
+/// A VM with all defaults filled in.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Machine {
     /// Virtual CPUs.
     pub cpus: u32,
@@ -29,23 +57,35 @@ pub struct Machine {
     pub memory: Size,
     /// Size of the root disk.
     pub disk: Size,
+    #[serde(flatten)]
+    pub equipment: Equipment,
 }
 
 impl Machine {
-    /// Whether it has every size that `spec` sets.
-    pub fn meets(self, spec: Option<MachineSpec>) -> bool {
-        let MachineSpec { cpus, memory, disk } = spec.unwrap_or_default();
+    /// The full size of all its disks.
+    pub fn disks(&self) -> Size {
+        self.equipment.extra_disks.iter().map(|disk| disk.size).chain([self.disk]).sum()
+    }
+
+    /// Whether it has all that `spec` sets.
+    pub fn meets(&self, spec: &Option<MachineSpec>) -> bool {
+        let MachineSpec { cpus, memory, disk, equipment } = spec.clone().unwrap_or_default();
+        let Equipment { extra_disks, image, nested_virtualization: nested } = equipment;
         cpus.is_none_or(|it| it == self.cpus)
             && memory.is_none_or(|it| it == self.memory)
             && disk.is_none_or(|it| it == self.disk)
+            && (extra_disks.is_empty() || extra_disks == self.equipment.extra_disks)
+            && (image.is_none() || image == self.equipment.image)
+            && (nested.is_none() || nested == self.equipment.nested_virtualization)
     }
 
-    pub fn resolve(spec: Option<MachineSpec>) -> Self {
-        let spec = spec.unwrap_or_default();
+    pub fn resolve(spec: &Option<MachineSpec>) -> Self {
+        let spec = spec.clone().unwrap_or_default();
         Self {
             cpus: spec.cpus.unwrap_or(2),
             memory: spec.memory.unwrap_or(Size::from_gib(2)),
             disk: spec.disk.unwrap_or(Size::from_gib(20)),
+            equipment: spec.equipment,
         }
     }
 }

@@ -9,10 +9,12 @@ pub mod crd;
 pub mod host_snapshot;
 pub mod ids;
 pub mod image;
+pub mod kubeadm;
 pub mod machine;
 pub mod names;
 pub mod node_vm;
 pub mod pool;
+pub mod ports;
 pub mod quota;
 pub mod reference;
 mod rules;
@@ -20,6 +22,7 @@ pub mod site;
 pub mod snapshot;
 pub mod units;
 pub mod vm_host;
+pub mod workloads;
 
 pub use k8s_openapi::jiff::{SignedDuration, Timestamp};
 

@@ -49,6 +49,8 @@ pub const TASK_SCRIPT_KEY: &str = "script";
 /// The name in the node-access port's certificate.
 pub const ACCESS_SERVER_NAME: &str = "nestkube-nodes";
 
+/// The user of the volume provisioner on a cluster's control plane.
+pub const VOLUMES_USER: &str = "nestkube:volumes";
 /// The keys of the kubeconfig Secret.
 pub const KUBECONFIG_KEY: &str = "value";
 pub const EXTERNAL_KUBECONFIG_KEY: &str = "external";
@@ -88,6 +90,12 @@ pub fn service(cluster: &str, cluster_uid: &str) -> String {
 
 pub fn pod(cluster: &str, cluster_uid: &str, seat: Seat) -> String {
     format!("{}-{}", service(cluster, cluster_uid), seat.name())
+}
+
+/// Whether `text` matches [`NAME`].
+pub fn is_name(text: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    text.starts_with(is_plain) && text.ends_with(is_plain) && text.chars().all(|c| is_plain(c) || c == '-')
 }
 
 pub fn agent_lease(host: &str) -> String {

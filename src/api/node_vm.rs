@@ -8,6 +8,7 @@ use super::{
     addressing::Slot,
     machine::{Accelerator, Machine},
     never_observed,
+    workloads::Mount,
 };
 
 const ID: &str = "^[a-z0-9][-a-z0-9]{0,62}$";
@@ -45,6 +46,12 @@ pub struct NodeVMSpec {
     /// Whether its memory is to be on disk, and no QEMU is to run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub hibernated: bool,
+    /// The host folders that it shares.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mounts: Vec<Mount>,
+    /// For a node of a fork: a digest of the registry and proxy settings that it starts with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub settings: Option<String>,
     /// The latest work to do inside the guest.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task: Option<Task>,
@@ -74,6 +81,9 @@ pub struct Task {
     /// How the try before this one failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub previous_failure: Option<String>,
+    /// A digest of the registry and proxy settings that the node has after it. Unset stands for none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub settings: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -81,6 +91,7 @@ pub enum TaskKind {
     Init,
     Join,
     RepairNetwork,
+    Configure,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -167,6 +178,11 @@ impl NodeVM {
         self.spec.task.as_ref().filter(|_| matches!(self.task_state(), None | Some(TaskState::Running)))
     }
 
+    /// The digest of the settings that it has, or that its task is giving it.
+    pub fn settings(&self) -> Option<&String> {
+        self.spec.task.as_ref().map_or(self.spec.settings.as_ref(), |task| task.settings.as_ref())
+    }
+
     /// Whether kubeadm may have made a Node of it.
     pub fn has_begun(&self) -> bool {
         self.spec.task.is_some() || self.spec.snapshot.is_some()
@@ -182,7 +198,7 @@ impl NodeVM {
     pub fn is_provisioned(&self) -> bool {
         self.spec.task.as_ref().map_or(self.spec.snapshot.is_some(), |task| match task.kind {
             TaskKind::Init | TaskKind::Join => self.task_state() == Some(TaskState::Succeeded),
-            TaskKind::RepairNetwork => true,
+            TaskKind::RepairNetwork | TaskKind::Configure => true,
         })
     }
 }

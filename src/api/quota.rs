@@ -73,12 +73,12 @@ pub struct Usage {
 
 impl Usage {
     /// One cluster with these VMs.
-    pub fn of(machines: impl IntoIterator<Item = Machine>) -> Self {
+    pub fn of<'a>(machines: impl IntoIterator<Item = &'a Machine>) -> Self {
         machines.into_iter().fold(Self { clusters: 1, ..Self::default() }, Self::and)
     }
 
-    pub fn and(self, Machine { cpus, memory, disk }: Machine) -> Self {
-        self + Self { clusters: 0, cpus, memory, disk }
+    pub fn and(self, machine: &Machine) -> Self {
+        self + Self { clusters: 0, cpus: machine.cpus, memory: machine.memory, disk: machine.disks() }
     }
 
     pub fn of_disk(disk: Size) -> Self {

@@ -5,7 +5,17 @@ use serde_json::Value;
 use super::crd;
 
 /// The fields below these are Kubernetes' own, or are listed with another kind.
-const ELSEWHERE: [&str; 5] = ["conditions[]", "template.spec.", "source.resolved.", "source.dns.", "source.pools[]"];
+const ELSEWHERE: [&str; 9] = [
+    "conditions[]",
+    "source.workloads.",
+    "resolved.kubeadm.",
+    "resolved.controlPlaneMachine.",
+    "nodes[].machine.",
+    "template.spec.",
+    "source.resolved.",
+    "source.dns.",
+    "source.pools[]",
+];
 
 /// Every field below `schema`, with its dotted path.
 pub fn fields<'a>(schema: &'a Value, prefix: &str) -> Vec<(String, &'a Value)> {

@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     addressing::{NEVER_REACHED, Ranges, Slot},
-    cluster::Egress,
+    cluster::{Egress, Lan},
     ids, never_observed,
+    ports::{BoundPort, SitePort},
 };
 
 /// The wanted network. Only the operator writes it.
@@ -29,6 +30,12 @@ pub struct ClusterSiteSpec {
     pub network: SiteNetwork,
     /// The Secret in nestkube's namespace with the certificates of the node-access port. It is deleted after use.
     pub access_secret_name: String,
+    /// The node ports to publish.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ports: Vec<SitePort>,
+    /// The nodes that serve them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub serving_slots: Vec<Slot>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -52,13 +59,24 @@ pub struct SiteNetwork {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(with = "Vec<String>")]
     pub opened: Vec<IpNet>,
+    /// The LAN that the nodes are linked to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lan: Option<Lan>,
 }
 
 impl SiteNetwork {
     /// A network with a way out to everywhere, and one control-plane node.
     pub fn open(ranges: Ranges) -> Self {
         let (egress, control_plane_slots) = (Egress::Allow, vec![Slot::FIRST]);
-        Self { ranges, egress, upstreams: Vec::new(), control_plane_slots, closed: Vec::new(), opened: Vec::new() }
+        Self {
+            ranges,
+            egress,
+            upstreams: Vec::new(),
+            control_plane_slots,
+            closed: Vec::new(),
+            opened: Vec::new(),
+            lan: None,
+        }
     }
 
     /// Whether a cluster may name `server` as its upstream. The gateway asks from the host's side, past the filter.
@@ -108,6 +126,9 @@ pub struct ClusterSiteStatus {
     /// Whether the agent holds the certificates of the node-access port.
     #[serde(default)]
     pub access_installed: bool,
+    /// What has come of each port.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ports: Vec<BoundPort>,
 }
 
 #[cfg(test)]

@@ -13,6 +13,7 @@ use super::{
     never_observed,
     pool::NodeTemplate,
     units::Size,
+    workloads::Workloads,
 };
 
 /// What to capture. It is captured once.
@@ -56,7 +57,7 @@ pub struct Source {
     pub cluster_uid: String,
     /// The VMHost that has the snapshot, and on which forks run.
     pub host: String,
-    /// The id of the node image.
+    /// The id of the control plane's node image.
     pub image: String,
     /// What the VMs ran on.
     pub accelerator: Accelerator,
@@ -72,6 +73,9 @@ pub struct Source {
     pub egress: Egress,
     /// Likewise its `dns`.
     pub dns: Dns,
+    /// Likewise its `manifests`, `storage`, `registries` and `proxy`.
+    #[serde(default)]
+    pub workloads: Workloads,
     /// Its NodePools.
     pub pools: Vec<SourcePool>,
     /// Its nodes.
@@ -98,6 +102,12 @@ pub struct SourceNode {
     pub pool: Option<String>,
     /// The size of its VM.
     pub machine: Machine,
+    /// The id of its node image, if that is not the control plane's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    /// A digest of its registry and proxy settings.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub settings: Option<String>,
 }
 
 impl Source {

@@ -37,6 +37,12 @@ pub struct VMHostStatus {
     /// Why KVM is not usable.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accelerator_message: Option<String>,
+    /// Whether its KVM lets guests run guests of their own.
+    #[serde(default)]
+    pub nests: bool,
+    /// The bridges that the admin allows clusters to join.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub bridges: Vec<String>,
     /// The node images on the host, newest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<NodeImageInfo>,

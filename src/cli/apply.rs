@@ -5,12 +5,14 @@ use std::collections::BTreeSet;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{
     Api, Resource, ResourceExt,
-    api::{DynamicObject, GroupVersionKind, Patch, PatchParams},
-    discovery::{self, Scope},
+    api::{DynamicObject, Patch, PatchParams},
 };
 
 use super::{Result, Target, fail, target::HostApi};
-use crate::{api::ids, client};
+use crate::{
+    api::ids,
+    client::{self, manifests},
+};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Intent {
@@ -66,12 +68,7 @@ fn refused(object: &DynamicObject, error: &kube::Error) -> Result {
 async fn api_for(host: &HostApi, object: &DynamicObject) -> Result<Api<DynamicObject>> {
     let (name, types) = (object.name_any(), object.types.clone().unwrap_or_default());
     let unknown = || fail(format!("{name}: the host API has no kind {} in {}", types.kind, types.api_version));
-    let Ok(kind) = GroupVersionKind::try_from(&types) else { return unknown() };
-    let Ok((resource, capabilities)) = discovery::pinned_kind(&host.client, &kind).await else { return unknown() };
-    Ok(match capabilities.scope {
-        Scope::Namespaced => Api::namespaced_with(host.client.clone(), &host.namespace, &resource),
-        Scope::Cluster => Api::all_with(host.client.clone(), &resource),
-    })
+    manifests::api_for(&host.client, &host.namespace, object).await?.map_or_else(unknown, Ok)
 }
 
 async fn write(api: &Api<DynamicObject>, object: &DynamicObject, intent: Intent, dry_run: bool) -> kube::Result<()> {

@@ -17,7 +17,7 @@ use crate::{
         cluster::{Dns, LocalCluster, LocalClusterSpec, Origin},
         cluster_pool::LocalClusterPool,
         conditions::{self, READY, STALLED},
-        ids,
+        ids, names,
         snapshot::{LocalClusterSnapshot, LocalClusterSnapshotSpec},
         units::Span,
     },
@@ -69,8 +69,7 @@ impl<K: Kind + Resource<Scope = NamespaceResourceScope>> Namespaced for K {}
 
 async fn find<K: Namespaced>(host: &HostApi, name: &str) -> Result<K> {
     let missing = || fail(format!("there is no {} {name:?} in the namespace {}", K::kind(&()), host.namespace));
-    let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
-    if is_name { host.api::<K>().get_opt(name).await?.map_or_else(missing, Ok) } else { missing() }
+    if names::is_name(name) { host.api::<K>().get_opt(name).await?.map_or_else(missing, Ok) } else { missing() }
 }
 
 /// One that exists is an error: it may be of another time, or someone else's.
@@ -119,6 +118,11 @@ pub async fn fork(target: &Target, Fork { snapshot, name, ttl, deadline }: Fork)
     if let Some(source) = find::<LocalClusterSnapshot>(&host, &snapshot).await?.source() {
         (spec.control_plane.schedulable, spec.network.egress) = (source.schedulable, source.egress);
         spec.dns = Dns { domain: None, ..source.dns.clone() };
+        spec.workloads = source.workloads.clone();
+        if let Some(local) = spec.workloads.registries.as_mut().and_then(|registries| registries.local.as_mut()) {
+            // The parent may still have it.
+            local.host_port = None;
+        }
     }
     create(&host, &LocalCluster::new(&name, spec)).await?;
     deadline.bound(&name, wait::for_condition(&host, &name, READY, &progress)).await?;

@@ -13,7 +13,7 @@ use crate::{
         units::Size,
     },
     gateway::{Gateway, Listeners},
-    host::{self, Context, capacity, confine, launcher::Launcher, process, store, tools},
+    host::{self, Context, capacity, confine, launcher::Launcher, process, rights, store, tools},
     serve::background,
     vm::accelerator,
 };
@@ -61,12 +61,14 @@ pub async fn run(target: &Target) -> Result {
             tool.problem().map_or_else(|| Ok(tool.path().unwrap_or_default().display().to_string()), Err),
         );
     }
-    let to_build = tools::problems(&tools::to_build());
+    let mut to_build = tools::problems(&tools::to_build());
+    to_build.extend(rights::to_build_images());
     findings.want("image build", check(to_build.is_empty(), "has its tools", to_build.join("; ")));
     findings.want("image push and pull", tools::SKOPEO.path().map(|path| path.display().to_string()));
+    findings.want("mounts", tools::VIRTIOFSD.path().map(|path| path.display().to_string()));
     findings.need("state folder", folders.open_state().map(|()| folders.state.display()));
 
-    let (memory, node) = (capacity::memory_for_vms(), Machine::resolve(None).memory);
+    let (memory, node) = (capacity::memory_for_vms(), Machine::resolve(&None).memory);
     let room = format!("{memory} for VMs, which is {} nodes of {node}", memory.mib() / node.mib());
     findings.need("memory", check(memory >= node, &room, format!("{room}; a control plane needs more")));
     let free = capacity::free_disk(&folders.state)?;
@@ -81,8 +83,11 @@ pub async fn run(target: &Target) -> Result {
 
     let scratch = tempfile::tempdir().doing("make a scratch folder")?;
     let launcher = Launcher::myself();
-    let advice = "Clusters need /dev/net/tun and user namespaces: check the sysctls user.max_user_namespaces and, \
-                  for users other than root on Ubuntu, kernel.apparmor_restrict_unprivileged_userns";
+    let advice = rights::to_make_networks(
+        Path::new("/"),
+        rustix::process::geteuid().is_root(),
+        &std::env::current_exe().unwrap_or_default(),
+    );
     let network = try_network(&launcher, scratch.path()).await;
     findings.need(
         "network",
@@ -94,8 +99,9 @@ pub async fn run(target: &Target) -> Result {
 
     let images = store::images(folders).available()?;
     for image in &images {
-        let version = &image.manifest.contents.kubernetes_version;
-        let advice = |error: host::Error| format!("{error}; run `nestkube image build --kubernetes-version {version}`");
+        let choice = image.manifest.contents.choice();
+        let version = format!("{}{}", choice.version, choice.name.map(|name| format!(" {name}")).unwrap_or_default());
+        let advice = |error: host::Error| format!("{error}; run `{}`", choice.build_command());
         findings
             .need("node image", image.verify().map(|()| format!("{version} ({})", image.manifest.id)).map_err(advice));
     }

@@ -4,7 +4,7 @@ use k8s_openapi::NamespaceResourceScope;
 use kube::{Api, Resource, ResourceExt, api::ListParams};
 
 use super::{
-    Result, Target,
+    Result, Target, kubeconfig,
     target::HostApi,
     terminal::Progress,
     up,
@@ -66,6 +66,12 @@ pub async fn run(target: &Target, arguments: Arguments) -> Result {
     let deletions = clusters.iter().map(async |cluster| {
         let (name, host) = (cluster.name_any(), host.within(cluster.metadata.namespace.as_deref()));
         arguments.deadline.bound(&name, delete(&host, cluster, &progress)).await?;
+        let status = cluster.status.clone().unwrap_or_default();
+        if let Err(error) =
+            kubeconfig::forget(folders, &host.namespace, &name, [&status.endpoint, &status.external_endpoint])
+        {
+            progress.step(&format!("warning: {error}"));
+        }
         Ok::<(), super::Error>(files::remove(&up::kubeconfig_path(folders, &host.namespace, &name))?)
     });
     futures::future::try_join_all(deletions).await?;

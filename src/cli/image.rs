@@ -10,9 +10,12 @@ use super::{
     terminal::{self, Progress},
 };
 use crate::{
-    api::image::{DEFAULT_VERSION, canonical_version},
+    api::{
+        image::{DEFAULT_VERSION, ImageChoice, canonical_version},
+        names,
+    },
     host::{Context, files},
-    image::{Builder, Reference, Registries, Transfer},
+    image::{Builder, Kernel, Reference, Registries, Transfer, Variant},
 };
 
 #[derive(Debug, clap::Subcommand)]
@@ -21,12 +24,18 @@ pub enum Command {
     Build {
         #[command(flatten)]
         version: Version,
+        /// A Debian package to add. May be repeated, or be a list with commas.
+        #[arg(long, requires = "name", value_delimiter = ',', value_parser = package)]
+        package: Vec<String>,
+        /// Another kernel: a Debian package such as linux-image-amd64, or a .deb file.
+        #[arg(long, requires = "name", value_parser = kernel)]
+        kernel: Option<Kernel>,
         #[command(flatten)]
         sources: Sources,
     },
     /// Send a node image to a registry, and print its reference by digest.
     Push {
-        /// Where to, such as registry.example.com/nestkube/node. Without a tag, the Kubernetes version is the tag.
+        /// Where to, such as registry.example.com/nestkube/node. Without a tag, the Kubernetes version and the name are the tag.
         reference: Reference,
         #[command(flatten)]
         version: Version,
@@ -59,6 +68,35 @@ pub struct Version {
     /// The Kubernetes version: v1.34.3 or v1.33.4.
     #[arg(long, default_value = DEFAULT_VERSION, value_parser = |text: &str| Ok::<_, io::Error>(canonical_version(text)))]
     kubernetes_version: String,
+    /// The name by which `machine.image` chooses the image. The standard one has none.
+    #[arg(long, value_parser = image_name)]
+    name: Option<String>,
+}
+
+impl Version {
+    fn choice(&self) -> ImageChoice<'_> {
+        ImageChoice { version: &self.kubernetes_version, name: self.name.as_deref() }
+    }
+
+    fn tag(&self) -> String {
+        format!("{}{}", self.kubernetes_version, self.name.as_ref().map(|name| format!("-{name}")).unwrap_or_default())
+    }
+}
+
+fn image_name(text: &str) -> Result<String, &'static str> {
+    (names::is_name(text) && text.len() <= 40)
+        .then(|| text.into())
+        .ok_or("use up to 40 lower-case letters, digits and dashes")
+}
+
+fn package(text: &str) -> Result<String, &'static str> {
+    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    let is_name = text.starts_with(is_plain) && text.chars().all(|c| is_plain(c) || "+-.".contains(c));
+    is_name.then(|| text.into()).ok_or("a Debian package's name has only lower-case letters, digits and + - .")
+}
+
+fn kernel(text: &str) -> Result<Kernel, &'static str> {
+    if text.ends_with(".deb") { Ok(Kernel::File(text.into())) } else { package(text).map(Kernel::Package) }
 }
 
 #[derive(Debug, clap::Args)]
@@ -83,21 +121,22 @@ pub fn run(target: &Target, command: Command) -> Result {
     let step = |step: &str| progress.step(step);
     let transfer = Transfer { folders: &target.folders, progress: &step };
     let result = match command {
-        Command::Build { version, sources } => {
+        Command::Build { version, package, kernel, sources } => {
+            let variant = Variant { name: version.name, packages: package, kernel };
             let builder = sources.builder(target);
-            let image = builder.node_image(&version.kubernetes_version, &step)?;
+            let image = builder.node_image(&version.kubernetes_version, &variant, &step)?;
             builder.host_api_programs(&step)?;
             image.manifest.id
         }
         Command::Push { reference, .. } if reference.digest.is_some() => {
             return fail("push to a tag; the digest follows from the image");
         }
-        Command::Push { reference, version: Version { kubernetes_version: version }, registries } => {
-            transfer.push(&version, &tagged(reference, &version), registries)?.to_string()
+        Command::Push { reference, version, registries } => {
+            transfer.push(version.choice(), &tagged(reference, &version.tag()), registries)?.to_string()
         }
         Command::Pull { reference, registries } => transfer.pull(&tagged(reference, DEFAULT_VERSION), registries)?.id,
         Command::Export { file, version } => {
-            let digest = export(&transfer, &version.kubernetes_version, &file)?;
+            let digest = export(&transfer, version.choice(), &file)?;
             progress.step(&format!("Exported {digest}"));
             return Ok(());
         }
@@ -109,12 +148,12 @@ pub fn run(target: &Target, command: Command) -> Result {
 }
 
 /// An archive that is there is replaced only by a whole one.
-fn export(transfer: &Transfer<'_>, version: &str, file: &Path) -> Result<String> {
+fn export(transfer: &Transfer<'_>, choice: ImageChoice<'_>, file: &Path) -> Result<String> {
     if file == Path::new("-") {
         if io::stdout().is_terminal() {
             return fail("standard output is a terminal; redirect it, or name a file");
         }
-        return Ok(transfer.export(version, BufWriter::new(io::stdout().lock()))?);
+        return Ok(transfer.export(choice, BufWriter::new(io::stdout().lock()))?);
     }
     if file.exists() && !file.is_file() {
         return fail(format!("{} is no plain file; name one, or - for standard output", file.display()));
@@ -124,7 +163,7 @@ fn export(transfer: &Transfer<'_>, version: &str, file: &Path) -> Result<String>
     let as_any_file = std::os::unix::fs::PermissionsExt::from_mode(0o666);
     let draft = tempfile::Builder::new().permissions(as_any_file).tempfile_in(path.parent().unwrap_or(&path));
     let draft = draft.doing(writing())?;
-    let digest = transfer.export(version, BufWriter::new(draft.as_file()))?;
+    let digest = transfer.export(choice, BufWriter::new(draft.as_file()))?;
     draft.as_file().sync_all().and_then(|()| Ok(draft.persist(path)?)).doing(writing())?;
     Ok(digest)
 }

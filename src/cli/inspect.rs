@@ -4,18 +4,13 @@ use kube::{Api, ResourceExt, api::ListParams};
 use serde_json::json;
 
 use super::{Result, Target, terminal};
-use crate::{
-    api::{
-        cluster::LocalCluster,
-        conditions::{self, DNS_HEALTHY, READY, RECONCILING, STALLED},
-        names::CLUSTER_UID_LABEL,
-        node_vm::NodeVM,
-    },
-    client::cache,
+use crate::api::{
+    cluster::LocalCluster,
+    conditions::{self, DNS_HEALTHY, READY, RECONCILING, STALLED},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-enum Format {
+pub enum Format {
     Table,
     Json,
 }
@@ -39,7 +34,7 @@ pub struct Status {
     output: Format,
 }
 
-fn heading(titles: &str) -> Vec<String> {
+pub fn heading(titles: &str) -> Vec<String> {
     titles.split(' ').map(String::from).collect()
 }
 
@@ -78,9 +73,7 @@ pub async fn list(target: &Target, arguments: List) -> Result {
 pub async fn status(target: &Target, arguments: Status) -> Result {
     let host = target.connect().await?;
     let mut cluster = host.cluster(&arguments.name).await?;
-    let own = ListParams::default().labels(&format!("{CLUSTER_UID_LABEL}={}", cache::uid(&cluster)));
-    let mut vms = host.api::<NodeVM>().list(&own).await?.items;
-    vms.sort_by_key(|vm| vm.spec.slot);
+    let mut vms = host.vms_of(&cluster).await?;
     host.warn_without_operator().await;
     if arguments.output == Format::Json {
         cluster.metadata.managed_fields = None;
@@ -95,6 +88,7 @@ pub async fn status(target: &Target, arguments: Status) -> Result {
         "{} is {:?}: {} of {} nodes are Ready{endpoint}",
         arguments.name, status.phase, status.ready_nodes, status.nodes
     );
+    let summary = summary + &status.registry.map(|name| format!("\nIts registry is {name}")).unwrap_or_default();
     let mut nodes = vec![heading("NODE POOL ADDRESS CPUS MEMORY VM TASK")];
     for vm in &vms {
         let task = vm.spec.task.as_ref().map(|task| match vm.task_state() {

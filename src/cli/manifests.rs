@@ -1,12 +1,14 @@
-//! Reading manifests as kubectl does: YAML or JSON, several documents or a List, from files, folders or standard input.
+//! Reading manifests from files, folders or standard input.
 
 use std::{io::Read, path::Path};
 
 use kube::api::DynamicObject;
-use serde_json::Value;
 
 use super::{Result, fail};
-use crate::host::{Context, files};
+use crate::{
+    client::manifests::parse,
+    host::{Context, files},
+};
 
 /// Far above what an API server stores.
 const MAX_BYTES: u64 = 8 << 20;
@@ -31,99 +33,4 @@ pub fn read(path: &Path) -> Result<Vec<DynamicObject>> {
         return fail(format!("{name} is larger than {} MiB, the most that a manifest may be", MAX_BYTES >> 20));
     }
     parse(&bytes).or_else(|cause| fail(format!("{name}: {cause}")))
-}
-
-/// UTF-8, or UTF-16 with its byte-order mark, as PowerShell writes it.
-fn decode(bytes: &[u8]) -> Result<String, String> {
-    let wide = |unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16(&units).map_err(|_| "it is not valid UTF-16".to_owned())
-    };
-    let text = match bytes {
-        [0xFF, 0xFE, ..] => wide(u16::from_le_bytes)?,
-        [0xFE, 0xFF, ..] => wide(u16::from_be_bytes)?,
-        // A comment saved in another encoding harms nothing, and the API server refuses such a character in a value.
-        _ => String::from_utf8_lossy(bytes).into_owned(),
-    };
-    // Files that were joined with `cat` have a mark at the start of each.
-    Ok(text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n"))
-}
-
-fn parse(bytes: &[u8]) -> Result<Vec<DynamicObject>, String> {
-    let text = decode(bytes)?;
-    let as_json: Result<Vec<Value>, _> = serde_json::Deserializer::from_str(&text).into_iter().collect();
-    let documents =
-        as_json.or_else(|_| serde_saphyr::from_multiple::<Value>(&text)).map_err(|error| error.to_string())?;
-    let mut objects = Vec::new();
-    for (number, mut document) in (1..).zip(documents.into_iter().filter(|document| !document.is_null())) {
-        let is_list = document["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
-        let items = match document.get_mut("items") {
-            Some(Value::Array(items)) if is_list => std::mem::take(items),
-            _ => vec![document],
-        };
-        for item in items {
-            objects.push(object(item).map_err(|cause| format!("document {number}: {cause}"))?);
-        }
-    }
-    Ok(objects)
-}
-
-fn object(document: Value) -> Result<DynamicObject, String> {
-    if let Some(missing) = ["/apiVersion", "/kind", "/metadata/name"]
-        .iter()
-        .find(|path| !document.pointer(path).is_some_and(Value::is_string))
-    {
-        return Err(format!("{} is missing, or is not text", missing[1..].replace('/', ".")));
-    }
-    let mut object: DynamicObject =
-        serde_json::from_value(document.clone()).map_err(|error| format!("metadata: {error}"))?;
-    // The API server reports all other misspelled fields, but these would never reach it.
-    let kept = serde_json::json!(object.metadata);
-    let given = document["metadata"].as_object().into_iter().flatten();
-    if let Some((unknown, _)) = given.into_iter().find(|(key, value)| !value.is_null() && kept.get(key).is_none()) {
-        return Err(format!("unknown field \"metadata.{unknown}\""));
-    }
-    // So that what `kubectl get -o yaml` printed can be applied again.
-    (object.metadata.managed_fields, object.metadata.resource_version, object.metadata.uid) = (None, None, None);
-    Ok(object)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const SAMPLE: &str = include_str!("../../config/samples/localcluster.yaml");
-
-    #[test]
-    fn the_sample_reads_the_same_however_it_was_saved() {
-        let expected = parse(SAMPLE.as_bytes()).unwrap();
-        assert_eq!(expected[1].data["spec"]["replicas"], 2);
-        let json: Vec<String> = expected.iter().map(|object| serde_json::to_string_pretty(object).unwrap()).collect();
-        let forms: [Vec<u8>; 7] = [
-            SAMPLE.replace('\n', "\r\n").into(),
-            format!("\u{feff}{SAMPLE}").into(),
-            format!("\u{feff}{SAMPLE}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
-            format!("---\n# nothing\n---\n{SAMPLE}\n---\n").into(),
-            [b"# caf\xe9\n", SAMPLE.as_bytes()].concat(),
-            json.join("\n").replace("  ", "\t").into(),
-            format!(r#"{{"apiVersion": "v1", "kind": "List", "items": [{}]}}"#, json.join(",")).into(),
-        ];
-        for (index, form) in forms.iter().enumerate() {
-            assert_eq!(parse(form).as_ref(), Ok(&expected), "form {index}");
-        }
-    }
-
-    #[test]
-    fn a_broken_manifest_is_refused_with_its_cause() {
-        for (text, cause) in [
-            (SAMPLE.replacen("kind:", "knid:", 1), "document 1: kind is missing"),
-            (SAMPLE.replacen("  name:", "  namspace: a\n  name:", 1), "unknown field \"metadata.namspace\""),
-            (SAMPLE.replace("  replicas: 2", "  replicas: 2\n  replicas: 3"), "duplicate"),
-            (SAMPLE.replace("  replicas", "\treplicas"), "line"),
-            ("just text".into(), "apiVersion is missing"),
-        ] {
-            let error = parse(text.as_bytes()).unwrap_err();
-            assert!(error.contains(cause), "{error}");
-        }
-    }
 }

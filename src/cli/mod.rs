@@ -1,15 +1,20 @@
 //! The command line. Results go to standard output, and progress and messages to standard error.
 
 mod apply;
+mod bundle;
 mod check;
 mod copies;
 mod doctor;
 mod down;
 mod image;
 mod inspect;
+mod kubeconfig;
+mod load;
 mod manifests;
 mod node;
 mod roles;
+mod service;
+mod shell;
 mod target;
 mod terminal;
 mod up;
@@ -17,7 +22,7 @@ mod wait;
 
 use std::{path::PathBuf, process::ExitCode};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::{
     api::{crd, reference},
@@ -78,10 +83,14 @@ enum Command {
     /// Show a cluster's nodes and conditions.
     Status(inspect::Status),
     /// Print a cluster's admin kubeconfig: outside a host cluster, the external one if there is one.
-    Kubeconfig {
-        /// The cluster.
-        name: String,
-    },
+    Kubeconfig(kubeconfig::Arguments),
+    /// Show where a cluster's Services are reached.
+    #[command(subcommand)]
+    Service(service::Command),
+    /// Put a container image on every node, also those that are added later, and print its names.
+    Load(load::Arguments),
+    /// Open a root shell on a node.
+    Shell(node::Node),
     /// Run a command as root on a node.
     Exec(node::Exec),
     /// Show a node's console, task logs and journal.
@@ -94,6 +103,8 @@ enum Command {
     /// Build node images, and move them between hosts.
     #[command(subcommand)]
     Image(image::Command),
+    /// Print the script with which a shell completes nestkube's commands.
+    Completion { shell: clap_complete::Shell },
     /// Print the CustomResourceDefinitions.
     Crds,
     /// Run operator and agent in the foreground, on the embedded host API unless --kubeconfig or --context names another.
@@ -150,6 +161,16 @@ fn run(Cli { command, target }: Cli) -> Result<ExitCode> {
     status
 }
 
+fn completion(shell: clap_complete::Shell) -> Vec<u8> {
+    let all = Cli::command();
+    // The generator would offer the hidden commands too.
+    let offered = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
+    let (mut shown, mut script) =
+        (clap::Command::new("nestkube").args(all.get_arguments()).subcommands(offered), Vec::new());
+    clap_complete::generate(shell, &mut shown, "nestkube", &mut script);
+    script
+}
+
 async fn dispatch(command: Command, target: Target) -> Result<ExitCode> {
     match command {
         Command::Up(arguments) => up::run(&target, arguments).await?,
@@ -159,7 +180,11 @@ async fn dispatch(command: Command, target: Target) -> Result<ExitCode> {
         Command::Claim(arguments) => copies::claim(&target, arguments).await?,
         Command::List(arguments) => inspect::list(&target, arguments).await?,
         Command::Status(arguments) => inspect::status(&target, arguments).await?,
-        Command::Kubeconfig { name } => terminal::result(target.connect().await?.kubeconfig(&name).await?)?,
+        Command::Kubeconfig(arguments) => kubeconfig::run(&target, arguments).await?,
+        Command::Service(command) => service::run(&target, command).await?,
+        Command::Load(arguments) => load::run(&target, arguments).await?,
+        Command::Shell(node) => return shell::run(&target, node).await,
+        Command::Completion { shell } => terminal::result(completion(shell))?,
         Command::Exec(arguments) => return node::exec(&target, arguments).await,
         Command::Logs(arguments) => return node::logs(&target, arguments).await,
         Command::Doctor => doctor::run(&target).await?,

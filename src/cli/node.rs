@@ -1,19 +1,25 @@
-//! `nestkube exec` and `nestkube logs`.
+//! Reaching a cluster's nodes, and `nestkube exec` and `nestkube logs`.
 
-use std::{io::Write, process::ExitCode};
+use std::{io::Write, path::PathBuf, process::ExitCode};
 
-use super::{Result, Target, fail, target, terminal};
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use super::{
+    Result, Target, fail,
+    target::{self, HostApi},
+    terminal,
+};
 use crate::{
-    client::access::{Credentials, Operation, Request},
-    kubeadm::kubeconfig,
+    client::access::{Credentials, Operation, Output, Request},
+    kubeadm::{kubeconfig, pki::Identity},
 };
 
 #[derive(Debug, clap::Args)]
-struct Node {
+pub struct Node {
     /// The cluster.
-    name: String,
+    pub name: String,
     /// The node, such as control-plane-0 or worker-1.
-    node: String,
+    pub node: String,
 }
 
 #[derive(Debug, clap::Args)]
@@ -27,34 +33,84 @@ pub struct Exec {
 
 #[derive(Debug, clap::Args)]
 pub struct Logs {
-    #[command(flatten)]
-    node: Node,
-    /// How many lines to show of each log.
-    #[arg(long, default_value_t = 200, value_name = "LINES")]
-    tail: u32,
+    /// The cluster.
+    name: String,
+    /// The node, such as control-plane-0 or worker-1.
+    #[arg(required_unless_present = "bundle", conflicts_with = "bundle")]
+    node: Option<String>,
+    /// How many lines to show of each log [default: 200, and 2000 in a bundle]
+    #[arg(long, value_name = "LINES")]
+    tail: Option<u32>,
+    /// Write a .tar.gz for a bug report instead: the cluster's objects and every node's logs, with no secrets [default: NAME-bundle.tar.gz]
+    #[arg(long, value_name = "FILE")]
+    bundle: Option<Option<PathBuf>>,
+}
+
+/// The node-access port of one cluster.
+pub struct Nodes {
+    endpoint: String,
+    authority: String,
+    admin: Identity,
+}
+
+impl Nodes {
+    pub async fn of(host: &HostApi, name: &str) -> Result<Self> {
+        let endpoint = host.cluster(name).await?.status.and_then(|status| {
+            status.external_node_access_endpoint.filter(|_| !target::is_in_pod()).or(status.node_access_endpoint)
+        });
+        match (endpoint, kubeconfig::credentials(&host.kubeconfig(name).await?)) {
+            (Some(endpoint), Some((authority, admin))) => Ok(Self { endpoint, authority, admin }),
+            _ => fail(format!("{name} has no node access yet; see `nestkube status {name}`")),
+        }
+    }
+
+    fn credentials(&self) -> Credentials<'_> {
+        Credentials { authority: &self.authority, certificate: &self.admin.certificate, key: &self.admin.key }
+    }
+
+    pub async fn call(&self, node: &str, operation: Operation) -> Result<Output> {
+        let request = Request { node: node.into(), operation };
+        self.credentials().call(&self.endpoint, &request).await.or_else(|cause| fail(cause.to_string()))
+    }
+
+    pub async fn exec(&self, node: &str, command: &[&str]) -> Result<Output> {
+        self.call(node, Operation::Exec { command: command.iter().map(|word| word.to_string()).collect() }).await
+    }
+
+    pub async fn stream(
+        &self,
+        node: &str,
+        command: &[&str],
+        input: impl AsyncRead + Unpin,
+        output: impl AsyncWrite + Unpin,
+    ) -> Result<Output> {
+        let operation = Operation::Stream { command: command.iter().map(|word| word.to_string()).collect() };
+        let request = Request { node: node.into(), operation };
+        self.credentials()
+            .stream(&self.endpoint, &request, input, output)
+            .await
+            .or_else(|cause| fail(cause.to_string()))
+    }
 }
 
 pub async fn exec(target: &Target, Exec { node, command }: Exec) -> Result<ExitCode> {
-    call(target, node, Operation::Exec { command }).await
+    let nodes = Nodes::of(&target.connect().await?, &node.name).await?;
+    show(nodes.call(&node.node, Operation::Exec { command }).await?)
 }
 
-pub async fn logs(target: &Target, Logs { node, tail }: Logs) -> Result<ExitCode> {
-    call(target, node, Operation::Logs { lines: tail }).await
-}
-
-async fn call(target: &Target, Node { name, node }: Node, operation: Operation) -> Result<ExitCode> {
+pub async fn logs(target: &Target, Logs { name, node, tail, bundle }: Logs) -> Result<ExitCode> {
     let host = target.connect().await?;
-    let endpoint = host.cluster(&name).await?.status.and_then(|status| {
-        status.external_node_access_endpoint.filter(|_| !target::is_in_pod()).or(status.node_access_endpoint)
-    });
-    let (Some(endpoint), Some((authority, admin))) =
-        (endpoint, kubeconfig::credentials(&host.kubeconfig(&name).await?))
-    else {
-        return fail(format!("{name} has no node access yet; see `nestkube status {name}`"));
-    };
-    let credentials = Credentials { authority: &authority, certificate: &admin.certificate, key: &admin.key };
-    let output =
-        credentials.call(&endpoint, &Request { node, operation }).await.or_else(|cause| fail(cause.to_string()))?;
+    if let Some(file) = bundle {
+        let file = file.unwrap_or_else(|| format!("{name}-bundle.tar.gz").into());
+        return super::bundle::write(target, &host, &name, tail.unwrap_or(2000), &file)
+            .await
+            .map(|()| ExitCode::SUCCESS);
+    }
+    let operation = Operation::Logs { lines: tail.unwrap_or(200) };
+    show(Nodes::of(&host, &name).await?.call(&node.unwrap_or_default(), operation).await?)
+}
+
+pub fn show(output: Output) -> Result<ExitCode> {
     terminal::result(output.stdout.0)?;
     let _ = std::io::stderr().write_all(&output.stderr.0);
     Ok(ExitCode::from(u8::try_from(output.status).unwrap_or(u8::MAX)))

@@ -6,14 +6,15 @@ use k8s_openapi::{
     NamespaceResourceScope,
     api::{coordination::v1::Lease, core::v1::Secret},
 };
-use kube::{Api, Client, Resource, config::Kubeconfig};
+use kube::{Api, Client, Resource, api::ListParams, config::Kubeconfig};
 
 use super::{Result, fail};
 use crate::{
     api::{
         Timestamp,
         cluster::LocalCluster,
-        names::{EXTERNAL_KUBECONFIG_KEY, KUBECONFIG_KEY, OPERATOR_LEASE, SYSTEM_NAMESPACE},
+        names::{CLUSTER_UID_LABEL, EXTERNAL_KUBECONFIG_KEY, KUBECONFIG_KEY, OPERATOR_LEASE, SYSTEM_NAMESPACE},
+        node_vm::NodeVM,
     },
     client::{
         self,
@@ -140,6 +141,14 @@ impl HostApi {
                 fail(format!("there is no cluster {name:?} in the namespace {}; see `nestkube list`", self.namespace))
             }
         }
+    }
+
+    /// Sorted by slot.
+    pub async fn vms_of(&self, cluster: &LocalCluster) -> Result<Vec<NodeVM>> {
+        let own = ListParams::default().labels(&format!("{CLUSTER_UID_LABEL}={}", cache::uid(cluster)));
+        let mut vms = self.api::<NodeVM>().list(&own).await?.items;
+        vms.sort_by_key(|vm| vm.spec.slot);
+        Ok(vms)
     }
 
     pub async fn kubeconfig(&self, name: &str) -> Result<String> {

@@ -24,12 +24,14 @@ use crate::{
         addressing::MAX_NODES,
         cluster::LocalCluster,
         conditions::{READY, STAGES},
+        image::ImageChoice,
         names,
         pool::NodePool,
         vm_host::VMHost,
     },
     client::{cache, install},
     host::{files, folders::Folders, program, store, tools},
+    image::Variant,
     serve::background,
 };
 
@@ -172,7 +174,8 @@ async fn ensure_image(
     }
     let resolved = cluster.status.and_then(|status| status.resolved);
     let version = resolved.unwrap_or_else(|| cluster.spec.resolve()).kubernetes_version;
-    let is_missing = || store::images(&target.folders).newest(&version).map(|image| image.is_none());
+    let is_missing =
+        || store::images(&target.folders).newest(ImageChoice::standard(&version)).map(|image| image.is_none());
     let (hosts, own) = (Api::<VMHost>::all(host.client.clone()), target.folders.host_name()?);
     let pulls_have_ended = wait::until(progress, async || {
         if !is_missing()? {
@@ -185,14 +188,14 @@ async fn ensure_image(
     arguments.deadline.bound(name, pulls_have_ended).await?;
     if is_missing()? {
         progress.step(&format!("Building the node image for Kubernetes {version}"));
-        arguments.sources.builder(target).node_image(&version, &|step| progress.step(step))?;
+        arguments.sources.builder(target).node_image(&version, &Variant::default(), &|step| progress.step(step))?;
     }
     Ok(())
 }
 
 /// The cluster that the flags describe, or nothing if they ask no change of one that exists.
 async fn from_flags(host: &HostApi, name: &str, nodes: Option<u32>) -> Result<Option<DynamicObject>> {
-    if name.is_empty() || !name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-') {
+    if !names::is_name(name) {
         return fail(format!("{name:?} is not a cluster name: use lower-case letters, digits and dashes"));
     }
     let existing = host.api::<LocalCluster>().get_opt(name).await?;

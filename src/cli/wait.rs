@@ -9,7 +9,7 @@ use crate::{
     api::{
         SignedDuration,
         cluster::LocalCluster,
-        conditions::{self, ACCELERATED, READY, Reason, STAGES, STALLED},
+        conditions::{self, ACCELERATED, PORTS_PUBLISHED, READY, Reason, STAGES, STALLED},
         pool::NodePool,
     },
     client::cache,
@@ -89,6 +89,9 @@ pub async fn for_condition(host: &HostApi, name: &str, wanted: &str, progress: &
             }
         }
         if conditions::is_true(&status.conditions, wanted) {
+            if let Some(taken) = found(PORTS_PUBLISHED).filter(|it| it.reason == Reason::PortTaken.as_str()) {
+                progress.step(&format!("warning: {}", taken.message));
+            }
             return Ok(pools_are_seen && status.kubeconfig_secret.is_some());
         }
         let Some(ready) = found(READY) else { return Ok(false) };

@@ -1,4 +1,5 @@
-//! The node-access port, behind `exec` and `logs`: one JSON request and one reply, over TLS with both sides verified.
+//! The node-access port, behind `exec`, `logs`, `shell` and `load`: one JSON request and its reply, over TLS with both
+//! sides verified.
 
 use std::{io, sync::Arc};
 
@@ -10,6 +11,7 @@ use tokio::{
 };
 use tokio_rustls::{
     TlsAcceptor, TlsConnector,
+    client::TlsStream,
     rustls::{
         ClientConfig, RootCertStore, ServerConfig,
         pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject},
@@ -29,8 +31,23 @@ pub struct Request {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Operation {
-    Exec { command: Vec<String> },
-    Logs { lines: u32 },
+    Exec {
+        command: Vec<String>,
+    },
+    Logs {
+        lines: u32,
+    },
+    /// The request is followed by the command's input as it is, and is answered by [`Piece`]s.
+    Stream {
+        command: Vec<String>,
+    },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Piece {
+    Output(Bytes),
+    #[serde(untagged)]
+    End(Reply),
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -96,7 +113,7 @@ impl Credentials<'_> {
         Ok(Arc::new(config.with_client_cert_verifier(clients).with_single_cert(chain, key)?).into())
     }
 
-    pub async fn call(&self, endpoint: &str, request: &Request) -> Result<Output, Failure> {
+    async fn ask(&self, endpoint: &str, request: &Request) -> Result<TlsStream<TcpStream>, Failure> {
         let (roots, chain, key) = self.parse()?;
         let config =
             ClientConfig::builder_with_provider(super::tls::provider()).with_safe_default_protocol_versions()?;
@@ -111,7 +128,40 @@ impl Credentials<'_> {
                 .await
         };
         let mut stream = connected.await.map_err(|error| format!("no agent answers at {endpoint}: {error}"))?;
+        stream.get_ref().0.set_nodelay(true)?;
         send(&mut stream, request).await?;
-        Ok(receive::<Reply>(&mut stream).await??)
+        Ok(stream)
+    }
+
+    pub async fn call(&self, endpoint: &str, request: &Request) -> Result<Output, Failure> {
+        Ok(receive::<Reply>(&mut self.ask(endpoint, request).await?).await??)
+    }
+
+    /// For [`Operation::Stream`].
+    pub async fn stream(
+        &self,
+        endpoint: &str,
+        request: &Request,
+        mut input: impl AsyncRead + Unpin,
+        mut output: impl AsyncWrite + Unpin,
+    ) -> Result<Output, Failure> {
+        let (mut from, mut to) = tokio::io::split(self.ask(endpoint, request).await?);
+        let feeding = async {
+            tokio::io::copy(&mut input, &mut to).await?;
+            to.shutdown().await?;
+            std::future::pending().await
+        };
+        let hearing = async {
+            loop {
+                match receive(&mut from).await.map_err(|error| format!("the agent hung up: {error}"))? {
+                    Piece::Output(Bytes(bytes)) => {
+                        output.write_all(&bytes).await?;
+                        output.flush().await?;
+                    }
+                    Piece::End(reply) => return Ok(reply?),
+                }
+            }
+        };
+        tokio::select! { biased; ended = hearing => ended, failed = feeding => failed }
     }
 }

@@ -7,6 +7,7 @@ pub mod controller;
 pub mod groups;
 pub mod install;
 pub mod lease;
+pub mod manifests;
 mod queue;
 pub mod tls;
 mod tolerant;

@@ -1,10 +1,16 @@
-//! Whose turn it is to be reconciled: first come, first served, and no object twice at once.
+//! Whose turn it is to be reconciled: no object twice at once, and what is under way before what is new.
+//!
+//! If a thousand new clusters advanced together, all their task Secrets' RoleBindings would exist at once, and the API
+//! server goes through those for each request.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 
 use tokio::time::Instant;
 
 use super::groups::Key;
+
+/// However much is under way, a new object gets one of this many turns.
+const NEWCOMERS_TURN: u32 = 100;
 
 enum State {
     Waiting,
@@ -16,6 +22,8 @@ enum State {
 pub struct Queue {
     states: HashMap<Key, State>,
     waiting: VecDeque<Key>,
+    newcomers: VecDeque<Key>,
+    turns_since_newcomer: u32,
     alarms: BTreeSet<(Instant, Key)>,
 }
 
@@ -25,18 +33,32 @@ impl Queue {
             Some(State::Waiting) => return,
             Some(State::Running { again }) => return *again = true,
             Some(State::Asleep(until)) => drop(self.alarms.remove(&(*until, key.clone()))),
-            None => {}
+            None => {
+                self.states.insert(key.clone(), State::Waiting);
+                return self.newcomers.push_back(key);
+            }
         }
+        self.push_known(key);
+    }
+
+    fn push_known(&mut self, key: Key) {
         self.states.insert(key.clone(), State::Waiting);
         self.waiting.push_back(key);
     }
 
     pub fn has_waiting(&self) -> bool {
-        !self.waiting.is_empty()
+        !self.waiting.is_empty() || !self.newcomers.is_empty()
     }
 
     pub fn begin(&mut self) -> Option<Key> {
-        let key = self.waiting.pop_front()?;
+        let is_overdue = !self.newcomers.is_empty() && self.turns_since_newcomer + 1 >= NEWCOMERS_TURN;
+        let key = if is_overdue || self.waiting.is_empty() {
+            self.turns_since_newcomer = 0;
+            self.newcomers.pop_front()?
+        } else {
+            self.turns_since_newcomer = self.turns_since_newcomer.saturating_add(1);
+            self.waiting.pop_front()?
+        };
         self.states.insert(key.clone(), State::Running { again: false });
         Some(key)
     }
@@ -44,7 +66,7 @@ impl Queue {
     /// Unless it was pushed meanwhile, the object sleeps until `wake`.
     pub fn end(&mut self, key: Key, wake: Option<Instant>) {
         match (self.states.remove(&key), wake) {
-            (Some(State::Running { again: true }), _) => self.push(key),
+            (Some(State::Running { again: true }), _) => self.push_known(key),
             (_, Some(until)) => {
                 self.states.insert(key.clone(), State::Asleep(until));
                 self.alarms.insert((until, key));

@@ -22,7 +22,7 @@ fn post() -> PostParams {
     PostParams { field_manager: Some(FIELD_MANAGER.into()), ..PostParams::default() }
 }
 
-fn unless_overtaken<T>(result: kube::Result<T>) -> kube::Result<bool> {
+pub fn unless_overtaken<T>(result: kube::Result<T>) -> kube::Result<bool> {
     match result {
         Err(kube::Error::Api(status)) if [404, 409].contains(&status.code) => Ok(false),
         result => result.map(|_| true),

@@ -1,11 +1,20 @@
 //! Starting a gateway and talking to it. A running gateway may be of an earlier release, so messages only ever grow.
 
-use std::{net::TcpListener, os::fd::OwnedFd, path::PathBuf, time::Duration};
+use std::{
+    net::{SocketAddr, TcpListener},
+    os::fd::{AsFd, OwnedFd},
+    path::PathBuf,
+    time::Duration,
+};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    api::{addressing::Slot, site::SiteNetwork},
+    api::{
+        addressing::Slot,
+        ports::{PortId, SitePort},
+        site::SiteNetwork,
+    },
     host::{
         Context, Error, Result, files,
         launcher::{self, Confinement, Handover, Launcher, Order},
@@ -22,6 +31,10 @@ pub(super) enum Request {
     OpenTap(Option<Slot>),
     Report,
     HangUp,
+    /// For a port that is new, this comes with its socket. A gateway in a Pod binds that itself.
+    Publish(SitePort),
+    Withdraw(PortId),
+    Listen,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,6 +43,15 @@ pub struct Report {
     pub instance: String,
     pub network: Option<SiteNetwork>,
     pub egress_problem: Option<String>,
+    /// `None` from a gateway of a release that published none.
+    pub ports: Option<Vec<(SitePort, SocketAddr)>>,
+}
+
+impl Report {
+    pub fn published(&self) -> Result<&[(SitePort, SocketAddr)]> {
+        let advice = "the cluster's gateway is of an earlier release; end its process, which reboots the nodes";
+        self.ports.as_deref().ok_or_else(|| Error::Refused(advice.into()))
+    }
 }
 
 pub(super) type Reply = std::result::Result<Report, String>;
@@ -81,11 +103,15 @@ impl Gateway {
     }
 
     async fn ask(&self, request: Request) -> Result<(Report, Vec<OwnedFd>)> {
+        self.ask_with(request, None).await
+    }
+
+    async fn ask_with(&self, request: Request, file: Option<OwnedFd>) -> Result<(Report, Vec<OwnedFd>)> {
         let folder = self.folder.clone();
         program::blocking(move || {
             let exchanged = sockets::connect(&folder.join("control.sock")).and_then(|stream| {
                 (stream.set_read_timeout(Some(PATIENCE)))
-                    .and_then(|()| sockets::send(&stream, &request, &[]))
+                    .and_then(|()| sockets::send(&stream, &request, &Vec::from_iter(file.iter().map(AsFd::as_fd))))
                     .and_then(|()| sockets::receive::<Reply>(&stream))
                     .doing("talk to the gateway")
             });
@@ -103,6 +129,22 @@ impl Gateway {
 
     pub async fn configure(&self, network: &SiteNetwork) -> Result<Report> {
         Ok(self.ask(Request::Configure(network.clone())).await?.0)
+    }
+
+    /// Publishes a port on `socket`, or changes the nodes of one that is published.
+    pub async fn publish(&self, port: &SitePort, socket: Option<OwnedFd>) -> Result<Report> {
+        Ok(self.ask_with(Request::Publish(port.clone()), socket).await?.0)
+    }
+
+    pub async fn withdraw(&self, port: PortId) -> Result<()> {
+        self.ask(Request::Withdraw(port)).await.map(drop)
+    }
+
+    /// A listener at the gateway's address in the cluster's network, for a guest to dial.
+    pub async fn listen(&self) -> Result<TcpListener> {
+        self.report().await?.published()?;
+        let (_, mut attached) = self.ask(Request::Listen).await?;
+        Ok(attached.pop().ok_or_else(|| Error::Refused("the gateway sent no listener".into()))?.into())
     }
 
     /// Closes the nodes' connections to the stable address, which end in this process and so would not outlive it.

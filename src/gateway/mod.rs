@@ -7,7 +7,9 @@ mod control;
 mod forwarder;
 mod process;
 mod relay;
+mod services;
 mod way_out;
 
 pub use control::{Gateway, Listeners, Report};
 pub use process::{Arguments, run};
+pub use services::bind;

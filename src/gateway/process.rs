@@ -1,6 +1,7 @@
 //! The gateway's main function: it sets up both sides, and then serves the agent's requests one by one.
 
 use std::{
+    collections::{BTreeMap, btree_map::Entry},
     convert::Infallible,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, UdpSocket},
     os::{
@@ -17,16 +18,19 @@ use tokio::{
 
 use super::{
     control::{PATIENCE, Reply, Report, Request},
-    forwarder, relay, way_out,
+    forwarder, relay,
+    services::{self, Published},
+    way_out,
 };
 use crate::{
     api::{
-        addressing::{ACCESS_PORT, API_PORT},
+        addressing::{ACCESS_PORT, API_PORT, Ranges},
         ids,
+        ports::{PortId, SitePort},
         site::SiteNetwork,
     },
     host::{Context, Error, Result, launcher, sockets},
-    network::{bridge, filter, tap},
+    network::{bridge, filter, lan, tap},
 };
 
 /// The numbers of the files that the launcher hands over.
@@ -48,6 +52,7 @@ struct State {
     network: Option<watch::Sender<SiteNetwork>>,
     egress_problem: watch::Sender<Option<String>>,
     hang_ups: watch::Sender<Option<Instant>>,
+    ports: BTreeMap<PortId, Published>,
 }
 
 /// A runtime whose thread stays in the network namespace that the caller is in now.
@@ -84,6 +89,7 @@ pub fn run(arguments: &Arguments) -> Result<Infallible> {
         network: None,
         egress_problem: watch::Sender::new(None),
         hang_ups: watch::Sender::new(None),
+        ports: BTreeMap::new(),
     };
     loop {
         if let Err(error) = control.accept().and_then(|(stream, _)| state.serve(&stream)) {
@@ -95,7 +101,16 @@ pub fn run(arguments: &Arguments) -> Result<Infallible> {
 impl State {
     fn serve(&mut self, stream: &UnixStream) -> std::io::Result<()> {
         stream.set_read_timeout(Some(PATIENCE))?;
-        let done: Result<Option<OwnedFd>> = match sockets::receive(stream)?.0 {
+        let (request, mut attached) = sockets::receive(stream)?;
+        let done: Result<Option<OwnedFd>> = match request {
+            Request::Publish(port) => self.publish(port, attached.pop()).map(|()| None),
+            Request::Withdraw(id) => {
+                self.ports.remove(&id).into_iter().for_each(|published| published.close(&self.inside));
+                Ok(None)
+            }
+            Request::Listen => self.ranges().and_then(|ranges| {
+                Ok(Some(TcpListener::bind((ranges.gateway(), 0)).doing("listen for a guest")?.into()))
+            }),
             Request::Configure(network) => self.configure(network).map(|()| None),
             Request::OpenTap(slot) => tap::open(slot).map(Some),
             Request::Report => Ok(None),
@@ -108,9 +123,36 @@ impl State {
             instance: self.instance.clone(),
             network: self.network.as_ref().map(|network| network.borrow().clone()),
             egress_problem: self.egress_problem.borrow().clone(),
+            ports: Some(self.ports.values().map(|it| (it.port.clone(), it.address)).collect()),
         };
         let reply: Reply = done.as_ref().map(|_| report).map_err(Error::to_string);
         sockets::send(stream, &reply, &Vec::from_iter(done.iter().flatten().map(AsFd::as_fd)))
+    }
+
+    fn ranges(&self) -> Result<Ranges> {
+        let ranges = self.network.as_ref().map(|network| network.borrow().ranges);
+        ranges.ok_or_else(|| Error::Refused("the gateway has no network yet".into()))
+    }
+
+    fn publish(&mut self, port: SitePort, socket: Option<OwnedFd>) -> Result<()> {
+        let ranges = self.ranges()?;
+        let published = match self.ports.entry(port.id()) {
+            Entry::Occupied(open) => open.into_mut(),
+            Entry::Vacant(place) => {
+                let (protocol, address) = (port.protocol, SocketAddr::new(self.published, port.node_port));
+                let bind_outside = || {
+                    let bound =
+                        self.outside.block_on(self.outside.spawn(async move { services::bind(protocol, address) }));
+                    bound
+                        .map_err(std::io::Error::other)
+                        .flatten()
+                        .map(|it| it.0)
+                        .doing(format_args!("listen at {address}"))
+                };
+                place.insert(Published::open(&self.inside, &port, socket.map_or_else(bind_outside, Ok)?)?)
+            }
+        };
+        published.direct(&self.inside, &ranges, port)
     }
 
     fn configure(&mut self, network: SiteNetwork) -> Result<()> {
@@ -128,6 +170,7 @@ impl State {
     fn open(&mut self, network: SiteNetwork) -> Result<watch::Sender<SiteNetwork>> {
         let ranges = network.ranges;
         bridge::create(&ranges)?;
+        network.lan.iter().try_for_each(|lan| lan::join(&ranges, lan))?;
         let dns_udp = UdpSocket::bind((ranges.gateway(), 53)).doing("listen for DNS")?;
         let dns_tcp = TcpListener::bind((ranges.gateway(), 53)).doing("listen for DNS")?;
         let stable =

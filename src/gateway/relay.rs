@@ -20,7 +20,7 @@ use crate::{
 
 /// Long enough for the VMs to be paused.
 const CLOSED_AFTER_HANG_UP: Duration = Duration::from_secs(2);
-const DIAL_PATIENCE: Duration = Duration::from_secs(3);
+pub const DIAL_PATIENCE: Duration = Duration::from_secs(3);
 
 /// Runs `serve` for each connection, for ever.
 pub async fn accept_all<Served>(listener: std::net::TcpListener, serve: impl Fn(TcpStream) -> Served) -> io::Result<()>
@@ -39,7 +39,7 @@ where
 }
 
 /// Keep-alives end the connections of a peer that vanished without a word, as a killed VM does.
-fn tune(stream: &TcpStream) -> io::Result<()> {
+pub fn tune(stream: &TcpStream) -> io::Result<()> {
     use rustix::net::sockopt;
     sockopt::set_socket_keepalive(stream, true)?;
     sockopt::set_tcp_keepidle(stream, Duration::from_secs(30))?;
@@ -47,7 +47,7 @@ fn tune(stream: &TcpStream) -> io::Result<()> {
     stream.set_nodelay(true)
 }
 
-async fn join(mut client: TcpStream, mut server: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()> {
+pub async fn join(mut client: TcpStream, mut server: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()> {
     tune(&client)?;
     copy_bidirectional(&mut client, &mut server).await.map(drop)
 }

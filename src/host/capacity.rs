@@ -33,3 +33,9 @@ pub fn cpu_model() -> String {
     };
     ["vendor_id", "cpu family", "model"].map(|name| field(name).unwrap_or("unknown")).join(" ")
 }
+
+/// Whether KVM lets its guests run guests.
+pub fn kvm_nests() -> bool {
+    let setting = |module: &str| std::fs::read_to_string(format!("/sys/module/{module}/parameters/nested"));
+    ["kvm_intel", "kvm_amd"].into_iter().any(|module| setting(module).is_ok_and(|it| ["Y", "1"].contains(&it.trim())))
+}

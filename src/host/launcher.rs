@@ -37,6 +37,8 @@ pub enum Confinement {
     OwnFiles,
     /// It is root of a user namespace of its own, and so can make networks that touch no one else.
     UserNamespace,
+    /// It confines itself.
+    ItsOwn,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -180,6 +182,7 @@ fn become_process(identity: &str, order: &Order, log: OwnedFd, parked: &[OwnedFd
     match order.confinement {
         Confinement::OwnFiles => confine::to_own_files(identity, &order.program, parked)?,
         Confinement::UserNamespace => confine::to_user_namespace(identity)?,
+        Confinement::ItsOwn => {}
     }
     for (number, file) in (FIRST_DESCRIPTOR..).zip(parked) {
         // SAFETY: all that this process still uses is parked, so `number` is free.

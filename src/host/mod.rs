@@ -9,6 +9,7 @@ pub mod folders;
 pub mod launcher;
 pub mod process;
 pub mod program;
+pub mod rights;
 pub mod seat;
 pub mod sockets;
 pub mod store;

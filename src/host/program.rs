@@ -9,9 +9,12 @@ use std::{
 
 use super::{Context, Error, Result, files};
 
-/// Users' `PATH` often lacks the folders that hold `ip`, `nft` and `mkfs.ext4`.
+/// Users' `PATH` often lacks the folders that hold `ip`, `nft`, `mkfs.ext4` and `virtiofsd`.
 pub fn search_path() -> String {
-    format!("{}:/usr/local/sbin:/usr/sbin:/sbin", std::env::var("PATH").unwrap_or_else(|_| "/usr/bin:/bin".into()))
+    format!(
+        "{}:/usr/local/sbin:/usr/sbin:/sbin:/usr/libexec",
+        std::env::var("PATH").unwrap_or_else(|_| "/usr/bin:/bin".into())
+    )
 }
 
 pub fn find(name: &str) -> Option<PathBuf> {

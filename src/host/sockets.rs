@@ -18,7 +18,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Context, Result, files};
 
-const MAX_FILES: usize = 32;
+const MAX_FILES: usize = 64;
 const MAX_MESSAGE: usize = 1 << 20;
 
 /// The path by which this process reaches one of its open files.

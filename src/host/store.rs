@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, path::PathBuf};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Error, Result, bundle::Bundle, files, folders::Folders};
-use crate::api::image::NodeImageInfo;
+use crate::api::image::{ImageChoice, NodeImageInfo};
 
 pub type NodeImage = Bundle<NodeImageInfo>;
 /// The programs of the embedded host API, with their Kubernetes version.
@@ -31,9 +31,9 @@ pub fn host_api_programs(folders: &Folders) -> Shelf<String> {
 }
 
 impl Shelf<NodeImageInfo> {
-    /// The image that new clusters of this Kubernetes version get.
-    pub fn newest(&self, version: &str) -> Result<Option<NodeImage>> {
-        Ok(self.available()?.into_iter().find(|image| image.manifest.contents.kubernetes_version == version))
+    /// The image that new clusters get.
+    pub fn newest(&self, choice: ImageChoice<'_>) -> Result<Option<NodeImage>> {
+        Ok(self.available()?.into_iter().find(|image| image.manifest.contents.choice() == choice))
     }
 }
 

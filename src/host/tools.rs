@@ -7,16 +7,21 @@ use super::{Error, Result, program};
 #[derive(Clone, Copy, Debug)]
 pub struct Tool {
     pub name: &'static str,
-    pub package: &'static str,
+    /// On Debian and Ubuntu.
+    package: &'static str,
+    on_fedora: &'static str,
 }
 
-pub const QEMU: Tool = Tool { name: "qemu-system-x86_64", package: "qemu-system-x86" };
-pub const QEMU_IMG: Tool = Tool { name: "qemu-img", package: "qemu-utils" };
-pub const PASTA: Tool = Tool { name: "pasta", package: "passt" };
-pub const IP: Tool = Tool { name: "ip", package: "iproute2" };
-pub const NFT: Tool = Tool { name: "nft", package: "nftables" };
-pub const SKOPEO: Tool = Tool { name: "skopeo", package: "skopeo" };
-pub const UNSHARE: Tool = Tool { name: "unshare", package: "util-linux" };
+pub const QEMU: Tool =
+    Tool { name: "qemu-system-x86_64", package: "qemu-system-x86", on_fedora: "qemu-system-x86-core" };
+pub const QEMU_IMG: Tool = Tool { name: "qemu-img", package: "qemu-utils", on_fedora: "qemu-img" };
+pub const PASTA: Tool = Tool { name: "pasta", package: "passt", on_fedora: "passt" };
+pub const IP: Tool = Tool { name: "ip", package: "iproute2", on_fedora: "iproute" };
+pub const NFT: Tool = Tool { name: "nft", package: "nftables", on_fedora: "nftables" };
+pub const SKOPEO: Tool = Tool { name: "skopeo", package: "skopeo", on_fedora: "skopeo" };
+pub const UNSHARE: Tool = Tool { name: "unshare", package: "util-linux", on_fedora: "util-linux-core" };
+
+pub const VIRTIOFSD: Tool = Tool { name: "virtiofsd", package: "virtiofsd", on_fedora: "virtiofsd" };
 
 pub const TO_RUN: [Tool; 6] = [QEMU, QEMU_IMG, PASTA, IP, NFT, UNSHARE];
 
@@ -28,22 +33,27 @@ const OLDEST_QEMU: QemuVersion = QemuVersion(7, 2);
 
 pub fn to_build() -> Vec<Tool> {
     let mut tools = vec![
-        Tool { name: "mmdebstrap", package: "mmdebstrap" },
-        Tool { name: "mkfs.ext4", package: "e2fsprogs" },
+        Tool { name: "mmdebstrap", package: "mmdebstrap", on_fedora: "mmdebstrap" },
+        Tool { name: "mkfs.ext4", package: "e2fsprogs", on_fedora: "e2fsprogs" },
         // mmdebstrap picks Debian's keyring with it.
-        Tool { name: "gpg", package: "gpg" },
+        Tool { name: "gpg", package: "gpg", on_fedora: "gnupg2" },
         UNSHARE,
         QEMU_IMG,
     ];
     if !rustix::process::geteuid().is_root() {
-        tools.push(Tool { name: "newuidmap", package: "uidmap" });
+        tools.push(Tool { name: "newuidmap", package: "uidmap", on_fedora: "shadow-utils" });
     }
     tools
 }
 
 impl Tool {
+    fn package(self) -> String {
+        let Self { package, on_fedora, .. } = self;
+        if package == on_fedora { package.into() } else { format!("{package} (on Fedora, {on_fedora})") }
+    }
+
     pub fn path(self) -> Result<PathBuf> {
-        let missing = || Error::Refused(format!("{} is missing; install the package {}", self.name, self.package));
+        let missing = || Error::Refused(format!("{} is missing; install the package {}", self.name, self.package()));
         program::find(self.name).ok_or_else(missing)
     }
 
@@ -75,7 +85,10 @@ fn parse_qemu_version(printed: &str) -> Result<QemuVersion> {
         (Some(Ok(major)), Some(Ok(minor))) if QemuVersion(major, minor) >= OLDEST_QEMU => Ok(QemuVersion(major, minor)),
         _ => Err(Error::Refused(format!(
             "{} has version {word}, and {}.{} or later is needed; upgrade the package {}",
-            QEMU.name, OLDEST_QEMU.0, OLDEST_QEMU.1, QEMU.package
+            QEMU.name,
+            OLDEST_QEMU.0,
+            OLDEST_QEMU.1,
+            QEMU.package()
         ))),
     }
 }

@@ -3,7 +3,7 @@
 use std::{
     fs,
     io::{BufRead, BufReader},
-    path::Path,
+    path::{Path, PathBuf},
     process::Stdio,
 };
 
@@ -18,15 +18,15 @@ use super::{
 use crate::{
     api::{
         ids,
-        image::{DEFAULT_VERSION, NodeImageInfo, REPOSITORY, canonical_version},
+        image::{DEFAULT_VERSION, EDITION, NodeImageInfo, REPOSITORY, canonical_version},
         units::Size,
     },
     host::{
         self, Context,
-        bundle::Bundle,
+        bundle::{self, Bundle},
         capacity, files,
         folders::Folders,
-        program,
+        program, rights,
         store::{self, HostApiPrograms, NodeImage},
         tools,
     },
@@ -40,7 +40,16 @@ macro_rules! guest_files {
     ($($name:literal),* $(,)?) => { [$(($name, include_str!(concat!("guest/", $name)))),*] };
 }
 
-const RECIPE: [(&str, &str); 15] = guest_files![
+const STANDARD_KERNEL: &str = "linux-image-cloud-amd64";
+
+const RECIPE: [(&str, &str); 22] = guest_files![
+    "volumes.sh",
+    "serve-storage.sh",
+    "images.sh",
+    "nestkube-volumes.service",
+    "nestkube-images.service",
+    "registry.yaml",
+    "cni-modules.txt",
     "build.sh",
     "configure.sh",
     "container-images.sh",
@@ -60,6 +69,38 @@ const RECIPE: [(&str, &str); 15] = guest_files![
 /// Stands for the probe in the recipe's digest, since its binary differs from one build of nestkube to the next.
 const PROBE_SOURCE: [&str; 3] =
     [include_str!("../probe/main.rs"), include_str!("../probe/lookup.rs"), include_str!("../probe/protocol.rs")];
+
+/// How an image differs from the standard one.
+#[derive(Clone, Debug, Default)]
+pub struct Variant {
+    pub name: Option<String>,
+    /// Debian's.
+    pub packages: Vec<String>,
+    pub kernel: Option<Kernel>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Kernel {
+    Package(String),
+    /// A .deb, as `make bindeb-pkg` makes it.
+    File(PathBuf),
+}
+
+impl Variant {
+    /// One on each line.
+    fn package_list(&self) -> String {
+        let kernel = match &self.kernel {
+            None => Some(STANDARD_KERNEL),
+            Some(Kernel::Package(name)) => Some(name.as_str()),
+            Some(Kernel::File(_)) => None,
+        };
+        kernel.into_iter().chain(self.packages.iter().map(String::as_str)).map(|name| format!("{name}\n")).collect()
+    }
+
+    fn kernel_file(&self) -> Option<&Path> {
+        if let Some(Kernel::File(path)) = &self.kernel { Some(path) } else { None }
+    }
+}
 
 pub struct Builder {
     folders: Folders,
@@ -106,17 +147,23 @@ impl Builder {
         })
     }
 
-    pub fn node_image(&self, version: &str, progress: Progress<'_>) -> Result<NodeImage, Error> {
+    pub fn node_image(&self, version: &str, variant: &Variant, progress: Progress<'_>) -> Result<NodeImage, Error> {
         let version = canonical_version(version);
         let kubernetes = pins::kubernetes(&version).ok_or_else(|| Error::UnsupportedVersion(version.clone()))?;
         let packages: Vec<pins::Package> = kubernetes.into_iter().chain([pins::COREDNS]).collect();
         let inputs =
             RECIPE.iter().map(|(_, text)| *text).chain(PROBE_SOURCE).chain(packages.iter().map(|it| it.sha256));
-        let recipe = ids::fingerprint(inputs.collect::<String>(), 16);
+        let kernel = variant.kernel_file().map(bundle::hash_file).transpose()?;
+        let own = serde_json::json!([variant.name, variant.package_list(), kernel]);
+        let recipe = ids::fingerprint(format!("{}{own}", inputs.collect::<String>()), 16);
         let shelf = store::images(&self.folders).cached;
         let turn = Turn::wait(&self.folders, progress)?;
         let image = Self::once(&turn, &shelf, &recipe, progress, |work| {
             self.stage(work, &packages, progress)?;
+            files::write(&work.join("stage/packages"), variant.package_list())?;
+            if let Some(file) = variant.kernel_file() {
+                fs::copy(file, work.join("stage/kernel.deb")).doing(format_args!("copy {}", file.display()))?;
+            }
             self.run_recipe(work, &version, progress)?;
             let etcd_tag = files::read(&work.join("etcd-tag"))?.unwrap_or_default().trim().into();
             Ok(Bundle::seal(&work.join("out"), &shelf, &recipe, |id| NodeImageInfo {
@@ -126,6 +173,8 @@ impl Builder {
                 etcd_tag,
                 coredns_tag: pins::COREDNS_TAG.into(),
                 probe_protocol: protocol::VERSION,
+                name: variant.name.clone(),
+                edition: EDITION,
             })?)
         })?;
         turn.supersede(&image)?;
@@ -134,6 +183,7 @@ impl Builder {
 
     fn stage(&self, work: &Path, packages: &[pins::Package], progress: Progress<'_>) -> Result<(), Error> {
         tools::require(&tools::to_build())?;
+        rights::to_build_images().map_or(Ok(()), |advice| Err(host::Error::Refused(advice)))?;
         let free = capacity::free_disk(work)?;
         if free < WORK_SPACE {
             let cache = self.folders.cache.display();

@@ -54,12 +54,12 @@ impl<'a> Turn<'a> {
         done
     }
 
-    /// Removes the other cached images of `image`'s Kubernetes version, but for those that are [`Held`].
+    /// Removes the other cached images of `image`'s name and Kubernetes version, but for those that are [`Held`].
     /// Clusters that use one have their own copy in the store.
     pub fn supersede(&self, image: &NodeImage) -> Result<()> {
         for other in NodeImage::list(&store::images(self.folders).cached)? {
             let is_rival = other.manifest.id != image.manifest.id
-                && other.manifest.contents.kubernetes_version == image.manifest.contents.kubernetes_version;
+                && other.manifest.contents.choice() == image.manifest.contents.choice();
             if is_rival && files::open(&other.file(DIGEST)).ok().is_none_or(|mark| mark.try_lock().is_ok()) {
                 files::remove(&other.folder)?;
             }

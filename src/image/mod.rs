@@ -8,7 +8,7 @@ mod pins;
 mod reference;
 mod transfer;
 
-pub use build::Builder;
+pub use build::{Builder, Kernel, Variant};
 pub use cache::Held;
 pub use conda::Downloads;
 pub use pins::{Package, kubernetes as kubernetes_packages};
@@ -28,8 +28,8 @@ pub enum Error {
     Download { url: String, cause: String },
     #[error("{url} has the SHA-256 {found} instead of {expected}; the download was cut short or altered")]
     Checksum { url: String, expected: String, found: String },
-    #[error("this host has no node image for {0}; run `nestkube image build --kubernetes-version {0}`")]
-    NoImage(String),
+    #[error("this host has no {image}; run `{command}`")]
+    NoImage { image: String, command: String },
     #[error("cannot use this image: {0}")]
     Unusable(String),
     #[error("{reference}: {cause}")]

@@ -10,6 +10,7 @@ use super::{
     cache::{Held, Turn},
     layout::{self, Layout, Manifest},
 };
+use crate::api::image::ImageChoice;
 use crate::host::{
     self, Context,
     folders::Folders,
@@ -34,10 +35,11 @@ pub struct Transfer<'a> {
 }
 
 impl Transfer<'_> {
-    /// Lays out the image that new clusters of this Kubernetes version get, and has `send` take it from the work folder.
-    fn send(&self, version: &str, send: impl FnOnce(&Path) -> Result<(), Error>) -> Result<String, Error> {
+    /// Lays out the image that new clusters get, and has `send` take it from the work folder.
+    fn send(&self, choice: ImageChoice<'_>, send: impl FnOnce(&Path) -> Result<(), Error>) -> Result<String, Error> {
         let turn = Turn::wait(self.folders, self.progress)?;
-        let image = store::images(self.folders).newest(version)?.ok_or_else(|| Error::NoImage(version.into()))?;
+        let missing = || Error::NoImage { image: choice.to_string(), command: choice.build_command() };
+        let image = store::images(self.folders).newest(choice)?.ok_or_else(missing)?;
         turn.work(|work| {
             let digest = Layout(work.join(LAYOUT)).write(&image, self.progress)?;
             send(work).map(|()| digest)
@@ -57,8 +59,8 @@ impl Transfer<'_> {
     }
 
     /// Returns the image's digest.
-    pub fn export(&self, version: &str, to: impl Write) -> Result<String, Error> {
-        self.send(version, |work| Ok(Layout(work.join(LAYOUT)).archive(to).doing("write the archive")?))
+    pub fn export(&self, choice: ImageChoice<'_>, to: impl Write) -> Result<String, Error> {
+        self.send(choice, |work| Ok(Layout(work.join(LAYOUT)).archive(to).doing("write the archive")?))
     }
 
     pub fn import(&self, archive: impl Read) -> Result<NodeImage, Error> {
@@ -67,9 +69,9 @@ impl Transfer<'_> {
     }
 
     /// Returns where the image now is, by its digest.
-    pub fn push(&self, version: &str, to: &Reference, registries: Registries) -> Result<Reference, Error> {
+    pub fn push(&self, choice: ImageChoice<'_>, to: &Reference, registries: Registries) -> Result<Reference, Error> {
         tools::SKOPEO.path()?;
-        let digest = self.send(version, |work| {
+        let digest = self.send(choice, |work| {
             (self.progress)(&format!("Pushing {to}"));
             registries.copy(work, "--dest-tls-verify", [format!("oci:{LAYOUT}"), format!("docker://{to}")], to)
         })?;

@@ -3,20 +3,23 @@
 use k8s_openapi::api::core::v1::Taint;
 use serde_json::{Value, json};
 
-use super::{emulation, token::Token};
+use super::{emulation, overrides, pulling::Pulling, token::Token};
 use crate::api::{
     addressing::{API_PORT, Ranges, Slot},
+    cluster::{KubeProxy, Resolved},
     image::{NodeImageInfo, REPOSITORY},
     machine::Accelerator,
+    workloads::Mount,
 };
 
+pub const PATCHES: &str = "/etc/nestkube/patches";
 const KUBEADM: &str = "kubeadm.k8s.io/v1beta4";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ClusterSettings {
     pub name: String,
-    pub ranges: Ranges,
-    pub domain: String,
+    pub resolved: Resolved,
+    pub pulling: Pulling,
     pub image: NodeImageInfo,
     pub accelerator: Accelerator,
 }
@@ -27,6 +30,7 @@ pub struct NodeSettings {
     pub slot: Slot,
     /// The node registers with these, so that no pod lands on it first. Labels are set through the API.
     pub taints: Vec<Taint>,
+    pub mounts: Vec<Mount>,
 }
 
 pub fn pairs(pairs: &[(&str, &str)]) -> Vec<Value> {
@@ -42,7 +46,7 @@ fn registration(cluster: &ClusterSettings, node: &NodeSettings) -> Value {
         "name": node.name,
         "criSocket": "unix:///run/containerd/containerd.sock",
         "taints": node.taints,
-        "kubeletExtraArgs": pairs(&[("node-ip", &cluster.ranges.node(node.slot).to_string())]),
+        "kubeletExtraArgs": pairs(&[("node-ip", &cluster.resolved.ranges.node(node.slot).to_string())]),
     })
 }
 
@@ -50,11 +54,14 @@ fn stream(cluster: &ClusterSettings, mut documents: Vec<Value>) -> String {
     if cluster.accelerator == Accelerator::Emulated {
         documents.iter_mut().for_each(emulation::tune);
     }
+    if let Some(settings) = &cluster.resolved.kubeadm {
+        documents.iter_mut().for_each(|document| overrides::apply(settings, document));
+    }
     documents.iter().map(|document| format!("---\n{document:#}\n")).collect()
 }
 
 pub fn init(cluster: &ClusterSettings, node: &NodeSettings) -> String {
-    let ClusterSettings { name, ranges, domain, image, .. } = cluster;
+    let ClusterSettings { name, resolved: Resolved { ranges, domain, kube_proxy, .. }, image, .. } = cluster;
     let init = json!({
         "apiVersion": KUBEADM, "kind": "InitConfiguration",
         // kubeadm insists on a token. Each join gets its own instead.
@@ -72,6 +79,7 @@ pub fn init(cluster: &ClusterSettings, node: &NodeSettings) -> String {
         "networking": {"podSubnet": ranges.pods, "serviceSubnet": ranges.services, "dnsDomain": domain},
         "etcd": {"local": {"imageTag": image.etcd_tag}},
         "dns": {"imageTag": image.coredns_tag},
+        "proxy": {"disabled": *kube_proxy == KubeProxy::None},
         // A node's slot fixes its pod subnet.
         "controllerManager": {"extraArgs": pairs(&[("allocate-node-cidrs", "false")])},
     });
@@ -79,8 +87,9 @@ pub fn init(cluster: &ClusterSettings, node: &NodeSettings) -> String {
         "apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration",
         "cgroupDriver": "systemd",
     });
+    let mode = if *kube_proxy == KubeProxy::IPTables { "iptables" } else { "nftables" };
     let proxy =
-        json!({"apiVersion": "kubeproxy.config.k8s.io/v1alpha1", "kind": "KubeProxyConfiguration", "mode": "nftables"});
+        json!({"apiVersion": "kubeproxy.config.k8s.io/v1alpha1", "kind": "KubeProxyConfiguration", "mode": mode});
     stream(cluster, vec![init, shared, kubelet, proxy])
 }
 
@@ -88,7 +97,7 @@ pub fn join(cluster: &ClusterSettings, node: &NodeSettings, token: &Token, ca_ha
     let join = json!({
         "apiVersion": KUBEADM, "kind": "JoinConfiguration",
         "discovery": {"bootstrapToken": {
-            "apiServerEndpoint": endpoint(&cluster.ranges),
+            "apiServerEndpoint": endpoint(&cluster.resolved.ranges),
             "token": token.text(),
             "caCertHashes": [ca_hash],
         }},
@@ -105,6 +114,16 @@ pub fn cni(ranges: &Ranges, slot: Slot) -> String {
     });
     let host_ports = json!({"type": "portmap", "capabilities": {"portMappings": true}});
     format!("{:#}\n", json!({"cniVersion": "1.0.0", "name": "nestkube", "plugins": [bridge, host_ports]}))
+}
+
+/// A node boots without a folder that fails to mount, so that it can still be asked why.
+pub fn fstab(mounts: &[Mount]) -> String {
+    let line = |(index, mount): (usize, &Mount)| {
+        let access = if mount.read_only { "ro" } else { "rw" };
+        let options = format!("{access},nofail,X-mount.mkdir,x-systemd.before=kubelet.service");
+        format!("{} {} virtiofs {options} 0 0\n", Mount::tag(index), mount.node_path)
+    };
+    mounts.iter().enumerate().map(line).collect()
 }
 
 /// `ip -batch` commands that route every other slot's pod subnet, whether or not it has a node yet.

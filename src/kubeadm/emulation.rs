@@ -3,9 +3,8 @@
 
 use serde_json::{Value, json};
 
-use super::config::pairs;
+use super::config::{PATCHES, pairs};
 
-pub const PATCHES: &str = "/etc/nestkube/patches";
 const GO_RUNTIME: [(&str, &str); 3] = [("GOMAXPROCS", "1"), ("GOGC", "400"), ("GODEBUG", "asyncpreemptoff=1")];
 
 fn tune_component(component: &mut Value, arguments: &[(&str, &str)]) {

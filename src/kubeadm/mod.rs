@@ -3,7 +3,9 @@
 mod config;
 mod emulation;
 pub mod kubeconfig;
+mod overrides;
 pub mod pki;
+pub mod pulling;
 pub mod tasks;
 pub mod token;
 

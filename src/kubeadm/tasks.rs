@@ -1,8 +1,15 @@
 //! The files and the script of each kind of task. Scripts are constants: all that varies is in the files.
 
-use super::{ClusterSettings, NodeSettings, Result, config, emulation, pki::ClusterKeys, token::Token};
+use super::{
+    ClusterSettings, NodeSettings, Result, config, emulation, overrides,
+    pki::{ClusterKeys, Identity},
+    token::Token,
+};
 use crate::api::{
+    addressing::{STORAGE_HOST, Slot},
+    cluster::Cni,
     machine::Accelerator,
+    names::VOLUMES_USER,
     node_vm::{Task, TaskKind},
 };
 
@@ -15,11 +22,21 @@ pub struct Payload {
 }
 
 pub fn render(task: &Task, cluster: &ClusterSettings, node: &NodeSettings, keys: &ClusterKeys) -> Result<Payload> {
+    let (ranges, authority) = (&cluster.resolved.ranges, keys.authority());
+    let mut files: Vec<(String, String)> = Vec::new();
     // The CNI config is on the node before the kubelet first starts, so no pod can get a stray address.
-    let mut files: Vec<(String, String)> = vec![
-        ("etc/cni/net.d/10-nestkube.conflist".into(), config::cni(&cluster.ranges, node.slot)),
-        ("etc/nestkube/routes".into(), config::routes(&cluster.ranges, node.slot)),
-    ];
+    let mut routes = String::new();
+    if cluster.resolved.cni == Cni::Builtin {
+        files.push(("etc/cni/net.d/10-nestkube.conflist".into(), config::cni(ranges, node.slot)));
+        routes = config::routes(ranges, node.slot);
+    }
+    files.push(("etc/nestkube/routes".into(), routes));
+    if [TaskKind::Init, TaskKind::Join].contains(&task.kind) {
+        files.push(("etc/nestkube/hosts".into(), format!("{} {STORAGE_HOST}\n", ranges.node(Slot::FIRST))));
+        files.extend((!node.mounts.is_empty()).then(|| ("etc/nestkube/fstab".into(), config::fstab(&node.mounts))));
+        files.extend(cluster.resolved.kubeadm.iter().flat_map(overrides::patches));
+        files.extend(cluster.pulling.files());
+    }
     let script = match task.kind {
         TaskKind::Init => {
             files.push((KUBEADM_CONFIG.into(), config::init(cluster, node)));
@@ -27,15 +44,32 @@ pub fn render(task: &Task, cluster: &ClusterSettings, node: &NodeSettings, keys:
             if cluster.accelerator == Accelerator::Emulated {
                 files.extend(emulation::patches());
             }
-            concat!(include_str!("scripts/prepare.sh"), include_str!("scripts/init.sh"))
+            if cluster.image.has_storage() {
+                let Identity { certificate, key } = authority.issue_client(VOLUMES_USER, None)?;
+                let export =
+                    format!("/srv/nestkube {}(rw,sync,fsid=0,no_root_squash,no_subtree_check)\n", ranges.nodes);
+                files.extend([("etc/nestkube/volumes.pem".into(), certificate + &key), ("etc/exports".into(), export)]);
+            }
+            concat!(
+                include_str!("scripts/prepare.sh"),
+                include_str!("scripts/configure.sh"),
+                include_str!("scripts/init.sh")
+            )
         }
         TaskKind::Join => {
-            let authority = keys.authority();
             let token = Token::for_task(&authority, &task.id);
             files.push((KUBEADM_CONFIG.into(), config::join(cluster, node, &token, &authority.hash()?)));
-            concat!(include_str!("scripts/prepare.sh"), include_str!("scripts/join.sh"))
+            concat!(
+                include_str!("scripts/prepare.sh"),
+                include_str!("scripts/configure.sh"),
+                include_str!("scripts/join.sh")
+            )
         }
         TaskKind::RepairNetwork => include_str!("scripts/repair-network.sh"),
+        TaskKind::Configure => {
+            files = cluster.pulling.files().collect();
+            include_str!("scripts/configure.sh")
+        }
     };
     Ok(Payload { script, files: archive(&files)? })
 }
@@ -58,13 +92,10 @@ mod tests {
     use std::collections::BTreeMap;
 
     use k8s_openapi::api::core::v1::Taint;
-    use serde_json::Value;
+    use serde_json::{Value, json};
 
     use super::*;
-    use crate::api::{
-        addressing::{DEFAULT_RANGES, Slot},
-        image::NodeImageInfo,
-    };
+    use crate::api::{cluster::LocalClusterSpec, image::NodeImageInfo};
 
     fn files(
         kind: TaskKind,
@@ -73,16 +104,34 @@ mod tests {
         text: &str,
         keys: &ClusterKeys,
     ) -> BTreeMap<String, String> {
+        files_of(json!({"dns": {"domain": text}}), kind, id, accelerator, text, keys)
+    }
+
+    fn files_of(
+        spec: Value,
+        kind: TaskKind,
+        id: &str,
+        accelerator: Accelerator,
+        text: &str,
+        keys: &ClusterKeys,
+    ) -> BTreeMap<String, String> {
         let cluster = ClusterSettings {
             name: text.into(),
-            ranges: DEFAULT_RANGES,
-            domain: text.into(),
+            resolved: serde_json::from_value::<LocalClusterSpec>(spec).unwrap().resolve(),
+            pulling: Default::default(),
             image: NodeImageInfo::example(),
             accelerator,
         };
         let taints = vec![Taint { key: text.into(), effect: "NoSchedule".into(), ..Taint::default() }];
-        let node = NodeSettings { name: "worker-1".into(), slot: Slot(1), taints };
-        let task = Task { id: id.into(), kind, secret_name: String::new(), attempt: 1, previous_failure: None };
+        let node = NodeSettings { name: "worker-1".into(), slot: Slot(1), taints, mounts: Vec::new() };
+        let task = Task {
+            id: id.into(),
+            kind,
+            secret_name: String::new(),
+            attempt: 1,
+            previous_failure: None,
+            settings: None,
+        };
         let payload = render(&task, &cluster, &node, keys).unwrap();
         assert!(!payload.script.contains("ignore-preflight") && !payload.script.contains(text));
         let mut archive = tar::Archive::new(payload.files.as_slice());
@@ -115,6 +164,26 @@ mod tests {
         assert_eq!(documents.len(), 4);
         assert_eq!(documents[0]["nodeRegistration"]["taints"][0]["key"], text);
         assert_eq!(documents[1]["networking"]["dnsDomain"], text);
+    }
+
+    #[test]
+    fn a_users_settings_reach_every_component_and_win_and_another_cni_finds_no_config() {
+        let kubeadm = json!({
+            "featureGates": {"A": true, "NodeLocalCRISocket": false},
+            "extraArgs": {"scheduler": {"profiling": "true", "feature-gates": "B=false"}},
+            "patches": [{"target": "kube-apiserver", "type": "json", "patch": "[]"}],
+        });
+        let spec = json!({"kubeadm": kubeadm, "network": {"cni": "None", "kubeProxy": "None"}});
+        let files = files_of(spec, TaskKind::Init, "a", Accelerator::Emulated, "demo", &ClusterKeys::create().unwrap());
+        let [_, shared, kubelet, proxy] = &documents(&files)[..] else { panic!() };
+        let flags =
+            config::pairs(&[("leader-elect", "false"), ("feature-gates", "A=true,B=false"), ("profiling", "true")]);
+        assert_eq!(shared["scheduler"]["extraArgs"], json!(flags));
+        assert_eq!(shared["featureGates"], json!({"NodeLocalCRISocket": false}));
+        assert_eq!([&kubelet["featureGates"], &proxy["featureGates"]], [&json!({"A": true}); 2]);
+        assert_eq!(files["etc/nestkube/patches/kube-apiserver00+json.yaml"], "[]");
+        assert!(shared["proxy"]["disabled"] == true && files["etc/nestkube/routes"].is_empty());
+        assert!(!files.keys().any(|path| path.contains("cni")));
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! What nestkube puts into a cluster: the admin's role binding, the DNS probe and CoreDNS.
+//! What nestkube puts into a cluster: the admin's role binding, the DNS probe, CoreDNS and the storage class.
 //!
 //! An add-on is applied when it is missing or when nestkube would now render it differently. Between those times,
 //! a user's edits stand.
@@ -15,7 +15,7 @@ use crate::{
         addressing::{API_PORT, Ranges},
         ids,
         image::{NodeImageInfo, REPOSITORY},
-        names::{self, CONTROL_PLANE_ROLE, DIGEST_ANNOTATION, FIELD_MANAGER},
+        names::{self, CONTROL_PLANE_ROLE, DIGEST_ANNOTATION, FIELD_MANAGER, VOLUMES_USER},
     },
     probe::protocol,
 };
@@ -46,7 +46,7 @@ fn object(api_version: &str, kind: &str, name: &str, mut body: Value) -> Value {
     body["apiVersion"] = json!(api_version);
     body["kind"] = json!(kind);
     body["metadata"]["name"] = json!(name);
-    if !kind.starts_with("Cluster") {
+    if !kind.starts_with("Cluster") && kind != "StorageClass" {
         body["metadata"]["namespace"] = json!(NAMESPACE);
     }
     body
@@ -55,6 +55,10 @@ fn object(api_version: &str, kind: &str, name: &str, mut body: Value) -> Value {
 fn binding(name: &str, role: &str, subject: Value) -> Value {
     let role = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role});
     object("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", name, json!({"roleRef": role, "subjects": [subject]}))
+}
+
+fn user(name: &str) -> Value {
+    json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "User", "name": name})
 }
 
 fn unprivileged(capabilities: &[&str]) -> Value {
@@ -77,9 +81,29 @@ fn corefile(domain: &str) -> String {
 
 impl Addon {
     pub fn admin_access(cluster_uid: &str) -> Self {
-        let user =
-            json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "User", "name": names::admin_user(cluster_uid)});
+        let user = user(&names::admin_user(cluster_uid));
         Self { name: "admin-access", objects: vec![binding("nestkube:admin", "cluster-admin", user)] }
+    }
+
+    /// The class, and the rights of its provisioner, which is in the node image.
+    pub fn storage(is_default: bool) -> Self {
+        let class = json!({
+            "metadata": {"annotations": {"storageclass.kubernetes.io/is-default-class": is_default.to_string()}},
+            "provisioner": "nestkube.dev/nfs",
+            "mountOptions": ["nfsvers=4.2"],
+        });
+        let rules = json!([
+            {"apiGroups": [""], "resources": ["persistentvolumeclaims"], "verbs": ["list", "watch"]},
+            {"apiGroups": [""], "resources": ["persistentvolumes"], "verbs": ["list", "watch", "create", "delete"]},
+            {"apiGroups": [""], "resources": ["events"], "verbs": ["create"]},
+            {"apiGroups": ["storage.k8s.io"], "resources": ["storageclasses"], "verbs": ["get"]},
+        ]);
+        let objects = vec![
+            object("storage.k8s.io/v1", "StorageClass", "nestkube", class),
+            object("rbac.authorization.k8s.io/v1", "ClusterRole", VOLUMES_USER, json!({"rules": rules})),
+            binding(VOLUMES_USER, VOLUMES_USER, user(VOLUMES_USER)),
+        ];
+        Self { name: "storage", objects }
     }
 
     pub fn dns_probe(image: &NodeImageInfo) -> Self {
@@ -167,7 +191,7 @@ impl Addon {
     }
 
     pub fn digest(&self) -> String {
-        ids::fingerprint(json!(self.objects).to_string(), 16)
+        ids::fingerprint(serde_json::to_vec(&self.objects).unwrap_or_default(), 16)
     }
 
     pub async fn apply(&self, client: &Client) -> Result<()> {

@@ -4,12 +4,15 @@ pub mod addons;
 pub mod dns;
 mod drain;
 mod listing;
+mod manifests;
 pub mod nodes;
+pub mod services;
 mod session;
 mod view;
 
 use std::time::Duration;
 
+pub use manifests::Applying;
 pub use session::{Session, Watches, Wishes};
 pub use view::{ApiState, DrainState, PodView, View};
 

@@ -51,6 +51,11 @@ pub fn readiness(node: &Node) -> Result<(), String> {
     }
 }
 
+/// Whether the Node's kubelet says that it has no pod network.
+pub fn lacks_cni(node: &Node) -> bool {
+    readiness(node).is_err_and(|cause| cause.contains("NetworkPluginNotReady"))
+}
+
 /// A new Node is not Ready at once, and its first pods take longer still, neither of which is a fault.
 pub fn has_just_joined(node: &Node, now: Timestamp) -> bool {
     node.creation_timestamp().is_some_and(|created| now < created.0 + SignedDuration::from_mins(3))

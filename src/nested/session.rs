@@ -5,10 +5,12 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use kube::Client;
+use kube::{Client, api::DynamicObject};
 use tokio::sync::{Notify, Semaphore, watch};
 
-use super::{ApiState, Error, Result, TURNS, View, addons::Addon, dns, drain, listing, within};
+use super::{
+    ApiState, Applying, Error, Result, TURNS, View, addons::Addon, dns, drain, listing, manifests, services, within,
+};
 use crate::client::{connect::Dialer, controller::Background};
 
 const PING_PATIENCE: Duration = Duration::from_secs(15);
@@ -17,6 +19,9 @@ const GATHERING: Duration = Duration::from_millis(50);
 const RETRY_PERIOD: Duration = Duration::from_secs(1);
 /// One slow answer from a busy API server is not an outage.
 const FAILURES_TO_GIVE_UP: u32 = 3;
+
+/// A lost add-on that matters fails a lookup, which brings a full look at once.
+const LOOKS_PER_FULL_LOOK: u32 = 8;
 
 /// What the operator wants a session to do besides watching.
 #[derive(Clone, Debug, PartialEq)]
@@ -45,6 +50,7 @@ pub struct Session {
     wishes: watch::Sender<Wishes>,
     view: watch::Sender<View>,
     doubt: Arc<Notify>,
+    applying: Option<Background>,
     _running: Background,
 }
 
@@ -53,6 +59,8 @@ struct Worker {
     wishes: watch::Receiver<Wishes>,
     view: watch::Sender<View>,
     doubt: Arc<Notify>,
+    /// Told when a round of probes has ended, whose connection a look can use.
+    probed: Notify,
     watches: Arc<Watches>,
 }
 
@@ -62,8 +70,14 @@ impl Session {
         let (wishes, wished) = watch::channel(wishes);
         let (view, mut changes) = watch::channel(View::default());
         let doubt = Arc::new(Notify::new());
-        let worker =
-            Worker { dialer: dialer.clone(), wishes: wished, view: view.clone(), doubt: doubt.clone(), watches };
+        let worker = Worker {
+            dialer: dialer.clone(),
+            wishes: wished,
+            view: view.clone(),
+            doubt: doubt.clone(),
+            probed: Notify::new(),
+            watches,
+        };
         let running = Background::spawn(async move {
             let announce = async move {
                 while changes.changed().await.is_ok() {
@@ -75,7 +89,7 @@ impl Session {
             };
             tokio::join!(announce, worker.run());
         });
-        Self { dialer, wishes, view, doubt, _running: running }
+        Self { dialer, wishes, view, doubt, applying: None, _running: running }
     }
 
     pub fn wish(&self, wishes: Wishes) {
@@ -89,6 +103,18 @@ impl Session {
     /// So that the add-on is not applied again before the view has caught up.
     pub fn has_applied(&self, addon: &Addon) {
         update(&self.view, |view| drop(view.addons.insert(addon.name.into(), addon.digest())));
+    }
+
+    /// Begins to apply a user's manifests, in place of any others.
+    pub fn apply_manifests(&mut self, digest: String, objects: Vec<DynamicObject>) {
+        let view = self.view.clone();
+        let tell = move |outcome: Option<Result<(), String>>| {
+            update(&view, |view| view.manifests = Some(Applying { digest: digest.clone(), outcome }));
+        };
+        self.applying = None;
+        tell(None);
+        let applying = manifests::apply_all(self.dialer.clone(), objects, move |outcome| tell(Some(outcome)));
+        self.applying = Some(Background::spawn(applying));
     }
 
     /// Says that the view may be out of date.
@@ -117,16 +143,24 @@ async fn ping(client: &Client) -> Result<()> {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Look {
+    Ping,
+    WithoutAddons,
+    Full,
+}
+
 impl Worker {
     /// Everything is listed anew after each outage, so nothing from before it can pass for current.
     async fn run(&self) {
-        let Self { dialer, wishes, view, doubt, .. } = self;
+        let Self { dialer, wishes, view, doubt, probed, .. } = self;
         loop {
-            let error = match self.look(false).await {
+            let error = match self.look(Look::Ping).await {
                 Err(error) => error,
                 Ok(()) => tokio::select! {
                     error = self.observe() => error,
-                    () = dns::probe(dialer, wishes.clone(), view, doubt) => return,
+                    () = dns::probe(dialer, wishes.clone(), view, [doubt, probed]) => return,
+                    () = services::follow_local_pods(dialer, view) => return,
                     () = drain::drain(dialer, wishes.clone(), view) => return,
                 },
             };
@@ -160,19 +194,24 @@ impl Worker {
         }
     }
 
-    async fn look(&self, asks: bool) -> Result<()> {
+    async fn look(&self, look: Look) -> Result<()> {
         let looking = || async move {
             let client = self.dialer.client();
             ping(&client).await?;
-            if asks { listing::ask(&client, &self.view).await } else { Ok(()) }
+            if look == Look::Ping { Ok(()) } else { listing::ask(&client, &self.view, look == Look::Full).await }
         };
         TURNS.take(looking).await
     }
 
     async fn until_failing(&self, asks: bool) -> Error {
-        let mut failures = 0;
+        let (mut failures, mut routine_looks) = (0, 0);
         loop {
-            failures = match self.look(asks).await {
+            let look = match routine_looks % LOOKS_PER_FULL_LOOK {
+                _ if !asks => Look::Ping,
+                0 => Look::Full,
+                _ => Look::WithoutAddons,
+            };
+            failures = match self.look(look).await {
                 Ok(()) => 0,
                 Err(error) if failures + 1 >= FAILURES_TO_GIVE_UP => return error,
                 Err(_) => failures + 1,
@@ -181,13 +220,15 @@ impl Worker {
             let pause = match (failures, asks) {
                 (1.., _) => RETRY_PERIOD,
                 (0, false) => PING_PERIOD,
-                (0, true) => dns::PERIOD,
+                (0, true) => dns::PERIOD + RETRY_PERIOD,
             };
-            tokio::select! {
-                () = tokio::time::sleep(pause) => {}
-                () = self.doubt.notified(), if asks && failures == 0 => {}
-                () = self.until_changing_is(true), if asks && failures == 0 && !is_changing => {}
-            }
+            let is_waiting = asks && failures == 0;
+            routine_looks = tokio::select! {
+                () = tokio::time::sleep(pause) => 0,
+                () = self.doubt.notified(), if is_waiting => 0,
+                () = self.until_changing_is(true), if is_waiting && !is_changing => 0,
+                () = self.probed.notified(), if is_waiting && !is_changing => routine_looks + 1,
+            };
         }
     }
 }

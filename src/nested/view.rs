@@ -1,12 +1,16 @@
 //! What is known of a nested cluster, as plain data.
 
-use std::{collections::BTreeMap, net::Ipv4Addr, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::Ipv4Addr,
+    sync::Arc,
+};
 
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::ResourceExt;
 
-use super::dns::NodeProbe;
-use crate::client::cache;
+use super::{Applying, dns::NodeProbe, services::ServiceView};
+use crate::client::{cache, groups::Key};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum ApiState {
@@ -33,6 +37,11 @@ pub struct View {
     pub probed: bool,
     /// By node.
     pub drains: BTreeMap<String, DrainState>,
+    /// Those of the types NodePort and LoadBalancer, sorted.
+    pub services: Vec<Arc<ServiceView>>,
+    /// For each of those that is served only where it has a ready pod: those nodes.
+    pub serving_nodes: BTreeMap<Key, BTreeSet<String>>,
+    pub manifests: Option<Applying>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

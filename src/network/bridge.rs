@@ -1,5 +1,6 @@
 //! Making the namespace and its bridge.
 
+use ipnet::Ipv4Net;
 use rustix::thread::UnshareFlags;
 
 use super::BRIDGE;
@@ -19,6 +20,11 @@ pub fn enter_new_namespace() -> Result<()> {
 
 pub(super) fn ip(commands: &[String]) -> Result<()> {
     program::run(program::command(tools::IP.path()?).args(["-batch", "-"]), &(commands.join("\n") + "\n")).map(drop)
+}
+
+/// Gives the gateway one more address.
+pub fn hold(address: Ipv4Net) -> Result<()> {
+    ip(&[format!("address replace {address} dev {BRIDGE}")])
 }
 
 /// Makes the bridge, with the gateway's two addresses and a route to the pods of every slot.

@@ -29,6 +29,13 @@ fn rules(network: &SiteNetwork, published: IpAddr) -> String {
     let refusals = rule(never, "goto refuse")
         + &rule(network.opened.iter().copied(), otherwise)
         + &rule(network.closed.iter().copied(), "goto refuse");
+    // On a LAN, the gateway is no resolver and no router for others.
+    let (nodes, pods, gateway) = (network.ranges.nodes, network.ranges.pods, network.ranges.gateway());
+    let stranger = format!("ip saddr != {{ {nodes}, {pods} }}");
+    let [no_routing, no_lookups] = match network.lan {
+        Some(_) => [format!("    {stranger} drop\n"), format!("    {stranger} ip daddr {gateway} th dport 53 drop\n")],
+        None => Default::default(),
+    };
     format!(
         r#"flush ruleset
 table ip nestkube {{
@@ -37,7 +44,7 @@ table ip nestkube {{
     reject
   }}
   chain leaving {{
-{refusals}    {otherwise}
+{no_routing}{refusals}    {otherwise}
   }}
   chain forward {{
     type filter hook forward priority filter; policy drop;
@@ -45,6 +52,9 @@ table ip nestkube {{
     iifname "{BRIDGE}" goto leaving
     ct state established,related accept
   }}
+  chain input {{
+    type filter hook input priority filter;
+{no_lookups}  }}
   chain postrouting {{
     type nat hook postrouting priority srcnat;
     oifname "{WAY_OUT}" masquerade

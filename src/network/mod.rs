@@ -2,6 +2,7 @@
 
 pub mod bridge;
 pub mod filter;
+pub mod lan;
 pub mod tap;
 
 /// The bridge that joins the nodes.

@@ -1,12 +1,13 @@
 //! What the operator keeps of the host API's Secrets, Pods, Services and Nodes. Whole, they would fill its memory.
 
-use std::{net::IpAddr, sync::Arc};
+use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
 
 use ipnet::IpNet;
 use k8s_openapi::api::{
-    core::v1::{Node, Pod, Secret, Service},
+    core::v1::{Node, Pod, Secret, Service, ServicePort},
     networking::v1::ServiceCIDR,
 };
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::{Resource, ResourceExt};
 
 use crate::{
@@ -14,6 +15,7 @@ use crate::{
         Timestamp,
         addressing::{ACCESS_PORT, API_PORT},
         names::{CLUSTER_LABEL, CLUSTER_NAMESPACE_LABEL, CLUSTER_UID_LABEL, DIGEST_ANNOTATION, SEAT_LABEL, Seat},
+        ports::{PortId, Protocol},
     },
     client::{cache, groups::Key},
     kubeadm::pki::ClusterKeys,
@@ -166,6 +168,8 @@ pub struct ServiceFacts {
     pub address: Option<IpAddr>,
     /// Of the API, and of the node-access port.
     pub node_ports: Option<[u16; 2]>,
+    /// For each of the cluster's node ports: the Service's port, and the host cluster's node port.
+    pub published: BTreeMap<PortId, (u16, Option<u16>)>,
     /// The load balancer's name or address.
     pub balancer: Option<String>,
 }
@@ -175,6 +179,15 @@ impl ServiceFacts {
         let spec = service.spec.clone().unwrap_or_default();
         let node_port =
             |port: u16| spec.ports.iter().flatten().find(|it| it.port == i32::from(port))?.node_port?.try_into().ok();
+        let published = |port: &ServicePort| {
+            let protocol = match port.name.as_deref()?.split_once('-')?.0 {
+                "tcp" => Protocol::Tcp,
+                "udp" => Protocol::Udp,
+                _ => return None,
+            };
+            let IntOrString::Int(target) = port.target_port.clone()? else { return None };
+            Some(((protocol, target as u16), (port.port as u16, port.node_port.map(|number| number as u16))))
+        };
         let ingress =
             service.status.as_ref().and_then(|status| status.load_balancer.as_ref()?.ingress.as_ref()?.first());
         Self {
@@ -182,6 +195,7 @@ impl ServiceFacts {
             digest: annotation(service, DIGEST_ANNOTATION),
             address: spec.cluster_ip.as_ref().and_then(|address| address.parse().ok()),
             node_ports: node_port(API_PORT).zip(node_port(ACCESS_PORT)).map(Into::into),
+            published: spec.ports.iter().flatten().filter_map(published).collect(),
             balancer: ingress.and_then(|ingress| ingress.hostname.clone().or_else(|| ingress.ip.clone())),
         }
     }

@@ -111,6 +111,7 @@ async fn lead(client: Client, settings: Arc<Settings>, metrics: Metrics) {
         connections: Mutex::default(),
         rosters: Mutex::default(),
         refusals: Mutex::default(),
+        sources: Mutex::default(),
     });
 
     let triggers = stream::select_all([

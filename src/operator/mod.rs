@@ -95,6 +95,8 @@ struct Operator {
     rosters: Mutex<HashMap<String, roster::Roster>>,
     /// By the cluster's UID: what the host API said when it refused a step of the last plan.
     refusals: Mutex<HashMap<String, String>>,
+    /// By the cluster's UID.
+    sources: Mutex<HashMap<String, cluster::sources::Reading>>,
 }
 
 impl Operator {
@@ -135,6 +137,7 @@ impl Operator {
             lock(&self.connections).remove(cache::uid(cluster));
             lock(&self.rosters).remove(cache::uid(cluster));
             lock(&self.refusals).remove(cache::uid(cluster));
+            lock(&self.sources).remove(cache::uid(cluster));
             self.metrics.set_cluster(&cluster.namespace().unwrap_or_default(), &cluster.name_any(), None);
             lock(&self.ledger).set(cluster, None);
             self.wake_quotas_beside(cluster);

@@ -10,7 +10,7 @@ use crate::{
         confine::KVM_DEVICE,
         files,
         launcher::{Handover, Launcher},
-        process, program,
+        process, program, rights,
         store::NodeImage,
         tools,
     },
@@ -32,7 +32,7 @@ pub async fn try_out(
                 format!("{KVM_DEVICE} is missing; turn on virtualisation in the firmware, or nesting in the hypervisor")
             }
             ErrorKind::PermissionDenied => {
-                format!("cannot open {KVM_DEVICE}: {error}; add this user to the device's group, usually kvm")
+                format!("cannot open {KVM_DEVICE}: {error}; {}", rights::to_open(Path::new(KVM_DEVICE)))
             }
             _ => format!("cannot open {KVM_DEVICE}: {error}"),
         })?;

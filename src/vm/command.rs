@@ -9,8 +9,10 @@ use serde_json::json;
 use super::Error;
 use crate::{
     api::{
-        addressing::Slot,
+        addressing::{Slot, mac_on_lan},
         machine::{Accelerator, Machine},
+        units::Size,
+        workloads::Mount,
     },
     host::{sockets::descriptor_path, tools::QemuVersion},
 };
@@ -52,6 +54,9 @@ pub struct Hardware {
     pub accelerator: Accelerator,
     /// The version of the q35 machine type.
     pub machine_version: (u32, u32),
+    /// Whether its MAC must differ from those of other clusters.
+    #[serde(default)]
+    pub on_lan: bool,
 }
 
 /// What backs the guest's memory.
@@ -74,6 +79,10 @@ pub struct Descriptors {
     pub tap: RawFd,
     /// The VM's own disk, and then each that is below it. A VM that only receives memory has none.
     pub disks: Vec<RawFd>,
+    /// Likewise for each extra disk.
+    pub extra_disks: Vec<Vec<RawFd>>,
+    /// The connection to the server of each host folder.
+    pub shares: Vec<RawFd>,
     pub memory: Memory<RawFd>,
 }
 
@@ -95,6 +104,9 @@ const EMULATION_KERNEL_ARGUMENTS: &str = "tsc=reliable no_timer_check nowatchdog
     highres=off preempt=none mitigations=off audit=0 cryptomgr.notests \
     systemd.setenv=GOMAXPROCS=1 systemd.setenv=GOGC=400 systemd.setenv=GODEBUG=asyncpreemptoff=1";
 
+/// QEMU can emulate AMD's virtualisation, and not Intel's.
+const EMULATED_NESTING_CPU: &str = "qemu64,+svm,+npt,+ssse3,+sse4.1,+sse4.2,+popcnt,+aes,+pclmulqdq";
+
 #[derive(Default)]
 struct Arguments(Vec<String>);
 
@@ -109,7 +121,7 @@ impl Arguments {
         format!("/dev/fdset/{descriptor}")
     }
 
-    fn boot(accelerator: Accelerator, machine: &str, files: BootDescriptors) -> Self {
+    fn boot(accelerator: Accelerator, machine: &str, nests: Option<bool>, files: BootDescriptors) -> Self {
         let mut all = Self(["-nodefaults", "-no-user-config", "-no-reboot"].map(String::from).into());
         all.add("-display", "none");
         all.add("-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny");
@@ -118,12 +130,12 @@ impl Arguments {
                 let device = files.kvm.map(|kvm| format!(",device={}", all.file(kvm))).unwrap_or_default();
                 all.add("-machine", machine);
                 all.add("-accel", format!("kvm{device}"));
-                all.add("-cpu", "host");
+                all.add("-cpu", if nests == Some(false) { "host,-vmx,-svm" } else { "host" });
             }
             Accelerator::Emulated => {
                 all.add("-machine", format!("{machine},hpet=off,smm=off"));
                 all.add("-accel", "tcg,thread=multi,tb-size=2047");
-                all.add("-cpu", "Westmere");
+                all.add("-cpu", if nests == Some(true) { EMULATED_NESTING_CPU } else { "Westmere" });
             }
         }
         all.add("-kernel", descriptor_path(files.kernel).display());
@@ -135,10 +147,13 @@ impl Arguments {
         all
     }
 
-    fn memory(&mut self, machine: Machine, memory: Memory<RawFd>, qemu: QemuVersion) {
+    fn memory(&mut self, machine: &Machine, files: &Descriptors, qemu: QemuVersion) {
+        let memory = files.memory;
         let file =
             |descriptor: RawFd| format!("memory-backend-file,mem-path={}", descriptor_path(descriptor).display());
         let backend = match memory {
+            // virtiofsd reads and writes the guest's memory itself.
+            Memory::Anonymous if !files.shares.is_empty() => "memory-backend-memfd,share=on".into(),
             Memory::Anonymous => "memory-backend-ram".into(),
             Memory::Receiving(target) => format!("{},share=on", file(target)),
             Memory::CopyOnWrite(saved) if maps_read_only(qemu) => {
@@ -154,7 +169,7 @@ impl Arguments {
         }
     }
 
-    fn disk(&mut self, machine: Machine, disks: &[RawFd]) {
+    fn disk(&mut self, id: &str, serial: Option<PlainName>, size: Size, disks: &[RawFd]) {
         let mut node = json!(null);
         for (depth, disk) in disks.iter().enumerate().rev() {
             // After a restore, QEMU would drop the host's cache of files that other VMs are reading.
@@ -163,12 +178,13 @@ impl Arguments {
             node = json!({"driver": "qcow2", "read-only": depth > 0, "file": file, "backing": node});
         }
         match disks {
-            [] => node = json!({"driver": "null-co", "size": machine.disk.bytes()}),
+            [] => node = json!({"driver": "null-co", "size": size.bytes()}),
             _ => (node["discard"], node["detect-zeroes"]) = (json!("unmap"), json!("unmap")),
         }
-        node["node-name"] = json!("root");
+        node["node-name"] = json!(id);
         self.add("-blockdev", node);
-        self.add("-device", "virtio-blk-pci,drive=root");
+        let serial = serial.map(|serial| format!(",serial={serial}")).unwrap_or_default();
+        self.add("-device", format!("virtio-blk-pci,drive={id}{serial}"));
     }
 }
 
@@ -184,7 +200,7 @@ pub fn takes_kvm_descriptor(qemu: QemuVersion) -> bool {
 
 /// Boots a kernel with no disk, which ends in a panic if the accelerator works.
 pub fn trial(accelerator: Accelerator, files: BootDescriptors) -> Vec<String> {
-    let mut all = Arguments::boot(accelerator, "q35", files);
+    let mut all = Arguments::boot(accelerator, "q35", None, files);
     all.add("-m", "256M");
     all.add("-append", KERNEL_ARGUMENTS);
     all.0
@@ -192,14 +208,14 @@ pub fn trial(accelerator: Accelerator, files: BootDescriptors) -> Vec<String> {
 
 /// `counter_khz` is the rate of the host's time-stamp counter.
 pub fn node(hardware: &Hardware, files: &Descriptors, qemu: QemuVersion, counter_khz: Option<u64>) -> Vec<String> {
-    let Hardware { uuid, host_name, slot, address, gateway, machine, accelerator, machine_version } = hardware;
+    let Hardware { uuid, host_name, slot, address, gateway, machine, accelerator, machine_version, on_lan } = hardware;
     let machine_type =
         format!("pc-q35-{}.{},memory-backend=ram,sata=off,smbus=off", machine_version.0, machine_version.1);
-    let mut all = Arguments::boot(*accelerator, &machine_type, files.boot);
+    let mut all = Arguments::boot(*accelerator, &machine_type, machine.equipment.nested_virtualization, files.boot);
     all.add("-name", host_name);
     all.add("-uuid", uuid);
     all.add("-smp", machine.cpus);
-    all.memory(*machine, files.memory, qemu);
+    all.memory(machine, files, qemu);
 
     let identity = format!(
         "systemd.hostname={host_name} systemd.set_credential=nestkube.address:{address} \
@@ -213,14 +229,23 @@ pub fn node(hardware: &Hardware, files: &Descriptors, qemu: QemuVersion, counter
     all.add("-initrd", descriptor_path(files.initrd).display());
     all.add("-append", kernel.join(" "));
 
-    all.disk(*machine, &files.disks);
+    all.disk("root", None, machine.disk, &files.disks);
     all.add("-netdev", format!("tap,id=net,fd={}", files.tap));
-    all.add("-device", format!("virtio-net-pci,netdev=net,mac={},romfile=", slot.mac()));
+    let mac = if *on_lan { mac_on_lan(address.addr()) } else { slot.mac() };
+    all.add("-device", format!("virtio-net-pci,netdev=net,mac={mac},romfile="));
     all.add("-device", "virtio-rng-pci");
     all.add("-device", "vmgenid");
     all.add("-device", "virtio-serial-pci,max_ports=2");
     all.add("-chardev", format!("socket,id=guest,fd={},server=on,wait=off", files.guest_agent));
     all.add("-device", "virtserialport,chardev=guest,name=org.qemu.guest_agent.0");
+    // Last, so that the devices above keep their places and the root disk its name.
+    for (index, (disk, chain)) in machine.equipment.extra_disks.iter().zip(&files.extra_disks).enumerate() {
+        all.disk(&format!("extra{index}"), disk.name.clone().try_into().ok(), disk.size, chain);
+    }
+    for (index, share) in files.shares.iter().enumerate() {
+        all.add("-chardev", format!("socket,id=share{index},fd={share}"));
+        all.add("-device", format!("vhost-user-fs-pci,chardev=share{index},tag={}", Mount::tag(index)));
+    }
     all.0
 }
 
@@ -229,19 +254,32 @@ mod tests {
     use super::*;
 
     fn line(accelerator: Accelerator, kvm: Option<RawFd>) -> String {
+        line_of(json!({}), accelerator, kvm)
+    }
+
+    fn line_of(machine: serde_json::Value, accelerator: Accelerator, kvm: Option<RawFd>) -> String {
         let hardware = Hardware {
             uuid: "0-1".to_owned().try_into().unwrap(),
             host_name: "worker-1".to_owned().try_into().unwrap(),
             slot: Slot(1),
             address: "10.213.0.11/24".parse().unwrap(),
             gateway: "10.213.0.1".parse().unwrap(),
-            machine: Machine::resolve(None),
+            machine: Machine::resolve(&serde_json::from_value(machine).unwrap()),
+            on_lan: false,
             accelerator,
             machine_version: (7, 2),
         };
         let boot = BootDescriptors { kernel: 3, console: 4, qmp: 5, kvm };
-        let files =
-            Descriptors { boot, initrd: 6, guest_agent: 7, tap: 8, disks: vec![9, 10], memory: Memory::Anonymous };
+        let files = Descriptors {
+            boot,
+            initrd: 6,
+            guest_agent: 7,
+            tap: 8,
+            disks: vec![9, 10],
+            extra_disks: Vec::new(),
+            shares: Vec::new(),
+            memory: Memory::Anonymous,
+        };
         node(&hardware, &files, QemuVersion(10, 0), Some(2_500_000)).join(" ")
     }
 
@@ -256,6 +294,13 @@ mod tests {
         assert!(
             by_descriptor.contains("-add-fd fd=11,set=11") && by_descriptor.contains("-accel kvm,device=/dev/fdset/11")
         );
+    }
+
+    #[test]
+    fn nesting_on_kvm_is_the_hosts_unless_it_is_withheld() {
+        for (nests, cpu) in [(true, "-cpu host "), (false, "-cpu host,-vmx,-svm ")] {
+            assert!(line_of(json!({"nestedVirtualization": nests}), Accelerator::Kvm, None).contains(cpu));
+        }
     }
 
     #[test]

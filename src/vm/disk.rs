@@ -1,12 +1,17 @@
-//! A VM's disk: its own overlay, on a fork's frozen layer if it has one, on the node image. No chain is longer.
+//! A VM's disks. Each is an overlay, on a fork's frozen layer if it has one, and the root disk on the node image.
+//! No chain is longer.
 
-use std::{fs, os::unix::fs::FileExt, path::Path};
+use std::{
+    fs,
+    os::unix::fs::FileExt,
+    path::{Path, PathBuf},
+};
 
 use serde_json::json;
 
 use super::Vm;
 use crate::{
-    api::units::Size,
+    api::{machine::Machine, units::Size},
     host::{
         Context, Error, Result, files, program,
         store::{IMAGE_DISK, NodeImage},
@@ -17,59 +22,108 @@ use crate::{
 /// Where a qcow2 header has the bit that puts the data in another file.
 const DATA_FILE_BIT: (u64, u8) = (79, 0b100);
 
+/// One of the disks in a VM's folder.
+#[derive(Clone, Debug)]
+pub struct Disk {
+    folder: PathBuf,
+    /// Its place among the extra disks, or `None` for the root disk.
+    extra: Option<usize>,
+    size: Size,
+}
+
 impl Vm {
-    pub fn disk(&self) -> std::path::PathBuf {
-        self.folder.join("disk.qcow2")
+    /// The root disk, and then the extra ones.
+    pub fn disks(&self, machine: &Machine) -> Vec<Disk> {
+        let extra = machine.equipment.extra_disks.iter().enumerate().map(|(index, disk)| (Some(index), disk.size));
+        let all = [(None, machine.disk)].into_iter().chain(extra);
+        all.map(|(extra, size)| Disk { folder: self.folder.clone(), extra, size }).collect()
+    }
+
+    /// Makes those of the VM's disks that it lacks.
+    pub fn create_disks(&self, image: &NodeImage, machine: &Machine) -> Result<()> {
+        self.disks(machine).iter().try_for_each(|disk| disk.create(image))
+    }
+
+    /// Gives `fork` this frozen node's layers and saved memory, and empty disks of its own.
+    pub fn lend_to(&self, fork: &Self, image: &NodeImage, machine: &Machine) -> Result<()> {
+        files::remove(&fork.saved())?;
+        for (own, lent) in self.disks(machine).iter().zip(fork.disks(machine)) {
+            files::link(&own.layer(), &lent.layer())?;
+        }
+        self.share_memory(fork)?;
+        fork.seal()?;
+        fork.create_disks(image, machine)
+    }
+
+    /// Gives `copy` the disks of this VM, which must not run meanwhile. The copy is then to be [frozen](Self::freeze).
+    pub fn copy_disks(&self, copy: &Self, machine: &Machine) -> Result<()> {
+        for (own, copy) in self.disks(machine).iter().zip(copy.disks(machine)) {
+            fs::copy(own.overlay(), copy.overlay()).doing(format_args!("copy {}", own.overlay().display()))?;
+            if own.layer().exists() {
+                files::link(&own.layer(), &copy.layer())?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn freeze(&self, image: &NodeImage, machine: &Machine) -> Result<()> {
+        self.disks(machine).iter().try_for_each(|disk| disk.freeze(image))
+    }
+}
+
+impl Disk {
+    fn file(&self, name: &str) -> PathBuf {
+        self.folder.join(self.extra.map_or(name.into(), |index| format!("extra-{index}-{name}")))
+    }
+
+    /// What the VM writes to.
+    pub fn overlay(&self) -> PathBuf {
+        self.file("disk.qcow2")
     }
 
     /// In a snapshot, all that was written on top of the node image. A fork has a hard link to it.
-    pub fn layer(&self) -> std::path::PathBuf {
-        self.folder.join("layer.qcow2")
+    pub fn layer(&self) -> PathBuf {
+        self.file("layer.qcow2")
     }
 
-    /// Makes the VM's disk, unless it has one.
-    pub fn create_disk(&self, image: &NodeImage, size: Size) -> Result<()> {
-        if self.disk().exists() {
+    fn base(&self, image: &NodeImage) -> Option<PathBuf> {
+        self.extra.is_none().then(|| image.file(IMAGE_DISK))
+    }
+
+    /// The files under the overlay, from the top.
+    pub(super) fn below(&self, image: &NodeImage) -> Vec<PathBuf> {
+        Some(self.layer()).filter(|layer| layer.exists()).into_iter().chain(self.base(image)).collect()
+    }
+
+    fn create(&self, image: &NodeImage) -> Result<()> {
+        if self.overlay().exists() {
             return Ok(());
         }
-        let draft = self.folder.join("disk.draft");
-        let below = if self.layer().exists() { self.layer() } else { image.file(IMAGE_DISK) };
-        let mut create = program::command(tools::QEMU_IMG.path()?);
-        create.args(["create", "-q", "-u", "-f", "qcow2", "-F", "qcow2", "-b"]).arg(below);
-        program::run(create.arg(&draft).arg(size.bytes().to_string()), "")?;
-        files::rename(&draft, &self.disk())
+        let (draft, mut create) = (self.file("disk.draft"), program::command(tools::QEMU_IMG.path()?));
+        create.args(["create", "-q", "-f", "qcow2"]);
+        if let Some(below) = self.below(image).first() {
+            create.args(["-u", "-F", "qcow2", "-b"]).arg(below);
+        }
+        program::run(create.arg(&draft).arg(self.size.bytes().to_string()), "")?;
+        files::rename(&draft, &self.overlay())
     }
 
-    /// Gives `fork` this frozen node's layer and saved memory, and an empty disk of its own.
-    pub fn lend_to(&self, fork: &Self, image: &NodeImage, size: Size) -> Result<()> {
-        files::remove(&fork.saved())?;
-        files::link(&self.layer(), &fork.layer())?;
-        self.share_memory(fork)?;
-        fork.seal()?;
-        fork.create_disk(image, size)
-    }
-
-    /// Gives `copy` the disk of this VM, which must not run meanwhile. The copy is then to be [frozen](Self::freeze).
-    pub fn copy_disk(&self, copy: &Self) -> Result<()> {
-        fs::copy(self.disk(), copy.disk()).doing(format_args!("copy {}", self.disk().display()))?;
-        if self.layer().exists() { files::link(&self.layer(), &copy.layer()) } else { Ok(()) }
-    }
-
-    /// Merges the disk and the layer under it into one new layer.
-    pub fn freeze(&self, image: &NodeImage) -> Result<()> {
-        let merged = self.folder.join("layer.draft");
+    /// Merges the overlay and the layer under it into one new layer.
+    fn freeze(&self, image: &NodeImage) -> Result<()> {
+        let merged = self.file("layer.draft");
         if self.layer().exists() {
             fs::copy(self.layer(), &merged).doing(format_args!("copy {}", self.layer().display()))?;
             files::set_mode(&merged, 0o600)?;
-            [&self.disk(), &merged].into_iter().try_for_each(|file| refuse_data_file(file))?;
+            [&self.overlay(), &merged].into_iter().try_for_each(|file| refuse_data_file(file))?;
             // QEMU has written these headers, so the chain is spelled out and no file name is taken from them.
             let node = |file: &Path, backing| json!({"driver": "qcow2", "file": {"driver": "file", "filename": file.to_string_lossy()}, "backing": backing});
-            let chain = node(&self.disk(), node(&merged, node(&image.file(IMAGE_DISK), json!(null))));
+            let chain =
+                node(&self.overlay(), node(&merged, json!(self.base(image).map(|base| node(&base, json!(null))))));
             let mut commit = program::command(tools::QEMU_IMG.path()?);
             program::run(commit.args(["commit", "-q", "-d"]).arg(format!("json:{chain}")), "")?;
-            files::remove(&self.disk())?;
+            files::remove(&self.overlay())?;
         } else {
-            files::rename(&self.disk(), &merged)?;
+            files::rename(&self.overlay(), &merged)?;
         }
         files::set_mode(&merged, 0o400)?;
         files::flush(&merged)?;

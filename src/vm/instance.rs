@@ -21,7 +21,7 @@ use crate::{
         files,
         launcher::{self, Confinement, Handover, Launcher, Order},
         process, program, sockets,
-        store::{IMAGE_DISK, IMAGE_INITRD, IMAGE_KERNEL, NodeImage},
+        store::{IMAGE_INITRD, IMAGE_KERNEL, NodeImage},
         tools::{self, QemuVersion},
     },
 };
@@ -36,6 +36,8 @@ pub struct Start<'a> {
     pub hardware: &'a Hardware,
     pub image: &'a NodeImage,
     pub tap: OwnedFd,
+    /// From [`Vm::serve_shares`].
+    pub shares: Vec<OwnedFd>,
     pub memory: Memory<&'a Path>,
     /// Whether the VM gives way to others when the host's CPUs are short.
     pub yields: bool,
@@ -102,16 +104,20 @@ impl Vm {
 
     /// Fails also if QEMU ends before it has set up the machine.
     pub async fn start(&self, launcher: &Launcher, start: Start<'_>) -> host::Result<()> {
-        let Start { hardware, image, tap, memory, yields } = start;
+        let Start { hardware, image, tap, shares, memory, yields } = start;
         let qemu = program::blocking(tools::qemu_version).await?;
         let counter_khz = program::blocking(time_stamp_counter::kilohertz).await;
         let mut handover = Handover::default();
-        let mut disks = Vec::new();
-        if !matches!(memory, Memory::Receiving(_)) {
-            disks.push(handover.add(open_to_write(&self.disk())?));
-            for below in Some(self.layer()).filter(|layer| layer.exists()).into_iter().chain([image.file(IMAGE_DISK)]) {
-                disks.push(handover.add(files::open(&below)?));
+        let mut chains = Vec::new();
+        for disk in self.disks(&hardware.machine) {
+            let mut chain = Vec::new();
+            if !matches!(memory, Memory::Receiving(_)) {
+                chain.push(handover.add(open_to_write(&disk.overlay())?));
+                for below in disk.below(image) {
+                    chain.push(handover.add(files::open(&below)?));
+                }
             }
+            chains.push(chain);
         }
         let memory = match memory {
             Memory::Anonymous => Memory::Anonymous,
@@ -126,7 +132,9 @@ impl Vm {
             initrd: handover.add(files::open(&image.file(IMAGE_INITRD))?),
             guest_agent: handover.add(sockets::listen(&self.folder.join("guest.sock"))?),
             tap: handover.add(tap),
-            disks,
+            shares: shares.into_iter().map(|share| handover.add(share)).collect(),
+            disks: chains.remove(0),
+            extra_disks: chains,
             memory,
         };
         self.launch(launcher, command::node(hardware, &descriptors, qemu, counter_khz), handover, yields).await?;

@@ -10,6 +10,7 @@ pub mod platform;
 pub mod qmp;
 pub mod refresh;
 pub mod saved_memory;
+pub mod shares;
 pub mod task;
 mod time_stamp_counter;
 

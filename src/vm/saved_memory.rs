@@ -45,7 +45,7 @@ pub struct Blank<'a> {
 impl Blank<'_> {
     pub async fn start(self, vm: &Vm, memory: Memory<&Path>) -> host::Result<()> {
         let Self { hardware, image, launcher, tap, yields } = self;
-        vm.start(launcher, Start { hardware, image, tap, memory, yields }).await
+        vm.start(launcher, Start { hardware, image, tap, shares: Vec::new(), memory, yields }).await
     }
 }
 

@@ -24,6 +24,8 @@ operator:
       verbs: [update]
     # A cluster's CA and kubeconfig are beside it, in any namespace.
     - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, patch, deletecollection]}
+    # Those that a cluster names in `manifests`.
+    - {apiGroups: [""], resources: [configmaps], verbs: [get]}
     - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
     # To learn the host cluster's own ranges, and the address of a NodePort.
     - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}

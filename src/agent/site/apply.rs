@@ -17,11 +17,13 @@ use crate::{
         site::ClusterSite,
     },
     client::{
+        cache,
         controller::{Background, lock},
         writes,
     },
     gateway::{Gateway, Listeners},
-    host::{self, Context, files, process, tools},
+    host::{self, Context, files, process, program, tools},
+    network,
 };
 
 /// Binds the port that was published before if it is still free, so that kubeconfigs keep working.
@@ -40,20 +42,61 @@ fn publish_ports(agent: &Agent, gateway: &Gateway) -> host::Result<Listeners> {
     Ok(Listeners { api, access })
 }
 
+/// Of two clusters that want the same addresses on one bridge, the older gets them.
+fn check_lan(agent: &Agent, site: &ClusterSite) -> host::Result<()> {
+    let Some(lan) = &site.spec.network.lan else { return Ok(()) };
+    if !agent.settings.allow_bridge.contains(&lan.name) {
+        return Err(host::Error::Refused(format!(
+            "the admin does not allow the bridge {}; see --allow-bridge",
+            lan.name
+        )));
+    }
+    let (own, age) =
+        (site.spec.network.ranges.nodes, |it: &ClusterSite| (cache::created(it), cache::uid(it).to_owned()));
+    let is_rival = |other: &ClusterSite| {
+        let range = other.spec.network.ranges.nodes;
+
+        other.spec.network.lan.as_ref().is_some_and(|it| it.name == lan.name)
+            && (range.contains(&own) || own.contains(&range))
+            && (gateway_of(agent, other).folder.exists() || age(other) < age(site))
+    };
+    let is_new = !gateway_of(agent, site).folder.exists();
+    agent.sites.find(is_rival).filter(|_| is_new).map_or(Ok(()), |rival| {
+        let (range, name) = (rival.spec.network.ranges.nodes, &rival.spec.cluster_name);
+        Err(host::Error::Refused(format!(
+            "the cluster {name} has {range} on the bridge {}; choose another nodeCIDR",
+            lan.name
+        )))
+    })
+}
+
 pub async fn apply(agent: &Arc<Agent>, site: &ClusterSite, step: &Step) -> Result<()> {
     let gateway = gateway_of(agent, site);
     let cluster_uid = files::name(&gateway.folder);
     match step {
         Step::StartGateway => {
             tools::require(&[tools::IP, tools::NFT])?;
+            check_lan(agent, site)?;
             Owner::mark(&gateway.folder, site)?;
             let listeners = if agent.is_node { None } else { Some(publish_ports(agent, &gateway)?) };
             gateway.start(&agent.launcher(site, Seat::Gateway), listeners).await?;
             tracing::info!(cluster = site.spec.cluster_name, "started a gateway");
         }
         Step::Configure => {
-            let is_new = gateway.report().await?.network.is_none();
-            if let Err(error) = gateway.configure(&site.spec.network).await {
+            let report = gateway.report().await?;
+            let is_new = report.network.is_none();
+            let configured = async {
+                if let Some(lan) = site.spec.network.lan.as_ref().filter(|_| is_new) {
+                    let process = process::Process::find(&gateway.folder)?.and_then(|process| process.id());
+                    let (bridge, process) = (
+                        lan.name.clone(),
+                        process.ok_or_else(|| host::Error::Refused("the gateway has ended".into()))?,
+                    );
+                    program::blocking(move || network::lan::link(&bridge, process, &report.instance)).await?;
+                }
+                gateway.configure(&site.spec.network).await
+            };
+            if let Err(error) = configured.await {
                 // No VM is attached yet, and a half-made network is easiest to make again from nothing.
                 if is_new {
                     process::stop_in(&gateway.folder).await?;

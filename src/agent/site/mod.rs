@@ -3,6 +3,7 @@
 mod apply;
 mod observe;
 mod plan;
+mod ports;
 
 use std::{sync::Arc, time::Duration};
 
@@ -50,8 +51,14 @@ pub(super) async fn reconcile(agent: Arc<Agent>, site: Arc<ClusterSite>) -> Resu
 async fn converge(agent: &Arc<Agent>, site: &ClusterSite) -> Result<Option<ClusterSiteStatus>> {
     let mut done = Vec::new();
     loop {
-        match plan::plan(site, &observe::observe(agent, site).await?) {
-            Plan::Report(status) => return Ok(Some(status)),
+        let observed = observe::observe(agent, site).await?;
+        match plan::plan(site, &observed) {
+            Plan::Report(mut status) => {
+                if let Some(report) = &observed.gateway {
+                    status.ports = ports::converge(agent, site, &gateway_of(agent, site), report).await?;
+                }
+                return Ok(Some(status));
+            }
             Plan::Destroy => return apply::destroy(agent, site).await.map(|()| None),
             Plan::Do(step) if done.contains(&step) => {
                 return Err(crate::host::Error::Refused("the gateway ends as soon as it has started".into()).into());

@@ -32,8 +32,9 @@ pub async fn attempt(agent: &Agent, snapshot: &HostSnapshot, kept: &Kept) -> Res
     });
     vms.sort_by_key(|vm| vm.spec.slot);
     let sizes = |vm: &Arc<NodeVM>| {
-        let instance = instance_of(agent, vm);
-        let disks = files::space_of(&instance.disk()) + files::space_of(&instance.layer());
+        let disks = instance_of(agent, vm).disks(&vm.spec.machine);
+        let disks: u64 =
+            disks.iter().map(|disk| files::space_of(&disk.overlay()) + files::space_of(&disk.layer())).sum();
         [vm.spec.machine.memory, Size::from_gib(disks.div_ceil(1 << 30))]
     };
     let needs = vms.iter().flat_map(sizes).chain([agent.settings.disk_reserve]);
@@ -57,8 +58,7 @@ async fn capture(agent: &Agent, snapshot: &HostSnapshot, vms: &[Arc<NodeVM>], ke
     }
     let record = |vm: &Arc<NodeVM>| Some((vm.clone(), Record::read(&instance_of(agent, vm).folder).ok()??));
     let nodes: Vec<Node> = vms.iter().filter(|vm| !cache::is_deleting(&***vm)).filter_map(record).collect();
-    let (Some((first, Record { image, .. })), true) =
-        (nodes.first(), nodes.iter().map(|(vm, _)| &vm.spec.slot).eq(&snapshot.spec.slots))
+    let (Some((first, _)), true) = (nodes.first(), nodes.iter().map(|(vm, _)| &vm.spec.slot).eq(&snapshot.spec.slots))
     else {
         return Err(refused("the cluster's nodes changed before it could be captured").into());
     };
@@ -82,11 +82,17 @@ async fn capture(agent: &Agent, snapshot: &HostSnapshot, vms: &[Arc<NodeVM>], ke
     drop(holds);
     vm::wake_cluster(agent, &**first);
 
-    let (taken_at, image) = (taken?, agent.stored_image(image).await?);
-    let (kept, slots) = (kept.clone(), snapshot.spec.slots.clone());
+    let (taken_at, kept, mut copies) = (taken?, kept.clone(), Vec::new());
+    for (vm, record) in &nodes {
+        copies.push((
+            kept.node(vm.spec.slot),
+            agent.stored_image(&record.image).await?,
+            record.hardware.machine.clone(),
+        ));
+    }
     program::blocking(move || {
-        for node in slots.into_iter().map(|slot| kept.node(slot)) {
-            node.freeze(&image)?;
+        for (node, image, machine) in copies {
+            node.freeze(&image, &machine)?;
             node.seal()?;
         }
         let manifest = Manifest { taken_at, size: Size::from_bytes(files::space_of(&kept.folder)) };
@@ -98,8 +104,8 @@ async fn capture(agent: &Agent, snapshot: &HostSnapshot, vms: &[Arc<NodeVM>], ke
 
 async fn copy_disks(agent: &Agent, nodes: &[Node], kept: &Kept) -> host::Result<()> {
     let copy = |(vm, _): &Node| {
-        let (instance, copy) = (instance_of(agent, vm), kept.node(vm.spec.slot));
-        program::blocking(move || instance.copy_disk(&copy))
+        let (instance, copy, machine) = (instance_of(agent, vm), kept.node(vm.spec.slot), vm.spec.machine.clone());
+        program::blocking(move || instance.copy_disks(&copy, &machine))
     };
     on_all(nodes.iter().map(copy)).await.map(drop)
 }

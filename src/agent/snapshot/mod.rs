@@ -54,9 +54,10 @@ impl Kept {
         self.folder.join("snapshot.json")
     }
 
-    /// Also that of a draft.
-    pub fn image(&self) -> host::Result<Option<String>> {
-        Ok(Record::read(&self.node(Slot::FIRST).folder)?.map(|record| record.image))
+    /// Also those of a draft.
+    pub fn images(&self) -> host::Result<Vec<String>> {
+        let nodes = files::entries(&self.folder)?.into_iter().filter(|entry| entry.is_dir());
+        nodes.filter_map(|node| Record::read(&node).transpose()).map(|record| Ok(record?.image)).collect()
     }
 
     fn manifest(&self) -> host::Result<Option<Manifest>> {

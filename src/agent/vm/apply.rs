@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Monitor, Record, instance_of, pausing, plan::Step, record::Clock};
+use super::{Monitor, Record, instance_of, observe, pausing, plan::Step, record::Clock};
 use crate::{
     agent::{
         Agent, Result,
@@ -10,9 +10,9 @@ use crate::{
         site::gateway_of,
     },
     api::{
-        addressing::Ranges,
         names::{AGENT_FINALIZER, Seat},
         node_vm::NodeVM,
+        site::SiteNetwork,
     },
     client::{cache, controller::lock, groups::Key, writes},
     host::{
@@ -31,7 +31,7 @@ const MAX_CONSOLE_BYTES: u64 = 4 << 20;
 pub async fn apply(agent: &Agent, vm: &Arc<NodeVM>, step: Step) -> Result<()> {
     let instance = instance_of(agent, vm);
     match step {
-        Step::Admit(ranges) => admit(agent, vm, ranges).await?,
+        Step::Admit(network) => admit(agent, vm, &network).await?,
         Step::Fork(origin) => fork(agent, vm, origin).await?,
         Step::Note(record) => record.write(&instance.folder)?,
         Step::Hibernate(record) => pausing::hibernate(agent, vm, record).await?,
@@ -71,7 +71,8 @@ pub fn trim_console(agent: &Agent, vm: &NodeVM) -> host::Result<()> {
     files::trim_log(&instance_of(agent, vm).console(), MAX_CONSOLE_BYTES)
 }
 
-async fn admit(agent: &Agent, vm: &NodeVM, ranges: Ranges) -> Result<()> {
+async fn admit(agent: &Agent, vm: &NodeVM, network: &SiteNetwork) -> Result<()> {
+    let ranges = network.ranges;
     let qemu = program::blocking(tools::qemu_version).await?;
     let hardware = Hardware {
         uuid: cache::uid(vm).to_owned().try_into()?,
@@ -79,7 +80,8 @@ async fn admit(agent: &Agent, vm: &NodeVM, ranges: Ranges) -> Result<()> {
         slot: vm.spec.slot,
         address: ranges.on_link(ranges.node(vm.spec.slot)),
         gateway: ranges.gateway(),
-        machine: vm.spec.machine,
+        machine: vm.spec.machine.clone(),
+        on_lan: network.lan.is_some(),
         accelerator: vm.spec.accelerator,
         machine_version: (qemu.0, qemu.1),
     };
@@ -96,7 +98,7 @@ async fn fork(agent: &Agent, vm: &NodeVM, origin: Vm) -> Result<()> {
     let image = agent.stored_image(&record.image).await?;
     Owner::mark(&instance.folder, vm)?;
     Ok(program::blocking(move || {
-        origin.lend_to(&instance, &image, record.hardware.machine.disk)?;
+        origin.lend_to(&instance, &image, &record.hardware.machine)?;
         Record { starts: 1, asleep: true, ..Record::new(record.image, record.hardware) }.write(&instance.folder)
     })
     .await?)
@@ -106,10 +108,11 @@ async fn start(agent: &Agent, vm: &NodeVM, before: Record) -> Result<()> {
     let instance = instance_of(agent, vm);
     let image = agent.stored_image(&before.image).await?;
     if before.starts == 0 {
-        let (instance, image, size) = (instance.clone(), image.clone(), before.hardware.machine.disk);
-        program::blocking(move || instance.create_disk(&image, size)).await?;
+        let (instance, image, machine) = (instance.clone(), image.clone(), before.hardware.machine.clone());
+        program::blocking(move || instance.create_disks(&image, &machine)).await?;
     }
     let (tap, gateway) = gateway_of(agent, vm).open_tap(Some(before.hardware.slot)).await?;
+    let shares = instance.serve_shares(&observe::shares(agent, vm)?).await?;
     let record = Record {
         gateway,
         starts: before.starts + 1,
@@ -121,7 +124,7 @@ async fn start(agent: &Agent, vm: &NodeVM, before: Record) -> Result<()> {
     record.write(&instance.folder)?;
     // Every worker waits for the control plane, so none should starve it.
     let yields = vm.spec.pool.is_some();
-    let start = Start { hardware: &record.hardware, image: &image, tap, memory: Memory::Anonymous, yields };
+    let start = Start { hardware: &record.hardware, image: &image, tap, shares, memory: Memory::Anonymous, yields };
     if let Err(error) = instance.start(&agent.launcher(vm, Seat::Vm(vm.spec.slot)), start).await {
         // The host's fault, not the guest's, so it uses up none of the guest's tries.
         if Process::find(&instance.folder)?.is_none() {
@@ -138,6 +141,7 @@ pub async fn destroy(agent: &Agent, vm: &NodeVM) -> Result<()> {
     lock(&agent.monitors).remove(cache::uid(vm));
     process::stop_in(&folder).await?;
     instance_of(agent, vm).abandon_saving().await?;
+    instance_of(agent, vm).end_shares().await?;
     program::blocking(move || files::remove(&folder)).await?;
     orphans::collect_images(agent).await?;
     writes::set_finalizer(&writes::api_of(&agent.client, vm), vm, AGENT_FINALIZER, false).await?;

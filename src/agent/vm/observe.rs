@@ -6,10 +6,10 @@ use super::{
 };
 use crate::{
     agent::{Agent, Result, site::gateway_of, snapshot::Kept},
-    api::{addressing::Ranges, names::Seat, node_vm::NodeVM, units::Size},
+    api::{names::Seat, node_vm::NodeVM, site::SiteNetwork, units::Size},
     client::{cache, controller::lock},
-    host::{capacity, process::Process, program, store},
-    vm::{Vm, platform::Platform},
+    host::{self, capacity, process::Process, program, store},
+    vm::{Vm, platform::Platform, shares::Share},
 };
 
 #[derive(Clone, Debug, Default)]
@@ -20,8 +20,10 @@ pub struct Observed {
     pub lacks_pod: bool,
     /// What the monitor of the current start has heard, and the work that it has been given.
     pub monitor: Option<(Heard, Work)>,
-    /// The instance and ranges of the cluster's gateway, if it answers.
-    pub gateway: Option<(String, Ranges)>,
+    /// The instance and network of the cluster's gateway, if it answers.
+    pub gateway: Option<(String, SiteNetwork)>,
+    /// Why it cannot have one of its host folders. Looked at only for a VM that does not run.
+    pub forbidden_mount: Option<String>,
     /// Whether it has saved memory that is not used yet.
     pub saved: bool,
     /// Why that cannot run here. Looked at only for a VM that is to be restored.
@@ -70,12 +72,17 @@ pub async fn observe(agent: &Agent, vm: &NodeVM) -> Result<Observed> {
         origin: origin.map(|uid| Kept::of(agent, uid).node(vm.spec.slot)).filter(|origin| origin.folder.exists()),
         room: if is_changing { room(agent, vm)? } else { Room::default() },
         last_lines: if running { String::new() } else { instance.last_lines() },
-        gateway: report.and_then(|report| Some((report.instance, report.network?.ranges))),
+        gateway: report.and_then(|report| Some((report.instance, report.network?))),
+        forbidden_mount: (!running).then(|| shares(agent, vm).err()).flatten().map(|error| error.to_string()),
         monitor: monitor.map(|monitor| (monitor.heard(), monitor.wanted())),
         lacks_pod: !running && !agent.launcher(vm, Seat::Vm(vm.spec.slot)).is_at_hand()?,
         record,
         running,
     })
+}
+
+pub fn shares(agent: &Agent, vm: &NodeVM) -> host::Result<Vec<Share>> {
+    vm.spec.mounts.iter().map(|mount| Share::open(mount, &agent.settings.allow_mount)).collect()
 }
 
 fn room(agent: &Agent, vm: &NodeVM) -> Result<Room> {

@@ -10,10 +10,10 @@ use super::{
 };
 use crate::{
     api::{
-        addressing::Ranges,
         conditions::Reason,
         machine::Accelerator,
         node_vm::{NodeVM, NodeVMStatus, VmState},
+        site::SiteNetwork,
         units::Size,
     },
     client::cache,
@@ -28,7 +28,7 @@ const UNRESPONSIVE_AFTER: Duration = Duration::from_secs(60);
 #[derive(Debug, PartialEq)]
 pub enum Step {
     /// Take room on the host: the image in the store, and the record.
-    Admit(Ranges),
+    Admit(SiteNetwork),
     /// Become a hibernated copy of this node of a snapshot.
     Fork(Vm),
     Start(Record),
@@ -97,6 +97,9 @@ pub fn plan(vm: &NodeVM, observed: &Observed) -> Plan {
     let no_network = || report(VmState::Pending, Some((Reason::WaitingForNetwork, "the gateway is not up".into())));
     let no_pod = || report(VmState::Pending, Some((Reason::WaitingForPod, "its Pod has not started".into())));
 
+    if let Some(cause) = &observed.forbidden_mount {
+        return report(VmState::Failed, Some((Reason::MountForbidden, cause.clone())));
+    }
     let Some(record) = &observed.record else {
         // A new disk would pass for the node that the cluster knows.
         if address.is_some() {
@@ -115,7 +118,7 @@ pub fn plan(vm: &NodeVM, observed: &Observed) -> Plan {
         }
         return match (lack_of_room(vm, &observed.room), &observed.gateway) {
             (Some(lack), _) => report(VmState::Pending, Some(lack)),
-            (None, Some((_, ranges))) => Plan::Do(Step::Admit(*ranges)),
+            (None, Some((_, network))) => Plan::Do(Step::Admit(network.clone())),
             (None, None) => no_network(),
         };
     };
@@ -208,7 +211,7 @@ mod tests {
             record: from_value(record).unwrap(),
             running: true,
             monitor: Some((Heard { silence: Duration::from_secs(seconds), ..Heard::default() }, Work::default())),
-            gateway: gateway.map(|instance| (instance.into(), DEFAULT_RANGES)),
+            gateway: gateway.map(|instance| (instance.into(), SiteNetwork::open(DEFAULT_RANGES))),
             ..Observed::default()
         }
     }
@@ -260,7 +263,8 @@ mod tests {
     #[test]
     fn a_vm_whose_folder_is_gone_gets_no_empty_disk_in_its_place() {
         let vm = NodeVM { status: from_value(json!({"state": "Running", "address": "10.213.0.10"})).unwrap(), ..vm() };
-        let observed = Observed { gateway: Some(("first".into(), DEFAULT_RANGES)), ..Observed::default() };
+        let observed =
+            Observed { gateway: Some(("first".into(), SiteNetwork::open(DEFAULT_RANGES))), ..Observed::default() };
         let Plan::Report(status) = plan(&vm, &observed) else { panic!("it is made anew") };
         assert_eq!((status.state, status.reason.as_deref()), (VmState::Failed, Some("DiskLost")));
         assert_eq!(plan(&NodeVM { status: Some(status.clone()), ..vm }, &observed), Plan::Report(status));

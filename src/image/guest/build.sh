@@ -1,5 +1,6 @@
 #!/bin/bash
-# Makes out/vmlinuz, out/initrd and out/disk.qcow2 from the files in stage/.
+# Makes out/vmlinuz, out/initrd and out/disk.qcow2 from the files in stage/. stage/packages has the kernel's package,
+# unless that is stage/kernel.deb, and those that the user adds.
 # It runs as root in mount and PID namespaces of its own. Standard output gets one line for each step.
 set -euo pipefail
 umask 022
@@ -7,10 +8,12 @@ exec 3>&1 1>&2
 step() { echo "$1" >&3; }
 
 packages=(
-  systemd systemd-sysv udev dbus kmod linux-image-cloud-amd64 tiny-initramfs qemu-guest-agent
+  systemd systemd-sysv udev dbus kmod linux-base tiny-initramfs qemu-guest-agent
   containerd crun containernetworking-plugins etcd-server catatonit busybox-static
   iproute2 nftables iptables conntrack ethtool procps curl ca-certificates util-linux-extra e2fsprogs xz-utils
+  zstd jq nfs-kernel-server docker-registry
 )
+mapfile -t -O ${#packages[@]} packages <stage/packages
 
 step "Installing Debian"
 # initrd.sh makes the initrd, so the kernel package's hooks are left out. apt cannot enter the cache as its own user.
@@ -44,11 +47,11 @@ step "Unpacking container images"
 inside /stage/container-images.sh "$@"
 
 step "Writing the disk"
-mv root/boot/vmlinuz-* out/vmlinuz
+mv "root/boot/vmlinuz-$(<root/stage/kernel-version)" out/vmlinuz
 mv root/stage/initrd out/initrd
 mv root/stage/etcd-tag etcd-tag
 rm -rf root/stage root/vmlinuz* root/initrd.img*
 # The guest grows the file system to its disk's size when it boots.
-mkfs.ext4 -q -L root -m 1 -d root disk.raw 3G
+mkfs.ext4 -q -L root -m 1 -d root disk.raw "$(($(du -sm root | cut -f1) * 5 / 4 + 512))M"
 qemu-img convert -f raw -O qcow2 disk.raw out/disk.qcow2
 rm -rf --one-file-system root disk.raw

@@ -7,6 +7,14 @@ cd /stage
 install -m 755 -t /usr/bin bin/kubeadm bin/kubelet bin/kubectl
 install -D -m 755 network.sh /usr/lib/nestkube/network
 install -m 755 busybox-registry.sh /usr/lib/nestkube/busybox-registry
+for script in volumes serve-storage images; do
+  install -m 755 "$script.sh" "/usr/lib/nestkube/$script"
+done
+install -m 644 registry.yaml /etc/docker/registry/config.yml
+printf '[nfsd]\nvers3=n\n' >/etc/nfs.conf.d/nestkube.conf
+if [ -e kernel.deb ]; then
+  dpkg --install kernel.deb
+fi
 install -m 644 -t /etc/systemd/system ./*.service ./*.socket
 install -m 644 sysctl.conf /etc/sysctl.d/90-kubernetes.conf
 printf '%s\n' overlay br_netfilter nf_conntrack >/etc/modules-load.d/kubernetes.conf
@@ -25,12 +33,16 @@ mkdir -p "/etc/containerd/certs.d/$1"
 registry=http://$(sed -n 's/^ListenStream=//p' nestkube-busybox.socket)
 printf 'server = "%s"\n[host."%s"]\n' "$registry" "$registry" >"/etc/containerd/certs.d/$1/hosts.toml"
 
-systemctl enable containerd kubelet nestkube-network qemu-guest-agent nestkube-busybox.socket
+systemctl enable containerd kubelet nestkube-network qemu-guest-agent nestkube-busybox.socket nestkube-volumes nestkube-images
+# The control plane starts these when they are first needed.
+systemctl disable docker-registry nfs-server nfs-client.target
 # Nothing may call out, and nothing may spend an emulated CPU on chores. etcd runs as a pod.
 systemctl mask apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer e2scrub_all.timer e2scrub_reap.service \
   fstrim.timer etcd.service getty.target getty-static.service serial-getty@.service systemd-logind.service \
   systemd-firstboot.service ldconfig.service systemd-hwdb-update.service systemd-journal-catalog-update.service \
-  modprobe@.service systemd-binfmt.service systemd-pstore.service
+  modprobe@.service systemd-binfmt.service systemd-pstore.service \
+  rpcbind.service rpcbind.socket rpc-statd.service rpc-statd-notify.service nfs-blkmap.service nfs-idmapd.service \
+  auth-rpcgss-module.service
 mkdir -p /etc/systemd/journald.conf.d
 printf '[Journal]\nSystemMaxUse=128M\n' >/etc/systemd/journald.conf.d/size.conf
 

@@ -36,6 +36,12 @@ JSON
 }
 
 add kube-proxy /usr/sbin/nft
+for name in iptables ip6tables; do
+  add kube-proxy "/usr/sbin/$name"
+  ln -s -T "$name" "images/kube-proxy/usr/local/bin/$name-save"
+  ln -s -T "$name" "images/kube-proxy/usr/local/bin/$name-restore"
+done
+cp -a --parents /usr/lib/x86_64-linux-gnu/xtables /etc/protocols images/kube-proxy
 for name in kube-apiserver kube-controller-manager kube-scheduler kube-proxy; do
   add "$name" "bin/$name"
   pack "$name" "$version" "\"Cmd\": [\"$name\"]"

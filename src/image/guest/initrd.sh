@@ -1,7 +1,17 @@
 #!/bin/bash
 # Makes /stage/initrd: busybox, init.sh and the drivers of a VM's devices. Runs inside the new root.
 set -euo pipefail
-kernel=$(basename /usr/lib/modules/*)
+kernels=(/boot/vmlinuz-*)
+if [ ${#kernels[@]} != 1 ] || [ ! -e "${kernels[0]}" ]; then
+  echo "a node image needs one kernel, and its packages have these: ${kernels[*]}" >&2
+  exit 1
+fi
+kernel=${kernels[0]#/boot/vmlinuz-}
+echo "$kernel" >/stage/kernel-version
+# Another kernel has what its maker chose.
+if grep -qx linux-image-cloud-amd64 /stage/packages; then
+  grep -v '^#' /stage/cni-modules.txt | xargs modprobe --set-version "$kernel" --show-depends --all >/dev/null
+fi
 mkdir -p /stage/initrd-root/{bin,dev,modules,new-root}
 cd /stage/initrd-root
 
@@ -9,10 +19,10 @@ install /usr/bin/busybox bin/busybox
 install ../init.sh init
 # Numbered, since the order of loading matters.
 number=10
-modprobe --set-version "$kernel" --show-depends --all virtio_pci virtio_blk virtio_net virtio_console virtio_rng |
+modprobe --set-version "$kernel" --show-depends --all virtio_pci virtio_blk virtio_net virtio_console virtio_rng ext4 |
   awk '$1 == "insmod" && !seen[$2]++ { print $2 }' |
   while read -r module; do
-    xz --decompress --stdout --force "$module" >"modules/$number.ko"
+    zstd --decompress --stdout --force "$module" >"modules/$number.ko"
     number=$((number + 1))
   done
 find . | busybox cpio -o -H newc >/stage/initrd

@@ -24,3 +24,4 @@ done
 
 step "kubeadm init (controllers and kube-proxy)"
 kubeadm init --config /etc/nestkube/kubeadm.yaml --skip-token-print --skip-phases "$first,$never"
+[ ! -e /etc/nestkube/volumes.pem ] || systemctl start --no-block nestkube-volumes

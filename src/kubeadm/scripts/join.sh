@@ -1,6 +1,10 @@
 #!/bin/bash
 # The configuration holds the join token.
 trap 'rm -f /etc/nestkube/kubeadm.yaml' EXIT
+if [ -x /usr/lib/nestkube/images ]; then
+  step "importing loaded images"
+  /usr/lib/nestkube/images sync
+fi
 step "kubeadm join"
 kubeadm join --config /etc/nestkube/kubeadm.yaml
 

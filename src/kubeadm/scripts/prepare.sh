@@ -15,3 +15,9 @@ if [ -e /var/lib/nestkube/kubeadm-began ]; then
 fi
 : >/var/lib/nestkube/kubeadm-began
 ip -batch /etc/nestkube/routes
+grep -qxFf /etc/nestkube/hosts /etc/hosts || cat /etc/nestkube/hosts >>/etc/hosts
+if [ -e /etc/nestkube/fstab ]; then
+  step "mounting host folders"
+  grep -qxFf /etc/nestkube/fstab /etc/fstab || cat /etc/nestkube/fstab >>/etc/fstab
+  mount --all --types virtiofs
+fi

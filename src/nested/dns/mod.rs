@@ -24,6 +24,8 @@ pub struct Settings {
     pub name_service: Option<String>,
     /// Until the cluster is first Ready: a new Service must resolve too, which shows that CoreDNS hears the API server.
     pub first_proof: bool,
+    /// Whether the user has brought the CNI, which may give out addresses of its own.
+    pub own_cni: bool,
 }
 
 /// The latest from one node's probe.

@@ -46,10 +46,15 @@ impl Round {
     }
 }
 
-/// `doubt` is told of each failure, which may only mean that a pod has moved.
-pub async fn probe(dialer: &Dialer, mut wishes: watch::Receiver<Wishes>, view: &watch::Sender<View>, doubt: &Notify) {
+/// `doubt` is told of each failure, which may only mean that a pod has moved, and `probed` of each round.
+pub async fn probe(
+    dialer: &Dialer,
+    mut wishes: watch::Receiver<Wishes>,
+    view: &watch::Sender<View>,
+    [doubt, probed]: [&Notify; 2],
+) {
     let mut views = view.subscribe();
-    let mut prober = Prober { dialer, view, doubt, new_service: None, cleaned: false };
+    let mut prober = Prober { dialer, view, doubt, probed, new_service: None, cleaned: false };
     loop {
         let round = Round::of(&wishes.borrow_and_update(), &views.borrow_and_update());
         let changed = async {
@@ -68,6 +73,7 @@ struct Prober<'a> {
     dialer: &'a Dialer,
     view: &'a watch::Sender<View>,
     doubt: &'a Notify,
+    probed: &'a Notify,
     new_service: Option<Check>,
     cleaned: bool,
 }
@@ -81,6 +87,7 @@ impl Prober<'_> {
         loop {
             let (began, passed) = TURNS.take(|| self.once(round)).await;
             update(self.view, |view| view.probed = true);
+            self.probed.notify_waiters();
             let complete =
                 passed.iter().all(|passed| *passed) && round.settings.first_proof == self.new_service.is_some();
             let pause = match (complete, round.settings.first_proof) {

@@ -31,7 +31,7 @@ pub fn fresh_results<'a>(view: &'a View, node: &str, now: Timestamp) -> Option<&
 pub fn stray_pods<'a>(settings: &Settings, view: &'a View, now: Timestamp) -> Vec<&'a PodView> {
     let unreachable = |pod: &PodView| {
         let mut results = view.probes.keys().filter_map(|node| fresh_results(view, node, now)).flatten();
-        !pod.ready
+        !pod.ready && !settings.own_cni
             || results.any(|result| {
                 result.failure.is_some()
                     && matches!(&result.check, Check::Direct { pod: name, .. } if *name == pod.name)

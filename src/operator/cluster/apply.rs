@@ -16,6 +16,7 @@ use serde_json::json;
 use super::{
     manifests, objects,
     plan::{Action, Step},
+    sources,
 };
 use crate::{
     api::{
@@ -184,14 +185,18 @@ impl Target<'_> {
                 writes::create(&self.in_system(), &manifests::pod(cluster, namespace, pods, &wanted)).await?
             }
             Action::DeleteHostPod(pod) => writes::delete(&self.in_system(), &pod_named(&pod.name, &pod.uid)).await?,
-            Action::WriteService => {
-                let service = manifests::service(cluster, &self.operator.settings.namespace);
+            Action::WriteService(ports) => {
+                let service = manifests::service(cluster, &self.operator.settings.namespace, &ports);
                 writes::apply(&self.in_system(), &service).await.map(|_| true)?
             }
 
             Action::ApplyAddon(addon) => {
                 addon.apply(&self.nested()?).await?;
                 self.session(|session| session.has_applied(&addon)).map(|()| true)?
+            }
+            Action::ApplyManifests => self.apply_manifests().await?,
+            Action::GiveAddress(service, address) => {
+                bounded(nested::services::give_address(self.nested()?, &service, address)).await?
             }
             Action::PatchNode(node, patch) => {
                 bounded(writes::patch(&Api::<Node>::all(self.nested()?), &node, patch)).await?
@@ -202,6 +207,16 @@ impl Target<'_> {
                 bounded(writes::delete(&pods, &pod_named(&pod.name, &pod.uid))).await?
             }
         })
+    }
+
+    async fn apply_manifests(&self) -> Result<bool> {
+        // They may have changed since they were observed, and the next plan must know that.
+        lock(&self.operator.sources).remove(cache::uid(self.cluster));
+        let Ok((digest, objects)) = sources::manifests(self.operator, self.cluster).await? else { return Ok(false) };
+        let mut connections = lock(&self.operator.connections);
+        let open = connections.get_mut(cache::uid(self.cluster)).ok_or(Error::Gone("the session"))?;
+        open.session.apply_manifests(digest, objects);
+        Ok(true)
     }
 
     /// Lets the cluster go, once the API server itself, rather than a cache, says that nothing of it is on a host.

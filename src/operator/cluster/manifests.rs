@@ -12,7 +12,7 @@ use k8s_openapi::{
         },
         rbac::v1::{PolicyRule, Role, RoleBinding, RoleRef, Subject},
     },
-    apimachinery::pkg::api::resource::Quantity,
+    apimachinery::pkg::{api::resource::Quantity, util::intstr::IntOrString},
 };
 use kube::{ResourceExt, api::ObjectMeta};
 
@@ -24,6 +24,7 @@ use crate::{
         ids,
         machine::{Accelerator, Machine},
         names::{self, CLUSTER_UID_LABEL, DIGEST_ANNOTATION, SEAT_LABEL, Seat},
+        ports::SitePort,
         units::Size,
     },
     client::cache,
@@ -45,7 +46,7 @@ pub struct WantedPod {
 
 impl WantedPod {
     pub fn seat(&self) -> Seat {
-        self.vm.map_or(Seat::Gateway, |(slot, ..)| Seat::Vm(slot))
+        self.vm.as_ref().map_or(Seat::Gateway, |(slot, ..)| Seat::Vm(*slot))
     }
 
     pub fn digest(&self, settings: &Pods) -> String {
@@ -57,11 +58,11 @@ impl WantedPod {
     }
 
     fn requests(&self) -> BTreeMap<String, Quantity> {
-        let (cpu, memory) = match self.vm {
+        let (cpu, memory) = match &self.vm {
             None => ("10m".into(), Size::from_mib(64)),
             Some((_, machine, accelerator)) => {
                 // QEMU's own needs, which under emulation include translated code.
-                let overhead = Size::from_mib(if accelerator == Accelerator::Kvm { 128 } else { 1024 });
+                let overhead = Size::from_mib(if *accelerator == Accelerator::Kvm { 128 } else { 1024 });
                 (machine.cpus.to_string(), [machine.memory, overhead].into_iter().sum())
             }
         };
@@ -170,14 +171,26 @@ pub fn service_digest(cluster: &LocalCluster) -> String {
     ids::fingerprint(serde_json::json!(cluster.spec.expose.clone().unwrap_or_default()).to_string(), 12)
 }
 
-pub fn service(cluster: &LocalCluster, namespace: &str) -> Service {
+/// The port of the cluster's Service that leads to `port`.
+pub fn service_port(port: &SitePort) -> u16 {
+    port.host_port.unwrap_or(port.node_port)
+}
+
+pub fn service(cluster: &LocalCluster, namespace: &str, published: &[SitePort]) -> Service {
     let (expose, uid) = (cluster.spec.expose.clone().unwrap_or_default(), cache::uid(cluster));
     let port =
         |(name, port): (&str, u16)| ServicePort { name: Some(name.into()), port: port.into(), ..Default::default() };
+    let published = published.iter().map(|port| ServicePort {
+        name: Some(format!("{}-{}", port.protocol, port.node_port).to_lowercase()),
+        protocol: Some(port.protocol.to_string()),
+        port: service_port(port).into(),
+        target_port: Some(IntOrString::Int(port.node_port.into())),
+        ..ServicePort::default()
+    });
     let spec = ServiceSpec {
         type_: Some(format!("{:?}", expose.kind)),
         selector: Some(texts([(CLUSTER_UID_LABEL, uid), (SEAT_LABEL, &Seat::Gateway.name())])),
-        ports: Some(PORTS.map(port).into()),
+        ports: Some(PORTS.map(port).into_iter().chain(published).collect()),
         ..ServiceSpec::default()
     };
     let metadata = objects::abroad(cluster, namespace, names::service(&cluster.name_any(), uid));

@@ -6,6 +6,7 @@ pub(super) mod objects;
 mod observe;
 mod plan;
 mod report;
+pub(super) mod sources;
 
 use std::{
     sync::Arc,

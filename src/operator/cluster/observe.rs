@@ -6,6 +6,7 @@ use ipnet::IpNet;
 
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
 
+use super::sources::{self, Sources};
 use crate::{
     api::{
         Timestamp,
@@ -51,6 +52,7 @@ pub struct Observed {
     /// With the endpoints that it points to.
     pub kubeconfig: Held,
     pub task_secrets: Vec<TaskSecret>,
+    pub sources: Sources,
     pub nested: View,
     /// How long the session has been open.
     pub nested_for: Duration,
@@ -132,6 +134,7 @@ pub async fn observe(operator: &Operator, cluster: Arc<LocalCluster>) -> Result<
     let secrets = caches.secrets.get(&key);
     let ca = operator.secret(key.beside(&names::ca_secret(&name))).await?;
     let kubeconfig = operator.secret(key.beside(&names::kubeconfig_secret(&name))).await?;
+    let sources = sources::observe(operator, &cluster).await?;
     let keys = ca.as_ref().and_then(|ca| ca.keys_of(&uid));
     let task_secrets = secrets.iter().filter_map(|secret| match &secret.role {
         SecretRole::Task(join) if secret.cluster_uid == uid => {
@@ -163,6 +166,7 @@ pub async fn observe(operator: &Operator, cluster: Arc<LocalCluster>) -> Result<
         keys: Held::of(ca.as_deref(), &uid),
         kubeconfig: Held::of(kubeconfig.as_deref(), &uid),
         task_secrets: task_secrets.collect(),
+        sources,
         nested,
         nested_for,
         settings: operator.settings.clone(),

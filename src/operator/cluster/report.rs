@@ -9,7 +9,7 @@ use crate::{
     api::{
         Timestamp,
         cluster::{LocalCluster, LocalClusterStatus, Phase},
-        conditions::{self, ACCELERATED, HIBERNATED, READY, Reason, STAGES, Truth},
+        conditions::{self, ACCELERATED, HIBERNATED, PORTS_PUBLISHED, READY, Reason, STAGES, Truth},
     },
     client::{cache, controller::lock, groups::Key, writes},
     nested::dns,
@@ -40,7 +40,7 @@ pub async fn publish(operator: &Operator, observed: &Observed, plan: &Plan) -> R
         }
         let starting = status.first_ready_at.is_none() || status.has_slept;
         let is_expected = |reason: Reason| reason.is_progress() || starting && reason.is_usual_at_start();
-        let kinds = [&STAGES[..], &[ACCELERATED, READY, HIBERNATED]].concat();
+        let kinds = [&STAGES[..], &[ACCELERATED, READY, HIBERNATED, PORTS_PUBLISHED]].concat();
         let notices = Notice::of_changes(&kinds, &before.conditions, &status.conditions, is_expected);
         for notice in notices.into_iter().chain(expiry::notice(&before.conditions, &status.conditions)) {
             notice.publish(&operator.client, cluster).await;

@@ -35,12 +35,14 @@ pub struct Plan {
 
 fn describe(cluster: &LocalCluster, observed: &Observed) -> Option<Source> {
     let (status, first) = (cluster.status.as_ref()?, observed.vms.first()?);
-    let nodes: Vec<SourceNode> = (observed.vms.iter().map(|vm| &vm.spec))
-        .map(|vm| SourceNode {
+    let nodes: Vec<SourceNode> = (observed.vms.iter().map(|vm| (&vm.spec, vm.settings().cloned())))
+        .map(|(vm, settings)| SourceNode {
             slot: vm.slot,
             node_name: vm.node_name.clone(),
             pool: vm.pool.as_ref().map(|pool| pool.name.clone()),
-            machine: vm.machine,
+            machine: vm.machine.clone(),
+            image: Some(vm.image.clone()).filter(|image| *image != first.spec.image),
+            settings,
         })
         .collect();
     let pools: Vec<SourcePool> = observed
@@ -61,6 +63,7 @@ fn describe(cluster: &LocalCluster, observed: &Observed) -> Option<Source> {
         schedulable: cluster.spec.control_plane.schedulable,
         egress: cluster.spec.network.egress,
         dns: cluster.spec.dns.clone(),
+        workloads: cluster.spec.workloads.clone(),
         pools,
         nodes,
     })
@@ -72,6 +75,9 @@ fn begin(snapshot: &LocalClusterSnapshot, observed: &Observed) -> Result<Source,
     let missing =
         || Problem::wait(Reason::ClusterNotFound, format!("there is no LocalCluster {name} in this namespace"));
     let cluster = observed.cluster.as_ref().ok_or_else(missing)?;
+    if let Some(obstacle) = cluster.spec.snapshot_obstacle() {
+        return Err(Problem::stall(Reason::SnapshotRefused, format!("{name} cannot be snapshotted: {obstacle}")));
+    }
     if let Some(other) = &observed.under_way {
         return Err(Problem::wait(
             Reason::Snapshotting,
@@ -82,7 +88,8 @@ fn begin(snapshot: &LocalClusterSnapshot, observed: &Observed) -> Result<Source,
     let reason = cluster.condition(READY).filter(|it| it.status != "True").map_or("changing", |it| &it.reason);
     let unready =
         || Problem::wait(Reason::ClusterNotReady, format!("waiting for {name} to be Ready or hibernated ({reason})"));
-    let is_whole = cluster.is(READY) || cluster.is(HIBERNATED) && observed.vms.iter().all(|vm| vm.is_provisioned());
+    let is_whole = cluster.is(READY)
+        || cluster.is(HIBERNATED) && observed.vms.iter().all(|vm| vm.is_provisioned() && vm.open_task().is_none());
     let source = describe(cluster, observed).filter(|_| is_whole).ok_or_else(unready)?;
     let wanted = Usage::of_disk(source.memory());
     quota::refusal(&observed.quotas, wanted, Usage::default(), observed.granted_to_others).map_or(Ok(source), Err)

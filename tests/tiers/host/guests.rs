@@ -47,7 +47,8 @@ fn hardware() -> Hardware {
         slot: Slot::FIRST,
         address: DEFAULT_RANGES.on_link(DEFAULT_RANGES.node(Slot::FIRST)),
         gateway: DEFAULT_RANGES.gateway(),
-        machine: Machine { cpus: 2, memory: Size::from_gib(1), disk: Size::from_gib(4) },
+        machine: Machine { cpus: 2, memory: Size::from_gib(1), disk: Size::from_gib(4), equipment: Default::default() },
+        on_lan: false,
         accelerator: Accelerator::Emulated,
         machine_version: (qemu.0, qemu.1),
     }
@@ -75,11 +76,12 @@ impl Guest {
 
     async fn boot(folder: &Path) -> Self {
         let (guest, image, began) = (Self::prepare(folder).await, node_image(), Instant::now());
-        guest.vm.create_disk(&image, hardware().machine.disk).unwrap();
+        guest.vm.create_disks(&image, &hardware().machine).unwrap();
         let start = Start {
             hardware: &hardware(),
             image: &image,
             tap: guest.tap(Some(Slot::FIRST)).await,
+            shares: Vec::new(),
             memory: Memory::Anonymous,
             yields: false,
         };

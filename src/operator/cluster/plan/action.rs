@@ -1,6 +1,6 @@
 //! Every effect that the cluster controller can have.
 
-use std::sync::Arc;
+use std::{net::Ipv4Addr, sync::Arc};
 
 use k8s_openapi::api::core::v1::Node;
 
@@ -9,9 +9,11 @@ use crate::{
         Timestamp,
         node_vm::{NodeVM, NodeVMSpec, Task},
         pool::{NodePool, NodePoolSpec},
+        ports::SitePort,
         site::{ClusterSite, ClusterSiteSpec},
         snapshot::LocalClusterSnapshot,
     },
+    client::groups::Key,
     kubeadm::{ClusterSettings, NodeSettings},
     nested::{PodView, addons::Addon},
     operator::{cluster::manifests::WantedPod, facts::PodFacts, notice::Notice},
@@ -69,10 +71,13 @@ pub enum Action {
     // In nestkube's namespace, on a host cluster.
     CreateHostPod(WantedPod),
     DeleteHostPod(Arc<PodFacts>),
-    WriteService,
+    /// With these ports besides its own two.
+    WriteService(Vec<SitePort>),
 
     // In the nested cluster.
     ApplyAddon(Addon),
+    ApplyManifests,
+    GiveAddress(Key, Ipv4Addr),
     PatchNode(Arc<Node>, serde_json::Value),
     DeleteNode(Arc<Node>),
     DeletePod(PodView),
@@ -81,6 +86,13 @@ pub enum Action {
 impl Action {
     /// Whether it changes what a session sees.
     pub fn is_nested(&self) -> bool {
-        matches!(self, Self::ApplyAddon(_) | Self::PatchNode(..) | Self::DeleteNode(_) | Self::DeletePod(_))
+        matches!(
+            self,
+            Self::ApplyAddon(_)
+                | Self::GiveAddress(..)
+                | Self::PatchNode(..)
+                | Self::DeleteNode(_)
+                | Self::DeletePod(_)
+        )
     }
 }

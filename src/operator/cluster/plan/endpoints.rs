@@ -2,13 +2,14 @@
 
 use std::net::{Ipv6Addr, SocketAddr};
 
-use super::{Action, Planner};
+use super::{Action, Planner, ports::fit_for_service};
 use crate::{
     api::{
         addressing::{ACCESS_PORT, API_PORT},
         cluster::{Expose, ServiceType},
         conditions::Reason,
         names,
+        ports::SitePort,
         site::ClusterSite,
     },
     client::cache,
@@ -22,9 +23,12 @@ use crate::{
 /// The API and the node-access port, each as HOST:PORT.
 type Pair = [String; 2];
 
+pub fn host_and_port(host: &str, port: u16) -> String {
+    if host.parse::<Ipv6Addr>().is_ok() { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
+}
+
 fn pair(host: &str, ports: [u16; 2]) -> Pair {
-    let is_v6 = host.parse::<Ipv6Addr>().is_ok();
-    ports.map(|port| if is_v6 { format!("[{host}]:{port}") } else { format!("{host}:{port}") })
+    ports.map(|port| host_and_port(host, port))
 }
 
 fn url(address: impl std::fmt::Display) -> String {
@@ -33,7 +37,8 @@ fn url(address: impl std::fmt::Display) -> String {
 
 impl Planner<'_> {
     pub(super) fn publish(&mut self, host: &Host, site: &ClusterSite) {
-        let found = if self.observed.settings.pods.is_some() { self.by_service(host) } else { self.by_ports(site) };
+        let found =
+            if self.observed.settings.pods.is_some() { self.by_service(host, site) } else { self.by_ports(site) };
         let Some(([api, access], external)) = found else { return };
         let endpoints: Vec<String> = [&api].into_iter().chain(external.iter().map(|[api, _]| api)).map(url).collect();
         self.status.endpoint = endpoints.first().cloned();
@@ -60,7 +65,7 @@ impl Planner<'_> {
         Some(([status.api_address?.to_string(), status.access_address?.to_string()], None))
     }
 
-    fn by_service(&mut self, host: &Host) -> Option<(Pair, Option<Pair>)> {
+    fn by_service(&mut self, host: &Host, site: &ClusterSite) -> Option<(Pair, Option<Pair>)> {
         let (observed, cluster) = (self.observed, &*self.observed.cluster);
         let (name, namespace) = (names::service(&self.name(), cache::uid(cluster)), &observed.settings.namespace);
         let waiting = |what: &str| {
@@ -68,12 +73,18 @@ impl Planner<'_> {
         };
         // By its address, so that a thousand sessions do not lean on the host cluster's DNS.
         self.dial = observed.service.as_ref().and_then(|it| Some(url(SocketAddr::new(it.address?, API_PORT))));
+        let ports = fit_for_service(&site.spec.ports);
         let Some(service) = observed.service.as_ref().filter(|it| it.digest == manifests::service_digest(cluster))
         else {
-            self.act(Action::WriteService);
+            self.act(Action::WriteService(ports));
             self.unexposed = waiting("a write of");
             return None;
         };
+        let has =
+            |port: &SitePort| service.published.get(&port.id()).is_some_and(|it| it.0 == manifests::service_port(port));
+        if service.published.len() != ports.len() || !ports.iter().all(has) {
+            self.act(Action::WriteService(ports));
+        }
         let external = match cluster.spec.expose.as_ref().map(|expose| expose.kind).unwrap_or_default() {
             ServiceType::ClusterIP => Ok(None),
             ServiceType::NodePort => (host.address.zip(service.node_ports))

@@ -1,6 +1,7 @@
 //! Starting a fork: its settings, pools and VMs are the snapshot's. Once its VMs exist, it is a cluster like any other.
 
 use kube::ResourceExt;
+use serde_json::json;
 
 use super::{Action, Planner, foundation::Ground, placement::Offer, power::certificate_problem};
 use crate::{
@@ -8,7 +9,7 @@ use crate::{
         cluster::{LocalClusterSpec, Resolved},
         conditions::{self, READY, Reason, STALLED},
         image::canonical_version,
-        machine::{Acceleration, Accelerator, Machine},
+        machine::{Acceleration, Accelerator, Equipment, Machine},
         names,
         node_vm::{NodeVMSpec, PoolRef},
         pool::NodePoolSpec,
@@ -18,8 +19,9 @@ use crate::{
     operator::{cluster::observe::Origin, roster::Problem},
 };
 
-fn size(Machine { cpus, memory, disk }: Machine) -> String {
-    format!("{cpus} CPUs, {memory} of memory and {disk} of disk")
+fn size(Machine { cpus, memory, disk, equipment }: Machine) -> String {
+    let more = if equipment == Equipment::default() { String::new() } else { format!(", with {}", json!(equipment)) };
+    format!("{cpus} CPUs, {memory} of memory and {disk} of disk{more}")
 }
 
 /// Each field that is set otherwise than the snapshot has it, with what that has.
@@ -27,7 +29,8 @@ fn contradictions(spec: &LocalClusterSpec, source: &Source, workers: Option<Mach
     fn differs<T: PartialEq + ToString>(wanted: Option<T>, found: &T) -> Option<String> {
         wanted.filter(|wanted| wanted != found).map(|_| found.to_string())
     }
-    let Resolved { kubernetes_version, control_plane_machine, ranges, domain, .. } = &source.resolved;
+    let Resolved { kubernetes_version, control_plane_machine, ranges, domain, cni, kube_proxy, kubeadm, .. } =
+        &source.resolved;
     let accelerator = spec.acceleration.and_then(|wanted| match wanted {
         Acceleration::Auto => None,
         Acceleration::Kvm => Some(Accelerator::Kvm.as_str()),
@@ -37,11 +40,14 @@ fn contradictions(spec: &LocalClusterSpec, source: &Source, workers: Option<Mach
     let fields = [
         ("kubernetesVersion", differs(spec.kubernetes_version.as_deref().map(canonical_version), kubernetes_version)),
         ("acceleration", differs(accelerator, &source.accelerator.as_str())),
-        ("controlPlane.machine", unmet(Some(*control_plane_machine), spec.control_plane.machine)),
-        ("workers.machine", unmet(workers, spec.workers.as_ref().and_then(|it| it.template.machine))),
+        ("controlPlane.machine", unmet(Some(control_plane_machine.clone()), &spec.control_plane.machine)),
+        ("workers.machine", unmet(workers, spec.workers.as_ref().map_or(&None, |it| &it.template.machine))),
         ("network.nodeCIDR", differs(spec.network.node_cidr, &ranges.nodes)),
         ("network.podCIDR", differs(spec.network.pod_cidr, &ranges.pods)),
         ("network.serviceCIDR", differs(spec.network.service_cidr, &ranges.services)),
+        ("network.cni", differs(spec.network.cni.map(|it| json!(it)), &json!(cni))),
+        ("network.kubeProxy", differs(spec.network.kube_proxy.map(|it| json!(it)), &json!(kube_proxy))),
+        ("kubeadm", differs(spec.kubeadm.as_ref().map(|it| json!(it)), &json!(kubeadm.clone().unwrap_or_default()))),
         ("dns.domain", differs(spec.dns.domain.clone(), domain)),
     ];
     fields.into_iter().filter_map(|(field, found)| Some(format!("{field}, which is {} there", found?))).collect()
@@ -60,7 +66,7 @@ impl<'a> Planner<'a> {
         let found = contradictions(
             &observed.cluster.spec,
             source,
-            workers.map(|(_, it)| Machine::resolve(it.template.machine)),
+            workers.map(|(_, it)| Machine::resolve(&it.template.machine)),
         );
         if !found.is_empty() {
             let message = format!(
@@ -156,8 +162,10 @@ impl<'a> Planner<'a> {
                     node_name: node.node_name.clone(),
                     pool: pool.map(|pool| PoolRef { name: pool.name_any(), uid: cache::uid(&**pool).into() }),
                     snapshot: origin.files.clone(),
+                    image: node.image.as_ref().unwrap_or(&source.image).clone(),
+                    settings: node.settings.clone(),
                     hibernated: self.is_to_sleep(),
-                    ..self.vm_spec(ground, node.slot, node.machine)
+                    ..self.vm_spec(ground, node.slot, node.machine.clone())
                 }));
             }
         }

@@ -46,6 +46,9 @@ impl<'a> Planner<'a> {
         }
         let Offer { host, image, accelerator } = self.placement()?;
         self.status.accelerator = Some(accelerator);
+        if self.observed.vms.is_empty() {
+            self.image_problem(&image).map_or(Ok(()), Err)?;
+        }
         self.keys()?;
         let site = self.site(host)?;
         self.publish(host, site);
@@ -92,6 +95,7 @@ impl<'a> Planner<'a> {
             upstreams: spec.dns.upstreams.clone(),
             closed: observed.closed.clone(),
             opened: IpNet::aggregate(&opened.collect()),
+            lan: spec.network.bridge.clone(),
             ..SiteNetwork::open(self.resolved.ranges)
         }
     }
@@ -100,13 +104,13 @@ impl<'a> Planner<'a> {
     pub(super) fn keep_ranges_closed(&mut self) {
         let Some(site) = &self.observed.site else { return };
         let SiteNetwork { closed, opened, .. } = self.wanted_network();
-        self.update_site(site, SiteNetwork { closed, opened, ..site.spec.network.clone() });
+        let mut updated = (**site).clone();
+        (updated.spec.network.closed, updated.spec.network.opened) = (closed, opened);
+        self.update_site(site, updated);
     }
 
-    fn update_site(&mut self, site: &ClusterSite, network: SiteNetwork) {
-        if site.spec.network != network {
-            let mut updated = site.clone();
-            updated.spec.network = network;
+    fn update_site(&mut self, site: &ClusterSite, updated: ClusterSite) {
+        if site.spec != updated.spec {
             self.act(Action::UpdateSite(updated.into()));
         }
     }
@@ -120,10 +124,15 @@ impl<'a> Planner<'a> {
                 host: host.name.clone(),
                 network,
                 access_secret_name,
+                ports: Vec::new(),
+                serving_slots: Vec::new(),
             }));
             return Err(Problem::wait(Reason::WaitingForNetwork, "creating the network"));
         };
-        self.update_site(site, network);
+        let mut updated = (**site).clone();
+        updated.spec.network = network;
+        self.want_ports(&mut updated);
+        self.update_site(site, updated);
         Ok(site)
     }
 }

@@ -13,7 +13,7 @@ use crate::{
         node_vm::{NodeVM, Task, TaskKind, TaskState, VmState},
     },
     client::cache,
-    kubeadm::{ClusterSettings, NodeSettings},
+    kubeadm::{ClusterSettings, NodeSettings, pulling::Pulling},
     nested::{ApiState, addons::Addon, nodes},
     operator::notice::Notice,
 };
@@ -65,6 +65,7 @@ impl Planner<'_> {
             secret_name: format!("task-{}", self.new_id(&format!("secret {slot}"))),
             attempt: 1,
             previous_failure: None,
+            settings: vm.settings().cloned(),
         }
     }
 
@@ -111,7 +112,7 @@ impl Planner<'_> {
     fn provision(&mut self, vm: &Arc<NodeVM>) {
         let failure = task_failure(vm);
         let attempt = vm.spec.task.as_ref().map_or(1, |task| task.attempt + 1);
-        if vm.spec.task.is_some() && failure.is_none() || attempt > MAX_TRIES {
+        if vm.spec.task.is_some() && failure.is_none() || attempt > MAX_TRIES || self.pulling.is_none() {
             return;
         }
         let kind = if vm.spec.pool.is_none() { TaskKind::Init } else { TaskKind::Join };
@@ -128,6 +129,7 @@ impl Planner<'_> {
         let task = Task {
             attempt,
             previous_failure: failure.as_ref().map(|text| shorten(text, 1500)),
+            settings: self.settings_digest(),
             ..self.new_task(vm, kind)
         };
         let set = Action::SetTask(vm.clone(), task);
@@ -155,11 +157,14 @@ impl Planner<'_> {
         for vm in observed.vms.iter().filter(|vm| !cache::is_deleting(&***vm)) {
             let Some(task) = vm.open_task() else { continue };
             in_use.push(&task.secret_name);
-            if !exists(&task.secret_name) && (task.kind != TaskKind::Join || self.api_is_up()) {
+            let is_due = !exists(&task.secret_name) && (task.kind != TaskKind::Join || self.api_is_up());
+            let pulling =
+                if task.kind == TaskKind::RepairNetwork { Some(Pulling::default()) } else { self.pulling.clone() };
+            if let Some(pulling) = pulling.filter(|_| is_due) {
                 let cluster = Box::new(ClusterSettings {
                     name: self.name(),
-                    ranges: self.resolved.ranges,
-                    domain: self.resolved.domain.clone(),
+                    resolved: self.resolved.clone(),
+                    pulling,
                     image: ground.image.clone(),
                     accelerator: vm.spec.accelerator,
                 });
@@ -167,6 +172,7 @@ impl Planner<'_> {
                     name: vm.spec.node_name.clone(),
                     slot: vm.spec.slot,
                     taints: self.wanted_node(vm).taints,
+                    mounts: vm.spec.mounts.clone(),
                 };
                 self.act(Action::CreateTaskSecret { task: task.clone(), cluster, node });
             }

@@ -87,8 +87,8 @@ impl<'a> Planner<'a> {
     fn wanted_groups(&self) -> impl Iterator<Item = (u32, Machine)> {
         let has_pool = self.owned_pool().is_some_and(|pool| !cache::is_deleting(&**pool));
         let to_come = self.observed.cluster.spec.workers.as_ref().filter(|_| !has_pool);
-        (self.observed.pools.iter().map(|pool| (self.replicas_of(pool), pool.spec.template.machine)))
-            .chain(to_come.map(|workers| (workers.replicas.unwrap_or(default_replicas()), workers.template.machine)))
+        (self.observed.pools.iter().map(|pool| (self.replicas_of(pool), &pool.spec.template.machine)))
+            .chain(to_come.map(|workers| (workers.replicas.unwrap_or(default_replicas()), &workers.template.machine)))
             .map(|(replicas, machine)| (replicas, Machine::resolve(machine)))
     }
 
@@ -97,7 +97,7 @@ impl<'a> Planner<'a> {
     }
 
     pub(super) fn wanted_machines(&self) -> impl Iterator<Item = Machine> {
-        let control_plane = (self.resolved.control_plane_replicas, self.resolved.control_plane_machine);
+        let control_plane = (self.resolved.control_plane_replicas, self.resolved.control_plane_machine.clone());
         let groups = [control_plane].into_iter().chain(self.wanted_groups());
         groups.flat_map(|(replicas, machine)| std::iter::repeat_n(machine, replicas as usize))
     }
@@ -122,7 +122,7 @@ impl<'a> Planner<'a> {
             template: template.clone(),
         };
         // In a fork, a size that is unset is the snapshot's.
-        let suits = |found: Machine, wanted: Option<MachineSpec>| {
+        let suits = |found: Machine, wanted: &Option<MachineSpec>| {
             if cluster.spec.from.is_some() { found.meets(wanted) } else { found == Machine::resolve(wanted) }
         };
         match (&cluster.spec.workers, self.owned_pool()) {
@@ -140,12 +140,12 @@ impl<'a> Planner<'a> {
             }
             // `workers` was removed and added again with another machine, which a pool cannot change to.
             (Some(workers), Some(pool))
-                if !suits(Machine::resolve(pool.spec.template.machine), workers.template.machine) =>
+                if !suits(Machine::resolve(&pool.spec.template.machine), &workers.template.machine) =>
             {
                 self.act(Action::DeletePool(pool.clone()));
             }
             (Some(workers), Some(pool)) => {
-                let template = NodeTemplate { machine: pool.spec.template.machine, ..workers.template.clone() };
+                let template = NodeTemplate { machine: pool.spec.template.machine.clone(), ..workers.template.clone() };
                 let spec = wanted(self.replicas_of(pool), &template);
                 let mut updated = NodePool { spec, ..(**pool).clone() };
                 let source = objects::workers_digest(cluster);
@@ -162,20 +162,22 @@ impl<'a> Planner<'a> {
         None
     }
 
-    fn create_vm(&mut self, ground: &Ground<'_>, slot: Slot, pool: Option<&NodePool>) {
-        let machine =
-            pool.map_or(self.resolved.control_plane_machine, |pool| Machine::resolve(pool.spec.template.machine));
-        if !self.plan.granted.is_some_and(|granted| self.in_use.and(machine).fits_in(granted)) {
-            return;
+    fn create_vm(&mut self, ground: &Ground<'_>, slot: Slot, pool: Option<&NodePool>) -> Result<(), Problem> {
+        let machine = pool
+            .map_or(self.resolved.control_plane_machine.clone(), |pool| Machine::resolve(&pool.spec.template.machine));
+        let image = self.image_for(ground, &machine)?;
+        if !self.plan.granted.is_some_and(|granted| self.in_use.and(&machine).fits_in(granted)) {
+            return Ok(());
         }
-        self.in_use = self.in_use.and(machine);
-        let mut spec = self.vm_spec(ground, slot, machine);
+        self.in_use = self.in_use.and(&machine);
+        let mut spec = NodeVMSpec { image, ..self.vm_spec(ground, slot, machine) };
         if let Some(pool) = pool {
             spec.node_name = format!("worker-{slot}");
             spec.pool = Some(PoolRef { name: pool.name_any(), uid: cache::uid(pool).into() });
         }
         let notice = Notice::normal("NodeCreated", format!("creating the VM of {}", spec.node_name));
         self.announce(Action::CreateVm(spec), notice);
+        Ok(())
     }
 
     /// Of a control-plane node that boots.
@@ -191,6 +193,8 @@ impl<'a> Planner<'a> {
             accelerator: ground.accelerator,
             snapshot: None,
             hibernated: false,
+            mounts: self.observed.cluster.spec.mounts.clone(),
+            settings: None,
             task: None,
         }
     }
@@ -208,12 +212,12 @@ impl<'a> Planner<'a> {
     /// Creates the VMs that are missing, and returns what keeps it from creating any.
     pub(super) fn grow(&mut self, ground: &Ground<'_>) -> Option<Problem> {
         let observed = self.observed;
-        let size_problem = self.size_problem();
+        let (size_problem, mut unmet) = (self.size_problem(), None);
         if self.control_plane().is_none() && size_problem.is_none() {
-            self.create_vm(ground, Slot::FIRST, None);
+            unmet = self.create_vm(ground, Slot::FIRST, None).err();
         }
         for vm in observed.vms.iter().filter(|vm| !is_leaving(vm)) {
-            if never_started(vm) && vm.spec.image != ground.image.id {
+            if never_started(vm) && self.image_for(ground, &vm.spec.machine).is_ok_and(|image| image != vm.spec.image) {
                 // Its image was rebuilt while it waited, so it is made anew from the one that there is.
                 self.act(Action::DeleteVm(vm.clone()));
             }
@@ -230,10 +234,10 @@ impl<'a> Planner<'a> {
         for pool in &observed.pools {
             let missing = (self.replicas_of(pool) as usize).saturating_sub(self.members(pool).len());
             for slot in free_slots.by_ref().take(missing) {
-                self.create_vm(ground, slot, Some(pool));
+                unmet = unmet.or(self.create_vm(ground, slot, Some(pool)).err());
             }
         }
-        size_problem
+        size_problem.or(unmet)
     }
 
     /// Removes the workers that no pool wants. This works in a stalled cluster too, so that a pool can always be deleted.

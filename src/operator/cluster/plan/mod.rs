@@ -9,11 +9,13 @@ mod machines;
 mod name_service;
 mod placement;
 mod pods;
+mod ports;
 mod power;
 mod quota;
 mod status;
 #[cfg(test)]
 mod tests;
+mod workloads;
 
 use std::{sync::Arc, time::Duration};
 
@@ -32,6 +34,7 @@ use crate::{
         snapshot::Source,
     },
     client::cache,
+    kubeadm::pulling::Pulling,
     nested::{ApiState, Wishes, nodes},
     operator::{
         expiry::Expiry,
@@ -74,6 +77,10 @@ struct Planner<'a> {
     over_quota: Option<Problem>,
     /// Why the cluster is not published as `spec.expose` asks.
     unexposed: Option<Problem>,
+    /// `PortsPublished`, for a cluster that has anything to publish.
+    ports_verdict: Option<Verdict>,
+    /// How the nodes are to pull images, once that is known.
+    pulling: Option<Pulling>,
     plan: Plan,
 }
 
@@ -88,12 +95,14 @@ pub fn plan(observed: &Observed) -> Plan {
         observed,
         resolved,
         status,
-        in_use: Usage::of(observed.vms.iter().map(|vm| vm.spec.machine)),
+        in_use: Usage::of(observed.vms.iter().map(|vm| &vm.spec.machine)),
         dial: None,
         source: None,
         expiry: None,
         over_quota: None,
         unexposed: None,
+        ports_verdict: None,
+        pulling: None,
         plan: Plan { granted: observed.granted, ..Plan::default() },
     };
     planner.count_down();
@@ -181,10 +190,13 @@ impl<'a> Planner<'a> {
             self.wake_up();
         }
         self.pods(&ground);
+        self.publish_services(&ground);
+        self.choose_pulling(&ground);
         self.guests(&ground);
+        let workloads_problem = self.workloads(&ground);
         self.name_service(&ground);
         self.put_joins_first();
-        self.report(&ground, pool_problem.or(size_problem).or(self.over_quota.clone()));
+        self.report(&ground, pool_problem.or(size_problem).or(self.over_quota.clone()), workloads_problem);
         if let Some(link) = &mut self.plan.link {
             link.wishes.changing = !conditions::is_true(&self.status.conditions, READY);
         }

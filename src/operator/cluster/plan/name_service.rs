@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{
     api::{
+        cluster::{Cni, KubeProxy},
         conditions::{Reason, Verdict},
         ids,
         node_vm::{NodeVM, Task, TaskKind, TaskState, VmState},
@@ -46,6 +47,7 @@ impl<'a> Planner<'a> {
             domain: self.resolved.domain.clone(),
             check_names: self.observed.cluster.spec.dns.check_names.clone(),
             name_service: self.name_service_in_force(),
+            own_cni: self.resolved.cni == Cni::None,
             first_proof: self
                 .observed
                 .cluster
@@ -69,6 +71,13 @@ impl<'a> Planner<'a> {
         has_hope && !self.is_ready(vm) && matches!(vm.state(), VmState::Booting | VmState::Running)
     }
 
+    /// While no node has the user's CNI, there is nothing to run CoreDNS on.
+    fn cni_problem(&self) -> Option<Problem> {
+        let mut nodes = self.observed.nested.nodes.values();
+        let lacks = self.resolved.cni == Cni::None && nodes.all(|node| nodes::lacks_cni(node));
+        lacks.then(|| Problem::wait(Reason::WaitingForCNI, "CoreDNS starts once the nodes have a CNI"))
+    }
+
     pub(super) fn name_service(&mut self, ground: &Ground<'_>) {
         // Until its clock is set, a restored API server takes the operator's certificate for one of the future.
         let may_answer = |vm: &NodeVM| match self.is_restoring() {
@@ -89,7 +98,7 @@ impl<'a> Planner<'a> {
         self.want_addon(Addon::dns_probe(&ground.image));
         self.want_addon(Addon::dns_service(&self.resolved.ranges));
         // CoreDNS comes last, so that its pods spread over the nodes instead of both landing on the first.
-        if !self.staying().any(|vm| self.is_on_its_way(vm)) {
+        if !self.staying().any(|vm| self.is_on_its_way(vm)) && self.cni_problem().is_none() {
             let replicas = self
                 .staying()
                 .filter(|vm| self.observed.nested.nodes.contains_key(&vm.spec.node_name))
@@ -121,10 +130,13 @@ impl<'a> Planner<'a> {
             if is_due && vm.open_task().is_none() {
                 let (id, attempt) = (format!("{prefix}-{}", tries + 1), tries + 1);
                 let task = Task { id, attempt, ..self.new_task(vm, TaskKind::RepairNetwork) };
-                let note = format!(
-                    "moving stray CNI configs on {} to /etc/cni/net.d.stray, to replace CoreDNS pod {}",
-                    pod.node, pod.name
-                );
+                let note = match settings.own_cni {
+                    true => format!("about to replace CoreDNS pod {}", pod.name),
+                    false => format!(
+                        "moving stray CNI configs on {} to /etc/cni/net.d.stray, to replace CoreDNS pod {}",
+                        pod.node, pod.name
+                    ),
+                };
                 self.announce(Action::SetTask(vm.clone(), task), Notice::warning("RepairingDNS", note));
             } else if tries > 0 && vm.task_state() == Some(TaskState::Succeeded) {
                 self.announce(
@@ -144,6 +156,9 @@ impl<'a> Planner<'a> {
     /// `DNSHealthy`, for a cluster whose API is up, and whether it will stay so until someone acts.
     pub(super) fn dns_verdict(&self) -> Problem {
         let (observed, settings) = (self.observed, self.dns_settings());
+        if let Some(problem) = self.cni_problem() {
+            return problem;
+        }
         let names = self.staying().map(|vm| vm.spec.node_name.as_str());
         let joined: Vec<&str> = names.filter(|name| observed.nested.nodes.contains_key(*name)).collect();
         if settings.first_proof && joined.len() < self.wanted_nodes() as usize {
@@ -151,6 +166,9 @@ impl<'a> Planner<'a> {
             return Problem::passing(Verdict::no(Reason::WaitingForNodes, message));
         }
         let mut verdict = dns::judge(&settings, &observed.nested, &joined, observed.now);
+        if verdict.reason == Reason::ServiceUnreachable && self.resolved.kube_proxy == KubeProxy::None {
+            verdict.message += ". network.kubeProxy is None, so Services wait for a replacement";
+        }
         if verdict.reason != Reason::CoreDNSOutsidePodCIDR {
             return Problem::passing(verdict);
         }

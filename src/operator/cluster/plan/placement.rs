@@ -1,12 +1,12 @@
 //! Which host a cluster gets, with which node image and accelerator.
 
-use super::Planner;
+use super::{Planner, foundation::Ground};
 use crate::{
     api::{
         addressing::Slot,
         conditions::Reason,
-        image::{NodeImageInfo, SUPPORTED_VERSIONS},
-        machine::{Acceleration, Accelerator},
+        image::{ImageChoice, NodeImageInfo, SUPPORTED_VERSIONS},
+        machine::{Acceleration, Accelerator, Machine},
     },
     operator::{
         cluster::{manifests::WantedPod, observe::Host},
@@ -46,7 +46,7 @@ impl<'a> Planner<'a> {
         }
         // The scheduler places the control plane's Pod, and all else follows that.
         let wanted = WantedPod {
-            vm: Some((Slot::FIRST, self.resolved.control_plane_machine, first.accelerator)),
+            vm: Some((Slot::FIRST, self.resolved.control_plane_machine.clone(), first.accelerator)),
             hosts: offers.iter().map(|offer| offer.host.name.clone()).collect(),
         };
         let node = self.schedule(wanted)?;
@@ -63,10 +63,10 @@ impl<'a> Planner<'a> {
     }
 
     fn suitability(&self, host: &Host) -> Result<(NodeImageInfo, Accelerator), Problem> {
-        let (name, version) = (&host.name, &self.resolved.kubernetes_version);
+        let name = &host.name;
         // Every node is like the first, whatever the host has gained or lost since.
         let first = self.control_plane().map(|vm| &vm.spec);
-        let wanted = |image: &&NodeImageInfo| image.kubernetes_version == *version;
+
         let in_use = host.status.images.iter().find(|image| first.is_some_and(|first| first.image == image.id));
         if let (Some(first), Some(image)) = (first, in_use) {
             return Ok((image.clone(), first.accelerator));
@@ -80,6 +80,44 @@ impl<'a> Planner<'a> {
                 format!("on {name}: {}", host.status.missing_tools.join("; ")),
             ));
         }
+        if let Some(lan) =
+            self.observed.cluster.spec.network.bridge.as_ref().filter(|it| !host.status.bridges.contains(&it.name))
+        {
+            let advice = match host.status.is_node {
+                true => "only bare metal has Bridged clusters".into(),
+                false => format!("its admin can allow that with --allow-bridge {}", lan.name),
+            };
+            let message = format!("{name} does not let clusters join the bridge {}; {advice}", lan.name);
+            return Err(Problem::stall(Reason::BridgeForbidden, message));
+        }
+        Ok((self.newest_image(host, &self.resolved.control_plane_machine)?.clone(), self.accelerator_on(host)?))
+    }
+
+    /// The id of the node image for a new VM. It is that of the cluster's other VMs which chose the same.
+    pub(super) fn image_for(&self, ground: &Ground<'_>, machine: &Machine) -> Result<String, Problem> {
+        let (host, equipment) = (ground.host, &machine.equipment);
+        if equipment.nested_virtualization == Some(true) && ground.accelerator == Accelerator::Kvm && !host.status.nests
+        {
+            let message =
+                format!("nestedVirtualization needs nested=1 for the module kvm_intel or kvm_amd on {}", host.name);
+            return Err(Problem::stall(Reason::NestingUnavailable, message));
+        }
+        let is_there = |id: &String| host.status.images.iter().any(|image| image.id == *id);
+        let alike = self
+            .observed
+            .vms
+            .iter()
+            .find(|vm| vm.spec.machine.equipment.image == equipment.image && is_there(&vm.spec.image));
+        alike.map_or_else(
+            || self.newest_image(host, machine).map(|image| image.id.clone()),
+            |vm| Ok(vm.spec.image.clone()),
+        )
+    }
+
+    fn newest_image<'h>(&self, host: &'h Host, machine: &Machine) -> Result<&'h NodeImageInfo, Problem> {
+        let (name, version) = (&host.name, &self.resolved.kubernetes_version);
+        let choice = ImageChoice { version, name: machine.equipment.image.as_deref() };
+        let wanted = |image: &&NodeImageInfo| image.choice() == choice;
         let pinned = host.status.images.iter().filter(wanted).find(|it| host.status.pinned_images.contains(&it.id));
         // An image's version is known only once it is pulled, so any of them may be this cluster's.
         if pinned.is_none() && !host.status.image_pulls.is_empty() {
@@ -96,14 +134,11 @@ impl<'a> Planner<'a> {
             }
             let advice = match host.status.is_node {
                 true => "add one to the chart's nodeImages".into(),
-                false => format!("run `nestkube image build --kubernetes-version {version}` there"),
+                false => format!("run `{}` there", choice.build_command()),
             };
-            return Err(Problem::wait(
-                Reason::ImageMissing,
-                format!("{name} has no node image for {version}; {advice}"),
-            ));
+            return Err(Problem::wait(Reason::ImageMissing, format!("{name} has no {choice}; {advice}")));
         };
-        Ok((image.clone(), self.accelerator_on(host)?))
+        Ok(image)
     }
 
     fn accelerator_on(&self, host: &Host) -> Result<Accelerator, Problem> {

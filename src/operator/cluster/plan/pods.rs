@@ -81,8 +81,10 @@ impl<'a> Planner<'a> {
             && !ground.site.status.as_ref().is_some_and(|status| status.ready);
         self.want_pod(WantedPod { vm: None, hosts: hosts.clone() }, gateway_is_idle);
         for vm in self.observed.vms.iter().filter(|vm| !cache::is_deleting(&***vm) && !vm.spec.hibernated) {
-            let wanted =
-                WantedPod { vm: Some((vm.spec.slot, vm.spec.machine, vm.spec.accelerator)), hosts: hosts.clone() };
+            let wanted = WantedPod {
+                vm: Some((vm.spec.slot, vm.spec.machine.clone(), vm.spec.accelerator)),
+                hosts: hosts.clone(),
+            };
             self.want_pod(wanted, vm.state() == VmState::Pending && !self.is_restoring());
         }
     }

@@ -92,7 +92,7 @@ impl Planner<'_> {
 
     fn sleeping_usage(&self) -> Usage {
         let runs = |vm: &NodeVM| !vm.is_asleep() && (!vm.spec.hibernated || vm.state() != VmState::Pending);
-        usage_asleep(self.observed.vms.iter().map(|vm| (vm.spec.machine, runs(vm))))
+        usage_asleep(self.observed.vms.iter().map(|vm| (&vm.spec.machine, runs(vm))))
     }
 
     /// Why the quota has no room for the saved memory.

@@ -7,22 +7,23 @@ use crate::{
 };
 
 /// Of one cluster whose VMs are to sleep, given with whether each still runs.
-pub fn usage_asleep(machines: impl Iterator<Item = (Machine, bool)>) -> Usage {
+pub fn usage_asleep<'a>(machines: impl Iterator<Item = (&'a Machine, bool)>) -> Usage {
     machines.fold(Usage::of([]), |sum, (machine, runs)| {
         let saved = sum + Usage::of_disk(machine.memory);
-        if runs { saved.and(machine) } else { saved + Usage::of_disk(machine.disk) }
+        if runs { saved.and(machine) } else { saved + Usage::of_disk(machine.disks()) }
     })
 }
 
 impl Planner<'_> {
     pub(super) fn wanted_usage(&self) -> Usage {
         if let Some(source) = self.source {
-            let machines = source.nodes.iter().map(|node| node.machine);
+            let machines = source.nodes.iter().map(|node| &node.machine);
             return if self.is_to_sleep() { usage_asleep(machines.map(|it| (it, false))) } else { Usage::of(machines) };
         }
         // A VM that no pool wants any more takes its share until it is gone.
         let surplus = self.observed.vms.iter().filter(|vm| is_leaving(vm) || self.is_surplus(vm));
-        Usage::of(self.wanted_machines().chain(surplus.map(|vm| vm.spec.machine)))
+        let wanted: Vec<Machine> = self.wanted_machines().collect();
+        Usage::of(wanted.iter().chain(surplus.map(|vm| &vm.spec.machine)))
     }
 
     pub(super) fn quota_problem(&self, wanted: Usage) -> Option<Problem> {

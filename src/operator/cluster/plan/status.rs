@@ -10,9 +10,10 @@ use super::{
 };
 use crate::{
     api::{
-        cluster::Phase,
+        cluster::{Cni, Phase},
         conditions::{
-            self, ACCELERATED, CONTROL_PLANE_READY, EXPIRING, HIBERNATED, READY, Reason, STAGES, Truth, Verdict,
+            self, ACCELERATED, CONTROL_PLANE_READY, EXPIRING, HIBERNATED, PORTS_PUBLISHED, READY, Reason, STAGES,
+            Truth, Verdict,
         },
         machine::{Acceleration, Accelerator},
         names::Seat,
@@ -86,6 +87,13 @@ impl Planner<'_> {
         let not_ready = self.vm_problem(vm).or_else(|| kubeadm_problem(vm)).or_else(|| {
             match node.map(|node| nodes::readiness(node)) {
                 Some(Ok(())) => None,
+                Some(Err(_)) if self.resolved.cni == Cni::None && node.is_some_and(|node| nodes::lacks_cni(node)) => {
+                    let advice = match self.observed.cluster.spec.workloads.manifests.is_empty() {
+                        true => "; network.cni is None, so apply one, or name it in manifests",
+                        false => "",
+                    };
+                    no(Reason::WaitingForCNI, format!("{name} is waiting for a CNI config in /etc/cni/net.d{advice}"))
+                }
                 Some(Err(_)) if node.is_some_and(|node| nodes::has_just_joined(node, self.observed.now)) => {
                     no(Reason::Joining, format!("{name} has joined, and is not Ready yet"))
                 }
@@ -110,7 +118,7 @@ impl Planner<'_> {
                 format!("{name} is leaving{}", obstacle.map(|it| format!(": {it}")).unwrap_or_default()),
             )
         } else {
-            not_ready.clone().or_else(|| {
+            not_ready.clone().or_else(|| self.settings_problem(vm)).or_else(|| {
                 no(Reason::UpdatingNodes, format!("setting the labels and taints of {name}")).filter(|_| !up_to_date)
             })
         };
@@ -171,7 +179,7 @@ impl Planner<'_> {
         }
     }
 
-    pub(super) fn report(&mut self, ground: &Ground<'_>, obstacle: Option<Problem>) {
+    pub(super) fn report(&mut self, ground: &Ground<'_>, obstacle: Option<Problem>, of_workloads: Option<Problem>) {
         let nested = &self.observed.nested;
         // A restarted operator would otherwise turn a healthy cluster Unknown for the moment that it takes to look.
         let looking = nested.api == ApiState::Connecting || nested.api == ApiState::Answering && !nested.probed;
@@ -189,15 +197,23 @@ impl Planner<'_> {
         let unsettled = no(Reason::WaitingForNodes, format!("{staying} nodes exist, and {wanted} are wanted"))
             .filter(|_| staying != wanted);
         let node_problem = Problem::worst(
-            obstacle.iter().chain(nodes.iter().filter_map(|node| node.problem.as_ref())).chain(&unsettled),
+            obstacle
+                .iter()
+                .chain(nodes.iter().filter_map(|node| node.problem.as_ref()))
+                .chain(&unsettled)
+                .chain(&of_workloads),
         );
 
         let egress = ground.site.status.as_ref().and_then(|site| site.egress_problem.as_ref());
         let egress = egress.map(|problem| format!(". The cluster has no way out: {problem}")).unwrap_or_default();
+        let old_image = match ground.image.has_storage() {
+            true => "",
+            false => ". Its node image is of an earlier release, and has no shared volumes",
+        };
         let stages = [
             (
                 self.infrastructure_problem(ground),
-                Verdict::yes(Reason::Running, format!("the network is up and every VM runs{egress}")),
+                Verdict::yes(Reason::Running, format!("the network is up and every VM runs{egress}{old_image}")),
             ),
             (
                 self.control_plane_problem(),
@@ -242,6 +258,9 @@ impl Planner<'_> {
             problem: None,
         };
         let nodes = self.observed.vms.iter().map(unknown).collect();
+        if matches!(phase, Some(Phase::Hibernating | Phase::Hibernated | Phase::Deleting)) {
+            self.withdraw_urls(&obstacle.verdict.message);
+        }
         let (verdict, stall) = (obstacle.verdict.clone(), obstacle.stalled.then(|| obstacle.verdict.clone()));
         self.conclude(
             [(); 4].map(|()| verdict.clone()),
@@ -318,6 +337,7 @@ impl Planner<'_> {
         let verdicts = ([(READY, ready.clone())].into_iter().chain(STAGES.into_iter().zip(stages)))
             .chain([(ACCELERATED, self.accelerated())])
             .chain(conditions::kstatus(&ready, stall.as_ref()))
+            .chain(self.ports_verdict.clone().map(|verdict| (PORTS_PUBLISHED, verdict)))
             .chain(hibernated.map(|verdict| (HIBERNATED, verdict)))
             .chain(self.expiry.clone().map(|expiry| (EXPIRING, expiry.verdict)));
         self.status.conditions = verdicts

@@ -74,6 +74,7 @@ fn probe(observed: &mut Observed) {
         check_names: Vec::new(),
         name_service: name_service(),
         first_proof: false,
+        own_cni: false,
     };
     let passed = |check| CheckResult { check, failure: None, seconds: 0.0 };
     let results = Check::all(&settings, &observed.nested.dns_pods).into_iter().map(passed).collect();
@@ -90,6 +91,7 @@ fn healthy() -> Observed {
     let addons = [
         Addon::admin_access("demo"),
         Addon::dns_probe(&image),
+        Addon::storage(true),
         Addon::dns_service(&DEFAULT_RANGES),
         Addon::coredns(&image, &DEFAULT_RANGES, "cluster.local", 2),
     ];
@@ -119,6 +121,7 @@ fn healthy() -> Observed {
         keys: Held::Ours("hash".into()),
         kubeconfig: Held::Ours("https://127.0.0.1:1".into()),
         task_secrets: Vec::new(),
+        sources: Default::default(),
         nested: View {
             api: ApiState::Answering,
             nodes: NODES.map(node).into(),

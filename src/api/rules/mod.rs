@@ -1,5 +1,7 @@
 //! The CEL rules with which the API server refuses mistakes, so that nestkube needs no webhook.
 
+mod work;
+
 use serde_json::{Value, json};
 
 use super::{
@@ -9,6 +11,7 @@ use super::{
 };
 
 const SAME: &str = "self == oldSelf";
+const SAME_SIZE: &str = "isQuantity(string(self)) && quantity(string(self)).compareTo(quantity(string(oldSelf))) == 0";
 
 /// The schema of the field at a dotted `path`, where `[]` steps into a list's items.
 pub fn field<'a>(schema: &'a mut Value, path: &str) -> &'a mut Value {
@@ -42,10 +45,15 @@ fn fix(schema: &mut Value, parent: &str, path: &str, same: &str) {
 }
 
 fn fix_machine(schema: &mut Value, parent: &str, machine: &str) {
-    fix(schema, parent, &format!("{machine}.cpus"), SAME);
+    for name in ["cpus", "image", "nestedVirtualization"] {
+        fix(schema, parent, &format!("{machine}.{name}"), SAME);
+    }
+    // The operator's own copy of a pool's disks spells their sizes in its own way.
+    let same = "self.size() == oldSelf.size() && self.all(new, oldSelf.exists(old, old.name == new.name))";
+    fix(schema, parent, &format!("{machine}.extraDisks"), same);
+    require(schema, &format!("{parent}.{machine}.extraDisks.[].size"), SAME_SIZE, "size is fixed after creation");
     for size in ["memory", "disk"] {
-        let same = "isQuantity(string(self)) && quantity(string(self)).compareTo(quantity(string(oldSelf))) == 0";
-        fix(schema, parent, &format!("{machine}.{size}"), same);
+        fix(schema, parent, &format!("{machine}.{size}"), SAME_SIZE);
     }
 }
 
@@ -61,6 +69,14 @@ fn size_between(schema: &mut Value, machine: &str, name: &str, least: &str, most
 fn machine_limits(schema: &mut Value, machine: &str, least_memory: &str) {
     size_between(schema, machine, "memory", least_memory, "512Gi");
     size_between(schema, machine, "disk", "4Gi", "2Ti");
+    size_between(schema, &format!("{machine}.extraDisks.[]"), "size", "1Mi", "2Ti");
+    keyed(schema, &format!("{machine}.extraDisks"), &["name"]);
+}
+
+/// Makes a list refuse two items with the same `keys`.
+fn keyed(schema: &mut Value, path: &str, keys: &[&str]) {
+    let list = field(schema, path);
+    (list["x-kubernetes-list-type"], list["x-kubernetes-list-map-keys"]) = (json!("map"), json!(keys));
 }
 
 fn name_limit(schema: &mut Value, most: usize) {
@@ -85,9 +101,8 @@ fn node_template(schema: &mut Value, parent: &str) {
     let message = format!("labels cannot set nestkube.dev/*, {CONTROL_PLANE_ROLE}, or a node's hostname, os or arch");
     require(schema, &labels, &reserved, &message);
 
+    keyed(schema, &format!("{parent}.taints"), &["key", "effect"]);
     let taints = field(schema, &format!("{parent}.taints"));
-    taints["x-kubernetes-list-type"] = json!("map");
-    taints["x-kubernetes-list-map-keys"] = json!(["key", "effect"]);
     let well_formed = "!format.qualifiedName().validate(self).hasValue()";
     require(taints, "[].key", well_formed, "key must look like dedicated or example.com/dedicated");
     let not_managed = "!self.startsWith('node.kubernetes.io/')";
@@ -184,6 +199,7 @@ pub fn quota(schema: &mut Value) {
 }
 
 pub fn cluster(schema: &mut Value) {
+    work::all(schema);
     expose(schema);
     lifetime(schema, "ttl");
     name_limit(schema, MAX_CLUSTER_NAME);
@@ -231,6 +247,7 @@ fn unfix(schema: &mut Value) {
         fields.retain(|_, value| *value != json!([]));
     }
     schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten().for_each(|(_, it)| unfix(it));
+    schema.get_mut("items").map(unfix);
 }
 
 /// The template has a LocalCluster's rules already.
@@ -243,6 +260,16 @@ pub fn cluster_pool(schema: &mut Value) {
                 && self.?expiryAction.orValue('Delete') == 'Delete'";
     let message = "a template cannot set ttl, expiryAction, powerState or paused; use claimTTL and runningCount";
     require(schema, "spec.template.spec", rule, message);
+    let rule = "!self.?network.?bridge.hasValue()";
+    require(
+        schema,
+        "spec.template.spec",
+        rule,
+        "a template cannot be Bridged, since its clusters would share addresses",
+    );
+    let rule =
+        "size(self.?template.?spec.?mounts.orValue([])) == 0 || self.strategy == 'Cold' && !has(self.runningCount)";
+    require(schema, "spec", rule, "mounts need strategy Cold and no runningCount, since their state cannot be saved");
     let from = "self.?template.?spec.?from.hasValue()";
     let message = "template.spec.from needs strategy Fork, since forks share their keys";
     require(schema, "spec", &format!("!{from} || self.strategy == 'Fork'"), message);

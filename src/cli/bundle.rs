@@ -1,0 +1,145 @@
+//! `nestkube logs --bundle`. It reads no Secret, and strikes out what looks like one in all that it does read.
+
+use std::{path::Path, sync::LazyLock, time::Duration};
+
+use flate2::{Compression, write::GzEncoder};
+use k8s_openapi::api::core::v1::Event;
+use kube::api::ListParams;
+use regex::Regex;
+use serde_json::{Value, json};
+
+use super::{
+    Result, Target,
+    node::Nodes,
+    target::HostApi,
+    terminal::{self, Progress},
+};
+use crate::{
+    api::{names::CLUSTER_UID_LABEL, pool::NodePool, site::ClusterSite},
+    client::{access::Operation, cache},
+    host::{Context, files, launcher},
+    kubeadm::tasks,
+    serve::background,
+};
+
+const PATIENCE: Duration = Duration::from_secs(120);
+/// Usage: LINES. Of pods, only Kubernetes' own, since a user's may log anything.
+const NODE_STATE: &str = r#"shopt -s nullglob; exec 2>&1
+for command in 'ip address' 'ip route' 'df -h' 'free -m' 'systemctl --failed' 'ls -l /etc/cni/net.d'; do
+  echo "--- $command"; $command
+done
+tail -v -n "$1" /dev/null /var/log/pods/kube-system_{etcd,kube-apiserver,kube-controller-manager,kube-scheduler,kube-proxy,coredns}-*/*/*.log"#;
+
+/// Each keeps its first group, and loses the rest.
+static SECRETS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
+    let patterns = [
+        r"(?s)()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(-----END [A-Z ]*PRIVATE KEY-----|\z)",
+        // The same in base64, and a service account's token.
+        r"()(LS0tLS1CRUdJT|eyJ[-\w]{8,}\.)[-\w+/=.]+",
+        // A join token.
+        r"()\b[a-z0-9]{6}\.[a-z0-9]{16}\b",
+        r"(://)[^/\s@]+@",
+        r#"(?i)((?:bearer|basic) )[-\w+/=.]{8,}"#,
+        r#"(?i)((?:password|passwd|token|secret|auth|api-?key)\\?"? ?[=:] ?\\?")[^"\\\n]+"#,
+        r#"(?i)((?:password|passwd|token|secret|auth|api-?key)=)[^\s"\\]+"#,
+    ];
+    patterns.into_iter().filter_map(|pattern| Regex::new(pattern).ok()).collect()
+});
+
+fn redact(text: &str) -> String {
+    SECRETS.iter().fold(text.into(), |text, secret| secret.replace_all(&text, "${1}[redacted]").into_owned())
+}
+
+/// Takes out the fields whose text is the user's own and may be anything, and notes what they held.
+fn strike_out(value: &mut Value, is_free: bool, found: &mut Vec<String>) {
+    match value {
+        Value::String(text) if is_free => found.push(std::mem::replace(text, "[redacted]".into())),
+        Value::Array(items) => items.iter_mut().for_each(|item| strike_out(item, is_free, found)),
+        Value::Object(fields) => {
+            fields.remove("managedFields");
+            for (name, field) in fields {
+                strike_out(field, is_free || ["annotations", "extraArgs", "patch"].contains(&name.as_str()), found);
+            }
+        }
+        _ => {}
+    }
+}
+
+pub async fn write(target: &Target, host: &HostApi, name: &str, lines: u32, file: &Path) -> Result {
+    let (cluster, progress) = (host.cluster(name).await?, Progress::new());
+    let (uid, vms) = (cache::uid(&cluster), host.vms_of(&cluster).await?);
+    let mut pools = host.api::<NodePool>().list(&ListParams::default()).await?.items;
+    pools.retain(|pool| pool.spec.cluster_name == name);
+    let sites =
+        host.api::<ClusterSite>().list(&ListParams::default().labels(&format!("{CLUSTER_UID_LABEL}={uid}"))).await?;
+    let events = host.api::<Event>().list(&ListParams::default().fields(&format!("involvedObject.uid={uid}"))).await?;
+    let mut objects =
+        json!({"cluster": cluster, "pools": pools, "vms": vms, "sites": sites.items, "events": events.items});
+    let mut struck = Vec::new();
+    strike_out(&mut objects, false, &mut struck);
+
+    let version = format!("nestkube {}\n", env!("CARGO_PKG_VERSION"));
+    let mut parts = vec![("version.txt".to_owned(), version), ("objects.json".into(), format!("{objects:#}\n"))];
+    let gateway = target.folders.sites().join(uid);
+    if gateway.exists() {
+        parts.push(("gateway.log".into(), files::tail(&gateway.join(launcher::LOG), lines as usize)));
+        parts.push(("serve.log".into(), files::tail(&background::log(&target.folders), lines as usize)));
+    }
+    // A broken cluster is what a bundle is for, so what cannot be had is only noted.
+    let nodes = Nodes::of(host, name).await;
+    for node in vms.iter().map(|vm| &vm.spec.node_name) {
+        progress.step(&format!("Reading {node}"));
+        let state = ["bash", "-c", NODE_STATE, "state", &lines.to_string()].map(String::from).into();
+        for (part, operation) in [("logs", Operation::Logs { lines }), ("state", Operation::Exec { command: state })] {
+            let text = match &nodes {
+                Err(error) => error.to_string(),
+                Ok(nodes) => match tokio::time::timeout(PATIENCE, nodes.call(node, operation)).await {
+                    Ok(Ok(output)) => {
+                        String::from_utf8_lossy(&[output.stdout.0, output.stderr.0].concat()).into_owned()
+                    }
+                    Ok(Err(error)) => error.to_string(),
+                    Err(_) => "it did not answer".into(),
+                },
+            };
+            parts.push((format!("{node}/{part}.txt"), text));
+        }
+    }
+    // A component logs its flags. Short values, such as true, are everywhere.
+    struck.retain(|text| text.len() >= 8);
+    let clean = |text: &str| redact(&struck.iter().fold(text.to_owned(), |text, it| text.replace(it, "[redacted]")));
+    let parts = Vec::from_iter(parts.iter().map(|(part, text)| (format!("{name}-bundle/{part}"), clean(text))));
+    let packed = tasks::archive(&parts).and_then(|archive| {
+        let mut packer = GzEncoder::new(Vec::new(), Compression::default());
+        std::io::Write::write_all(&mut packer, &archive).and_then(|()| packer.finish())
+    });
+    files::write(&std::path::absolute(file).doing("find the bundle's folder")?, packed.doing("pack the bundle")?)?;
+    drop(progress);
+    terminal::result(format!("{}\n", file.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_tokens_and_passwords_are_struck_out_and_the_rest_stays() {
+        assert_eq!(SECRETS.len(), 7);
+        for (text, left) in [
+            ("a -----BEGIN EC PRIVATE KEY-----\nMHc\n-----END EC PRIVATE KEY----- b", "a [redacted] b"),
+            ("-----BEGIN PRIVATE KEY-----\ncut short", "[redacted]"),
+            ("data LS0tLS1CRUdJTiBQUklW+/= b", "data [redacted] b"),
+            ("a eyJhbGciOiJFUzI1NiJ9.eyJhdWQi.c2ln b", "a [redacted] b"),
+            ("join abcdef.0123456789abcdef", "join [redacted]"),
+            ("http://me:pw@proxy:3128", "http://[redacted]proxy:3128"),
+            ("Authorization: Basic YTpiYTpi", "Authorization: Basic [redacted]"),
+            (r#"{"password": "x y", "a": 1} --token=x"#, r#"{"password": "[redacted]", "a": 1} --token=[redacted]"#),
+            ("worker-1 10.213.0.11 kube-system/coredns", "worker-1 10.213.0.11 kube-system/coredns"),
+        ] {
+            assert_eq!(redact(text), left);
+        }
+        let (mut spec, mut found) =
+            (json!({"extraArgs": {"etcd": {"a": "b"}}, "patches": [{"patch": "c"}]}), Vec::new());
+        strike_out(&mut spec, false, &mut found);
+        assert_eq!((found, spec.to_string().matches("[redacted]").count()), (vec!["b".to_owned(), "c".into()], 2));
+    }
+}

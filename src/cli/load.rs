@@ -1,0 +1,111 @@
+//! `nestkube load`. The control plane keeps each archive, and every other node takes it from there.
+
+use std::{
+    path::Path,
+    process::{Command, Stdio},
+};
+
+use tokio::io::AsyncRead;
+
+use super::{
+    Result, Target, fail,
+    node::Nodes,
+    terminal::{self, Progress},
+};
+use crate::{
+    api::node_vm::VmState,
+    client::{access::Output, cache},
+    host::{Context, files, program},
+};
+
+/// An image of an earlier release lacks the program.
+const ON_NODE: &str = r#"program=/usr/lib/nestkube/images
+[ -x $program ] || { echo "its node image is of an earlier release; create the cluster anew after nestkube image build" >&2; exit 1; }
+exec $program "$@""#;
+
+#[derive(Debug, clap::Args)]
+pub struct Arguments {
+    /// The cluster.
+    name: String,
+    /// A Docker or OCI archive, plain or gzipped; - for standard input; or an image of the local Docker or Podman.
+    #[arg(value_name = "ARCHIVE")]
+    source: String,
+    /// One more name for the image, which an archive without one needs.
+    #[arg(long = "name", value_name = "IMAGE", value_parser = image_name)]
+    image_name: Option<String>,
+}
+
+fn image_name(text: &str) -> Result<String, &'static str> {
+    let is_name = text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:".contains(c));
+    is_name.then(|| text.into()).ok_or("an image's name has only letters, digits and . _ - / :")
+}
+
+/// The command that prints an image which a local engine has.
+fn saving(image: &str) -> Result<Command> {
+    let mut refusals = vec![format!("there is no file {image}")];
+    for engine in ["docker", "podman"].into_iter().filter(|_| !image.starts_with('-')) {
+        let Some(path) = program::find(engine) else { continue };
+        match program::run(program::command(&path).args(["image", "inspect", image]), "") {
+            Ok(_) => {
+                let mut save = program::command(path);
+                save.args(["save", image]).stdout(Stdio::piped());
+                return Ok(save);
+            }
+            Err(error) => refusals.push(format!("{engine}: {}", files::last_lines(&error.to_string(), 1))),
+        }
+    }
+    fail(format!("{}\nName an archive, or an image that Docker or Podman has", refusals.join("\n")))
+}
+
+fn succeeded(node: &str, output: Output) -> Result {
+    let cause = files::last_lines(&String::from_utf8_lossy(&output.stderr.0), 3);
+    if output.status == 0 { Ok(()) } else { fail(format!("{node} cannot import the image: {cause}")) }
+}
+
+pub async fn run(target: &Target, Arguments { name, source, image_name: mut wanted }: Arguments) -> Result {
+    let (host, progress) = (target.connect().await?, Progress::new());
+    let mut vms = host.vms_of(&host.cluster(&name).await?).await?;
+    vms.retain(|vm| !cache::is_deleting(vm));
+    let Some((first, workers)) =
+        vms.split_first().filter(|(vm, _)| vm.is_provisioned() && vm.state() == VmState::Running)
+    else {
+        return fail(format!("the control plane of {name} does not run; see `nestkube status {name}`"));
+    };
+    let mut engine = None;
+    let archive: Box<dyn AsyncRead + Unpin> = match Path::new(&source) {
+        _ if source == "-" => Box::new(tokio::io::stdin()),
+        path if path.is_dir() => return fail(format!("{source} is a folder; pipe in `tar -cf - -C FOLDER .` as -")),
+        path if path.exists() => Box::new(tokio::fs::File::from_std(files::open(path)?)),
+        _ => {
+            let started = tokio::process::Command::from(saving(&source)?).kill_on_drop(true).spawn();
+            let child = engine.insert(started.doing("save the image")?);
+            // Podman files it under localhost/, and pods would ask for the name that was typed.
+            let is_id =
+                source.trim_start_matches("sha256:").chars().all(|c| c.is_ascii_hexdigit()) && source.len() >= 12;
+            wanted = wanted.or(image_name(&source).ok().filter(|_| !is_id));
+            Box::new(child.stdout.take().map_or_else(|| fail("the image cannot be read"), Ok)?)
+        }
+    };
+
+    let (nodes, node, mut names) = (Nodes::of(&host, &name).await?, &first.spec.node_name, Vec::new());
+    progress.step(&format!("Sending it to {node}"));
+    let add = ["bash", "-c", ON_NODE, "load", "add", wanted.as_deref().unwrap_or_default()];
+    succeeded(node, nodes.stream(node, &add, archive, &mut names).await?)?;
+    drop(engine);
+    let (running, later): (Vec<_>, Vec<_>) = workers.iter().partition(|vm| vm.state() == VmState::Running);
+    let imports = running.iter().map(async |vm| {
+        let node = &vm.spec.node_name;
+        succeeded(node, nodes.exec(node, &["bash", "-c", ON_NODE, "load", "sync"]).await?)
+            .inspect(|()| progress.step(&format!("{node} has it")))
+    });
+    futures::future::join_all(imports).await.into_iter().collect::<Result>()?;
+    later
+        .iter()
+        .for_each(|vm| progress.step(&format!("{} does not run, and gets it when it boots", vm.spec.node_name)));
+    if String::from_utf8_lossy(&names).lines().any(|name| name.ends_with(":latest")) {
+        progress.step("warning: a pod always pulls the tag latest, unless it has imagePullPolicy: IfNotPresent");
+    }
+    drop(progress);
+    terminal::result(names)
+}

@@ -1,0 +1,106 @@
+//! `nestkube service`: the URLs of a cluster's Services, as they are from where the command runs.
+
+use std::{net::SocketAddr, time::Duration};
+
+use serde_json::json;
+
+use super::{
+    Result, Target, fail,
+    inspect::{Format, heading},
+    target::{self, HostApi},
+    terminal::{self, Progress},
+    wait,
+};
+use crate::api::{SignedDuration, ports::ServiceStatus};
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// List the NodePort and LoadBalancer Services, each with its URL or the reason why it has none.
+    List {
+        /// The cluster.
+        name: String,
+        /// The output format.
+        #[arg(short, long, default_value = "table")]
+        output: Format,
+    },
+    /// Wait until a Service is published, and print the URL of each of its ports.
+    Url {
+        /// The cluster.
+        name: String,
+        /// The Service in it, as NAME or NAMESPACE/NAME.
+        service: String,
+        /// How long to wait, such as 90s.
+        #[arg(long, default_value = "1m", value_name = "DURATION")]
+        timeout: SignedDuration,
+    },
+}
+
+/// Why the cluster's published ports cannot be reached from here.
+async fn obstacle(endpoint: &str) -> Option<&'static str> {
+    let address: SocketAddr =
+        endpoint.strip_prefix("https://")?.parse().ok().filter(|it: &SocketAddr| it.ip().is_loopback())?;
+    let dialled = tokio::time::timeout(Duration::from_secs(5), tokio::net::TcpStream::connect(address)).await;
+    let advice =
+        "it is published on its host's loopback, and nothing answers there on this machine; see --publish-address";
+    (!matches!(dialled, Ok(Ok(_)))).then_some(advice)
+}
+
+/// Each has either a `url` or a `reason`.
+async fn from_here(host: &HostApi, name: &str) -> Result<Vec<ServiceStatus>> {
+    let status = host.cluster(name).await?.status.unwrap_or_default();
+    let endpoint = status.endpoint.unwrap_or_default();
+    let (needs_external, mut obstacle) =
+        (endpoint.contains(".svc:") && !target::is_in_pod(), obstacle(&endpoint).await);
+    if needs_external && status.external_endpoint.is_none() {
+        obstacle = Some("only the host cluster's Pods can reach it; set spec.expose.type");
+    }
+    let for_here = |mut service: ServiceStatus| {
+        let external = service.external_url.take();
+        service.url = if needs_external { external } else { service.url }.filter(|_| obstacle.is_none());
+        let reason = service.reason.unwrap_or_else(|| obstacle.unwrap_or("it is being published").into());
+        ServiceStatus { reason: service.url.is_none().then_some(reason), ..service }
+    };
+    Ok(status.services.into_iter().map(for_here).collect())
+}
+
+pub async fn run(target: &Target, command: Command) -> Result {
+    let host = target.connect().await?;
+    host.warn_without_operator().await;
+    match command {
+        Command::List { name, output } => list(&name, from_here(&host, &name).await?, output),
+        Command::Url { name, service, timeout } => {
+            let wanted = service.split_once('/').unwrap_or(("default", &service));
+            let (progress, mut ports) = (Progress::new(), Vec::new());
+            let waiting = wait::until(&progress, async || {
+                ports = from_here(&host, &name).await?;
+                ports.retain(|port| (port.namespace.as_str(), port.name.as_str()) == wanted);
+                Ok(!ports.is_empty() && ports.iter().all(|port| port.url.is_some()))
+            });
+            tokio::time::timeout(timeout.unsigned_abs(), waiting).await.unwrap_or(Ok(()))?;
+            drop(progress);
+            match ports.iter().find_map(|port| Some((port.port, port.reason.as_ref()?))) {
+                _ if ports.is_empty() => fail(format!("{name} has no NodePort or LoadBalancer Service {service}")),
+                Some((port, reason)) => fail(format!("port {port} of {service} has no URL: {reason}")),
+                None => {
+                    terminal::result(String::from_iter(ports.into_iter().filter_map(|port| Some(port.url? + "\n"))))
+                }
+            }
+        }
+    }
+}
+
+fn list(name: &str, services: Vec<ServiceStatus>, output: Format) -> Result {
+    if output == Format::Json {
+        return terminal::json(&json!(services));
+    }
+    if services.is_empty() {
+        eprintln!("{name} has no NodePort or LoadBalancer Service. `kubectl expose --type NodePort` makes one.");
+        return Ok(());
+    }
+    let row = |it: ServiceStatus| {
+        let url = it.url.unwrap_or_else(|| format!("none: {}", it.reason.unwrap_or_default()));
+        vec![it.namespace, it.name, format!("{}/{}", it.port, it.protocol), url]
+    };
+    let rows = [heading("NAMESPACE NAME PORT URL")].into_iter().chain(services.into_iter().map(row));
+    terminal::result(terminal::table(&Vec::from_iter(rows)))
+}

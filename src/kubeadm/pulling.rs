@@ -1,0 +1,146 @@
+//! How a node pulls images: mirrors, CAs, logins, the proxy and the cluster's own registry, as containerd's files.
+
+use std::collections::BTreeMap;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::{Value, json};
+
+use crate::api::{
+    addressing::{REGISTRY_PORT, Ranges, STORAGE_HOST},
+    ids,
+    image::REPOSITORY,
+    workloads::{Proxy, Workloads},
+};
+
+/// configure.sh takes them from here.
+const STAGE: &str = "run/nestkube/settings";
+
+/// A user and a password in base64, by the host that takes them.
+#[derive(Clone, Default, PartialEq)]
+pub struct Logins(BTreeMap<String, String>);
+
+impl std::fmt::Debug for Logins {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_set().entries(self.0.keys()).finish()
+    }
+}
+
+impl Logins {
+    /// Adds those of a Docker `config.json`. An error quotes nothing of it.
+    pub fn add(&mut self, config: &str) -> Result<(), &'static str> {
+        let config: Value = serde_json::from_str(config).map_err(|_| "is not JSON")?;
+        let entries = config["auths"].as_object().filter(|entries| !entries.is_empty()).ok_or("has no auths")?;
+        for (server, entry) in entries {
+            let host = server.rsplit("://").next().and_then(|rest| rest.split('/').next()).unwrap_or_default();
+            if host.is_empty() || !host.chars().all(|c| c.is_ascii_alphanumeric() || "-.:".contains(c)) {
+                return Err("has a server that is no host name");
+            }
+            let spelled = entry["username"].as_str().zip(entry["password"].as_str());
+            let encoded = || BASE64_STANDARD.decode(entry["auth"].as_str()?).ok().filter(|it| it.contains(&b':'));
+            let login = spelled.map(|(user, password)| format!("{user}:{password}").into_bytes()).or_else(encoded);
+            let host = if ["docker.io", "index.docker.io"].contains(&host) { "registry-1.docker.io" } else { host };
+            self.0
+                .insert(host.into(), BASE64_STANDARD.encode(login.ok_or("has a server without a user and password")?));
+        }
+        Ok(())
+    }
+}
+
+/// By the name below [`STAGE`]. Files that would be empty are left out, so the usual cluster has none.
+#[derive(Clone, Default, PartialEq)]
+pub struct Pulling(BTreeMap<String, String>);
+
+impl std::fmt::Debug for Pulling {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_set().entries(self.0.keys()).finish()
+    }
+}
+
+/// Only containerd gets it, so it never captures a join or a call to the API.
+fn proxy_environment(proxy: &Proxy, ranges: &Ranges, domain: &str) -> String {
+    let own = format!(
+        "localhost,127.0.0.0/8,{},{},{},.svc,.{domain},.nestkube.internal,{REPOSITORY}",
+        ranges.nodes, ranges.pods, ranges.services
+    );
+    let more = proxy.no_proxy.iter().flat_map(|list| list.split([',', ' '])).filter(|name| !name.is_empty());
+    let bypass = Some(Vec::from_iter([own.as_str()].into_iter().chain(more)).join(","));
+    let variables = [("HTTP_PROXY", &proxy.http_proxy), ("HTTPS_PROXY", &proxy.https_proxy), ("NO_PROXY", &bypass)];
+    variables.iter().filter_map(|(name, value)| Some(format!("{name}={}\n", value.as_ref()?))).collect()
+}
+
+impl Pulling {
+    /// `local_names` are those of the cluster's own registry.
+    pub fn new(wanted: &Workloads, logins: &Logins, local_names: &[String], ranges: &Ranges, domain: &str) -> Self {
+        let registries = wanted.registries.clone().unwrap_or_default();
+        let login = |(host, login): (&String, &String)| {
+            format!(
+                "[plugins.\"io.containerd.grpc.v1.cri\".registry.configs.{}.auth]\nauth = \"{login}\"\n",
+                json!(host)
+            )
+        };
+        let mut files = BTreeMap::from([
+            ("logins.toml".to_owned(), logins.0.iter().map(login).collect()),
+            ("authorities.pem".into(), registries.certificate_authorities.join("\n")),
+            ("proxy.env".into(), wanted.proxy.iter().map(|proxy| proxy_environment(proxy, ranges, domain)).collect()),
+        ]);
+        for mirror in &registries.mirrors {
+            let host = |url: &String| {
+                let url = url.trim_end_matches('/');
+                let has_path = url.matches('/').count() > 2;
+                format!("[host.{}]\ncapabilities = [\"pull\", \"resolve\"]\noverride_path = {has_path}\n", json!(url))
+            };
+            files.insert(format!("mirrors/{}", mirror.registry), mirror.endpoints.iter().map(host).collect());
+        }
+        let server = json!(format!("http://{STORAGE_HOST}:{REGISTRY_PORT}"));
+        for name in local_names.iter().filter(|name| !name.contains('/')) {
+            files.insert(format!("local/{name}"), format!("server = {server}\n[host.{server}]\n"));
+        }
+        files.retain(|_, content| !content.is_empty());
+        Self(files)
+    }
+
+    /// `None` if there is nothing to set. It is stored where tenants read it, so `salt` keeps it from giving logins away.
+    pub fn digest(&self, salt: &str) -> Option<String> {
+        (!self.0.is_empty()).then(|| ids::fingerprint(format!("{salt}{}", json!(self.0)), 16))
+    }
+
+    pub(super) fn files(&self) -> impl Iterator<Item = (String, String)> + '_ {
+        self.0.iter().map(|(name, content)| (format!("{STAGE}/{name}"), content.clone()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::addressing::DEFAULT_RANGES;
+
+    fn files(wanted: Value, logins: &Logins) -> Pulling {
+        Pulling::new(&serde_json::from_value(wanted).unwrap(), logins, &[], &DEFAULT_RANGES, "k8s.test")
+    }
+
+    #[test]
+    fn the_clusters_own_ranges_and_names_bypass_the_proxy() {
+        assert_eq!(files(json!({"registries": {}}), &Logins::default()).digest(""), None);
+        let proxy = json!({"proxy": {"httpsProxy": "http://proxy:3128", "noProxy": "a.test, b.test,"}});
+        assert_eq!(
+            files(proxy, &Logins::default()).0["proxy.env"],
+            "HTTPS_PROXY=http://proxy:3128\nNO_PROXY=localhost,127.0.0.0/8,10.213.0.0/24,10.244.0.0/16,10.96.0.0/16,\
+             .svc,.k8s.test,.nestkube.internal,nestkube.local,a.test,b.test\n"
+        );
+    }
+
+    #[test]
+    fn logins_are_read_in_both_spellings_and_stay_text() {
+        let mut logins = Logins::default();
+        let auths = json!({"https://index.docker.io/v1/": {"auth": "YTpi"}, "r.test:5000": {"username": "a", "password": "\"\n"}});
+        logins.add(&json!({"auths": auths}).to_string()).unwrap();
+        let text = &files(json!({}), &logins).0["logins.toml"];
+        assert!(
+            text.contains("\"registry-1.docker.io\".auth]\nauth = \"YTpi\"\n") && text.lines().count() == 4,
+            "{text}"
+        );
+        for bad in ["", "{}", r#"{"auths": {"a\"]": {"auth": "YTpi"}}}"#, r#"{"auths": {"a": {"auth": "YQ=="}}}"#] {
+            assert!(logins.add(bad).is_err(), "{bad}");
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! Applying a user's manifests, beside the reconcile loop, until the cluster has taken every object.
+
+use std::time::Duration;
+
+use kube::{
+    Client, ResourceExt,
+    api::{DynamicObject, Patch, PatchParams},
+};
+
+use super::{Error, Result, bounded};
+use crate::client::{connect::Dialer, manifests};
+
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// Until then, a failure may only mean that a kind, a namespace or a webhook from the same manifests is not there yet.
+const QUIET_TRIES: u32 = 3;
+
+/// How far the manifests with this digest are.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Applying {
+    pub digest: String,
+    /// `None` while there is nothing to tell.
+    pub outcome: Option<Result<(), String>>,
+}
+
+async fn apply(client: &Client, object: &DynamicObject) -> Result<()> {
+    let namespace = object.namespace().unwrap_or_else(|| "default".into());
+    let api = manifests::api_for(client, &namespace, object).await?;
+    let api = api.ok_or_else(|| Error::Probe("the cluster has no such kind".into()))?;
+    let parameters = PatchParams::apply("nestkube-manifests").force().validation_strict();
+    Ok(api.patch(&object.name_any(), &parameters, &Patch::Apply(object)).await.map(drop)?)
+}
+
+/// One that fails holds up no other, since it may be waiting for a later one.
+pub(super) async fn apply_all(dialer: Dialer, mut left: Vec<DynamicObject>, tell: impl Fn(Result<(), String>)) {
+    for tries in 1.. {
+        let mut first_failure = None;
+        for object in std::mem::take(&mut left) {
+            if let Err(error) = Box::pin(bounded(apply(&dialer.client(), &object))).await {
+                let kind = object.types.clone().unwrap_or_default().kind;
+                first_failure.get_or_insert(format!("{kind} {}: {error}", object.name_any()));
+                left.push(object);
+            }
+        }
+        match first_failure {
+            None => return tell(Ok(())),
+            Some(failure) if tries > QUIET_TRIES => tell(Err(failure)),
+            Some(_) => {}
+        }
+        tokio::time::sleep(LONGEST_PAUSE.min(FIRST_PAUSE * tries)).await;
+    }
+}

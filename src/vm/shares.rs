@@ -1,0 +1,141 @@
+//! Host folders that a VM shares, each served by a virtiofsd that sees nothing else, and ends with the VM's QEMU.
+
+use std::{
+    fs::File,
+    os::{
+        fd::{AsRawFd, OwnedFd},
+        unix::fs::MetadataExt,
+    },
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
+
+use super::Vm;
+use crate::{
+    api::workloads::Mount,
+    host::{
+        Context, Error, Result, files,
+        launcher::{self, Confinement, Handover, Launcher, Order},
+        process::{self, Process},
+        sockets, tools,
+    },
+};
+
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// A folder that has been found to be under an allowed one.
+#[derive(Debug)]
+pub struct Share {
+    folder: File,
+    /// With no symbolic link in it.
+    path: PathBuf,
+    read_only: bool,
+}
+
+impl Share {
+    /// The folder is opened first and judged by where that led, so no link can lead out of what is allowed.
+    pub fn open(mount: &Mount, allowed: &[PathBuf]) -> Result<Self> {
+        use rustix::fs::{Mode, OFlags};
+        let roots = Vec::from_iter(allowed.iter().filter_map(|root| root.canonicalize().ok()));
+        let asked = &mount.host_path;
+        // The same words whether it exists or not, so that they tell nothing of the rest of the host.
+        let refused = || {
+            Error::Refused(format!("{asked} is no folder under one that the host's admin allows with --allow-mount"))
+        };
+        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let folder = File::from(rustix::fs::open(asked, flags, Mode::empty()).map_err(|_| refused())?);
+        let path = sockets::descriptor_path(folder.as_raw_fd()).read_link().doing(format_args!("find {asked}"))?;
+        if !roots.iter().any(|root| path.starts_with(root)) {
+            return Err(refused());
+        }
+        Ok(Self { folder, path, read_only: mount.read_only })
+    }
+
+    fn is_root_of(&self, process: &Process) -> bool {
+        let identity = |file: std::fs::Metadata| (file.dev(), file.ino());
+        let root = process.id().and_then(|id| Path::new(&format!("/proc/{id}/root")).metadata().ok());
+        root.is_some_and(|root| self.folder.metadata().is_ok_and(|own| identity(own) == identity(root)))
+    }
+
+    /// Returns QEMU's end of the connection.
+    async fn serve(&self, place: &Path) -> Result<OwnedFd> {
+        files::create_folder(place)?;
+        let (socket, mut handover) = (place.join("fs.sock"), Handover::default());
+        let listener = handover.add(sockets::listen(&socket)?);
+        let not_text = || Error::Refused(format!("{} is not UTF-8", self.path.display()));
+        let mut arguments = vec![
+            tools::VIRTIOFSD.name.into(),
+            format!("--fd={listener}"),
+            format!("--shared-dir={}", self.path.to_str().ok_or_else(not_text)?),
+            "--sandbox=namespace".into(),
+            "--modcaps=-mknod".into(),
+        ];
+        arguments.extend(self.read_only.then(|| "--readonly".into()));
+        let order =
+            Order { program: tools::VIRTIOFSD.path()?, arguments, confinement: Confinement::ItsOwn, yields: false };
+        Launcher::myself().launch(place, order, handover).await?;
+        // virtiofsd has opened the path anew, and a link may have been put in it meanwhile.
+        let began = Instant::now();
+        loop {
+            match Process::find(place)? {
+                Some(process) if self.is_root_of(&process) => return Ok(sockets::connect(&socket)?.into()),
+                Some(_) if began.elapsed() < PATIENCE => tokio::time::sleep(Duration::from_millis(20)).await,
+                _ => break,
+            }
+        }
+        let said = files::tail(&place.join(launcher::LOG), 2);
+        Err(Error::Refused(format!("virtiofsd does not serve {}: {said}", self.path.display())))
+    }
+}
+
+impl Vm {
+    fn shares(&self) -> PathBuf {
+        self.folder.join("shares")
+    }
+
+    pub async fn serve_shares(&self, shares: &[Share]) -> Result<Vec<OwnedFd>> {
+        self.end_shares().await?;
+        let mut connections = Vec::new();
+        for (index, share) in shares.iter().enumerate() {
+            connections.push(share.serve(&self.shares().join(index.to_string())).await?);
+        }
+        Ok(connections)
+    }
+
+    /// Only a server that no QEMU ever reached needs this.
+    pub async fn end_shares(&self) -> Result<()> {
+        for place in files::entries(&self.shares())? {
+            process::stop_in(&place).await?;
+        }
+        files::remove(&self.shares())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{fs, os::unix::fs::symlink};
+
+    use super::*;
+
+    #[test]
+    fn neither_a_link_nor_dots_nor_a_longer_name_lead_out_of_what_is_allowed() {
+        let root = tempfile::tempdir().unwrap();
+        let at = |path: &str| root.path().join(path);
+        ["allowed/in, it's", "allowed-not", "secret"].iter().for_each(|path| fs::create_dir_all(at(path)).unwrap());
+        fs::write(at("allowed/file"), "").unwrap();
+        for (target, link) in [("secret", "allowed/out"), ("allowed", "alias"), ("allowed/in, it's", "secret/in")] {
+            symlink(at(target), at(link)).unwrap();
+        }
+        let open = |path: &str, allowed: &[PathBuf]| {
+            let mount = Mount { host_path: at(path).display().to_string(), node_path: "/mnt".into(), read_only: false };
+            Share::open(&mount, allowed).map(|share| files::name(&share.path)).ok()
+        };
+        for (path, found) in [("allowed", "allowed"), ("alias/in, it's", "in, it's"), ("secret/in", "in, it's")] {
+            assert_eq!(open(path, &[at("alias")]).as_deref(), Some(found));
+            assert_eq!(open(path, &[]), None);
+        }
+        for path in ["allowed/out", "allowed/../secret", "allowed-not", "allowed/file", "allowed/missing", ""] {
+            assert_eq!(open(path, &[at("alias")]), None, "{path}");
+        }
+    }
+}
