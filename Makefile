@@ -11,7 +11,7 @@ ISOLATED := CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER=scripts/in-namespace
 TIERS := $(ISOLATED) cargo test $(BUILD) --offline --test tiers -- --test-threads 1 --nocapture
 SCRIPTS := .ci/run $(wildcard scripts/*) $(shell find src -name '*.sh')
 
-.PHONY: up down prepare test check test-long container-image bench generate
+.PHONY: up down prepare test check test-long container-image dist bench generate
 .NOTPARALLEL:
 
 ## Create the sample cluster.
@@ -48,11 +48,18 @@ test: check
 
 ## The tests that are too slow for `make test`. ONLY=name picks some.
 test-long: container-image
+	scripts/prepare-long-tests $(NESTKUBE) $(TARGET)/servers
 	$(TIERS) $(or $(ONLY),long::)
 
 ## Build the Dockerfile with buildah, on base images made from Debian's packages. This uses the network.
 container-image: prepare
 	scripts/build-container-image $(TARGET)/container/nestkube.tar
+
+## Pack a .deb and an archive that need no Rust, into target/dist.
+dist:
+	@scripts/install-packages $(NESTKUBE)
+	cargo build $(BUILD) --bins
+	scripts/dist $(TARGET)/release $(TARGET)/dist
 
 ## Time a cold three-node cluster by stage, its forks, and the operator with 1,000 clusters. ONLY=name picks one.
 bench: prepare

@@ -85,12 +85,28 @@ mod tests {
     use super::*;
 
     #[test]
+    fn an_object_that_never_rests_keeps_no_newcomer_out_for_long() {
+        let (mut queue, [busy, new]) = (Queue::default(), ["busy", "new"].map(|name| Key::new("", name)));
+        [&busy, &new].into_iter().for_each(|key| queue.push(key.clone()));
+        let mut turns = 0;
+        while queue.begin() == Some(busy.clone()) && turns <= NEWCOMERS_TURN {
+            queue.push(busy.clone());
+            queue.end(busy.clone(), None);
+            turns += 1;
+        }
+        assert_eq!(turns, NEWCOMERS_TURN);
+    }
+
+    #[test]
     fn a_change_during_a_reconcile_brings_one_more_behind_those_that_wait() {
         let (mut queue, [a, b]) = (Queue::default(), ["a", "b"].map(|name| Key::new("", name)));
         [&a, &a].into_iter().for_each(|key| queue.push(key.clone()));
         assert_eq!([queue.begin(), queue.begin()], [Some(a.clone()), None]);
         [&a, &a, &b].into_iter().for_each(|key| queue.push(key.clone()));
         queue.end(a.clone(), None);
+        assert_eq!([queue.begin(), queue.begin(), queue.begin()], [Some(a.clone()), Some(b.clone()), None]);
+        [&a, &b].into_iter().for_each(|key| queue.push(key.clone()));
+        [&b, &a].into_iter().for_each(|key| queue.end(key.clone(), None));
         assert_eq!([queue.begin(), queue.begin(), queue.begin()], [Some(b.clone()), Some(a.clone()), None]);
 
         let now = Instant::now();

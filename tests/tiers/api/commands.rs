@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use super::{SHARED, namespace};
 use crate::support::{
-    Installation, Ran, SAMPLE, SYSTEM, assert_has, cluster, eventually, kill, process_in, processes, run, when,
+    Installation, NESTKUBE, Ran, SAMPLE, SYSTEM, assert_has, cluster, eventually, kill, process_in, processes, run, sh,
+    when,
 };
 
 /// Runs a command of another installation against the shared host API.
@@ -96,4 +97,26 @@ fn operator_and_agent_run_apart_on_any_host_api() {
     let listed = run(guest.command().args(["list", "--kubeconfig", kubeconfig]), &[]);
     assert_has(&listed.stderr, &["Lease has run out"]);
     assert_has(&listed.ok(), &["ImageMissing"]);
+}
+
+#[test]
+fn the_package_and_the_archive_hold_programs_that_run_and_completions_that_work() {
+    let folder = crate::support::scratch();
+    let (programs, folder) = (std::path::Path::new(NESTKUBE).parent().unwrap().display(), folder.path().display());
+    let unpack =
+        format!("scripts/dist {programs} {folder}; cd {folder}; dpkg-deb --extract *.deb deb; tar -xf *.tar.gz");
+    sh(&unpack).ok();
+    assert_has(&sh(&format!("dpkg-deb --field {folder}/*.deb Depends")).ok(), &["libc6 (>= 2.", "passt"]);
+    for (prefix, program) in [("deb/usr", "=/usr/bin/nestkube"), ("nestkube-*-x86_64", "=/usr/local/bin/nestkube")] {
+        let script = format!(
+            "cd {folder}/{prefix}; bin/nestkube --version; bin/nestkube-probe --version; cat lib/systemd/system/*"
+        );
+        assert_has(&sh(&script).ok(), &[env!("CARGO_PKG_VERSION"), program]);
+    }
+    let complete = |words: &str| {
+        let typed = format!("COMP_WORDS=({words}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))");
+        let ask = "_nestkube nestkube ${COMP_WORDS[-1]} ${COMP_WORDS[-2]}; echo ${COMPREPLY[@]}";
+        sh(&format!("bash -c '. {folder}/deb/usr/share/bash-completion/completions/nestkube; {typed}; {ask}'")).ok()
+    };
+    assert_eq!([complete("nestkube l"), complete("nestkube up --no")], ["list load logs\n", "--nodes\n"]);
 }

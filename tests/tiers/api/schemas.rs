@@ -22,6 +22,8 @@ fn what_people_type_is_accepted_and_the_operator_can_read_it() {
         json!({"workers": {"replicas": 99, "drainTimeout": "1h30m", "machine": {"cpus": 1, "memory": "512Mi"}}}),
         json!({"workers": {"replicas": 4}, "network": {"nodeCIDR": "192.168.7.16/28", "podCIDR": "10.0.0.0/21", "serviceCIDR": "172.16.0.0/12"}}),
         json!({"dns": {"domain": "k8s.example", "upstreams": ["198.51.100.1", "2001:db8::1"], "checkNames": ["A_b.example."]}}),
+        serde_saphyr::from_str::<Value>(include_str!("../../../config/samples/development.yaml")).unwrap()["spec"]
+            .take(),
     ];
     for (index, mut spec) in specs.into_iter().enumerate() {
         // Paused where it can be, so that nothing is built.
@@ -103,6 +105,35 @@ fn mistakes_are_refused_with_the_name_of_the_field() {
         ("powerState", json!("Stopped")),
         ("from.snapshot", json!("other/golden")),
         ("network.egres", json!("Deny")),
+        ("network.mode", json!("Bridged")),
+        ("network.bridge", json!({"name": "br0", "lanCIDR": "10.213.0.0/16"})),
+        ("network.ports", json!([{"name": "a", "nodePort": 31000, "hostPort": 0}])),
+        (
+            "network.ports",
+            json!([{"name": "a", "nodePort": 1, "hostPort": 80}, {"name": "b", "nodePort": 2, "hostPort": 80}]),
+        ),
+        ("network.kubeProxy", json!("IPVS")),
+        ("manifests", json!([{}])),
+        ("manifests", json!([{"secret": "../other/a"}])),
+        ("registries.mirrors", json!([{"registry": "../etc", "endpoints": ["https://a"]}])),
+        ("registries.mirrors", json!([{"registry": "docker.io", "endpoints": ["https://a\"]"]}])),
+        ("registries.mirrors", json!([{"registry": "docker.io", "endpoints": ["http://localhost:5000"]}])),
+        ("registries.certificateAuthorities", json!(["-----BEGIN PRIVATE KEY-----"])),
+        ("proxy.httpsProxy", json!("proxy:3128")),
+        ("proxy.httpProxy", json!("http://127.0.0.1:3128")),
+        ("proxy.noProxy", json!("a\nLD_PRELOAD=b")),
+        ("mounts", json!([{"hostPath": "src", "nodePath": "/mnt/src"}])),
+        ("mounts", json!([{"hostPath": "/src", "nodePath": "/mnt/a b"}])),
+        ("mounts", json!([{"hostPath": "/src", "nodePath": "/mnt/../etc"}])),
+        ("mounts", json!([{"hostPath": "/src", "nodePath": "/usr/local"}])),
+        ("kubeadm.featureGates", json!({"A=true,B": true})),
+        ("kubeadm.extraArgs.apiServer", json!({"--v": "2"})),
+        ("kubeadm.extraArgs.kubelet", json!({"v": "2 --root-dir=/"})),
+        ("kubeadm.patches", json!([{"target": "../x", "patch": "{}"}])),
+        ("workers.machine.image", json!("../x")),
+        ("workers.machine.extraDisks", json!([{"name": "a,file=/x", "size": "1Gi"}])),
+        ("workers.machine.extraDisks", json!([{"name": "a", "size": 10}])),
+        ("workers.machine.extraDisks", json!([{"name": "a", "size": "1Gi"}, {"name": "a", "size": "2Gi"}])),
     ];
     for (path, value) in cases {
         host.send("create", &cluster("refused", at(path, value))).refused(&[path.rsplit('.').next().unwrap()]);
@@ -111,6 +142,21 @@ fn mistakes_are_refused_with_the_name_of_the_field() {
         let spec = json!({"network": {field: range}, "workers": {"replicas": workers}});
         host.send("create", &cluster("refused", spec)).refused(&[field, "workers.replicas"]);
     }
+    let bridged = |nodes: &str, egress: &str| json!({"mode": "Bridged", "bridge": {"name": "br0", "lanCIDR": "192.168.1.0/24"}, "nodeCIDR": nodes, "egress": egress});
+    let mounts = json!([{"hostPath": "/src", "nodePath": "/mnt/src"}]);
+    for (spec, words) in [
+        (json!({"network": bridged("192.168.1.64/26", "Deny")}), "cannot have egress Deny"),
+        (json!({"network": bridged("192.168.2.64/26", "Allow")}), "nodeCIDR inside bridge.lanCIDR"),
+        (
+            json!({"network": bridged("192.168.1.64/26", "Allow"), "from": {"snapshot": "a"}}),
+            "a fork cannot be Bridged",
+        ),
+        (json!({"mounts": mounts, "powerState": "Hibernated"}), "a host folder's state cannot be saved"),
+    ] {
+        host.send("create", &cluster("refused", spec)).refused(&[words]);
+    }
+    let forked = json!({"size": 1, "strategy": "Fork", "template": {"spec": {"mounts": mounts}}});
+    host.send("create", &cluster_pool("refused", forked)).refused(&["mounts need strategy Cold"]);
     for name in ["x".repeat(51), "a.b".into()] {
         host.send("create", &cluster(&name, json!({}))).refused(&["metadata.name"]);
     }
@@ -160,7 +206,12 @@ fn a_fixed_field_cannot_be_changed_set_or_removed() {
         ("network.nodeCIDR", json!("10.1.0.0/24"), json!("10.2.0.0/24")),
         ("network.podCIDR", json!("10.3.0.0/16"), json!("10.4.0.0/16")),
         ("network.serviceCIDR", json!("10.5.0.0/16"), json!("10.6.0.0/16")),
-        ("network.cni", json!("Builtin"), Value::Null),
+        ("network.cni", json!("Builtin"), json!("None")),
+        ("network.kubeProxy", json!("NFTables"), json!("None")),
+        ("kubeadm", json!({"featureGates": {"A": true}}), json!({"featureGates": {"A": false}})),
+        ("mounts", json!([{"hostPath": "/a", "nodePath": "/a"}]), json!([{"hostPath": "/b", "nodePath": "/a"}])),
+        ("workers.machine.image", json!("a"), json!("b")),
+        ("workers.machine.extraDisks", json!([{"name": "a", "size": "1Gi"}]), json!([{"name": "a", "size": "2Gi"}])),
         ("from.snapshot", json!("a"), json!("b")),
         ("dns.domain", json!("a.test"), json!("b.test")),
     ];

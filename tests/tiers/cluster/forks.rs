@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::PATIENCE;
+use super::{PATIENCE, work};
 use crate::support::{Installation, Kubectl, assert_has, condition, eventually, fork, processes, stage, when};
 
 pub fn assert_clock_is_right(installation: &Installation, cluster: &str, node: &str) {
@@ -84,6 +84,7 @@ impl<'a> Parent<'a> {
         write(&left, pod, "left");
         assert_story(&left, pod, &["parent", "left"]);
         assert_story(&right, pod, &["parent"]);
+        work::assert_volumes_are_private(&left, &right);
         assert_eq!([container(&left, pod), container(&right, pod)], [self.container.clone(), self.container.clone()]);
         [(&left, "right"), (&right, "left"), (&self.nested, "left")].iter().for_each(|(user, at)| self.knock(user, at));
         assert_eq!(host.names("nodepools"), ["left-pool", "right-pool"]);

@@ -2,6 +2,7 @@
 //! then forked.
 
 pub mod forks;
+pub mod work;
 
 use std::{collections::BTreeSet, process::Stdio};
 
@@ -58,13 +59,19 @@ fn the_sample_becomes_a_cluster_that_works_tells_the_truth_and_leaves_nothing() 
     demo.has_three_ready_nodes();
     demo.prometheus_has_data_for_every_panel_and_no_alert();
     demo.pods_reach_services_each_other_and_the_outside();
+    demo.services_are_published_by_themselves();
+    let pushed = demo.images_are_loaded_and_pushed();
+    demo.a_shell_has_a_terminal_and_a_bundle_no_secret();
+    demo.a_pod_writes_to_a_volume();
     demo.settled_it_causes_no_writes();
     demo.a_name_that_does_not_resolve_is_named();
     demo.dns_blocked_on_a_worker_is_named();
     demo.a_stray_cni_config_is_named_and_repaired();
     demo.survives_the_death_of_serve(&flags);
     demo.grows_with_labels_and_taints();
+    demo.both_images_run_on_every_node(&pushed);
     demo.shrinks_despite_a_disruption_budget();
+    demo.a_pod_on_another_node_reads_it();
 
     let parent = forks::Parent::capture(&demo.installation, &demo.host, "demo", "on-worker-1");
 

@@ -119,10 +119,10 @@ impl Guest {
         self.vm.prepare_to_save(helper).await.unwrap();
         self.vm.pause().await.unwrap();
         self.vm.transfer().await.unwrap();
-        self.vm.copy_disk(&saved).unwrap();
+        self.vm.copy_disks(&saved, &hardware().machine).unwrap();
         self.vm.resume().await.unwrap();
         self.vm.hand_over_memory(&saved).await.unwrap();
-        saved.freeze(&image).and_then(|()| saved.seal()).unwrap();
+        saved.freeze(&image, &hardware().machine).and_then(|()| saved.seal()).unwrap();
         stage(&format!("saved in {:.2?}", began.elapsed()));
         self.sh("echo too late >>/root/story; sync").await;
         saved
@@ -130,7 +130,7 @@ impl Guest {
 
     async fn restore(folder: &Path, saved: &Vm) -> Self {
         let (guest, image, began) = (Self::prepare(folder).await, node_image(), Instant::now());
-        saved.lend_to(&guest.vm, &image, hardware().machine.disk).unwrap();
+        saved.lend_to(&guest.vm, &image, &hardware().machine).unwrap();
         let tap = guest.tap(Some(Slot::FIRST)).await;
         let loaded = guest
             .vm

@@ -1,6 +1,6 @@
 //! Forks as ordinary clusters: grown, captured in their turn, and started long after their snapshot.
 
-use std::fs;
+use std::{collections::BTreeSet, fs, path::PathBuf};
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use nestkube::{api::Timestamp, host::files};
@@ -15,11 +15,20 @@ use crate::{
     support::{Installation, Kubectl, cluster, eventually, fork, snapshot, stage, when},
 };
 
+const DISK: &str = "/dev/disk/by-id/virtio-raw";
 const DAY: i64 = 86400;
+
+fn write_disk(installation: &Installation, cluster: &str, block: u32) {
+    let script = format!("echo {cluster} | dd of={DISK} bs=1M seek={block} conv=fsync");
+    installation.exec(cluster, "control-plane-0", &script).ok();
+}
 
 /// Starts a cluster of one node, with the pod `web`.
 fn boot(installation: &Installation, host: &Kubectl) {
-    host.apply(&cluster("parent", json!({})));
+    host.apply(&cluster(
+        "parent",
+        json!({"controlPlane": {"machine": {"extraDisks": [{"name": "raw", "size": "1Gi"}]}}}),
+    ));
     host.wait("lc/parent", "Ready", "True", 1800);
     let nested = installation.nested("parent");
     eventually("the default service account", PATIENCE, || nested.send("apply", &web_pod("web", "")).shows("pod/web"));
@@ -52,6 +61,7 @@ fn a_fork_gains_a_worker_is_forked_in_its_turn_and_works_30_days_later() {
     assert_eq!(host.get("nodevm/parent-0")["status"]["restarts"], 0);
     host.run("delete lcs/cut").ok();
 
+    write_disk(&installation, "parent", 0);
     Parent::capture(&installation, &host, "parent", "web");
     installation.run("down parent").ok();
 
@@ -61,6 +71,7 @@ fn a_fork_gains_a_worker_is_forked_in_its_turn_and_works_30_days_later() {
     let child = installation.nested("child");
     assert_eq!(child.names("nodes"), ["control-plane-0", "worker-1"]);
     write(&child, "web", "child");
+    write_disk(&installation, "child", 1);
     let original = container(&child, "web");
 
     stage("a fork of a fork, after every process has ended");
@@ -74,9 +85,12 @@ fn a_fork_gains_a_worker_is_forked_in_its_turn_and_works_30_days_later() {
     installation.exec("grandchild", "control-plane-0", "sync; echo 3 >/proc/sys/vm/drop_caches").ok();
     assert_story(&grandchild, "web", &["parent", "child"]);
     assert_eq!(container(&grandchild, "web"), original);
-    for vm in files::entries(&installation.folders.vms()).unwrap() {
-        assert_eq!(files::entries(&vm).unwrap().iter().filter(|it| files::name(it).ends_with(".qcow2")).count(), 2);
-    }
+    let read_disk = format!("head -c 2M {DISK} | tr -d '\\0'");
+    assert_eq!(installation.exec("grandchild", "control-plane-0", &read_disk).ok(), "parent\nchild\n");
+    let chains =
+        |vm: &PathBuf| files::entries(vm).unwrap().iter().filter(|it| files::name(it).ends_with(".qcow2")).count();
+    let counts = BTreeSet::from_iter(files::entries(&installation.folders.vms()).unwrap().iter().map(chains));
+    assert_eq!(counts, [2, 4].into(), "each disk has an overlay and one layer");
     installation.run("down grandchild").ok();
 
     stage("30 days later");

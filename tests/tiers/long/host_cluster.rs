@@ -55,6 +55,18 @@ fn a_cluster_in_pods_becomes_ready_and_its_kubeconfigs_work_from_a_pod_and_from_
     let script = format!("mount --bind {} /etc/hosts; {}", hosts.display(), get_nodes("value"));
     assert_has(&sh(&format!("{in_pod} sh -ec '{script}'")).ok(), &["worker-1"]);
 
+    stage("a Service of the cluster, as a port of its own Service");
+    let nested = user.kubectl(user.root.path().join("external"));
+    eventually("the default service account", PATIENCE, || nested.send("apply", &web_pod("web", "")).shows("pod/web"));
+    nested.run("expose pod web --type NodePort --port 8080").ok();
+    let url = user.run(&format!("service url a web --timeout 5m --kubeconfig {}", host.kubeconfig.display())).ok();
+    eventually("the URL", PATIENCE, || {
+        sh(&format!("ip netns exec outside timeout 20 busybox wget -qO- {url}")).shows("web")
+    });
+    let inner_url = host.get("lc/a")["status"]["services"][0]["url"].take();
+    let script = format!("mount --bind {} /etc/hosts; busybox wget -qO- {inner_url}", hosts.display());
+    assert_eq!(sh(&format!("{in_pod} sh -ec '{script}'")).ok(), "web\n");
+
     stage("replacing the operator and the agent");
     let versions =
         || host.list("lc,nodevms").iter().map(|it| it["metadata"]["resourceVersion"].clone()).collect::<Vec<_>>();

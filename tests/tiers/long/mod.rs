@@ -4,3 +4,5 @@ mod clusters;
 mod forks;
 mod host_cluster;
 mod installs;
+mod tutorial;
+mod unusual;

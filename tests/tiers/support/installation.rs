@@ -71,7 +71,7 @@ impl Installation {
 
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.program[0]);
-        command.args(&self.program[1..]).envs(self.environment.iter().cloned());
+        command.args(&self.program[1..]).env("HOME", self.root.path()).envs(self.environment.iter().cloned());
         command.env("NESTKUBE_STATE_DIR", &self.folders.state).env("NESTKUBE_CACHE_DIR", &self.folders.cache);
         command
     }

@@ -1,6 +1,7 @@
 //! What the tiers share: running commands, waiting for conditions, and installations of nestkube.
 
 mod agents;
+mod archives;
 mod container;
 mod host_cluster;
 mod installation;
@@ -8,8 +9,10 @@ mod kubectl;
 mod kubelet;
 mod machine;
 mod nested;
+mod outside;
 mod servers;
 pub mod stand_in;
+mod user;
 
 use std::{
     fmt::Debug,
@@ -19,6 +22,7 @@ use std::{
 };
 
 pub use agents::Pretence;
+pub use archives::image_archive;
 pub use host_cluster::{CHART, HostCluster, SYSTEM, helm};
 pub use installation::{Installation, NESTKUBE, kill, node_image, real_folders, scratch};
 pub use kubectl::{Kubectl, claim, cluster, cluster_pool, condition, fork, pool, quota, snapshot};
@@ -26,9 +30,11 @@ pub use kubelet::PRETENDS;
 #[allow(unused_imports, reason = "only the benchmarks ask")]
 pub use machine::cpu_seconds;
 pub use machine::{Undo, alive, host_state, process_in, processes, set_resolver, sh};
+pub use outside::{PrivateRegistry, start_proxy};
 pub use servers::{Prometheus, Server, assert_metrics_are_clean, server_program};
 
 pub use stand_in::StandIn;
+pub use user::USER;
 
 pub const SAMPLE: &str = "config/samples/localcluster.yaml";
 

@@ -32,7 +32,7 @@ impl StandIn {
             .ok();
         let image = json!({
             "id": "0123", "architecture": "x86_64", "kubernetesVersion": "v1.34.3",
-            "etcdTag": "3.5.16-0", "coreDNSTag": "v1.8.4", "probeProtocol": 1,
+            "etcdTag": "3.5.16-0", "coreDNSTag": "v1.8.4", "probeProtocol": 1, "edition": 1,
         });
         let mut status =
             json!({"isNode": true, "architecture": "x86_64", "accelerator": accelerator, "images": [image]});

@@ -2,8 +2,10 @@
 
 mod dns_health;
 mod nodes;
+mod ports;
 mod power;
 mod whole;
+mod workloads;
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -162,6 +164,10 @@ fn after(change: impl FnOnce(&mut Observed)) -> Plan {
     let mut observed = healthy();
     change(&mut observed);
     plan(&observed)
+}
+
+fn set_spec(observed: &mut Observed, spec: Value) {
+    Arc::make_mut(&mut observed.cluster).spec = from_value(spec).unwrap();
 }
 
 fn vm_mut(observed: &mut Observed, slot: usize) -> &mut NodeVM {

@@ -1,0 +1,136 @@
+//! Published Services.
+
+use super::*;
+use crate::{
+    api::ports::{BoundPort, MAX_PORTS, Protocol, ServiceStatus},
+    nested::services::ServiceView,
+    operator::{Pods, cluster::manifests, facts::ServiceFacts},
+};
+
+fn add_service(observed: &mut Observed, name: &str, spec: Value, address: Option<&str>) {
+    let status = json!({"loadBalancer": {"ingress": [{"ip": address}]}});
+    let service = json!({"metadata": {"name": name, "namespace": "default"}, "spec": spec, "status": status});
+    observed.nested.services.extend(ServiceView::of(&from_value(service).unwrap()).map(Arc::new));
+}
+
+fn node_port(number: u16) -> Value {
+    json!({"type": "NodePort", "ports": [{"port": 80, "nodePort": number}]})
+}
+
+/// Stores the site that the plan wants, with the report of an agent that has bound each port as itself.
+fn bind(observed: &mut Observed) {
+    for step in plan(observed).steps {
+        if let Action::UpdateSite(mut site) = step.action {
+            let site = Arc::make_mut(&mut site);
+            let bound = site.spec.ports.iter().map(|port| BoundPort {
+                protocol: port.protocol,
+                node_port: port.node_port,
+                host_port: port.host_port,
+                address: Some(([127, 0, 0, 1], port.host_port.unwrap_or(port.node_port)).into()),
+                problem: None,
+            });
+            site.status.as_mut().unwrap().ports = bound.collect();
+            observed.site = Some(site.clone().into());
+        }
+    }
+}
+
+fn listed(observed: &Observed) -> Vec<String> {
+    let either = |it: ServiceStatus| it.url.xor(it.reason).unwrap();
+    plan(observed).report.unwrap().0.services.into_iter().map(either).collect()
+}
+
+#[test]
+fn every_port_has_a_url_or_a_reason_and_keeps_its_place_while_the_api_is_away() {
+    let mut observed = healthy();
+    let ports = json!([
+        {"port": 443, "nodePort": 30001}, {"port": 53, "nodePort": 30001, "protocol": "UDP"},
+        {"port": 1, "nodePort": 30002, "protocol": "SCTP"}, {"port": 2},
+    ]);
+    add_service(&mut observed, "a", json!({"type": "LoadBalancer", "ports": ports}), Some("192.0.2.1"));
+    add_service(&mut observed, "inner", json!({"type": "ClusterIP", "ports": [{"port": 80}]}), None);
+    assert_eq!(listed(&observed)[0], "it is being published");
+    assert_says(&plan(&observed), "Ready", "True");
+    bind(&mut observed);
+    assert_eq!(
+        listed(&observed)[..3],
+        ["https://127.0.0.1:30001", "udp://127.0.0.1:30001", "only TCP and UDP are published"]
+    );
+    assert!(listed(&observed)[3].contains("allocateLoadBalancerNodePorts") && plan(&observed).steps.is_empty());
+
+    store_status(&mut observed);
+    let before = listed(&observed);
+    observed.nested = View { api: ApiState::Failing("down".into()), ..View::default() };
+    assert_eq!((listed(&observed), actions(&plan(&observed))), (before, vec![]));
+    set_spec(&mut observed, json!({"powerState": "Hibernated"}));
+    assert!(listed(&observed).iter().all(|text| !text.contains("://")));
+}
+
+#[test]
+fn beyond_the_limit_a_new_service_waits_and_says_so() {
+    let mut observed = healthy();
+    (0..MAX_PORTS as u16)
+        .for_each(|index| add_service(&mut observed, &format!("s{index}"), node_port(31000 + index), None));
+    bind(&mut observed);
+    add_service(&mut observed, "late", node_port(30000), None);
+    assert_eq!(listed(&observed)[MAX_PORTS], "a cluster publishes at most 100 ports");
+    assert_says(&plan(&observed), "PortsPublished", "False TooManyPorts: default/late");
+    assert!(plan(&observed).steps.is_empty());
+}
+
+#[test]
+fn each_balancer_ends_with_an_address_of_its_own_and_anothers_is_left_alone() {
+    let plan = after(|observed| {
+        let addresses = [("a", None), ("b", Some("10.213.0.3")), ("c", Some("10.213.0.3")), ("d", Some("192.0.2.1"))];
+        addresses
+            .into_iter()
+            .for_each(|(name, address)| add_service(observed, name, json!({"type": "LoadBalancer"}), address));
+        add_service(observed, "e", json!({"type": "LoadBalancer", "loadBalancerClass": "other"}), None);
+    });
+    let given = plan.steps.iter().map(|step| match &step.action {
+        Action::GiveAddress(service, address) => format!("{} {address}", service.parts().1),
+        other => panic!("{other:?}"),
+    });
+    assert_eq!(Vec::from_iter(given), ["a 10.213.0.4", "c 10.213.0.5"]);
+    let nodes = Vec::from_iter(DEFAULT_RANGES.slots().map(|slot| DEFAULT_RANGES.node(slot)));
+    assert_eq!(DEFAULT_RANGES.balancers().filter(|address| !nodes.contains(address)).count(), 254 - 2 - 100);
+}
+
+#[test]
+fn on_a_host_cluster_a_port_is_one_of_the_service_and_adding_it_moves_no_endpoint() {
+    let mut observed = healthy();
+    let pods = Pods {
+        pod_image: "image".into(),
+        pod_state_dir: "/state".into(),
+        agent_service_account: "agent".into(),
+        pod_image_pull_policy: None,
+        pod_image_pull_secret: Vec::new(),
+        pod_toleration: Vec::new(),
+        pod_priority_class: None,
+    };
+    Arc::make_mut(&mut observed.settings).pods = Some(pods);
+    let fixed =
+        json!([{"name": "a", "nodePort": 30001, "hostPort": 80}, {"name": "b", "nodePort": 30002, "hostPort": 6443}]);
+    set_spec(&mut observed, json!({"network": {"ports": fixed}}));
+    let store_service = |observed: &mut Observed, ports: &[_]| {
+        observed.service =
+            Some(ServiceFacts::of(&manifests::service(&observed.cluster, "nestkube-system", ports)).into());
+    };
+    store_service(&mut observed, &[]);
+    add_service(&mut observed, "a", node_port(30001), None);
+    bind(&mut observed);
+
+    let first = plan(&observed);
+    assert!(first.report.unwrap().0.endpoint.unwrap().ends_with(".svc:6443"));
+    let written = first
+        .steps
+        .into_iter()
+        .find_map(|it| if let Action::WriteService(ports) = it.action { Some(ports) } else { None });
+    store_service(&mut observed, &written.unwrap());
+    assert_eq!(observed.service.as_ref().unwrap().published, [((Protocol::Tcp, 30001), (80, None))].into());
+    assert!(
+        listed(&observed)[0].ends_with(".nestkube-system.svc:80")
+            && !actions(&plan(&observed)).contains(&"WriteService".into())
+    );
+    assert_says(&plan(&observed), "PortsPublished", "False PortTaken: the port b");
+}

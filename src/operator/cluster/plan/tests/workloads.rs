@@ -1,0 +1,102 @@
+//! Manifests, the nodes' settings, and what a host or a node image lacks.
+
+use super::*;
+use crate::{api::machine::Accelerator, nested::Applying};
+
+/// Stores each task that the plan sets, as having come to `state`.
+fn run_tasks(observed: &mut Observed, state: TaskState) -> usize {
+    let steps = plan(observed).steps;
+    for step in &steps {
+        let Action::SetTask(vm, task) = &step.action else { panic!("{step:?}") };
+        let vm = vm_mut(observed, vm.spec.slot.0.into());
+        let report = vm.status.as_mut().unwrap().task.as_mut().unwrap();
+        (report.id, report.state, vm.spec.task) = (task.id.clone(), state, Some(task.clone()));
+    }
+    observed.entropy += "more";
+    steps.len()
+}
+
+#[test]
+fn changed_settings_reach_every_node_once_and_a_failure_is_tried_three_times() {
+    let mut observed = healthy();
+    set_spec(&mut observed, json!({"proxy": {"httpProxy": "http://proxy"}}));
+    assert_says(&plan(&observed), "Ready", "False UpdatingNodes");
+    assert_eq!([TaskState::Failed; 4].map(|state| run_tasks(&mut observed, state)), [3, 3, 3, 0]);
+    assert_says(&plan(&observed), "Stalled", "True ConfigureFailed");
+    set_spec(&mut observed, json!({}));
+    assert_eq!([TaskState::Succeeded; 2].map(|state| run_tasks(&mut observed, state)), [3, 0]);
+    assert_says(&plan(&observed), "Ready", "True");
+}
+
+#[test]
+fn a_lost_login_takes_nothing_off_the_nodes() {
+    let plan = after(|observed| {
+        vm_mut(observed, 1).spec.task.as_mut().unwrap().settings = Some("with the login".into());
+        observed.sources.logins = Err("waiting for the Secret login".into());
+    });
+    assert_says(&plan, "Ready", "False SourceUnusable: waiting for the Secret login");
+    assert!(plan.steps.is_empty());
+}
+
+#[test]
+fn manifests_hold_ready_back_until_they_are_applied_and_are_applied_once() {
+    let mut observed = healthy();
+    observed.sources.manifests = Ok(Some("first".into()));
+    assert_eq!(actions(&plan(&observed)), ["ApplyManifests"]);
+    for (outcome, ready) in
+        [(None, "False ApplyingManifests"), (Some(Err("no".into())), "False ManifestFailed"), (Some(Ok(())), "True")]
+    {
+        observed.nested.manifests = Some(Applying { digest: "first".into(), outcome });
+        assert_says(&plan(&observed), "Ready", ready);
+        assert!(plan(&observed).steps.is_empty());
+    }
+    store_status(&mut observed);
+    observed.nested.manifests = None;
+    assert!(plan(&observed).steps.is_empty());
+    observed.sources.manifests = Ok(Some("second".into()));
+    assert_eq!(actions(&plan(&observed)), ["ApplyManifests"]);
+}
+
+#[test]
+fn a_cluster_on_an_image_of_an_earlier_release_stays_ready_until_it_asks_for_more() {
+    let mut observed = healthy();
+    observed.hosts[0].status.images[0].edition = 0;
+    observed.nested.addons.remove("storage");
+    assert_says(&plan(&observed), "Ready", "True");
+    assert!(plan(&observed).steps.is_empty());
+    set_spec(&mut observed, json!({"registries": {"local": {}}}));
+    assert_says(&plan(&observed), "Stalled", "True ImageTooOld: registries.local needs a newer node image");
+}
+
+#[test]
+fn a_worker_waits_for_its_own_image_and_for_a_host_that_nests() {
+    let mut observed = healthy();
+    let pool = Arc::make_mut(&mut observed.pools[0]);
+    pool.spec.replicas = 3;
+    pool.spec.template.machine = from_value(json!({"image": "drivers", "nestedVirtualization": true})).unwrap();
+    assert_says(&plan(&observed), "Stalled", "True NestingUnavailable");
+    observed.hosts[0].status.nests = true;
+    assert_says(
+        &plan(&observed),
+        "NodesReady",
+        "False ImageMissing: host has no node image drivers for v1.34.3; run `nestkube",
+    );
+    let image = NodeImageInfo { id: "other".into(), name: Some("drivers".into()), ..NodeImageInfo::example() };
+    observed.hosts[0].status.images.insert(0, image);
+    assert!(matches!(&plan(&observed).steps[..], [Step { action: Action::CreateVm(vm), .. }] if vm.image == "other"));
+}
+
+#[test]
+fn a_bridge_needs_the_admins_word() {
+    let mut observed = healthy();
+    (observed.vms, observed.site, Arc::make_mut(&mut observed.cluster).status) = (Vec::new(), None, None);
+    observed.hosts[0].status.accelerator = Some(Accelerator::Kvm);
+    set_spec(
+        &mut observed,
+        json!({"network": {"mode": "Bridged", "bridge": {"name": "br0", "lanCIDR": "10.0.0.0/8"}}}),
+    );
+    assert_says(&plan(&observed), "Stalled", "True BridgeForbidden");
+    assert!(observed.cluster.spec.snapshot_obstacle().unwrap().contains("Bridged"));
+    observed.hosts[0].status.bridges.push("br0".into());
+    assert_eq!(actions(&plan(&observed)), ["CreateSite"]);
+}
