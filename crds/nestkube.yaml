@@ -113,6 +113,55 @@ spec:
                           rule: >-
                             isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('4Gi'))
                             && !quantity(string(self)).isGreaterThan(quantity('2Ti'))
+                      extraDisks:
+                        description: >-
+                          Empty disks, each at /dev/disk/by-id/virtio-NAME. They go with their node, and
+                          are part of snapshots.
+                        items:
+                          properties:
+                            name:
+                              description: The disk's serial number.
+                              maxLength: 20
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                            size:
+                              description: Its size, which takes host space only as it is written.
+                              maxLength: 24
+                              pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                              x-kubernetes-int-or-string: true
+                              x-kubernetes-validations:
+                              - message: size is fixed after creation
+                                rule: >-
+                                  isQuantity(string(self)) &&
+                                  quantity(string(self)).compareTo(quantity(string(oldSelf))) == 0
+                              - message: size must be between 1Mi and 2Ti; give a unit, as in 4Gi
+                                rule: >-
+                                  isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('1Mi'))
+                                  && !quantity(string(self)).isGreaterThan(quantity('2Ti'))
+                          required:
+                          - name
+                          - size
+                          type: object
+                        maxItems: 8
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - name
+                        x-kubernetes-list-type: map
+                        x-kubernetes-validations:
+                        - message: controlPlane.machine.extraDisks is fixed after creation
+                          rule: >-
+                            self.size() == oldSelf.size() && self.all(new, oldSelf.exists(old, old.name ==
+                            new.name))
+                      image:
+                        description: >-
+                          The node image that `nestkube image build --name` has made. Unset means the
+                          standard one.
+                        maxLength: 40
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        type: string
+                        x-kubernetes-validations:
+                        - message: controlPlane.machine.image is fixed after creation
+                          rule: self == oldSelf
                       memory:
                         description: Memory, such as 2Gi. Unset means 2Gi.
                         maxLength: 24
@@ -127,6 +176,14 @@ spec:
                           rule: >-
                             isQuantity(string(self)) &&
                             !quantity(string(self)).isLessThan(quantity('1800Mi')) && !quantity(string(self)).isGreaterThan(quantity('512Gi'))
+                      nestedVirtualization:
+                        description: >-
+                          True gives the node a /dev/kvm of its own, and false withholds it. Unset leaves
+                          it to the host's KVM.
+                        type: boolean
+                        x-kubernetes-validations:
+                        - message: controlPlane.machine.nestedVirtualization is fixed after creation
+                          rule: self == oldSelf
                     type: object
                   replicas:
                     description: The number of control-plane nodes. Only 1 is supported.
@@ -246,6 +303,117 @@ spec:
                 required:
                 - snapshot
                 type: object
+              kubeadm:
+                description: Settings of Kubernetes' own components.
+                properties:
+                  extraArgs:
+                    description: Flags of the components, without their dashes. They win over nestkube's own.
+                    properties:
+                      apiServer:
+                        additionalProperties:
+                          maxLength: 1024
+                          pattern: ^[^\x00]*$
+                          type: string
+                        description: Of kube-apiserver.
+                        maxProperties: 32
+                        type: object
+                        x-kubernetes-validations:
+                        - message: a flag is named without its leading dashes, as in audit-log-maxage
+                          rule: self.all(key, key.matches('^[a-z][-a-z0-9]{0,99}$'))
+                      controllerManager:
+                        additionalProperties:
+                          maxLength: 1024
+                          pattern: ^[^\x00]*$
+                          type: string
+                        description: Of kube-controller-manager.
+                        maxProperties: 32
+                        type: object
+                        x-kubernetes-validations:
+                        - message: a flag is named without its leading dashes, as in audit-log-maxage
+                          rule: self.all(key, key.matches('^[a-z][-a-z0-9]{0,99}$'))
+                      etcd:
+                        additionalProperties:
+                          maxLength: 1024
+                          pattern: ^[^\x00]*$
+                          type: string
+                        description: Of etcd.
+                        maxProperties: 32
+                        type: object
+                        x-kubernetes-validations:
+                        - message: a flag is named without its leading dashes, as in audit-log-maxage
+                          rule: self.all(key, key.matches('^[a-z][-a-z0-9]{0,99}$'))
+                      kubelet:
+                        additionalProperties:
+                          maxLength: 1024
+                          pattern: ^[^\s"'\\$]*$
+                          type: string
+                        description: Of every kubelet. A value has no space, quote, backslash or dollar sign.
+                        maxProperties: 32
+                        type: object
+                        x-kubernetes-validations:
+                        - message: a flag is named without its leading dashes, as in audit-log-maxage
+                          rule: self.all(key, key.matches('^[a-z][-a-z0-9]{0,99}$'))
+                      scheduler:
+                        additionalProperties:
+                          maxLength: 1024
+                          pattern: ^[^\x00]*$
+                          type: string
+                        description: Of kube-scheduler.
+                        maxProperties: 32
+                        type: object
+                        x-kubernetes-validations:
+                        - message: a flag is named without its leading dashes, as in audit-log-maxage
+                          rule: self.all(key, key.matches('^[a-z][-a-z0-9]{0,99}$'))
+                    type: object
+                  featureGates:
+                    additionalProperties:
+                      type: boolean
+                    description: >-
+                      Feature gates of Kubernetes, for every component. Those of kubeadm itself go to
+                      kubeadm.
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: featureGates must have names such as InPlacePodVerticalScaling
+                      rule: self.all(key, key.matches('^[A-Z][A-Za-z0-9]{0,99}$'))
+                  patches:
+                    description: >-
+                      Patches of the static pods and the kubelets' configuration, applied in this
+                      order.
+                    items:
+                      properties:
+                        patch:
+                          description: The patch, as YAML or JSON.
+                          maxLength: 8192
+                          minLength: 1
+                          type: string
+                        target:
+                          description: What it changes.
+                          enum:
+                          - etcd
+                          - kube-apiserver
+                          - kube-controller-manager
+                          - kube-scheduler
+                          - kubeletconfiguration
+                          type: string
+                        type:
+                          default: strategic
+                          description: How it is read.
+                          enum:
+                          - strategic
+                          - merge
+                          - json
+                          type: string
+                      required:
+                      - patch
+                      - target
+                      type: object
+                    maxItems: 16
+                    type: array
+                type: object
+                x-kubernetes-validations:
+                - message: kubeadm is fixed after creation
+                  rule: self == oldSelf
               kubernetesVersion:
                 description: The Kubernetes version, with or without the v. Unset means v1.34.3.
                 maxLength: 16
@@ -254,16 +422,106 @@ spec:
                 x-kubernetes-validations:
                 - message: kubernetesVersion is fixed after creation
                   rule: self.replace('v', '') == oldSelf.replace('v', '')
+              manifests:
+                description: >-
+                  Objects to apply in the cluster, in this order, before it is Ready and whenever
+                  they change. None is ever deleted.
+                items:
+                  properties:
+                    configMap:
+                      description: >-
+                        A ConfigMap in this namespace. Each value is YAML or JSON, and they are applied
+                        in the order of their keys.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      type: string
+                    secret:
+                      description: Likewise a Secret.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      type: string
+                  type: object
+                  x-kubernetes-validations:
+                  - message: each of manifests names either a configMap or a secret
+                    rule: has(self.configMap) != has(self.secret)
+                maxItems: 16
+                type: array
+              mounts:
+                description: >-
+                  Host folders that every node shares. A cluster that has any cannot be
+                  snapshotted or hibernated.
+                items:
+                  properties:
+                    hostPath:
+                      description: A folder on the host, under one that the admin has allowed with --allow-mount.
+                      maxLength: 1024
+                      pattern: ^/[^\x00]*$
+                      type: string
+                    nodePath:
+                      description: Where every node has it, such as /mnt/src. Pods reach it as a hostPath volume.
+                      maxLength: 255
+                      pattern: ^(/[A-Za-z0-9_][-A-Za-z0-9._]*)+$
+                      type: string
+                      x-kubernetes-validations:
+                      - message: nodePath would hide a part of the node's system; try /mnt/NAME
+                        rule: "!self.matches('^/((bin|boot|dev|etc|lib|lib64|proc|run|sbin|sys|usr|opt/cni|srv/nestkube|var/run|var/log/(pods|containers)|var/lib/(cni|containerd|docker-registry|etcd|kubelet|nestkube|nfs))(/.*)?|opt|srv|var|var/lib|var/log)$')"
+                    readOnly:
+                      default: false
+                      description: Whether the host refuses every write.
+                      type: boolean
+                  required:
+                  - hostPath
+                  - nodePath
+                  type: object
+                maxItems: 8
+                type: array
+                x-kubernetes-list-map-keys:
+                - nodePath
+                x-kubernetes-list-type: map
+                x-kubernetes-validations:
+                - message: mounts is fixed after creation
+                  rule: self == oldSelf
               network:
                 default: {}
                 description: >-
                   The cluster's own network. Its ranges may overlap the host's and other
                   clusters'.
                 properties:
+                  bridge:
+                    description: "For Bridged: the LAN. `nodeCIDR` is then a part of it that nothing else uses."
+                    properties:
+                      lanCIDR:
+                        description: The whole IPv4 range of its LAN, such as 192.168.1.0/24.
+                        maxLength: 18
+                        type: string
+                        x-kubernetes-validations:
+                        - message: network.bridge.lanCIDR is fixed after creation
+                          rule: self == oldSelf
+                        - message: >-
+                            lanCIDR must be an IPv4 range of /8 or less with no host bits, such as
+                            192.168.1.0/24
+                          rule: >-
+                            isCIDR(self) && cidr(self).ip().family() == 4 && cidr(self) ==
+                            cidr(self).masked() && cidr(self).prefixLength() >= 8
+                      name:
+                        description: A bridge of the host, which the admin has allowed with --allow-bridge.
+                        maxLength: 15
+                        pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
+                        type: string
+                        x-kubernetes-validations:
+                        - message: network.bridge.name is fixed after creation
+                          rule: self == oldSelf
+                    required:
+                    - lanCIDR
+                    - name
+                    type: object
                   cni:
-                    description: Builtin is the standard bridge plugin with static routes. Unset means Builtin.
+                    description: >-
+                      Builtin is the standard bridge plugin with static routes. With None, bring your
+                      own in `manifests`. Unset means Builtin.
                     enum:
                     - Builtin
+                    - None
                     type: string
                     x-kubernetes-validations:
                     - message: network.cni is fixed after creation
@@ -277,13 +535,26 @@ spec:
                     - Allow
                     - Deny
                     type: string
+                  kubeProxy:
+                    description: >-
+                      How kube-proxy implements Services. With None, bring a replacement in
+                      `manifests`. Unset means NFTables.
+                    enum:
+                    - NFTables
+                    - IPTables
+                    - None
+                    type: string
+                    x-kubernetes-validations:
+                    - message: network.kubeProxy is fixed after creation
+                      rule: self == oldSelf
                   mode:
                     default: Isolated
                     description: >-
                       Isolated gives the cluster a network namespace of its own, reached through
-                      published ports.
+                      published ports. Bridged also puts its nodes on a LAN.
                     enum:
                     - Isolated
+                    - Bridged
                     type: string
                     x-kubernetes-validations:
                     - message: network.mode is fixed after creation
@@ -322,6 +593,56 @@ spec:
                       rule: "!isCIDR(self) || !['0.0.0.0/8', '127.0.0.0/8', '169.254.0.0/16', '224.0.0.0/3'].exists(special, cidr(special).containsCIDR(cidr(self)) || cidr(self).containsCIDR(cidr(special)))"
                     - message: network.podCIDR is fixed after creation
                       rule: self == oldSelf
+                  ports:
+                    description: Fixes the host ports of node ports. All others get a free one.
+                    items:
+                      properties:
+                        hostPort:
+                          description: The port on the host. On a host cluster, that of the cluster's Service.
+                          format: int64
+                          maximum: 65535.0
+                          minimum: 1.0
+                          type: integer
+                        name:
+                          description: What the port is called in messages.
+                          maxLength: 15
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                        nodePort:
+                          description: The port on the nodes. No Service need have it yet.
+                          format: int64
+                          maximum: 65535.0
+                          minimum: 1.0
+                          type: integer
+                          x-kubernetes-validations:
+                          - message: nodePort cannot be 10241, which is the registry's; use registries.local.hostPort
+                            rule: self != 10241
+                        protocol:
+                          default: TCP
+                          description: The protocol of both.
+                          enum:
+                          - TCP
+                          - UDP
+                          type: string
+                      required:
+                      - hostPort
+                      - name
+                      - nodePort
+                      type: object
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                    x-kubernetes-validations:
+                    - message: ports cannot have the same nodePort and protocol twice
+                      rule: >-
+                        self.all(a, self.exists_one(b, a.nodePort == b.nodePort && a.protocol ==
+                        b.protocol))
+                    - message: ports cannot have the same hostPort and protocol twice
+                      rule: >-
+                        self.all(a, self.exists_one(b, a.hostPort == b.hostPort && a.protocol ==
+                        b.protocol))
                   serviceCIDR:
                     description: The IPv4 range of Service addresses. Unset means 10.96.0.0/16.
                     maxLength: 18
@@ -339,6 +660,14 @@ spec:
                       rule: self == oldSelf
                 type: object
                 x-kubernetes-validations:
+                - message: mode Bridged and bridge go together
+                  rule: (self.?mode.orValue('') == 'Bridged') == has(self.bridge)
+                - message: mode Bridged needs a nodeCIDR inside bridge.lanCIDR
+                  rule: "!has(self.bridge) || has(self.nodeCIDR) && (!isCIDR(self.nodeCIDR) || !isCIDR(self.bridge.lanCIDR) || cidr(self.bridge.lanCIDR).containsCIDR(cidr(self.nodeCIDR)))"
+                - message: >-
+                    mode Bridged cannot have egress Deny, since the nodes reach the LAN without the
+                    gateway
+                  rule: "!has(self.bridge) || self.egress == 'Allow'"
                 - message: >-
                     nodeCIDR and podCIDR must not overlap; unset, they are 10.213.0.0/24 and
                     10.244.0.0/16
@@ -366,6 +695,120 @@ spec:
                 - Running
                 - Hibernated
                 type: string
+              proxy:
+                description: >-
+                  The proxy through which nodes pull images. The cluster's own ranges and names
+                  bypass it.
+                properties:
+                  httpProxy:
+                    description: The proxy for plain HTTP, such as http://proxy.example.com:3128.
+                    maxLength: 253
+                    pattern: >-
+                      ^(https?|socks5)://([-A-Za-z0-9._~%:]+@)?[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]{1,5})?/?$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: to a node, loopback is itself; give an address of the host that others can reach
+                      rule: "!self.matches('(://|@)(localhost|127[.][0-9.]+)(:[0-9]+)?(/|$)')"
+                  httpsProxy:
+                    description: The proxy for HTTPS.
+                    maxLength: 253
+                    pattern: >-
+                      ^(https?|socks5)://([-A-Za-z0-9._~%:]+@)?[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]{1,5})?/?$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: to a node, loopback is itself; give an address of the host that others can reach
+                      rule: "!self.matches('(://|@)(localhost|127[.][0-9.]+)(:[0-9]+)?(/|$)')"
+                  noProxy:
+                    description: More names, domains and ranges that bypass it, with commas between them.
+                    maxLength: 2048
+                    pattern: ^[-A-Za-z0-9._*:/, ]*$
+                    type: string
+                type: object
+              registries:
+                description: Where nodes pull images from.
+                properties:
+                  certificateAuthorities:
+                    description: >-
+                      Certificates in PEM that nodes trust for registries, mirrors and the proxy,
+                      besides the usual ones.
+                    items:
+                      maxLength: 16384
+                      pattern: ^\s*(-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----\s*)+$
+                      type: string
+                    maxItems: 8
+                    type: array
+                  credentials:
+                    description: Logins with which every node pulls, so that pods need no imagePullSecrets.
+                    items:
+                      properties:
+                        secret:
+                          description: A Secret in this namespace, as `kubectl create secret docker-registry` makes it.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - secret
+                      type: object
+                    maxItems: 8
+                    type: array
+                  local:
+                    description: >-
+                      Gives the cluster a registry of its own. Push to `status.registry`, and use the
+                      same name in pods.
+                    properties:
+                      hostPort:
+                        description: Fixes its port, and with that its name. Unset means a free one.
+                        format: int64
+                        maximum: 65535.0
+                        minimum: 1.0
+                        type: integer
+                    type: object
+                  mirrors:
+                    description: >-
+                      Servers to ask before a registry itself. An http:// endpoint also serves for a
+                      registry without TLS.
+                    items:
+                      properties:
+                        endpoints:
+                          description: >-
+                            URLs such as https://mirror.example.com, tried in this order. One with a path
+                            includes the /v2.
+                          items:
+                            maxLength: 253
+                            pattern: ^https?://[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]{1,5})?(/[-A-Za-z0-9._~/]*)?$
+                            type: string
+                            x-kubernetes-validations:
+                            - message: to a node, loopback is itself; give an address of the host that others can reach
+                              rule: "!self.matches('(://|@)(localhost|127[.][0-9.]+)(:[0-9]+)?(/|$)')"
+                          maxItems: 4
+                          minItems: 1
+                          type: array
+                        registry:
+                          description: The registry as images name it, such as docker.io.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?(:[0-9]{1,5})?$
+                          type: string
+                          x-kubernetes-validations:
+                          - message: nestkube.local is the nodes' own, and has no mirror
+                            rule: self != 'nestkube.local'
+                      required:
+                      - endpoints
+                      - registry
+                      type: object
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - registry
+                    x-kubernetes-list-type: map
+                type: object
+              storage:
+                description: The StorageClass `nestkube`, whose volumes are on every node.
+                properties:
+                  defaultClass:
+                    default: true
+                    description: Whether claims that name no class get this one.
+                    type: boolean
+                type: object
               ttl:
                 description: >-
                   How long after its creation the cluster expires, such as 4h. It can be changed.
@@ -440,6 +883,55 @@ spec:
                           rule: >-
                             isQuantity(string(self)) &&
                             quantity(string(self)).compareTo(quantity(string(oldSelf))) == 0
+                      extraDisks:
+                        description: >-
+                          Empty disks, each at /dev/disk/by-id/virtio-NAME. They go with their node, and
+                          are part of snapshots.
+                        items:
+                          properties:
+                            name:
+                              description: The disk's serial number.
+                              maxLength: 20
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                            size:
+                              description: Its size, which takes host space only as it is written.
+                              maxLength: 24
+                              pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                              x-kubernetes-int-or-string: true
+                              x-kubernetes-validations:
+                              - message: size must be between 1Mi and 2Ti; give a unit, as in 4Gi
+                                rule: >-
+                                  isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('1Mi'))
+                                  && !quantity(string(self)).isGreaterThan(quantity('2Ti'))
+                              - message: size is fixed after creation
+                                rule: >-
+                                  isQuantity(string(self)) &&
+                                  quantity(string(self)).compareTo(quantity(string(oldSelf))) == 0
+                          required:
+                          - name
+                          - size
+                          type: object
+                        maxItems: 8
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - name
+                        x-kubernetes-list-type: map
+                        x-kubernetes-validations:
+                        - message: machine.extraDisks is fixed after creation
+                          rule: >-
+                            self.size() == oldSelf.size() && self.all(new, oldSelf.exists(old, old.name ==
+                            new.name))
+                      image:
+                        description: >-
+                          The node image that `nestkube image build --name` has made. Unset means the
+                          standard one.
+                        maxLength: 40
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        type: string
+                        x-kubernetes-validations:
+                        - message: machine.image is fixed after creation
+                          rule: self == oldSelf
                       memory:
                         description: Memory, such as 2Gi. Unset means 2Gi.
                         maxLength: 24
@@ -454,6 +946,14 @@ spec:
                           rule: >-
                             isQuantity(string(self)) &&
                             quantity(string(self)).compareTo(quantity(string(oldSelf))) == 0
+                      nestedVirtualization:
+                        description: >-
+                          True gives the node a /dev/kvm of its own, and false withholds it. Unset leaves
+                          it to the host's KVM.
+                        type: boolean
+                        x-kubernetes-validations:
+                        - message: machine.nestedVirtualization is fixed after creation
+                          rule: self == oldSelf
                     type: object
                   replicas:
                     description: >-
@@ -504,6 +1004,17 @@ spec:
                 - fieldPath: .machine.cpus
                   message: machine.cpus is fixed after creation
                   rule: self.?machine.?cpus.hasValue() == oldSelf.?machine.?cpus.hasValue()
+                - fieldPath: .machine.image
+                  message: machine.image is fixed after creation
+                  rule: self.?machine.?image.hasValue() == oldSelf.?machine.?image.hasValue()
+                - fieldPath: .machine.nestedVirtualization
+                  message: machine.nestedVirtualization is fixed after creation
+                  rule: >-
+                    self.?machine.?nestedVirtualization.hasValue() ==
+                    oldSelf.?machine.?nestedVirtualization.hasValue()
+                - fieldPath: .machine.extraDisks
+                  message: machine.extraDisks is fixed after creation
+                  rule: self.?machine.?extraDisks.hasValue() == oldSelf.?machine.?extraDisks.hasValue()
                 - fieldPath: .machine.memory
                   message: machine.memory is fixed after creation
                   rule: self.?machine.?memory.hasValue() == oldSelf.?machine.?memory.hasValue()
@@ -512,6 +1023,33 @@ spec:
                   rule: self.?machine.?disk.hasValue() == oldSelf.?machine.?disk.hasValue()
             type: object
             x-kubernetes-validations:
+            - fieldPath: .network.bridge.name
+              message: network.bridge.name is fixed after creation
+              rule: >-
+                self.?network.?bridge.?name.hasValue() ==
+                oldSelf.?network.?bridge.?name.hasValue()
+            - fieldPath: .network.bridge.lanCIDR
+              message: network.bridge.lanCIDR is fixed after creation
+              rule: >-
+                self.?network.?bridge.?lanCIDR.hasValue() ==
+                oldSelf.?network.?bridge.?lanCIDR.hasValue()
+            - message: a fork cannot be Bridged, since it has its parent's addresses
+              rule: "!has(self.from) || !self.?network.?bridge.hasValue()"
+            - fieldPath: .mounts
+              message: mounts is fixed after creation
+              rule: self.?mounts.hasValue() == oldSelf.?mounts.hasValue()
+            - message: >-
+                a cluster with mounts cannot be a fork or hibernate, since a host folder's
+                state cannot be saved
+              rule: >-
+                size(self.?mounts.orValue([])) == 0 || !has(self.from) &&
+                self.?powerState.orValue('') != 'Hibernated' && self.?expiryAction.orValue('') != 'Hibernate'
+            - fieldPath: .network.kubeProxy
+              message: network.kubeProxy is fixed after creation
+              rule: self.?network.?kubeProxy.hasValue() == oldSelf.?network.?kubeProxy.hasValue()
+            - fieldPath: .kubeadm
+              message: kubeadm is fixed after creation
+              rule: self.?kubeadm.hasValue() == oldSelf.?kubeadm.hasValue()
             - fieldPath: .kubernetesVersion
               message: kubernetesVersion is fixed after creation
               rule: self.?kubernetesVersion.hasValue() == oldSelf.?kubernetesVersion.hasValue()
@@ -540,6 +1078,21 @@ spec:
               rule: >-
                 self.?controlPlane.?machine.?cpus.hasValue() ==
                 oldSelf.?controlPlane.?machine.?cpus.hasValue()
+            - fieldPath: .controlPlane.machine.image
+              message: controlPlane.machine.image is fixed after creation
+              rule: >-
+                self.?controlPlane.?machine.?image.hasValue() ==
+                oldSelf.?controlPlane.?machine.?image.hasValue()
+            - fieldPath: .controlPlane.machine.nestedVirtualization
+              message: controlPlane.machine.nestedVirtualization is fixed after creation
+              rule: >-
+                self.?controlPlane.?machine.?nestedVirtualization.hasValue() ==
+                oldSelf.?controlPlane.?machine.?nestedVirtualization.hasValue()
+            - fieldPath: .controlPlane.machine.extraDisks
+              message: controlPlane.machine.extraDisks is fixed after creation
+              rule: >-
+                self.?controlPlane.?machine.?extraDisks.hasValue() ==
+                oldSelf.?controlPlane.?machine.?extraDisks.hasValue()
             - fieldPath: .controlPlane.machine.memory
               message: controlPlane.machine.memory is fixed after creation
               rule: >-
@@ -586,7 +1139,8 @@ spec:
               conditions:
                 description: >-
                   Ready, InfrastructureReady, ControlPlaneReady, NodesReady, DNSHealthy,
-                  Accelerated, Reconciling and Stalled. Where they apply, Hibernated and Expiring.
+                  Accelerated, Reconciling and Stalled. Where they apply, PortsPublished, Hibernated and
+                  Expiring.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -705,6 +1259,9 @@ spec:
               kubeconfigSecret:
                 description: "The Secret with the admin kubeconfig: for `endpoint` under the key `value`, and for `externalEndpoint` under `external`."
                 type: string
+              manifestsDigest:
+                description: A digest of the manifests that were last applied.
+                type: string
               nodeAccessEndpoint:
                 description: >-
                   The address behind `nestkube exec` and `nestkube logs`. It accepts only the
@@ -745,6 +1302,9 @@ spec:
                 format: int64
                 minimum: 0.0
                 type: integer
+              registry:
+                description: The name of the cluster's own registry, once every node pulls from it.
+                type: string
               resolved:
                 description: The fixed settings with their defaults filled in, recorded once.
                 properties:
@@ -759,6 +1319,7 @@ spec:
                     description: The pod network.
                     enum:
                     - Builtin
+                    - None
                     type: string
                   controlPlaneMachine:
                     description: The size of the control-plane VM.
@@ -773,11 +1334,45 @@ spec:
                         maxLength: 24
                         pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                         x-kubernetes-int-or-string: true
+                      extraDisks:
+                        description: >-
+                          Empty disks, each at /dev/disk/by-id/virtio-NAME. They go with their node, and
+                          are part of snapshots.
+                        items:
+                          properties:
+                            name:
+                              description: The disk's serial number.
+                              maxLength: 20
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                            size:
+                              description: Its size, which takes host space only as it is written.
+                              maxLength: 24
+                              pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                              x-kubernetes-int-or-string: true
+                          required:
+                          - name
+                          - size
+                          type: object
+                        maxItems: 8
+                        type: array
+                      image:
+                        description: >-
+                          The node image that `nestkube image build --name` has made. Unset means the
+                          standard one.
+                        maxLength: 40
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        type: string
                       memory:
                         description: Memory.
                         maxLength: 24
                         pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                         x-kubernetes-int-or-string: true
+                      nestedVirtualization:
+                        description: >-
+                          True gives the node a /dev/kvm of its own, and false withholds it. Unset leaves
+                          it to the host's KVM.
+                        type: boolean
                     required:
                     - cpus
                     - disk
@@ -791,6 +1386,88 @@ spec:
                   domain:
                     description: The DNS domain.
                     type: string
+                  kubeProxy:
+                    default: NFTables
+                    description: The mode of kube-proxy.
+                    enum:
+                    - NFTables
+                    - IPTables
+                    - None
+                    type: string
+                  kubeadm:
+                    description: The settings of Kubernetes' components.
+                    properties:
+                      extraArgs:
+                        description: Flags of the components, without their dashes. They win over nestkube's own.
+                        properties:
+                          apiServer:
+                            additionalProperties:
+                              type: string
+                            description: Of kube-apiserver.
+                            type: object
+                          controllerManager:
+                            additionalProperties:
+                              type: string
+                            description: Of kube-controller-manager.
+                            type: object
+                          etcd:
+                            additionalProperties:
+                              type: string
+                            description: Of etcd.
+                            type: object
+                          kubelet:
+                            additionalProperties:
+                              type: string
+                            description: Of every kubelet. A value has no space, quote, backslash or dollar sign.
+                            type: object
+                          scheduler:
+                            additionalProperties:
+                              type: string
+                            description: Of kube-scheduler.
+                            type: object
+                        type: object
+                      featureGates:
+                        additionalProperties:
+                          type: boolean
+                        description: >-
+                          Feature gates of Kubernetes, for every component. Those of kubeadm itself go to
+                          kubeadm.
+                        type: object
+                      patches:
+                        description: >-
+                          Patches of the static pods and the kubelets' configuration, applied in this
+                          order.
+                        items:
+                          properties:
+                            patch:
+                              description: The patch, as YAML or JSON.
+                              maxLength: 8192
+                              minLength: 1
+                              type: string
+                            target:
+                              description: What it changes.
+                              enum:
+                              - etcd
+                              - kube-apiserver
+                              - kube-controller-manager
+                              - kube-scheduler
+                              - kubeletconfiguration
+                              type: string
+                            type:
+                              default: strategic
+                              description: How it is read.
+                              enum:
+                              - strategic
+                              - merge
+                              - json
+                              type: string
+                          required:
+                          - patch
+                          - target
+                          type: object
+                        maxItems: 16
+                        type: array
+                    type: object
                   kubernetesVersion:
                     description: The Kubernetes version.
                     type: string
@@ -814,6 +1491,44 @@ spec:
                 - podCIDR
                 - serviceCIDR
                 type: object
+              services:
+                description: >-
+                  The ports of the cluster's NodePort and LoadBalancer Services, each with its
+                  URL or the reason why it has none.
+                items:
+                  description: One port of a NodePort or LoadBalancer Service in the cluster.
+                  properties:
+                    externalURL:
+                      description: Where it is reached from outside the host cluster, if `spec.expose` allows that.
+                      type: string
+                    name:
+                      description: The Service's name.
+                      type: string
+                    namespace:
+                      description: The Service's namespace.
+                      type: string
+                    port:
+                      description: The Service's own port.
+                      format: int64
+                      maximum: 65535.0
+                      minimum: 0.0
+                      type: integer
+                    protocol:
+                      description: TCP, UDP or SCTP.
+                      type: string
+                    reason:
+                      description: Why there is no URL.
+                      type: string
+                    url:
+                      description: Where it is reached. On a host cluster, that is from that cluster's Pods.
+                      type: string
+                  required:
+                  - name
+                  - namespace
+                  - port
+                  - protocol
+                  type: object
+                type: array
               snapshotUID:
                 description: The UID of the snapshot that a fork was started from.
                 type: string
@@ -941,6 +1656,55 @@ spec:
                       rule: >-
                         isQuantity(string(self)) &&
                         quantity(string(self)).compareTo(quantity(string(oldSelf))) == 0
+                  extraDisks:
+                    description: >-
+                      Empty disks, each at /dev/disk/by-id/virtio-NAME. They go with their node, and
+                      are part of snapshots.
+                    items:
+                      properties:
+                        name:
+                          description: The disk's serial number.
+                          maxLength: 20
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                        size:
+                          description: Its size, which takes host space only as it is written.
+                          maxLength: 24
+                          pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: size must be between 1Mi and 2Ti; give a unit, as in 4Gi
+                            rule: >-
+                              isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('1Mi'))
+                              && !quantity(string(self)).isGreaterThan(quantity('2Ti'))
+                          - message: size is fixed after creation
+                            rule: >-
+                              isQuantity(string(self)) &&
+                              quantity(string(self)).compareTo(quantity(string(oldSelf))) == 0
+                      required:
+                      - name
+                      - size
+                      type: object
+                    maxItems: 8
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                    x-kubernetes-validations:
+                    - message: machine.extraDisks is fixed after creation
+                      rule: >-
+                        self.size() == oldSelf.size() && self.all(new, oldSelf.exists(old, old.name ==
+                        new.name))
+                  image:
+                    description: >-
+                      The node image that `nestkube image build --name` has made. Unset means the
+                      standard one.
+                    maxLength: 40
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: machine.image is fixed after creation
+                      rule: self == oldSelf
                   memory:
                     description: Memory, such as 2Gi. Unset means 2Gi.
                     maxLength: 24
@@ -955,6 +1719,14 @@ spec:
                       rule: >-
                         isQuantity(string(self)) &&
                         quantity(string(self)).compareTo(quantity(string(oldSelf))) == 0
+                  nestedVirtualization:
+                    description: >-
+                      True gives the node a /dev/kvm of its own, and false withholds it. Unset leaves
+                      it to the host's KVM.
+                    type: boolean
+                    x-kubernetes-validations:
+                    - message: machine.nestedVirtualization is fixed after creation
+                      rule: self == oldSelf
                 type: object
               replicas:
                 default: 1
@@ -1009,6 +1781,17 @@ spec:
             - fieldPath: .machine.cpus
               message: machine.cpus is fixed after creation
               rule: self.?machine.?cpus.hasValue() == oldSelf.?machine.?cpus.hasValue()
+            - fieldPath: .machine.image
+              message: machine.image is fixed after creation
+              rule: self.?machine.?image.hasValue() == oldSelf.?machine.?image.hasValue()
+            - fieldPath: .machine.nestedVirtualization
+              message: machine.nestedVirtualization is fixed after creation
+              rule: >-
+                self.?machine.?nestedVirtualization.hasValue() ==
+                oldSelf.?machine.?nestedVirtualization.hasValue()
+            - fieldPath: .machine.extraDisks
+              message: machine.extraDisks is fixed after creation
+              rule: self.?machine.?extraDisks.hasValue() == oldSelf.?machine.?extraDisks.hasValue()
             - fieldPath: .machine.memory
               message: machine.memory is fixed after creation
               rule: self.?machine.?memory.hasValue() == oldSelf.?machine.?memory.hasValue()
@@ -1305,7 +2088,7 @@ spec:
                     description: The VMHost that has the snapshot, and on which forks run.
                     type: string
                   image:
-                    description: The id of the node image.
+                    description: The id of the control plane's node image.
                     type: string
                   initializedAt:
                     description: When kubeadm issued the cluster's certificates.
@@ -1315,6 +2098,9 @@ spec:
                     description: Its nodes.
                     items:
                       properties:
+                        image:
+                          description: The id of its node image, if that is not the control plane's.
+                          type: string
                         machine:
                           description: The size of its VM.
                           properties:
@@ -1328,11 +2114,45 @@ spec:
                               maxLength: 24
                               pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                               x-kubernetes-int-or-string: true
+                            extraDisks:
+                              description: >-
+                                Empty disks, each at /dev/disk/by-id/virtio-NAME. They go with their node, and
+                                are part of snapshots.
+                              items:
+                                properties:
+                                  name:
+                                    description: The disk's serial number.
+                                    maxLength: 20
+                                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                    type: string
+                                  size:
+                                    description: Its size, which takes host space only as it is written.
+                                    maxLength: 24
+                                    pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                                    x-kubernetes-int-or-string: true
+                                required:
+                                - name
+                                - size
+                                type: object
+                              maxItems: 8
+                              type: array
+                            image:
+                              description: >-
+                                The node image that `nestkube image build --name` has made. Unset means the
+                                standard one.
+                              maxLength: 40
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
                             memory:
                               description: Memory.
                               maxLength: 24
                               pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                               x-kubernetes-int-or-string: true
+                            nestedVirtualization:
+                              description: >-
+                                True gives the node a /dev/kvm of its own, and false withholds it. Unset leaves
+                                it to the host's KVM.
+                              type: boolean
                           required:
                           - cpus
                           - disk
@@ -1343,6 +2163,9 @@ spec:
                           type: string
                         pool:
                           description: The name of a worker's NodePool.
+                          type: string
+                        settings:
+                          description: A digest of its registry and proxy settings.
                           type: string
                         slot:
                           description: The node's slot.
@@ -1390,11 +2213,45 @@ spec:
                               maxLength: 24
                               pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                               x-kubernetes-int-or-string: true
+                            extraDisks:
+                              description: >-
+                                Empty disks, each at /dev/disk/by-id/virtio-NAME. They go with their node, and
+                                are part of snapshots.
+                              items:
+                                properties:
+                                  name:
+                                    description: The disk's serial number.
+                                    maxLength: 20
+                                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                    type: string
+                                  size:
+                                    description: Its size, which takes host space only as it is written.
+                                    maxLength: 24
+                                    pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                                    x-kubernetes-int-or-string: true
+                                required:
+                                - name
+                                - size
+                                type: object
+                              maxItems: 8
+                              type: array
+                            image:
+                              description: >-
+                                The node image that `nestkube image build --name` has made. Unset means the
+                                standard one.
+                              maxLength: 40
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
                             memory:
                               description: Memory, such as 2Gi. Unset means 2Gi.
                               maxLength: 24
                               pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                               x-kubernetes-int-or-string: true
+                            nestedVirtualization:
+                              description: >-
+                                True gives the node a /dev/kvm of its own, and false withholds it. Unset leaves
+                                it to the host's KVM.
+                              type: boolean
                           type: object
                         name:
                           description: The NodePool's name.
@@ -1444,6 +2301,7 @@ spec:
                         description: The pod network.
                         enum:
                         - Builtin
+                        - None
                         type: string
                       controlPlaneMachine:
                         description: The size of the control-plane VM.
@@ -1458,11 +2316,45 @@ spec:
                             maxLength: 24
                             pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                             x-kubernetes-int-or-string: true
+                          extraDisks:
+                            description: >-
+                              Empty disks, each at /dev/disk/by-id/virtio-NAME. They go with their node, and
+                              are part of snapshots.
+                            items:
+                              properties:
+                                name:
+                                  description: The disk's serial number.
+                                  maxLength: 20
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                  type: string
+                                size:
+                                  description: Its size, which takes host space only as it is written.
+                                  maxLength: 24
+                                  pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                                  x-kubernetes-int-or-string: true
+                              required:
+                              - name
+                              - size
+                              type: object
+                            maxItems: 8
+                            type: array
+                          image:
+                            description: >-
+                              The node image that `nestkube image build --name` has made. Unset means the
+                              standard one.
+                            maxLength: 40
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                            type: string
                           memory:
                             description: Memory.
                             maxLength: 24
                             pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                             x-kubernetes-int-or-string: true
+                          nestedVirtualization:
+                            description: >-
+                              True gives the node a /dev/kvm of its own, and false withholds it. Unset leaves
+                              it to the host's KVM.
+                            type: boolean
                         required:
                         - cpus
                         - disk
@@ -1476,6 +2368,88 @@ spec:
                       domain:
                         description: The DNS domain.
                         type: string
+                      kubeProxy:
+                        default: NFTables
+                        description: The mode of kube-proxy.
+                        enum:
+                        - NFTables
+                        - IPTables
+                        - None
+                        type: string
+                      kubeadm:
+                        description: The settings of Kubernetes' components.
+                        properties:
+                          extraArgs:
+                            description: Flags of the components, without their dashes. They win over nestkube's own.
+                            properties:
+                              apiServer:
+                                additionalProperties:
+                                  type: string
+                                description: Of kube-apiserver.
+                                type: object
+                              controllerManager:
+                                additionalProperties:
+                                  type: string
+                                description: Of kube-controller-manager.
+                                type: object
+                              etcd:
+                                additionalProperties:
+                                  type: string
+                                description: Of etcd.
+                                type: object
+                              kubelet:
+                                additionalProperties:
+                                  type: string
+                                description: Of every kubelet. A value has no space, quote, backslash or dollar sign.
+                                type: object
+                              scheduler:
+                                additionalProperties:
+                                  type: string
+                                description: Of kube-scheduler.
+                                type: object
+                            type: object
+                          featureGates:
+                            additionalProperties:
+                              type: boolean
+                            description: >-
+                              Feature gates of Kubernetes, for every component. Those of kubeadm itself go to
+                              kubeadm.
+                            type: object
+                          patches:
+                            description: >-
+                              Patches of the static pods and the kubelets' configuration, applied in this
+                              order.
+                            items:
+                              properties:
+                                patch:
+                                  description: The patch, as YAML or JSON.
+                                  maxLength: 8192
+                                  minLength: 1
+                                  type: string
+                                target:
+                                  description: What it changes.
+                                  enum:
+                                  - etcd
+                                  - kube-apiserver
+                                  - kube-controller-manager
+                                  - kube-scheduler
+                                  - kubeletconfiguration
+                                  type: string
+                                type:
+                                  default: strategic
+                                  description: How it is read.
+                                  enum:
+                                  - strategic
+                                  - merge
+                                  - json
+                                  type: string
+                              required:
+                              - patch
+                              - target
+                              type: object
+                            maxItems: 16
+                            type: array
+                        type: object
                       kubernetesVersion:
                         description: The Kubernetes version.
                         type: string
@@ -1506,6 +2480,131 @@ spec:
                     - Always
                     - Never
                     type: string
+                  workloads:
+                    default: {}
+                    description: Likewise its `manifests`, `storage`, `registries` and `proxy`.
+                    properties:
+                      manifests:
+                        description: >-
+                          Objects to apply in the cluster, in this order, before it is Ready and whenever
+                          they change. None is ever deleted.
+                        items:
+                          properties:
+                            configMap:
+                              description: >-
+                                A ConfigMap in this namespace. Each value is YAML or JSON, and they are applied
+                                in the order of their keys.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              type: string
+                            secret:
+                              description: Likewise a Secret.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              type: string
+                          type: object
+                        maxItems: 16
+                        type: array
+                      proxy:
+                        description: >-
+                          The proxy through which nodes pull images. The cluster's own ranges and names
+                          bypass it.
+                        properties:
+                          httpProxy:
+                            description: The proxy for plain HTTP, such as http://proxy.example.com:3128.
+                            maxLength: 253
+                            pattern: >-
+                              ^(https?|socks5)://([-A-Za-z0-9._~%:]+@)?[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]{1,5})?/?$
+                            type: string
+                          httpsProxy:
+                            description: The proxy for HTTPS.
+                            maxLength: 253
+                            pattern: >-
+                              ^(https?|socks5)://([-A-Za-z0-9._~%:]+@)?[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]{1,5})?/?$
+                            type: string
+                          noProxy:
+                            description: More names, domains and ranges that bypass it, with commas between them.
+                            maxLength: 2048
+                            pattern: ^[-A-Za-z0-9._*:/, ]*$
+                            type: string
+                        type: object
+                      registries:
+                        description: Where nodes pull images from.
+                        properties:
+                          certificateAuthorities:
+                            description: >-
+                              Certificates in PEM that nodes trust for registries, mirrors and the proxy,
+                              besides the usual ones.
+                            items:
+                              maxLength: 16384
+                              pattern: ^\s*(-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----\s*)+$
+                              type: string
+                            maxItems: 8
+                            type: array
+                          credentials:
+                            description: Logins with which every node pulls, so that pods need no imagePullSecrets.
+                            items:
+                              properties:
+                                secret:
+                                  description: A Secret in this namespace, as `kubectl create secret docker-registry` makes it.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                  type: string
+                              required:
+                              - secret
+                              type: object
+                            maxItems: 8
+                            type: array
+                          local:
+                            description: >-
+                              Gives the cluster a registry of its own. Push to `status.registry`, and use the
+                              same name in pods.
+                            properties:
+                              hostPort:
+                                description: Fixes its port, and with that its name. Unset means a free one.
+                                format: int64
+                                maximum: 65535.0
+                                minimum: 1.0
+                                type: integer
+                            type: object
+                          mirrors:
+                            description: >-
+                              Servers to ask before a registry itself. An http:// endpoint also serves for a
+                              registry without TLS.
+                            items:
+                              properties:
+                                endpoints:
+                                  description: >-
+                                    URLs such as https://mirror.example.com, tried in this order. One with a path
+                                    includes the /v2.
+                                  items:
+                                    maxLength: 253
+                                    pattern: ^https?://[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]{1,5})?(/[-A-Za-z0-9._~/]*)?$
+                                    type: string
+                                  maxItems: 4
+                                  minItems: 1
+                                  type: array
+                                registry:
+                                  description: The registry as images name it, such as docker.io.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?(:[0-9]{1,5})?$
+                                  type: string
+                              required:
+                              - endpoints
+                              - registry
+                              type: object
+                            maxItems: 16
+                            type: array
+                        type: object
+                      storage:
+                        description: The StorageClass `nestkube`, whose volumes are on every node.
+                        properties:
+                          defaultClass:
+                            default: true
+                            description: Whether claims that name no class get this one.
+                            type: boolean
+                        type: object
+                    type: object
                 required:
                 - accelerator
                 - caHash
@@ -1685,6 +2784,43 @@ spec:
                                   rule: >-
                                     isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('4Gi'))
                                     && !quantity(string(self)).isGreaterThan(quantity('2Ti'))
+                              extraDisks:
+                                description: >-
+                                  Empty disks, each at /dev/disk/by-id/virtio-NAME. They go with their node, and
+                                  are part of snapshots.
+                                items:
+                                  properties:
+                                    name:
+                                      description: The disk's serial number.
+                                      maxLength: 20
+                                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                      type: string
+                                    size:
+                                      description: Its size, which takes host space only as it is written.
+                                      maxLength: 24
+                                      pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                                      x-kubernetes-int-or-string: true
+                                      x-kubernetes-validations:
+                                      - message: size must be between 1Mi and 2Ti; give a unit, as in 4Gi
+                                        rule: >-
+                                          isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('1Mi'))
+                                          && !quantity(string(self)).isGreaterThan(quantity('2Ti'))
+                                  required:
+                                  - name
+                                  - size
+                                  type: object
+                                maxItems: 8
+                                type: array
+                                x-kubernetes-list-map-keys:
+                                - name
+                                x-kubernetes-list-type: map
+                              image:
+                                description: >-
+                                  The node image that `nestkube image build --name` has made. Unset means the
+                                  standard one.
+                                maxLength: 40
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                type: string
                               memory:
                                 description: Memory, such as 2Gi. Unset means 2Gi.
                                 maxLength: 24
@@ -1695,6 +2831,11 @@ spec:
                                   rule: >-
                                     isQuantity(string(self)) &&
                                     !quantity(string(self)).isLessThan(quantity('1800Mi')) && !quantity(string(self)).isGreaterThan(quantity('512Gi'))
+                              nestedVirtualization:
+                                description: >-
+                                  True gives the node a /dev/kvm of its own, and false withholds it. Unset leaves
+                                  it to the host's KVM.
+                                type: boolean
                             type: object
                           replicas:
                             description: The number of control-plane nodes. Only 1 is supported.
@@ -1806,21 +2947,211 @@ spec:
                         required:
                         - snapshot
                         type: object
+                      kubeadm:
+                        description: Settings of Kubernetes' own components.
+                        properties:
+                          extraArgs:
+                            description: Flags of the components, without their dashes. They win over nestkube's own.
+                            properties:
+                              apiServer:
+                                additionalProperties:
+                                  maxLength: 1024
+                                  pattern: ^[^\x00]*$
+                                  type: string
+                                description: Of kube-apiserver.
+                                maxProperties: 32
+                                type: object
+                                x-kubernetes-validations:
+                                - message: a flag is named without its leading dashes, as in audit-log-maxage
+                                  rule: self.all(key, key.matches('^[a-z][-a-z0-9]{0,99}$'))
+                              controllerManager:
+                                additionalProperties:
+                                  maxLength: 1024
+                                  pattern: ^[^\x00]*$
+                                  type: string
+                                description: Of kube-controller-manager.
+                                maxProperties: 32
+                                type: object
+                                x-kubernetes-validations:
+                                - message: a flag is named without its leading dashes, as in audit-log-maxage
+                                  rule: self.all(key, key.matches('^[a-z][-a-z0-9]{0,99}$'))
+                              etcd:
+                                additionalProperties:
+                                  maxLength: 1024
+                                  pattern: ^[^\x00]*$
+                                  type: string
+                                description: Of etcd.
+                                maxProperties: 32
+                                type: object
+                                x-kubernetes-validations:
+                                - message: a flag is named without its leading dashes, as in audit-log-maxage
+                                  rule: self.all(key, key.matches('^[a-z][-a-z0-9]{0,99}$'))
+                              kubelet:
+                                additionalProperties:
+                                  maxLength: 1024
+                                  pattern: ^[^\s"'\\$]*$
+                                  type: string
+                                description: Of every kubelet. A value has no space, quote, backslash or dollar sign.
+                                maxProperties: 32
+                                type: object
+                                x-kubernetes-validations:
+                                - message: a flag is named without its leading dashes, as in audit-log-maxage
+                                  rule: self.all(key, key.matches('^[a-z][-a-z0-9]{0,99}$'))
+                              scheduler:
+                                additionalProperties:
+                                  maxLength: 1024
+                                  pattern: ^[^\x00]*$
+                                  type: string
+                                description: Of kube-scheduler.
+                                maxProperties: 32
+                                type: object
+                                x-kubernetes-validations:
+                                - message: a flag is named without its leading dashes, as in audit-log-maxage
+                                  rule: self.all(key, key.matches('^[a-z][-a-z0-9]{0,99}$'))
+                            type: object
+                          featureGates:
+                            additionalProperties:
+                              type: boolean
+                            description: >-
+                              Feature gates of Kubernetes, for every component. Those of kubeadm itself go to
+                              kubeadm.
+                            maxProperties: 64
+                            type: object
+                            x-kubernetes-validations:
+                            - message: featureGates must have names such as InPlacePodVerticalScaling
+                              rule: self.all(key, key.matches('^[A-Z][A-Za-z0-9]{0,99}$'))
+                          patches:
+                            description: >-
+                              Patches of the static pods and the kubelets' configuration, applied in this
+                              order.
+                            items:
+                              properties:
+                                patch:
+                                  description: The patch, as YAML or JSON.
+                                  maxLength: 8192
+                                  minLength: 1
+                                  type: string
+                                target:
+                                  description: What it changes.
+                                  enum:
+                                  - etcd
+                                  - kube-apiserver
+                                  - kube-controller-manager
+                                  - kube-scheduler
+                                  - kubeletconfiguration
+                                  type: string
+                                type:
+                                  default: strategic
+                                  description: How it is read.
+                                  enum:
+                                  - strategic
+                                  - merge
+                                  - json
+                                  type: string
+                              required:
+                              - patch
+                              - target
+                              type: object
+                            maxItems: 16
+                            type: array
+                        type: object
                       kubernetesVersion:
                         description: The Kubernetes version, with or without the v. Unset means v1.34.3.
                         maxLength: 16
                         pattern: ^v?[0-9]+\.[0-9]+\.[0-9]+$
                         type: string
+                      manifests:
+                        description: >-
+                          Objects to apply in the cluster, in this order, before it is Ready and whenever
+                          they change. None is ever deleted.
+                        items:
+                          properties:
+                            configMap:
+                              description: >-
+                                A ConfigMap in this namespace. Each value is YAML or JSON, and they are applied
+                                in the order of their keys.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              type: string
+                            secret:
+                              description: Likewise a Secret.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              type: string
+                          type: object
+                          x-kubernetes-validations:
+                          - message: each of manifests names either a configMap or a secret
+                            rule: has(self.configMap) != has(self.secret)
+                        maxItems: 16
+                        type: array
+                      mounts:
+                        description: >-
+                          Host folders that every node shares. A cluster that has any cannot be
+                          snapshotted or hibernated.
+                        items:
+                          properties:
+                            hostPath:
+                              description: A folder on the host, under one that the admin has allowed with --allow-mount.
+                              maxLength: 1024
+                              pattern: ^/[^\x00]*$
+                              type: string
+                            nodePath:
+                              description: Where every node has it, such as /mnt/src. Pods reach it as a hostPath volume.
+                              maxLength: 255
+                              pattern: ^(/[A-Za-z0-9_][-A-Za-z0-9._]*)+$
+                              type: string
+                              x-kubernetes-validations:
+                              - message: nodePath would hide a part of the node's system; try /mnt/NAME
+                                rule: "!self.matches('^/((bin|boot|dev|etc|lib|lib64|proc|run|sbin|sys|usr|opt/cni|srv/nestkube|var/run|var/log/(pods|containers)|var/lib/(cni|containerd|docker-registry|etcd|kubelet|nestkube|nfs))(/.*)?|opt|srv|var|var/lib|var/log)$')"
+                            readOnly:
+                              default: false
+                              description: Whether the host refuses every write.
+                              type: boolean
+                          required:
+                          - hostPath
+                          - nodePath
+                          type: object
+                        maxItems: 8
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - nodePath
+                        x-kubernetes-list-type: map
                       network:
                         default: {}
                         description: >-
                           The cluster's own network. Its ranges may overlap the host's and other
                           clusters'.
                         properties:
+                          bridge:
+                            description: "For Bridged: the LAN. `nodeCIDR` is then a part of it that nothing else uses."
+                            properties:
+                              lanCIDR:
+                                description: The whole IPv4 range of its LAN, such as 192.168.1.0/24.
+                                maxLength: 18
+                                type: string
+                                x-kubernetes-validations:
+                                - message: >-
+                                    lanCIDR must be an IPv4 range of /8 or less with no host bits, such as
+                                    192.168.1.0/24
+                                  rule: >-
+                                    isCIDR(self) && cidr(self).ip().family() == 4 && cidr(self) ==
+                                    cidr(self).masked() && cidr(self).prefixLength() >= 8
+                              name:
+                                description: A bridge of the host, which the admin has allowed with --allow-bridge.
+                                maxLength: 15
+                                pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
+                                type: string
+                            required:
+                            - lanCIDR
+                            - name
+                            type: object
                           cni:
-                            description: Builtin is the standard bridge plugin with static routes. Unset means Builtin.
+                            description: >-
+                              Builtin is the standard bridge plugin with static routes. With None, bring your
+                              own in `manifests`. Unset means Builtin.
                             enum:
                             - Builtin
+                            - None
                             type: string
                           egress:
                             default: Allow
@@ -1831,13 +3162,23 @@ spec:
                             - Allow
                             - Deny
                             type: string
+                          kubeProxy:
+                            description: >-
+                              How kube-proxy implements Services. With None, bring a replacement in
+                              `manifests`. Unset means NFTables.
+                            enum:
+                            - NFTables
+                            - IPTables
+                            - None
+                            type: string
                           mode:
                             default: Isolated
                             description: >-
                               Isolated gives the cluster a network namespace of its own, reached through
-                              published ports.
+                              published ports. Bridged also puts its nodes on a LAN.
                             enum:
                             - Isolated
+                            - Bridged
                             type: string
                           nodeCIDR:
                             description: >-
@@ -1869,6 +3210,56 @@ spec:
                                 cidr(self).masked() && cidr(self).prefixLength() >= 8 && cidr(self).prefixLength() <= 24
                             - message: podCIDR cannot hold loopback, link-local, multicast or reserved addresses
                               rule: "!isCIDR(self) || !['0.0.0.0/8', '127.0.0.0/8', '169.254.0.0/16', '224.0.0.0/3'].exists(special, cidr(special).containsCIDR(cidr(self)) || cidr(self).containsCIDR(cidr(special)))"
+                          ports:
+                            description: Fixes the host ports of node ports. All others get a free one.
+                            items:
+                              properties:
+                                hostPort:
+                                  description: The port on the host. On a host cluster, that of the cluster's Service.
+                                  format: int64
+                                  maximum: 65535.0
+                                  minimum: 1.0
+                                  type: integer
+                                name:
+                                  description: What the port is called in messages.
+                                  maxLength: 15
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                  type: string
+                                nodePort:
+                                  description: The port on the nodes. No Service need have it yet.
+                                  format: int64
+                                  maximum: 65535.0
+                                  minimum: 1.0
+                                  type: integer
+                                  x-kubernetes-validations:
+                                  - message: nodePort cannot be 10241, which is the registry's; use registries.local.hostPort
+                                    rule: self != 10241
+                                protocol:
+                                  default: TCP
+                                  description: The protocol of both.
+                                  enum:
+                                  - TCP
+                                  - UDP
+                                  type: string
+                              required:
+                              - hostPort
+                              - name
+                              - nodePort
+                              type: object
+                            maxItems: 32
+                            type: array
+                            x-kubernetes-list-map-keys:
+                            - name
+                            x-kubernetes-list-type: map
+                            x-kubernetes-validations:
+                            - message: ports cannot have the same nodePort and protocol twice
+                              rule: >-
+                                self.all(a, self.exists_one(b, a.nodePort == b.nodePort && a.protocol ==
+                                b.protocol))
+                            - message: ports cannot have the same hostPort and protocol twice
+                              rule: >-
+                                self.all(a, self.exists_one(b, a.hostPort == b.hostPort && a.protocol ==
+                                b.protocol))
                           serviceCIDR:
                             description: The IPv4 range of Service addresses. Unset means 10.96.0.0/16.
                             maxLength: 18
@@ -1884,6 +3275,14 @@ spec:
                               rule: "!isCIDR(self) || !['0.0.0.0/8', '127.0.0.0/8', '169.254.0.0/16', '224.0.0.0/3'].exists(special, cidr(special).containsCIDR(cidr(self)) || cidr(self).containsCIDR(cidr(special)))"
                         type: object
                         x-kubernetes-validations:
+                        - message: mode Bridged and bridge go together
+                          rule: (self.?mode.orValue('') == 'Bridged') == has(self.bridge)
+                        - message: mode Bridged needs a nodeCIDR inside bridge.lanCIDR
+                          rule: "!has(self.bridge) || has(self.nodeCIDR) && (!isCIDR(self.nodeCIDR) || !isCIDR(self.bridge.lanCIDR) || cidr(self.bridge.lanCIDR).containsCIDR(cidr(self.nodeCIDR)))"
+                        - message: >-
+                            mode Bridged cannot have egress Deny, since the nodes reach the LAN without the
+                            gateway
+                          rule: "!has(self.bridge) || self.egress == 'Allow'"
                         - message: >-
                             nodeCIDR and podCIDR must not overlap; unset, they are 10.213.0.0/24 and
                             10.244.0.0/16
@@ -1911,6 +3310,120 @@ spec:
                         - Running
                         - Hibernated
                         type: string
+                      proxy:
+                        description: >-
+                          The proxy through which nodes pull images. The cluster's own ranges and names
+                          bypass it.
+                        properties:
+                          httpProxy:
+                            description: The proxy for plain HTTP, such as http://proxy.example.com:3128.
+                            maxLength: 253
+                            pattern: >-
+                              ^(https?|socks5)://([-A-Za-z0-9._~%:]+@)?[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]{1,5})?/?$
+                            type: string
+                            x-kubernetes-validations:
+                            - message: to a node, loopback is itself; give an address of the host that others can reach
+                              rule: "!self.matches('(://|@)(localhost|127[.][0-9.]+)(:[0-9]+)?(/|$)')"
+                          httpsProxy:
+                            description: The proxy for HTTPS.
+                            maxLength: 253
+                            pattern: >-
+                              ^(https?|socks5)://([-A-Za-z0-9._~%:]+@)?[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]{1,5})?/?$
+                            type: string
+                            x-kubernetes-validations:
+                            - message: to a node, loopback is itself; give an address of the host that others can reach
+                              rule: "!self.matches('(://|@)(localhost|127[.][0-9.]+)(:[0-9]+)?(/|$)')"
+                          noProxy:
+                            description: More names, domains and ranges that bypass it, with commas between them.
+                            maxLength: 2048
+                            pattern: ^[-A-Za-z0-9._*:/, ]*$
+                            type: string
+                        type: object
+                      registries:
+                        description: Where nodes pull images from.
+                        properties:
+                          certificateAuthorities:
+                            description: >-
+                              Certificates in PEM that nodes trust for registries, mirrors and the proxy,
+                              besides the usual ones.
+                            items:
+                              maxLength: 16384
+                              pattern: ^\s*(-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----\s*)+$
+                              type: string
+                            maxItems: 8
+                            type: array
+                          credentials:
+                            description: Logins with which every node pulls, so that pods need no imagePullSecrets.
+                            items:
+                              properties:
+                                secret:
+                                  description: A Secret in this namespace, as `kubectl create secret docker-registry` makes it.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                  type: string
+                              required:
+                              - secret
+                              type: object
+                            maxItems: 8
+                            type: array
+                          local:
+                            description: >-
+                              Gives the cluster a registry of its own. Push to `status.registry`, and use the
+                              same name in pods.
+                            properties:
+                              hostPort:
+                                description: Fixes its port, and with that its name. Unset means a free one.
+                                format: int64
+                                maximum: 65535.0
+                                minimum: 1.0
+                                type: integer
+                            type: object
+                          mirrors:
+                            description: >-
+                              Servers to ask before a registry itself. An http:// endpoint also serves for a
+                              registry without TLS.
+                            items:
+                              properties:
+                                endpoints:
+                                  description: >-
+                                    URLs such as https://mirror.example.com, tried in this order. One with a path
+                                    includes the /v2.
+                                  items:
+                                    maxLength: 253
+                                    pattern: ^https?://[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]{1,5})?(/[-A-Za-z0-9._~/]*)?$
+                                    type: string
+                                    x-kubernetes-validations:
+                                    - message: to a node, loopback is itself; give an address of the host that others can reach
+                                      rule: "!self.matches('(://|@)(localhost|127[.][0-9.]+)(:[0-9]+)?(/|$)')"
+                                  maxItems: 4
+                                  minItems: 1
+                                  type: array
+                                registry:
+                                  description: The registry as images name it, such as docker.io.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?(:[0-9]{1,5})?$
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: nestkube.local is the nodes' own, and has no mirror
+                                    rule: self != 'nestkube.local'
+                              required:
+                              - endpoints
+                              - registry
+                              type: object
+                            maxItems: 16
+                            type: array
+                            x-kubernetes-list-map-keys:
+                            - registry
+                            x-kubernetes-list-type: map
+                        type: object
+                      storage:
+                        description: The StorageClass `nestkube`, whose volumes are on every node.
+                        properties:
+                          defaultClass:
+                            default: true
+                            description: Whether claims that name no class get this one.
+                            type: boolean
+                        type: object
                       ttl:
                         description: >-
                           How long after its creation the cluster expires, such as 4h. It can be changed.
@@ -1978,6 +3491,43 @@ spec:
                                   rule: >-
                                     isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('4Gi'))
                                     && !quantity(string(self)).isGreaterThan(quantity('2Ti'))
+                              extraDisks:
+                                description: >-
+                                  Empty disks, each at /dev/disk/by-id/virtio-NAME. They go with their node, and
+                                  are part of snapshots.
+                                items:
+                                  properties:
+                                    name:
+                                      description: The disk's serial number.
+                                      maxLength: 20
+                                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                      type: string
+                                    size:
+                                      description: Its size, which takes host space only as it is written.
+                                      maxLength: 24
+                                      pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                                      x-kubernetes-int-or-string: true
+                                      x-kubernetes-validations:
+                                      - message: size must be between 1Mi and 2Ti; give a unit, as in 4Gi
+                                        rule: >-
+                                          isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('1Mi'))
+                                          && !quantity(string(self)).isGreaterThan(quantity('2Ti'))
+                                  required:
+                                  - name
+                                  - size
+                                  type: object
+                                maxItems: 8
+                                type: array
+                                x-kubernetes-list-map-keys:
+                                - name
+                                x-kubernetes-list-type: map
+                              image:
+                                description: >-
+                                  The node image that `nestkube image build --name` has made. Unset means the
+                                  standard one.
+                                maxLength: 40
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                type: string
                               memory:
                                 description: Memory, such as 2Gi. Unset means 2Gi.
                                 maxLength: 24
@@ -1988,6 +3538,11 @@ spec:
                                   rule: >-
                                     isQuantity(string(self)) &&
                                     !quantity(string(self)).isLessThan(quantity('512Mi')) && !quantity(string(self)).isGreaterThan(quantity('512Gi'))
+                              nestedVirtualization:
+                                description: >-
+                                  True gives the node a /dev/kvm of its own, and false withholds it. Unset leaves
+                                  it to the host's KVM.
+                                type: boolean
                             type: object
                           replicas:
                             description: >-
@@ -2036,6 +3591,14 @@ spec:
                         type: object
                     type: object
                     x-kubernetes-validations:
+                    - message: a fork cannot be Bridged, since it has its parent's addresses
+                      rule: "!has(self.from) || !self.?network.?bridge.hasValue()"
+                    - message: >-
+                        a cluster with mounts cannot be a fork or hibernate, since a host folder's
+                        state cannot be saved
+                      rule: >-
+                        size(self.?mounts.orValue([])) == 0 || !has(self.from) &&
+                        self.?powerState.orValue('') != 'Hibernated' && self.?expiryAction.orValue('') != 'Hibernate'
                     - message: "network.podCIDR is too small for workers.replicas: each node takes a /24"
                       rule: "!has(self.workers) || !self.?network.?podCIDR.hasValue() || !isCIDR(self.network.podCIDR) || self.workers.?replicas.orValue(1) < {18: 64, 19: 32, 20: 16, 21: 8, 22: 4, 23: 2, 24: 1}[?cidr(self.network.podCIDR).prefixLength()].orValue(100)"
                     - message: "network.nodeCIDR is too small for workers.replicas: eleven of its addresses are not for nodes"
@@ -2044,11 +3607,17 @@ spec:
                         a template cannot set ttl, expiryAction, powerState or paused; use claimTTL and
                         runningCount
                       rule: "!has(self.ttl) && !self.?paused.orValue(false) && self.?powerState.orValue('Running') == 'Running' && self.?expiryAction.orValue('Delete') == 'Delete'"
+                    - message: a template cannot be Bridged, since its clusters would share addresses
+                      rule: "!self.?network.?bridge.hasValue()"
                 type: object
             required:
             - size
             type: object
             x-kubernetes-validations:
+            - message: mounts need strategy Cold and no runningCount, since their state cannot be saved
+              rule: >-
+                size(self.?template.?spec.?mounts.orValue([])) == 0 || self.strategy == 'Cold'
+                && !has(self.runningCount)
             - message: template.spec.from needs strategy Fork, since forks share their keys
               rule: "!self.?template.?spec.?from.hasValue() || self.strategy == 'Fork'"
             - message: renewAfter needs strategy Fork, and no template.spec.from
@@ -2616,16 +4185,73 @@ spec:
                     maxLength: 24
                     pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                     x-kubernetes-int-or-string: true
+                  extraDisks:
+                    description: >-
+                      Empty disks, each at /dev/disk/by-id/virtio-NAME. They go with their node, and
+                      are part of snapshots.
+                    items:
+                      properties:
+                        name:
+                          description: The disk's serial number.
+                          maxLength: 20
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                        size:
+                          description: Its size, which takes host space only as it is written.
+                          maxLength: 24
+                          pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                          x-kubernetes-int-or-string: true
+                      required:
+                      - name
+                      - size
+                      type: object
+                    maxItems: 8
+                    type: array
+                  image:
+                    description: >-
+                      The node image that `nestkube image build --name` has made. Unset means the
+                      standard one.
+                    maxLength: 40
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
                   memory:
                     description: Memory.
                     maxLength: 24
                     pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                     x-kubernetes-int-or-string: true
+                  nestedVirtualization:
+                    description: >-
+                      True gives the node a /dev/kvm of its own, and false withholds it. Unset leaves
+                      it to the host's KVM.
+                    type: boolean
                 required:
                 - cpus
                 - disk
                 - memory
                 type: object
+              mounts:
+                description: The host folders that it shares.
+                items:
+                  properties:
+                    hostPath:
+                      description: A folder on the host, under one that the admin has allowed with --allow-mount.
+                      maxLength: 1024
+                      pattern: ^/[^\x00]*$
+                      type: string
+                    nodePath:
+                      description: Where every node has it, such as /mnt/src. Pods reach it as a hostPath volume.
+                      maxLength: 255
+                      pattern: ^(/[A-Za-z0-9_][-A-Za-z0-9._]*)+$
+                      type: string
+                    readOnly:
+                      default: false
+                      description: Whether the host refuses every write.
+                      type: boolean
+                  required:
+                  - hostPath
+                  - nodePath
+                  type: object
+                type: array
               nodeName:
                 description: The name of the Node in the cluster, and the guest's host name.
                 pattern: ^[a-z0-9][-a-z0-9]{0,62}$
@@ -2643,6 +4269,9 @@ spec:
                 - name
                 - uid
                 type: object
+              settings:
+                description: "For a node of a fork: a digest of the registry and proxy settings that it starts with."
+                type: string
               slot:
                 description: The node's number, which fixes its MAC, address and pod subnet.
                 format: int64
@@ -2673,12 +4302,18 @@ spec:
                       The Secret in nestkube's namespace that holds the task's files. It is deleted
                       after use.
                     type: string
+                  settings:
+                    description: >-
+                      A digest of the registry and proxy settings that the node has after it. Unset
+                      stands for none.
+                    type: string
                   type:
                     description: What the task does.
                     enum:
                     - Init
                     - Join
                     - RepairNetwork
+                    - Configure
                     type: string
                 required:
                 - attempt
@@ -2849,6 +4484,22 @@ spec:
                     - Allow
                     - Deny
                     type: string
+                  lan:
+                    description: The LAN that the nodes are linked to.
+                    properties:
+                      lanCIDR:
+                        description: The whole IPv4 range of its LAN, such as 192.168.1.0/24.
+                        maxLength: 18
+                        type: string
+                      name:
+                        description: A bridge of the host, which the admin has allowed with --allow-bridge.
+                        maxLength: 15
+                        pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
+                        type: string
+                    required:
+                    - lanCIDR
+                    - name
+                    type: object
                   nodeCIDR:
                     description: The range of node addresses.
                     type: string
@@ -2875,6 +4526,55 @@ spec:
                 - podCIDR
                 - serviceCIDR
                 type: object
+              ports:
+                description: The node ports to publish.
+                items:
+                  description: A port that a gateway is to publish.
+                  properties:
+                    balancer:
+                      description: A LoadBalancer Service's address and port, at which the gateway serves it too.
+                      type: string
+                    hostPort:
+                      description: The port on the host, if that is fixed.
+                      format: int64
+                      maximum: 65535.0
+                      minimum: 0.0
+                      type: integer
+                    nodePort:
+                      description: The port on the nodes.
+                      format: int64
+                      maximum: 65535.0
+                      minimum: 0.0
+                      type: integer
+                    protocol:
+                      description: Its protocol.
+                      enum:
+                      - TCP
+                      - UDP
+                      type: string
+                    slots:
+                      description: The only nodes that serve it.
+                      items:
+                        description: A node's number in its cluster. It fixes the node's MAC, address and pod subnet.
+                        format: int64
+                        maximum: 255.0
+                        minimum: 0.0
+                        type: integer
+                      type: array
+                  required:
+                  - nodePort
+                  - protocol
+                  type: object
+                type: array
+              servingSlots:
+                description: The nodes that serve them.
+                items:
+                  description: A node's number in its cluster. It fixes the node's MAC, address and pod subnet.
+                  format: int64
+                  maximum: 255.0
+                  minimum: 0.0
+                  type: integer
+                type: array
             required:
             - accessSecretName
             - clusterName
@@ -2912,6 +4612,40 @@ spec:
                 description: The generation that this status describes.
                 format: int64
                 type: integer
+              ports:
+                description: What has come of each port.
+                items:
+                  description: What has come of a [`SitePort`].
+                  properties:
+                    address:
+                      description: Where the gateway listens.
+                      type: string
+                    hostPort:
+                      description: The fixed port that was asked for.
+                      format: int64
+                      maximum: 65535.0
+                      minimum: 0.0
+                      type: integer
+                    nodePort:
+                      description: The port on the nodes.
+                      format: int64
+                      maximum: 65535.0
+                      minimum: 0.0
+                      type: integer
+                    problem:
+                      description: Why it does not.
+                      type: string
+                    protocol:
+                      description: Its protocol.
+                      enum:
+                      - TCP
+                      - UDP
+                      type: string
+                  required:
+                  - nodePort
+                  - protocol
+                  type: object
+                type: array
               ready:
                 default: false
                 description: Whether the gateway runs with the wanted network.
@@ -3091,6 +4825,11 @@ spec:
               architecture:
                 description: The host's CPU architecture.
                 type: string
+              bridges:
+                description: The bridges that the admin allows clusters to join.
+                items:
+                  type: string
+                type: array
               cpus:
                 default: 0
                 description: The host's CPUs. VMs may overcommit them.
@@ -3113,6 +4852,14 @@ spec:
                     coreDNSTag:
                       description: The tag of its CoreDNS container image.
                       type: string
+                    edition:
+                      default: 0
+                      description: >-
+                        From 1, it has shared volumes, `nestkube load`, a registry and kube-proxy's
+                        IPTables mode.
+                      format: int64
+                      minimum: 0.0
+                      type: integer
                     etcdTag:
                       description: The tag of its etcd container image.
                       type: string
@@ -3121,6 +4868,9 @@ spec:
                       type: string
                     kubernetesVersion:
                       description: The version of Kubernetes in the image.
+                      type: string
+                    name:
+                      description: The name by which `machine.image` chooses it. The standard image has none.
                       type: string
                     probeProtocol:
                       description: The version of the protocol that its DNS probe speaks.
@@ -3152,6 +4902,10 @@ spec:
                 items:
                   type: string
                 type: array
+              nests:
+                default: false
+                description: Whether its KVM lets guests run guests of their own.
+                type: boolean
               observedGeneration:
                 default: -1
                 description: The generation that this status describes.

@@ -7,6 +7,7 @@ use std::{io, time::Duration};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
     net::{TcpListener, TcpStream},
+    sync::watch,
     time::timeout,
 };
 
@@ -35,11 +36,21 @@ async fn accept(listener: TcpListener, token: &str) -> io::Result<TcpStream> {
     }
 }
 
+/// Gives up once the command has `ended` and nothing more comes, as when a program that it left behind holds the connection.
+async fn unless_over<T>(ended: &watch::Receiver<bool>, wait: impl Future<Output = T>) -> Option<T> {
+    let over = async {
+        let _ = ended.clone().wait_for(|ended| *ended).await;
+        tokio::time::sleep(LAST_WORDS).await;
+    };
+    tokio::select! { biased; came = wait => Some(came), () = over => None }
+}
+
 /// Returns when the guest has said all, or the client has gone.
 async fn connect(
     guest: TcpStream,
     from: &mut (impl AsyncRead + Unpin),
     to: &mut (impl AsyncWrite + Unpin),
+    ended: &watch::Receiver<bool>,
 ) -> io::Result<()> {
     let (mut output, mut input) = guest.into_split();
     let feeding = async {
@@ -55,7 +66,7 @@ async fn connect(
     };
     let telling = async {
         let mut buffer = vec![0; 1 << 16];
-        while let Ok(length @ 1..) = output.read(&mut buffer).await {
+        while let Some(Ok(length @ 1..)) = unless_over(ended, output.read(&mut buffer)).await {
             access::send(to, &Piece::Output(Bytes(buffer[..length].to_vec()))).await?;
         }
         Ok(())
@@ -76,18 +87,20 @@ pub async fn run(
     let listener = listener.set_nonblocking(true).and_then(|()| TcpListener::from_std(listener)).map_err(text)?;
     let dial = ["bash", "-c", DIAL, "stream", &address.ip().to_string(), &address.port().to_string()].map(String::from);
     let (command, input) = ([&dial, command].concat(), format!("{token}\n"));
-    let mut running = std::pin::pin!(guest.run(&command, input.as_bytes()));
-    let mut talking = std::pin::pin!(async { connect(accept(listener, &token).await?, from, to).await });
-    let ran = tokio::select! {
-        talked = &mut talking => {
-            talked.map_err(text)?;
-            running.await
-        }
-        ran = &mut running => {
-            let _ = timeout(LAST_WORDS, talking).await;
-            ran
+
+    let (tell_end, ended) = watch::channel(false);
+    let running = async {
+        let ran = guest.run(&command, input.as_bytes()).await;
+        tell_end.send_replace(true);
+        Ok(ran)
+    };
+    let talking = async {
+        match unless_over(&ended, accept(listener, &token)).await {
+            Some(stream) => connect(stream?, from, to, &ended).await,
+            None => Ok(()),
         }
     };
+    let (ran, ()) = tokio::try_join!(running, talking).map_err(text)?;
     let output = ran.map_err(|error| error.to_string())?;
     Ok(Output { status: output.status, stdout: Bytes::default(), stderr: Bytes(output.stderr) })
 }

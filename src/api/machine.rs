@@ -69,8 +69,8 @@ impl Machine {
 
     /// Whether it has all that `spec` sets.
     pub fn meets(&self, spec: &Option<MachineSpec>) -> bool {
-        let MachineSpec { cpus, memory, disk, equipment } = spec.clone().unwrap_or_default();
-        let Equipment { extra_disks, image, nested_virtualization: nested } = equipment;
+        let MachineSpec { cpus, memory, disk, .. } = spec.clone().unwrap_or_default();
+        let Equipment { extra_disks, image, nested_virtualization: nested } = Self::resolve(spec).equipment;
         cpus.is_none_or(|it| it == self.cpus)
             && memory.is_none_or(|it| it == self.memory)
             && disk.is_none_or(|it| it == self.disk)
@@ -80,7 +80,9 @@ impl Machine {
     }
 
     pub fn resolve(spec: &Option<MachineSpec>) -> Self {
-        let spec = spec.clone().unwrap_or_default();
+        let mut spec = spec.clone().unwrap_or_default();
+        // Their order in the spec can change, and is no other machine.
+        spec.equipment.extra_disks.sort_by(|a, b| a.name.cmp(&b.name));
         Self {
             cpus: spec.cpus.unwrap_or(2),
             memory: spec.memory.unwrap_or(Size::from_gib(2)),
@@ -113,5 +115,21 @@ impl Accelerator {
             Self::Kvm => "KVM",
             Self::Emulated => "Emulated",
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn extra_disks_count_at_their_full_size_and_in_any_order() {
+        let [a, b] = [json!({"name": "a", "size": "1Gi"}), json!({"name": "b", "size": "2Gi"})];
+        let [first, second] = [[&a, &b], [&b, &a]].map(|disks| from_value(json!({"extraDisks": disks})).unwrap());
+        let machine = Machine::resolve(&first);
+        assert!(machine == Machine::resolve(&second) && machine.meets(&second) && machine.meets(&None));
+        assert_eq!(machine.disks(), Size::from_gib(23));
     }
 }

@@ -13,7 +13,7 @@ use super::{
     terminal::{self, Progress},
 };
 use crate::{
-    api::node_vm::VmState,
+    api::node_vm::{NodeVM, VmState},
     client::{access::Output, cache},
     host::{Context, files, program},
 };
@@ -42,8 +42,8 @@ fn image_name(text: &str) -> Result<String, &'static str> {
 }
 
 /// The command that prints an image which a local engine has.
-fn saving(image: &str) -> Result<Command> {
-    let mut refusals = vec![format!("there is no file {image}")];
+fn saving(typed: &str, image: &str) -> Result<Command> {
+    let mut refusals = vec![format!("there is no file {typed}")];
     for engine in ["docker", "podman"].into_iter().filter(|_| !image.starts_with('-')) {
         let Some(path) = program::find(engine) else { continue };
         match program::run(program::command(&path).args(["image", "inspect", image]), "") {
@@ -78,12 +78,15 @@ pub async fn run(target: &Target, Arguments { name, source, image_name: mut want
         path if path.is_dir() => return fail(format!("{source} is a folder; pipe in `tar -cf - -C FOLDER .` as -")),
         path if path.exists() => Box::new(tokio::fs::File::from_std(files::open(path)?)),
         _ => {
-            let started = tokio::process::Command::from(saving(&source)?).kill_on_drop(true).spawn();
-            let child = engine.insert(started.doing("save the image")?);
-            // Podman files it under localhost/, and pods would ask for the name that was typed.
             let is_id =
                 source.trim_start_matches("sha256:").chars().all(|c| c.is_ascii_hexdigit()) && source.len() >= 12;
-            wanted = wanted.or(image_name(&source).ok().filter(|_| !is_id));
+            // Docker would save every tag of the repository.
+            let has_tag = source.rsplit('/').next().is_some_and(|last| last.contains(':'));
+            let image = if is_id || has_tag { source.clone() } else { format!("{source}:latest") };
+            let started = tokio::process::Command::from(saving(&source, &image)?).kill_on_drop(true).spawn();
+            let child = engine.insert(started.doing("save the image")?);
+            // Podman files it under localhost/, and pods would ask for the name that was typed.
+            wanted = wanted.or(image_name(&image).ok().filter(|_| !is_id));
             Box::new(child.stdout.take().map_or_else(|| fail("the image cannot be read"), Ok)?)
         }
     };
@@ -93,7 +96,8 @@ pub async fn run(target: &Target, Arguments { name, source, image_name: mut want
     let add = ["bash", "-c", ON_NODE, "load", "add", wanted.as_deref().unwrap_or_default()];
     succeeded(node, nodes.stream(node, &add, archive, &mut names).await?)?;
     drop(engine);
-    let (running, later): (Vec<_>, Vec<_>) = workers.iter().partition(|vm| vm.state() == VmState::Running);
+    let is_yet_to_boot = |vm: &&NodeVM| [VmState::Pending, VmState::Booting, VmState::Failed].contains(&vm.state());
+    let (later, running): (Vec<_>, Vec<_>) = workers.iter().partition(is_yet_to_boot);
     let imports = running.iter().map(async |vm| {
         let node = &vm.spec.node_name;
         succeeded(node, nodes.exec(node, &["bash", "-c", ON_NODE, "load", "sync"]).await?)

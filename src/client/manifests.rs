@@ -43,9 +43,12 @@ fn decode(bytes: &[u8]) -> Result<String, String> {
 
 pub fn parse(bytes: &[u8]) -> Result<Vec<DynamicObject>, String> {
     let text = decode(bytes)?;
+    // As in `defaultMode: 0644`.
+    let options = serde_saphyr::options! { legacy_octal_numbers: true };
     let as_json: Result<Vec<Value>, _> = serde_json::Deserializer::from_str(&text).into_iter().collect();
-    let documents =
-        as_json.or_else(|_| serde_saphyr::from_multiple::<Value>(&text)).map_err(|error| error.to_string())?;
+    let documents = as_json
+        .or_else(|_| serde_saphyr::from_multiple_with_options::<Value>(&text, options))
+        .map_err(|error| error.to_string())?;
     let mut objects = Vec::new();
     for (number, mut document) in (1..).zip(documents.into_iter().filter(|document| !document.is_null())) {
         let is_list = document["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
@@ -83,6 +86,13 @@ fn object(document: Value) -> Result<DynamicObject, String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_file_mode_is_octal_as_it_is_to_kubectl() {
+        let object =
+            &parse(b"{apiVersion: v1, kind: A, metadata: {name: a}, modes: [0644, 0o400, 10, '010']}").unwrap()[0];
+        assert_eq!(object.data["modes"], serde_json::json!([420, 256, 10, "010"]));
+    }
 
     const SAMPLE: &str = include_str!("../../config/samples/localcluster.yaml");
 

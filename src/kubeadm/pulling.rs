@@ -15,9 +15,9 @@ use crate::api::{
 /// configure.sh takes them from here.
 const STAGE: &str = "run/nestkube/settings";
 
-/// A user and a password in base64, by the host that takes them.
+/// A user and a password in base64, by the host that takes them, and a secret salt for any digest of them.
 #[derive(Clone, Default, PartialEq)]
-pub struct Logins(BTreeMap<String, String>);
+pub struct Logins(BTreeMap<String, String>, String);
 
 impl std::fmt::Debug for Logins {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -26,6 +26,10 @@ impl std::fmt::Debug for Logins {
 }
 
 impl Logins {
+    pub fn salted(salt: String) -> Self {
+        Self(BTreeMap::new(), salt)
+    }
+
     /// Adds those of a Docker `config.json`. An error quotes nothing of it.
     pub fn add(&mut self, config: &str) -> Result<(), &'static str> {
         let config: Value = serde_json::from_str(config).map_err(|_| "is not JSON")?;
@@ -78,8 +82,9 @@ impl Pulling {
                 json!(host)
             )
         };
+        let salt = if logins.0.is_empty() { String::new() } else { format!("# {}\n", logins.1) };
         let mut files = BTreeMap::from([
-            ("logins.toml".to_owned(), logins.0.iter().map(login).collect()),
+            ("logins.toml".to_owned(), [salt].into_iter().chain(logins.0.iter().map(login)).collect()),
             ("authorities.pem".into(), registries.certificate_authorities.join("\n")),
             ("proxy.env".into(), wanted.proxy.iter().map(|proxy| proxy_environment(proxy, ranges, domain)).collect()),
         ]);
@@ -99,9 +104,9 @@ impl Pulling {
         Self(files)
     }
 
-    /// `None` if there is nothing to set. It is stored where tenants read it, so `salt` keeps it from giving logins away.
-    pub fn digest(&self, salt: &str) -> Option<String> {
-        (!self.0.is_empty()).then(|| ids::fingerprint(format!("{salt}{}", json!(self.0)), 16))
+    /// `None` if there is nothing to set.
+    pub fn digest(&self) -> Option<String> {
+        (!self.0.is_empty()).then(|| ids::fingerprint(json!(self.0).to_string(), 16))
     }
 
     pub(super) fn files(&self) -> impl Iterator<Item = (String, String)> + '_ {
@@ -120,7 +125,7 @@ mod tests {
 
     #[test]
     fn the_clusters_own_ranges_and_names_bypass_the_proxy() {
-        assert_eq!(files(json!({"registries": {}}), &Logins::default()).digest(""), None);
+        assert_eq!(files(json!({"registries": {}}), &Logins::default()).digest(), None);
         let proxy = json!({"proxy": {"httpsProxy": "http://proxy:3128", "noProxy": "a.test, b.test,"}});
         assert_eq!(
             files(proxy, &Logins::default()).0["proxy.env"],
@@ -136,7 +141,7 @@ mod tests {
         logins.add(&json!({"auths": auths}).to_string()).unwrap();
         let text = &files(json!({}), &logins).0["logins.toml"];
         assert!(
-            text.contains("\"registry-1.docker.io\".auth]\nauth = \"YTpi\"\n") && text.lines().count() == 4,
+            text.contains("\"registry-1.docker.io\".auth]\nauth = \"YTpi\"\n") && text.lines().count() == 5,
             "{text}"
         );
         for bad in ["", "{}", r#"{"auths": {"a\"]": {"auth": "YTpi"}}}"#, r#"{"auths": {"a": {"auth": "YQ=="}}}"#] {

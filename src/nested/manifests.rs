@@ -23,6 +23,25 @@ pub struct Applying {
     pub outcome: Option<Result<(), String>>,
 }
 
+pub struct Object {
+    pub content: DynamicObject,
+    /// Whether it came from a Secret.
+    pub is_secret: bool,
+}
+
+impl Object {
+    /// The API server quotes values, and all who may view the cluster read this.
+    fn failure(&self, error: &Error) -> String {
+        let (kind, name) = (self.content.types.clone().unwrap_or_default().kind, self.content.name_any());
+        match error {
+            Error::Api(kube::Error::Api(status)) if self.is_secret || kind == "Secret" => {
+                format!("{kind} {name}: refused with status {}; apply it with kubectl to see why", status.code)
+            }
+            error => format!("{kind} {name}: {error}"),
+        }
+    }
+}
+
 async fn apply(client: &Client, object: &DynamicObject) -> Result<()> {
     let namespace = object.namespace().unwrap_or_else(|| "default".into());
     let api = manifests::api_for(client, &namespace, object).await?;
@@ -32,13 +51,12 @@ async fn apply(client: &Client, object: &DynamicObject) -> Result<()> {
 }
 
 /// One that fails holds up no other, since it may be waiting for a later one.
-pub(super) async fn apply_all(dialer: Dialer, mut left: Vec<DynamicObject>, tell: impl Fn(Result<(), String>)) {
+pub(super) async fn apply_all(dialer: Dialer, mut left: Vec<Object>, tell: impl Fn(Result<(), String>)) {
     for tries in 1.. {
         let mut first_failure = None;
         for object in std::mem::take(&mut left) {
-            if let Err(error) = Box::pin(bounded(apply(&dialer.client(), &object))).await {
-                let kind = object.types.clone().unwrap_or_default().kind;
-                first_failure.get_or_insert(format!("{kind} {}: {error}", object.name_any()));
+            if let Err(error) = Box::pin(bounded(apply(&dialer.client(), &object.content))).await {
+                first_failure.get_or_insert(object.failure(&error));
                 left.push(object);
             }
         }
@@ -48,5 +66,22 @@ pub(super) async fn apply_all(dialer: Dialer, mut left: Vec<DynamicObject>, tell
             Some(_) => {}
         }
         tokio::time::sleep(LONGEST_PAUSE.min(FIRST_PAUSE * tries)).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refusal_quotes_nothing_of_a_secret() {
+        let status = serde_json::json!({"code": 422, "message": "invalid value 123456"});
+        let error = Error::Api(kube::Error::Api(serde_json::from_value(status).unwrap()));
+        for (kind, is_secret, is_quoted) in [("Pod", false, true), ("Pod", true, false), ("Secret", false, false)] {
+            let text = format!("{{apiVersion: v1, kind: {kind}, metadata: {{name: a}}}}");
+            let told =
+                Object { content: manifests::parse(text.as_bytes()).unwrap().remove(0), is_secret }.failure(&error);
+            assert_eq!((told.starts_with(&format!("{kind} a: ")), told.contains("123456")), (true, is_quoted));
+        }
     }
 }

@@ -12,7 +12,7 @@ mod view;
 
 use std::time::Duration;
 
-pub use manifests::Applying;
+pub use manifests::{Applying, Object};
 pub use session::{Session, Watches, Wishes};
 pub use view::{ApiState, DrainState, PodView, View};
 

@@ -94,7 +94,7 @@ fn local_services(view: &View) -> BTreeSet<Key> {
 async fn serving_nodes(client: Client, services: &BTreeSet<Key>) -> Result<BTreeMap<Key, BTreeSet<String>>> {
     let names = Vec::from_iter(services.iter().map(|service| service.parts().1)).join(",");
     let which = ListParams::default().labels(&format!("{SERVICE_LABEL} in ({names})"));
-    let mut nodes: BTreeMap<Key, BTreeSet<String>> = BTreeMap::new();
+    let mut nodes = BTreeMap::from_iter(services.iter().map(|service| (service.clone(), BTreeSet::new())));
     for slice in bounded(cache::list(Api::<EndpointSlice>::all(client), &which)).await? {
         let name = cache::label(&*slice, SERVICE_LABEL).unwrap_or_default();
         let ready = slice.endpoints.iter().filter(|it| it.conditions.as_ref().and_then(|it| it.ready) != Some(false));

@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use kube::{Client, api::DynamicObject};
+use kube::Client;
 use tokio::sync::{Notify, Semaphore, watch};
 
 use super::{
@@ -106,7 +106,7 @@ impl Session {
     }
 
     /// Begins to apply a user's manifests, in place of any others.
-    pub fn apply_manifests(&mut self, digest: String, objects: Vec<DynamicObject>) {
+    pub fn apply_manifests(&mut self, digest: String, objects: Vec<manifests::Object>) {
         let view = self.view.clone();
         let tell = move |outcome: Option<Result<(), String>>| {
             update(&view, |view| view.manifests = Some(Applying { digest: digest.clone(), outcome }));
@@ -115,6 +115,11 @@ impl Session {
         tell(None);
         let applying = manifests::apply_all(self.dialer.clone(), objects, move |outcome| tell(Some(outcome)));
         self.applying = Some(Background::spawn(applying));
+    }
+
+    pub fn forget_manifests(&mut self) {
+        self.applying = None;
+        update(&self.view, |view| view.manifests = None);
     }
 
     /// Says that the view may be out of date.

@@ -39,7 +39,7 @@ pub struct View {
     pub drains: BTreeMap<String, DrainState>,
     /// Those of the types NodePort and LoadBalancer, sorted.
     pub services: Vec<Arc<ServiceView>>,
-    /// For each of those that is served only where it has a ready pod: those nodes.
+    /// For each of those that is served only where it has a ready pod: those nodes, once they are known.
     pub serving_nodes: BTreeMap<Key, BTreeSet<String>>,
     pub manifests: Option<Applying>,
 }

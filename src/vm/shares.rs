@@ -102,6 +102,11 @@ impl Vm {
         Ok(connections)
     }
 
+    /// Whether a server has ended, after which the guest hangs on its folder.
+    pub fn has_lost_a_share(&self) -> Result<bool> {
+        Ok(files::entries(&self.shares())?.iter().any(|place| matches!(Process::find(place), Ok(None))))
+    }
+
     /// Only a server that no QEMU ever reached needs this.
     pub async fn end_shares(&self) -> Result<()> {
         for place in files::entries(&self.shares())? {

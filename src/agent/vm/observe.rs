@@ -24,6 +24,7 @@ pub struct Observed {
     pub gateway: Option<(String, SiteNetwork)>,
     /// Why it cannot have one of its host folders. Looked at only for a VM that does not run.
     pub forbidden_mount: Option<String>,
+    pub lost_a_share: bool,
     /// Whether it has saved memory that is not used yet.
     pub saved: bool,
     /// Why that cannot run here. Looked at only for a VM that is to be restored.
@@ -73,6 +74,7 @@ pub async fn observe(agent: &Agent, vm: &NodeVM) -> Result<Observed> {
         room: if is_changing { room(agent, vm)? } else { Room::default() },
         last_lines: if running { String::new() } else { instance.last_lines() },
         gateway: report.and_then(|report| Some((report.instance, report.network?))),
+        lost_a_share: instance.has_lost_a_share()?,
         forbidden_mount: (!running).then(|| shares(agent, vm).err()).flatten().map(|error| error.to_string()),
         monitor: monitor.map(|monitor| (monitor.heard(), monitor.wanted())),
         lacks_pod: !running && !agent.launcher(vm, Seat::Vm(vm.spec.slot)).is_at_hand()?,

@@ -161,6 +161,9 @@ pub fn plan(vm: &NodeVM, observed: &Observed) -> Plan {
     if observed.gateway.as_ref().is_some_and(|(instance, _)| *instance != record.gateway) {
         return Plan::Do(Step::Stop("its gateway was replaced"));
     }
+    if observed.lost_a_share {
+        return Plan::Do(Step::Stop("the server of a host folder has ended"));
+    }
     let Some((heard, assigned)) = &observed.monitor else { return Plan::Do(Step::Listen(record.clone())) };
     let work =
         Work { refresh: (record.clock == Clock::Behind).then_some(record.pauses), task: vm.open_task().cloned() };

@@ -50,7 +50,10 @@ fn bridge(schema: &mut Value) {
 fn mounts(schema: &mut Value) {
     fix(schema, "spec", "mounts", SAME);
     keyed(schema, "spec.mounts", &["nodePath"]);
-    let rule = "!self.matches('^/((bin|boot|dev|etc|lib|lib64|proc|run|sbin|sys|usr)(/.*)?|opt|srv|var|var/lib)$')";
+    // kubeadm empties some of these when it tries again.
+    let trees = "bin|boot|dev|etc|lib|lib64|proc|run|sbin|sys|usr|opt/cni|srv/nestkube|var/run|var/log/(pods|containers)\
+|var/lib/(cni|containerd|docker-registry|etcd|kubelet|nestkube|nfs)";
+    let rule = &format!("!self.matches('^/(({trees})(/.*)?|opt|srv|var|var/lib|var/log)$')");
     require(schema, "spec.mounts.[].nodePath", rule, "nodePath would hide a part of the node's system; try /mnt/NAME");
     let rule = "size(self.?mounts.orValue([])) == 0 || !has(self.from) \
                 && self.?powerState.orValue('') != 'Hibernated' && self.?expiryAction.orValue('') != 'Hibernate'";

@@ -41,7 +41,9 @@ for name in iptables ip6tables; do
   ln -s -T "$name" "images/kube-proxy/usr/local/bin/$name-save"
   ln -s -T "$name" "images/kube-proxy/usr/local/bin/$name-restore"
 done
-cp -a --parents /usr/lib/x86_64-linux-gnu/xtables /etc/protocols images/kube-proxy
+extensions=/usr/lib/x86_64-linux-gnu/xtables
+cp -a --parents $extensions /etc/protocols images/kube-proxy
+ldd $extensions/*.so | awk '$2 == "=>" { print $3 }' | sort -u | xargs install -m 755 -t images/kube-proxy/usr/local/lib
 for name in kube-apiserver kube-controller-manager kube-scheduler kube-proxy; do
   add "$name" "bin/$name"
   pack "$name" "$version" "\"Cmd\": [\"$name\"]"

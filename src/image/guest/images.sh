@@ -61,10 +61,11 @@ add() {
 
 catch_up() {
   local folder refusal
-  # A node that has not begun to join does this when it does, and a server that is not started has nothing.
+  # A node that has not begun to join does this when it does.
   grep -q " $server\$" /etc/hosts || return 0
   if ! refusal=$( (: </dev/tcp/$server/2049) 2>&1); then
-    [[ $refusal == *"Connection refused"* ]] && return 0
+    # A control plane that has booted as far as its API, and serves no NFS, has never been given an image.
+    [[ $refusal == *"Connection refused"* ]] && (: </dev/tcp/$server/6443) && return 0
     echo "$refusal" >&2
     return 1
   fi

@@ -24,7 +24,7 @@ refuse() {
 # Usage: provision UID CLASS CLAIM
 provision() {
   local class
-  class=$(call "https://kubernetes/apis/storage.k8s.io/v1/storageclasses/$2") || return 0
+  class=$(call "https://kubernetes/apis/storage.k8s.io/v1/storageclasses/$2") || { failed=1 && return; }
   /usr/lib/nestkube/serve-storage
   install -d -m 777 "$root/pvc-$1"
   sync "$root"

@@ -89,7 +89,7 @@ impl Target<'_> {
             taken.push(self.take(step).await);
         }
         if !taken.is_empty() {
-            let _ = self.session(Session::doubt);
+            let _ = self.session(|session| session.doubt());
         }
         taken
     }
@@ -98,9 +98,12 @@ impl Target<'_> {
         self.keys.ok_or(Error::Gone("the CA"))
     }
 
-    fn session<T>(&self, with: impl FnOnce(&Session) -> T) -> Result<T> {
-        let connections = lock(&self.operator.connections);
-        connections.get(cache::uid(self.cluster)).map(|open| with(&open.session)).ok_or(Error::Gone("the session"))
+    fn session<T>(&self, with: impl FnOnce(&mut Session) -> T) -> Result<T> {
+        let mut connections = lock(&self.operator.connections);
+        connections
+            .get_mut(cache::uid(self.cluster))
+            .map(|open| with(&mut open.session))
+            .ok_or(Error::Gone("the session"))
     }
 
     fn nested(&self) -> Result<Client> {
@@ -194,6 +197,7 @@ impl Target<'_> {
                 addon.apply(&self.nested()?).await?;
                 self.session(|session| session.has_applied(&addon)).map(|()| true)?
             }
+            Action::ForgetManifests => self.session(Session::forget_manifests).map(|()| true)?,
             Action::ApplyManifests => self.apply_manifests().await?,
             Action::GiveAddress(service, address) => {
                 bounded(nested::services::give_address(self.nested()?, &service, address)).await?
@@ -212,11 +216,11 @@ impl Target<'_> {
     async fn apply_manifests(&self) -> Result<bool> {
         // They may have changed since they were observed, and the next plan must know that.
         lock(&self.operator.sources).remove(cache::uid(self.cluster));
-        let Ok((digest, objects)) = sources::manifests(self.operator, self.cluster).await? else { return Ok(false) };
-        let mut connections = lock(&self.operator.connections);
-        let open = connections.get_mut(cache::uid(self.cluster)).ok_or(Error::Gone("the session"))?;
-        open.session.apply_manifests(digest, objects);
-        Ok(true)
+        let Ok(texts) = sources::Texts::read(self.operator, self.cluster).await? else { return Ok(false) };
+        let (digest, Ok(objects)) = (texts.digest(&sources::salt(self.keys()?)), texts.parse()) else {
+            return Ok(false);
+        };
+        self.session(|session| session.apply_manifests(digest, objects)).map(|()| true)
     }
 
     /// Lets the cluster go, once the API server itself, rather than a cache, says that nothing of it is on a host.

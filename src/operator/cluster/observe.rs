@@ -134,8 +134,8 @@ pub async fn observe(operator: &Operator, cluster: Arc<LocalCluster>) -> Result<
     let secrets = caches.secrets.get(&key);
     let ca = operator.secret(key.beside(&names::ca_secret(&name))).await?;
     let kubeconfig = operator.secret(key.beside(&names::kubeconfig_secret(&name))).await?;
-    let sources = sources::observe(operator, &cluster).await?;
     let keys = ca.as_ref().and_then(|ca| ca.keys_of(&uid));
+    let sources = sources::observe(operator, &cluster, keys.as_deref()).await?;
     let task_secrets = secrets.iter().filter_map(|secret| match &secret.role {
         SecretRole::Task(join) if secret.cluster_uid == uid => {
             Some(TaskSecret { name: secret.name.clone(), join: join.clone() })

@@ -6,17 +6,19 @@ use std::{
 };
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use kube::{Api, ResourceExt, api::DynamicObject};
+use kube::{Api, ResourceExt};
 
 use crate::{
     api::{cluster::LocalCluster, ids, workloads::Manifest},
     client::{cache, controller::lock, manifests},
-    kubeadm::pulling::Logins,
+    kubeadm::{pki::ClusterKeys, pulling::Logins},
+    nested::Object,
     operator::{Operator, Result},
 };
 
 /// A little less than the time between two reconciles of a settled cluster.
-const FRESH_FOR: Duration = Duration::from_secs(10);
+pub const FRESH_FOR: Duration = Duration::from_secs(10);
+const MAX_MANIFEST_BYTES: usize = 4 << 20;
 const LOGINS_KEY: &str = ".dockerconfigjson";
 
 /// Each is `Err` with what is wrong with an object.
@@ -53,33 +55,51 @@ async fn entries(operator: &Operator, cluster: &LocalCluster, source: &Manifest)
     Ok((format!("the ConfigMap {name}"), entries))
 }
 
-/// The objects of `spec.manifests`, and their digest.
-pub async fn manifests(
-    operator: &Operator,
-    cluster: &LocalCluster,
-) -> Result<Result<(String, Vec<DynamicObject>), String>> {
-    let mut objects = Vec::new();
-    for source in &cluster.spec.workloads.manifests {
-        let (name, found) = entries(operator, cluster, source).await?;
-        let Some(found) = found else { return Ok(Err(format!("waiting for {name}, which manifests names"))) };
-        let before = objects.len();
-        for (key, text) in found {
-            match manifests::parse(&text) {
-                Ok(parsed) => objects.extend(parsed),
-                // The parser quotes its input.
-                Err(_) if source.secret.is_some() => return Ok(Err(format!("{key} in {name} is no valid manifest"))),
-                Err(cause) => return Ok(Err(format!("{key} in {name} is no valid manifest: {cause}"))),
+/// The texts of `spec.manifests`, each with what it is called and whether it is a Secret's.
+pub struct Texts(Vec<(String, bool, Vec<u8>)>);
+
+impl Texts {
+    pub async fn read(operator: &Operator, cluster: &LocalCluster) -> Result<Result<Self, String>> {
+        let mut texts = Vec::new();
+        for source in &cluster.spec.workloads.manifests {
+            let (name, found) = entries(operator, cluster, source).await?;
+            let Some(found) = found.filter(|found| !found.is_empty()) else {
+                return Ok(Err(format!("{name}, which manifests names, is missing or empty")));
+            };
+            texts.extend(
+                found.into_iter().map(|(key, text)| (format!("{key} in {name}"), source.secret.is_some(), text)),
+            );
+            if texts.iter().map(|(.., text)| text.len()).sum::<usize>() > MAX_MANIFEST_BYTES {
+                return Ok(Err(format!("with {name}, the manifests are larger than {} MiB", MAX_MANIFEST_BYTES >> 20)));
             }
         }
-        if objects.len() == before {
-            return Ok(Err(format!("{name}, which manifests names, holds no object")));
-        }
+        Ok(Ok(Self(texts)))
     }
-    Ok(Ok((ids::fingerprint(serde_json::to_vec(&objects).unwrap_or_default(), 16), objects)))
+
+    pub fn digest(&self, salt: &str) -> String {
+        let each = self.0.iter().map(|(.., text)| ids::fingerprint(text, 64));
+        ids::fingerprint(each.fold(salt.to_owned(), |all, one| all + &one), 16)
+    }
+
+    pub fn parse(&self) -> Result<Vec<Object>, String> {
+        let parse = |(name, is_secret, text): &(String, bool, Vec<u8>)| {
+            // The parser quotes its input.
+            let told = |cause: String| if *is_secret { String::new() } else { format!(": {cause}") };
+            let objects =
+                manifests::parse(text).map_err(|cause| format!("{name} is no valid manifest{}", told(cause)))?;
+            Ok(Vec::from_iter(objects.into_iter().map(|content| Object { content, is_secret: *is_secret })))
+        };
+        Ok(self.0.iter().map(parse).collect::<Result<Vec<_>, String>>()?.into_iter().flatten().collect())
+    }
 }
 
-async fn logins(operator: &Operator, cluster: &LocalCluster) -> Result<Result<Logins, String>> {
-    let mut logins = Logins::default();
+/// Digests are stored where all who may view a cluster read them, and must not let those guess a Secret. Forks share it.
+pub fn salt(keys: &ClusterKeys) -> String {
+    ids::fingerprint(keys.authority().0.key, 32)
+}
+
+async fn logins(operator: &Operator, cluster: &LocalCluster, salt: String) -> Result<Result<Logins, String>> {
+    let mut logins = Logins::salted(salt);
     for credential in cluster.spec.workloads.registries.iter().flat_map(|registries| &registries.credentials) {
         let source = Manifest { secret: Some(credential.secret.clone()), config_map: None };
         let (name, found) = entries(operator, cluster, &source).await?;
@@ -99,20 +119,21 @@ async fn logins(operator: &Operator, cluster: &LocalCluster) -> Result<Result<Lo
     Ok(Ok(logins))
 }
 
-pub async fn observe(operator: &Operator, cluster: &LocalCluster) -> Result<Sources> {
+pub async fn observe(operator: &Operator, cluster: &LocalCluster, keys: Option<&ClusterKeys>) -> Result<Sources> {
     let (wanted, uid, generation) = (&cluster.spec.workloads, cache::uid(cluster), cache::generation(cluster));
     let has_any = !wanted.manifests.is_empty() || wanted.registries.iter().any(|it| !it.credentials.is_empty());
-    if !has_any || cache::is_deleting(cluster) {
+    let Some(salt) = keys.filter(|_| has_any && !cache::is_deleting(cluster)).map(salt) else {
         return Ok(Sources::default());
-    }
-    if let Some(Reading(of, at, sources)) = lock(&operator.sources).get(uid)
-        && *of == generation
-        && at.elapsed() < FRESH_FOR
-    {
-        return Ok(sources.clone());
-    }
-    let digest = Box::pin(manifests(operator, cluster)).await?.map(|(digest, all)| (!all.is_empty()).then_some(digest));
-    let sources = Sources { manifests: digest, logins: Box::pin(logins(operator, cluster)).await? };
+    };
+    let known = match lock(&operator.sources).get(uid) {
+        Some(Reading(of, at, sources)) if *of == generation && at.elapsed() < FRESH_FOR => return Ok(sources.clone()),
+        before => before.and_then(|Reading(.., sources)| sources.manifests.clone().ok().flatten()),
+    };
+    let manifests = Box::pin(Texts::read(operator, cluster)).await?.and_then(|texts| {
+        let digest = (!texts.0.is_empty()).then(|| texts.digest(&salt));
+        if digest == known { Ok(digest) } else { texts.parse().map(|_| digest) }
+    });
+    let sources = Sources { manifests, logins: Box::pin(logins(operator, cluster, salt)).await? };
     lock(&operator.sources).insert(uid.into(), Reading(generation, Instant::now(), sources.clone()));
     Ok(sources)
 }

@@ -126,6 +126,7 @@ fn mistakes_are_refused_with_the_name_of_the_field() {
         ("mounts", json!([{"hostPath": "/src", "nodePath": "/mnt/a b"}])),
         ("mounts", json!([{"hostPath": "/src", "nodePath": "/mnt/../etc"}])),
         ("mounts", json!([{"hostPath": "/src", "nodePath": "/usr/local"}])),
+        ("mounts", json!([{"hostPath": "/src", "nodePath": "/var/lib/etcd"}])),
         ("kubeadm.featureGates", json!({"A=true,B": true})),
         ("kubeadm.extraArgs.apiServer", json!({"--v": "2"})),
         ("kubeadm.extraArgs.kubelet", json!({"v": "2 --root-dir=/"})),

@@ -10,8 +10,8 @@ use crate::{
         work::{fetch, service_url, start_with_volume, volume_claim},
     },
     support::{
-        Installation, Kubectl, PrivateRegistry, Undo, assert_has, cluster, eventually, image_archive, processes, run,
-        server_program, sh, stage, start_proxy, when,
+        Installation, Kubectl, PrivateRegistry, Undo, assert_has, cluster, eventually, image_archive, kill, process_in,
+        processes, run, server_program, sh, stage, start_proxy, when,
     },
 };
 
@@ -74,7 +74,7 @@ fn a_bridged_cluster_with_a_late_cni_mounts_a_proxy_and_a_node_for_drivers() {
     assert_has(&host.wait("lc/odd", "Stalled", "True MountForbidden", 120), &["shared/link", "--allow-mount"]);
     sh(&format!("ln -sfT docs {}/link", shared.display())).ok();
     host.wait("lc/odd", "Stalled", "False", 120);
-    assert_has(&host.wait("lc/odd", "NodesReady", "False SourceUnusable", 120), &["the Secret login"]);
+    assert_has(&host.wait("lc/odd", "Ready", "False SourceUnusable", PATIENCE), &["the Secret login"]);
     let [user, password] = PrivateRegistry::LOGIN;
     let login = [("server", PrivateRegistry::HOST), ("username", user), ("password", password)];
     let flags = login.map(|(flag, value)| format!("--docker-{flag}={value}"));
@@ -96,6 +96,7 @@ fn a_bridged_cluster_with_a_late_cni_mounts_a_proxy_and_a_node_for_drivers() {
     );
     odd.reclaims_a_volume_and_refuses_a_block_device();
     odd.follows_its_manifests();
+    odd.a_worker_whose_virtiofsd_is_killed_boots_again_with_its_folders();
 
     stage("deleting");
     odd.installation.run("snapshot odd copy").refused(&["SnapshotRefused", "it has mounts"]);
@@ -245,6 +246,17 @@ impl Odd {
         self.nested.run("delete pod/user pvc/shared pvc/raw").ok();
         eventually("its volume to go", PATIENCE, || when(self.nested.names("pv"), Vec::is_empty));
         assert_eq!(self.on(NODES[0], "ls /srv/nestkube/volumes"), "");
+    }
+
+    fn a_worker_whose_virtiofsd_is_killed_boots_again_with_its_folders(&self) {
+        stage("virtiofsd killed");
+        let vm =
+            self.installation.folders.vms().join(self.host.get("nodevm/odd-1")["metadata"]["uid"].as_str().unwrap());
+        kill(process_in(&vm.join("shares/0")).unwrap());
+        self.host.wait("lc/odd", "InfrastructureReady", "False Booting", PATIENCE);
+        eventually("its folder", PATIENCE, || {
+            self.installation.exec("odd", NODES[1], "cat /mnt/src/names").shows("worker-1")
+        });
     }
 
     fn follows_its_manifests(&self) {

@@ -77,6 +77,7 @@ pub enum Action {
     // In the nested cluster.
     ApplyAddon(Addon),
     ApplyManifests,
+    ForgetManifests,
     GiveAddress(Key, Ipv4Addr),
     PatchNode(Arc<Node>, serde_json::Value),
     DeleteNode(Arc<Node>),

@@ -10,7 +10,7 @@ use crate::{
     api::{
         addressing::{ACCESS_PORT, API_PORT, REGISTRY_PORT, Slot},
         cluster::ServiceType,
-        conditions::{Reason, Verdict},
+        conditions::{self, PORTS_PUBLISHED, Reason, Verdict},
         names,
         node_vm::VmState,
         ports::{MAX_PORTS, PortId, Protocol, ServiceStatus, SitePort},
@@ -65,15 +65,19 @@ impl Planner<'_> {
         vms.map(|vm| vm.spec.slot).collect()
     }
 
-    fn service_ports(&self) -> Vec<SitePort> {
+    fn service_ports(&self, before: &[SitePort]) -> Vec<SitePort> {
         let (nested, balancers) = (&self.observed.nested, self.balancers());
         let of_service = |service: &ServiceView, port: &PortView| {
-            let has_pod = |node: &str| nested.serving_nodes.get(&service.key).is_some_and(|it| it.contains(node));
+            let (protocol, node_port) = (port.protocol?, port.node_port?);
+            let slots = match nested.serving_nodes.get(&service.key) {
+                Some(nodes) => Some(self.slots_of(|node| nodes.contains(node))),
+                None => before.iter().find(|old| old.id() == (protocol, node_port)).and_then(|old| old.slots.clone()),
+            };
             Some(SitePort {
-                protocol: port.protocol?,
-                node_port: port.node_port?,
+                protocol,
+                node_port,
                 host_port: None,
-                slots: service.is_local.then(|| self.slots_of(has_pod)),
+                slots: slots.filter(|_| service.is_local),
                 balancer: balancers.get(&service.key).map(|address| SocketAddrV4::new(*address, port.port)),
             })
         };
@@ -84,7 +88,7 @@ impl Planner<'_> {
     pub(super) fn want_ports(&self, site: &mut ClusterSite) {
         let (spec, before) = (&self.observed.cluster.spec, std::mem::take(&mut site.spec.ports));
         let mut of_services = match self.api_is_up() {
-            true => self.service_ports(),
+            true => self.service_ports(&before),
             false => before.iter().map(|port| SitePort { host_port: None, ..port.clone() }).collect(),
         };
         of_services.retain(|port| port.id() != REGISTRY);
@@ -110,7 +114,9 @@ impl Planner<'_> {
             site.spec.serving_slots.clear();
         } else if self.api_is_up() {
             let serving = self.observed.vms.iter().filter(|vm| {
-                !is_leaving(vm) && self.is_ready(vm) && [VmState::Running, VmState::Paused].contains(&vm.state())
+                !is_leaving(vm)
+                    && self.is_ready(vm)
+                    && ![VmState::Pending, VmState::Booting, VmState::Failed].contains(&vm.state())
             });
             site.spec.serving_slots = serving.map(|vm| vm.spec.slot).collect();
         }
@@ -155,12 +161,12 @@ impl Planner<'_> {
     }
 
     /// The names of the cluster's registry, the one for users first. Docker pushes to `localhost` without TLS.
-    pub(super) fn registry_names(&self, ground: &Ground<'_>) -> Option<Vec<String>> {
+    pub(super) fn registry_names(&self, ground: &Ground<'_>) -> Result<Vec<String>, Verdict> {
         if self.observed.cluster.spec.workloads.local_registry().is_none() {
-            return Some(Vec::new());
+            return Ok(Vec::new());
         }
-        let Place { address, external } = self.place(ground, REGISTRY).ok()?;
-        Some(external.into_iter().chain([address.replace("127.0.0.1:", "localhost:")]).collect())
+        let Place { address, external } = self.place(ground, REGISTRY)?;
+        Ok(external.into_iter().chain([address.replace("127.0.0.1:", "localhost:")]).collect())
     }
 
     fn listed(&self, ground: &Ground<'_>, service: &ServiceView, port: &PortView) -> (ServiceStatus, Option<Verdict>) {
@@ -220,8 +226,11 @@ impl Planner<'_> {
                 }
             }
             self.status.services.truncate(MAX_LISTED);
+        } else if self.status.services.iter().any(|service| service.url.is_none()) {
+            let before = conditions::find(&self.status.conditions, PORTS_PUBLISHED).and_then(Verdict::of);
+            problems.push(before.unwrap_or_else(|| Verdict::no(Reason::Publishing, "waiting for the cluster's API")));
         }
-        let worst = problems.into_iter().min_by_key(|problem| problem.reason.is_progress());
+        let worst = problems.into_iter().min_by_key(|problem| (problem.is_true(), problem.reason.is_progress()));
         let has_any = !asked.is_empty() || !self.status.services.is_empty();
         self.ports_verdict =
             has_any.then(|| worst.unwrap_or_else(|| Verdict::yes(Reason::Published, "every port is published")));

@@ -160,7 +160,7 @@ impl Planner<'_> {
         Problem::worst(&Vec::from_iter(of_vms.chain(missing).chain(self.unexposed.clone()))).cloned()
     }
 
-    fn control_plane_problem(&self) -> Option<Problem> {
+    fn control_plane_problem(&self, of_workloads: &Option<Problem>) -> Option<Problem> {
         let Some(vm) = self.control_plane() else {
             return no(Reason::WaitingForInfrastructure, "the control plane has no VM yet");
         };
@@ -168,6 +168,7 @@ impl Planner<'_> {
             && self.status.kubeconfig_secret.is_some();
         match &self.observed.nested.api {
             _ if self.is_paused_by_agent() => self.vm_problem(vm),
+            _ if !vm.has_begun() && self.pulling.is_none() => self.vm_problem(vm).or(of_workloads.clone()),
             _ if !vm.is_provisioned() => self.vm_problem(vm).or_else(|| kubeadm_problem(vm)),
             ApiState::Answering if has_access => None,
             ApiState::Answering => no(Reason::Initializing, "granting the kubeconfig its access"),
@@ -216,7 +217,7 @@ impl Planner<'_> {
                 Verdict::yes(Reason::Running, format!("the network is up and every VM runs{egress}{old_image}")),
             ),
             (
-                self.control_plane_problem(),
+                self.control_plane_problem(&of_workloads),
                 Verdict::yes(Reason::Answering, "the API answers through its published endpoint"),
             ),
             (

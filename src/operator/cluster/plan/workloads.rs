@@ -15,7 +15,7 @@ use crate::{
     },
     kubeadm::pulling::Pulling,
     nested::{Applying, addons::Addon},
-    operator::roster::Problem,
+    operator::{cluster::sources, roster::Problem},
 };
 
 impl Planner<'_> {
@@ -35,16 +35,16 @@ impl Planner<'_> {
 
     /// Sets `self.pulling`, unless the registry's name or a login is not known yet.
     pub(super) fn choose_pulling(&mut self, ground: &Ground<'_>) {
-        let (wanted, names) = (&self.observed.cluster.spec.workloads, self.registry_names(ground));
+        let wanted = &self.observed.cluster.spec.workloads;
         // A registry without a port holds back neither the nodes nor their other settings.
-        let is_taken = self.ports_verdict.as_ref().is_some_and(|verdict| verdict.reason == Reason::PortTaken);
-        let names = names.or_else(|| is_taken.then(Vec::new));
+        let names =
+            self.registry_names(ground).map_or_else(|why| (why.reason == Reason::PortTaken).then(Vec::new), Some);
         self.pulling = (self.observed.sources.logins.as_ref().ok().zip(names))
             .map(|(logins, names)| Pulling::new(wanted, logins, &names, &self.resolved.ranges, &self.resolved.domain));
     }
 
     pub(super) fn settings_digest(&self) -> Option<String> {
-        self.pulling.as_ref()?.digest(self.status.ca_hash.as_deref().unwrap_or_default())
+        self.pulling.as_ref()?.digest()
     }
 
     /// Why a node that has joined does not have the wanted settings yet.
@@ -85,6 +85,9 @@ impl Planner<'_> {
         let applying = self.observed.nested.manifests.as_ref();
         if wanted.is_none() {
             self.status.manifests_digest = None;
+            if applying.is_some() {
+                self.act(Action::ForgetManifests);
+            }
             return None;
         }
         let progress = Some(Problem::wait(Reason::ApplyingManifests, "applying the manifests"));
@@ -115,12 +118,17 @@ impl Planner<'_> {
         let mut joined = observed.vms.iter().filter(|vm| !is_leaving(vm) && vm.is_provisioned());
         let is_served = self.control_plane().is_some_and(|vm| vm.is_provisioned())
             && joined.all(|vm| self.settings_problem(vm).is_none());
-        self.status.registry = self.registry_names(ground).filter(|_| is_served).and_then(|it| it.into_iter().next());
+        self.status.registry =
+            self.registry_names(ground).ok().filter(|_| is_served).and_then(|it| it.into_iter().next());
 
         let storage = Addon::storage(wanted.storage.clone().unwrap_or_default().default_class);
         let lacks_storage = self.api_is_up() && ground.image.has_storage() && !self.has_addon(&storage);
         if lacks_storage {
             self.want_addon(storage);
+        }
+        // Nothing tells when such an object is made.
+        if observed.sources.logins.is_err() || observed.sources.manifests.is_err() {
+            self.wake_in(sources::FRESH_FOR);
         }
         let of_logins =
             observed.sources.logins.as_ref().err().map(|cause| Problem::wait(Reason::SourceUnusable, cause));

@@ -74,7 +74,21 @@ fn beyond_the_limit_a_new_service_waits_and_says_so() {
     bind(&mut observed);
     add_service(&mut observed, "late", node_port(30000), None);
     assert_eq!(listed(&observed)[MAX_PORTS], "a cluster publishes at most 100 ports");
+    assert!(plan(&observed).steps.is_empty());
+    store_status(&mut observed);
+    observed.nested = View { api: ApiState::Failing("down".into()), ..View::default() };
     assert_says(&plan(&observed), "PortsPublished", "False TooManyPorts: default/late");
+}
+
+#[test]
+fn a_local_service_keeps_its_nodes_until_a_new_session_knows_them() {
+    let (mut observed, mut spec) = (healthy(), node_port(30000));
+    spec["externalTrafficPolicy"] = json!("Local");
+    add_service(&mut observed, "a", spec, None);
+    observed.nested.serving_nodes.insert(observed.nested.services[0].key.clone(), [NODES[2].into()].into());
+    bind(&mut observed);
+    assert_eq!(json!(observed.site.as_ref().unwrap().spec.ports[0].slots), json!([2]));
+    observed.nested.serving_nodes.clear();
     assert!(plan(&observed).steps.is_empty());
 }
 

@@ -35,7 +35,7 @@ fn a_lost_login_takes_nothing_off_the_nodes() {
         observed.sources.logins = Err("waiting for the Secret login".into());
     });
     assert_says(&plan, "Ready", "False SourceUnusable: waiting for the Secret login");
-    assert!(plan.steps.is_empty());
+    assert!(plan.steps.is_empty() && plan.wake.is_some());
 }
 
 #[test]
@@ -55,6 +55,9 @@ fn manifests_hold_ready_back_until_they_are_applied_and_are_applied_once() {
     assert!(plan(&observed).steps.is_empty());
     observed.sources.manifests = Ok(Some("second".into()));
     assert_eq!(actions(&plan(&observed)), ["ApplyManifests"]);
+    observed.nested.manifests = Some(Applying { digest: "second".into(), outcome: Some(Err("no".into())) });
+    observed.sources.manifests = Ok(None);
+    assert_eq!(actions(&plan(&observed)), ["ForgetManifests"]);
 }
 
 #[test]
