@@ -1,4 +1,4 @@
-//! Linking a cluster's bridge to one of the host's, by a veth pair that ends with the cluster's namespace.
+//! Linking a cluster's bridge to one of the host's, by a veth pair.
 
 use std::path::Path;
 
@@ -7,22 +7,42 @@ use crate::{
     api::{
         addressing::{Ranges, mac_on_lan},
         cluster::Lan,
+        ids,
     },
     host::{Context, Error, Result, program, tools},
 };
 
 const INNER_END: &str = "lan";
 
-/// On the host's side. `instance` is that of the gateway, whose process is `gateway`.
-pub fn link(host_bridge: &str, gateway: u32, instance: &str) -> Result<()> {
+fn outer_end(cluster_uid: &str) -> String {
+    format!("nk{}", ids::fingerprint(cluster_uid, 12))
+}
+
+fn run(words: &[&str]) -> Result<String> {
+    program::run(program::command(tools::IP.path()?).args(words), "")
+}
+
+/// A namespace outlives its gateway while the kernel closes its connections, and would keep its addresses on the LAN.
+pub fn unlink(cluster_uid: &str) -> Result<()> {
+    let outer_end = outer_end(cluster_uid);
+    let is_there = || run(&["link", "show", "dev", &outer_end]).is_ok();
+    match is_there().then(|| run(&["link", "delete", "dev", &outer_end])) {
+        Some(Err(error)) if is_there() => Err(error),
+        _ => Ok(()),
+    }
+}
+
+/// On the host's side. `gateway` is the id of the cluster's gateway process.
+pub fn link(host_bridge: &str, gateway: u32, cluster_uid: &str) -> Result<()> {
     if !rustix::process::geteuid().is_root() {
         return Err(Error::Refused("only an agent that runs as root can link a cluster to a bridge".into()));
     }
-    let run = |words: &[&str]| program::run(program::command(tools::IP.path()?).args(words), "");
+
     if !run(&["link", "show", "dev", host_bridge, "type", "bridge"]).is_ok_and(|found| !found.trim().is_empty()) {
         return Err(Error::Refused(format!("the host has no bridge {host_bridge}")));
     }
-    let outer_end = format!("nk{instance:.12}");
+    unlink(cluster_uid)?;
+    let outer_end = outer_end(cluster_uid);
     run(&["link", "add", &outer_end, "type", "veth", "peer", "name", INNER_END, "netns", &gateway.to_string()])?;
     run(&["link", "set", "dev", &outer_end, "master", host_bridge, "up"]).map(drop)
 }

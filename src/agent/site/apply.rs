@@ -83,8 +83,7 @@ pub async fn apply(agent: &Arc<Agent>, site: &ClusterSite, step: &Step) -> Resul
             tracing::info!(cluster = site.spec.cluster_name, "started a gateway");
         }
         Step::Configure => {
-            let report = gateway.report().await?;
-            let is_new = report.network.is_none();
+            let is_new = gateway.report().await?.network.is_none();
             let configured = async {
                 if let Some(lan) = site.spec.network.lan.as_ref().filter(|_| is_new) {
                     let process = process::Process::find(&gateway.folder)?.and_then(|process| process.id());
@@ -92,7 +91,7 @@ pub async fn apply(agent: &Arc<Agent>, site: &ClusterSite, step: &Step) -> Resul
                         lan.name.clone(),
                         process.ok_or_else(|| host::Error::Refused("the gateway has ended".into()))?,
                     );
-                    program::blocking(move || network::lan::link(&bridge, process, &report.instance)).await?;
+                    program::blocking(move || network::lan::link(&bridge, process, &cluster_uid)).await?;
                 }
                 gateway.configure(&site.spec.network).await
             };
@@ -119,6 +118,9 @@ pub async fn destroy(agent: &Agent, site: &ClusterSite) -> Result<()> {
     let folder = gateway_of(agent, site).folder;
     lock(&agent.access_servers).remove(&files::name(&folder));
     process::stop_in(&folder).await?;
+    if site.spec.network.lan.is_some() {
+        network::lan::unlink(&files::name(&folder))?;
+    }
     seats::release(agent, &files::name(&folder))?;
     files::remove(&folder)?;
     writes::set_finalizer(&writes::api_of(&agent.client, site), site, AGENT_FINALIZER, false).await?;

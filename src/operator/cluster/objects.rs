@@ -24,16 +24,20 @@ use crate::{
 /// On the owned pool: a digest of the `spec.workers` that it was last written from.
 pub const SOURCE_ANNOTATION: &str = "nestkube.dev/workers-digest";
 
+pub fn owned_by(owner: &impl Resource<DynamicType = ()>, name: String, labels: &[(&str, &str)]) -> ObjectMeta {
+    ObjectMeta {
+        name: Some(name),
+        namespace: owner.meta().namespace.clone(),
+        labels: Some(labels.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect()),
+        owner_references: owner.controller_owner_ref(&()).map(|owner| vec![owner]),
+        ..ObjectMeta::default()
+    }
+}
+
 fn child(cluster: &LocalCluster, name: String, labels: &[(&str, &str)]) -> ObjectMeta {
     let cluster_name = cluster.name_any();
     let own = [(CLUSTER_LABEL, cluster_name.as_str()), (CLUSTER_UID_LABEL, cache::uid(cluster))];
-    ObjectMeta {
-        name: Some(name),
-        namespace: cluster.namespace(),
-        labels: Some(own.iter().chain(labels).map(|(key, value)| (key.to_string(), value.to_string())).collect()),
-        owner_references: cluster.controller_owner_ref(&()).map(|owner| vec![owner]),
-        ..ObjectMeta::default()
-    }
+    owned_by(cluster, name, &[&own, labels].concat())
 }
 
 /// The finalizer is there from the start, so the agent is always told before something of its host's is forgotten.

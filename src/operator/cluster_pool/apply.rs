@@ -18,20 +18,14 @@ use crate::{
         snapshot::{LocalClusterSnapshot, LocalClusterSnapshotSpec},
     },
     client::{cache, groups::Key, writes},
-    operator::{Operator, Result, notice::Notice, roster::Problem},
+    operator::{Operator, Result, cluster::objects, notice::Notice, roster::Problem},
     telemetry::PoolSample,
 };
 
 fn child(pool: &LocalClusterPool, name: &str, digest: &str) -> ObjectMeta {
-    let labels =
-        [(CLUSTER_POOL_LABEL.into(), pool.name_any()), (CLUSTER_POOL_UID_LABEL.into(), cache::uid(pool).into())];
-    ObjectMeta {
-        name: Some(name.into()),
-        labels: Some(labels.into()),
-        annotations: Some(BTreeMap::from([(DIGEST_ANNOTATION.into(), digest.into())])),
-        owner_references: pool.controller_owner_ref(&()).map(|owner| vec![owner]),
-        ..ObjectMeta::default()
-    }
+    let labels = [(CLUSTER_POOL_LABEL, &*pool.name_any()), (CLUSTER_POOL_UID_LABEL, cache::uid(pool))];
+    let annotations = Some(BTreeMap::from([(DIGEST_ANNOTATION.into(), digest.into())]));
+    ObjectMeta { annotations, ..objects::owned_by(pool, name.into(), &labels) }
 }
 
 /// Returns false if the object has changed meanwhile.

@@ -27,11 +27,12 @@ const PERIOD: Duration = Duration::from_secs(10);
 pub(super) async fn reconcile(operator: Arc<Operator>, pool: Arc<LocalClusterPool>) -> Result<Wake> {
     operator.ready().await;
     let mut observed = observe::cached(&operator, pool.clone());
-    if !plan::plan(&observed).steps.is_empty() {
+    let mut plan = plan::plan(&observed);
+    if !plan.steps.is_empty() {
         let Some(live) = observe::live(&operator, &pool).await? else { return Ok(None) };
-        observed = live;
+        (plan, observed) = (plan::plan(&live), live);
     }
-    let applied = apply::apply(&operator, &observed, plan::plan(&observed)).await;
+    let applied = apply::apply(&operator, &observed, plan).await;
     forget_if_gone(&operator, &pool);
     applied.map(|()| Some(PERIOD))
 }

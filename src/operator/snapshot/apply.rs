@@ -1,9 +1,7 @@
 //! Writing a snapshot's status, its Secret and its `HostSnapshot`.
 
-use std::collections::BTreeMap;
-
 use k8s_openapi::api::core::v1::Secret;
-use kube::{Api, Resource, ResourceExt, api::ObjectMeta};
+use kube::{Api, ResourceExt};
 
 use super::{
     observe::Observed,
@@ -18,16 +16,6 @@ use crate::{
     client::{cache, groups::Key, writes},
     operator::{Error, Operator, Result, cluster::objects, notice::Notice},
 };
-
-fn child(snapshot: &LocalClusterSnapshot, name: String, labels: &[(&str, &str)]) -> ObjectMeta {
-    ObjectMeta {
-        name: Some(name),
-        namespace: snapshot.namespace(),
-        labels: Some(BTreeMap::from_iter(labels.iter().map(|(key, value)| (key.to_string(), value.to_string())))),
-        owner_references: snapshot.controller_owner_ref(&()).map(|owner| vec![owner]),
-        ..ObjectMeta::default()
-    }
-}
 
 pub async fn apply(
     operator: &Operator,
@@ -52,7 +40,7 @@ pub async fn apply(
             let (cluster, keys) =
                 observed.cluster.as_ref().zip(observed.cluster_keys.as_ref()).ok_or(Error::Gone("the CA"))?;
             // With this label it is among the Secrets that the operator may write, and with this value it outlives the cluster.
-            let metadata = child(snapshot, names::snapshot_secret(&name), &[(CLUSTER_UID_LABEL, uid)]);
+            let metadata = objects::owned_by(snapshot, names::snapshot_secret(&name), &[(CLUSTER_UID_LABEL, uid)]);
             writes::create(&secrets, &Secret { metadata, ..objects::ca_secret(cluster, keys.entries().clone()) })
                 .await?;
             operator.wake_snapshot.pull(Key::of(snapshot));
@@ -61,7 +49,8 @@ pub async fn apply(
             let source = snapshot.source().ok_or(Error::Gone("the source"))?;
             let slots = source.nodes.iter().map(|node| node.slot).collect();
             let spec = HostSnapshotSpec { host: source.host.clone(), cluster_uid: source.cluster_uid.clone(), slots };
-            let mut metadata = child(snapshot, name, &[(HOST_LABEL, &source.host), (SNAPSHOT_UID_LABEL, uid)]);
+            let mut metadata =
+                objects::owned_by(snapshot, name, &[(HOST_LABEL, &source.host), (SNAPSHOT_UID_LABEL, uid)]);
             metadata.finalizers = Some(vec![AGENT_FINALIZER.into()]);
             writes::create(&files, &HostSnapshot { metadata, spec, status: None }).await?;
         }
