@@ -80,7 +80,7 @@ fn mistakes_are_refused_with_the_name_of_the_field() {
         ("workers.taints", taint("a", "", "Never")),
         ("workers.taints", taint("node.kubernetes.io/not-ready", "", "NoSchedule")),
         ("network.mode", json!("Bridged")),
-        ("network.cni", json!("None")),
+        ("network.cni", json!("Flannel")),
         ("network.nodeCIDR", json!("192.168.0.0")),
         ("network.nodeCIDR", json!("192.168.0.1/24")),
         ("network.nodeCIDR", json!("192.168.0.0/29")),
@@ -105,7 +105,6 @@ fn mistakes_are_refused_with_the_name_of_the_field() {
         ("powerState", json!("Stopped")),
         ("from.snapshot", json!("other/golden")),
         ("network.egres", json!("Deny")),
-        ("network.mode", json!("Bridged")),
         ("network.bridge", json!({"name": "br0", "lanCIDR": "10.213.0.0/16"})),
         ("network.ports", json!([{"name": "a", "nodePort": 31000, "hostPort": 0}])),
         (

@@ -84,3 +84,12 @@ fn an_init_that_is_cut_short_is_done_again_with_the_same_ca() {
     host.wait_for_event("Warning", "TaskRetried", &["The node restarted"]);
     assert_eq!(installation.nested("a").names("nodes"), ["control-plane-0"]);
 }
+
+#[test]
+fn without_kube_proxy_dns_says_that_services_wait_for_a_replacement() {
+    let installation = Installation::new();
+    let host = installation.serve(&[]);
+    host.apply(&cluster("a", json!({"network": {"kubeProxy": "None"}})));
+    assert_has(&host.wait("lc/a", "DNSHealthy", "False ServiceUnreachable", 1800), &["network.kubeProxy is None"]);
+    assert_eq!(installation.nested("a").within("kube-system").names("daemonsets"), ["nestkube-dns-probe"]);
+}
