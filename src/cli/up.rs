@@ -22,11 +22,12 @@ use super::{
 use crate::{
     api::{
         addressing::MAX_NODES,
-        cluster::LocalCluster,
+        cluster::{LocalCluster, LocalClusterSpec},
         conditions::{READY, STAGES},
         image::ImageChoice,
+        machine::Machine,
         names,
-        pool::NodePool,
+        pool::{NodePool, NodeTemplate},
         vm_host::VMHost,
     },
     client::{cache, install},
@@ -159,7 +160,14 @@ async fn reach_host_api(target: &Target, sources: &Sources, progress: &Progress)
     Ok((target.connect().await?, true))
 }
 
-/// Builds the cluster's node image, unless the host has one or its agent pulls one.
+/// A snapshot keeps its image, and a machine may name another.
+fn needs_standard_image<'a>(spec: &'a LocalClusterSpec, pools: impl Iterator<Item = &'a NodeTemplate>) -> bool {
+    let workers = pools.chain(spec.workers.as_ref().map(|workers| &workers.template)).map(|it| &it.machine);
+    let mut machines = workers.chain([&spec.control_plane.machine]);
+    spec.from.is_none() && machines.any(|machine| Machine::resolve(machine).equipment.image.is_none())
+}
+
+/// Builds the standard node image if the cluster needs it, unless the host has one or its agent pulls one.
 async fn ensure_image(
     target: &Target,
     host: &HostApi,
@@ -168,8 +176,9 @@ async fn ensure_image(
     progress: &Progress,
 ) -> Result {
     let cluster = host.cluster(name).await?;
-    // A snapshot keeps its image.
-    if cluster.spec.from.is_some() {
+    let pools = host.api::<NodePool>().list(&ListParams::default()).await?;
+    let templates = pools.iter().filter(|pool| pool.spec.cluster_name == name).map(|pool| &pool.spec.template);
+    if !needs_standard_image(&cluster.spec, templates) {
         return Ok(());
     }
     let resolved = cluster.status.and_then(|status| status.resolved);
@@ -221,4 +230,26 @@ async fn from_flags(host: &HostApi, name: &str, nodes: Option<u32>) -> Result<Op
     let object =
         DynamicObject::new(name, &discovery::ApiResource::erase::<LocalCluster>(&())).data(json!({"spec": spec}));
     Ok((existing.is_none() || nodes.is_some()).then_some(object))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_standard_image_is_needed_only_if_a_machine_names_no_other() {
+        let own = json!({"machine": {"image": "own"}});
+        for (spec, pools, is_needed) in [
+            (json!({}), json!([]), true),
+            (json!({"workers": own}), json!([own]), true),
+            (json!({"controlPlane": own, "workers": {}}), json!([]), true),
+            (json!({"controlPlane": own}), json!([own, {}]), true),
+            (json!({"controlPlane": own}), json!([]), false),
+            (json!({"controlPlane": own, "workers": own}), json!([own]), false),
+        ] {
+            let templates: Vec<NodeTemplate> = serde_json::from_value(pools.clone()).unwrap();
+            let parsed = serde_json::from_value(spec.clone()).unwrap();
+            assert_eq!(needs_standard_image(&parsed, templates.iter()), is_needed, "{spec} {pools}");
+        }
+    }
 }
