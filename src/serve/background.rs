@@ -60,6 +60,8 @@ pub async fn ensure(folders: &Folders, arguments: &[std::ffi::OsString]) -> Resu
 }
 
 fn spawn(folders: &Folders, arguments: &[std::ffi::OsString]) -> host::Result<std::process::Child> {
+    // The new process may get the id of the last one, as in a container or after a reboot.
+    files::remove(&folders.serve().join(ANNOUNCEMENT))?;
     files::trim_log(&log(folders), 8 << 20)?;
     let mut command = program::command(std::env::current_exe().doing("find this program")?);
     command.arg("serve").arg("--state-dir").arg(&folders.state).arg("--cache-dir").arg(&folders.cache).args(arguments);
