@@ -12,7 +12,7 @@ data:
         health.message = condition.message
         if condition.status == "True" then
           health.status = "Healthy"
-        elseif condition.reason == "Paused" or condition.reason == "Hibernated" then
+        elseif condition.reason == "Paused" or condition.reason == "Hibernated" or condition.reason == "Stopped" then
           health.status = "Suspended"
         elseif obj.status.phase == "Degraded" then
           health.status = "Degraded"
@@ -24,3 +24,4 @@ data:
   resource.customizations.health.nestkube.dev_LocalClusterSnapshot: *health
   resource.customizations.health.nestkube.dev_LocalClusterPool: *health
   resource.customizations.health.nestkube.dev_LocalClusterClaim: *health
+  resource.customizations.health.nestkube.dev_NodeFault: *health

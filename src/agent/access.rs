@@ -49,7 +49,7 @@ impl Server {
         Ok(Arc::new(Self {
             agent: Arc::downgrade(agent),
             cluster_uid: cluster_uid.into(),
-            gateway: Gateway { folder: agent.folders.sites().join(cluster_uid) },
+            gateway: Gateway::of(&agent.folders, cluster_uid),
             acceptor,
             admin: admin.into(),
         }))

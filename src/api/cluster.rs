@@ -16,10 +16,11 @@ use super::{
     machine::{Acceleration, Accelerator, Machine, MachineSpec},
     names::NAME,
     never_observed,
-    pool::NodeTemplate,
+    pool::{NodeTemplate, Repair},
     ports::{FixedPort, ServiceStatus},
     quota::Usage,
     units::Span,
+    upkeep::{EtcdMember, Renewal, Repairs, StorageServer, UnwellNode},
     workloads::{Mount, Workloads},
 };
 
@@ -30,14 +31,14 @@ use super::{
 #[kube(doc = "A Kubernetes cluster with one virtual machine per node.")]
 #[serde(rename_all = "camelCase")]
 pub struct LocalClusterSpec {
-    /// The Kubernetes version, with or without the v. Unset means v1.34.3.
+    /// The Kubernetes version, with or without the v. Raising it upgrades the cluster, by at most one minor version. Unset means v1.34.3 at creation, and no change later.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 16), pattern(r"^v?[0-9]+\.[0-9]+\.[0-9]+$"))]
     pub kubernetes_version: Option<String>,
     /// Auto uses KVM where it can run a guest, and emulates elsewhere. Unset means Auto.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub acceleration: Option<Acceleration>,
-    /// The control-plane node.
+    /// The control-plane nodes.
     #[serde(default)]
     pub control_plane: ControlPlane,
     /// Shorthand for a NodePool named after the cluster, with the suffix -workers, which the cluster owns.
@@ -58,7 +59,7 @@ pub struct LocalClusterSpec {
     /// Makes the cluster a fork. The fixed settings that are unset are then the snapshot's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub from: Option<Origin>,
-    /// Hibernated saves the nodes' memory to disk and ends their VMs, once the cluster has been Ready. Running resumes them.
+    /// Hibernated saves the nodes' memory to disk and ends their VMs, once the cluster has been Ready. Stopped shuts the nodes down and keeps their disks. Running brings them back.
     #[serde(default)]
     pub power_state: PowerState,
     /// How long after its creation the cluster expires, such as 4h. It can be changed. Unset means never, unless a quota says otherwise.
@@ -90,6 +91,7 @@ pub enum PowerState {
     #[default]
     Running,
     Hibernated,
+    Stopped,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -119,16 +121,18 @@ pub enum ServiceType {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ControlPlane {
-    /// The number of control-plane nodes. Only 1 is supported.
+    /// The number of control-plane nodes, each with a member of etcd: 1, 3 or 5. It can be changed. Unset means 1, and in a fork no change.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(range(min = 1, max = 1))]
+    #[schemars(range(min = 1, max = 5))]
     pub replicas: Option<u32>,
     /// Whether ordinary pods run on the control plane. Auto allows them while the cluster has no workers.
     #[serde(default)]
     pub schedulable: Schedulable,
-    /// The size of the control-plane VM.
+    /// The size of each control-plane VM.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub machine: Option<MachineSpec>,
+    #[serde(flatten)]
+    pub repair: Repair,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -252,11 +256,11 @@ impl Default for Dns {
     }
 }
 
-/// The fixed settings of a cluster, with the defaults of the release that created it.
+/// The settings of a cluster, with the defaults of the release that created it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Resolved {
-    /// The Kubernetes version.
+    /// The Kubernetes version that the cluster has, or has begun to be upgraded to.
     pub kubernetes_version: String,
     /// The accelerator that was asked for.
     pub acceleration: Acceleration,
@@ -318,6 +322,8 @@ pub enum Phase {
     Paused,
     Hibernating,
     Hibernated,
+    Stopping,
+    Stopped,
     Resuming,
     Deleting,
 }
@@ -332,7 +338,7 @@ pub struct LocalClusterStatus {
     /// A summary for people. Programs read the conditions.
     #[serde(default)]
     pub phase: Phase,
-    /// The fixed settings with their defaults filled in, recorded once.
+    /// The settings that a fork inherits, with their defaults filled in. Only the version and the replicas ever change.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resolved: Option<Resolved>,
     /// What the cluster may use, as quotas count it.
@@ -374,7 +380,7 @@ pub struct LocalClusterStatus {
     /// The UID of the snapshot that a fork was started from.
     #[serde(rename = "snapshotUID", skip_serializing_if = "Option::is_none")]
     pub snapshot_uid: Option<String>,
-    /// True from the start of a hibernation until the cluster is Ready again, for which DNS is proved as in a new one.
+    /// True from the start of a hibernation or a stop until the cluster is Ready again, for which DNS is proved as in a new one.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_slept: bool,
     /// When a pool's cluster was claimed. Its time counts from then.
@@ -395,7 +401,25 @@ pub struct LocalClusterStatus {
     /// The UIDs of the CoreDNS pods whose repair was begun since DNS was last healthy.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub dns_repairs: Vec<String>,
-    /// Ready, InfrastructureReady, ControlPlaneReady, NodesReady, DNSHealthy, Accelerated, Reconciling and Stalled. Where they apply, PortsPublished, Hibernated and Expiring.
+    /// The control-plane nodes that are, or may have become, members of etcd.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub etcd_members: Vec<EtcdMember>,
+    /// The control-plane node that has the shared volumes, loaded images and the registry. Unset means slot 0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub storage_server: Option<StorageServer>,
+    /// The nodes whose time until a repair is running.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unwell_nodes: Vec<UnwellNode>,
+    /// The latest repairs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repairs: Option<Repairs>,
+    /// When the first of the nodes' certificates expires. They and the kubeconfig are renewed 120 days before.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub certificates_expire_at: Option<Time>,
+    /// The renewal of certificates that is under way.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub renewal: Option<Renewal>,
+    /// Ready, InfrastructureReady, ControlPlaneReady, NodesReady, DNSHealthy, Accelerated, Reconciling and Stalled. Where they apply, PortsPublished, Hibernated, Stopped and Expiring.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
 }

@@ -12,6 +12,8 @@ pub const DNS_HEALTHY: &str = "DNSHealthy";
 pub const ACCELERATED: &str = "Accelerated";
 pub const PORTS_PUBLISHED: &str = "PortsPublished";
 pub const HIBERNATED: &str = "Hibernated";
+pub const STOPPED: &str = "Stopped";
+pub const ACTIVE: &str = "Active";
 pub const EXPIRING: &str = "Expiring";
 pub const RECONCILING: &str = "Reconciling";
 pub const STALLED: &str = "Stalled";
@@ -53,7 +55,11 @@ reasons! {
     // Kubernetes inside them.
     Initializing, InitFailed, APIUnreachable, WaitingForControlPlane, Joining, JoinFailed, NodeMissing, NodeNotReady,
     UpdatingNodes, Draining,
-    // What workloads are given.
+    // Changes and repairs.
+RollingOut, Upgrading, UpgradeRefused, ScalingControlPlane, MovingStorage, RenewingCertificates, TaskFailed, RepairHalted, Stopping, Stopped,
+// Faults on request.
+Faulted, Injecting, Injected, Healing, Healed, NodeNotFound,
+// What workloads are given.
     Published, Publishing, PortTaken, TooManyPorts, WaitingForCNI, ApplyingManifests, ManifestFailed, SourceUnusable,
     ConfigureFailed, ImageTooOld, MountForbidden, BridgeForbidden, NestingUnavailable,
     // Snapshots, forks and hibernation.
@@ -69,6 +75,11 @@ reasons! {
 impl Reason {
     pub fn parse(text: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|reason| reason.as_str() == text)
+    }
+
+    /// Whether the cluster is not Ready because its user has asked for that.
+    pub const fn is_at_rest(self) -> bool {
+        matches!(self, Self::Paused | Self::Hibernated | Self::Stopped)
     }
 
     /// CoreDNS has to start and to hear of a new Service, and until it has, lookups fail.
@@ -102,6 +113,15 @@ impl Reason {
                 | Self::Publishing
                 | Self::WaitingForCNI
                 | Self::ApplyingManifests
+                | Self::RollingOut
+                | Self::Upgrading
+                | Self::ScalingControlPlane
+                | Self::MovingStorage
+                | Self::RenewingCertificates
+                | Self::Stopping
+                | Self::Stopped
+                | Self::Injecting
+                | Self::Healing
         )
     }
 }
@@ -176,7 +196,7 @@ pub fn kstatus(ready: &Verdict, stall: Option<&Verdict>) -> [(&'static str, Verd
     let reconciling = match stall {
         Some(stall) => Verdict::no(stall.reason, ""),
         None if ready.is_true() => Verdict::no(Reason::Settled, ""),
-        None if [Reason::Paused, Reason::Hibernated].contains(&ready.reason) => Verdict::no(ready.reason, ""),
+        None if ready.reason.is_at_rest() => Verdict::no(ready.reason, ""),
         None => Verdict::yes(ready.reason, &ready.message),
     };
     let stalled = stall.map_or_else(|| Verdict::no(Reason::NotStalled, ""), |it| Verdict::yes(it.reason, &it.message));

@@ -8,6 +8,7 @@ use super::{
     claim::LocalClusterClaim,
     cluster::LocalCluster,
     cluster_pool::LocalClusterPool,
+    fault::NodeFault,
     host_snapshot::HostSnapshot,
     node_vm::NodeVM,
     pool::NodePool,
@@ -31,7 +32,19 @@ const CLUSTER: Column = ("Cluster", "string", ".spec.clusterName", false);
 
 /// Every CRD, as JSON.
 pub fn all() -> Vec<Value> {
-    vec![cluster(), pool(), snapshot(), cluster_pool(), claim(), quota(), node_vm(), site(), host_snapshot(), vm_host()]
+    vec![
+        cluster(),
+        pool(),
+        snapshot(),
+        cluster_pool(),
+        claim(),
+        fault(),
+        quota(),
+        node_vm(),
+        site(),
+        host_snapshot(),
+        vm_host(),
+    ]
 }
 
 fn cluster() -> Value {
@@ -61,6 +74,7 @@ fn pool() -> Value {
         CLUSTER,
         ("Wanted", "integer", ".spec.replicas", false),
         ("Ready-Nodes", "integer", ".status.readyReplicas", false),
+        ("Up-To-Date", "integer", ".status.upToDateReplicas", true),
         READY,
         REASON,
     ];
@@ -111,6 +125,18 @@ fn claim() -> Value {
         EXPIRES,
     ];
     finish(LocalClusterClaim::crd(), &columns, rules::claim)
+}
+
+fn fault() -> Value {
+    let columns = [
+        CLUSTER,
+        ("Node", "string", ".spec.nodeName", false),
+        ("Action", "string", ".spec.action", false),
+        ("Active", "string", ".status.conditions[?(@.type=='Active')].status", false),
+        REASON,
+        ("Ends", "string", ".status.endsAt", false),
+    ];
+    finish(NodeFault::crd(), &columns, rules::fault)
 }
 
 fn host_snapshot() -> Value {

@@ -1,11 +1,13 @@
 //! What operator and agent both know about node images.
 
+use std::ops::RangeInclusive;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub const DEFAULT_VERSION: &str = "v1.34.3";
-/// The Kubernetes versions that `image build` can build.
-pub const SUPPORTED_VERSIONS: [&str; 2] = [DEFAULT_VERSION, "v1.33.4"];
+/// The minor versions of Kubernetes 1 that `image build` can build.
+pub const SUPPORTED_MINORS: RangeInclusive<u32> = 32..=35;
 /// The repository of the container images inside a node image. No registry serves it.
 pub const REPOSITORY: &str = "nestkube.local";
 
@@ -15,6 +17,28 @@ pub const EDITION: u32 = 1;
 /// A version with its leading `v`, however it was typed.
 pub fn canonical_version(typed: &str) -> String {
     format!("v{}", typed.trim_start_matches('v'))
+}
+
+/// The major, minor and patch number.
+fn numbers(version: &str) -> Option<[u32; 3]> {
+    let parts = version.trim_start_matches('v').split('.');
+    parts
+        .map(|part| part.parse().ok().filter(|number: &u32| number.to_string() == part))
+        .collect::<Option<Vec<u32>>>()?
+        .try_into()
+        .ok()
+}
+
+/// Why this release has no node image for `version`.
+pub fn unsupported(version: &str) -> Option<String> {
+    let (first, last) = (SUPPORTED_MINORS.start(), SUPPORTED_MINORS.end());
+    let is_supported = matches!(numbers(version), Some([1, minor, _]) if SUPPORTED_MINORS.contains(&minor));
+    (!is_supported).then(|| format!("this release runs Kubernetes v1.{first}.0 to v1.{last}.x, and not {version}"))
+}
+
+/// Whether kubeadm's rules allow going from one version to the other.
+pub fn is_upgrade(from: &str, to: &str) -> bool {
+    numbers(from).zip(numbers(to)).is_some_and(|(from, to)| to > from && to[0] == from[0] && to[1] - from[1] <= 1)
 }
 
 /// A node image on a host.
@@ -89,5 +113,22 @@ impl NodeImageInfo {
             name: None,
             edition: EDITION,
         }
+    }
+}
+
+#[test]
+fn an_upgrade_goes_up_by_at_most_one_minor_version() {
+    for (to, is_allowed) in [
+        ("v1.33.10", true),
+        ("v1.34.0", true),
+        ("v1.35.0", false),
+        ("v1.33.3", false),
+        ("v1.33.4", false),
+        ("v2.0.0", false),
+    ] {
+        assert_eq!(is_upgrade("v1.33.4", to), is_allowed, "{to}");
+    }
+    for version in ["v1.31.9", "v2.34.0", "v1.34", "v1.34.03", "v1.34.+3", "v1.34.0/../x"] {
+        assert!(unsupported(version).is_some(), "{version}");
     }
 }

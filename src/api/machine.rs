@@ -79,6 +79,21 @@ impl Machine {
             && (nested.is_none() || nested == self.equipment.nested_virtualization)
     }
 
+    /// This machine, with all that `spec` sets.
+    pub fn with(self, spec: &MachineSpec) -> MachineSpec {
+        let (own, wanted) = (self.equipment, spec.equipment.clone());
+        MachineSpec {
+            cpus: spec.cpus.or(Some(self.cpus)),
+            memory: spec.memory.or(Some(self.memory)),
+            disk: spec.disk.or(Some(self.disk)),
+            equipment: Equipment {
+                extra_disks: if wanted.extra_disks.is_empty() { own.extra_disks } else { wanted.extra_disks },
+                image: wanted.image.or(own.image),
+                nested_virtualization: wanted.nested_virtualization.or(own.nested_virtualization),
+            },
+        }
+    }
+
     pub fn resolve(spec: &Option<MachineSpec>) -> Self {
         let mut spec = spec.clone().unwrap_or_default();
         // Their order in the spec can change, and is no other machine.

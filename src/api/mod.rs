@@ -6,6 +6,7 @@ pub mod cluster;
 pub mod cluster_pool;
 pub mod conditions;
 pub mod crd;
+pub mod fault;
 pub mod host_snapshot;
 pub mod ids;
 pub mod image;
@@ -21,6 +22,7 @@ mod rules;
 pub mod site;
 pub mod snapshot;
 pub mod units;
+pub mod upkeep;
 pub mod vm_host;
 pub mod workloads;
 

@@ -30,6 +30,8 @@ pub const SEAT_LABEL: &str = "nestkube.dev/seat";
 pub const CLUSTER_NAMESPACE_LABEL: &str = "nestkube.dev/cluster-namespace";
 /// On a Pod, a Service or an add-on: a digest of what it was made from.
 pub const DIGEST_ANNOTATION: &str = "nestkube.dev/digest";
+/// On a Node, from a user: it is to be replaced.
+pub const REPLACE_ANNOTATION: &str = "nestkube.dev/replace";
 /// On a NodeVM: when its drain began.
 pub const DRAINING_SINCE: &str = "nestkube.dev/draining-since";
 
@@ -38,6 +40,9 @@ pub const AGENT_FINALIZER: &str = "nestkube.dev/agent";
 
 /// The name of an object that another refers to.
 pub const NAME: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
+pub const NODE_NAME: &str = "^(control-plane|worker)-[1-9]?[0-9]$";
+/// How the name of a site's first access Secret starts.
+pub const FIRST_ACCESS: &str = "access-";
 /// Leaves room for `-workers` inside a label value.
 pub const MAX_CLUSTER_NAME: usize = 50;
 

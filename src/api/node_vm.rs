@@ -1,5 +1,6 @@
 //! The internal `NodeVM` resource: one VM, asked for by the operator and reported on by an agent.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -46,6 +47,12 @@ pub struct NodeVMSpec {
     /// Whether its memory is to be on disk, and no QEMU is to run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub hibernated: bool,
+    /// What keeps it from running: a clean shutdown, or a NodeFault.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub halt: Option<Halt>,
+    /// The ids of the latest resets. The VM is reset once whenever the last one changes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub resets: Vec<String>,
     /// The host folders that it shares.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub mounts: Vec<Mount>,
@@ -55,6 +62,13 @@ pub struct NodeVMSpec {
     /// The latest work to do inside the guest.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task: Option<Task>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Halt {
+    Shutdown,
+    PowerOff,
+    Pause,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -78,6 +92,12 @@ pub struct Task {
     pub secret_name: String,
     /// Which try this is, from 1.
     pub attempt: u32,
+    /// The slot of the other node that it is about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peer: Option<Slot>,
+    /// When this try was asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub created_at: Option<Time>,
     /// How the try before this one failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub previous_failure: Option<String>,
@@ -92,6 +112,20 @@ pub enum TaskKind {
     Join,
     RepairNetwork,
     Configure,
+    JoinControlPlane,
+    ElectLeaders,
+    RemoveMember,
+    ExportStorage,
+    FetchStorage,
+    ServeStorage,
+    RenewCertificates,
+}
+
+impl TaskKind {
+    /// Whether it makes a node of a fresh VM.
+    pub fn provisions(self) -> bool {
+        matches!(self, Self::Init | Self::Join | Self::JoinControlPlane)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -104,6 +138,7 @@ pub enum VmState {
     Paused,
     Hibernated,
     Restoring,
+    Stopped,
     Failed,
 }
 
@@ -190,15 +225,42 @@ impl NodeVM {
 
     /// Whether the agent has ended its QEMU, and has not been asked for another.
     pub fn is_asleep(&self) -> bool {
-        let is_current = |status: &NodeVMStatus| Some(status.observed_generation) == self.metadata.generation;
-        self.spec.hibernated && self.state() == VmState::Hibernated && self.status.as_ref().is_some_and(is_current)
+        self.spec.hibernated && self.state() == VmState::Hibernated && self.is_current()
+    }
+
+    /// Likewise, after a clean shutdown.
+    pub fn is_shut_down(&self) -> bool {
+        self.spec.halt == Some(Halt::Shutdown) && self.state() == VmState::Stopped && self.is_current()
+    }
+
+    pub fn is_to_rest(&self) -> bool {
+        self.spec.hibernated || self.spec.halt == Some(Halt::Shutdown)
+    }
+
+    /// Whether it takes none of its host's memory and CPUs.
+    pub fn is_at_rest(&self) -> bool {
+        self.is_asleep() || self.is_shut_down()
+    }
+
+    /// Whether the agent has acted on this very spec.
+    pub fn is_current(&self) -> bool {
+        self.status.as_ref().is_some_and(|status| Some(status.observed_generation) == self.metadata.generation)
+    }
+
+    /// `spec.resets` after one more. It keeps enough of them to tell a NodeFault that has had its reset.
+    pub fn resets_with(&self, id: String) -> Vec<String> {
+        let earlier = &self.spec.resets;
+        [&earlier[earlier.len().saturating_sub(15)..], &[id]].concat()
+    }
+
+    pub fn is_control_plane(&self) -> bool {
+        self.spec.pool.is_none()
     }
 
     /// Whether kubeadm has finished on this node. Any later task implies that it has.
     pub fn is_provisioned(&self) -> bool {
-        self.spec.task.as_ref().map_or(self.spec.snapshot.is_some(), |task| match task.kind {
-            TaskKind::Init | TaskKind::Join => self.task_state() == Some(TaskState::Succeeded),
-            TaskKind::RepairNetwork | TaskKind::Configure => true,
+        self.spec.task.as_ref().map_or(self.spec.snapshot.is_some(), |task| {
+            !task.kind.provisions() || self.task_state() == Some(TaskState::Succeeded)
         })
     }
 }

@@ -7,7 +7,13 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{SignedDuration, machine::MachineSpec, names::NAME, never_observed, units::Span};
+use super::{
+    SignedDuration,
+    machine::MachineSpec,
+    names::{NAME, NODE_NAME},
+    never_observed,
+    units::Span,
+};
 
 /// The wanted workers.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -34,7 +40,7 @@ pub const fn default_replicas() -> u32 {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct NodeTemplate {
-    /// The size of each worker's VM.
+    /// The size of each worker's VM. A change replaces the workers, within `rollout`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub machine: Option<MachineSpec>,
     /// Labels of the workers' Nodes. Role labels work too.
@@ -46,12 +52,59 @@ pub struct NodeTemplate {
     pub taints: Vec<Taint>,
     /// How long a leaving worker's pods may resist eviction before it is removed anyway, such as 90s or 1h30m.
     pub drain_timeout: Span,
+    /// How fast workers are replaced after a change of `machine` or of the cluster's version.
+    pub rollout: Rollout,
+    #[serde(flatten)]
+    pub repair: Repair,
+    /// The nodes that a scale-down or a rollout removes before all others, such as worker-2.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 99), inner(length(max = 20), regex(pattern = NODE_NAME)))]
+    pub remove_first: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Rollout {
+    /// How many VMs the pool may have beyond `replicas`.
+    #[schemars(range(max = 99))]
+    pub max_surge: u32,
+    /// How many fewer than `replicas` may be Ready.
+    #[schemars(range(max = 99))]
+    pub max_unavailable: u32,
+}
+
+impl Default for Rollout {
+    fn default() -> Self {
+        Self { max_surge: 1, max_unavailable: 0 }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Repair {
+    /// Whether to reset a node that hangs, and to replace one that stays NotReady. A cluster's only control-plane node is never replaced.
+    pub auto_repair: bool,
+    /// How long a node must be so before it is repaired, such as 90s or 1h.
+    pub repair_after: Span,
+}
+
+impl Default for Repair {
+    fn default() -> Self {
+        Self { auto_repair: true, repair_after: Span(SignedDuration::from_mins(5)) }
+    }
 }
 
 impl Default for NodeTemplate {
     fn default() -> Self {
-        let drain_timeout = Span(SignedDuration::from_mins(5));
-        Self { machine: None, labels: BTreeMap::new(), taints: Vec::new(), drain_timeout }
+        Self {
+            machine: None,
+            labels: BTreeMap::new(),
+            taints: Vec::new(),
+            drain_timeout: Span(SignedDuration::from_mins(5)),
+            rollout: Rollout::default(),
+            repair: Repair::default(),
+            remove_first: Vec::new(),
+        }
     }
 }
 
@@ -91,7 +144,7 @@ pub struct NodePoolStatus {
     /// The number of workers that are Ready in the cluster's own API.
     #[serde(default)]
     pub ready_replicas: u32,
-    /// The number of workers whose Node has the pool's current labels and taints.
+    /// The number of workers that have the pool's current machine, labels and taints, and the cluster's version.
     #[serde(default)]
     pub up_to_date_replicas: u32,
     /// The label selector of the pool's NodeVMs.

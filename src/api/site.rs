@@ -62,6 +62,18 @@ pub struct SiteNetwork {
     /// The LAN that the nodes are linked to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lan: Option<Lan>,
+    /// The nodes whose packets a NodeFault drops.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub partitions: Vec<Partition>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Partition {
+    /// The node that is cut off.
+    pub slot: Slot,
+    /// The nodes that it is cut off from. Empty means everything.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub peers: Vec<Slot>,
 }
 
 impl SiteNetwork {
@@ -76,6 +88,7 @@ impl SiteNetwork {
             closed: Vec::new(),
             opened: Vec::new(),
             lan: None,
+            partitions: Vec::new(),
         }
     }
 
@@ -126,6 +139,9 @@ pub struct ClusterSiteStatus {
     /// Whether the agent holds the certificates of the node-access port.
     #[serde(default)]
     pub access_installed: bool,
+    /// The slots whose API servers fail the gateway's checks. It makes those only where there are several.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failing_api_servers: Vec<Slot>,
     /// What has come of each port.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ports: Vec<BoundPort>,

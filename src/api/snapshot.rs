@@ -13,6 +13,7 @@ use super::{
     never_observed,
     pool::NodeTemplate,
     units::Size,
+    upkeep::StorageServer,
     workloads::Workloads,
 };
 
@@ -63,8 +64,14 @@ pub struct Source {
     pub accelerator: Accelerator,
     /// The hash of the cluster's CA.
     pub ca_hash: String,
-    /// When kubeadm issued the cluster's certificates.
+    /// When kubeadm made the cluster.
     pub initialized_at: Time,
+    /// When its certificates expire. Unset means a year after `initializedAt`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub certificates_expire_at: Option<Time>,
+    /// The node that has its shared volumes. Unset means slot 0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub storage_server: Option<StorageServer>,
     /// The fixed settings, which a fork inherits.
     pub resolved: Resolved,
     /// The cluster's `controlPlane.schedulable`, which `nestkube fork` copies.

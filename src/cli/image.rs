@@ -15,7 +15,7 @@ use crate::{
         names,
     },
     host::{Context, files},
-    image::{Builder, Kernel, Reference, Registries, Transfer, Variant},
+    image::{Builder, Kernel, RELEASES, Reference, Registries, Transfer, Variant},
 };
 
 #[derive(Debug, clap::Subcommand)]
@@ -65,7 +65,7 @@ pub enum Command {
 
 #[derive(Debug, clap::Args)]
 pub struct Version {
-    /// The Kubernetes version: v1.34.3 or v1.33.4.
+    /// The Kubernetes version, of a minor version from 1.32 to 1.35.
     #[arg(long, default_value = DEFAULT_VERSION, value_parser = |text: &str| Ok::<_, io::Error>(canonical_version(text)))]
     kubernetes_version: String,
     /// The name by which `machine.image` chooses the image. The standard one has none.
@@ -104,11 +104,14 @@ pub struct Sources {
     /// The conda channel to download from: a name, or the URL of a mirror. Checksums are pinned either way.
     #[arg(long, env = "NESTKUBE_CONDA_CHANNEL", default_value = "conda-forge")]
     conda_channel: String,
+    /// Where other Kubernetes versions come from: a URL with upstream's layout of release archives and checksums.
+    #[arg(long, env = "NESTKUBE_KUBERNETES_MIRROR", default_value = RELEASES)]
+    kubernetes_mirror: String,
 }
 
 impl Sources {
     pub fn builder(&self, target: &Target) -> Builder {
-        Builder::new(&target.folders, &self.conda_channel)
+        Builder::new(&target.folders, &self.conda_channel, &self.kubernetes_mirror)
     }
 }
 

@@ -13,7 +13,11 @@ use super::{
     terminal::{self, Progress},
 };
 use crate::{
-    api::node_vm::{NodeVM, VmState},
+    api::{
+        names::DRAINING_SINCE,
+        node_vm::{NodeVM, VmState},
+        upkeep::StorageState,
+    },
     client::{access::Output, cache},
     host::{Context, files, program},
 };
@@ -65,12 +69,22 @@ fn succeeded(node: &str, output: Output) -> Result {
 
 pub async fn run(target: &Target, Arguments { name, source, image_name: mut wanted }: Arguments) -> Result {
     let (host, progress) = (target.connect().await?, Progress::new());
-    let mut vms = host.vms_of(&host.cluster(&name).await?).await?;
+    let cluster = host.cluster(&name).await?;
+    let server = cluster.status.as_ref().and_then(|status| status.storage_server).unwrap_or_default();
+    let mut vms = host.vms_of(&cluster).await?;
     vms.retain(|vm| !cache::is_deleting(vm));
+    vms.sort_by_key(|vm| vm.spec.slot != server.slot);
+    let serves = |vm: &NodeVM| {
+        vm.spec.slot == server.slot
+            && server.state == StorageState::Serving
+            && cache::annotation(vm, DRAINING_SINCE).is_none()
+    };
     let Some((first, workers)) =
-        vms.split_first().filter(|(vm, _)| vm.is_provisioned() && vm.state() == VmState::Running)
+        vms.split_first().filter(|(vm, _)| serves(vm) && vm.is_provisioned() && vm.state() == VmState::Running)
     else {
-        return fail(format!("the control plane of {name} does not run; see `nestkube status {name}`"));
+        return fail(format!(
+            "the control plane of {name} does not run, or is moving its images; see `nestkube status {name}`"
+        ));
     };
     let mut engine = None;
     let archive: Box<dyn AsyncRead + Unpin> = match Path::new(&source) {
@@ -96,7 +110,8 @@ pub async fn run(target: &Target, Arguments { name, source, image_name: mut want
     let add = ["bash", "-c", ON_NODE, "load", "add", wanted.as_deref().unwrap_or_default()];
     succeeded(node, nodes.stream(node, &add, archive, &mut names).await?)?;
     drop(engine);
-    let is_yet_to_boot = |vm: &&NodeVM| [VmState::Pending, VmState::Booting, VmState::Failed].contains(&vm.state());
+    let is_yet_to_boot =
+        |vm: &&NodeVM| [VmState::Pending, VmState::Booting, VmState::Stopped, VmState::Failed].contains(&vm.state());
     let (later, running): (Vec<_>, Vec<_>) = workers.iter().partition(is_yet_to_boot);
     let imports = running.iter().map(async |vm| {
         let node = &vm.spec.node_name;

@@ -217,10 +217,17 @@ async fn from_flags(host: &HostApi, name: &str, nodes: Option<u32>) -> Result<Op
         let others =
             pools.iter().filter(|pool| pool.spec.cluster_name == name && pool.name_any() != names::owned_pool(name));
         let in_others: u32 = others.map(|pool| pool.spec.replicas).sum();
-        let Some(workers) = (nodes - 1).checked_sub(in_others) else {
-            return fail(format!(
-                "{name} already has {in_others} workers in NodePools of their own; scale those with kubectl"
-            ));
+        let resolved = existing.as_ref().and_then(|cluster| cluster.status.as_ref()?.resolved.as_ref());
+        let control_planes = resolved.map_or(1, |resolved| resolved.control_plane_replicas);
+        let Some(workers) = nodes.checked_sub(control_planes + in_others) else {
+            return fail(match in_others {
+                0 => format!(
+                    "{name} has {control_planes} control-plane nodes; change controlPlane.replicas with kubectl"
+                ),
+                _ => format!(
+                    "{name} already has {in_others} workers in NodePools of their own; scale those with kubectl"
+                ),
+            });
         };
         spec["controlPlane"] = json!({"schedulable": "Always"});
         if workers > 0 || existing.as_ref().is_some_and(|cluster| cluster.spec.workers.is_some()) {

@@ -96,7 +96,7 @@ pub async fn for_condition(host: &HostApi, name: &str, wanted: &str, progress: &
         }
         let Some(ready) = found(READY) else { return Ok(false) };
         let is_stuck =
-            [Reason::Paused, Reason::Deleting, Reason::Hibernated].map(Reason::as_str).contains(&ready.reason.as_str());
+            Reason::parse(&ready.reason).is_some_and(|reason| reason.is_at_rest() || reason == Reason::Deleting);
         if is_stuck || conditions::is_true(&status.conditions, STALLED) {
             return fail(format!(
                 "{} cannot become {wanted} ({}): {}",

@@ -4,6 +4,7 @@ pub mod access;
 pub mod cache;
 pub mod connect;
 pub mod controller;
+pub(crate) mod crash;
 pub mod groups;
 pub mod install;
 pub mod lease;

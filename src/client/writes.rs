@@ -10,7 +10,7 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-use super::cache::Kind;
+use super::{cache::Kind, crash};
 use crate::api::names::FIELD_MANAGER;
 
 /// The API of `object`'s kind, in its namespace.
@@ -29,26 +29,46 @@ pub fn unless_overtaken<T>(result: kube::Result<T>) -> kube::Result<bool> {
     }
 }
 
+/// Leases and Events are written for ever, and nothing depends on how far that came.
+fn done<K: Kind>(changed: bool, verb: &str, what: impl FnOnce() -> String) -> bool {
+    if changed && !["Lease", "Event"].contains(&&*K::kind(&())) {
+        crash::after(|| format!("{verb} {} {}", K::kind(&()), what()));
+    }
+    changed
+}
+
+/// The name, and how far the status says that the object is.
+fn progress<K: Kind>(object: &K) -> String {
+    let status = json!(object)["status"].take();
+    let conditions = status["conditions"].as_array().into_iter().flatten().map(|condition| &condition["reason"]);
+    let words = [&status["state"], &status["task"]["state"]].into_iter().chain(conditions).filter_map(Value::as_str);
+    format!("{} {}", object.name_any(), Vec::from_iter(words).join(" "))
+}
+
 pub async fn create<K: Kind>(api: &Api<K>, object: &K) -> kube::Result<bool> {
     match api.create(&post(), object).await {
         Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(false),
-        result => result.map(|_| true),
+        result => result.map(|_| done::<K>(true, "create", || object.name_any())),
     }
 }
 
 pub async fn replace<K: Kind>(api: &Api<K>, object: &K) -> kube::Result<bool> {
-    unless_overtaken(api.replace(&object.name_any(), &post(), object).await)
+    let changed = unless_overtaken(api.replace(&object.name_any(), &post(), object).await)?;
+    Ok(done::<K>(changed, "replace", || format!("{} {:?}", object.name_any(), object.meta().generation)))
 }
 
 pub async fn replace_status<K: Kind>(api: &Api<K>, object: &K) -> kube::Result<bool> {
-    unless_overtaken(api.replace_status(&object.name_any(), &post(), object).await)
+    let changed = unless_overtaken(api.replace_status(&object.name_any(), &post(), object).await)?;
+    Ok(done::<K>(changed, "report", || progress(object)))
 }
 
 /// Merges `patch` into exactly this version of `object`.
-pub async fn patch<K: Kind>(api: &Api<K>, object: &K, mut patch: Value) -> kube::Result<bool> {
+pub async fn patch<K: Kind>(api: &Api<K>, object: &K, change: Value) -> kube::Result<bool> {
+    let mut patch = change.clone();
     patch["metadata"]["resourceVersion"] = json!(object.resource_version());
     let parameters = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
-    unless_overtaken(api.patch(&object.name_any(), &parameters, &Patch::Merge(patch)).await)
+    let changed = unless_overtaken(api.patch(&object.name_any(), &parameters, &Patch::Merge(patch)).await)?;
+    Ok(done::<K>(changed, "patch", || format!("{} {change}", object.name_any())))
 }
 
 pub async fn set_finalizer<K: Kind>(api: &Api<K>, object: &K, finalizer: &str, wanted: bool) -> kube::Result<bool> {
@@ -59,25 +79,34 @@ pub async fn set_finalizer<K: Kind>(api: &Api<K>, object: &K, finalizer: &str, w
 
 /// Deletes this very object, and never a later one of the same name.
 pub async fn delete<K: Kind>(api: &Api<K>, object: &K) -> kube::Result<bool> {
-    let parameters = DeleteParams::default().preconditions(Preconditions { uid: object.uid(), resource_version: None });
-    unless_overtaken(api.delete(&object.name_any(), &parameters).await)
+    delete_if(api, &object.name_any(), Some(Preconditions { uid: object.uid(), resource_version: None })).await
+}
+
+async fn delete_if<K: Kind>(api: &Api<K>, name: &str, preconditions: Option<Preconditions>) -> kube::Result<bool> {
+    let changed = unless_overtaken(api.delete(name, &DeleteParams { preconditions, ..DeleteParams::default() }).await)?;
+    Ok(done::<K>(changed, "delete", || name.into()))
 }
 
 /// Deletes exactly this version of `object`, so that a change to it meanwhile saves it.
 pub async fn delete_unchanged<K: Kind>(api: &Api<K>, object: &K) -> kube::Result<bool> {
     let only = Preconditions { uid: object.uid(), resource_version: object.resource_version() };
-    unless_overtaken(api.delete(&object.name_any(), &DeleteParams::default().preconditions(only)).await)
+    delete_if(api, &object.name_any(), Some(only)).await
 }
 
 pub async fn delete_named<K: Kind>(api: &Api<K>, name: &str) -> kube::Result<bool> {
-    unless_overtaken(api.delete(name, &DeleteParams::default()).await)
+    delete_if(api, name, None).await
 }
 
 pub async fn delete_labelled<K: Kind>(api: &Api<K>, labels: &str) -> kube::Result<()> {
-    api.delete_collection(&DeleteParams::default(), &ListParams::default().labels(labels)).await.map(drop)
+    api.delete_collection(&DeleteParams::default(), &ListParams::default().labels(labels)).await?;
+    done::<K>(true, "delete", || labels.into());
+    Ok(())
 }
 
 /// Server-side apply, as the owner of every field in `object`.
 pub async fn apply<K: Kind>(api: &Api<K>, object: &K) -> kube::Result<K> {
-    api.patch(&object.name_any(), &PatchParams::apply(FIELD_MANAGER).force(), &Patch::Apply(object)).await
+    let applied =
+        api.patch(&object.name_any(), &PatchParams::apply(FIELD_MANAGER).force(), &Patch::Apply(object)).await?;
+    done::<K>(true, "apply", || object.name_any());
+    Ok(applied)
 }

@@ -17,6 +17,7 @@ use crate::{
     },
     host::{
         Context, Error, Result, files,
+        folders::Folders,
         launcher::{self, Confinement, Handover, Launcher, Order},
         program, sockets,
     },
@@ -45,11 +46,14 @@ pub struct Report {
     pub egress_problem: Option<String>,
     /// `None` from a gateway of a release that published none.
     pub ports: Option<Vec<(SitePort, SocketAddr)>>,
+    #[serde(default)]
+    pub failing_api_servers: Vec<Slot>,
 }
 
 impl Report {
     pub fn published(&self) -> Result<&[(SitePort, SocketAddr)]> {
-        let advice = "the cluster's gateway is of an earlier release; end its process, which reboots the nodes";
+        let advice =
+            "the cluster's gateway is of an earlier release; end its process, and a new one takes the nodes over";
         self.ports.as_deref().ok_or_else(|| Error::Refused(advice.into()))
     }
 }
@@ -69,6 +73,10 @@ pub struct Gateway {
 }
 
 impl Gateway {
+    pub fn of(folders: &Folders, cluster_uid: &str) -> Self {
+        Self { folder: folders.sites().join(cluster_uid) }
+    }
+
     /// The only folder that the gateway can enter.
     fn relay_folder(&self) -> PathBuf {
         self.folder.join("relay")

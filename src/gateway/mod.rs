@@ -3,6 +3,7 @@
 //! Its threads stand on both sides. Those outside are in the host's namespace, and dial upstream DNS servers and run
 //! pasta. Those inside make taps and dial nodes.
 
+mod api_servers;
 mod control;
 mod forwarder;
 mod process;

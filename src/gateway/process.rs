@@ -17,6 +17,7 @@ use tokio::{
 };
 
 use super::{
+    api_servers::{self, ApiServers},
     control::{PATIENCE, Reply, Report, Request},
     forwarder, relay,
     services::{self, Published},
@@ -52,6 +53,7 @@ struct State {
     network: Option<watch::Sender<SiteNetwork>>,
     egress_problem: watch::Sender<Option<String>>,
     hang_ups: watch::Sender<Option<Instant>>,
+    api_servers: watch::Sender<ApiServers>,
     ports: BTreeMap<PortId, Published>,
 }
 
@@ -89,6 +91,7 @@ pub fn run(arguments: &Arguments) -> Result<Infallible> {
         network: None,
         egress_problem: watch::Sender::new(None),
         hang_ups: watch::Sender::new(None),
+        api_servers: watch::Sender::default(),
         ports: BTreeMap::new(),
     };
     loop {
@@ -123,6 +126,7 @@ impl State {
             instance: self.instance.clone(),
             network: self.network.as_ref().map(|network| network.borrow().clone()),
             egress_problem: self.egress_problem.borrow().clone(),
+            failing_api_servers: self.api_servers.borrow().failing.clone(),
             ports: Some(self.ports.values().map(|it| (it.port.clone(), it.address)).collect()),
         };
         let reply: Reply = done.as_ref().map(|_| report).map_err(Error::to_string);
@@ -178,9 +182,14 @@ impl State {
 
         let (sender, network) = watch::channel(network);
         if let Some(published) = self.api.take() {
-            self.inside.spawn(relay::to_control_plane(published, network.clone(), None));
+            self.inside.spawn(relay::to_control_plane(published, self.api_servers.subscribe(), None));
         }
-        self.inside.spawn(relay::to_control_plane(stable, network.clone(), Some(self.hang_ups.subscribe())));
+        self.inside.spawn(api_servers::check(network.clone(), self.api_servers.clone()));
+        self.inside.spawn(relay::to_control_plane(
+            stable,
+            self.api_servers.subscribe(),
+            Some(self.hang_ups.subscribe()),
+        ));
         self.outside.spawn(forwarder::serve(dns_udp, dns_tcp, network.clone()));
         self.outside.spawn(way_out::maintain(network, self.egress_problem.clone()));
         Ok(sender)

@@ -12,11 +12,8 @@ use tokio::{
     sync::watch,
 };
 
-use super::control::RELAY_SOCKET;
-use crate::{
-    api::{addressing::API_PORT, site::SiteNetwork},
-    host::sockets::descriptor_path,
-};
+use super::{api_servers::ApiServers, control::RELAY_SOCKET};
+use crate::{api::addressing::API_PORT, host::sockets::descriptor_path};
 
 /// Long enough for the VMs to be paused.
 const CLOSED_AFTER_HANG_UP: Duration = Duration::from_secs(2);
@@ -52,24 +49,31 @@ pub async fn join(mut client: TcpStream, mut server: impl AsyncRead + AsyncWrite
     copy_bidirectional(&mut client, &mut server).await.map(drop)
 }
 
-/// Relays to the first API server that accepts. It must run inside the cluster's namespace.
+/// Relays to the first API server that accepts, for as long as that is usable. It must run inside the cluster's namespace.
 pub async fn to_control_plane(
     listener: std::net::TcpListener,
-    network: watch::Receiver<SiteNetwork>,
+    servers: watch::Receiver<ApiServers>,
     hang_ups: Option<watch::Receiver<Option<Instant>>>,
 ) -> io::Result<()> {
     accept_all(listener, |client| {
-        let (network, hang_ups) = (network.borrow().clone(), hang_ups.clone());
+        let (mut servers, hang_ups) = (servers.clone(), hang_ups.clone());
         let hung_up = async move {
             let is_recent = |at: &Option<Instant>| at.is_some_and(|at| at.elapsed() < CLOSED_AFTER_HANG_UP);
             hang_ups?.wait_for(is_recent).await.ok().map(drop)
         };
         let relayed = async move {
-            for slot in network.control_plane_slots {
-                let dialled = TcpStream::connect((network.ranges.node(slot), API_PORT));
+            let usable = servers
+                .wait_for(|servers| !servers.usable.is_empty())
+                .await
+                .map(|servers| servers.usable.clone())
+                .unwrap_or_default();
+            for address in usable {
+                let dialled = TcpStream::connect((address, API_PORT));
                 if let Ok(Ok(server)) = tokio::time::timeout(DIAL_PATIENCE, dialled).await {
                     tune(&server)?;
-                    return join(client, server).await;
+                    // A VM that is killed closes nothing, and its clients would wait for their own timeouts.
+                    let given_up = async { drop(servers.wait_for(|servers| !servers.usable.contains(&address)).await) };
+                    return tokio::select! { ended = join(client, server) => ended, () = given_up => Ok(()) };
                 }
             }
             Ok(())

@@ -14,11 +14,12 @@ use super::{
     cache::{Turn, isolated},
     conda::Downloads,
     pins,
+    upstream::Release,
 };
 use crate::{
     api::{
         ids,
-        image::{DEFAULT_VERSION, EDITION, NodeImageInfo, REPOSITORY, canonical_version},
+        image::{DEFAULT_VERSION, EDITION, NodeImageInfo, REPOSITORY, canonical_version, unsupported},
         units::Size,
     },
     host::{
@@ -105,12 +106,14 @@ impl Variant {
 pub struct Builder {
     folders: Folders,
     downloads: Downloads,
+    /// Where Kubernetes' own releases are.
+    releases: String,
 }
 
 impl Builder {
-    pub fn new(folders: &Folders, conda_channel: &str) -> Self {
+    pub fn new(folders: &Folders, conda_channel: &str, releases: &str) -> Self {
         let downloads = Downloads { channel: conda_channel.into(), folder: folders.cache.join("downloads") };
-        Self { folders: folders.clone(), downloads }
+        Self { folders: folders.clone(), downloads, releases: releases.into() }
     }
 
     /// Gives the cached bundle of this recipe if it is whole, and else has `make` fill a work folder and seal one.
@@ -149,10 +152,14 @@ impl Builder {
 
     pub fn node_image(&self, version: &str, variant: &Variant, progress: Progress<'_>) -> Result<NodeImage, Error> {
         let version = canonical_version(version);
-        let kubernetes = pins::kubernetes(&version).ok_or_else(|| Error::UnsupportedVersion(version.clone()))?;
-        let packages: Vec<pins::Package> = kubernetes.into_iter().chain([pins::COREDNS]).collect();
+        unsupported(&version).map_or(Ok(()), |cause| Err(Error::UnsupportedVersion(cause)))?;
+        let pinned = pins::kubernetes(&version);
+        let release =
+            pinned.is_none().then(|| Release::find(&self.releases, &version, &self.downloads.folder)).transpose()?;
+        let packages: Vec<pins::Package> = pinned.into_iter().flatten().chain([pins::COREDNS]).collect();
         let inputs =
             RECIPE.iter().map(|(_, text)| *text).chain(PROBE_SOURCE).chain(packages.iter().map(|it| it.sha256));
+        let inputs = inputs.chain(release.as_ref().map(|release| release.sha256.as_str()));
         let kernel = variant.kernel_file().map(bundle::hash_file).transpose()?;
         let own = serde_json::json!([variant.name, variant.package_list(), kernel]);
         let recipe = ids::fingerprint(format!("{}{own}", inputs.collect::<String>()), 16);
@@ -160,6 +167,7 @@ impl Builder {
         let turn = Turn::wait(&self.folders, progress)?;
         let image = Self::once(&turn, &shelf, &recipe, progress, |work| {
             self.stage(work, &packages, progress)?;
+            release.iter().try_for_each(|release| release.unpack(&work.join("stage/bin"), progress))?;
             files::write(&work.join("stage/packages"), variant.package_list())?;
             if let Some(file) = variant.kernel_file() {
                 fs::copy(file, work.join("stage/kernel.deb")).doing(format_args!("copy {}", file.display()))?;

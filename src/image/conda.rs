@@ -4,19 +4,12 @@ use std::{
     fs::File,
     io::{self, BufReader, Read},
     path::{Path, PathBuf},
-    time::Duration,
 };
 
 use rattler_conda_types::{Channel, ChannelConfig, Subdir};
-use ureq::tls::{RootCerts, TlsConfig};
 
-use super::{Error, pins::Package};
-use crate::{
-    client::tls,
-    host::{Context, bundle, files},
-};
-
-const TRIES: u32 = 3;
+use super::{Error, download, pins::Package};
+use crate::host::{Context, files};
 
 pub struct Downloads {
     /// A channel's name or URL.
@@ -28,21 +21,10 @@ impl Downloads {
     /// The package's file, downloaded now unless a whole copy is there.
     pub fn fetch(&self, package: Package) -> Result<PathBuf, Error> {
         let path = self.folder.join(package.file);
-        if bundle::hash_file(&path).is_ok_and(|hash| hash == package.sha256) {
-            return Ok(path);
-        }
-        files::create_folder(&self.folder)?;
         let channel = Channel::from_str(&self.channel, &ChannelConfig::default_with_root_dir(self.folder.clone()))
             .map_err(|error| Error::Download { url: self.channel.clone(), cause: error.to_string() })?;
         let url = format!("{}{}", channel.platform_url(Subdir::Linux64), package.file);
-        let draft = self.folder.join(".draft");
-        let tried = (1..TRIES)
-            .fold(download(&url, &draft, package), |so_far, _| so_far.or_else(|_| download(&url, &draft, package)));
-        match tried {
-            Ok(()) => files::rename(&draft, &path)?,
-            Err(_) => files::remove(&draft)?,
-        }
-        tried.map(|()| path)
+        download::fetch(&url, &path, package.sha256).map(|()| path)
     }
 
     /// Puts those of the package's programs that are `wanted` into the folder `to`.
@@ -50,26 +32,6 @@ impl Downloads {
         let path = self.fetch(package)?;
         Ok(unpack(files::open(&path)?, package, wanted, to).doing(format_args!("unpack {}", path.display()))?)
     }
-}
-
-fn download(url: &str, to: &Path, package: Package) -> Result<(), Error> {
-    let failed = |cause: &dyn std::fmt::Display| Error::Download { url: url.into(), cause: cause.to_string() };
-    let tls = TlsConfig::builder()
-        .root_certs(RootCerts::PlatformVerifier)
-        .unversioned_rustls_crypto_provider(tls::provider());
-    let agent: ureq::Agent = (ureq::Agent::config_builder().tls_config(tls.build()))
-        .timeout_connect(Some(Duration::from_secs(30)))
-        .timeout_recv_response(Some(Duration::from_secs(120)))
-        .timeout_recv_body(Some(Duration::from_secs(1800)))
-        .build()
-        .into();
-    let body = agent.get(url).call().map_err(|error| failed(&error))?.into_body().into_reader();
-    let file = File::create(to).doing(format_args!("create {}", to.display()))?;
-    let found = bundle::copy_and_hash(body, file).map_err(|error| failed(&error))?;
-    if found != package.sha256 {
-        return Err(Error::Checksum { url: url.into(), expected: package.sha256.into(), found });
-    }
-    Ok(())
 }
 
 fn unpack(file: File, package: Package, wanted: &[&str], to: &Path) -> io::Result<()> {

@@ -3,10 +3,12 @@
 mod build;
 mod cache;
 mod conda;
+mod download;
 mod layout;
 mod pins;
 mod reference;
 mod transfer;
+mod upstream;
 
 pub use build::{Builder, Kernel, Variant};
 pub use cache::Held;
@@ -14,6 +16,7 @@ pub use conda::Downloads;
 pub use pins::{Package, kubernetes as kubernetes_packages};
 pub use reference::Reference;
 pub use transfer::{Registries, Transfer};
+pub use upstream::RELEASES;
 
 /// Is told each step as it begins.
 pub type Progress<'a> = &'a dyn Fn(&str);
@@ -22,7 +25,7 @@ pub type Progress<'a> = &'a dyn Fn(&str);
 pub enum Error {
     #[error(transparent)]
     Host(#[from] crate::host::Error),
-    #[error("cannot build Kubernetes {0}; this release builds {list}", list = crate::api::image::SUPPORTED_VERSIONS.join(" and "))]
+    #[error("cannot build Kubernetes: {0}")]
     UnsupportedVersion(String),
     #[error("cannot download {url}: {cause}")]
     Download { url: String, cause: String },

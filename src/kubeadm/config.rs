@@ -22,6 +22,8 @@ pub struct ClusterSettings {
     pub pulling: Pulling,
     pub image: NodeImageInfo,
     pub accelerator: Accelerator,
+    /// Whether its control plane has, and is to have, one node.
+    pub is_alone: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -31,6 +33,9 @@ pub struct NodeSettings {
     /// The node registers with these, so that no pod lands on it first. Labels are set through the API.
     pub taints: Vec<Taint>,
     pub mounts: Vec<Mount>,
+    /// The other nodes that its task is about.
+    pub peers: Vec<Slot>,
+    pub serves_storage: bool,
 }
 
 pub fn pairs(pairs: &[(&str, &str)]) -> Vec<Value> {
@@ -52,7 +57,7 @@ fn registration(cluster: &ClusterSettings, node: &NodeSettings) -> Value {
 
 fn stream(cluster: &ClusterSettings, mut documents: Vec<Value>) -> String {
     if cluster.accelerator == Accelerator::Emulated {
-        documents.iter_mut().for_each(emulation::tune);
+        documents.iter_mut().for_each(|document| emulation::tune(document, cluster.is_alone));
     }
     if let Some(settings) = &cluster.resolved.kubeadm {
         documents.iter_mut().for_each(|document| overrides::apply(settings, document));

@@ -7,6 +7,12 @@ use super::config::{PATCHES, pairs};
 
 const GO_RUNTIME: [(&str, &str); 3] = [("GOMAXPROCS", "1"), ("GOGC", "400"), ("GODEBUG", "asyncpreemptoff=1")];
 
+const PATIENT_ELECTION: [(&str, &str); 3] = [
+    ("leader-elect-lease-duration", "75s"),
+    ("leader-elect-renew-deadline", "60s"),
+    ("leader-elect-retry-period", "8s"),
+];
+
 fn tune_component(component: &mut Value, arguments: &[(&str, &str)]) {
     let mut all = component["extraArgs"].as_array().cloned().unwrap_or_default();
     all.extend(pairs(arguments));
@@ -15,7 +21,7 @@ fn tune_component(component: &mut Value, arguments: &[(&str, &str)]) {
 }
 
 /// Changes one of kubeadm's configuration documents.
-pub fn tune(document: &mut Value) {
+pub fn tune(document: &mut Value, is_alone: bool) {
     let timeouts = json!({
         "controlPlaneComponentHealthCheck": "10m", "kubeletHealthCheck": "10m", "kubernetesAPICall": "5m",
         "discovery": "10m", "tlsBootstrap": "10m",
@@ -31,16 +37,17 @@ pub fn tune(document: &mut Value) {
         Some("JoinConfiguration") => document["timeouts"] = timeouts,
         Some("ClusterConfiguration") => {
             // With one control-plane node, an election can only be lost by being slow.
-            let alone = [("profiling", "false"), ("leader-elect", "false")];
-            tune_component(&mut document["scheduler"], &alone);
+            let election: &[(&str, &str)] = if is_alone { &[("leader-elect", "false")] } else { &PATIENT_ELECTION };
+            let lean = [("profiling", "false")];
+            tune_component(&mut document["scheduler"], &[&lean, election].concat());
             tune_component(
                 &mut document["controllerManager"],
-                &[alone[0], alone[1], ("node-monitor-grace-period", "5m")],
+                &[&lean, election, &[("node-monitor-grace-period", "5m")]].concat(),
             );
             let patient = [("etcd-healthcheck-timeout", "20s"), ("etcd-readycheck-timeout", "20s")];
             tune_component(
                 &mut document["apiServer"],
-                &[alone[0], ("enable-priority-and-fairness", "false"), patient[0], patient[1]],
+                &[lean[0], ("enable-priority-and-fairness", "false"), patient[0], patient[1]],
             );
             tune_component(
                 &mut document["etcd"]["local"],

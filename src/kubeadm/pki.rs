@@ -74,10 +74,11 @@ impl Authority {
         self.issue(parameters(name, &[name], LEAF_DAYS)?, &[ExtendedKeyUsagePurpose::ServerAuth])
     }
 
-    /// A certificate for an etcd member, which also dials itself.
-    pub fn issue_peer(&self, name: &str) -> Result<Identity> {
-        let usages = [ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
-        self.issue(parameters(name, &[name], LEAF_DAYS)?, &usages)
+    /// For a part of the embedded host API, which may run for years: a user in `group`, or else a server that also dials.
+    pub fn issue_lasting(&self, name: &str, group: Option<&str>) -> Result<Identity> {
+        let mut parameters = parameters(name, group.is_none().then_some(name).as_slice(), AUTHORITY_DAYS)?;
+        group.into_iter().for_each(|group| parameters.distinguished_name.push(DnType::OrganizationName, group));
+        self.issue(parameters, &[ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth])
     }
 }
 

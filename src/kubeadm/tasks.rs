@@ -15,61 +15,111 @@ use crate::api::{
 
 const KUBEADM_CONFIG: &str = "etc/nestkube/kubeadm.yaml";
 
+/// The scripts of this folder, one after the other.
+macro_rules! scripts {
+    ($($name:literal),+) => { concat!($(include_str!(concat!("scripts/", $name, ".sh"))),+) };
+}
+
 pub struct Payload {
     pub script: &'static str,
     /// A tar archive, to unpack at the guest's root.
     pub files: Vec<u8>,
 }
 
+type Files = Vec<(String, String)>;
+
+/// The CNI config is on the node before the kubelet first starts, so no pod can get a stray address.
+fn network(cluster: &ClusterSettings, node: &NodeSettings) -> Files {
+    let (ranges, routes) = (&cluster.resolved.ranges, "etc/nestkube/routes".into());
+    match cluster.resolved.cni {
+        Cni::Builtin => vec![
+            ("etc/cni/net.d/10-nestkube.conflist".into(), config::cni(ranges, node.slot)),
+            (routes, config::routes(ranges, node.slot)),
+        ],
+        Cni::None => vec![(routes, String::new())],
+    }
+}
+
+fn of_any_node(cluster: &ClusterSettings, node: &NodeSettings) -> Files {
+    let mut files = network(cluster, node);
+    files
+        .push(("etc/nestkube/hosts".into(), format!("{} {STORAGE_HOST}\n", cluster.resolved.ranges.node(Slot::FIRST))));
+    files.extend((!node.mounts.is_empty()).then(|| ("etc/nestkube/fstab".into(), config::fstab(&node.mounts))));
+    files.extend(cluster.resolved.kubeadm.iter().flat_map(overrides::patches));
+    files.extend(cluster.pulling.files());
+    files
+}
+
+fn of_control_plane(cluster: &ClusterSettings, node: &NodeSettings, keys: &ClusterKeys) -> Files {
+    let mut files = of_any_node(cluster, node);
+    files.push((KUBEADM_CONFIG.into(), config::init(cluster, node)));
+    files.extend(keys.files());
+    if cluster.accelerator == Accelerator::Emulated {
+        files.extend(emulation::patches());
+    }
+    files
+}
+
+fn client(keys: &ClusterKeys, user: &str, group: Option<&str>) -> Result<String> {
+    let Identity { certificate, key } = keys.authority().issue_client(user, group)?;
+    Ok(certificate + &key)
+}
+
+fn of_storage_server(cluster: &ClusterSettings, keys: &ClusterKeys) -> Result<Files> {
+    let nodes = cluster.resolved.ranges.nodes;
+    let export = format!("/srv/nestkube {nodes}(rw,sync,fsid=0,no_root_squash,no_subtree_check)\n");
+    let files =
+        vec![("etc/nestkube/volumes.pem".into(), client(keys, VOLUMES_USER, None)?), ("etc/exports".into(), export)];
+    Ok(if cluster.image.has_storage() { files } else { Vec::new() })
+}
+
+/// The node's own address, and then those of its peers in the task.
+fn members(cluster: &ClusterSettings, node: &NodeSettings) -> Files {
+    let addresses =
+        [&node.slot].into_iter().chain(&node.peers).map(|slot| cluster.resolved.ranges.node(*slot).to_string());
+    vec![("etc/nestkube/members".into(), Vec::from_iter(addresses).join(" ") + "\n")]
+}
+
+fn renewed(node: &NodeSettings, keys: &ClusterKeys) -> Result<Files> {
+    let kubelet = client(keys, &format!("system:node:{}", node.name), Some("system:nodes"))?;
+    let mut files = vec![("run/nestkube/renewed/kubelet.pem".into(), kubelet)];
+    if node.serves_storage {
+        files.push(("run/nestkube/renewed/volumes.pem".into(), client(keys, VOLUMES_USER, None)?));
+    }
+    Ok(files)
+}
+
 pub fn render(task: &Task, cluster: &ClusterSettings, node: &NodeSettings, keys: &ClusterKeys) -> Result<Payload> {
-    let (ranges, authority) = (&cluster.resolved.ranges, keys.authority());
-    let mut files: Vec<(String, String)> = Vec::new();
-    // The CNI config is on the node before the kubelet first starts, so no pod can get a stray address.
-    let mut routes = String::new();
-    if cluster.resolved.cni == Cni::Builtin {
-        files.push(("etc/cni/net.d/10-nestkube.conflist".into(), config::cni(ranges, node.slot)));
-        routes = config::routes(ranges, node.slot);
-    }
-    files.push(("etc/nestkube/routes".into(), routes));
-    if [TaskKind::Init, TaskKind::Join].contains(&task.kind) {
-        files.push(("etc/nestkube/hosts".into(), format!("{} {STORAGE_HOST}\n", ranges.node(Slot::FIRST))));
-        files.extend((!node.mounts.is_empty()).then(|| ("etc/nestkube/fstab".into(), config::fstab(&node.mounts))));
-        files.extend(cluster.resolved.kubeadm.iter().flat_map(overrides::patches));
-        files.extend(cluster.pulling.files());
-    }
-    let script = match task.kind {
-        TaskKind::Init => {
-            files.push((KUBEADM_CONFIG.into(), config::init(cluster, node)));
-            files.extend(keys.files());
-            if cluster.accelerator == Accelerator::Emulated {
-                files.extend(emulation::patches());
-            }
-            if cluster.image.has_storage() {
-                let Identity { certificate, key } = authority.issue_client(VOLUMES_USER, None)?;
-                let export =
-                    format!("/srv/nestkube {}(rw,sync,fsid=0,no_root_squash,no_subtree_check)\n", ranges.nodes);
-                files.extend([("etc/nestkube/volumes.pem".into(), certificate + &key), ("etc/exports".into(), export)]);
-            }
-            concat!(
-                include_str!("scripts/prepare.sh"),
-                include_str!("scripts/configure.sh"),
-                include_str!("scripts/init.sh")
-            )
-        }
+    let (script, files) = match task.kind {
+        TaskKind::Init => (
+            scripts!("prepare", "configure", "api-server", "init"),
+            [of_control_plane(cluster, node, keys), of_storage_server(cluster, keys)?].concat(),
+        ),
+        TaskKind::JoinControlPlane => (
+            scripts!("prepare", "configure", "api-server", "etcd", "join-control-plane"),
+            [of_control_plane(cluster, node, keys), members(cluster, node)].concat(),
+        ),
         TaskKind::Join => {
-            let token = Token::for_task(&authority, &task.id);
-            files.push((KUBEADM_CONFIG.into(), config::join(cluster, node, &token, &authority.hash()?)));
-            concat!(
-                include_str!("scripts/prepare.sh"),
-                include_str!("scripts/configure.sh"),
-                include_str!("scripts/join.sh")
+            let authority = keys.authority();
+            let config = config::join(cluster, node, &Token::for_task(&authority, &task.id), &authority.hash()?);
+            (
+                scripts!("prepare", "configure", "join"),
+                [of_any_node(cluster, node), vec![(KUBEADM_CONFIG.into(), config)]].concat(),
             )
         }
-        TaskKind::RepairNetwork => include_str!("scripts/repair-network.sh"),
-        TaskKind::Configure => {
-            files = cluster.pulling.files().collect();
-            include_str!("scripts/configure.sh")
+        TaskKind::RepairNetwork => (scripts!("repair-network"), network(cluster, node)),
+        TaskKind::Configure => (scripts!("configure"), cluster.pulling.files().collect()),
+        TaskKind::ElectLeaders => {
+            (scripts!("elect-leaders"), vec![(KUBEADM_CONFIG.into(), config::init(cluster, node))])
         }
+        TaskKind::RemoveMember => (scripts!("etcd", "remove-member"), members(cluster, node)),
+        TaskKind::ExportStorage => (scripts!("export-storage"), of_storage_server(cluster, keys)?),
+        TaskKind::FetchStorage => (scripts!("fetch-storage"), members(cluster, node)),
+        TaskKind::ServeStorage => (
+            scripts!("serve-storage", "configure"),
+            [of_storage_server(cluster, keys)?, cluster.pulling.files().collect()].concat(),
+        ),
+        TaskKind::RenewCertificates => (scripts!("api-server", "renew-certificates"), renewed(node, keys)?),
     };
     Ok(Payload { script, files: archive(&files)? })
 }
@@ -121,14 +171,24 @@ mod tests {
             pulling: Default::default(),
             image: NodeImageInfo::example(),
             accelerator,
+            is_alone: true,
         };
         let taints = vec![Taint { key: text.into(), effect: "NoSchedule".into(), ..Taint::default() }];
-        let node = NodeSettings { name: "worker-1".into(), slot: Slot(1), taints, mounts: Vec::new() };
+        let node = NodeSettings {
+            name: "worker-1".into(),
+            slot: Slot(1),
+            taints,
+            mounts: Vec::new(),
+            peers: Vec::new(),
+            serves_storage: false,
+        };
         let task = Task {
             id: id.into(),
             kind,
             secret_name: String::new(),
             attempt: 1,
+            created_at: None,
+            peer: None,
             previous_failure: None,
             settings: None,
         };

@@ -1,7 +1,13 @@
-//! What nestkube puts into a cluster: the admin's role binding, the DNS probe, CoreDNS and the storage class.
+//! What nestkube puts into a cluster: the admin's role binding, the DNS probe, CoreDNS, the storage class,
+//! and a new version of kube-proxy.
 //!
 //! An add-on is applied when it is missing or when nestkube would now render it differently. Between those times,
 //! a user's edits stand.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+};
 
 use kube::{
     Api, Client,
@@ -17,6 +23,7 @@ use crate::{
         image::{NodeImageInfo, REPOSITORY},
         names::{self, CONTROL_PLANE_ROLE, DIGEST_ANNOTATION, FIELD_MANAGER, VOLUMES_USER},
     },
+    client::{controller::lock, crash},
     probe::protocol,
 };
 
@@ -24,6 +31,7 @@ pub const ADDON_LABEL: &str = "nestkube.dev/addon";
 
 pub const APP_LABEL: &str = "k8s-app";
 pub const COREDNS_APP: &str = "kube-dns";
+pub const KUBE_PROXY: &str = "kube-proxy";
 pub const PROBE_APP: &str = "nestkube-dns-probe";
 const DNS_PORTS: [(&str, u16, &str); 3] = [("dns", 53, "UDP"), ("dns-tcp", 53, "TCP"), ("metrics", 9153, "TCP")];
 
@@ -31,7 +39,8 @@ const DNS_PORTS: [(&str, u16, &str); 3] = [("dns", 53, "UDP"), ("dns-tcp", 53, "
 pub struct Addon {
     pub name: &'static str,
     /// In the order of applying. The last one is marked with the name and digest, and so stands for all.
-    objects: Vec<Value>,
+    objects: Arc<[Value]>,
+    digest: String,
 }
 
 /// The name and digest of the add-on that this object stands for.
@@ -80,13 +89,35 @@ fn corefile(domain: &str) -> String {
 }
 
 impl Addon {
+    fn new(name: &'static str, objects: Vec<Value>) -> Self {
+        Self {
+            name,
+            digest: ids::fingerprint(serde_json::to_vec(&objects).unwrap_or_default(), 16),
+            objects: objects.into(),
+        }
+    }
+
+    /// Every plan of every cluster asks for the same few. `inputs` has all that `render` depends on.
+    fn remembered(inputs: String, render: impl FnOnce() -> Self) -> Self {
+        static KNOWN: Mutex<BTreeMap<String, Addon>> = Mutex::new(BTreeMap::new());
+        let mut known = lock(&KNOWN);
+        if known.len() >= 64 {
+            known.clear();
+        }
+        known.entry(inputs).or_insert_with(render).clone()
+    }
+
     pub fn admin_access(cluster_uid: &str) -> Self {
         let user = user(&names::admin_user(cluster_uid));
-        Self { name: "admin-access", objects: vec![binding("nestkube:admin", "cluster-admin", user)] }
+        Self::new("admin-access", vec![binding("nestkube:admin", "cluster-admin", user)])
     }
 
     /// The class, and the rights of its provisioner, which is in the node image.
     pub fn storage(is_default: bool) -> Self {
+        Self::remembered(format!("storage {is_default}"), || Self::render_storage(is_default))
+    }
+
+    fn render_storage(is_default: bool) -> Self {
         let class = json!({
             "metadata": {"annotations": {"storageclass.kubernetes.io/is-default-class": is_default.to_string()}},
             "provisioner": "nestkube.dev/nfs",
@@ -103,10 +134,26 @@ impl Addon {
             object("rbac.authorization.k8s.io/v1", "ClusterRole", VOLUMES_USER, json!({"rules": rules})),
             binding(VOLUMES_USER, VOLUMES_USER, user(VOLUMES_USER)),
         ];
-        Self { name: "storage", objects }
+        Self::new("storage", objects)
     }
 
-    pub fn dns_probe(image: &NodeImageInfo) -> Self {
+    /// kubeadm has made the DaemonSet. This only gives it a new version.
+    pub fn kube_proxy(image: &NodeImageInfo, is_upgrading: bool) -> Self {
+        let container =
+            json!({"name": KUBE_PROXY, "image": format!("{REPOSITORY}/{KUBE_PROXY}:{}", image.kubernetes_version)});
+        let strategy = if is_upgrading { "OnDelete" } else { "RollingUpdate" };
+        let spec = json!({"template": {"spec": {"containers": [container]}}, "updateStrategy": {"type": strategy}});
+        Self::new(KUBE_PROXY, vec![object("apps/v1", "DaemonSet", KUBE_PROXY, json!({"spec": spec}))])
+    }
+
+    /// A node has only the images of its own version. So during an upgrade, the old nodes keep the pods that they have.
+    pub fn dns_probe(image: &NodeImageInfo, is_upgrading: bool) -> Self {
+        Self::remembered(format!("dns-probe {} {is_upgrading}", image.kubernetes_version), || {
+            Self::render_dns_probe(&image.kubernetes_version, is_upgrading)
+        })
+    }
+
+    fn render_dns_probe(tag: &str, is_upgrading: bool) -> Self {
         let labels = json!({APP_LABEL: PROBE_APP});
         let pod = json!({
             "automountServiceAccountToken": false,
@@ -116,15 +163,18 @@ impl Addon {
             "securityContext": {"runAsNonRoot": true, "runAsUser": 65534},
             "containers": [{
                 "name": "probe",
-                "image": format!("{REPOSITORY}/dns-probe:{}", image.kubernetes_version),
+                "image": format!("{REPOSITORY}/dns-probe:{tag}"),
                 "ports": [{"containerPort": protocol::PORT}],
                 "resources": {"requests": {"cpu": "10m", "memory": "8Mi"}},
                 "securityContext": unprivileged(&[]),
             }],
         });
-        let spec =
+        let mut spec =
             json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}});
-        Self { name: "dns-probe", objects: vec![object("apps/v1", "DaemonSet", PROBE_APP, json!({"spec": spec}))] }
+        if is_upgrading {
+            spec["updateStrategy"] = json!({"type": "OnDelete"});
+        }
+        Self::new("dns-probe", vec![object("apps/v1", "DaemonSet", PROBE_APP, json!({"spec": spec}))])
     }
 
     pub fn dns_service(ranges: &Ranges) -> Self {
@@ -134,16 +184,23 @@ impl Addon {
             "selector": labels,
             "ports": DNS_PORTS.map(|(name, port, protocol)| json!({"name": name, "port": port, "protocol": protocol})),
         }});
-        Self { name: "dns-service", objects: vec![object("v1", "Service", COREDNS_APP, service)] }
+        Self::new("dns-service", vec![object("v1", "Service", COREDNS_APP, service)])
     }
 
     /// `domain` must be a DNS name, as the schema makes sure, since a Corefile has no way to quote.
     pub fn coredns(image: &NodeImageInfo, ranges: &Ranges, domain: &str, replicas: usize) -> Self {
+        Self::remembered(
+            format!("coredns {} {} {domain} {replicas}", image.coredns_tag, ranges.control_plane()),
+            || Self::render_coredns(&image.coredns_tag, ranges, domain, replicas),
+        )
+    }
+
+    fn render_coredns(tag: &str, ranges: &Ranges, domain: &str, replicas: usize) -> Self {
         let labels = json!({APP_LABEL: COREDNS_APP});
         let ready = json!({"path": "/ready", "port": 8181});
         let container = json!({
             "name": "coredns",
-            "image": format!("{REPOSITORY}/coredns:{}", image.coredns_tag),
+            "image": format!("{REPOSITORY}/coredns:{tag}"),
             "args": ["-conf", "/etc/coredns/Corefile"],
             // Straight to the API, so that CoreDNS does not back off while its node's kube-proxy starts.
             "env": [
@@ -187,15 +244,15 @@ impl Addon {
             object("v1", "ConfigMap", "coredns", json!({"data": {"Corefile": corefile(domain)}})),
             object("apps/v1", "Deployment", "coredns", deployment),
         ];
-        Self { name: "coredns", objects }
+        Self::new("coredns", objects)
     }
 
     pub fn digest(&self) -> String {
-        ids::fingerprint(serde_json::to_vec(&self.objects).unwrap_or_default(), 16)
+        self.digest.clone()
     }
 
     pub async fn apply(&self, client: &Client) -> Result<()> {
-        let mut objects = self.objects.clone();
+        let mut objects = self.objects.to_vec();
         let Some(mut last) = objects.pop() else { return Ok(()) };
         last["metadata"]["labels"][ADDON_LABEL] = json!(self.name);
         last["metadata"]["annotations"][DIGEST_ANNOTATION] = json!(self.digest());
@@ -206,7 +263,7 @@ impl Addon {
     }
 }
 
-/// A Corefile that is there belongs to the user, who may have added to it.
+/// A Corefile that is there belongs to the user, who may have added to it. A kube-proxy that is gone was replaced by theirs.
 async fn apply_object(client: &Client, object: Value) -> Result<()> {
     let object: DynamicObject = serde_json::from_value(object)?;
     let kind = object.types.as_ref().and_then(|types| GroupVersionKind::try_from(types).ok());
@@ -216,8 +273,11 @@ async fn apply_object(client: &Client, object: Value) -> Result<()> {
         None => Api::all_with(client.clone(), &resource),
     };
     let name = object.metadata.name.as_deref().unwrap_or_default();
-    if resource.kind == "ConfigMap" && bounded(api.get_opt(name)).await?.is_some() {
+    let exists = async || bounded(api.get_opt(name)).await.map(|found| found.is_some());
+    if resource.kind == "ConfigMap" && exists().await? || name == KUBE_PROXY && !exists().await? {
         return Ok(());
     }
-    bounded(api.patch(name, &PatchParams::apply(FIELD_MANAGER).force(), &Patch::Apply(&object))).await.map(drop)
+    bounded(api.patch(name, &PatchParams::apply(FIELD_MANAGER).force(), &Patch::Apply(&object))).await?;
+    crash::after(|| format!("apply {} {name}", resource.kind));
+    Ok(())
 }

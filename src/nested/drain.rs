@@ -36,13 +36,15 @@ fn stays(pod: &Pod) -> bool {
 async fn evict_from(client: &Client, node: &str) -> Result<DrainState> {
     let nodes: Api<Node> = Api::all(client.clone());
     let Some(current) = nodes.get_opt(node).await? else { return Ok(DrainState::Done) };
+    // A kubelet that is down never says that a pod has ended.
+    let is_down = super::nodes::readiness(&current).is_err();
     if current.spec.and_then(|spec| spec.unschedulable) != Some(true) {
         nodes.cordon(node).await?;
     }
     let pods =
         Api::<Pod>::all(client.clone()).list(&ListParams::default().fields(&format!("spec.nodeName={node}"))).await?;
     let (mut blocked, mut ending) = (None, None);
-    for pod in pods.iter().filter(|pod| !stays(pod)) {
+    for pod in pods.iter().filter(|pod| !(stays(pod) || is_down && cache::is_deleting(*pod))) {
         let name = format!("{}/{}", pod.namespace().unwrap_or_default(), pod.name_any());
         if !cache::is_deleting(pod)
             && let Err(error) = writes::api_of(client, pod).evict(&pod.name_any(), &EvictParams::default()).await

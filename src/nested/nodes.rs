@@ -8,7 +8,10 @@ use kube::{ResourceExt, api::ObjectMeta};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::api::{SignedDuration, Timestamp, names::CONTROL_PLANE_ROLE};
+use crate::api::{
+    SignedDuration, Timestamp,
+    names::{CONTROL_PLANE_ROLE, REPLACE_ANNOTATION},
+};
 
 /// Lists what nestkube has set, so that it can take that away again and leave all else alone.
 const MANAGED: &str = "nestkube.dev/managed";
@@ -32,11 +35,13 @@ pub fn control_plane_taint() -> Taint {
 
 /// All of a Node that the functions here read.
 pub(super) fn essentials(node: &Node) -> Node {
-    let managed = node.annotations().get_key_value(MANAGED).map(|(key, value)| [(key.clone(), value.clone())].into());
+    let kept = [MANAGED, REPLACE_ANNOTATION]
+        .into_iter()
+        .filter_map(|key| Some((key.into(), node.annotations().get(key)?.clone())));
     let conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
     let ready = conditions.filter(|condition| condition.type_ == "Ready").take(1).cloned().collect();
     Node {
-        metadata: ObjectMeta { annotations: managed, managed_fields: None, ..node.metadata.clone() },
+        metadata: ObjectMeta { annotations: Some(kept.collect()), managed_fields: None, ..node.metadata.clone() },
         spec: node.spec.clone(),
         status: Some(NodeStatus { conditions: Some(ready), ..NodeStatus::default() }),
     }
@@ -49,6 +54,10 @@ pub fn readiness(node: &Node) -> Result<(), String> {
         Some(ready) if ready.status == "True" => Ok(()),
         ready => Err(ready.and_then(|ready| ready.message.clone()).unwrap_or_else(|| "it has posted no status".into())),
     }
+}
+
+pub fn asks_for_replacement(node: &Node) -> bool {
+    node.annotations().get(REPLACE_ANNOTATION).is_some_and(|value| value != "false")
 }
 
 /// Whether the Node's kubelet says that it has no pod network.

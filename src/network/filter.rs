@@ -1,4 +1,4 @@
-//! The nftables rules that decide what leaves a cluster.
+//! The nftables rules that decide what leaves a cluster, and which of its nodes are cut off.
 
 use std::net::IpAddr;
 
@@ -6,13 +6,21 @@ use ipnet::IpNet;
 
 use super::{BRIDGE, WAY_OUT};
 use crate::{
-    api::{addressing::NEVER_REACHED, cluster::Egress, site::SiteNetwork},
+    api::{
+        addressing::{NEVER_REACHED, Slot, mac_on_lan},
+        cluster::Egress,
+        site::{Partition, SiteNetwork},
+    },
     host::{Result, program, tools},
 };
 
 /// Replaces the rules at once. `published` is the host address on which all clusters' ports are.
 pub fn install(network: &SiteNetwork, published: IpAddr) -> Result<()> {
-    program::run(program::command(tools::NFT.path()?).args(["-f", "-"]), &rules(network, published)).map(drop)
+    program::run(
+        program::command(tools::NFT.path()?).args(["-f", "-"]),
+        &(rules(network, published) + &partitions(network)),
+    )
+    .map(drop)
 }
 
 /// A rule for the IPv4 ranges among `ranges`. Guests have no other addresses.
@@ -20,6 +28,25 @@ fn rule(ranges: impl IntoIterator<Item = IpNet>, verdict: &str) -> String {
     let merged = IpNet::aggregate(&ranges.into_iter().filter(|range| range.addr().is_ipv4()).collect());
     let set: Vec<String> = merged.iter().map(IpNet::to_string).collect();
     if set.is_empty() { String::new() } else { format!("    ip daddr {{ {} }} {verdict}\n", set.join(", ")) }
+}
+
+/// Drops frames on the bridge itself. Without a partition there is no such table, so the kernel need not have that family.
+fn partitions(network: &SiteNetwork) -> String {
+    let mac = |slot: &Slot| if network.lan.is_some() { mac_on_lan(network.ranges.node(*slot)) } else { slot.mac() };
+    let mut drops = String::new();
+    for Partition { slot, peers } in &network.partitions {
+        let (own, others) = (mac(slot), Vec::from_iter(peers.iter().map(mac)).join(", "));
+        for (near, far) in [("saddr", "daddr"), ("daddr", "saddr")] {
+            let only = if peers.is_empty() { String::new() } else { format!(" ether {far} {{ {others} }}") };
+            drops += &format!("ether {near} {own}{only} drop\n");
+        }
+    }
+    let chain = |hook: &str| format!("chain {hook} {{\ntype filter hook {hook} priority -300;\n{drops}}}\n");
+    if drops.is_empty() {
+        drops
+    } else {
+        format!("table bridge nestkube {{\n{}{}}}\n", chain("prerouting"), chain("output"))
+    }
 }
 
 fn rules(network: &SiteNetwork, published: IpAddr) -> String {

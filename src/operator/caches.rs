@@ -17,9 +17,9 @@ use super::{
 };
 use crate::{
     api::{
-        claim::LocalClusterClaim, cluster::LocalCluster, cluster_pool::LocalClusterPool, host_snapshot::HostSnapshot,
-        names::CLUSTER_UID_LABEL, node_vm::NodeVM, pool::NodePool, quota::LocalClusterQuota, site::ClusterSite,
-        snapshot::LocalClusterSnapshot, vm_host::VMHost,
+        claim::LocalClusterClaim, cluster::LocalCluster, cluster_pool::LocalClusterPool, fault::NodeFault,
+        host_snapshot::HostSnapshot, names::CLUSTER_UID_LABEL, node_vm::NodeVM, pool::NodePool,
+        quota::LocalClusterQuota, site::ClusterSite, snapshot::LocalClusterSnapshot, vm_host::VMHost,
     },
     client::{
         cache::{self, Kind},
@@ -40,6 +40,7 @@ pub struct Caches {
 
     // Each of these is grouped by cluster. Of Secrets, Pods and Services, only nestkube's own are asked for.
     pub pools: Groups<NodePool>,
+    pub faults: Groups<NodeFault>,
     pub vms: Groups<NodeVM>,
     pub sites: Groups<ClusterSite>,
     pub secrets: Groups<SecretFacts>,
@@ -96,6 +97,9 @@ impl Caches {
         let (pools, pools_changed) = Groups::watch(Api::all(client.clone()), "", |pool: NodePool| {
             Some((Key::new(&pool.namespace()?, &pool.spec.cluster_name), pool))
         });
+        let (faults, faults_changed) = Groups::watch(Api::all(client.clone()), "", |fault: NodeFault| {
+            Some((Key::new(&fault.namespace()?, &fault.spec.cluster_name), fault))
+        });
         let (quotas_by_namespace, limits) = Groups::watch(Api::all(client.clone()), "", |quota: LocalClusterQuota| {
             // Without what changes with its status.
             let metadata = ObjectMeta { resource_version: None, ..quota.metadata };
@@ -131,7 +135,7 @@ impl Caches {
             hosts: host_changes,
             leases: lease_changes,
             workers: stream::select(pools_changed, vms_changed).boxed(),
-            children: stream::select_all([sites_changed, secrets_changed, pods.1, services.1]).boxed(),
+            children: stream::select_all([sites_changed, faults_changed, secrets_changed, pods.1, services.1]).boxed(),
             limits,
             addresses: stream::select(nodes.1, service_ranges.1).boxed(),
         };
@@ -143,6 +147,7 @@ impl Caches {
             cluster_pools,
             claims,
             pools,
+            faults,
             quotas,
             hosts,
             leases,
@@ -169,6 +174,7 @@ impl Caches {
             self.hosts.wait_until_ready(),
             self.leases.wait_until_ready(),
             self.pools.filled(),
+            self.faults.filled(),
             self.vms.filled(),
             self.sites.filled(),
             self.secrets.filled(),

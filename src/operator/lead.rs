@@ -12,7 +12,9 @@ use futures::{
 };
 use kube::{Api, Client, ResourceExt};
 
-use super::{Operator, Settings, caches::Caches, claim, cluster, cluster_pool, leftovers, pool, quota, snapshot};
+use super::{
+    Operator, Settings, caches::Caches, claim, cluster, cluster_pool, fault, leftovers, pool, quota, snapshot,
+};
 use crate::{
     api::{
         Timestamp,
@@ -92,7 +94,7 @@ async fn lead(client: Client, settings: Arc<Settings>, metrics: Metrics) {
     let (wake_cluster, woken_clusters) = Trigger::new();
     let ((wake_pool, woken_pools), (wake_quota, woken_quotas)) = (Trigger::new(), Trigger::new());
     let ((wake_snapshot, woken_snapshots), (wake_claim, woken_claims)) = (Trigger::new(), Trigger::new());
-    let (wake_cluster_pool, woken_cluster_pools) = Trigger::new();
+    let ((wake_cluster_pool, woken_cluster_pools), (wake_fault, woken_faults)) = (Trigger::new(), Trigger::new());
     let operator = Arc::new(Operator {
         client,
         watches: Arc::new(Watches::new(settings.policy.watched_clusters)),
@@ -106,6 +108,7 @@ async fn lead(client: Client, settings: Arc<Settings>, metrics: Metrics) {
         wake_snapshot,
         wake_cluster_pool,
         wake_claim,
+        wake_fault,
         ledger: Mutex::default(),
         closed: Mutex::default(),
         connections: Mutex::default(),
@@ -118,6 +121,7 @@ async fn lead(client: Client, settings: Arc<Settings>, metrics: Metrics) {
         on(&operator, changes.clusters, |operator, cluster| {
             operator.forget_if_gone(&cluster);
             operator.wake_pools_of(&Key::of(&*cluster));
+            operator.wake_faults_of(&Key::of(&*cluster));
             snapshot::hear_of_cluster(operator, &cluster);
             cluster_pool::hear_of(operator, &*cluster);
             vec![Key::of(&*cluster)]
@@ -142,9 +146,13 @@ async fn lead(client: Client, settings: Arc<Settings>, metrics: Metrics) {
         }),
         on(&operator, changes.workers, |operator, cluster| {
             operator.wake_pools_of(&cluster);
+            operator.wake_faults_of(&cluster);
             vec![cluster]
         }),
-        changes.children,
+        on(&operator, changes.children, |operator, cluster| {
+            operator.wake_faults_of(&cluster);
+            vec![cluster]
+        }),
         on(&operator, changes.limits, |operator, namespace| {
             operator.wake_quotas_in(&namespace);
             those(operator, |cluster| cluster.metadata.namespace.as_deref() == Some(namespace.parts().0))
@@ -172,10 +180,12 @@ async fn lead(client: Client, settings: Arc<Settings>, metrics: Metrics) {
     let for_cluster_pool =
         |key: &Key| Some(cluster_pool::reconcile(operator.clone(), key.find_in(&caches.cluster_pools)?));
     let for_claim = |key: &Key| Some(claim::reconcile(operator.clone(), key.find_in(&caches.claims)?));
+    let for_fault = |key: &Key| Some(fault::reconcile(operator.clone(), caches.faults.find(key)?));
     tokio::join!(
         follow_agents(&operator),
         leftovers::sweep(&operator),
         controller::run("localcluster", triggers, &metrics, for_cluster),
+        controller::run("nodefault", woken_faults, &metrics, for_fault),
         controller::run("nodepool", woken_pools, &metrics, for_pool),
         controller::run("localclusterquota", woken_quotas, &metrics, for_quota),
         controller::run("localclustersnapshot", woken_snapshots, &metrics, for_snapshot),

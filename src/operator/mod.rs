@@ -6,6 +6,7 @@ mod cluster;
 mod cluster_pool;
 mod expiry;
 mod facts;
+mod fault;
 mod lead;
 mod leftovers;
 mod notice;
@@ -85,6 +86,7 @@ struct Operator {
     wake_snapshot: Trigger,
     wake_cluster_pool: Trigger,
     wake_claim: Trigger,
+    wake_fault: Trigger,
     watches: Arc<Watches>,
     ledger: Mutex<quota::Ledger>,
     /// The ranges that guests cannot reach.
@@ -165,6 +167,12 @@ impl Operator {
     fn wake_quotas_in(&self, namespace: &Key) {
         for quota in self.caches.quotas_by_namespace.get(namespace) {
             self.wake_quota.pull(Key::of(&*quota));
+        }
+    }
+
+    fn wake_faults_of(&self, cluster: &Key) {
+        for fault in self.caches.faults.get(cluster) {
+            self.wake_fault.pull(Key::of(&*fault));
         }
     }
 

@@ -40,16 +40,16 @@ pub fn issue(folder: &Path, server: &str) -> Result<String> {
     write("etcd-ca.crt", &keys.etcd.0.certificate)?;
     write("sa.key", &keys.service_accounts.0)?;
     write("sa.pub", &keys.service_accounts.1)?;
-    write_pair("apiserver", keys.api.issue_server(SERVER_NAME)?)?;
-    write_pair("etcd", keys.etcd.issue_peer("127.0.0.1")?)?;
-    write_pair("etcd-client", keys.etcd.issue_client("kube-apiserver", None)?)?;
+    write_pair("apiserver", keys.api.issue_lasting(SERVER_NAME, None)?)?;
+    write_pair("etcd", keys.etcd.issue_lasting("127.0.0.1", None)?)?;
+    write_pair("etcd-client", keys.etcd.issue_lasting("kube-apiserver", None)?)?;
 
     let for_user = |user: &str| {
         kubeconfig::render(
             "nestkube-host",
             server,
             &keys.api.0.certificate,
-            &keys.api.issue_client(user, Some("system:masters"))?,
+            &keys.api.issue_lasting(user, Some("system:masters"))?,
         )
     };
     write("controllers.kubeconfig", &for_user("nestkube:host-controllers")?)?;

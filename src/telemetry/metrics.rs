@@ -14,6 +14,7 @@ use crate::api::{Timestamp, conditions::Truth, machine::Accelerator, units::Size
 pub struct ClusterSample {
     /// The type and status of each.
     pub conditions: Vec<(String, String)>,
+    pub certificates_expire_at: Option<Timestamp>,
     pub cpus: u32,
     pub memory: Size,
     pub nodes: Vec<NodeSample>,
@@ -174,6 +175,11 @@ impl Metrics {
         gauge("nestkube_cluster_requested_memory_bytes", "Memory of the cluster's VMs.", |sample| {
             vec![(vec![], sample.memory.bytes() as f64)]
         });
+        gauge(
+            "nestkube_cluster_certificates_expiry_timestamp_seconds",
+            "When the first of the cluster's certificates expires.",
+            |sample| Vec::from_iter(sample.certificates_expire_at.map(|at| (vec![], at.as_second() as f64))),
+        );
         gauge("nestkube_dns_probe_success", "1 if the latest lookups of this kind passed.", |sample| {
             sample.probes.iter().map(|probe| (probe.labels(), probe.success.into())).collect()
         });

@@ -4,6 +4,7 @@ use std::{
     fs::{File, OpenOptions},
     os::fd::OwnedFd,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use super::{
@@ -58,6 +59,12 @@ impl Vm {
 
     pub async fn qmp(&self) -> Result<Qmp> {
         Qmp::connect(&self.folder.join("qmp.sock")).await
+    }
+
+    /// `None` if QEMU does not answer at once.
+    pub async fn run_state(&self) -> Option<String> {
+        let asking = async { self.qmp().await?.status().await };
+        tokio::time::timeout(Duration::from_secs(3), asking).await.ok()?.ok()
     }
 
     pub fn qemu_said(&self, lines: usize) -> String {

@@ -8,14 +8,14 @@ operator:
     - {apiGroups: [nestkube.dev], resources: [localclusterpools], verbs: [get, list, watch]}
     - {apiGroups: [nestkube.dev], resources: [localclusterclaims], verbs: [list, watch, delete]}
     - {apiGroups: [nestkube.dev], resources: [nodepools], verbs: [list, watch, create, update, patch, delete]}
-    - {apiGroups: [nestkube.dev], resources: [localclusterquotas, vmhosts], verbs: [list, watch]}
+    - {apiGroups: [nestkube.dev], resources: [localclusterquotas, nodefaults, vmhosts], verbs: [list, watch]}
     - apiGroups: [nestkube.dev]
       resources: [nodevms, clustersites]
       verbs: [list, watch, create, update, patch, delete, deletecollection]
     - {apiGroups: [nestkube.dev], resources: [hostsnapshots], verbs: [get, list, watch, create, delete]}
     - apiGroups: [nestkube.dev]
       resources: [localclusters/status, nodepools/status, localclusterquotas/status, localclustersnapshots/status,
-        localclusterpools/status, localclusterclaims/status]
+        localclusterpools/status, localclusterclaims/status, nodefaults/status]
       verbs: [update]
     # To make these the owners of what it creates.
     - apiGroups: [nestkube.dev]

@@ -10,7 +10,7 @@ metadata:
 rules:
   - apiGroups: [nestkube.dev]
     resources: [localclusters, nodepools, nodepools/scale, localclustersnapshots, localclusterpools,
-      localclusterpools/scale, localclusterclaims, localclusterquotas, nodevms, clustersites, hostsnapshots]
+      localclusterpools/scale, localclusterclaims, nodefaults, localclusterquotas, nodevms, clustersites, hostsnapshots]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -23,7 +23,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
   - apiGroups: [nestkube.dev]
-    resources: [localclusters, nodepools, localclustersnapshots, localclusterpools, localclusterclaims]
+    resources: [localclusters, nodepools, localclustersnapshots, localclusterpools, localclusterclaims, nodefaults]
     verbs: [create, update, patch, delete, deletecollection]
   - {apiGroups: [nestkube.dev], resources: [nodepools/scale, localclusterpools/scale], verbs: [update, patch]}
 ---

@@ -7,7 +7,7 @@ use std::{
 
 use super::{
     gateway_of,
-    observe::{ACCESS, PORTS, Ports},
+    observe::{ACCESS, PORTS, Ports, SECRET_NAME},
     plan::Step,
 };
 use crate::{
@@ -19,7 +19,7 @@ use crate::{
     client::{
         cache,
         controller::{Background, lock},
-        writes,
+        crash, writes,
     },
     gateway::{Gateway, Listeners},
     host::{self, Context, files, process, program, tools},
@@ -51,6 +51,9 @@ fn check_lan(agent: &Agent, site: &ClusterSite) -> host::Result<()> {
             lan.name
         )));
     }
+    if gateway_of(agent, site).folder.exists() {
+        return Ok(());
+    }
     let (own, age) =
         (site.spec.network.ranges.nodes, |it: &ClusterSite| (cache::created(it), cache::uid(it).to_owned()));
     let is_rival = |other: &ClusterSite| {
@@ -60,8 +63,7 @@ fn check_lan(agent: &Agent, site: &ClusterSite) -> host::Result<()> {
             && (range.contains(&own) || own.contains(&range))
             && (gateway_of(agent, other).folder.exists() || age(other) < age(site))
     };
-    let is_new = !gateway_of(agent, site).folder.exists();
-    agent.sites.find(is_rival).filter(|_| is_new).map_or(Ok(()), |rival| {
+    agent.sites.find(is_rival).map_or(Ok(()), |rival| {
         let (range, name) = (rival.spec.network.ranges.nodes, &rival.spec.cluster_name);
         Err(host::Error::Refused(format!(
             "the cluster {name} has {range} on the bridge {}; choose another nodeCIDR",
@@ -81,6 +83,7 @@ pub async fn apply(agent: &Arc<Agent>, site: &ClusterSite, step: &Step) -> Resul
             let listeners = if agent.is_node { None } else { Some(publish_ports(agent, &gateway)?) };
             gateway.start(&agent.launcher(site, Seat::Gateway), listeners).await?;
             tracing::info!(cluster = site.spec.cluster_name, "started a gateway");
+            crash::after(|| "Start the gateway".into());
         }
         Step::Configure => {
             let is_new = gateway.report().await?.network.is_none();
@@ -102,8 +105,15 @@ pub async fn apply(agent: &Arc<Agent>, site: &ClusterSite, step: &Step) -> Resul
                 }
                 return Err(error.into());
             }
+            crash::after(|| "Configure the gateway".into());
         }
-        Step::KeepAccess(secret) => files::write_json(&gateway.folder.join(ACCESS), secret)?,
+        Step::KeepAccess(secret) => {
+            let mut kept = secret.clone();
+            kept.insert(SECRET_NAME.into(), site.spec.access_secret_name.clone());
+            files::write_json(&gateway.folder.join(ACCESS), &kept)?;
+            lock(&agent.access_servers).remove(&cluster_uid);
+            crash::after(|| "Keep the certificates".into());
+        }
         Step::ServeAccess => {
             let secret = files::read_json(&gateway.folder.join(ACCESS))?.unwrap_or_default();
             let serving = Server::new(agent, &cluster_uid, &secret)?.serve(gateway.listen_for_access()?);
@@ -118,6 +128,7 @@ pub async fn destroy(agent: &Agent, site: &ClusterSite) -> Result<()> {
     let folder = gateway_of(agent, site).folder;
     lock(&agent.access_servers).remove(&files::name(&folder));
     process::stop_in(&folder).await?;
+    crash::after(|| "Destroy the gateway".into());
     if site.spec.network.lan.is_some() {
         network::lan::unlink(&files::name(&folder))?;
     }

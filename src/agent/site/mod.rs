@@ -12,15 +12,16 @@ use crate::{
     api::site::{ClusterSite, ClusterSiteStatus},
     client::{cache, controller::Wake, writes},
     gateway::Gateway,
+    host::process,
 };
-use plan::Plan;
+use plan::{Plan, Step};
 
 const PERIOD: Duration = Duration::from_secs(5);
 const WHILE_WAITING: Duration = Duration::from_millis(250);
 
 /// The gateway of the cluster that `object` belongs to.
 pub(super) fn gateway_of(agent: &Agent, object: &impl kube::Resource) -> Gateway {
-    Gateway { folder: agent.folders.sites().join(super::cluster_uid(object)) }
+    Gateway::of(&agent.folders, super::cluster_uid(object))
 }
 
 pub(super) async fn reconcile(agent: Arc<Agent>, site: Arc<ClusterSite>) -> Result<Wake> {
@@ -60,6 +61,13 @@ async fn converge(agent: &Arc<Agent>, site: &ClusterSite) -> Result<Option<Clust
                 return Ok(Some(status));
             }
             Plan::Destroy => return apply::destroy(agent, site).await.map(|()| None),
+            // It took the network and dropped a part, so it is of an earlier release. The VMs move to the next one.
+            Plan::Do(Step::Configure)
+                if done.last() == Some(&Step::Configure) && !done.contains(&Step::StartGateway) =>
+            {
+                process::stop_in(&gateway_of(agent, site).folder).await?;
+                done.clear();
+            }
             Plan::Do(step) if done.contains(&step) => {
                 return Err(crate::host::Error::Refused("the gateway ends as soon as it has started".into()).into());
             }

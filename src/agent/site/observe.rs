@@ -7,7 +7,10 @@ use serde::{Deserialize, Serialize};
 use super::gateway_of;
 use crate::{
     agent::{Agent, Result, task_secret},
-    api::{names::Seat, site::ClusterSite},
+    api::{
+        names::{FIRST_ACCESS, Seat},
+        site::ClusterSite,
+    },
     client::{cache, controller::lock},
     gateway::Report,
     host::{files, process::Process},
@@ -15,6 +18,8 @@ use crate::{
 
 pub const PORTS: &str = "ports.json";
 pub const ACCESS: &str = "access.json";
+/// In that file, beside the Secret's keys.
+pub const SECRET_NAME: &str = "secretName";
 
 /// Kept with the gateway, so that the next one publishes the same ports.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -49,9 +54,14 @@ pub async fn observe(agent: &Agent, site: &ClusterSite) -> Result<Observed> {
         return Ok(Observed { lacks_pod: !agent.launcher(site, Seat::Gateway).is_at_hand()?, ..Observed::default() });
     }
     let served = lock(&agent.access_servers).contains_key(&files::name(&gateway.folder));
-    let access = if served {
+    let (wanted, kept) =
+        (&site.spec.access_secret_name, files::read_json::<BTreeMap<String, String>>(&gateway.folder.join(ACCESS))?);
+    // An earlier release kept no name, and never renewed.
+    let is_kept =
+        kept.is_some_and(|kept| kept.get(SECRET_NAME).map_or(wanted.starts_with(FIRST_ACCESS), |name| name == wanted));
+    let access = if is_kept && served {
         Access::Served
-    } else if gateway.folder.join(ACCESS).exists() {
+    } else if is_kept {
         Access::Kept
     } else {
         let secret = task_secret(&agent.secrets, &site.spec.access_secret_name).await?;

@@ -45,6 +45,7 @@ pub fn plan(site: &ClusterSite, observed: &Observed) -> Plan {
             api_address: observed.ports.map(|ports| ports.api),
             access_address: observed.ports.map(|ports| ports.access),
             access_installed: matches!(observed.access, Access::Served),
+            failing_api_servers: gateway.failing_api_servers.clone(),
             ports: Vec::new(),
         }),
     }

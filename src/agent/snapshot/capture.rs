@@ -16,7 +16,7 @@ use crate::{
         node_vm::NodeVM,
         units::Size,
     },
-    client::cache,
+    client::{cache, crash},
     host::{self, capacity, files, process::Process, program},
 };
 
@@ -97,6 +97,7 @@ async fn capture(agent: &Agent, snapshot: &HostSnapshot, vms: &[Arc<NodeVM>], ke
         }
         let manifest = Manifest { taken_at, size: Size::from_bytes(files::space_of(&kept.folder)) };
         files::write_json(&kept.manifest_path(), &manifest)?;
+        crash::after(|| "Seal".into());
         Ok(manifest)
     })
     .await
@@ -120,6 +121,7 @@ async fn copy_running(agent: &Agent, nodes: &[Node], kept: &Kept) -> Result<Time
     let copied: Result<Timestamp> = async {
         let paused = pausing::pause_and_transfer(agent, nodes).await?;
         copy_disks(agent, nodes, kept).await?;
+        crash::after(|| "Copy disks".into());
         Ok(paused)
     }
     .await;
@@ -133,6 +135,7 @@ async fn copy_running(agent: &Agent, nodes: &[Node], kept: &Kept) -> Result<Time
     );
     for (instance, (vm, _)) in instances.iter().zip(nodes) {
         instance.hand_over_memory(&kept.node(vm.spec.slot)).await?;
+        crash::after(|| format!("Keep the memory of {}", vm.spec.node_name));
     }
     Ok(paused)
 }

@@ -14,7 +14,7 @@ use crate::{
         node_vm::NodeVM,
         site::SiteNetwork,
     },
-    client::{cache, controller::lock, groups::Key, writes},
+    client::{cache, controller::lock, crash, groups::Key, writes},
     host::{
         self, files,
         process::{self, Process},
@@ -39,7 +39,13 @@ pub async fn apply(agent: &Agent, vm: &Arc<NodeVM>, step: Step) -> Result<()> {
             lock(&agent.monitors).remove(cache::uid(&**vm));
             pausing::restore(agent, vm, record).await?;
         }
+        Step::Freeze(record) => {
+            record.paused().write(&instance.folder)?;
+            instance.pause().await?;
+        }
         Step::Resume(record) => {
+            // The silence of a pause says nothing of the guest.
+            lock(&agent.monitors).remove(cache::uid(&**vm));
             instance.resume().await?;
             instance.abandon_saving().await?;
             Record { clock: Clock::Behind, ..record }.write(&instance.folder)?;
@@ -122,6 +128,7 @@ async fn start(agent: &Agent, vm: &NodeVM, before: Record) -> Result<()> {
     };
     instance.abandon_saving().await?;
     record.write(&instance.folder)?;
+    crash::after(|| format!("Prepare {}", vm.spec.node_name));
     // Every worker waits for the control plane, so none should starve it.
     let yields = vm.spec.pool.is_some();
     let start = Start { hardware: &record.hardware, image: &image, tap, shares, memory: Memory::Anonymous, yields };
@@ -140,9 +147,11 @@ pub async fn destroy(agent: &Agent, vm: &NodeVM) -> Result<()> {
     let folder = instance_of(agent, vm).folder;
     lock(&agent.monitors).remove(cache::uid(vm));
     process::stop_in(&folder).await?;
+    crash::after(|| format!("Destroy {}", vm.spec.node_name));
     instance_of(agent, vm).abandon_saving().await?;
     instance_of(agent, vm).end_shares().await?;
     program::blocking(move || files::remove(&folder)).await?;
+    crash::after(|| format!("Remove {}", vm.spec.node_name));
     orphans::collect_images(agent).await?;
     writes::set_finalizer(&writes::api_of(&agent.client, vm), vm, AGENT_FINALIZER, false).await?;
     Ok(())

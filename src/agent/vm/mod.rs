@@ -1,5 +1,7 @@
 //! The `NodeVM` controller: a disk and a QEMU for each, and its tasks.
 //!
+//! A shutdown or a power fault makes any VM Stopped, and it boots from there.
+//!
 //! ```text
 //! Pending --room, image, Pod, network--> Booting --guest answers--> Running <--> Unresponsive
 //!    |                                    |   ^------- QEMU ends ------| ^
@@ -29,7 +31,7 @@ use crate::{
         names::CLUSTER_UID_LABEL,
         node_vm::{NodeVM, NodeVMStatus, VmState},
     },
-    client::{cache, controller::Wake, groups::Key, writes},
+    client::{cache, controller::Wake, crash, groups::Key, writes},
     host::process::Process,
     vm::Vm,
 };
@@ -75,7 +77,9 @@ pub(super) async fn reconcile(agent: Arc<Agent>, vm: Arc<NodeVM>) -> Result<Wake
             }
             Plan::Do(step) => step,
         };
-        if let Err(error) = apply::apply(&agent, &vm, step).await {
+        let (name, outcome) = (step.name(), apply::apply(&agent, &vm, step).await);
+        name.into_iter().for_each(|name| crash::after(|| format!("{name} {}", vm.spec.node_name)));
+        if let Err(error) = outcome {
             tracing::warn!(node = vm.spec.node_name, cluster = vm.spec.cluster_name, %error, "a step of a VM failed");
             // Pending says that nothing runs, and the operator may then replace the VM's Pod.
             let state = match (Process::find(&instance_of(&agent, &vm).folder)?, previous.state) {

@@ -14,7 +14,7 @@ use crate::{
     api::{
         machine::Accelerator,
         names::{TASK_FILES_KEY, TASK_SCRIPT_KEY},
-        node_vm::{Task, TaskState, TaskStatus},
+        node_vm::{Task, TaskKind, TaskState, TaskStatus},
     },
     client::controller::Background,
     host::process::Process,
@@ -22,6 +22,7 @@ use crate::{
 };
 
 const PING_PERIOD: Duration = Duration::from_secs(10);
+const LONGEST_COPY: Duration = Duration::from_hours(12);
 const RETRY_PERIOD: Duration = Duration::from_millis(500);
 const SECRET_POLL: Duration = Duration::from_millis(50);
 
@@ -31,6 +32,7 @@ pub struct Work {
     /// The number of the pause after which the guest is to be refreshed.
     pub refresh: Option<u32>,
     pub task: Option<Task>,
+    pub shut_down: bool,
 }
 
 /// What has been heard of a guest.
@@ -133,7 +135,14 @@ impl<Wake: Fn()> Listener<Wake> {
     }
 
     /// Asks the guest one thing, and returns how long to wait before the next.
-    async fn step(&self, Work { refresh, task: wanted }: Work) -> Result<Duration> {
+    async fn step(&self, Work { refresh, task: wanted, shut_down }: Work) -> Result<Duration> {
+        if shut_down {
+            self.guest.ping().await?;
+            self.publish(None);
+            // The guest agent ends before it can answer.
+            let _ = self.guest.run(&["sh", "-c", "sync; systemctl poweroff"], &[]).await;
+            return Ok(PING_PERIOD);
+        }
         if refresh.is_some() && refresh != self.news.borrow().refreshed {
             vm::refresh::refresh(&self.guest).await?;
             self.news.send_modify(|news| (news.answered, news.since, news.refreshed) = (true, Instant::now(), refresh));
@@ -159,7 +168,8 @@ impl<Wake: Fn()> Listener<Wake> {
             return Ok(SECRET_POLL);
         };
         let [script, files] = [TASK_SCRIPT_KEY, TASK_FILES_KEY].map(|key| data.remove(key).unwrap_or_default().0);
-        match task::start(&self.guest, &id, self.limit, &String::from_utf8_lossy(&script), &files).await {
+        let limit = if wanted.kind == TaskKind::FetchStorage { LONGEST_COPY } else { self.limit };
+        match task::start(&self.guest, &id, limit, &String::from_utf8_lossy(&script), &files).await {
             Err(refusal @ vm::Error::Refused { .. }) => self.publish(Some(TaskStatus {
                 id: id.to_string(),
                 state: TaskState::Failed,

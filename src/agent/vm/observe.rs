@@ -1,16 +1,26 @@
 //! What the host has of a VM, and for it.
 
+use std::time::Duration;
+
 use super::{
     Record, instance_of,
     monitor::{Heard, Work},
 };
 use crate::{
     agent::{Agent, Result, site::gateway_of, snapshot::Kept},
-    api::{names::Seat, node_vm::NodeVM, site::SiteNetwork, units::Size},
+    api::{
+        names::Seat,
+        node_vm::{Halt, NodeVM},
+        site::SiteNetwork,
+        units::Size,
+    },
     client::{cache, controller::lock},
     host::{self, capacity, process::Process, program, store},
     vm::{Vm, platform::Platform, shares::Share},
 };
+
+/// A little longer than from one ping to the next.
+const SILENCE: Duration = Duration::from_secs(12);
 
 #[derive(Clone, Debug, Default)]
 pub struct Observed {
@@ -25,13 +35,15 @@ pub struct Observed {
     /// Why it cannot have one of its host folders. Looked at only for a VM that does not run.
     pub forbidden_mount: Option<String>,
     pub lost_a_share: bool,
+    /// QEMU's run state. Looked at only if the guest is silent, or is to be paused.
+    pub run_state: Option<String>,
     /// Whether it has saved memory that is not used yet.
     pub saved: bool,
     /// Why that cannot run here. Looked at only for a VM that is to be restored.
     pub incompatibility: Option<String>,
     /// Its node in the snapshot, if that is there. Looked at only for a VM that has no record yet.
     pub origin: Option<Vm>,
-    /// Looked at only for a VM that takes no room, or is to be hibernated.
+    /// Looked at only for a VM that takes no room, or whose state may have to be saved or written.
     pub room: Room,
     /// Looked at only for a VM that has ended.
     pub last_lines: String,
@@ -57,21 +69,27 @@ pub async fn observe(agent: &Agent, vm: &NodeVM) -> Result<Observed> {
     let monitor = lock(&agent.monitors).get(cache::uid(vm)).cloned();
     let monitor = monitor.filter(|monitor| record.as_ref().is_some_and(|record| record.starts == monitor.start));
     let report = gateway_of(agent, vm).report().await.ok();
-    let (saved_on, is_changing) =
-        (instance.saved_on()?, record.as_ref().is_none_or(|it| it.asleep != vm.spec.hibernated));
+    let (saved_on, is_changing) = (instance.saved_on()?, record.as_ref().is_none_or(|it| it.asleep != vm.is_to_rest()));
     let obstacle = match &saved_on {
         Some(then) if !vm.spec.hibernated => {
             then.obstacle(&program::blocking(Platform::here).await?, vm.spec.accelerator)
         }
         _ => None,
     };
+    let is_silent = monitor.as_ref().is_some_and(|monitor| monitor.heard().silence > SILENCE);
+    let run_state = match running && (is_silent || vm.spec.halt == Some(Halt::Pause)) {
+        true => instance.run_state().await,
+        false => None,
+    };
+    let is_stranded =
+        record.as_ref().zip(report.as_ref()).is_some_and(|(record, report)| record.gateway != report.instance);
     let origin = vm.spec.snapshot.as_ref().filter(|_| record.is_none());
     Ok(Observed {
         saved: saved_on.is_some(),
         incompatibility: obstacle
             .map(|cause| format!("{cause}. To boot from its disk instead, remove {}", instance.saved().display())),
         origin: origin.map(|uid| Kept::of(agent, uid).node(vm.spec.slot)).filter(|origin| origin.folder.exists()),
-        room: if is_changing { room(agent, vm)? } else { Room::default() },
+        room: if is_changing || is_stranded || run_state.is_some() { room(agent, vm)? } else { Room::default() },
         last_lines: if running { String::new() } else { instance.last_lines() },
         gateway: report.and_then(|report| Some((report.instance, report.network?))),
         lost_a_share: instance.has_lost_a_share()?,
@@ -80,6 +98,7 @@ pub async fn observe(agent: &Agent, vm: &NodeVM) -> Result<Observed> {
         lacks_pod: !running && !agent.launcher(vm, Seat::Vm(vm.spec.slot)).is_at_hand()?,
         record,
         running,
+        run_state,
     })
 }
 

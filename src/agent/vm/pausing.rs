@@ -8,6 +8,7 @@ use super::{Record, instance_of, record::Clock};
 use crate::{
     agent::{Agent, Result, site::gateway_of},
     api::{Timestamp, names::Seat, node_vm::NodeVM},
+    client::crash,
     host::{self, process, program},
     vm::saved_memory::Blank,
 };
@@ -24,6 +25,7 @@ pub async fn on_all<T, E>(each: impl IntoIterator<Item = impl Future<Output = Re
 pub async fn pause_and_transfer(agent: &Agent, vms: &[(Arc<NodeVM>, Record)]) -> Result<Timestamp> {
     agent.folders.allow_saved_memory()?;
     on_all(vms.iter().map(|(vm, record)| prepare(agent, vm, record))).await?;
+    crash::after(|| "Prepare to save".into());
     // A gateway of an earlier release cannot, which only makes a restore slower.
     if let Some((vm, _)) = vms.first()
         && gateway_of(agent, &**vm).hang_up().await.is_ok()
@@ -33,7 +35,9 @@ pub async fn pause_and_transfer(agent: &Agent, vms: &[(Arc<NodeVM>, Record)]) ->
     let instances = Vec::from_iter(vms.iter().map(|(vm, _)| instance_of(agent, vm)));
     on_all(instances.iter().map(|instance| instance.pause())).await?;
     let paused = Timestamp::now();
+    crash::after(|| "Pause".into());
     on_all(instances.iter().map(|instance| instance.transfer())).await?;
+    crash::after(|| "Transfer".into());
     Ok(paused)
 }
 

@@ -12,7 +12,7 @@ use crate::{
     api::{
         conditions::Reason,
         machine::Accelerator,
-        node_vm::{NodeVM, NodeVMStatus, VmState},
+        node_vm::{Halt, NodeVM, NodeVMStatus, VmState},
         site::SiteNetwork,
         units::Size,
     },
@@ -23,6 +23,10 @@ use crate::{
 const MAX_BOOTS: u32 = 3;
 /// Longer than a refresh waits for tokens.
 const LONGEST_REFRESH: Duration = Duration::from_secs(240);
+/// From the guest agent's end. Longer than systemd waits for a service, and then for a mount.
+const LONGEST_SHUTDOWN: Duration = Duration::from_secs(200);
+/// What a VM that a full disk has paused needs, so as not to be paused again at once.
+const ROOM_TO_WRITE: Size = Size::from_mib(256);
 const UNRESPONSIVE_AFTER: Duration = Duration::from_secs(60);
 
 #[derive(Debug, PartialEq)]
@@ -34,6 +38,7 @@ pub enum Step {
     Start(Record),
     Hibernate(Record),
     Restore(Record),
+    Freeze(Record),
     /// Let a QEMU that may be paused run on.
     Resume(Record),
     /// End QEMU.
@@ -42,6 +47,14 @@ pub enum Step {
     /// Write the record.
     Note(Record),
     Assign(Work),
+}
+
+impl Step {
+    /// `None` for a step that changes nothing outside this process.
+    pub fn name(&self) -> Option<String> {
+        let name = format!("{self:?}").chars().take_while(char::is_ascii_alphabetic).collect();
+        (!matches!(self, Self::Listen(_) | Self::Assign(_))).then_some(name)
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -97,6 +110,13 @@ pub fn plan(vm: &NodeVM, observed: &Observed) -> Plan {
     let no_network = || report(VmState::Pending, Some((Reason::WaitingForNetwork, "the gateway is not up".into())));
     let no_pod = || report(VmState::Pending, Some((Reason::WaitingForPod, "its Pod has not started".into())));
 
+    if vm.spec.halt == Some(Halt::Shutdown) && !vm.spec.hibernated && !observed.running {
+        return match observed.record.clone().filter(|record| !record.asleep) {
+            // Its boots count anew, so a stop is also the way to try one that has failed again.
+            Some(record) => Plan::Do(Step::Note(Record { asleep: true, unanswered_starts: 0, ..record })),
+            None => report(VmState::Stopped, None),
+        };
+    }
     if let Some(cause) = &observed.forbidden_mount {
         return report(VmState::Failed, Some((Reason::MountForbidden, cause.clone())));
     }
@@ -126,6 +146,26 @@ pub fn plan(vm: &NodeVM, observed: &Observed) -> Plan {
     match (observed.running, vm.spec.hibernated) {
         // It has not run since, so nothing is lost.
         (true, _) if observed.saved => return Plan::Do(Step::Stop("its memory is saved")),
+        (true, false) if vm.spec.halt == Some(Halt::PowerOff) => {
+            return Plan::Do(Step::Stop("a NodeFault powers it off"));
+        }
+        (true, false) if vm.spec.resets.last() != record.reset.as_ref() => return Plan::Do(Step::Stop("it is reset")),
+        (true, false) if vm.spec.halt == Some(Halt::Pause) => {
+            return match (record.clock, observed.run_state.as_deref()) {
+                (Clock::Stopped, state) if state != Some("running") => {
+                    report(VmState::Paused, Some((Reason::Faulted, "a NodeFault has paused it".into())))
+                }
+                _ => Plan::Do(Step::Freeze(record.clone())),
+            };
+        }
+        (true, _) if observed.run_state.as_deref() == Some("io-error") => {
+            return match lack_of_disk(observed.room.disk_free, [ROOM_TO_WRITE]) {
+                Some((reason, lack)) => {
+                    report(VmState::Paused, Some((reason, format!("the disk is full, so it is paused: {lack}"))))
+                }
+                None => Plan::Do(Step::Resume(record.clone().paused())),
+            };
+        }
         (true, _) if record.clock == Clock::Stopped => return Plan::Do(Step::Resume(record.clone())),
         (true, true) => {
             let lack = lack_of_disk(observed.room.disk_free, [observed.room.disk_reserve, vm.spec.machine.memory]);
@@ -135,6 +175,18 @@ pub fn plan(vm: &NodeVM, observed: &Observed) -> Plan {
         (false, true) if record.asleep => return report(VmState::Hibernated, None),
         (false, true) => return note(Record { asleep: true, ..record.clone() }),
         (_, false) => {}
+    }
+    let is_ended_on_purpose = vm.spec.halt == Some(Halt::PowerOff) || vm.spec.resets.last() != record.reset.as_ref();
+    let is_stranded =
+        observed.gateway.as_ref().map(|(instance, _)| instance).filter(|instance| **instance != record.gateway);
+    // A boot that was cut short from outside is not the guest's failure.
+    let is_excused = is_ended_on_purpose || is_stranded.is_some() && record.unanswered_starts < MAX_BOOTS;
+    let excused = Record { unanswered_starts: 0, reset: vm.spec.resets.last().cloned(), ..record.clone() };
+    if !observed.running && is_excused && excused != *record {
+        return note(excused);
+    }
+    if vm.spec.halt == Some(Halt::PowerOff) {
+        return report(VmState::Stopped, Some((Reason::Faulted, "a NodeFault has powered it off".into())));
     }
     if let Some(cause) = &observed.incompatibility {
         return report(VmState::Failed, Some((Reason::SnapshotIncompatible, cause.clone())));
@@ -158,22 +210,39 @@ pub fn plan(vm: &NodeVM, observed: &Observed) -> Plan {
             (false, None) => no_network(),
         };
     }
-    if observed.gateway.as_ref().is_some_and(|(instance, _)| *instance != record.gateway) {
-        return Plan::Do(Step::Stop("its gateway was replaced"));
+    if let Some(instance) = is_stranded {
+        // QEMU cannot be given another tap, so the guest moves to a new QEMU by way of its saved memory. That is tried once.
+        let has_room =
+            lack_of_disk(observed.room.disk_free, [observed.room.disk_reserve, vm.spec.machine.memory]).is_none();
+        let can_move = has_room
+            && vm.spec.mounts.is_empty()
+            && record.unanswered_starts == 0
+            && record.moving_to.as_ref() != Some(instance);
+        return Plan::Do(match can_move {
+            true => Step::Hibernate(Record { moving_to: Some(instance.clone()), ..record.clone() }),
+            false => Step::Stop("its gateway was replaced"),
+        });
     }
     if observed.lost_a_share {
         return Plan::Do(Step::Stop("the server of a host folder has ended"));
     }
     let Some((heard, assigned)) = &observed.monitor else { return Plan::Do(Step::Listen(record.clone())) };
-    let work =
-        Work { refresh: (record.clock == Clock::Behind).then_some(record.pauses), task: vm.open_task().cloned() };
+    let work = Work {
+        refresh: (record.clock == Clock::Behind).then_some(record.pauses),
+        task: vm.open_task().cloned(),
+        shut_down: vm.spec.halt == Some(Halt::Shutdown),
+    };
     if *assigned != work {
         return Plan::Do(Step::Assign(work));
+    }
+    if work.shut_down && heard.silence > LONGEST_SHUTDOWN {
+        return Plan::Do(Step::Stop("it did not shut down in time"));
     }
     if work.refresh.is_some() && heard.refreshed == work.refresh {
         return note(Record { clock: Clock::Right, ..record.clone() });
     }
     match (record.unanswered_starts > 0, heard.answered) {
+        (false, _) if work.shut_down => report(VmState::Running, None),
         (false, _) if work.refresh.is_some() && heard.silence < LONGEST_REFRESH => {
             report(VmState::Restoring, Some((Reason::Restoring, "setting its clock and renewing its tokens".into())))
         }

@@ -29,6 +29,12 @@ pub struct Record {
     /// How often it has been paused or restored.
     #[serde(default)]
     pub pauses: u32,
+    /// The id of the last reset that it has had.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reset: Option<String>,
+    /// The last gateway instance that it was to be moved to while running.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub moving_to: Option<String>,
 }
 
 /// What a pause has left to do.
@@ -45,7 +51,18 @@ pub enum Clock {
 impl Record {
     pub fn new(image: String, hardware: Hardware) -> Self {
         let (gateway, clock) = (String::new(), Clock::Right);
-        Self { image, hardware, gateway, starts: 0, unanswered_starts: 0, asleep: false, clock, pauses: 0 }
+        Self {
+            image,
+            hardware,
+            gateway,
+            starts: 0,
+            unanswered_starts: 0,
+            asleep: false,
+            clock,
+            pauses: 0,
+            reset: None,
+            moving_to: None,
+        }
     }
 
     pub fn paused(self) -> Self {

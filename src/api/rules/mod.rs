@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     addressing::{DEFAULT_RANGES, MAX_NODES},
+    image::DEFAULT_VERSION,
     names::{CONTROL_PLANE_ROLE, MAX_CLUSTER_NAME},
     pool::LABEL_VALUE,
 };
@@ -84,9 +85,41 @@ fn name_limit(schema: &mut Value, most: usize) {
     require(schema, "", &rule, &format!("metadata.name must have at most {most} characters, and no dot"));
 }
 
+fn repair(schema: &mut Value, parent: &str) {
+    let rule = "duration(self) >= duration('10s') && duration(self) <= duration('24h')";
+    let message = "repairAfter must be between 10s and 24h; set autoRepair to false for never";
+    require(schema, &format!("{parent}.repairAfter"), rule, message);
+}
+
+/// The version is compared with the one that the operator has begun on, so that one which cannot be had can be taken back.
+fn upgrades(schema: &mut Value) {
+    let old = "oldSelf.?spec.?kubernetesVersion";
+    let base = format!("oldSelf.?status.?resolved.?kubernetesVersion.orValue({old}.orValue('{DEFAULT_VERSION}'))");
+    let [to, from] = ["self.spec.kubernetesVersion", &base].map(|version| format!("semver({version}, true)"));
+    let is_same =
+        format!("!self.?spec.?kubernetesVersion.hasValue() || self.spec.kubernetesVersion == {old}.orValue('')");
+    let rules = [
+        (format!("!{to}.isLessThan({from})"), "kubernetesVersion cannot be lowered; create a new cluster"),
+        (
+            format!("{to}.major() <= {from}.major() && {to}.minor() <= {from}.minor() + 1"),
+            "kubernetesVersion cannot skip a minor version; upgrade to the next one first",
+        ),
+    ];
+    for (rule, message) in rules {
+        push(
+            schema,
+            "",
+            json!({"rule": format!("{is_same} || {rule}"), "message": message, "fieldPath": ".spec.kubernetesVersion"}),
+        );
+    }
+    field(schema, "status.resolved.kubernetesVersion")["maxLength"] = json!(17);
+}
+
 fn node_template(schema: &mut Value, parent: &str) {
     machine_limits(schema, &format!("{parent}.machine"), "512Mi");
-    fix_machine(schema, parent, "machine");
+    repair(schema, parent);
+    let message = "maxSurge and maxUnavailable cannot both be 0, since no worker could then be replaced";
+    require(schema, &format!("{parent}.rollout"), "self.maxSurge > 0 || self.maxUnavailable > 0", message);
 
     let labels = format!("{parent}.labels");
     field(schema, &labels)["maxProperties"] = json!(32);
@@ -158,10 +191,15 @@ fn room_for_workers(schema: &mut Value) {
     for (name, nodes, why) in nodes_by_prefix {
         let range = format!("self.network.{name}");
         let rule = format!(
-            "!has(self.workers) || !self.?network.?{name}.hasValue() || !isCIDR({range}) \
-             || self.workers.?replicas.orValue(1) < {nodes}[?cidr({range}).prefixLength()].orValue({MAX_NODES})"
+            "!self.?network.?{name}.hasValue() || !isCIDR({range}) || self.?controlPlane.?replicas.orValue(1) \
+             + (has(self.workers) ? self.workers.?replicas.orValue(1) : 0) <= {nodes}[?cidr({range}).prefixLength()].orValue({MAX_NODES})"
         );
-        require(schema, "spec", &rule, &format!("network.{name} is too small for workers.replicas: {why}"));
+        require(
+            schema,
+            "spec",
+            &rule,
+            &format!("network.{name} is too small for workers.replicas and controlPlane.replicas: {why}"),
+        );
     }
 }
 
@@ -203,9 +241,11 @@ pub fn cluster(schema: &mut Value) {
     expose(schema);
     lifetime(schema, "ttl");
     name_limit(schema, MAX_CLUSTER_NAME);
-    fix(schema, "spec", "kubernetesVersion", "self.replace('v', '') == oldSelf.replace('v', '')");
-    for path in ["acceleration", "controlPlane.replicas", "network.mode", "network.cni", "dns.domain", "from.snapshot"]
-    {
+    upgrades(schema);
+    repair(schema, "spec.controlPlane");
+    let message = "replicas must be 1, 3 or 5, since an even number survives no more failures than the one below";
+    require(schema, "spec.controlPlane.replicas", "self % 2 == 1", message);
+    for path in ["acceleration", "network.mode", "network.cni", "dns.domain", "from.snapshot"] {
         fix(schema, "spec", path, SAME);
     }
     fix_machine(schema, "spec", "controlPlane.machine");
@@ -236,6 +276,18 @@ pub fn claim(schema: &mut Value) {
     name_limit(schema, 63);
     fix(schema, "spec", "poolName", SAME);
     lifetime(schema, "ttl");
+}
+
+pub fn fault(schema: &mut Value) {
+    ["clusterName", "nodeName", "action", "peers"].into_iter().for_each(|name| fix(schema, "spec", name, SAME));
+    lifetime(schema, "duration");
+    require(
+        schema,
+        "spec",
+        "!has(self.peers) || size(self.peers) == 0 || self.action == 'Partition'",
+        "peers needs the action Partition",
+    );
+    require(schema, "spec", "!has(self.peers) || !(self.nodeName in self.peers)", "peers cannot have nodeName itself");
 }
 
 /// Drops the rules that fix fields, from `schema` and all below it.

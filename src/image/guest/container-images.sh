@@ -35,6 +35,15 @@ JSON
   rm -rf archive "images/$1"
 }
 
+# Usage: adopt NAME. Gives an image of Kubernetes' own release the name that kubeadm is told.
+adopt() {
+  local own
+  own=$(tar --extract --to-stdout --file "bin/$1.tar" manifest.json | jq --raw-output '.[0].RepoTags[0]')
+  ctr images import --discard-unpacked-layers "bin/$1.tar"
+  ctr images tag "$own" "$repository/$1:$version"
+  ctr images label "$repository/$1:$version" io.cri-containerd.pinned=pinned
+}
+
 add kube-proxy /usr/sbin/nft
 for name in iptables ip6tables; do
   add kube-proxy "/usr/sbin/$name"
@@ -45,8 +54,12 @@ extensions=/usr/lib/x86_64-linux-gnu/xtables
 cp -a --parents $extensions /etc/protocols images/kube-proxy
 ldd $extensions/*.so | awk '$2 == "=>" { print $3 }' | sort -u | xargs install -m 755 -t images/kube-proxy/usr/local/lib
 for name in kube-apiserver kube-controller-manager kube-scheduler kube-proxy; do
-  add "$name" "bin/$name"
-  pack "$name" "$version" "\"Cmd\": [\"$name\"]"
+  if [ -e "bin/$name.tar" ]; then
+    adopt "$name"
+  else
+    add "$name" "bin/$name"
+    pack "$name" "$version" "\"Cmd\": [\"$name\"]"
+  fi
 done
 
 # kubeadm picks etcd's flags by this tag, so it is the version that the binary reports.

@@ -3,10 +3,12 @@
 trap 'rm -f /etc/nestkube/kubeadm.yaml' EXIT
 if [ -x /usr/lib/nestkube/images ]; then
   step "importing loaded images"
-  /usr/lib/nestkube/images sync
+  /usr/lib/nestkube/images sync || images_later=1
 fi
 step "kubeadm join"
 kubeadm join --config /etc/nestkube/kubeadm.yaml
+# The node that has them may be down.
+[ -z "${images_later:-}" ] || systemctl start --no-block nestkube-images
 
 # kubeadm is done once the kubelet has its certificate, whether or not a Node ever comes of it.
 step "registering the Node"

@@ -2,7 +2,7 @@
 # The start of an init or a join. The task's files are in place, and `step` comes from the task runner.
 step prepare
 systemctl start containerd
-if [ -e /var/lib/nestkube/kubeadm-began ]; then
+if [ -e /var/lib/nestkube/kubeadm-began ] && [ ! -e /var/lib/nestkube/etcd-kept ]; then
   step "kubeadm reset"
   # A reset empties the PKI folder, and with it the CAs that this try has just been given.
   [ ! -d /etc/kubernetes/pki ] || cp -a /etc/kubernetes/pki /run/nestkube/pki

@@ -5,8 +5,8 @@ use std::time::Duration;
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::Service;
 use kube::{
-    Api,
-    api::{ListParams, PostParams},
+    Api, ResourceExt,
+    api::{DeleteParams, ListParams, PostParams},
 };
 use serde_json::json;
 use tokio::{
@@ -119,7 +119,7 @@ impl Prober<'_> {
             self.new_service = None;
             if !self.cleaned {
                 for service in services().list(&ListParams::default().labels(NEW_SERVICE_LABEL)).await? {
-                    writes::delete(&services(), &service).await?;
+                    writes::unless_overtaken(services().delete(&service.name_any(), &DeleteParams::default()).await)?;
                 }
                 self.cleaned = true;
             }

@@ -24,7 +24,7 @@ use crate::{
         cluster::LocalCluster,
         names::{
             self, ACCESS_KEYS, ACCESS_SERVER_NAME, CLUSTER_UID_LABEL, DRAINING_SINCE, OPERATOR_FINALIZER,
-            TASK_FILES_KEY, TASK_SCRIPT_KEY,
+            REPLACE_ANNOTATION, TASK_FILES_KEY, TASK_SCRIPT_KEY,
         },
         node_vm::{NodeVM, Task, TaskKind},
         site::ClusterSite,
@@ -156,7 +156,7 @@ impl Target<'_> {
             Action::CreateKeys => {
                 self.create_secret(objects::ca_secret(cluster, ClusterKeys::create()?.entries().clone())).await?
             }
-            Action::WriteKubeconfig { endpoints } => self.write_kubeconfig(&endpoints).await?,
+            Action::WriteKubeconfig { endpoints, mark } => self.write_kubeconfig(&endpoints, mark).await?,
             Action::CreateAccessSecret { name } => self.create_access_secret(name).await?,
             Action::CreateTaskSecret { task, cluster, node } => self.create_task_secret(&task, &cluster, &node).await?,
             Action::DeleteTaskSecret { name, join } => self.delete_task_secret(&name, join).await?,
@@ -176,6 +176,11 @@ impl Target<'_> {
             }
             Action::SetHibernated(vm, hibernated) => {
                 writes::patch(&vms, &vm, json!({"spec": {"hibernated": hibernated}})).await?
+            }
+            Action::SetHalt(vm, halt) => writes::patch(&vms, &vm, json!({"spec": {"halt": halt}})).await?,
+            Action::Reset(vm, id) => writes::patch(&vms, &vm, json!({"spec": {"resets": vm.resets_with(id)}})).await?,
+            Action::MarkForReplacement(vm) => {
+                writes::patch(&vms, &vm, json!({"metadata": {"annotations": {REPLACE_ANNOTATION: "true"}}})).await?
             }
             Action::BeginDrain(vm, now) => {
                 writes::patch(&vms, &vm, json!({"metadata": {"annotations": {DRAINING_SINCE: now}}})).await?
@@ -235,12 +240,12 @@ impl Target<'_> {
             .await?)
     }
 
-    async fn write_kubeconfig(&self, endpoints: &[String]) -> Result<bool> {
+    async fn write_kubeconfig(&self, endpoints: &[String], mark: String) -> Result<bool> {
         let authority = self.keys()?.authority();
         let admin = authority.issue_client(&names::admin_user(cache::uid(self.cluster)), None)?;
         let render = |at: &String| kubeconfig::render(&self.cluster.name_any(), at, &authority.0.certificate, &admin);
         let kubeconfigs = endpoints.iter().map(render).collect::<Result<_, _>>()?;
-        let secret = objects::kubeconfig_secret(self.cluster, endpoints, kubeconfigs);
+        let secret = objects::kubeconfig_secret(self.cluster, mark, kubeconfigs);
         writes::apply(&writes::api_of(self.client, &secret), &secret).await?;
         Ok(true)
     }

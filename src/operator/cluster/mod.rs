@@ -35,6 +35,9 @@ use plan::Link;
 const PERIOD: Duration = dns::PERIOD.saturating_add(Duration::from_secs(1));
 const AT_REST: Duration = Duration::from_secs(300);
 
+/// Far within the life of its certificate.
+const LONGEST_SESSION: Duration = Duration::from_hours(30 * 24);
+
 /// The operator's session with a nested cluster.
 pub(super) struct Connection {
     endpoint: String,
@@ -69,6 +72,9 @@ async fn converge(operator: &Operator, cluster: &Arc<LocalCluster>) -> Result<Wa
     let ready = plan.report.as_ref().and_then(|(status, _)| conditions::find(&status.conditions, READY));
     let period = if plan.link.is_none() && ready.is_none_or(is_waiting) { AT_REST } else { PERIOD };
     link(operator, cluster, plan.link.take(), keys.as_deref()).await?;
+    if plan.needs_fresh_view() && !observe::is_fresh(operator, &observed).await? {
+        return Ok(Some(Duration::from_secs(1)));
+    }
     // The status comes first: what it records must be stored before anything is built on it.
     if report::publish(operator, &observed, &plan).await? {
         apply::apply_all(operator, cluster, keys.as_deref(), plan.steps).await?;
@@ -87,7 +93,10 @@ async fn link(
         lock(&operator.connections).remove(cache::uid(cluster));
         return Ok(());
     };
-    if let Some(open) = lock(&operator.connections).get(cache::uid(cluster)).filter(|open| open.endpoint == endpoint) {
+    if let Some(open) = lock(&operator.connections)
+        .get(cache::uid(cluster))
+        .filter(|open| open.endpoint == endpoint && open.opened.elapsed() < LONGEST_SESSION)
+    {
         open.session.wish(wishes);
         return Ok(());
     }

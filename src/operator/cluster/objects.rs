@@ -95,10 +95,10 @@ pub fn ca_secret(cluster: &LocalCluster, entries: BTreeMap<String, String>) -> S
     }
 }
 
-/// `kubeconfigs` has one for each of `endpoints`.
-pub fn kubeconfig_secret(cluster: &LocalCluster, endpoints: &[String], kubeconfigs: Vec<String>) -> Secret {
+/// `kubeconfigs` has the one for the endpoint, and then any for the external one.
+pub fn kubeconfig_secret(cluster: &LocalCluster, mark: String, kubeconfigs: Vec<String>) -> Secret {
     let mut secret = cluster_api_secret(cluster, names::kubeconfig_secret(&cluster.name_any()));
-    secret.annotations_mut().insert(ENDPOINT_ANNOTATION.into(), endpoints.join(" "));
+    secret.annotations_mut().insert(ENDPOINT_ANNOTATION.into(), mark);
     Secret { data: data([KUBECONFIG_KEY, EXTERNAL_KUBECONFIG_KEY].into_iter().zip(kubeconfigs)), ..secret }
 }
 

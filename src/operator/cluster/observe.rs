@@ -4,13 +4,18 @@ use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use ipnet::IpNet;
 
-use kube::{ResourceExt, runtime::reflector::ObjectRef};
+use kube::{
+    Api, ResourceExt,
+    api::{ListParams, ObjectMeta},
+    runtime::reflector::ObjectRef,
+};
 
 use super::sources::{self, Sources};
 use crate::{
     api::{
         Timestamp,
         cluster::LocalCluster,
+        fault::NodeFault,
         ids,
         names::{self, CLUSTER_UID_LABEL, SNAPSHOT_UID_LABEL},
         node_vm::NodeVM,
@@ -20,7 +25,7 @@ use crate::{
         snapshot::LocalClusterSnapshot,
         vm_host::VMHostStatus,
     },
-    client::{cache, controller::lock, groups::Key},
+    client::{cache, controller::lock, groups::Key, writes},
     kubeadm::pki::ClusterKeys,
     nested::View,
     operator::{
@@ -45,6 +50,8 @@ pub struct Observed {
     /// Sorted by slot.
     pub vms: Vec<Arc<NodeVM>>,
     pub site: Option<Arc<ClusterSite>>,
+    /// Those that name the cluster.
+    pub faults: Vec<Arc<NodeFault>>,
     /// The site's host, or all while there is no site. Sorted by name.
     pub hosts: Vec<Host>,
     /// With the CA's hash.
@@ -163,6 +170,7 @@ pub async fn observe(operator: &Operator, cluster: Arc<LocalCluster>) -> Result<
         vms,
         hosts: hosts(operator, site.as_deref(), now),
         site,
+        faults: caches.faults.get(&key),
         keys: Held::of(ca.as_deref(), &uid),
         kubeconfig: Held::of(kubeconfig.as_deref(), &uid),
         task_secrets: task_secrets.collect(),
@@ -180,6 +188,33 @@ pub async fn observe(operator: &Operator, cluster: Arc<LocalCluster>) -> Result<
         cluster,
     };
     Ok((observed, keys))
+}
+
+impl Observed {
+    /// Whether the cluster and the operator's own writes to its VMs are as they were observed.
+    pub fn agrees_with<'a>(
+        &self,
+        cluster: &ObjectMeta,
+        mut vms: impl ExactSizeIterator<Item = &'a ObjectMeta>,
+    ) -> bool {
+        let is_same = |a: &ObjectMeta, b: &ObjectMeta| {
+            (&a.uid, a.generation, &a.annotations) == (&b.uid, b.generation, &b.annotations)
+        };
+
+        cluster.resource_version == self.cluster.metadata.resource_version
+            && vms.len() == self.vms.len()
+            && vms.all(|live| self.vms.iter().any(|seen| is_same(&seen.metadata, live)))
+    }
+}
+
+/// Asks the API server itself. If the cache is behind, its catching up brings the next reconcile.
+pub async fn is_fresh(operator: &Operator, observed: &Observed) -> Result<bool> {
+    let (client, cluster) = (&operator.client, &*observed.cluster);
+    let own = ListParams::default().labels(&format!("{CLUSTER_UID_LABEL}={}", cache::uid(cluster)));
+    let vms =
+        Api::<NodeVM>::namespaced(client.clone(), &cluster.namespace().unwrap_or_default()).list_metadata(&own).await?;
+    let live = writes::api_of(client, cluster).get_metadata_opt(&cluster.name_any()).await?;
+    Ok(live.is_some_and(|live| observed.agrees_with(&live.metadata, vms.items.iter().map(|vm| &vm.metadata))))
 }
 
 /// The last part of observing. The ledger stays locked from here until the plan's grant is in it.

@@ -9,7 +9,7 @@ use crate::{
     api::{
         Timestamp,
         cluster::{LocalCluster, LocalClusterStatus, Phase},
-        conditions::{self, ACCELERATED, HIBERNATED, PORTS_PUBLISHED, READY, Reason, STAGES, Truth},
+        conditions::{self, ACCELERATED, HIBERNATED, PORTS_PUBLISHED, READY, Reason, STAGES, STOPPED, Truth},
     },
     client::{cache, controller::lock, groups::Key, writes},
     nested::dns,
@@ -40,7 +40,7 @@ pub async fn publish(operator: &Operator, observed: &Observed, plan: &Plan) -> R
         }
         let starting = status.first_ready_at.is_none() || status.has_slept;
         let is_expected = |reason: Reason| reason.is_progress() || starting && reason.is_usual_at_start();
-        let kinds = [&STAGES[..], &[ACCELERATED, READY, HIBERNATED, PORTS_PUBLISHED]].concat();
+        let kinds = [&STAGES[..], &[ACCELERATED, READY, HIBERNATED, STOPPED, PORTS_PUBLISHED]].concat();
         let notices = Notice::of_changes(&kinds, &before.conditions, &status.conditions, is_expected);
         for notice in notices.into_iter().chain(expiry::notice(&before.conditions, &status.conditions)) {
             notice.publish(&operator.client, cluster).await;
@@ -74,7 +74,7 @@ fn record_stages(operator: &Operator, cluster: &LocalCluster, status: &LocalClus
 fn sample(observed: &Observed, status: &LocalClusterStatus, roster: &Roster) -> ClusterSample {
     // The nodes of a cluster that is not being observed have no series, since 0 would say that they are down.
     let is_observed = roster.obstacle.iter().all(|obstacle| obstacle.verdict.truth != Truth::Unknown)
-        && status.phase != Phase::Hibernated;
+        && ![Phase::Hibernated, Phase::Stopped].contains(&status.phase);
     let staying = || roster.nodes.iter().filter(|node| is_observed && !node.leaving);
     let mut probes: BTreeMap<(&str, &'static str), (bool, f64)> = BTreeMap::new();
     for node in staying() {
@@ -86,9 +86,10 @@ fn sample(observed: &Observed, status: &LocalClusterStatus, roster: &Roster) -> 
     let pool_of = |node: &crate::operator::roster::NodeReport| {
         node.pool.as_ref().map(|pool| pool.name.clone()).unwrap_or_default()
     };
-    let awake = || observed.vms.iter().filter(|vm| !vm.is_asleep());
+    let awake = || observed.vms.iter().filter(|vm| !vm.is_at_rest());
     ClusterSample {
         conditions: status.conditions.iter().map(|it| (it.type_.clone(), it.status.clone())).collect(),
+        certificates_expire_at: status.certificates_expire_at.as_ref().map(|time| time.0),
         cpus: awake().map(|vm| vm.spec.machine.cpus).sum(),
         memory: awake().map(|vm| vm.spec.machine.memory).sum(),
         nodes: staying()

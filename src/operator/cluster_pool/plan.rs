@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::{Resource, ResourceExt};
+use serde_json::{Value, json};
 
 use super::observe::Observed;
 use crate::{
@@ -11,10 +12,11 @@ use crate::{
         SignedDuration,
         claim::LocalClusterClaim,
         cluster::{LocalCluster, LocalClusterSpec, Origin, Phase, PowerState},
-        cluster_pool::{LocalClusterPoolStatus, Strategy},
+        cluster_pool::{LocalClusterPoolSpec, LocalClusterPoolStatus, Strategy},
         conditions::{self, HIBERNATED, READY, Reason, STALLED, Verdict},
         ids,
         names::{CLAIM_LABEL, CLUSTER_POOL_UID_LABEL, DIGEST_ANNOTATION},
+        pool::NodeTemplate,
         snapshot::LocalClusterSnapshot,
     },
     client::cache,
@@ -205,9 +207,23 @@ impl<'a> Planner<'a> {
     }
 }
 
+/// Upkeep settings count only where they differ from their defaults, so that a pool which is older than they are keeps its clusters.
+fn digest(spec: &LocalClusterPoolSpec) -> String {
+    let (mut template, defaults) = (json!(spec.template), json!(NodeTemplate::default()));
+    for part in ["/spec/controlPlane", "/spec/workers"] {
+        let is_default = |key: &str, value: &Value| {
+            ["rollout", "autoRepair", "repairAfter"].contains(&key) && defaults[key] == *value
+        };
+        if let Some(fields) = template.pointer_mut(part).and_then(Value::as_object_mut) {
+            fields.retain(|key, value| !is_default(key, value));
+        }
+    }
+    ids::fingerprint(json!([template, spec.strategy == Strategy::Fork]).to_string(), 16)
+}
+
 pub fn plan(observed: &Observed) -> Plan {
     let (pool, spec) = (&*observed.pool, &observed.pool.spec);
-    let digest = ids::fingerprint(serde_json::json!([spec.template, spec.strategy == Strategy::Fork]).to_string(), 16);
+    let digest = digest(spec);
     let status = LocalClusterPoolStatus { observed_generation: cache::generation(pool), ..Default::default() };
     let mut planner = Planner { observed, plan: Plan { steps: Vec::new(), digest, status, problem: None } };
     let problem = match cache::is_deleting(pool) {

@@ -34,7 +34,7 @@ pub struct Plan {
 }
 
 fn describe(cluster: &LocalCluster, observed: &Observed) -> Option<Source> {
-    let (status, first) = (cluster.status.as_ref()?, observed.vms.first()?);
+    let (status, first) = (cluster.status.as_ref()?, observed.vms.iter().find(|vm| vm.is_control_plane())?);
     let nodes: Vec<SourceNode> = (observed.vms.iter().map(|vm| (&vm.spec, vm.settings().cloned())))
         .map(|(vm, settings)| SourceNode {
             slot: vm.slot,
@@ -51,7 +51,12 @@ fn describe(cluster: &LocalCluster, observed: &Observed) -> Option<Source> {
         .map(|pool| SourcePool { name: pool.name_any(), template: pool.spec.template.clone() })
         .collect();
     let has_its_pool = |node: &SourceNode| node.pool.iter().all(|name| pools.iter().any(|pool| pool.name == *name));
-    let is_settled = nodes.iter().all(has_its_pool) && !observed.vms.iter().any(|vm| cache::is_deleting(&**vm));
+    // A fork takes every control-plane node for a member of etcd.
+    let control_plane = || observed.vms.iter().filter(|vm| vm.is_control_plane());
+    let is_whole = status.etcd_members.len().max(1) == control_plane().count()
+        && !control_plane().any(|vm| vm.annotations().contains_key(names::DRAINING_SINCE));
+    let is_settled =
+        is_whole && nodes.iter().all(has_its_pool) && !observed.vms.iter().any(|vm| cache::is_deleting(&**vm));
     is_settled.then_some(Source {
         cluster_uid: cluster.uid()?,
         host: first.spec.host.clone(),
@@ -59,6 +64,8 @@ fn describe(cluster: &LocalCluster, observed: &Observed) -> Option<Source> {
         accelerator: first.spec.accelerator,
         ca_hash: status.ca_hash.clone()?,
         initialized_at: status.initialized_at.clone()?,
+        certificates_expire_at: status.certificates_expire_at.clone(),
+        storage_server: status.storage_server,
         resolved: status.resolved.clone()?,
         schedulable: cluster.spec.control_plane.schedulable,
         egress: cluster.spec.network.egress,

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{PATIENCE, work};
+use super::{PATIENCE, survival::Fork, work};
 use crate::support::{Installation, Kubectl, assert_has, condition, eventually, fork, processes, stage, when};
 
 pub fn assert_clock_is_right(installation: &Installation, cluster: &str, node: &str) {
@@ -64,7 +64,8 @@ impl<'a> Parent<'a> {
             .refused(&["Forbidden"]);
     }
 
-    pub fn lives_on_in_two_forks(&self) {
+    /// `flags` are those of `serve`.
+    pub fn lives_on_in_two_forks(&self, flags: &[&str]) {
         stage("two forks");
         let (installation, host, pod) = (self.installation, self.host, self.pod);
         host.apply(&fork("left", "golden", json!({})));
@@ -88,9 +89,14 @@ impl<'a> Parent<'a> {
         assert_eq!([container(&left, pod), container(&right, pod)], [self.container.clone(), self.container.clone()]);
         [(&left, "right"), (&right, "left"), (&self.nested, "left")].iter().for_each(|(user, at)| self.knock(user, at));
         assert_eq!(host.names("nodepools"), ["left-pool", "right-pool"]);
+        Fork { installation, host, name: "right" }.stops_cleanly_and_keeps_its_disks();
         installation.run("down right").ok();
-
         self.sleeps_and_wakes(&left);
+        let left = Fork { installation, host, name: "left" };
+        left.a_guests_flush_reaches_the_hosts_disk();
+        left.outlives_a_power_cut(flags);
+        left.restarts_a_dead_worker_and_replaces_one_that_stays_not_ready();
+
         installation.run("down left").ok();
     }
 

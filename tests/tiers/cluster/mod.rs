@@ -2,6 +2,7 @@
 //! then forked.
 
 pub mod forks;
+mod survival;
 pub mod work;
 
 use std::{collections::BTreeSet, process::Stdio};
@@ -78,7 +79,7 @@ fn the_sample_becomes_a_cluster_that_works_tells_the_truth_and_leaves_nothing() 
     stage("deleting");
     demo.host.run(&format!("delete -f {SAMPLE} --timeout=5m")).ok();
     assert_eq!(demo.installation.host_folders().len(), 0);
-    parent.lives_on_in_two_forks();
+    parent.lives_on_in_two_forks(&flags);
     demo.installation.assert_holds_no_cluster();
     assert!(demo.host.list("lc,nodepools,nodevms,clustersites,hostsnapshots,secrets -A").is_empty());
     eventually("its series to go", 60, || {

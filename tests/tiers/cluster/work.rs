@@ -29,15 +29,19 @@ pub fn volume_claim(name: &str, mode: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name}, "spec": spec})
 }
 
-/// Starts a pod that has the claim `shared` at /data.
-pub fn start_with_volume(nested: &Kubectl, name: &str, node: &str) {
+/// A pod that has the claim `shared` at /data, once that is bound.
+pub fn pod_with_volume(nested: &Kubectl, name: &str, node: &str) -> Value {
     nested.apply(&volume_claim("shared", "Filesystem"));
     let mut pod = web_pod(name, node);
     pod["spec"]["volumes"] = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "shared"}}]);
     pod["spec"]["containers"][0]["volumeMounts"] = json!([{"name": "data", "mountPath": "/data"}]);
     pod["spec"]["securityContext"] = json!({"runAsUser": 1000});
     nested.run(&format!("wait pvc/shared --for=jsonpath={{.status.phase}}=Bound --timeout={PATIENCE}s")).ok();
-    nested.apply(&pod);
+    pod
+}
+
+pub fn start_with_volume(nested: &Kubectl, name: &str, node: &str) {
+    nested.apply(&pod_with_volume(nested, name, node));
     nested.run(&format!("wait --for=condition=Ready pod/{name} --timeout={PATIENCE}s")).ok();
 }
 
@@ -183,7 +187,7 @@ impl Demo {
 
 /// For two forks of the sample.
 pub fn assert_volumes_are_private(left: &Kubectl, right: &Kubectl) {
-    left.exec("reader", "echo left >>/data/story").ok();
+    left.exec("reader", "echo left >>/data/story; sync").ok();
     let stories = [left, right].map(|fork| fork.exec("reader", "cat /data/story").ok());
     assert_eq!(stories, ["from worker-2\nleft\n", "from worker-2\n"]);
 }

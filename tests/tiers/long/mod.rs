@@ -4,5 +4,6 @@ mod clusters;
 mod forks;
 mod host_cluster;
 mod installs;
+mod survival;
 mod tutorial;
 mod unusual;

@@ -138,6 +138,10 @@ impl Installation {
         [self.folders.sites(), self.folders.vms()].iter().flat_map(|parent| files::entries(parent).unwrap()).collect()
     }
 
+    pub fn folder_of(&self, host: &Kubectl, vm: &str) -> PathBuf {
+        self.folders.vms().join(host.get(&format!("nodevm/{vm}"))["metadata"]["uid"].as_str().unwrap())
+    }
+
     /// The ids of the gateways, and then of the QEMUs.
     pub fn host_processes(&self) -> Vec<u32> {
         self.host_folders().iter().filter_map(|folder| process_in(folder)).collect()

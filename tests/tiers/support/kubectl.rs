@@ -38,6 +38,10 @@ pub fn snapshot(name: &str, cluster: &str) -> Value {
     object("LocalClusterSnapshot", name, json!({"clusterName": cluster}))
 }
 
+pub fn fault(name: &str, spec: Value) -> Value {
+    object("NodeFault", name, spec)
+}
+
 pub fn cluster_pool(name: &str, spec: Value) -> Value {
     object("LocalClusterPool", name, spec)
 }

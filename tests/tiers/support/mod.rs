@@ -13,6 +13,7 @@ mod outside;
 mod servers;
 pub mod stand_in;
 mod user;
+mod writer;
 
 use std::{
     fmt::Debug,
@@ -25,7 +26,7 @@ pub use agents::Pretence;
 pub use archives::image_archive;
 pub use host_cluster::{CHART, HostCluster, SYSTEM, helm};
 pub use installation::{Installation, NESTKUBE, kill, node_image, real_folders, scratch};
-pub use kubectl::{Kubectl, claim, cluster, cluster_pool, condition, fork, pool, quota, snapshot};
+pub use kubectl::{Kubectl, claim, cluster, cluster_pool, condition, fault, fork, pool, quota, snapshot};
 pub use kubelet::PRETENDS;
 #[allow(unused_imports, reason = "only the benchmarks ask")]
 pub use machine::cpu_seconds;
@@ -35,6 +36,7 @@ pub use servers::{Prometheus, Server, assert_metrics_are_clean, server_program};
 
 pub use stand_in::StandIn;
 pub use user::USER;
+pub use writer::Writer;
 
 pub const SAMPLE: &str = "config/samples/localcluster.yaml";
 

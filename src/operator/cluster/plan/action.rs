@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::Node;
 use crate::{
     api::{
         Timestamp,
-        node_vm::{NodeVM, NodeVMSpec, Task},
+        node_vm::{Halt, NodeVM, NodeVMSpec, Task, TaskKind},
         pool::{NodePool, NodePoolSpec},
         ports::SitePort,
         site::{ClusterSite, ClusterSiteSpec},
@@ -40,6 +40,8 @@ pub enum Action {
     /// For the endpoint, and then the external one if there is one.
     WriteKubeconfig {
         endpoints: Vec<String>,
+        /// What the Secret is marked with, to tell when it is out of date.
+        mark: String,
     },
     CreateAccessSecret {
         name: String,
@@ -65,6 +67,10 @@ pub enum Action {
     CreateVm(NodeVMSpec),
     SetTask(Arc<NodeVM>, Task),
     SetHibernated(Arc<NodeVM>, bool),
+    SetHalt(Arc<NodeVM>, Option<Halt>),
+    /// With an id, so that it happens once.
+    Reset(Arc<NodeVM>, String),
+    MarkForReplacement(Arc<NodeVM>),
     BeginDrain(Arc<NodeVM>, Timestamp),
     DeleteVm(Arc<NodeVM>),
 
@@ -85,6 +91,17 @@ pub enum Action {
 }
 
 impl Action {
+    /// Whether it counts on there being no other change of the nodes, or on the status that comes with it.
+    pub fn is_delicate(&self) -> bool {
+        match self {
+            Self::CreateVm(_) | Self::BeginDrain(..) | Self::DeleteVm(_) | Self::Reset(..) => true,
+            Self::SetTask(_, task) => {
+                !matches!(task.kind, TaskKind::Init | TaskKind::Join | TaskKind::Configure | TaskKind::RepairNetwork)
+            }
+            _ => false,
+        }
+    }
+
     /// Whether it changes what a session sees.
     pub fn is_nested(&self) -> bool {
         matches!(

@@ -45,11 +45,12 @@ impl Planner<'_> {
         self.status.external_endpoint = endpoints.get(1).cloned();
         self.status.node_access_endpoint = Some(access);
         self.status.external_node_access_endpoint = external.map(|[_, access]| access);
-        if self.observed.kubeconfig == Held::Ours(endpoints.join(" ")) {
+        let mark = endpoints.join(" ") + &self.renewal_mark().map(|mark| format!(" {mark}")).unwrap_or_default();
+        if self.observed.kubeconfig == Held::Ours(mark.clone()) {
             self.status.kubeconfig_secret = Some(names::kubeconfig_secret(&self.name()));
         } else {
             self.status.kubeconfig_secret = None;
-            self.act(Action::WriteKubeconfig { endpoints });
+            self.act(Action::WriteKubeconfig { endpoints, mark });
         }
     }
 

@@ -3,7 +3,12 @@
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::{Action, Planner, foundation::Ground, placement::Offer, power::certificate_problem};
+use super::{
+    Action, Planner,
+    certificates::{self, certificate_problem},
+    foundation::Ground,
+    placement::Offer,
+};
 use crate::{
     api::{
         cluster::{LocalClusterSpec, Resolved},
@@ -76,7 +81,8 @@ impl<'a> Planner<'a> {
             );
             return Err(Problem::stall(Reason::SnapshotMismatch, message));
         }
-        certificate_problem(&source.initialized_at, observed.now).map_or(Ok(()), Err)?;
+        let expiry = certificates::expiry(&source.initialized_at, &source.certificates_expire_at);
+        certificate_problem(&expiry, observed.now, "take a new snapshot").map_or(Ok(()), Err)?;
         self.status.snapshot_uid = origin.snapshot.uid();
         self.resolved = source.resolved.clone();
         self.status.resolved = Some(source.resolved.clone());
@@ -86,6 +92,7 @@ impl<'a> Planner<'a> {
         };
         if source.nodes.iter().all(has_its_files) {
             self.status.initialized_at = Some(source.initialized_at.clone());
+            (self.status.certificates_expire_at, self.status.storage_server) = (Some(expiry), source.storage_server);
             return Ok(());
         }
         if let Some(name) = origin.taken.first() {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ipnet::IpNet;
 
-use super::{Action, Planner, placement::Offer, power::certificate_problem};
+use super::{Action, Planner, certificates::certificate_problem, placement::Offer, rollout::Group};
 use crate::{
     api::{
         conditions::{Reason, Verdict},
@@ -26,8 +26,10 @@ pub struct Ground<'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub(super) fn foundation(&mut self) -> Result<Ground<'a>, Problem> {
-        if self.status.initialized_at.is_some() && self.control_plane().is_none_or(|vm| cache::is_deleting(&**vm)) {
+    pub(super) fn foundation(&mut self, groups: &[Group<'_>]) -> Result<Ground<'a>, Problem> {
+        if self.status.initialized_at.is_some()
+            && !self.control_planes().any(|vm| vm.is_provisioned() && !cache::is_deleting(&**vm))
+        {
             let message =
                 "the control plane's NodeVM was deleted, and its disk was the cluster; delete the LocalCluster";
             return Err(Problem::stall(Reason::ControlPlaneLost, message));
@@ -35,10 +37,12 @@ impl<'a> Planner<'a> {
         if self.observed.site.is_none() {
             self.size_problem().map_or(Ok(()), Err)?;
         }
-        if let Some(initialized) = self.status.initialized_at.as_ref().filter(|_| self.has_sleepers()) {
-            certificate_problem(initialized, self.observed.now).map_or(Ok(()), Err)?;
+        if let Some(expiry) =
+            self.certificates_expiry().filter(|_| self.observed.vms.iter().any(|vm| vm.spec.hibernated))
+        {
+            certificate_problem(&expiry, self.observed.now, "create a new cluster").map_or(Ok(()), Err)?;
         }
-        if let Some(over_quota) = self.claim_quota() {
+        if let Some(over_quota) = self.claim_quota(groups) {
             if self.plan.granted.is_none() || self.source.is_some() || self.has_sleepers() {
                 return Err(over_quota);
             }
@@ -96,6 +100,8 @@ impl<'a> Planner<'a> {
             closed: observed.closed.clone(),
             opened: IpNet::aggregate(&opened.collect()),
             lan: spec.network.bridge.clone(),
+            control_plane_slots: self.serving_slots(),
+            partitions: self.partitions(),
             ..SiteNetwork::open(self.resolved.ranges)
         }
     }
@@ -103,9 +109,12 @@ impl<'a> Planner<'a> {
     /// Ranges close also in a cluster that is paused or stalled, since its tenant can bring that about.
     pub(super) fn keep_ranges_closed(&mut self) {
         let Some(site) = &self.observed.site else { return };
-        let SiteNetwork { closed, opened, .. } = self.wanted_network();
+        let SiteNetwork { closed, opened, partitions, .. } = self.wanted_network();
         let mut updated = (**site).clone();
         (updated.spec.network.closed, updated.spec.network.opened) = (closed, opened);
+        if !self.observed.cluster.spec.paused {
+            updated.spec.network.partitions = partitions;
+        }
         self.update_site(site, updated);
     }
 
@@ -115,10 +124,19 @@ impl<'a> Planner<'a> {
         }
     }
 
+    /// A new name makes the agent take new certificates.
+    fn access_secret_name(&self, current: Option<&String>) -> String {
+        let start = self.renewal_mark().map_or(names::FIRST_ACCESS.into(), |mark| format!("renewed-{mark}-"));
+        current
+            .filter(|name| name.starts_with(&start) || start == names::FIRST_ACCESS)
+            .cloned()
+            .unwrap_or_else(|| start + &self.new_id("access"))
+    }
+
     fn site(&mut self, host: &Host) -> Result<&'a Arc<ClusterSite>, Problem> {
         let network = self.wanted_network();
         let Some(site) = &self.observed.site else {
-            let access_secret_name = format!("access-{}", self.new_id("access"));
+            let access_secret_name = self.access_secret_name(None);
             self.act(Action::CreateSite(ClusterSiteSpec {
                 cluster_name: self.name(),
                 host: host.name.clone(),
@@ -131,6 +149,7 @@ impl<'a> Planner<'a> {
         };
         let mut updated = (**site).clone();
         updated.spec.network = network;
+        updated.spec.access_secret_name = self.access_secret_name(Some(&site.spec.access_secret_name));
         self.want_ports(&mut updated);
         self.update_site(site, updated);
         Ok(site)

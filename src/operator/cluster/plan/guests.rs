@@ -7,6 +7,7 @@ use k8s_openapi::api::core::v1::Taint;
 use super::{Action, Planner, foundation::Ground, machines::is_leaving};
 use crate::{
     api::{
+        addressing::Slot,
         cluster::Schedulable,
         conditions::{api_time, shorten},
         names::POOL_LABEL,
@@ -26,9 +27,13 @@ pub fn task_failure(vm: &NodeVM) -> Option<String> {
     Some(format!("failed at \"{}\":\n{}", task.step, task.last_lines.as_deref().unwrap_or_default()))
 }
 
+pub fn has_given_up(vm: &NodeVM) -> bool {
+    vm.task_state() == Some(TaskState::Failed) && vm.spec.task.iter().any(|task| task.attempt >= MAX_TRIES)
+}
+
 /// Whether a Node has a name that nestkube gives out. Others were joined by someone else, and are left alone.
 fn is_slot_name(name: &str) -> bool {
-    name.strip_prefix("worker-").is_some_and(|slot| slot.parse::<u8>().is_ok())
+    name.strip_prefix("worker-").or(name.strip_prefix("control-plane-")).is_some_and(|slot| slot.parse::<u8>().is_ok())
 }
 
 impl Planner<'_> {
@@ -64,6 +69,8 @@ impl Planner<'_> {
             kind,
             secret_name: format!("task-{}", self.new_id(&format!("secret {slot}"))),
             attempt: 1,
+            peer: None,
+            created_at: Some(api_time(self.observed.now)),
             previous_failure: None,
             settings: vm.settings().cloned(),
         }
@@ -81,11 +88,9 @@ impl Planner<'_> {
 
     pub(super) fn guests(&mut self, ground: &Ground<'_>) {
         let observed = self.observed;
-        if self.source.is_none() && self.control_plane().is_some_and(|vm| vm.is_provisioned()) {
-            self.status.initialized_at.get_or_insert_with(|| api_time(observed.now));
-        }
+
         for vm in observed.vms.iter().filter(|vm| !is_leaving(vm) && !vm.is_provisioned()) {
-            self.provision(vm);
+            self.provision(ground, vm);
         }
         self.task_secrets(ground);
         if observed.nested.api == ApiState::Answering {
@@ -109,21 +114,33 @@ impl Planner<'_> {
     }
 
     /// Gives a node its init or join, or the next try of it.
-    fn provision(&mut self, vm: &Arc<NodeVM>) {
+    fn provision(&mut self, ground: &Ground<'_>, vm: &Arc<NodeVM>) {
         let failure = task_failure(vm);
         let attempt = vm.spec.task.as_ref().map_or(1, |task| task.attempt + 1);
         if vm.spec.task.is_some() && failure.is_none() || attempt > MAX_TRIES || self.pulling.is_none() {
             return;
         }
-        let kind = if vm.spec.pool.is_none() { TaskKind::Init } else { TaskKind::Join };
-        if kind == TaskKind::Join {
+        let kind = match vm.spec.slot {
+            Slot::FIRST => TaskKind::Init,
+            _ if vm.is_control_plane() => TaskKind::JoinControlPlane,
+            _ => TaskKind::Join,
+        };
+        if kind != TaskKind::Init {
             // The token's time starts now, so both sides must be able to use it.
             if !self.api_is_up() || vm.state() != VmState::Running {
                 return;
             }
             // kubeadm will not take the name of a Node that an earlier try, or an earlier VM in this slot, left.
-            if let Some(stale) = self.observed.nested.nodes.get(&vm.spec.node_name) {
+            let is_own = kind == TaskKind::JoinControlPlane && vm.has_begun();
+            if let Some(stale) = self.observed.nested.nodes.get(&vm.spec.node_name).filter(|_| !is_own) {
                 return self.act(Action::DeleteNode(stale.clone()));
+            }
+        }
+        if kind == TaskKind::JoinControlPlane {
+            // Its DaemonSets' pods must be of the version whose images it has.
+            let has_addons = self.versioned_addons(ground).iter().all(|addon| self.has_addon(addon));
+            if !has_addons || !self.admit_member(vm) {
+                return;
             }
         }
         let task = Task {
@@ -158,21 +175,28 @@ impl Planner<'_> {
             let Some(task) = vm.open_task() else { continue };
             in_use.push(&task.secret_name);
             let is_due = !exists(&task.secret_name) && (task.kind != TaskKind::Join || self.api_is_up());
-            let pulling =
-                if task.kind == TaskKind::RepairNetwork { Some(Pulling::default()) } else { self.pulling.clone() };
+            let sets_pulling =
+                task.kind.provisions() || [TaskKind::Configure, TaskKind::ServeStorage].contains(&task.kind);
+            let pulling = if sets_pulling { self.pulling.clone() } else { Some(Pulling::default()) };
             if let Some(pulling) = pulling.filter(|_| is_due) {
                 let cluster = Box::new(ClusterSettings {
                     name: self.name(),
                     resolved: self.resolved.clone(),
                     pulling,
-                    image: ground.image.clone(),
+                    image: self.image_of(vm).unwrap_or(&ground.image).clone(),
                     accelerator: vm.spec.accelerator,
+                    is_alone: task.kind == TaskKind::Init && self.resolved.control_plane_replicas == 1,
                 });
                 let node = NodeSettings {
                     name: vm.spec.node_name.clone(),
                     slot: vm.spec.slot,
                     taints: self.wanted_node(vm).taints,
                     mounts: vm.spec.mounts.clone(),
+                    peers: task.peer.map_or_else(
+                        || self.status.etcd_members.iter().map(|it| it.slot).filter(|it| *it != vm.spec.slot).collect(),
+                        |peer| vec![peer],
+                    ),
+                    serves_storage: vm.spec.slot == self.storage().slot,
                 };
                 self.act(Action::CreateTaskSecret { task: task.clone(), cluster, node });
             }

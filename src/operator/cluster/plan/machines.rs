@@ -1,27 +1,23 @@
-//! Which VMs there should be: the pool behind `spec.workers`, giving out slots, and draining what is to go.
+//! Creating and removing VMs: giving out slots, and draining what is to go.
 
 use std::sync::Arc;
 
 use kube::ResourceExt;
 
-use super::{Action, Planner, foundation::Ground};
+use super::{Action, Planner, foundation::Ground, rollout::Group};
 use crate::{
     api::{
         Timestamp,
         addressing::Slot,
         conditions::{Reason, Verdict},
-        machine::{Machine, MachineSpec},
-        names::{self, DRAINING_SINCE, Seat},
+        machine::Machine,
+        names::{DRAINING_SINCE, Seat},
         node_vm::{NodeVM, NodeVMSpec, PoolRef, VmState},
-        pool::{NodePool, NodePoolSpec, NodeTemplate, default_replicas},
+        pool::NodePool,
     },
     client::cache,
     nested::DrainState,
-    operator::{
-        cluster::objects::{self, SOURCE_ANNOTATION},
-        notice::Notice,
-        roster::Problem,
-    },
+    operator::{notice::Notice, roster::Problem},
 };
 
 pub fn draining_since(vm: &NodeVM) -> Option<Timestamp> {
@@ -37,71 +33,7 @@ fn never_started(vm: &NodeVM) -> bool {
     vm.status.as_ref().is_none_or(|status| status.address.is_none() && status.task.is_none())
 }
 
-fn wanted_replicas(pool: &NodePool) -> u32 {
-    if cache::is_deleting(pool) { 0 } else { pool.spec.replicas }
-}
-
 impl<'a> Planner<'a> {
-    /// The pool behind `spec.workers`. Another of the same name is never adopted, and a fork's copy only once that is set.
-    fn owned_pool(&self) -> Option<&'a Arc<NodePool>> {
-        let cluster = &*self.observed.cluster;
-        let is_spoken_for =
-            |pool: &NodePool| cluster.spec.workers.is_some() || pool.annotations().contains_key(SOURCE_ANNOTATION);
-        self.observed
-            .shorthand_pool
-            .as_ref()
-            .filter(|pool| cache::is_owned_by(&***pool, cluster) && is_spoken_for(pool))
-    }
-
-    fn pool_of(&self, vm: &NodeVM) -> Option<&'a Arc<NodePool>> {
-        self.observed
-            .pools
-            .iter()
-            .find(|pool| vm.spec.pool.as_ref().is_some_and(|owner| owner.uid == cache::uid(&***pool)))
-    }
-
-    fn is_owned(&self, pool: &NodePool) -> bool {
-        self.owned_pool().is_some_and(|owned| owned.uid() == pool.uid())
-    }
-
-    /// `spec.workers.replicas` wins over a direct change even before that has been reverted.
-    fn replicas_of(&self, pool: &NodePool) -> u32 {
-        match &self.observed.cluster.spec.workers {
-            Some(workers) if self.is_owned(pool) && !cache::is_deleting(pool) => {
-                workers.replicas.unwrap_or(pool.spec.replicas)
-            }
-            None if self.is_owned(pool) => 0,
-            _ => wanted_replicas(pool),
-        }
-    }
-
-    /// Likewise, a change to `spec.workers` counts before it has reached the pool.
-    pub(super) fn template_of(&self, vm: &NodeVM) -> NodeTemplate {
-        match (self.pool_of(vm), &self.observed.cluster.spec.workers) {
-            (Some(pool), Some(workers)) if self.is_owned(pool) => workers.template.clone(),
-            (pool, _) => pool.map(|pool| pool.spec.template.clone()).unwrap_or_default(),
-        }
-    }
-
-    /// The count and size of the workers of each pool, and of the one that `spec.workers` has yet to make.
-    fn wanted_groups(&self) -> impl Iterator<Item = (u32, Machine)> {
-        let has_pool = self.owned_pool().is_some_and(|pool| !cache::is_deleting(&**pool));
-        let to_come = self.observed.cluster.spec.workers.as_ref().filter(|_| !has_pool);
-        (self.observed.pools.iter().map(|pool| (self.replicas_of(pool), &pool.spec.template.machine)))
-            .chain(to_come.map(|workers| (workers.replicas.unwrap_or(default_replicas()), &workers.template.machine)))
-            .map(|(replicas, machine)| (replicas, Machine::resolve(machine)))
-    }
-
-    pub(super) fn wanted_workers(&self) -> u32 {
-        self.wanted_groups().map(|(replicas, _)| replicas).sum()
-    }
-
-    pub(super) fn wanted_machines(&self) -> impl Iterator<Item = Machine> {
-        let control_plane = (self.resolved.control_plane_replicas, self.resolved.control_plane_machine.clone());
-        let groups = [control_plane].into_iter().chain(self.wanted_groups());
-        groups.flat_map(|(replicas, machine)| std::iter::repeat_n(machine, replicas as usize))
-    }
-
     pub(super) fn wanted_nodes(&self) -> u32 {
         self.resolved.control_plane_replicas + self.wanted_workers()
     }
@@ -113,58 +45,8 @@ impl<'a> Planner<'a> {
         (wanted > room).then(|| Problem::lasting(Verdict::no(Reason::TooManyNodes, message)))
     }
 
-    /// Keeps the pool behind `spec.workers` as that says.
-    pub(super) fn shorthand_pool(&mut self) -> Option<Problem> {
-        let (cluster, name) = (&self.observed.cluster, names::owned_pool(&self.name()));
-        let wanted = |replicas: u32, template: &NodeTemplate| NodePoolSpec {
-            cluster_name: cluster.name_any(),
-            replicas,
-            template: template.clone(),
-        };
-        // In a fork, a size that is unset is the snapshot's.
-        let suits = |found: Machine, wanted: &Option<MachineSpec>| {
-            if cluster.spec.from.is_some() { found.meets(wanted) } else { found == Machine::resolve(wanted) }
-        };
-        match (&cluster.spec.workers, self.owned_pool()) {
-            (_, Some(pool)) if cache::is_deleting(&**pool) => {}
-            (None, None) => {}
-            (None, Some(pool)) => self.act(Action::DeletePool(pool.clone())),
-            (Some(_), None) if self.observed.shorthand_pool.is_some() => {
-                let message = format!(
-                    "spec.workers needs the name of the NodePool {name}, which this cluster did not make; delete one of the two"
-                );
-                return Some(Problem::lasting(Verdict::no(Reason::NameTaken, message)));
-            }
-            (Some(workers), None) => {
-                self.act(Action::CreatePool(wanted(workers.replicas.unwrap_or(default_replicas()), &workers.template)))
-            }
-            // `workers` was removed and added again with another machine, which a pool cannot change to.
-            (Some(workers), Some(pool))
-                if !suits(Machine::resolve(&pool.spec.template.machine), &workers.template.machine) =>
-            {
-                self.act(Action::DeletePool(pool.clone()));
-            }
-            (Some(workers), Some(pool)) => {
-                let template = NodeTemplate { machine: pool.spec.template.machine.clone(), ..workers.template.clone() };
-                let spec = wanted(self.replicas_of(pool), &template);
-                let mut updated = NodePool { spec, ..(**pool).clone() };
-                let source = objects::workers_digest(cluster);
-                // If the pool was last written from these very `workers`, then it is the pool that has changed.
-                if updated.annotations_mut().insert(SOURCE_ANNOTATION.into(), source.clone()) != Some(source) {
-                    self.act(Action::UpdatePool(updated.into()));
-                } else if updated.spec != pool.spec {
-                    let note =
-                        format!("a direct change to the NodePool {name} was reverted; change spec.workers instead");
-                    self.announce(Action::UpdatePool(updated.into()), Notice::warning("PoolChangeReverted", note));
-                }
-            }
-        }
-        None
-    }
-
-    fn create_vm(&mut self, ground: &Ground<'_>, slot: Slot, pool: Option<&NodePool>) -> Result<(), Problem> {
-        let machine = pool
-            .map_or(self.resolved.control_plane_machine.clone(), |pool| Machine::resolve(&pool.spec.template.machine));
+    fn create_vm(&mut self, ground: &Ground<'_>, slot: Slot, group: &Group<'_>) -> Result<(), Problem> {
+        let (machine, pool) = (group.machine.clone(), group.pool);
         let image = self.image_for(ground, &machine)?;
         if !self.plan.granted.is_some_and(|granted| self.in_use.and(&machine).fits_in(granted)) {
             return Ok(());
@@ -173,7 +55,7 @@ impl<'a> Planner<'a> {
         let mut spec = NodeVMSpec { image, ..self.vm_spec(ground, slot, machine) };
         if let Some(pool) = pool {
             spec.node_name = format!("worker-{slot}");
-            spec.pool = Some(PoolRef { name: pool.name_any(), uid: cache::uid(pool).into() });
+            spec.pool = Some(PoolRef { name: pool.name_any(), uid: cache::uid(&**pool).into() });
         }
         let notice = Notice::normal("NodeCreated", format!("creating the VM of {}", spec.node_name));
         self.announce(Action::CreateVm(spec), notice);
@@ -193,79 +75,97 @@ impl<'a> Planner<'a> {
             accelerator: ground.accelerator,
             snapshot: None,
             hibernated: false,
+            halt: None,
+            resets: Vec::new(),
             mounts: self.observed.cluster.spec.mounts.clone(),
             settings: None,
             task: None,
         }
     }
 
-    /// The pool's VMs that are not leaving. Those that work come first, and of those the oldest slots.
-    fn members(&self, pool: &NodePool) -> Vec<&'a Arc<NodeVM>> {
-        let is_member =
-            |vm: &&Arc<NodeVM>| !is_leaving(vm) && self.pool_of(vm).is_some_and(|owner| owner.uid() == pool.uid());
-        let mut members: Vec<&Arc<NodeVM>> = self.observed.vms.iter().filter(is_member).collect();
-        members
-            .sort_by_key(|vm| (!vm.is_provisioned(), vm.state() != VmState::Running, !self.is_ready(vm), vm.spec.slot));
-        members
+    /// The first slot is only ever the first node's, since its address is also that of the volumes' server.
+    fn is_free(&self, slot: Slot) -> bool {
+        let (observed, status) = (self.observed, &self.status);
+        slot != Slot::FIRST
+            && observed.vms.iter().all(|vm| vm.spec.slot != slot)
+            && observed.pods.iter().all(|pod| pod.seat != Seat::Vm(slot))
+            && status.etcd_members.iter().all(|member| member.slot != slot)
+            && status.storage_server.is_none_or(|server| server.slot != slot)
+    }
+
+    pub(super) fn free_slots(&self) -> impl Iterator<Item = Slot> {
+        self.resolved.ranges.slots().filter(|slot| self.is_free(*slot))
+    }
+
+    pub(super) fn lack_of_slots(&self) -> Problem {
+        let (room, bound) = self.resolved.ranges.capacity();
+        let message = format!(
+            "a new node needs a slot, and all {room} that {bound} allows are used, or were the first node's; \
+             lower replicas, or set rollout.maxSurge to 0"
+        );
+        Problem::stall(Reason::TooManyNodes, message)
     }
 
     /// Creates the VMs that are missing, and returns what keeps it from creating any.
-    pub(super) fn grow(&mut self, ground: &Ground<'_>) -> Option<Problem> {
+    pub(super) fn grow(&mut self, ground: &Ground<'_>, groups: &[Group<'_>]) -> Option<Problem> {
         let observed = self.observed;
-        let (size_problem, mut unmet) = (self.size_problem(), None);
-        if self.control_plane().is_none() && size_problem.is_none() {
-            unmet = self.create_vm(ground, Slot::FIRST, None).err();
-        }
-        for vm in observed.vms.iter().filter(|vm| !is_leaving(vm)) {
+        for vm in observed.vms.iter().filter(|vm| !is_leaving(vm) && !vm.has_begun()) {
             if never_started(vm) && self.image_for(ground, &vm.spec.machine).is_ok_and(|image| image != vm.spec.image) {
                 // Its image was rebuilt while it waited, so it is made anew from the one that there is.
                 self.act(Action::DeleteVm(vm.clone()));
             }
         }
-
-        // Workers take no memory from a control plane that is still waiting for its own.
-        let may_grow = size_problem.is_none() && self.control_plane().is_some_and(|vm| vm.state() != VmState::Pending);
-        let is_free = |slot: &Slot| {
-            *slot != Slot::FIRST
-                && observed.vms.iter().all(|vm| vm.spec.slot != *slot)
-                && observed.pods.iter().all(|pod| pod.seat != Seat::Vm(*slot))
-        };
-        let mut free_slots = self.resolved.ranges.slots().filter(is_free).filter(|_| may_grow);
-        for pool in &observed.pools {
-            let missing = (self.replicas_of(pool) as usize).saturating_sub(self.members(pool).len());
-            for slot in free_slots.by_ref().take(missing) {
-                unmet = unmet.or(self.create_vm(ground, slot, Some(pool)).err());
+        if let Some(problem) = self.size_problem() {
+            return Some(problem);
+        }
+        if self.status.initialized_at.is_none() {
+            match observed.vms.first().filter(|vm| vm.spec.slot == Slot::FIRST) {
+                None => return self.create_vm(ground, Slot::FIRST, groups.first()?).err(),
+                // No other node takes memory from the first, which they all wait for.
+                Some(first) if first.state() == VmState::Pending => return None,
+                Some(_) => {}
             }
         }
-        size_problem.or(unmet)
+        let may_grow = |group: &&Group<'_>| group.pool.is_none() || !self.is_upgrading_control_plane();
+        let wanted =
+            Vec::from_iter(groups.iter().filter(may_grow).flat_map(|it| std::iter::repeat_n(it, it.missing())));
+        let (slots, mut unmet) = (Vec::from_iter(self.free_slots().take(wanted.len())), None);
+        for (slot, group) in slots.iter().zip(&wanted) {
+            unmet = unmet.or(self.create_vm(ground, *slot, group).err());
+        }
+        let is_stuck =
+            slots.len() < wanted.len() && observed.vms.iter().all(|vm| !is_leaving(vm) && vm.is_provisioned());
+        unmet.or_else(|| (is_stuck && slots.is_empty()).then(|| self.lack_of_slots()))
     }
 
     /// Removes the workers that no pool wants. This works in a stalled cluster too, so that a pool can always be deleted.
-    pub(super) fn shrink(&mut self, may_shrink: impl Fn(Option<&NodePool>) -> bool) {
-        let observed = self.observed;
-        for vm in observed.vms.iter().filter(|vm| !cache::is_deleting(&***vm)) {
-            if !may_shrink(self.pool_of(vm).map(|pool| &**pool)) {
+    pub(super) fn shrink(&mut self, groups: &[Group<'_>], may_shrink: impl Fn(Option<&NodePool>) -> bool) {
+        let pools = groups.iter().filter(|group| group.pool.is_some());
+        let surplus = Vec::from_iter(pools.flat_map(|group| self.surplus_workers(group)).map(|vm| vm.spec.slot));
+        for vm in self.observed.vms.iter().filter(|vm| !vm.is_control_plane() && !cache::is_deleting(&***vm)) {
+            let pool = self.pool_of(vm).map(|pool| &**pool);
+            if !may_shrink(pool) {
                 continue;
             }
-            if let Some(since) = draining_since(vm) {
-                self.finish_drain(vm, since);
-            } else if self.is_surplus(vm) {
+            if is_leaving(vm) {
+                if let Some(notice) = self.drained(vm) {
+                    self.announce(Action::DeleteVm(vm.clone()), notice);
+                }
+            } else if pool.is_none() || surplus.contains(&vm.spec.slot) {
                 self.remove(vm);
             }
         }
         self.remove_spare_pods();
     }
 
-    /// Whether a worker that has not begun to leave should.
-    pub(super) fn is_surplus(&self, vm: &NodeVM) -> bool {
-        let Some(pool) = self.pool_of(vm) else { return vm.spec.pool.is_some() };
-        self.members(pool).iter().skip(self.replicas_of(pool) as usize).any(|member| member.spec.slot == vm.spec.slot)
-    }
-
-    fn remove(&mut self, vm: &Arc<NodeVM>) {
+    pub(super) fn remove(&mut self, vm: &Arc<NodeVM>) {
         let name = &vm.spec.node_name;
-        if !vm.has_begun() || vm.is_asleep() && self.pool_of(vm).is_none_or(|pool| cache::is_deleting(&**pool)) {
-            let why = if vm.has_begun() { "is hibernated, and whose pool is deleted" } else { "never began to join" };
+        if !vm.has_begun()
+            || vm.is_at_rest()
+                && !vm.is_control_plane()
+                && self.pool_of(vm).is_none_or(|pool| cache::is_deleting(&**pool))
+        {
+            let why = if vm.has_begun() { "does not run, and whose pool is deleted" } else { "never began to join" };
             self.announce(
                 Action::DeleteVm(vm.clone()),
                 Notice::normal("NodeRemoved", format!("removing {name}, which {why}")),
@@ -287,18 +187,23 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn finish_drain(&mut self, vm: &Arc<NodeVM>, since: Timestamp) {
-        let name = &vm.spec.node_name;
-        let timeout = self.template_of(vm).drain_timeout;
-        let left = self.observed.now.duration_until(since + timeout.0);
-        let notice = match self.drain_obstacle(vm) {
-            None => Notice::normal("NodeRemoved", format!("removing {name}, which is drained")),
-            Some(obstacle) if !left.is_positive() => Notice::warning(
+    /// What to say of a leaving node's removal, once its drain is over.
+    pub(super) fn drained(&mut self, vm: &NodeVM) -> Option<Notice> {
+        let (name, timeout) = (&vm.spec.node_name, self.template_of(vm).drain_timeout);
+        let left = self.observed.now.duration_until(draining_since(vm)? + timeout.0);
+        match self.drain_obstacle(vm) {
+            None => Some(Notice::normal("NodeRemoved", format!("removing {name}, which is drained"))),
+            _ if vm.state() == VmState::Failed => {
+                Some(Notice::normal("NodeRemoved", format!("removing {name}, whose VM has failed")))
+            }
+            Some(obstacle) if !left.is_positive() => Some(Notice::warning(
                 "DrainTimedOut",
                 format!("removing {name} although it is not drained after {timeout}: {obstacle}"),
-            ),
-            Some(_) => return self.wake_in(left.unsigned_abs()),
-        };
-        self.announce(Action::DeleteVm(vm.clone()), notice);
+            )),
+            Some(_) => {
+                self.wake_in(left.unsigned_abs());
+                None
+            }
+        }
     }
 }

@@ -1,7 +1,11 @@
 //! What to do about a cluster, and what to say of it. This is a pure function of what was observed.
 
 mod action;
+mod certificates;
+mod chores;
+mod control_plane;
 mod endpoints;
+mod faults;
 mod fork;
 mod foundation;
 mod guests;
@@ -9,15 +13,20 @@ mod machines;
 mod name_service;
 mod placement;
 mod pods;
+mod pools;
 mod ports;
 mod power;
 mod quota;
+mod repair;
+mod rollout;
 mod status;
+mod storage;
 #[cfg(test)]
 mod tests;
+mod upgrade;
 mod workloads;
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 pub use action::{Action, Step};
 use kube::ResourceExt;
@@ -25,11 +34,13 @@ use kube::ResourceExt;
 use super::observe::Observed;
 use crate::{
     api::{
-        cluster::{LocalClusterStatus, Phase, Resolved},
+        Timestamp,
+        addressing::Slot,
+        cluster::{LocalClusterStatus, Phase, PowerState, Resolved},
         conditions::{self, READY, Reason, Verdict},
         ids,
         names::OPERATOR_FINALIZER,
-        node_vm::{NodeVM, TaskKind},
+        node_vm::{NodeVM, TaskKind, VmState},
         quota::Usage,
         snapshot::Source,
     },
@@ -54,6 +65,19 @@ pub struct Plan {
     pub granted: Option<Usage>,
     /// When a deadline passes.
     pub wake: Option<Duration>,
+}
+
+impl Plan {
+    /// Whether it could do harm if the cache is behind, so that what it rests on is first asked for again.
+    pub fn needs_fresh_view(&self) -> bool {
+        match &self.report {
+            Some((status, _)) if status.phase == Phase::Deleting => false,
+            Some((status, _)) if status.initialized_at.is_none() => {
+                self.steps.iter().any(|step| step.action.is_delicate() && !matches!(step.action, Action::CreateVm(_)))
+            }
+            _ => self.steps.iter().any(|step| step.action.is_delicate()),
+        }
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -81,12 +105,20 @@ struct Planner<'a> {
     ports_verdict: Option<Verdict>,
     /// How the nodes are to pull images, once that is known.
     pulling: Option<Pulling>,
+    /// What is being done to the cluster as a whole, or cannot be.
+    upkeep: Vec<Problem>,
+    /// The nodes whose repair is held back, each with the cause.
+    unrepaired: Vec<(Slot, String)>,
+    /// Whether this plan already has a change of etcd's members.
+    changes_members: bool,
     plan: Plan,
 }
 
 pub fn plan(observed: &Observed) -> Plan {
     let cluster = &*observed.cluster;
     let mut status = cluster.status.clone().unwrap_or_default();
+    // Only repair keeps them, so their time starts anew after whatever kept it from looking.
+    status.unwell_nodes.clear();
     let resolved = status.resolved.clone().unwrap_or_else(|| cluster.spec.resolve());
     if cluster.spec.from.is_none() {
         status.resolved = Some(resolved.clone());
@@ -103,6 +135,9 @@ pub fn plan(observed: &Observed) -> Plan {
         unexposed: None,
         ports_verdict: None,
         pulling: None,
+        upkeep: Vec::new(),
+        unrepaired: Vec::new(),
+        changes_members: false,
         plan: Plan { granted: observed.granted, ..Plan::default() },
     };
     planner.count_down();
@@ -124,7 +159,7 @@ pub fn plan(observed: &Observed) -> Plan {
     planner.plan
 }
 
-impl<'a> Planner<'a> {
+impl Planner<'_> {
     fn act(&mut self, action: Action) {
         self.plan.steps.push(Step { action, notice: None });
     }
@@ -137,6 +172,15 @@ impl<'a> Planner<'a> {
         self.plan.wake = Some(self.plan.wake.map_or(time, |wake| wake.min(time)));
     }
 
+    /// If it has not, the next plan is made then.
+    fn has_come(&mut self, time: Timestamp) -> bool {
+        let left = self.observed.now.duration_until(time);
+        if left.is_positive() {
+            self.wake_in(left.unsigned_abs());
+        }
+        !left.is_positive()
+    }
+
     fn name(&self) -> String {
         self.observed.cluster.name_any()
     }
@@ -144,10 +188,6 @@ impl<'a> Planner<'a> {
     /// An unguessable id, which differs for each `purpose` within a plan.
     fn new_id(&self, purpose: &str) -> String {
         ids::fingerprint(format!("{}{purpose}", self.observed.entropy), 32)
-    }
-
-    fn control_plane(&self) -> Option<&'a Arc<NodeVM>> {
-        self.observed.vms.iter().find(|vm| vm.spec.pool.is_none())
     }
 
     /// Whether the nested API can be asked, and its view trusted.
@@ -158,6 +198,18 @@ impl<'a> Planner<'a> {
     /// Whether the nested API has this VM's Node as Ready.
     fn is_ready(&self, vm: &NodeVM) -> bool {
         self.observed.nested.nodes.get(&vm.spec.node_name).is_some_and(|node| nodes::readiness(node).is_ok())
+    }
+
+    /// Whether the node does its work, by all that is known of it.
+    fn is_available(&self, vm: &NodeVM) -> bool {
+        self.observed.nested.api == ApiState::Answering
+            && vm.is_provisioned()
+            && vm.state() == VmState::Running
+            && vm.spec.halt.is_none()
+            && !cache::is_deleting(vm)
+            && self.is_ready(vm)
+            && !self.has_failing_api_server(vm)
+            && self.lasting_fault(vm).is_none()
     }
 
     fn build(&mut self) {
@@ -171,6 +223,11 @@ impl<'a> Planner<'a> {
         let mut pool_problem = None;
         if self.source.is_none() {
             pool_problem = self.shorthand_pool();
+            self.note_initialization();
+            if self.observed.cluster.spec.power_state == PowerState::Stopped {
+                self.stop();
+                return Ok(());
+            }
             match self.is_to_sleep().then(|| self.sleep_problem()) {
                 Some(None) => {
                     self.hibernate();
@@ -178,13 +235,18 @@ impl<'a> Planner<'a> {
                 }
                 problem => pool_problem = pool_problem.or(problem.flatten()),
             }
-            self.shrink(|_| true);
+            self.follow_spec();
+            self.inject_faults();
         }
-        let ground = self.foundation()?;
+        let groups = self.groups();
+        if self.source.is_none() {
+            self.shrink(&groups, |_| true);
+        }
+        let ground = self.foundation(&groups)?;
         let mut size_problem = None;
         match self.source {
             Some(source) => self.create_forked_vms(&ground, source),
-            None => size_problem = self.grow(&ground),
+            None => size_problem = self.grow(&ground, &groups),
         }
         if !self.is_to_sleep() {
             self.wake_up();
@@ -192,6 +254,13 @@ impl<'a> Planner<'a> {
         self.pods(&ground);
         self.publish_services(&ground);
         self.choose_pulling(&ground);
+        if self.source.is_none() && !self.has_sleepers() {
+            self.note_replacements();
+            self.repair_nodes(&ground);
+            self.shrink_control_plane(&groups[0]);
+            self.keep_storage();
+            self.renew_certificates();
+        }
         self.guests(&ground);
         let workloads_problem = self.workloads(&ground);
         self.name_service(&ground);

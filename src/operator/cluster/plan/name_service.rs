@@ -3,7 +3,7 @@
 use super::{
     Action, Link, Planner,
     foundation::Ground,
-    guests::{MAX_TRIES, task_failure},
+    guests::{MAX_TRIES, has_given_up, task_failure},
     machines::{draining_since, is_leaving},
 };
 use crate::{
@@ -19,10 +19,6 @@ use crate::{
 
 /// Enough for both CoreDNS pods to go astray twice.
 const MAX_REPAIRS: usize = 4;
-
-fn has_given_up(vm: &NodeVM) -> bool {
-    vm.task_state() == Some(TaskState::Failed) && vm.spec.task.iter().any(|task| task.attempt >= MAX_TRIES)
-}
 
 impl<'a> Planner<'a> {
     /// A digest of the egress and the upstreams that the spec asks for, once the gateway has them.
@@ -95,7 +91,7 @@ impl<'a> Planner<'a> {
         if !self.api_is_up() {
             return;
         }
-        self.want_addon(Addon::dns_probe(&ground.image));
+        self.versioned_addons(ground).into_iter().for_each(|addon| self.want_addon(addon));
         self.want_addon(Addon::dns_service(&self.resolved.ranges));
         // CoreDNS comes last, so that its pods spread over the nodes instead of both landing on the first.
         if !self.staying().any(|vm| self.is_on_its_way(vm)) && self.cni_problem().is_none() {
@@ -107,12 +103,12 @@ impl<'a> Planner<'a> {
             self.want_addon(Addon::coredns(&ground.image, &self.resolved.ranges, &self.resolved.domain, replicas));
         }
         if self.observed.cluster.spec.dns.repair {
-            self.repair();
+            self.repair_dns();
         }
     }
 
     /// First the stray config goes, and then the pod: its replacement would otherwise get a stray address too.
-    fn repair(&mut self) {
+    fn repair_dns(&mut self) {
         let (observed, settings) = (self.observed, self.dns_settings());
         let strays = dns::stray_pods(&settings, &observed.nested, observed.now);
         for vm in observed.vms.iter().filter(|vm| vm.is_provisioned() && !is_leaving(vm)) {

@@ -4,8 +4,9 @@ use super::{Planner, foundation::Ground};
 use crate::{
     api::{
         addressing::Slot,
+        cluster::Resolved,
         conditions::Reason,
-        image::{ImageChoice, NodeImageInfo, SUPPORTED_VERSIONS},
+        image::{self, ImageChoice, NodeImageInfo},
         machine::{Acceleration, Accelerator, Machine},
     },
     operator::{
@@ -64,8 +65,8 @@ impl<'a> Planner<'a> {
 
     fn suitability(&self, host: &Host) -> Result<(NodeImageInfo, Accelerator), Problem> {
         let name = &host.name;
-        // Every node is like the first, whatever the host has gained or lost since.
-        let first = self.control_plane().map(|vm| &vm.spec);
+        // Every node is like the newest of the control plane, whatever the host has gained or lost since.
+        let first = self.control_planes().min_by_key(|vm| self.has_old_version(vm)).map(|vm| &vm.spec);
 
         let in_use = host.status.images.iter().find(|image| first.is_some_and(|first| first.image == image.id));
         if let (Some(first), Some(image)) = (first, in_use) {
@@ -90,7 +91,8 @@ impl<'a> Planner<'a> {
             let message = format!("{name} does not let clusters join the bridge {}; {advice}", lan.name);
             return Err(Problem::stall(Reason::BridgeForbidden, message));
         }
-        Ok((self.newest_image(host, &self.resolved.control_plane_machine)?.clone(), self.accelerator_on(host)?))
+        let Resolved { kubernetes_version, control_plane_machine, .. } = &self.resolved;
+        Ok((self.newest_image(host, kubernetes_version, control_plane_machine)?.clone(), self.accelerator_on(host)?))
     }
 
     /// The id of the node image for a new VM. It is that of the cluster's other VMs which chose the same.
@@ -102,20 +104,28 @@ impl<'a> Planner<'a> {
                 format!("nestedVirtualization needs nested=1 for the module kvm_intel or kvm_amd on {}", host.name);
             return Err(Problem::stall(Reason::NestingUnavailable, message));
         }
-        let is_there = |id: &String| host.status.images.iter().any(|image| image.id == *id);
+        let version = &self.resolved.kubernetes_version;
+        let is_there = |id: &String| {
+            host.status.images.iter().any(|image| image.id == *id && image.kubernetes_version == *version)
+        };
         let alike = self
             .observed
             .vms
             .iter()
             .find(|vm| vm.spec.machine.equipment.image == equipment.image && is_there(&vm.spec.image));
         alike.map_or_else(
-            || self.newest_image(host, machine).map(|image| image.id.clone()),
+            || self.newest_image(host, version, machine).map(|image| image.id.clone()),
             |vm| Ok(vm.spec.image.clone()),
         )
     }
 
-    fn newest_image<'h>(&self, host: &'h Host, machine: &Machine) -> Result<&'h NodeImageInfo, Problem> {
-        let (name, version) = (&host.name, &self.resolved.kubernetes_version);
+    pub(super) fn newest_image<'h>(
+        &self,
+        host: &'h Host,
+        version: &str,
+        machine: &Machine,
+    ) -> Result<&'h NodeImageInfo, Problem> {
+        let name = &host.name;
         let choice = ImageChoice { version, name: machine.equipment.image.as_deref() };
         let wanted = |image: &&NodeImageInfo| image.choice() == choice;
         let pinned = host.status.images.iter().filter(wanted).find(|it| host.status.pinned_images.contains(&it.id));
@@ -125,12 +135,8 @@ impl<'a> Planner<'a> {
             return Err(Problem::wait(Reason::ImageMissing, format!("{name} is waiting for its node images: {pulls}")));
         }
         let Some(image) = pinned.or_else(|| host.status.images.iter().find(wanted)) else {
-            if !SUPPORTED_VERSIONS.contains(&version.as_str()) {
-                let supported = SUPPORTED_VERSIONS.join(" and ");
-                return Err(Problem::stall(
-                    Reason::UnsupportedVersion,
-                    format!("kubernetesVersion is {version}; this release runs {supported}"),
-                ));
+            if let Some(cause) = image::unsupported(version) {
+                return Err(Problem::stall(Reason::UnsupportedVersion, format!("kubernetesVersion: {cause}")));
             }
             let advice = match host.status.is_node {
                 true => "add one to the chart's nodeImages".into(),

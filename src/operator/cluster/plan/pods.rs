@@ -80,7 +80,7 @@ impl<'a> Planner<'a> {
         let gateway_is_idle = self.pod(Seat::Gateway).is_some_and(|pod| pod.state != PodState::Running)
             && !ground.site.status.as_ref().is_some_and(|status| status.ready);
         self.want_pod(WantedPod { vm: None, hosts: hosts.clone() }, gateway_is_idle);
-        for vm in self.observed.vms.iter().filter(|vm| !cache::is_deleting(&***vm) && !vm.spec.hibernated) {
+        for vm in self.observed.vms.iter().filter(|vm| !cache::is_deleting(&***vm) && !vm.is_to_rest()) {
             let wanted = WantedPod {
                 vm: Some((vm.spec.slot, vm.spec.machine.clone(), vm.spec.accelerator)),
                 hosts: hosts.clone(),
@@ -93,7 +93,8 @@ impl<'a> Planner<'a> {
     pub(super) fn remove_spare_pods(&mut self) {
         let observed = self.observed;
         for pod in observed.pods.iter().filter(|pod| pod.state != PodState::Deleting) {
-            let is_spare = |slot: Slot| slot != Slot::FIRST && observed.vms.iter().all(|vm| vm.spec.slot != slot);
+            let is_awaited = |slot: Slot| slot == Slot::FIRST && self.status.initialized_at.is_none();
+            let is_spare = |slot: Slot| !is_awaited(slot) && observed.vms.iter().all(|vm| vm.spec.slot != slot);
             if matches!(pod.seat, Seat::Vm(slot) if is_spare(slot)) {
                 self.act(Action::DeleteHostPod(pod.clone()));
             }

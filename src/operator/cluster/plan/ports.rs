@@ -116,7 +116,8 @@ impl Planner<'_> {
             let serving = self.observed.vms.iter().filter(|vm| {
                 !is_leaving(vm)
                     && self.is_ready(vm)
-                    && ![VmState::Pending, VmState::Booting, VmState::Failed].contains(&vm.state())
+                    && ![VmState::Pending, VmState::Booting, VmState::Stopped, VmState::Failed].contains(&vm.state())
+                    && self.lasting_fault(vm).is_none()
             });
             site.spec.serving_slots = serving.map(|vm| vm.spec.slot).collect();
         }

@@ -1,17 +1,17 @@
-//! Expiry, hibernation and waking up.
+//! Expiry, hibernation, stopping and waking up.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 
 use super::{Action, Planner, quota::usage_asleep};
 use crate::{
     api::{
-        SignedDuration, Timestamp,
+        Timestamp,
         cluster::{ExpiryAction, Phase, PowerState},
         conditions::{Reason, Verdict, api_time},
         names::{CLAIMED_AT, Seat},
-        node_vm::{NodeVM, VmState},
+        node_vm::{Halt, NodeVM, VmState},
         quota::Usage,
+        units::Size,
     },
     client::cache,
     operator::{
@@ -21,15 +21,8 @@ use crate::{
     },
 };
 
-/// kubeadm's certificates last a year from shortly before `initializedAt`.
-const CERTIFICATES_LAST: SignedDuration = SignedDuration::from_hours(364 * 24);
-
-pub fn certificate_problem(initialized: &Time, now: Timestamp) -> Option<Problem> {
-    let message = format!(
-        "the certificates in the saved nodes were issued at {}, and last a year; create a new cluster",
-        initialized.0
-    );
-    (now > initialized.0 + CERTIFICATES_LAST).then(|| Problem::stall(Reason::CertificatesExpired, message))
+fn runs(vm: &NodeVM) -> bool {
+    !vm.is_at_rest() && (!vm.is_to_rest() || vm.state() != VmState::Pending)
 }
 
 impl Planner<'_> {
@@ -72,12 +65,12 @@ impl Planner<'_> {
     /// A cluster that boots is finished first. A fork can sleep from the start, on its snapshot's memory.
     pub(super) fn is_to_sleep(&self) -> bool {
         let spec = &self.observed.cluster.spec;
-        spec.power_state == PowerState::Hibernated
+        spec.power_state != PowerState::Running
             && (self.status.first_ready_at.is_some() || self.status.has_slept || spec.from.is_some())
     }
 
     pub(super) fn has_sleepers(&self) -> bool {
-        self.observed.vms.iter().any(|vm| vm.spec.hibernated)
+        self.observed.vms.iter().any(|vm| vm.is_to_rest())
     }
 
     /// Whether the nodes have come from saved memory, or are about to, and the cluster has not been Ready since.
@@ -91,13 +84,14 @@ impl Planner<'_> {
     }
 
     fn sleeping_usage(&self) -> Usage {
-        let runs = |vm: &NodeVM| !vm.is_asleep() && (!vm.spec.hibernated || vm.state() != VmState::Pending);
         usage_asleep(self.observed.vms.iter().map(|vm| (&vm.spec.machine, runs(vm))))
     }
 
     /// Why the quota has no room for the saved memory.
     pub(super) fn sleep_problem(&self) -> Option<Problem> {
-        let mut problem = self.quota_problem(self.sleeping_usage()).filter(|_| !self.has_sleepers())?;
+        let mut problem = self
+            .quota_problem(self.sleeping_usage())
+            .filter(|_| !self.observed.vms.iter().any(|vm| vm.spec.hibernated))?;
         problem.verdict.message.insert_str(0, "it cannot be hibernated, since its saved memory would be ");
         Some(problem)
     }
@@ -106,7 +100,7 @@ impl Planner<'_> {
     pub(super) fn hibernate(&mut self) {
         let observed = self.observed;
         self.keep_ranges_closed();
-        self.shrink(|pool| pool.is_none_or(cache::is_deleting));
+        self.shrink(&self.groups(), |pool| pool.is_none_or(cache::is_deleting));
         self.grant(observed.granted.map(|_| self.sleeping_usage()));
         self.status.has_slept = true;
         for vm in observed.vms.iter().filter(|vm| !cache::is_deleting(&***vm)) {
@@ -131,12 +125,50 @@ impl Planner<'_> {
         }
     }
 
+    /// Like hibernation, but the nodes shut down. The workers go first, while their volumes are still served.
+    pub(super) fn stop(&mut self) {
+        let observed = self.observed;
+        self.keep_ranges_closed();
+        self.shrink(&self.groups(), |pool| pool.is_none_or(cache::is_deleting));
+        let usage = observed.vms.iter().fold(Usage::of([]), |sum, vm| {
+            let (machine, saved) = (
+                &vm.spec.machine,
+                Usage::of_disk(if vm.spec.hibernated { vm.spec.machine.memory } else { Size::default() }),
+            );
+            if runs(vm) { sum.and(machine) + saved } else { sum + Usage::of_disk(machine.disks()) + saved }
+        });
+        self.grant(observed.granted.map(|_| usage));
+        self.status.has_slept |= !observed.vms.is_empty();
+        let awake = Vec::from_iter(
+            observed.vms.iter().filter(|vm| !vm.is_at_rest() || self.pod(Seat::Vm(vm.spec.slot)).is_some()),
+        );
+        let has_workers = awake.iter().any(|vm| !vm.is_control_plane() && !vm.is_at_rest());
+        for vm in awake.iter().copied().filter(|vm| !cache::is_deleting(&***vm)) {
+            if self.release_pod(vm) {
+                continue;
+            }
+            if vm.spec.hibernated {
+                self.act(Action::SetHibernated(vm.clone(), false));
+            } else if vm.spec.halt != Some(Halt::Shutdown) && !(vm.is_control_plane() && has_workers) {
+                self.act(Action::SetHalt(vm.clone(), Some(Halt::Shutdown)));
+            }
+        }
+        let stopping = (!awake.is_empty()).then(|| Problem::wait(Reason::Stopping, "shutting the nodes down"));
+        match self.silent_agent().or(stopping) {
+            Some(problem) => self.report_obstacle(problem, Some(Phase::Stopping)),
+            None => self.report_obstacle(
+                Problem::wait(Reason::Stopped, "the cluster is stopped; powerState: Running starts it"),
+                Some(Phase::Stopped),
+            ),
+        }
+    }
+
     fn silent_agent(&self) -> Option<Problem> {
         let host = self
             .observed
             .hosts
             .iter()
-            .find(|host| !host.alive && self.observed.vms.iter().any(|vm| !vm.is_asleep()))?;
+            .find(|host| !host.alive && self.observed.vms.iter().any(|vm| !vm.is_at_rest()))?;
         Some(Problem::passing(Verdict::unknown(
             Reason::AgentSilent,
             format!("the agent on {} is not running", host.name),
@@ -145,7 +177,7 @@ impl Planner<'_> {
 
     /// Returns whether the VM has a Pod that is to go.
     fn release_pod(&mut self, vm: &NodeVM) -> bool {
-        let Some(pod) = self.pod(Seat::Vm(vm.spec.slot)).filter(|_| vm.is_asleep()) else { return false };
+        let Some(pod) = self.pod(Seat::Vm(vm.spec.slot)).filter(|_| vm.is_at_rest()) else { return false };
         if pod.state != PodState::Deleting {
             self.act(Action::DeleteHostPod(pod.clone()));
         }
@@ -154,9 +186,12 @@ impl Planner<'_> {
 
     /// A VM never wakes in the Pod that it fell asleep in, which may be on its way out.
     pub(super) fn wake_up(&mut self) {
-        for vm in self.observed.vms.iter().filter(|vm| vm.spec.hibernated && !cache::is_deleting(&***vm)) {
+        for vm in self.observed.vms.iter().filter(|vm| vm.is_to_rest() && !cache::is_deleting(&***vm)) {
             if !self.release_pod(vm) {
-                self.act(Action::SetHibernated(vm.clone(), false));
+                self.act(match vm.spec.hibernated {
+                    true => Action::SetHibernated(vm.clone(), false),
+                    false => Action::SetHalt(vm.clone(), None),
+                });
             }
         }
     }

@@ -1,6 +1,6 @@
 //! A cluster's share of its namespace's quotas. It gets all that it asks for, or keeps what it has.
 
-use super::{Planner, machines::is_leaving};
+use super::{Planner, rollout::Group};
 use crate::{
     api::{machine::Machine, quota::Usage},
     operator::{quota, roster::Problem},
@@ -15,15 +15,16 @@ pub fn usage_asleep<'a>(machines: impl Iterator<Item = (&'a Machine, bool)>) -> 
 }
 
 impl Planner<'_> {
-    pub(super) fn wanted_usage(&self) -> Usage {
+    pub(super) fn wanted_usage(&self, groups: &[Group<'_>]) -> Usage {
         if let Some(source) = self.source {
             let machines = source.nodes.iter().map(|node| &node.machine);
             return if self.is_to_sleep() { usage_asleep(machines.map(|it| (it, false))) } else { Usage::of(machines) };
         }
         // A VM that no pool wants any more takes its share until it is gone.
-        let surplus = self.observed.vms.iter().filter(|vm| is_leaving(vm) || self.is_surplus(vm));
-        let wanted: Vec<Machine> = self.wanted_machines().collect();
-        Usage::of(wanted.iter().chain(surplus.map(|vm| &vm.spec.machine)))
+        let (existing, to_come) = (self.observed.vms.iter().map(|vm| &vm.spec.machine), self.workers_to_come());
+        let missing = (groups.iter().map(|group| (group.missing(), &group.machine)))
+            .chain(to_come.iter().map(|(count, machine)| (*count as usize, machine)));
+        Usage::of(existing.chain(missing.flat_map(|(count, machine)| std::iter::repeat_n(machine, count))))
     }
 
     pub(super) fn quota_problem(&self, wanted: Usage) -> Option<Problem> {
@@ -36,8 +37,8 @@ impl Planner<'_> {
     }
 
     /// Gives back what the cluster no longer needs, and asks for what it lacks.
-    pub(super) fn claim_quota(&mut self) -> Option<Problem> {
-        let (wanted, held) = (self.wanted_usage(), self.observed.granted);
+    pub(super) fn claim_quota(&mut self, groups: &[Group<'_>]) -> Option<Problem> {
+        let (wanted, held) = (self.wanted_usage(groups), self.observed.granted);
         let problem = self.quota_problem(wanted);
         match &problem {
             None => self.grant(Some(wanted)),

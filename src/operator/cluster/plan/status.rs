@@ -2,20 +2,23 @@
 
 use std::time::Duration;
 
+use kube::ResourceExt;
+
 use super::{
-    Action, Planner,
+    Planner,
     foundation::Ground,
     guests::{MAX_TRIES, task_failure},
     machines::is_leaving,
 };
 use crate::{
     api::{
+        addressing::Slot,
         cluster::{Cni, Phase},
         conditions::{
             self, ACCELERATED, CONTROL_PLANE_READY, EXPIRING, HIBERNATED, PORTS_PUBLISHED, READY, Reason, STAGES,
-            Truth, Verdict,
+            STOPPED, Truth, Verdict,
         },
-        machine::{Acceleration, Accelerator},
+        machine::{Acceleration, Accelerator, Machine},
         names::Seat,
         node_vm::{NodeVM, VmState},
     },
@@ -38,11 +41,12 @@ fn reported_problem(vm: &NodeVM) -> Option<Problem> {
     let message = status.message.map(|message| format!("{name}: {message}"));
     match (status.state, reason, message) {
         _ if vm.spec.hibernated => no(Reason::Restoring, format!("{name} is being restored")),
+        _ if vm.is_to_rest() => no(Reason::Booting, format!("{name} is booting")),
         (VmState::Running, ..) => None,
         (state, Some(reason), Some(message)) => {
             Some(Problem { verdict: Verdict::no(reason, message), stalled: state == VmState::Failed })
         }
-        (VmState::Booting, ..) => no(Reason::Booting, format!("{name} is booting")),
+        (VmState::Booting | VmState::Stopped, ..) => no(Reason::Booting, format!("{name} is booting")),
         (VmState::Hibernated, ..) => no(Reason::Restoring, format!("{name} is being restored")),
         _ => no(Reason::WaitingForInfrastructure, format!("{name} is waiting for its disk")),
     }
@@ -51,7 +55,7 @@ fn reported_problem(vm: &NodeVM) -> Option<Problem> {
 /// Why kubeadm has not finished on a node.
 fn kubeadm_problem(vm: &NodeVM) -> Option<Problem> {
     let name = &vm.spec.node_name;
-    let (working, failed) = if vm.spec.pool.is_none() {
+    let (working, failed) = if vm.spec.slot == Slot::FIRST {
         (Reason::Initializing, Reason::InitFailed)
     } else {
         (Reason::Joining, Reason::JoinFailed)
@@ -81,11 +85,26 @@ impl Planner<'_> {
         of_pod.filter(|_| vm.state() == VmState::Pending).or_else(|| reported_problem(vm))
     }
 
+    /// What is wrong with a node long before its Node says so.
+    fn unseen_problem(&self, vm: &NodeVM) -> Option<Problem> {
+        let name = &vm.spec.node_name;
+        match self.lasting_fault(vm) {
+            Some(fault) => no(Reason::Faulted, format!("{name} has the NodeFault {}", fault.name_any())),
+            None if self.has_failing_api_server(vm) => {
+                no(Reason::NodeNotReady, format!("the API server on {name} is not ready"))
+            }
+            None => None,
+        }
+    }
+
     fn node_report(&self, vm: &NodeVM) -> NodeReport {
         let name = &vm.spec.node_name;
         let node = self.observed.nested.nodes.get(name).filter(|_| self.api_is_up());
-        let not_ready = self.vm_problem(vm).or_else(|| kubeadm_problem(vm)).or_else(|| {
-            match node.map(|node| nodes::readiness(node)) {
+        let not_ready = self
+            .vm_problem(vm)
+            .or_else(|| kubeadm_problem(vm))
+            .or_else(|| self.unseen_problem(vm))
+            .or_else(|| match node.map(|node| nodes::readiness(node)) {
                 Some(Ok(())) => None,
                 Some(Err(_)) if self.resolved.cni == Cni::None && node.is_some_and(|node| nodes::lacks_cni(node)) => {
                     let advice = match self.observed.cluster.spec.workloads.manifests.is_empty() {
@@ -108,9 +127,20 @@ impl Planner<'_> {
                     Reason::APIUnreachable,
                     "the cluster's API does not answer",
                 ))),
+            });
+        let not_ready = not_ready.map(|problem| match self.unrepaired.iter().find(|(slot, _)| *slot == vm.spec.slot) {
+            Some((_, why)) if !problem.stalled => {
+                Problem::wait(Reason::RepairHalted, format!("{}. It is not repaired: {why}", problem.verdict.message))
             }
+            _ => problem,
         });
-        let up_to_date = node.is_some_and(|node| nodes::patch(node, &self.wanted_node(vm)).is_none());
+        let machine =
+            self.pool_of(vm).map_or(vm.spec.machine.clone(), |pool| Machine::resolve(&self.template_in(pool).machine));
+        let reason = if self.has_old_version(vm) { Reason::Upgrading } else { Reason::RollingOut };
+        let outdated =
+            self.outdated(vm, &machine).and_then(|why| no(reason, format!("{name} is to be replaced, since {why}")));
+        let up_to_date =
+            outdated.is_none() && node.is_some_and(|node| nodes::patch(node, &self.wanted_node(vm)).is_none());
         let problem = if is_leaving(vm) {
             let obstacle = self.drain_obstacle(vm).filter(|_| !cache::is_deleting(vm));
             no(
@@ -118,7 +148,7 @@ impl Planner<'_> {
                 format!("{name} is leaving{}", obstacle.map(|it| format!(": {it}")).unwrap_or_default()),
             )
         } else {
-            not_ready.clone().or_else(|| self.settings_problem(vm)).or_else(|| {
+            not_ready.clone().or_else(|| self.settings_problem(vm)).or(outdated).or_else(|| {
                 no(Reason::UpdatingNodes, format!("setting the labels and taints of {name}")).filter(|_| !up_to_date)
             })
         };
@@ -176,7 +206,7 @@ impl Planner<'_> {
             ApiState::Connecting => {
                 Some(Problem::passing(Verdict::unknown(Reason::APIUnreachable, "connecting to the cluster's API")))
             }
-            ApiState::Failing(cause) => no(Reason::APIUnreachable, cause),
+            ApiState::Failing(cause) => self.lost_quorum().or(no(Reason::APIUnreachable, cause)),
         }
     }
 
@@ -189,20 +219,19 @@ impl Planner<'_> {
             && self.observed.nested_for < WARM_UP
             && conditions::is_true(&self.status.conditions, CONTROL_PLANE_READY)
         {
-            // No VM may rely on a grant that is not stored.
-            self.plan.steps.retain(|step| !matches!(step.action, Action::CreateVm(_)));
+            // Nothing may rely on a grant, or on a list of members, that is not stored.
+            self.plan.steps.retain(|step| !step.action.is_delicate());
             return;
         }
         let nodes: Vec<NodeReport> = self.observed.vms.iter().map(|vm| self.node_report(vm)).collect();
         let (wanted, staying) = (self.wanted_nodes(), nodes.iter().filter(|node| !node.leaving).count() as u32);
         let unsettled = no(Reason::WaitingForNodes, format!("{staying} nodes exist, and {wanted} are wanted"))
             .filter(|_| staying != wanted);
+        // A node that only waits for its turn says least about what is going on.
+        let (waiting, active): (Vec<&Problem>, Vec<&Problem>) = (nodes.iter().filter_map(|node| node.problem.as_ref()))
+            .partition(|it| [Reason::Upgrading, Reason::RollingOut].contains(&it.verdict.reason));
         let node_problem = Problem::worst(
-            obstacle
-                .iter()
-                .chain(nodes.iter().filter_map(|node| node.problem.as_ref()))
-                .chain(&unsettled)
-                .chain(&of_workloads),
+            obstacle.iter().chain(&self.upkeep).chain(active).chain(waiting).chain(&unsettled).chain(&of_workloads),
         );
 
         let egress = ground.site.status.as_ref().and_then(|site| site.egress_problem.as_ref());
@@ -259,7 +288,10 @@ impl Planner<'_> {
             problem: None,
         };
         let nodes = self.observed.vms.iter().map(unknown).collect();
-        if matches!(phase, Some(Phase::Hibernating | Phase::Hibernated | Phase::Deleting)) {
+        if matches!(
+            phase,
+            Some(Phase::Hibernating | Phase::Hibernated | Phase::Stopping | Phase::Stopped | Phase::Deleting)
+        ) {
             self.withdraw_urls(&obstacle.verdict.message);
         }
         let (verdict, stall) = (obstacle.verdict.clone(), obstacle.stalled.then(|| obstacle.verdict.clone()));
@@ -330,16 +362,18 @@ impl Planner<'_> {
             }
             None => Phase::Provisioning,
         });
-        let hibernated = match phase {
-            Some(Phase::Hibernated) => Some(Verdict::yes(Reason::Hibernated, "no VM runs")),
-            Some(Phase::Hibernating) => Some(ready.clone()),
+        let at_rest = match phase {
+            Some(Phase::Hibernated) => Some((HIBERNATED, Verdict::yes(Reason::Hibernated, "no VM runs"))),
+            Some(Phase::Hibernating) => Some((HIBERNATED, ready.clone())),
+            Some(Phase::Stopped) => Some((STOPPED, Verdict::yes(Reason::Stopped, "no VM runs"))),
+            Some(Phase::Stopping) => Some((STOPPED, ready.clone())),
             _ => None,
         };
         let verdicts = ([(READY, ready.clone())].into_iter().chain(STAGES.into_iter().zip(stages)))
             .chain([(ACCELERATED, self.accelerated())])
             .chain(conditions::kstatus(&ready, stall.as_ref()))
             .chain(self.ports_verdict.clone().map(|verdict| (PORTS_PUBLISHED, verdict)))
-            .chain(hibernated.map(|verdict| (HIBERNATED, verdict)))
+            .chain(at_rest)
             .chain(self.expiry.clone().map(|expiry| (EXPIRING, expiry.verdict)));
         self.status.conditions = verdicts
             .map(|(kind, verdict)| verdict.to_condition(kind, &self.status.conditions, generation, observed.now))

@@ -55,7 +55,7 @@ fn vm(slot: usize) -> Arc<NodeVM> {
         "machine": {"cpus": 2, "memory": "2Gi", "disk": "20Gi"}, "image": NodeImageInfo::example().id,
         "task": {"id": "first", "type": if slot == 0 { "Init" } else { "Join" }, "secretName": "task-first", "attempt": 1},
     });
-    let status = json!({"state": "Running", "address": "a", "task": {"id": "first", "state": "Succeeded", "step": ""}});
+    let status = json!({"observedGeneration": 1, "state": "Running", "address": "a", "task": {"id": "first", "state": "Succeeded", "step": ""}});
     object("NodeVM", &format!("demo-{slot}"), spec, status)
 }
 
@@ -92,7 +92,7 @@ fn healthy() -> Observed {
     let site_status = json!({"observedGeneration": 1, "ready": true, "accessInstalled": true, "apiAddress": "127.0.0.1:1", "accessAddress": "127.0.0.1:2", "nameService": name_service()});
     let addons = [
         Addon::admin_access("demo"),
-        Addon::dns_probe(&image),
+        Addon::dns_probe(&image, false),
         Addon::storage(true),
         Addon::dns_service(&DEFAULT_RANGES),
         Addon::coredns(&image, &DEFAULT_RANGES, "cluster.local", 2),
@@ -112,6 +112,7 @@ fn healthy() -> Observed {
         pools: vec![object("NodePool", "pool", json!({"clusterName": "demo", "replicas": 2}), Value::Null)],
         shorthand_pool: None,
         origin: None,
+        faults: Vec::new(),
         vms: (0..3).map(vm).collect(),
         site: Some(object("ClusterSite", "demo.host", site, site_status)),
         hosts: vec![Host {

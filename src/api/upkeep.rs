@@ -1,0 +1,64 @@
+//! The parts of a cluster's status in which the operator keeps track of etcd, the volumes' server, repairs and certificates.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{SignedDuration, addressing::Slot};
+
+/// kubeadm's certificates last a year from shortly before the time that is recorded for them.
+pub const CERTIFICATES_LAST: SignedDuration = SignedDuration::from_hours(364 * 24);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct EtcdMember {
+    /// The node's slot, which no other node gets meanwhile.
+    pub slot: Slot,
+    /// The UID of its NodeVM.
+    pub uid: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct StorageServer {
+    /// The node's slot.
+    pub slot: Slot,
+    /// Serving, or else whether it is about to serve the data of the server before it (Moved) or none (Lost).
+    pub state: StorageState,
+}
+
+impl Default for StorageServer {
+    fn default() -> Self {
+        Self { slot: Slot::FIRST, state: StorageState::Serving }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum StorageState {
+    Serving,
+    Moved,
+    Lost,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct UnwellNode {
+    /// The UID of its NodeVM.
+    pub uid: String,
+    /// Since when the operator has seen it so.
+    pub since: Time,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Repairs {
+    /// How many there have been in a row. An hour after the last, with all nodes well, they are forgotten.
+    pub count: u32,
+    /// When the last one began.
+    pub last: Time,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Renewal {
+    /// When it began.
+    pub since: Time,
+    /// The slots of the nodes that have their new certificates.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub done: Vec<Slot>,
+}

@@ -1,0 +1,65 @@
+//! Downloading a file whose checksum is known.
+
+use std::{fmt::Display, fs::File, io::Read, path::Path, time::Duration};
+
+use ureq::tls::{RootCerts, TlsConfig};
+
+use super::Error;
+use crate::{
+    client::tls,
+    host::{Context, bundle, files},
+};
+
+const TRIES: u32 = 3;
+
+fn failed(url: &str, cause: impl Display) -> Error {
+    Error::Download { url: url.into(), cause: cause.to_string() }
+}
+
+fn open(url: &str) -> Result<impl Read, Error> {
+    let tls = TlsConfig::builder()
+        .root_certs(RootCerts::PlatformVerifier)
+        .unversioned_rustls_crypto_provider(tls::provider());
+    let agent: ureq::Agent = (ureq::Agent::config_builder().tls_config(tls.build()))
+        .timeout_connect(Some(Duration::from_secs(30)))
+        .timeout_recv_response(Some(Duration::from_secs(120)))
+        .timeout_recv_body(Some(Duration::from_secs(1800)))
+        .build()
+        .into();
+    Ok(agent.get(url).call().map_err(|error| failed(url, error))?.into_body().into_reader())
+}
+
+/// The SHA-256 that the small file at `url` starts with.
+pub fn checksum(url: &str) -> Result<String, Error> {
+    let text = std::io::read_to_string(open(url)?.take(1024)).map_err(|error| failed(url, error))?;
+    let is_checksum = |word: &&str| word.len() == 64 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
+    text.split_whitespace()
+        .next()
+        .filter(is_checksum)
+        .map(str::to_lowercase)
+        .ok_or_else(|| failed(url, "it holds no SHA-256"))
+}
+
+fn once(url: &str, to: &Path, sha256: &str) -> Result<(), Error> {
+    let (body, file) = (open(url)?, File::create(to).doing(format_args!("create {}", to.display()))?);
+    let found = bundle::copy_and_hash(body, file).map_err(|error| failed(url, error))?;
+    if found != sha256 {
+        return Err(Error::Checksum { url: url.into(), expected: sha256.into(), found });
+    }
+    Ok(())
+}
+
+/// Does nothing if a whole copy is at `path`.
+pub fn fetch(url: &str, path: &Path, sha256: &str) -> Result<(), Error> {
+    if bundle::hash_file(path).is_ok_and(|hash| hash == sha256) {
+        return Ok(());
+    }
+    files::create_folder(path.parent().unwrap_or(path))?;
+    let draft = path.with_file_name(".draft");
+    let tried = (1..TRIES).fold(once(url, &draft, sha256), |so_far, _| so_far.or_else(|_| once(url, &draft, sha256)));
+    match tried {
+        Ok(()) => files::rename(&draft, path)?,
+        Err(_) => files::remove(&draft)?,
+    }
+    tried
+}

@@ -1,0 +1,87 @@
+//! Handing the shared volumes, the loaded images and the registry from one control-plane node to the next.
+
+use std::sync::Arc;
+
+use super::{Planner, chores::Chore, machines::is_leaving};
+use crate::{
+    api::{
+        conditions::Reason,
+        node_vm::{NodeVM, TaskKind},
+        upkeep::{StorageServer, StorageState},
+    },
+    client::cache,
+    operator::{notice::Notice, roster::Problem},
+};
+
+fn chore(kind: TaskKind, server: &NodeVM, notice: Notice) -> Chore {
+    let (subject, peer) = (cache::uid(server).into(), Some(server.spec.slot));
+    Chore { kind, subject, peer, notice, reason: Reason::MovingStorage }
+}
+
+impl<'a> Planner<'a> {
+    pub(super) fn storage(&self) -> StorageServer {
+        self.status.storage_server.unwrap_or_default()
+    }
+
+    /// One that is to stay, so that the data moves only once.
+    fn successor(&self) -> Option<&'a Arc<NodeVM>> {
+        let is_fetching = |vm: &NodeVM| vm.spec.task.as_ref().is_some_and(|task| task.kind == TaskKind::FetchStorage);
+        let candidates = self.control_planes().filter(|vm| !is_leaving(vm) && self.is_available(vm));
+        candidates.min_by_key(|vm| (self.outdated(vm, &vm.spec.machine).is_some(), !is_fetching(vm)))
+    }
+
+    fn hand_over(&mut self, server: Option<&Arc<NodeVM>>) {
+        let Some(successor) = self.successor() else {
+            let message = "the volumes are waiting for a control-plane node to move to";
+            return self.upkeep.push(Problem::wait(Reason::MovingStorage, message));
+        };
+        let (slot, to) = (successor.spec.slot, &successor.spec.node_name);
+        let Some(server) = server else {
+            self.status.storage_server = Some(StorageServer { slot, state: StorageState::Lost });
+            return;
+        };
+        let notice = |doing: &str| {
+            Notice::normal("MovingStorage", format!("{doing} the volumes of {} for {to}", server.spec.node_name))
+        };
+        if self.see_to(server, chore(TaskKind::ExportStorage, server, notice("freezing")))
+            && self.see_to(successor, chore(TaskKind::FetchStorage, server, notice("copying")))
+        {
+            self.status.storage_server = Some(StorageServer { slot, state: StorageState::Moved });
+        }
+    }
+
+    fn serve(&mut self, server: &Arc<NodeVM>) {
+        let (name, StorageServer { slot, state }) = (&server.spec.node_name, self.storage());
+        let notice = match state {
+            StorageState::Lost => Notice::warning(
+                "VolumesLost",
+                format!(
+                    "the volumes, loaded images and registry were lost with their server; {name} serves them empty"
+                ),
+            ),
+            _ => Notice::normal("MovingStorage", format!("serving the volumes from {name}")),
+        };
+        // The server before it has the address until its VM is gone.
+        if self.control_planes().any(|vm| is_leaving(vm) && !self.is_member(vm)) || self.pulling.is_none() {
+            self.upkeep.push(Problem::wait(Reason::MovingStorage, notice.note));
+        } else if self.see_to(server, chore(TaskKind::ServeStorage, server, notice)) {
+            self.status.storage_server = Some(StorageServer { slot, state: StorageState::Serving });
+        }
+    }
+
+    pub(super) fn keep_storage(&mut self) {
+        if self.status.initialized_at.is_none() {
+            return;
+        }
+        match self.control_planes().find(|vm| vm.spec.slot == self.storage().slot) {
+            None => self.hand_over(None),
+            Some(server) if cache::is_deleting(&**server) => {}
+            Some(server) if is_leaving(server) && !self.is_member(server) => self.hand_over(Some(server)),
+            Some(_) => {}
+        }
+        let server = self.control_planes().find(|vm| vm.spec.slot == self.storage().slot && !is_leaving(vm));
+        if let Some(server) = server.filter(|_| self.storage().state != StorageState::Serving) {
+            self.serve(server);
+        }
+    }
+}

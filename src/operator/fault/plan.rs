@@ -1,0 +1,116 @@
+//! A fault's status. It is in effect only once the agent says so.
+
+use std::sync::Arc;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+use crate::{
+    api::{
+        Timestamp,
+        cluster::LocalCluster,
+        conditions::{self, ACTIVE, Reason, Verdict},
+        fault::{FaultAction, NodeFault, NodeFaultStatus},
+        node_vm::{Halt, NodeVM, VmState},
+        site::{ClusterSite, Partition},
+    },
+    client::cache,
+};
+
+pub struct Observed {
+    pub now: Timestamp,
+    pub cluster: Option<Arc<LocalCluster>>,
+    pub vms: Vec<Arc<NodeVM>>,
+    pub site: Option<Arc<ClusterSite>>,
+    /// All faults of the cluster.
+    pub others: Vec<Arc<NodeFault>>,
+}
+
+pub fn has_reached(fault: &NodeFault, vm: &NodeVM) -> bool {
+    fault.spec.node_name == vm.spec.node_name && vm.is_provisioned()
+}
+
+/// Without any of its peers it is none, and not one from everything.
+pub fn partition_of(fault: &NodeFault, vms: &[Arc<NodeVM>]) -> Option<Partition> {
+    let vm = vms.iter().find(|vm| fault.spec.action == FaultAction::Partition && has_reached(fault, vm))?;
+    let peers =
+        Vec::from_iter(vms.iter().filter(|vm| fault.spec.peers.contains(&vm.spec.node_name)).map(|vm| vm.spec.slot));
+    (peers.is_empty() == fault.spec.peers.is_empty()).then_some(Partition { slot: vm.spec.slot, peers })
+}
+
+/// Whether the host has the fault, or `None` while the agent has yet to act.
+fn is_in_effect(fault: &NodeFault, observed: &Observed) -> Option<bool> {
+    let Some(vm) = observed.vms.iter().find(|vm| has_reached(fault, vm)) else { return Some(false) };
+    let halted = |halt: Halt, state: VmState| {
+        let is_asked = vm.spec.halt == Some(halt);
+        (vm.is_current() && (!is_asked || vm.state() == state)).then_some(is_asked)
+    };
+    match fault.spec.action {
+        FaultAction::PowerOff => halted(Halt::PowerOff, VmState::Stopped),
+        FaultAction::Pause => halted(Halt::Pause, VmState::Paused),
+        FaultAction::Reset if fault.started_at().is_some() => {
+            Some(fault.ends_at().is_none_or(|end| observed.now < end))
+        }
+        FaultAction::Reset => vm.is_current().then(|| vm.spec.resets.iter().any(|id| id == cache::uid(fault))),
+        FaultAction::Partition => {
+            let site = observed.site.as_ref()?;
+            site.status.as_ref().filter(|it| it.ready && it.observed_generation == cache::generation(&**site))?;
+            Some(partition_of(fault, &observed.vms).is_some_and(|it| site.spec.network.partitions.contains(&it)))
+        }
+    }
+}
+
+/// `Ready`, and whether it is stalled.
+fn judge(fault: &NodeFault, observed: &Observed, effect: Option<bool>) -> (Verdict, bool) {
+    let (spec, name) = (&fault.spec, &fault.spec.cluster_name);
+    let tied_to = fault.status.as_ref().and_then(|status| status.cluster_uid.as_ref());
+    let cluster = match (&observed.cluster, tied_to) {
+        (Some(cluster), _) if tied_to.is_none_or(|uid| uid == cache::uid(&**cluster)) => cluster,
+        (_, Some(_)) => {
+            return (
+                Verdict::no(Reason::ClusterLost, format!("its cluster {name} was deleted; delete the fault")),
+                true,
+            );
+        }
+        (_, None) => {
+            return (
+                Verdict::no(Reason::ClusterNotFound, format!("there is no LocalCluster {name} in this namespace")),
+                false,
+            );
+        }
+    };
+    let has_joined = |node: &&String| observed.vms.iter().any(|vm| vm.spec.node_name == **node && vm.is_provisioned());
+    let missing = [&spec.node_name].into_iter().chain(&spec.peers).find(|node| !has_joined(node));
+    let is_twin = |other: &Arc<NodeFault>| {
+        let of = |it: &NodeFault| (it.spec.action, it.spec.node_name.clone(), it.spec.peers.clone());
+        of(other) == of(fault) && other.afflicts(cluster, observed.now)
+    };
+    let verdict = match (fault.ends_at().is_some_and(|end| end <= observed.now), effect, missing) {
+        (true, ..) if effect == Some(false) || observed.others.iter().any(is_twin) => {
+            Verdict::yes(Reason::Healed, "its duration is over")
+        }
+        (true, ..) => Verdict::no(Reason::Healing, "its duration is over, and it is being taken away"),
+        (_, _, Some(node)) => Verdict::no(Reason::NodeNotFound, format!("{name} has no node {node} that has joined")),
+        (_, Some(true), _) => {
+            Verdict::yes(Reason::Injected, format!("{:?} is in effect on {}", spec.action, spec.node_name))
+        }
+        _ => Verdict::no(Reason::Injecting, format!("waiting for {} to run, and for the agent", spec.node_name)),
+    };
+    (verdict, false)
+}
+
+pub fn plan(fault: &NodeFault, observed: &Observed) -> NodeFaultStatus {
+    let (mut status, generation) = (fault.status.clone().unwrap_or_default(), cache::generation(fault));
+    let effect = is_in_effect(fault, observed);
+    let (ready, stalled) = judge(fault, observed, effect);
+    if ready.reason == Reason::Injected {
+        status.started_at.get_or_insert(conditions::api_time(observed.now));
+    }
+    status.cluster_uid = status.cluster_uid.or_else(|| observed.cluster.as_ref()?.metadata.uid.clone());
+    status.ends_at = status.started_at.as_ref().zip(fault.spec.duration).map(|(start, span)| Time(start.0 + span.0));
+    let is_active = effect == Some(true) && ![Reason::Healed, Reason::ClusterLost].contains(&ready.reason);
+    let active = if is_active { Verdict::yes(ready.reason, "") } else { Verdict::no(ready.reason, "") };
+    status.conditions =
+        conditions::of_readiness((&ready, stalled), [(ACTIVE, active)], &status.conditions, generation, observed.now);
+    status.observed_generation = generation;
+    status
+}
