@@ -83,10 +83,16 @@ spec:
                   rule: self == oldSelf
               controlPlane:
                 default: {}
-                description: The control-plane node.
+                description: The control-plane nodes.
                 properties:
+                  autoRepair:
+                    default: true
+                    description: >-
+                      Whether to reset a node that hangs, and to replace one that stays NotReady. A
+                      cluster's only control-plane node is never replaced.
+                    type: boolean
                   machine:
-                    description: The size of the control-plane VM.
+                    description: The size of each control-plane VM.
                     properties:
                       cpus:
                         description: Virtual CPUs. Unset means 2.
@@ -185,15 +191,27 @@ spec:
                         - message: controlPlane.machine.nestedVirtualization is fixed after creation
                           rule: self == oldSelf
                     type: object
+                  repairAfter:
+                    default: 5m
+                    description: How long a node must be so before it is repaired, such as 90s or 1h.
+                    maxLength: 20
+                    minLength: 2
+                    pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: repairAfter must be between 10s and 24h; set autoRepair to false for never
+                      rule: duration(self) >= duration('10s') && duration(self) <= duration('24h')
                   replicas:
-                    description: The number of control-plane nodes. Only 1 is supported.
+                    description: "The number of control-plane nodes, each with a member of etcd: 1, 3 or 5. It can be changed. Unset means 1, and in a fork no change."
                     format: int64
-                    maximum: 1.0
+                    maximum: 5.0
                     minimum: 1.0
                     type: integer
                     x-kubernetes-validations:
-                    - message: controlPlane.replicas is fixed after creation
-                      rule: self == oldSelf
+                    - message: >-
+                        replicas must be 1, 3 or 5, since an even number survives no more failures than
+                        the one below
+                      rule: self % 2 == 1
                   schedulable:
                     default: Auto
                     description: >-
@@ -415,13 +433,13 @@ spec:
                 - message: kubeadm is fixed after creation
                   rule: self == oldSelf
               kubernetesVersion:
-                description: The Kubernetes version, with or without the v. Unset means v1.34.3.
+                description: >-
+                  The Kubernetes version, with or without the v. Raising it upgrades the cluster,
+                  by at most one minor version. Unset means v1.34.3 at creation, and no change
+                  later.
                 maxLength: 16
                 pattern: ^v?[0-9]+\.[0-9]+\.[0-9]+$
                 type: string
-                x-kubernetes-validations:
-                - message: kubernetesVersion is fixed after creation
-                  rule: self.replace('v', '') == oldSelf.replace('v', '')
               manifests:
                 description: >-
                   Objects to apply in the cluster, in this order, before it is Ready and whenever
@@ -690,10 +708,12 @@ spec:
                 default: Running
                 description: >-
                   Hibernated saves the nodes' memory to disk and ends their VMs, once the cluster
-                  has been Ready. Running resumes them.
+                  has been Ready. Stopped shuts the nodes down and keeps their disks. Running
+                  brings them back.
                 enum:
                 - Running
                 - Hibernated
+                - Stopped
                 type: string
               proxy:
                 description: >-
@@ -825,6 +845,12 @@ spec:
                   Shorthand for a NodePool named after the cluster, with the suffix -workers,
                   which the cluster owns.
                 properties:
+                  autoRepair:
+                    default: true
+                    description: >-
+                      Whether to reset a node that hangs, and to replace one that stays NotReady. A
+                      cluster's only control-plane node is never replaced.
+                    type: boolean
                   drainTimeout:
                     default: 5m
                     description: >-
@@ -856,7 +882,7 @@ spec:
                         ['kubernetes.io/hostname', 'kubernetes.io/os', 'kubernetes.io/arch', 'beta.kubernetes.io/os',
                         'beta.kubernetes.io/arch', 'node-role.kubernetes.io/control-plane']))
                   machine:
-                    description: The size of each worker's VM.
+                    description: The size of each worker's VM. A change replaces the workers, within `rollout`.
                     properties:
                       cpus:
                         description: Virtual CPUs. Unset means 2.
@@ -864,9 +890,6 @@ spec:
                         maximum: 64.0
                         minimum: 1.0
                         type: integer
-                        x-kubernetes-validations:
-                        - message: machine.cpus is fixed after creation
-                          rule: self == oldSelf
                       disk:
                         description: >-
                           Size of the root disk, which takes host space only as it is written. Unset
@@ -879,10 +902,6 @@ spec:
                           rule: >-
                             isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('4Gi'))
                             && !quantity(string(self)).isGreaterThan(quantity('2Ti'))
-                        - message: machine.disk is fixed after creation
-                          rule: >-
-                            isQuantity(string(self)) &&
-                            quantity(string(self)).compareTo(quantity(string(oldSelf))) == 0
                       extraDisks:
                         description: >-
                           Empty disks, each at /dev/disk/by-id/virtio-NAME. They go with their node, and
@@ -904,10 +923,6 @@ spec:
                                 rule: >-
                                   isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('1Mi'))
                                   && !quantity(string(self)).isGreaterThan(quantity('2Ti'))
-                              - message: size is fixed after creation
-                                rule: >-
-                                  isQuantity(string(self)) &&
-                                  quantity(string(self)).compareTo(quantity(string(oldSelf))) == 0
                           required:
                           - name
                           - size
@@ -917,11 +932,6 @@ spec:
                         x-kubernetes-list-map-keys:
                         - name
                         x-kubernetes-list-type: map
-                        x-kubernetes-validations:
-                        - message: machine.extraDisks is fixed after creation
-                          rule: >-
-                            self.size() == oldSelf.size() && self.all(new, oldSelf.exists(old, old.name ==
-                            new.name))
                       image:
                         description: >-
                           The node image that `nestkube image build --name` has made. Unset means the
@@ -929,9 +939,6 @@ spec:
                         maxLength: 40
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                         type: string
-                        x-kubernetes-validations:
-                        - message: machine.image is fixed after creation
-                          rule: self == oldSelf
                       memory:
                         description: Memory, such as 2Gi. Unset means 2Gi.
                         maxLength: 24
@@ -942,19 +949,32 @@ spec:
                           rule: >-
                             isQuantity(string(self)) &&
                             !quantity(string(self)).isLessThan(quantity('512Mi')) && !quantity(string(self)).isGreaterThan(quantity('512Gi'))
-                        - message: machine.memory is fixed after creation
-                          rule: >-
-                            isQuantity(string(self)) &&
-                            quantity(string(self)).compareTo(quantity(string(oldSelf))) == 0
                       nestedVirtualization:
                         description: >-
                           True gives the node a /dev/kvm of its own, and false withholds it. Unset leaves
                           it to the host's KVM.
                         type: boolean
-                        x-kubernetes-validations:
-                        - message: machine.nestedVirtualization is fixed after creation
-                          rule: self == oldSelf
                     type: object
+                  removeFirst:
+                    description: >-
+                      The nodes that a scale-down or a rollout removes before all others, such as
+                      worker-2.
+                    items:
+                      maxLength: 20
+                      pattern: ^(control-plane|worker)-[1-9]?[0-9]$
+                      type: string
+                    maxItems: 99
+                    type: array
+                  repairAfter:
+                    default: 5m
+                    description: How long a node must be so before it is repaired, such as 90s or 1h.
+                    maxLength: 20
+                    minLength: 2
+                    pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: repairAfter must be between 10s and 24h; set autoRepair to false for never
+                      rule: duration(self) >= duration('10s') && duration(self) <= duration('24h')
                   replicas:
                     description: >-
                       The number of workers. When set, it overrides direct changes to the pool. When
@@ -963,6 +983,34 @@ spec:
                     maximum: 99.0
                     minimum: 0.0
                     type: integer
+                  rollout:
+                    default:
+                      maxSurge: 1
+                      maxUnavailable: 0
+                    description: >-
+                      How fast workers are replaced after a change of `machine` or of the cluster's
+                      version.
+                    properties:
+                      maxSurge:
+                        default: 1
+                        description: How many VMs the pool may have beyond `replicas`.
+                        format: int64
+                        maximum: 99.0
+                        minimum: 0.0
+                        type: integer
+                      maxUnavailable:
+                        default: 0
+                        description: How many fewer than `replicas` may be Ready.
+                        format: int64
+                        maximum: 99.0
+                        minimum: 0.0
+                        type: integer
+                    type: object
+                    x-kubernetes-validations:
+                    - message: >-
+                        maxSurge and maxUnavailable cannot both be 0, since no worker could then be
+                        replaced
+                      rule: self.maxSurge > 0 || self.maxUnavailable > 0
                   taints:
                     description: Taints of the workers' Nodes.
                     items:
@@ -1000,27 +1048,6 @@ spec:
                     - effect
                     x-kubernetes-list-type: map
                 type: object
-                x-kubernetes-validations:
-                - fieldPath: .machine.cpus
-                  message: machine.cpus is fixed after creation
-                  rule: self.?machine.?cpus.hasValue() == oldSelf.?machine.?cpus.hasValue()
-                - fieldPath: .machine.image
-                  message: machine.image is fixed after creation
-                  rule: self.?machine.?image.hasValue() == oldSelf.?machine.?image.hasValue()
-                - fieldPath: .machine.nestedVirtualization
-                  message: machine.nestedVirtualization is fixed after creation
-                  rule: >-
-                    self.?machine.?nestedVirtualization.hasValue() ==
-                    oldSelf.?machine.?nestedVirtualization.hasValue()
-                - fieldPath: .machine.extraDisks
-                  message: machine.extraDisks is fixed after creation
-                  rule: self.?machine.?extraDisks.hasValue() == oldSelf.?machine.?extraDisks.hasValue()
-                - fieldPath: .machine.memory
-                  message: machine.memory is fixed after creation
-                  rule: self.?machine.?memory.hasValue() == oldSelf.?machine.?memory.hasValue()
-                - fieldPath: .machine.disk
-                  message: machine.disk is fixed after creation
-                  rule: self.?machine.?disk.hasValue() == oldSelf.?machine.?disk.hasValue()
             type: object
             x-kubernetes-validations:
             - fieldPath: .network.bridge.name
@@ -1050,17 +1077,9 @@ spec:
             - fieldPath: .kubeadm
               message: kubeadm is fixed after creation
               rule: self.?kubeadm.hasValue() == oldSelf.?kubeadm.hasValue()
-            - fieldPath: .kubernetesVersion
-              message: kubernetesVersion is fixed after creation
-              rule: self.?kubernetesVersion.hasValue() == oldSelf.?kubernetesVersion.hasValue()
             - fieldPath: .acceleration
               message: acceleration is fixed after creation
               rule: self.?acceleration.hasValue() == oldSelf.?acceleration.hasValue()
-            - fieldPath: .controlPlane.replicas
-              message: controlPlane.replicas is fixed after creation
-              rule: >-
-                self.?controlPlane.?replicas.hasValue() ==
-                oldSelf.?controlPlane.?replicas.hasValue()
             - fieldPath: .network.mode
               message: network.mode is fixed after creation
               rule: self.?network.?mode.hasValue() == oldSelf.?network.?mode.hasValue()
@@ -1114,10 +1133,10 @@ spec:
               rule: >-
                 self.?network.?serviceCIDR.hasValue() ==
                 oldSelf.?network.?serviceCIDR.hasValue()
-            - message: "network.podCIDR is too small for workers.replicas: each node takes a /24"
-              rule: "!has(self.workers) || !self.?network.?podCIDR.hasValue() || !isCIDR(self.network.podCIDR) || self.workers.?replicas.orValue(1) < {18: 64, 19: 32, 20: 16, 21: 8, 22: 4, 23: 2, 24: 1}[?cidr(self.network.podCIDR).prefixLength()].orValue(100)"
-            - message: "network.nodeCIDR is too small for workers.replicas: eleven of its addresses are not for nodes"
-              rule: "!has(self.workers) || !self.?network.?nodeCIDR.hasValue() || !isCIDR(self.network.nodeCIDR) || self.workers.?replicas.orValue(1) < {26: 53, 27: 21, 28: 5}[?cidr(self.network.nodeCIDR).prefixLength()].orValue(100)"
+            - message: "network.podCIDR is too small for workers.replicas and controlPlane.replicas: each node takes a /24"
+              rule: "!self.?network.?podCIDR.hasValue() || !isCIDR(self.network.podCIDR) || self.?controlPlane.?replicas.orValue(1) + (has(self.workers) ? self.workers.?replicas.orValue(1) : 0) <= {18: 64, 19: 32, 20: 16, 21: 8, 22: 4, 23: 2, 24: 1}[?cidr(self.network.podCIDR).prefixLength()].orValue(100)"
+            - message: "network.nodeCIDR is too small for workers.replicas and controlPlane.replicas: eleven of its addresses are not for nodes"
+              rule: "!self.?network.?nodeCIDR.hasValue() || !isCIDR(self.network.nodeCIDR) || self.?controlPlane.?replicas.orValue(1) + (has(self.workers) ? self.workers.?replicas.orValue(1) : 0) <= {26: 53, 27: 21, 28: 5}[?cidr(self.network.nodeCIDR).prefixLength()].orValue(100)"
           status:
             default:
               observedGeneration: -1
@@ -1132,6 +1151,12 @@ spec:
               caHash:
                 description: The hash of the cluster CA's public key, which joining nodes pin.
                 type: string
+              certificatesExpireAt:
+                description: >-
+                  When the first of the nodes' certificates expires. They and the kubeconfig are
+                  renewed 120 days before.
+                format: date-time
+                type: string
               claimedAt:
                 description: When a pool's cluster was claimed. Its time counts from then.
                 format: date-time
@@ -1139,8 +1164,8 @@ spec:
               conditions:
                 description: >-
                   Ready, InfrastructureReady, ControlPlaneReady, NodesReady, DNSHealthy,
-                  Accelerated, Reconciling and Stalled. Where they apply, PortsPublished, Hibernated and
-                  Expiring.
+                  Accelerated, Reconciling and Stalled. Where they apply, PortsPublished, Hibernated,
+                  Stopped and Expiring.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -1200,6 +1225,24 @@ spec:
                   The URL of the cluster's API. On a host cluster, it works from that cluster's
                   Pods.
                 type: string
+              etcdMembers:
+                description: The control-plane nodes that are, or may have become, members of etcd.
+                items:
+                  properties:
+                    slot:
+                      description: The node's slot, which no other node gets meanwhile.
+                      format: int64
+                      maximum: 255.0
+                      minimum: 0.0
+                      type: integer
+                    uid:
+                      description: The UID of its NodeVM.
+                      type: string
+                  required:
+                  - slot
+                  - uid
+                  type: object
+                type: array
               expiresAt:
                 description: When the cluster expires.
                 format: date-time
@@ -1247,8 +1290,8 @@ spec:
                 type: object
               hasSlept:
                 description: >-
-                  True from the start of a hibernation until the cluster is Ready again, for
-                  which DNS is proved as in a new one.
+                  True from the start of a hibernation or a stop until the cluster is Ready
+                  again, for which DNS is proved as in a new one.
                 type: boolean
               initializedAt:
                 description: >-
@@ -1291,6 +1334,8 @@ spec:
                 - Paused
                 - Hibernating
                 - Hibernated
+                - Stopping
+                - Stopped
                 - Resuming
                 - Deleting
                 type: string
@@ -1305,8 +1350,47 @@ spec:
               registry:
                 description: The name of the cluster's own registry, once every node pulls from it.
                 type: string
+              renewal:
+                description: The renewal of certificates that is under way.
+                properties:
+                  done:
+                    description: The slots of the nodes that have their new certificates.
+                    items:
+                      description: A node's number in its cluster. It fixes the node's MAC, address and pod subnet.
+                      format: int64
+                      maximum: 255.0
+                      minimum: 0.0
+                      type: integer
+                    type: array
+                  since:
+                    description: When it began.
+                    format: date-time
+                    type: string
+                required:
+                - since
+                type: object
+              repairs:
+                description: The latest repairs.
+                properties:
+                  count:
+                    description: >-
+                      How many there have been in a row. An hour after the last, with all nodes well,
+                      they are forgotten.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                  last:
+                    description: When the last one began.
+                    format: date-time
+                    type: string
+                required:
+                - count
+                - last
+                type: object
               resolved:
-                description: The fixed settings with their defaults filled in, recorded once.
+                description: >-
+                  The settings that a fork inherits, with their defaults filled in. Only the
+                  version and the replicas ever change.
                 properties:
                   acceleration:
                     description: The accelerator that was asked for.
@@ -1469,7 +1553,8 @@ spec:
                         type: array
                     type: object
                   kubernetesVersion:
-                    description: The Kubernetes version.
+                    description: The Kubernetes version that the cluster has, or has begun to be upgraded to.
+                    maxLength: 17
                     type: string
                   nodeCIDR:
                     description: The range of node addresses.
@@ -1532,12 +1617,58 @@ spec:
               snapshotUID:
                 description: The UID of the snapshot that a fork was started from.
                 type: string
+              storageServer:
+                description: >-
+                  The control-plane node that has the shared volumes, loaded images and the
+                  registry. Unset means slot 0.
+                properties:
+                  slot:
+                    description: The node's slot.
+                    format: int64
+                    maximum: 255.0
+                    minimum: 0.0
+                    type: integer
+                  state:
+                    description: >-
+                      Serving, or else whether it is about to serve the data of the server before it
+                      (Moved) or none (Lost).
+                    enum:
+                    - Serving
+                    - Moved
+                    - Lost
+                    type: string
+                required:
+                - slot
+                - state
+                type: object
+              unwellNodes:
+                description: The nodes whose time until a repair is running.
+                items:
+                  properties:
+                    since:
+                      description: Since when the operator has seen it so.
+                      format: date-time
+                      type: string
+                    uid:
+                      description: The UID of its NodeVM.
+                      type: string
+                  required:
+                  - since
+                  - uid
+                  type: object
+                type: array
             type: object
         title: LocalCluster
         type: object
         x-kubernetes-validations:
         - message: metadata.name must have at most 50 characters, and no dot
           rule: size(self.metadata.name) <= 50 && !self.metadata.name.contains('.')
+        - fieldPath: .spec.kubernetesVersion
+          message: kubernetesVersion cannot be lowered; create a new cluster
+          rule: "!self.?spec.?kubernetesVersion.hasValue() || self.spec.kubernetesVersion == oldSelf.?spec.?kubernetesVersion.orValue('') || !semver(self.spec.kubernetesVersion, true).isLessThan(semver(oldSelf.?status.?resolved.?kubernetesVersion.orValue(oldSelf.?spec.?kubernetesVersion.orValue('v1.34.3')), true))"
+        - fieldPath: .spec.kubernetesVersion
+          message: kubernetesVersion cannot skip a minor version; upgrade to the next one first
+          rule: "!self.?spec.?kubernetesVersion.hasValue() || self.spec.kubernetesVersion == oldSelf.?spec.?kubernetesVersion.orValue('') || semver(self.spec.kubernetesVersion, true).major() <= semver(oldSelf.?status.?resolved.?kubernetesVersion.orValue(oldSelf.?spec.?kubernetesVersion.orValue('v1.34.3')), true).major() && semver(self.spec.kubernetesVersion, true).minor() <= semver(oldSelf.?status.?resolved.?kubernetesVersion.orValue(oldSelf.?spec.?kubernetesVersion.orValue('v1.34.3')), true).minor() + 1"
     served: true
     storage: true
     subresources:
@@ -1570,6 +1701,10 @@ spec:
       name: Ready-Nodes
       priority: 0
       type: integer
+    - jsonPath: .status.upToDateReplicas
+      name: Up-To-Date
+      priority: 1
+      type: integer
     - jsonPath: .status.conditions[?(@.type=='Ready')].status
       name: Ready
       priority: 0
@@ -1590,6 +1725,12 @@ spec:
           spec:
             description: The wanted workers.
             properties:
+              autoRepair:
+                default: true
+                description: >-
+                  Whether to reset a node that hangs, and to replace one that stays NotReady. A
+                  cluster's only control-plane node is never replaced.
+                type: boolean
               clusterName:
                 description: The LocalCluster in this namespace that the workers join. It need not exist yet.
                 maxLength: 50
@@ -1629,7 +1770,7 @@ spec:
                     ['kubernetes.io/hostname', 'kubernetes.io/os', 'kubernetes.io/arch', 'beta.kubernetes.io/os',
                     'beta.kubernetes.io/arch', 'node-role.kubernetes.io/control-plane']))
               machine:
-                description: The size of each worker's VM.
+                description: The size of each worker's VM. A change replaces the workers, within `rollout`.
                 properties:
                   cpus:
                     description: Virtual CPUs. Unset means 2.
@@ -1637,9 +1778,6 @@ spec:
                     maximum: 64.0
                     minimum: 1.0
                     type: integer
-                    x-kubernetes-validations:
-                    - message: machine.cpus is fixed after creation
-                      rule: self == oldSelf
                   disk:
                     description: >-
                       Size of the root disk, which takes host space only as it is written. Unset
@@ -1652,10 +1790,6 @@ spec:
                       rule: >-
                         isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('4Gi'))
                         && !quantity(string(self)).isGreaterThan(quantity('2Ti'))
-                    - message: machine.disk is fixed after creation
-                      rule: >-
-                        isQuantity(string(self)) &&
-                        quantity(string(self)).compareTo(quantity(string(oldSelf))) == 0
                   extraDisks:
                     description: >-
                       Empty disks, each at /dev/disk/by-id/virtio-NAME. They go with their node, and
@@ -1677,10 +1811,6 @@ spec:
                             rule: >-
                               isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('1Mi'))
                               && !quantity(string(self)).isGreaterThan(quantity('2Ti'))
-                          - message: size is fixed after creation
-                            rule: >-
-                              isQuantity(string(self)) &&
-                              quantity(string(self)).compareTo(quantity(string(oldSelf))) == 0
                       required:
                       - name
                       - size
@@ -1690,11 +1820,6 @@ spec:
                     x-kubernetes-list-map-keys:
                     - name
                     x-kubernetes-list-type: map
-                    x-kubernetes-validations:
-                    - message: machine.extraDisks is fixed after creation
-                      rule: >-
-                        self.size() == oldSelf.size() && self.all(new, oldSelf.exists(old, old.name ==
-                        new.name))
                   image:
                     description: >-
                       The node image that `nestkube image build --name` has made. Unset means the
@@ -1702,9 +1827,6 @@ spec:
                     maxLength: 40
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                     type: string
-                    x-kubernetes-validations:
-                    - message: machine.image is fixed after creation
-                      rule: self == oldSelf
                   memory:
                     description: Memory, such as 2Gi. Unset means 2Gi.
                     maxLength: 24
@@ -1715,19 +1837,32 @@ spec:
                       rule: >-
                         isQuantity(string(self)) &&
                         !quantity(string(self)).isLessThan(quantity('512Mi')) && !quantity(string(self)).isGreaterThan(quantity('512Gi'))
-                    - message: machine.memory is fixed after creation
-                      rule: >-
-                        isQuantity(string(self)) &&
-                        quantity(string(self)).compareTo(quantity(string(oldSelf))) == 0
                   nestedVirtualization:
                     description: >-
                       True gives the node a /dev/kvm of its own, and false withholds it. Unset leaves
                       it to the host's KVM.
                     type: boolean
-                    x-kubernetes-validations:
-                    - message: machine.nestedVirtualization is fixed after creation
-                      rule: self == oldSelf
                 type: object
+              removeFirst:
+                description: >-
+                  The nodes that a scale-down or a rollout removes before all others, such as
+                  worker-2.
+                items:
+                  maxLength: 20
+                  pattern: ^(control-plane|worker)-[1-9]?[0-9]$
+                  type: string
+                maxItems: 99
+                type: array
+              repairAfter:
+                default: 5m
+                description: How long a node must be so before it is repaired, such as 90s or 1h.
+                maxLength: 20
+                minLength: 2
+                pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                type: string
+                x-kubernetes-validations:
+                - message: repairAfter must be between 10s and 24h; set autoRepair to false for never
+                  rule: duration(self) >= duration('10s') && duration(self) <= duration('24h')
               replicas:
                 default: 1
                 description: The number of workers. `kubectl scale` sets it.
@@ -1735,6 +1870,34 @@ spec:
                 maximum: 99.0
                 minimum: 0.0
                 type: integer
+              rollout:
+                default:
+                  maxSurge: 1
+                  maxUnavailable: 0
+                description: >-
+                  How fast workers are replaced after a change of `machine` or of the cluster's
+                  version.
+                properties:
+                  maxSurge:
+                    default: 1
+                    description: How many VMs the pool may have beyond `replicas`.
+                    format: int64
+                    maximum: 99.0
+                    minimum: 0.0
+                    type: integer
+                  maxUnavailable:
+                    default: 0
+                    description: How many fewer than `replicas` may be Ready.
+                    format: int64
+                    maximum: 99.0
+                    minimum: 0.0
+                    type: integer
+                type: object
+                x-kubernetes-validations:
+                - message: >-
+                    maxSurge and maxUnavailable cannot both be 0, since no worker could then be
+                    replaced
+                  rule: self.maxSurge > 0 || self.maxUnavailable > 0
               taints:
                 description: Taints of the workers' Nodes.
                 items:
@@ -1778,26 +1941,6 @@ spec:
             - fieldPath: .clusterName
               message: clusterName is fixed after creation
               rule: self.?clusterName.hasValue() == oldSelf.?clusterName.hasValue()
-            - fieldPath: .machine.cpus
-              message: machine.cpus is fixed after creation
-              rule: self.?machine.?cpus.hasValue() == oldSelf.?machine.?cpus.hasValue()
-            - fieldPath: .machine.image
-              message: machine.image is fixed after creation
-              rule: self.?machine.?image.hasValue() == oldSelf.?machine.?image.hasValue()
-            - fieldPath: .machine.nestedVirtualization
-              message: machine.nestedVirtualization is fixed after creation
-              rule: >-
-                self.?machine.?nestedVirtualization.hasValue() ==
-                oldSelf.?machine.?nestedVirtualization.hasValue()
-            - fieldPath: .machine.extraDisks
-              message: machine.extraDisks is fixed after creation
-              rule: self.?machine.?extraDisks.hasValue() == oldSelf.?machine.?extraDisks.hasValue()
-            - fieldPath: .machine.memory
-              message: machine.memory is fixed after creation
-              rule: self.?machine.?memory.hasValue() == oldSelf.?machine.?memory.hasValue()
-            - fieldPath: .machine.disk
-              message: machine.disk is fixed after creation
-              rule: self.?machine.?disk.hasValue() == oldSelf.?machine.?disk.hasValue()
           status:
             default:
               observedGeneration: -1
@@ -1876,7 +2019,9 @@ spec:
                 type: string
               upToDateReplicas:
                 default: 0
-                description: The number of workers whose Node has the pool's current labels and taints.
+                description: >-
+                  The number of workers that have the pool's current machine, labels and taints,
+                  and the cluster's version.
                 format: int64
                 minimum: 0.0
                 type: integer
@@ -2041,6 +2186,10 @@ spec:
                   caHash:
                     description: The hash of the cluster's CA.
                     type: string
+                  certificatesExpireAt:
+                    description: When its certificates expire. Unset means a year after `initializedAt`.
+                    format: date-time
+                    type: string
                   clusterUID:
                     description: The cluster's UID.
                     type: string
@@ -2091,7 +2240,7 @@ spec:
                     description: The id of the control plane's node image.
                     type: string
                   initializedAt:
-                    description: When kubeadm issued the cluster's certificates.
+                    description: When kubeadm made the cluster.
                     format: date-time
                     type: string
                   nodes:
@@ -2183,6 +2332,12 @@ spec:
                     description: Its NodePools.
                     items:
                       properties:
+                        autoRepair:
+                          default: true
+                          description: >-
+                            Whether to reset a node that hangs, and to replace one that stays NotReady. A
+                            cluster's only control-plane node is never replaced.
+                          type: boolean
                         drainTimeout:
                           default: 5m
                           description: >-
@@ -2198,7 +2353,7 @@ spec:
                           description: Labels of the workers' Nodes. Role labels work too.
                           type: object
                         machine:
-                          description: The size of each worker's VM.
+                          description: The size of each worker's VM. A change replaces the workers, within `rollout`.
                           properties:
                             cpus:
                               description: Virtual CPUs. Unset means 2.
@@ -2256,6 +2411,46 @@ spec:
                         name:
                           description: The NodePool's name.
                           type: string
+                        removeFirst:
+                          description: >-
+                            The nodes that a scale-down or a rollout removes before all others, such as
+                            worker-2.
+                          items:
+                            maxLength: 20
+                            pattern: ^(control-plane|worker)-[1-9]?[0-9]$
+                            type: string
+                          maxItems: 99
+                          type: array
+                        repairAfter:
+                          default: 5m
+                          description: How long a node must be so before it is repaired, such as 90s or 1h.
+                          maxLength: 20
+                          minLength: 2
+                          pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                          type: string
+                        rollout:
+                          default:
+                            maxSurge: 1
+                            maxUnavailable: 0
+                          description: >-
+                            How fast workers are replaced after a change of `machine` or of the cluster's
+                            version.
+                          properties:
+                            maxSurge:
+                              default: 1
+                              description: How many VMs the pool may have beyond `replicas`.
+                              format: int64
+                              maximum: 99.0
+                              minimum: 0.0
+                              type: integer
+                            maxUnavailable:
+                              default: 0
+                              description: How many fewer than `replicas` may be Ready.
+                              format: int64
+                              maximum: 99.0
+                              minimum: 0.0
+                              type: integer
+                          type: object
                         taints:
                           description: Taints of the workers' Nodes.
                           items:
@@ -2451,7 +2646,7 @@ spec:
                             type: array
                         type: object
                       kubernetesVersion:
-                        description: The Kubernetes version.
+                        description: The Kubernetes version that the cluster has, or has begun to be upgraded to.
                         type: string
                       nodeCIDR:
                         description: The range of node addresses.
@@ -2480,6 +2675,28 @@ spec:
                     - Always
                     - Never
                     type: string
+                  storageServer:
+                    description: The node that has its shared volumes. Unset means slot 0.
+                    properties:
+                      slot:
+                        description: The node's slot.
+                        format: int64
+                        maximum: 255.0
+                        minimum: 0.0
+                        type: integer
+                      state:
+                        description: >-
+                          Serving, or else whether it is about to serve the data of the server before it
+                          (Moved) or none (Lost).
+                        enum:
+                        - Serving
+                        - Moved
+                        - Lost
+                        type: string
+                    required:
+                    - slot
+                    - state
+                    type: object
                   workloads:
                     default: {}
                     description: Likewise its `manifests`, `storage`, `registries` and `proxy`.
@@ -2761,10 +2978,16 @@ spec:
                         type: string
                       controlPlane:
                         default: {}
-                        description: The control-plane node.
+                        description: The control-plane nodes.
                         properties:
+                          autoRepair:
+                            default: true
+                            description: >-
+                              Whether to reset a node that hangs, and to replace one that stays NotReady. A
+                              cluster's only control-plane node is never replaced.
+                            type: boolean
                           machine:
-                            description: The size of the control-plane VM.
+                            description: The size of each control-plane VM.
                             properties:
                               cpus:
                                 description: Virtual CPUs. Unset means 2.
@@ -2837,12 +3060,27 @@ spec:
                                   it to the host's KVM.
                                 type: boolean
                             type: object
+                          repairAfter:
+                            default: 5m
+                            description: How long a node must be so before it is repaired, such as 90s or 1h.
+                            maxLength: 20
+                            minLength: 2
+                            pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                            type: string
+                            x-kubernetes-validations:
+                            - message: repairAfter must be between 10s and 24h; set autoRepair to false for never
+                              rule: duration(self) >= duration('10s') && duration(self) <= duration('24h')
                           replicas:
-                            description: The number of control-plane nodes. Only 1 is supported.
+                            description: "The number of control-plane nodes, each with a member of etcd: 1, 3 or 5. It can be changed. Unset means 1, and in a fork no change."
                             format: int64
-                            maximum: 1.0
+                            maximum: 5.0
                             minimum: 1.0
                             type: integer
+                            x-kubernetes-validations:
+                            - message: >-
+                                replicas must be 1, 3 or 5, since an even number survives no more failures than
+                                the one below
+                              rule: self % 2 == 1
                           schedulable:
                             default: Auto
                             description: >-
@@ -3056,7 +3294,10 @@ spec:
                             type: array
                         type: object
                       kubernetesVersion:
-                        description: The Kubernetes version, with or without the v. Unset means v1.34.3.
+                        description: >-
+                          The Kubernetes version, with or without the v. Raising it upgrades the cluster,
+                          by at most one minor version. Unset means v1.34.3 at creation, and no change
+                          later.
                         maxLength: 16
                         pattern: ^v?[0-9]+\.[0-9]+\.[0-9]+$
                         type: string
@@ -3305,10 +3546,12 @@ spec:
                         default: Running
                         description: >-
                           Hibernated saves the nodes' memory to disk and ends their VMs, once the cluster
-                          has been Ready. Running resumes them.
+                          has been Ready. Stopped shuts the nodes down and keeps their disks. Running
+                          brings them back.
                         enum:
                         - Running
                         - Hibernated
+                        - Stopped
                         type: string
                       proxy:
                         description: >-
@@ -3440,6 +3683,12 @@ spec:
                           Shorthand for a NodePool named after the cluster, with the suffix -workers,
                           which the cluster owns.
                         properties:
+                          autoRepair:
+                            default: true
+                            description: >-
+                              Whether to reset a node that hangs, and to replace one that stays NotReady. A
+                              cluster's only control-plane node is never replaced.
+                            type: boolean
                           drainTimeout:
                             default: 5m
                             description: >-
@@ -3471,7 +3720,7 @@ spec:
                                 ['kubernetes.io/hostname', 'kubernetes.io/os', 'kubernetes.io/arch', 'beta.kubernetes.io/os',
                                 'beta.kubernetes.io/arch', 'node-role.kubernetes.io/control-plane']))
                           machine:
-                            description: The size of each worker's VM.
+                            description: The size of each worker's VM. A change replaces the workers, within `rollout`.
                             properties:
                               cpus:
                                 description: Virtual CPUs. Unset means 2.
@@ -3544,6 +3793,26 @@ spec:
                                   it to the host's KVM.
                                 type: boolean
                             type: object
+                          removeFirst:
+                            description: >-
+                              The nodes that a scale-down or a rollout removes before all others, such as
+                              worker-2.
+                            items:
+                              maxLength: 20
+                              pattern: ^(control-plane|worker)-[1-9]?[0-9]$
+                              type: string
+                            maxItems: 99
+                            type: array
+                          repairAfter:
+                            default: 5m
+                            description: How long a node must be so before it is repaired, such as 90s or 1h.
+                            maxLength: 20
+                            minLength: 2
+                            pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                            type: string
+                            x-kubernetes-validations:
+                            - message: repairAfter must be between 10s and 24h; set autoRepair to false for never
+                              rule: duration(self) >= duration('10s') && duration(self) <= duration('24h')
                           replicas:
                             description: >-
                               The number of workers. When set, it overrides direct changes to the pool. When
@@ -3552,6 +3821,34 @@ spec:
                             maximum: 99.0
                             minimum: 0.0
                             type: integer
+                          rollout:
+                            default:
+                              maxSurge: 1
+                              maxUnavailable: 0
+                            description: >-
+                              How fast workers are replaced after a change of `machine` or of the cluster's
+                              version.
+                            properties:
+                              maxSurge:
+                                default: 1
+                                description: How many VMs the pool may have beyond `replicas`.
+                                format: int64
+                                maximum: 99.0
+                                minimum: 0.0
+                                type: integer
+                              maxUnavailable:
+                                default: 0
+                                description: How many fewer than `replicas` may be Ready.
+                                format: int64
+                                maximum: 99.0
+                                minimum: 0.0
+                                type: integer
+                            type: object
+                            x-kubernetes-validations:
+                            - message: >-
+                                maxSurge and maxUnavailable cannot both be 0, since no worker could then be
+                                replaced
+                              rule: self.maxSurge > 0 || self.maxUnavailable > 0
                           taints:
                             description: Taints of the workers' Nodes.
                             items:
@@ -3599,10 +3896,10 @@ spec:
                       rule: >-
                         size(self.?mounts.orValue([])) == 0 || !has(self.from) &&
                         self.?powerState.orValue('') != 'Hibernated' && self.?expiryAction.orValue('') != 'Hibernate'
-                    - message: "network.podCIDR is too small for workers.replicas: each node takes a /24"
-                      rule: "!has(self.workers) || !self.?network.?podCIDR.hasValue() || !isCIDR(self.network.podCIDR) || self.workers.?replicas.orValue(1) < {18: 64, 19: 32, 20: 16, 21: 8, 22: 4, 23: 2, 24: 1}[?cidr(self.network.podCIDR).prefixLength()].orValue(100)"
-                    - message: "network.nodeCIDR is too small for workers.replicas: eleven of its addresses are not for nodes"
-                      rule: "!has(self.workers) || !self.?network.?nodeCIDR.hasValue() || !isCIDR(self.network.nodeCIDR) || self.workers.?replicas.orValue(1) < {26: 53, 27: 21, 28: 5}[?cidr(self.network.nodeCIDR).prefixLength()].orValue(100)"
+                    - message: "network.podCIDR is too small for workers.replicas and controlPlane.replicas: each node takes a /24"
+                      rule: "!self.?network.?podCIDR.hasValue() || !isCIDR(self.network.podCIDR) || self.?controlPlane.?replicas.orValue(1) + (has(self.workers) ? self.workers.?replicas.orValue(1) : 0) <= {18: 64, 19: 32, 20: 16, 21: 8, 22: 4, 23: 2, 24: 1}[?cidr(self.network.podCIDR).prefixLength()].orValue(100)"
+                    - message: "network.nodeCIDR is too small for workers.replicas and controlPlane.replicas: eleven of its addresses are not for nodes"
+                      rule: "!self.?network.?nodeCIDR.hasValue() || !isCIDR(self.network.nodeCIDR) || self.?controlPlane.?replicas.orValue(1) + (has(self.workers) ? self.workers.?replicas.orValue(1) : 0) <= {26: 53, 27: 21, 28: 5}[?cidr(self.network.nodeCIDR).prefixLength()].orValue(100)"
                     - message: >-
                         a template cannot set ttl, expiryAction, powerState or paused; use claimTTL and
                         runningCount
@@ -3915,6 +4212,216 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: nodefaults.nestkube.dev
+spec:
+  group: nestkube.dev
+  names:
+    categories:
+    - nestkube
+    kind: NodeFault
+    plural: nodefaults
+    singular: nodefault
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.clusterName
+      name: Cluster
+      priority: 0
+      type: string
+    - jsonPath: .spec.nodeName
+      name: Node
+      priority: 0
+      type: string
+    - jsonPath: .spec.action
+      name: Action
+      priority: 0
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Active')].status
+      name: Active
+      priority: 0
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].reason
+      name: Reason
+      priority: 0
+      type: string
+    - jsonPath: .status.endsAt
+      name: Ends
+      priority: 0
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      priority: 0
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Breaks one node of a LocalCluster, until it is deleted or its time is up.
+          Repair leaves that node alone.
+        properties:
+          spec:
+            description: The wanted fault. Only `duration` can be changed.
+            properties:
+              action:
+                description: >-
+                  PowerOff ends the VM without warning. Reset does so once, and boots it again.
+                  Pause freezes it. Partition drops its packets.
+                enum:
+                - PowerOff
+                - Reset
+                - Pause
+                - Partition
+                type: string
+                x-kubernetes-validations:
+                - message: action is fixed after creation
+                  rule: self == oldSelf
+              clusterName:
+                description: The LocalCluster in this namespace. It need not exist yet.
+                maxLength: 50
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
+                x-kubernetes-validations:
+                - message: clusterName is fixed after creation
+                  rule: self == oldSelf
+              duration:
+                description: >-
+                  How long the fault lasts once it has begun, such as 90s. Unset means until it
+                  is deleted.
+                maxLength: 20
+                minLength: 2
+                pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                type: string
+                x-kubernetes-validations:
+                - message: duration must be between 1s and 8760h; leave it out for no limit
+                  rule: duration(self) > duration('0s') && duration(self) <= duration('8760h')
+              nodeName:
+                description: The node, such as worker-1. The fault begins once that has joined.
+                maxLength: 20
+                pattern: ^(control-plane|worker)-[1-9]?[0-9]$
+                type: string
+                x-kubernetes-validations:
+                - message: nodeName is fixed after creation
+                  rule: self == oldSelf
+              peers:
+                description: "For Partition: the nodes that it is cut off from. Empty cuts it off from everything, the cluster's API included."
+                items:
+                  maxLength: 20
+                  pattern: ^(control-plane|worker)-[1-9]?[0-9]$
+                  type: string
+                maxItems: 99
+                type: array
+                x-kubernetes-validations:
+                - message: peers is fixed after creation
+                  rule: self == oldSelf
+            required:
+            - action
+            - clusterName
+            - nodeName
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .clusterName
+              message: clusterName is fixed after creation
+              rule: self.?clusterName.hasValue() == oldSelf.?clusterName.hasValue()
+            - fieldPath: .nodeName
+              message: nodeName is fixed after creation
+              rule: self.?nodeName.hasValue() == oldSelf.?nodeName.hasValue()
+            - fieldPath: .action
+              message: action is fixed after creation
+              rule: self.?action.hasValue() == oldSelf.?action.hasValue()
+            - fieldPath: .peers
+              message: peers is fixed after creation
+              rule: self.?peers.hasValue() == oldSelf.?peers.hasValue()
+            - message: peers needs the action Partition
+              rule: "!has(self.peers) || size(self.peers) == 0 || self.action == 'Partition'"
+            - message: peers cannot have nodeName itself
+              rule: "!has(self.peers) || !(self.nodeName in self.peers)"
+          status:
+            default:
+              observedGeneration: -1
+            description: What the operator last observed.
+            properties:
+              clusterUID:
+                description: The UID of its cluster. A later cluster of the same name is spared.
+                type: string
+              conditions:
+                description: >-
+                  Active, which is True while the fault is in effect; and Ready, Reconciling and
+                  Stalled. Ready stays True once it has healed.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              endsAt:
+                description: When its `duration` is over.
+                format: date-time
+                type: string
+              observedGeneration:
+                default: -1
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              startedAt:
+                description: When the fault was first seen to be in effect.
+                format: date-time
+                type: string
+            type: object
+        required:
+        - spec
+        title: NodeFault
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: localclusterquotas.nestkube.dev
 spec:
   group: nestkube.dev
@@ -4162,6 +4669,13 @@ spec:
               clusterName:
                 description: The LocalCluster that the node belongs to.
                 type: string
+              halt:
+                description: "What keeps it from running: a clean shutdown, or a NodeFault."
+                enum:
+                - Shutdown
+                - PowerOff
+                - Pause
+                type: string
               hibernated:
                 description: Whether its memory is to be on disk, and no QEMU is to run.
                 type: boolean
@@ -4269,6 +4783,13 @@ spec:
                 - name
                 - uid
                 type: object
+              resets:
+                description: >-
+                  The ids of the latest resets. The VM is reset once whenever the last one
+                  changes.
+                items:
+                  type: string
+                type: array
               settings:
                 description: "For a node of a fork: a digest of the registry and proxy settings that it starts with."
                 type: string
@@ -4290,10 +4811,20 @@ spec:
                     format: int64
                     minimum: 0.0
                     type: integer
+                  createdAt:
+                    description: When this try was asked for.
+                    format: date-time
+                    type: string
                   id:
                     description: The agent runs each id once. A retry has a new id.
                     pattern: ^[a-z0-9][-a-z0-9]{0,62}$
                     type: string
+                  peer:
+                    description: The slot of the other node that it is about.
+                    format: int64
+                    maximum: 255.0
+                    minimum: 0.0
+                    type: integer
                   previousFailure:
                     description: How the try before this one failed.
                     type: string
@@ -4314,6 +4845,13 @@ spec:
                     - Join
                     - RepairNetwork
                     - Configure
+                    - JoinControlPlane
+                    - ElectLeaders
+                    - RemoveMember
+                    - ExportStorage
+                    - FetchStorage
+                    - ServeStorage
+                    - RenewCertificates
                     type: string
                 required:
                 - attempt
@@ -4366,6 +4904,7 @@ spec:
                 - Paused
                 - Hibernated
                 - Restoring
+                - Stopped
                 - Failed
                 type: string
               task:
@@ -4508,6 +5047,29 @@ spec:
                     items:
                       type: string
                     type: array
+                  partitions:
+                    description: The nodes whose packets a NodeFault drops.
+                    items:
+                      properties:
+                        peers:
+                          description: The nodes that it is cut off from. Empty means everything.
+                          items:
+                            description: A node's number in its cluster. It fixes the node's MAC, address and pod subnet.
+                            format: int64
+                            maximum: 255.0
+                            minimum: 0.0
+                            type: integer
+                          type: array
+                        slot:
+                          description: The node that is cut off.
+                          format: int64
+                          maximum: 255.0
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - slot
+                      type: object
+                    type: array
                   podCIDR:
                     description: The range of pod addresses.
                     type: string
@@ -4601,6 +5163,17 @@ spec:
               egressProblem:
                 description: Why the cluster has no way out, although egress is allowed.
                 type: string
+              failingApiServers:
+                description: >-
+                  The slots whose API servers fail the gateway's checks. It makes those only
+                  where there are several.
+                items:
+                  description: A node's number in its cluster. It fixes the node's MAC, address and pod subnet.
+                  format: int64
+                  maximum: 255.0
+                  minimum: 0.0
+                  type: integer
+                type: array
               message:
                 description: Why the gateway does not run as wanted.
                 type: string

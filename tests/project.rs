@@ -28,6 +28,8 @@ const NOT_FOR_THE_OPERATOR: [&str; 6] = ["agent", "gateway", "image", "vm", "net
 
 fn sources(folder: &Path) -> String {
     let text = |path: &Path| match path.extension() {
+        // The simulation joins operator and agent.
+        None if path.ends_with("simulation") => String::new(),
         None => sources(path),
         Some(extension) if extension == "rs" => fs::read_to_string(path).unwrap(),
         Some(_) => String::new(),

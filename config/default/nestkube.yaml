@@ -141,10 +141,16 @@ spec:
                   rule: self == oldSelf
               controlPlane:
                 default: {}
-                description: The control-plane node.
+                description: The control-plane nodes.
                 properties:
+                  autoRepair:
+                    default: true
+                    description: Whether to reset a node that hangs, and to replace
+                      one that stays NotReady. A cluster's only control-plane node
+                      is never replaced.
+                    type: boolean
                   machine:
-                    description: The size of the control-plane VM.
+                    description: The size of each control-plane VM.
                     properties:
                       cpus:
                         description: Virtual CPUs. Unset means 2.
@@ -238,15 +244,31 @@ spec:
                             after creation
                           rule: self == oldSelf
                     type: object
+                  repairAfter:
+                    default: 5m
+                    description: How long a node must be so before it is repaired,
+                      such as 90s or 1h.
+                    maxLength: 20
+                    minLength: 2
+                    pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: repairAfter must be between 10s and 24h; set autoRepair
+                        to false for never
+                      rule: duration(self) >= duration('10s') && duration(self) <=
+                        duration('24h')
                   replicas:
-                    description: The number of control-plane nodes. Only 1 is supported.
+                    description: 'The number of control-plane nodes, each with a member
+                      of etcd: 1, 3 or 5. It can be changed. Unset means 1, and in
+                      a fork no change.'
                     format: int64
-                    maximum: 1
+                    maximum: 5
                     minimum: 1
                     type: integer
                     x-kubernetes-validations:
-                    - message: controlPlane.replicas is fixed after creation
-                      rule: self == oldSelf
+                    - message: replicas must be 1, 3 or 5, since an even number survives
+                        no more failures than the one below
+                      rule: self % 2 == 1
                   schedulable:
                     default: Auto
                     description: Whether ordinary pods run on the control plane. Auto
@@ -468,14 +490,12 @@ spec:
                 - message: kubeadm is fixed after creation
                   rule: self == oldSelf
               kubernetesVersion:
-                description: The Kubernetes version, with or without the v. Unset
-                  means v1.34.3.
+                description: The Kubernetes version, with or without the v. Raising
+                  it upgrades the cluster, by at most one minor version. Unset means
+                  v1.34.3 at creation, and no change later.
                 maxLength: 16
                 pattern: ^v?[0-9]+\.[0-9]+\.[0-9]+$
                 type: string
-                x-kubernetes-validations:
-                - message: kubernetesVersion is fixed after creation
-                  rule: self.replace('v', '') == oldSelf.replace('v', '')
               manifests:
                 description: Objects to apply in the cluster, in this order, before
                   it is Ready and whenever they change. None is ever deleted.
@@ -759,10 +779,12 @@ spec:
               powerState:
                 default: Running
                 description: Hibernated saves the nodes' memory to disk and ends their
-                  VMs, once the cluster has been Ready. Running resumes them.
+                  VMs, once the cluster has been Ready. Stopped shuts the nodes down
+                  and keeps their disks. Running brings them back.
                 enum:
                 - Running
                 - Hibernated
+                - Stopped
                 type: string
               proxy:
                 description: The proxy through which nodes pull images. The cluster's
@@ -896,6 +918,12 @@ spec:
                 description: Shorthand for a NodePool named after the cluster, with
                   the suffix -workers, which the cluster owns.
                 properties:
+                  autoRepair:
+                    default: true
+                    description: Whether to reset a node that hangs, and to replace
+                      one that stays NotReady. A cluster's only control-plane node
+                      is never replaced.
+                    type: boolean
                   drainTimeout:
                     default: 5m
                     description: How long a leaving worker's pods may resist eviction
@@ -924,7 +952,8 @@ spec:
                         in ['kubernetes.io/hostname', 'kubernetes.io/os', 'kubernetes.io/arch',
                         'beta.kubernetes.io/os', 'beta.kubernetes.io/arch', 'node-role.kubernetes.io/control-plane']))
                   machine:
-                    description: The size of each worker's VM.
+                    description: The size of each worker's VM. A change replaces the
+                      workers, within `rollout`.
                     properties:
                       cpus:
                         description: Virtual CPUs. Unset means 2.
@@ -932,9 +961,6 @@ spec:
                         maximum: 64
                         minimum: 1
                         type: integer
-                        x-kubernetes-validations:
-                        - message: machine.cpus is fixed after creation
-                          rule: self == oldSelf
                       disk:
                         description: Size of the root disk, which takes host space
                           only as it is written. Unset means 20Gi.
@@ -946,9 +972,6 @@ spec:
                             as in 4Gi
                           rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('4Gi'))
                             && !quantity(string(self)).isGreaterThan(quantity('2Ti'))
-                        - message: machine.disk is fixed after creation
-                          rule: isQuantity(string(self)) && quantity(string(self)).compareTo(quantity(string(oldSelf)))
-                            == 0
                       extraDisks:
                         description: Empty disks, each at /dev/disk/by-id/virtio-NAME.
                           They go with their node, and are part of snapshots.
@@ -970,9 +993,6 @@ spec:
                                   unit, as in 4Gi
                                 rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('1Mi'))
                                   && !quantity(string(self)).isGreaterThan(quantity('2Ti'))
-                              - message: size is fixed after creation
-                                rule: isQuantity(string(self)) && quantity(string(self)).compareTo(quantity(string(oldSelf)))
-                                  == 0
                           required:
                           - name
                           - size
@@ -982,19 +1002,12 @@ spec:
                         x-kubernetes-list-map-keys:
                         - name
                         x-kubernetes-list-type: map
-                        x-kubernetes-validations:
-                        - message: machine.extraDisks is fixed after creation
-                          rule: self.size() == oldSelf.size() && self.all(new, oldSelf.exists(old,
-                            old.name == new.name))
                       image:
                         description: The node image that `nestkube image build --name`
                           has made. Unset means the standard one.
                         maxLength: 40
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                         type: string
-                        x-kubernetes-validations:
-                        - message: machine.image is fixed after creation
-                          rule: self == oldSelf
                       memory:
                         description: Memory, such as 2Gi. Unset means 2Gi.
                         maxLength: 24
@@ -1005,17 +1018,33 @@ spec:
                             unit, as in 4Gi
                           rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('512Mi'))
                             && !quantity(string(self)).isGreaterThan(quantity('512Gi'))
-                        - message: machine.memory is fixed after creation
-                          rule: isQuantity(string(self)) && quantity(string(self)).compareTo(quantity(string(oldSelf)))
-                            == 0
                       nestedVirtualization:
                         description: True gives the node a /dev/kvm of its own, and
                           false withholds it. Unset leaves it to the host's KVM.
                         type: boolean
-                        x-kubernetes-validations:
-                        - message: machine.nestedVirtualization is fixed after creation
-                          rule: self == oldSelf
                     type: object
+                  removeFirst:
+                    description: The nodes that a scale-down or a rollout removes
+                      before all others, such as worker-2.
+                    items:
+                      maxLength: 20
+                      pattern: ^(control-plane|worker)-[1-9]?[0-9]$
+                      type: string
+                    maxItems: 99
+                    type: array
+                  repairAfter:
+                    default: 5m
+                    description: How long a node must be so before it is repaired,
+                      such as 90s or 1h.
+                    maxLength: 20
+                    minLength: 2
+                    pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: repairAfter must be between 10s and 24h; set autoRepair
+                        to false for never
+                      rule: duration(self) >= duration('10s') && duration(self) <=
+                        duration('24h')
                   replicas:
                     description: The number of workers. When set, it overrides direct
                       changes to the pool. When unset, the pool starts with 1 and
@@ -1024,6 +1053,32 @@ spec:
                     maximum: 99
                     minimum: 0
                     type: integer
+                  rollout:
+                    default:
+                      maxSurge: 1
+                      maxUnavailable: 0
+                    description: How fast workers are replaced after a change of `machine`
+                      or of the cluster's version.
+                    properties:
+                      maxSurge:
+                        default: 1
+                        description: How many VMs the pool may have beyond `replicas`.
+                        format: int64
+                        maximum: 99
+                        minimum: 0
+                        type: integer
+                      maxUnavailable:
+                        default: 0
+                        description: How many fewer than `replicas` may be Ready.
+                        format: int64
+                        maximum: 99
+                        minimum: 0
+                        type: integer
+                    type: object
+                    x-kubernetes-validations:
+                    - message: maxSurge and maxUnavailable cannot both be 0, since
+                        no worker could then be replaced
+                      rule: self.maxSurge > 0 || self.maxUnavailable > 0
                   taints:
                     description: Taints of the workers' Nodes.
                     items:
@@ -1063,25 +1118,6 @@ spec:
                     - effect
                     x-kubernetes-list-type: map
                 type: object
-                x-kubernetes-validations:
-                - fieldPath: .machine.cpus
-                  message: machine.cpus is fixed after creation
-                  rule: self.?machine.?cpus.hasValue() == oldSelf.?machine.?cpus.hasValue()
-                - fieldPath: .machine.image
-                  message: machine.image is fixed after creation
-                  rule: self.?machine.?image.hasValue() == oldSelf.?machine.?image.hasValue()
-                - fieldPath: .machine.nestedVirtualization
-                  message: machine.nestedVirtualization is fixed after creation
-                  rule: self.?machine.?nestedVirtualization.hasValue() == oldSelf.?machine.?nestedVirtualization.hasValue()
-                - fieldPath: .machine.extraDisks
-                  message: machine.extraDisks is fixed after creation
-                  rule: self.?machine.?extraDisks.hasValue() == oldSelf.?machine.?extraDisks.hasValue()
-                - fieldPath: .machine.memory
-                  message: machine.memory is fixed after creation
-                  rule: self.?machine.?memory.hasValue() == oldSelf.?machine.?memory.hasValue()
-                - fieldPath: .machine.disk
-                  message: machine.disk is fixed after creation
-                  rule: self.?machine.?disk.hasValue() == oldSelf.?machine.?disk.hasValue()
             type: object
             x-kubernetes-validations:
             - fieldPath: .network.bridge.name
@@ -1105,15 +1141,9 @@ spec:
             - fieldPath: .kubeadm
               message: kubeadm is fixed after creation
               rule: self.?kubeadm.hasValue() == oldSelf.?kubeadm.hasValue()
-            - fieldPath: .kubernetesVersion
-              message: kubernetesVersion is fixed after creation
-              rule: self.?kubernetesVersion.hasValue() == oldSelf.?kubernetesVersion.hasValue()
             - fieldPath: .acceleration
               message: acceleration is fixed after creation
               rule: self.?acceleration.hasValue() == oldSelf.?acceleration.hasValue()
-            - fieldPath: .controlPlane.replicas
-              message: controlPlane.replicas is fixed after creation
-              rule: self.?controlPlane.?replicas.hasValue() == oldSelf.?controlPlane.?replicas.hasValue()
             - fieldPath: .network.mode
               message: network.mode is fixed after creation
               rule: self.?network.?mode.hasValue() == oldSelf.?network.?mode.hasValue()
@@ -1154,16 +1184,17 @@ spec:
             - fieldPath: .network.serviceCIDR
               message: network.serviceCIDR is fixed after creation
               rule: self.?network.?serviceCIDR.hasValue() == oldSelf.?network.?serviceCIDR.hasValue()
-            - message: 'network.podCIDR is too small for workers.replicas: each node
-                takes a /24'
-              rule: '!has(self.workers) || !self.?network.?podCIDR.hasValue() || !isCIDR(self.network.podCIDR)
-                || self.workers.?replicas.orValue(1) < {18: 64, 19: 32, 20: 16, 21:
-                8, 22: 4, 23: 2, 24: 1}[?cidr(self.network.podCIDR).prefixLength()].orValue(100)'
-            - message: 'network.nodeCIDR is too small for workers.replicas: eleven
-                of its addresses are not for nodes'
-              rule: '!has(self.workers) || !self.?network.?nodeCIDR.hasValue() ||
-                !isCIDR(self.network.nodeCIDR) || self.workers.?replicas.orValue(1)
-                < {26: 53, 27: 21, 28: 5}[?cidr(self.network.nodeCIDR).prefixLength()].orValue(100)'
+            - message: 'network.podCIDR is too small for workers.replicas and controlPlane.replicas:
+                each node takes a /24'
+              rule: '!self.?network.?podCIDR.hasValue() || !isCIDR(self.network.podCIDR)
+                || self.?controlPlane.?replicas.orValue(1) + (has(self.workers) ?
+                self.workers.?replicas.orValue(1) : 0) <= {18: 64, 19: 32, 20: 16,
+                21: 8, 22: 4, 23: 2, 24: 1}[?cidr(self.network.podCIDR).prefixLength()].orValue(100)'
+            - message: 'network.nodeCIDR is too small for workers.replicas and controlPlane.replicas:
+                eleven of its addresses are not for nodes'
+              rule: '!self.?network.?nodeCIDR.hasValue() || !isCIDR(self.network.nodeCIDR)
+                || self.?controlPlane.?replicas.orValue(1) + (has(self.workers) ?
+                self.workers.?replicas.orValue(1) : 0) <= {26: 53, 27: 21, 28: 5}[?cidr(self.network.nodeCIDR).prefixLength()].orValue(100)'
           status:
             default:
               observedGeneration: -1
@@ -1179,6 +1210,11 @@ spec:
                 description: The hash of the cluster CA's public key, which joining
                   nodes pin.
                 type: string
+              certificatesExpireAt:
+                description: When the first of the nodes' certificates expires. They
+                  and the kubeconfig are renewed 120 days before.
+                format: date-time
+                type: string
               claimedAt:
                 description: When a pool's cluster was claimed. Its time counts from
                   then.
@@ -1187,7 +1223,7 @@ spec:
               conditions:
                 description: Ready, InfrastructureReady, ControlPlaneReady, NodesReady,
                   DNSHealthy, Accelerated, Reconciling and Stalled. Where they apply,
-                  PortsPublished, Hibernated and Expiring.
+                  PortsPublished, Hibernated, Stopped and Expiring.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -1246,6 +1282,25 @@ spec:
                 description: The URL of the cluster's API. On a host cluster, it works
                   from that cluster's Pods.
                 type: string
+              etcdMembers:
+                description: The control-plane nodes that are, or may have become,
+                  members of etcd.
+                items:
+                  properties:
+                    slot:
+                      description: The node's slot, which no other node gets meanwhile.
+                      format: int64
+                      maximum: 255
+                      minimum: 0
+                      type: integer
+                    uid:
+                      description: The UID of its NodeVM.
+                      type: string
+                  required:
+                  - slot
+                  - uid
+                  type: object
+                type: array
               expiresAt:
                 description: When the cluster expires.
                 format: date-time
@@ -1291,8 +1346,9 @@ spec:
                 - memory
                 type: object
               hasSlept:
-                description: True from the start of a hibernation until the cluster
-                  is Ready again, for which DNS is proved as in a new one.
+                description: True from the start of a hibernation or a stop until
+                  the cluster is Ready again, for which DNS is proved as in a new
+                  one.
                 type: boolean
               initializedAt:
                 description: When `kubeadm init` was seen to have finished. From then
@@ -1334,6 +1390,8 @@ spec:
                 - Paused
                 - Hibernating
                 - Hibernated
+                - Stopping
+                - Stopped
                 - Resuming
                 - Deleting
                 type: string
@@ -1348,9 +1406,46 @@ spec:
                 description: The name of the cluster's own registry, once every node
                   pulls from it.
                 type: string
+              renewal:
+                description: The renewal of certificates that is under way.
+                properties:
+                  done:
+                    description: The slots of the nodes that have their new certificates.
+                    items:
+                      description: A node's number in its cluster. It fixes the node's
+                        MAC, address and pod subnet.
+                      format: int64
+                      maximum: 255
+                      minimum: 0
+                      type: integer
+                    type: array
+                  since:
+                    description: When it began.
+                    format: date-time
+                    type: string
+                required:
+                - since
+                type: object
+              repairs:
+                description: The latest repairs.
+                properties:
+                  count:
+                    description: How many there have been in a row. An hour after
+                      the last, with all nodes well, they are forgotten.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  last:
+                    description: When the last one began.
+                    format: date-time
+                    type: string
+                required:
+                - count
+                - last
+                type: object
               resolved:
-                description: The fixed settings with their defaults filled in, recorded
-                  once.
+                description: The settings that a fork inherits, with their defaults
+                  filled in. Only the version and the replicas ever change.
                 properties:
                   acceleration:
                     description: The accelerator that was asked for.
@@ -1511,7 +1606,9 @@ spec:
                         type: array
                     type: object
                   kubernetesVersion:
-                    description: The Kubernetes version.
+                    description: The Kubernetes version that the cluster has, or has
+                      begun to be upgraded to.
+                    maxLength: 17
                     type: string
                   nodeCIDR:
                     description: The range of node addresses.
@@ -1576,12 +1673,65 @@ spec:
               snapshotUID:
                 description: The UID of the snapshot that a fork was started from.
                 type: string
+              storageServer:
+                description: The control-plane node that has the shared volumes, loaded
+                  images and the registry. Unset means slot 0.
+                properties:
+                  slot:
+                    description: The node's slot.
+                    format: int64
+                    maximum: 255
+                    minimum: 0
+                    type: integer
+                  state:
+                    description: Serving, or else whether it is about to serve the
+                      data of the server before it (Moved) or none (Lost).
+                    enum:
+                    - Serving
+                    - Moved
+                    - Lost
+                    type: string
+                required:
+                - slot
+                - state
+                type: object
+              unwellNodes:
+                description: The nodes whose time until a repair is running.
+                items:
+                  properties:
+                    since:
+                      description: Since when the operator has seen it so.
+                      format: date-time
+                      type: string
+                    uid:
+                      description: The UID of its NodeVM.
+                      type: string
+                  required:
+                  - since
+                  - uid
+                  type: object
+                type: array
             type: object
         title: LocalCluster
         type: object
         x-kubernetes-validations:
         - message: metadata.name must have at most 50 characters, and no dot
           rule: size(self.metadata.name) <= 50 && !self.metadata.name.contains('.')
+        - fieldPath: .spec.kubernetesVersion
+          message: kubernetesVersion cannot be lowered; create a new cluster
+          rule: '!self.?spec.?kubernetesVersion.hasValue() || self.spec.kubernetesVersion
+            == oldSelf.?spec.?kubernetesVersion.orValue('''') || !semver(self.spec.kubernetesVersion,
+            true).isLessThan(semver(oldSelf.?status.?resolved.?kubernetesVersion.orValue(oldSelf.?spec.?kubernetesVersion.orValue(''v1.34.3'')),
+            true))'
+        - fieldPath: .spec.kubernetesVersion
+          message: kubernetesVersion cannot skip a minor version; upgrade to the next
+            one first
+          rule: '!self.?spec.?kubernetesVersion.hasValue() || self.spec.kubernetesVersion
+            == oldSelf.?spec.?kubernetesVersion.orValue('''') || semver(self.spec.kubernetesVersion,
+            true).major() <= semver(oldSelf.?status.?resolved.?kubernetesVersion.orValue(oldSelf.?spec.?kubernetesVersion.orValue(''v1.34.3'')),
+            true).major() && semver(self.spec.kubernetesVersion, true).minor() <=
+            semver(oldSelf.?status.?resolved.?kubernetesVersion.orValue(oldSelf.?spec.?kubernetesVersion.orValue(''v1.34.3'')),
+            true).minor() + 1'
     served: true
     storage: true
     subresources:
@@ -1623,6 +1773,10 @@ spec:
       name: Ready-Nodes
       priority: 0
       type: integer
+    - jsonPath: .status.upToDateReplicas
+      name: Up-To-Date
+      priority: 1
+      type: integer
     - jsonPath: .status.conditions[?(@.type=='Ready')].status
       name: Ready
       priority: 0
@@ -1643,6 +1797,12 @@ spec:
           spec:
             description: The wanted workers.
             properties:
+              autoRepair:
+                default: true
+                description: Whether to reset a node that hangs, and to replace one
+                  that stays NotReady. A cluster's only control-plane node is never
+                  replaced.
+                type: boolean
               clusterName:
                 description: The LocalCluster in this namespace that the workers join.
                   It need not exist yet.
@@ -1680,7 +1840,8 @@ spec:
                     ['kubernetes.io/hostname', 'kubernetes.io/os', 'kubernetes.io/arch',
                     'beta.kubernetes.io/os', 'beta.kubernetes.io/arch', 'node-role.kubernetes.io/control-plane']))
               machine:
-                description: The size of each worker's VM.
+                description: The size of each worker's VM. A change replaces the workers,
+                  within `rollout`.
                 properties:
                   cpus:
                     description: Virtual CPUs. Unset means 2.
@@ -1688,9 +1849,6 @@ spec:
                     maximum: 64
                     minimum: 1
                     type: integer
-                    x-kubernetes-validations:
-                    - message: machine.cpus is fixed after creation
-                      rule: self == oldSelf
                   disk:
                     description: Size of the root disk, which takes host space only
                       as it is written. Unset means 20Gi.
@@ -1702,9 +1860,6 @@ spec:
                         4Gi
                       rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('4Gi'))
                         && !quantity(string(self)).isGreaterThan(quantity('2Ti'))
-                    - message: machine.disk is fixed after creation
-                      rule: isQuantity(string(self)) && quantity(string(self)).compareTo(quantity(string(oldSelf)))
-                        == 0
                   extraDisks:
                     description: Empty disks, each at /dev/disk/by-id/virtio-NAME.
                       They go with their node, and are part of snapshots.
@@ -1726,9 +1881,6 @@ spec:
                               as in 4Gi
                             rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('1Mi'))
                               && !quantity(string(self)).isGreaterThan(quantity('2Ti'))
-                          - message: size is fixed after creation
-                            rule: isQuantity(string(self)) && quantity(string(self)).compareTo(quantity(string(oldSelf)))
-                              == 0
                       required:
                       - name
                       - size
@@ -1738,19 +1890,12 @@ spec:
                     x-kubernetes-list-map-keys:
                     - name
                     x-kubernetes-list-type: map
-                    x-kubernetes-validations:
-                    - message: machine.extraDisks is fixed after creation
-                      rule: self.size() == oldSelf.size() && self.all(new, oldSelf.exists(old,
-                        old.name == new.name))
                   image:
                     description: The node image that `nestkube image build --name`
                       has made. Unset means the standard one.
                     maxLength: 40
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                     type: string
-                    x-kubernetes-validations:
-                    - message: machine.image is fixed after creation
-                      rule: self == oldSelf
                   memory:
                     description: Memory, such as 2Gi. Unset means 2Gi.
                     maxLength: 24
@@ -1761,17 +1906,32 @@ spec:
                         as in 4Gi
                       rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('512Mi'))
                         && !quantity(string(self)).isGreaterThan(quantity('512Gi'))
-                    - message: machine.memory is fixed after creation
-                      rule: isQuantity(string(self)) && quantity(string(self)).compareTo(quantity(string(oldSelf)))
-                        == 0
                   nestedVirtualization:
                     description: True gives the node a /dev/kvm of its own, and false
                       withholds it. Unset leaves it to the host's KVM.
                     type: boolean
-                    x-kubernetes-validations:
-                    - message: machine.nestedVirtualization is fixed after creation
-                      rule: self == oldSelf
                 type: object
+              removeFirst:
+                description: The nodes that a scale-down or a rollout removes before
+                  all others, such as worker-2.
+                items:
+                  maxLength: 20
+                  pattern: ^(control-plane|worker)-[1-9]?[0-9]$
+                  type: string
+                maxItems: 99
+                type: array
+              repairAfter:
+                default: 5m
+                description: How long a node must be so before it is repaired, such
+                  as 90s or 1h.
+                maxLength: 20
+                minLength: 2
+                pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                type: string
+                x-kubernetes-validations:
+                - message: repairAfter must be between 10s and 24h; set autoRepair
+                    to false for never
+                  rule: duration(self) >= duration('10s') && duration(self) <= duration('24h')
               replicas:
                 default: 1
                 description: The number of workers. `kubectl scale` sets it.
@@ -1779,6 +1939,32 @@ spec:
                 maximum: 99
                 minimum: 0
                 type: integer
+              rollout:
+                default:
+                  maxSurge: 1
+                  maxUnavailable: 0
+                description: How fast workers are replaced after a change of `machine`
+                  or of the cluster's version.
+                properties:
+                  maxSurge:
+                    default: 1
+                    description: How many VMs the pool may have beyond `replicas`.
+                    format: int64
+                    maximum: 99
+                    minimum: 0
+                    type: integer
+                  maxUnavailable:
+                    default: 0
+                    description: How many fewer than `replicas` may be Ready.
+                    format: int64
+                    maximum: 99
+                    minimum: 0
+                    type: integer
+                type: object
+                x-kubernetes-validations:
+                - message: maxSurge and maxUnavailable cannot both be 0, since no
+                    worker could then be replaced
+                  rule: self.maxSurge > 0 || self.maxUnavailable > 0
               taints:
                 description: Taints of the workers' Nodes.
                 items:
@@ -1823,24 +2009,6 @@ spec:
             - fieldPath: .clusterName
               message: clusterName is fixed after creation
               rule: self.?clusterName.hasValue() == oldSelf.?clusterName.hasValue()
-            - fieldPath: .machine.cpus
-              message: machine.cpus is fixed after creation
-              rule: self.?machine.?cpus.hasValue() == oldSelf.?machine.?cpus.hasValue()
-            - fieldPath: .machine.image
-              message: machine.image is fixed after creation
-              rule: self.?machine.?image.hasValue() == oldSelf.?machine.?image.hasValue()
-            - fieldPath: .machine.nestedVirtualization
-              message: machine.nestedVirtualization is fixed after creation
-              rule: self.?machine.?nestedVirtualization.hasValue() == oldSelf.?machine.?nestedVirtualization.hasValue()
-            - fieldPath: .machine.extraDisks
-              message: machine.extraDisks is fixed after creation
-              rule: self.?machine.?extraDisks.hasValue() == oldSelf.?machine.?extraDisks.hasValue()
-            - fieldPath: .machine.memory
-              message: machine.memory is fixed after creation
-              rule: self.?machine.?memory.hasValue() == oldSelf.?machine.?memory.hasValue()
-            - fieldPath: .machine.disk
-              message: machine.disk is fixed after creation
-              rule: self.?machine.?disk.hasValue() == oldSelf.?machine.?disk.hasValue()
           status:
             default:
               observedGeneration: -1
@@ -1920,8 +2088,8 @@ spec:
                 type: string
               upToDateReplicas:
                 default: 0
-                description: The number of workers whose Node has the pool's current
-                  labels and taints.
+                description: The number of workers that have the pool's current machine,
+                  labels and taints, and the cluster's version.
                 format: int64
                 minimum: 0
                 type: integer
@@ -2091,6 +2259,11 @@ spec:
                   caHash:
                     description: The hash of the cluster's CA.
                     type: string
+                  certificatesExpireAt:
+                    description: When its certificates expire. Unset means a year
+                      after `initializedAt`.
+                    format: date-time
+                    type: string
                   clusterUID:
                     description: The cluster's UID.
                     type: string
@@ -2140,7 +2313,7 @@ spec:
                     description: The id of the control plane's node image.
                     type: string
                   initializedAt:
-                    description: When kubeadm issued the cluster's certificates.
+                    description: When kubeadm made the cluster.
                     format: date-time
                     type: string
                   nodes:
@@ -2232,6 +2405,12 @@ spec:
                     description: Its NodePools.
                     items:
                       properties:
+                        autoRepair:
+                          default: true
+                          description: Whether to reset a node that hangs, and to
+                            replace one that stays NotReady. A cluster's only control-plane
+                            node is never replaced.
+                          type: boolean
                         drainTimeout:
                           default: 5m
                           description: How long a leaving worker's pods may resist
@@ -2247,7 +2426,8 @@ spec:
                             too.
                           type: object
                         machine:
-                          description: The size of each worker's VM.
+                          description: The size of each worker's VM. A change replaces
+                            the workers, within `rollout`.
                           properties:
                             cpus:
                               description: Virtual CPUs. Unset means 2.
@@ -2303,6 +2483,45 @@ spec:
                         name:
                           description: The NodePool's name.
                           type: string
+                        removeFirst:
+                          description: The nodes that a scale-down or a rollout removes
+                            before all others, such as worker-2.
+                          items:
+                            maxLength: 20
+                            pattern: ^(control-plane|worker)-[1-9]?[0-9]$
+                            type: string
+                          maxItems: 99
+                          type: array
+                        repairAfter:
+                          default: 5m
+                          description: How long a node must be so before it is repaired,
+                            such as 90s or 1h.
+                          maxLength: 20
+                          minLength: 2
+                          pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                          type: string
+                        rollout:
+                          default:
+                            maxSurge: 1
+                            maxUnavailable: 0
+                          description: How fast workers are replaced after a change
+                            of `machine` or of the cluster's version.
+                          properties:
+                            maxSurge:
+                              default: 1
+                              description: How many VMs the pool may have beyond `replicas`.
+                              format: int64
+                              maximum: 99
+                              minimum: 0
+                              type: integer
+                            maxUnavailable:
+                              default: 0
+                              description: How many fewer than `replicas` may be Ready.
+                              format: int64
+                              maximum: 99
+                              minimum: 0
+                              type: integer
+                          type: object
                         taints:
                           description: Taints of the workers' Nodes.
                           items:
@@ -2500,7 +2719,8 @@ spec:
                             type: array
                         type: object
                       kubernetesVersion:
-                        description: The Kubernetes version.
+                        description: The Kubernetes version that the cluster has,
+                          or has begun to be upgraded to.
                         type: string
                       nodeCIDR:
                         description: The range of node addresses.
@@ -2530,6 +2750,28 @@ spec:
                     - Always
                     - Never
                     type: string
+                  storageServer:
+                    description: The node that has its shared volumes. Unset means
+                      slot 0.
+                    properties:
+                      slot:
+                        description: The node's slot.
+                        format: int64
+                        maximum: 255
+                        minimum: 0
+                        type: integer
+                      state:
+                        description: Serving, or else whether it is about to serve
+                          the data of the server before it (Moved) or none (Lost).
+                        enum:
+                        - Serving
+                        - Moved
+                        - Lost
+                        type: string
+                    required:
+                    - slot
+                    - state
+                    type: object
                   workloads:
                     default: {}
                     description: Likewise its `manifests`, `storage`, `registries`
@@ -2827,10 +3069,16 @@ spec:
                         type: string
                       controlPlane:
                         default: {}
-                        description: The control-plane node.
+                        description: The control-plane nodes.
                         properties:
+                          autoRepair:
+                            default: true
+                            description: Whether to reset a node that hangs, and to
+                              replace one that stays NotReady. A cluster's only control-plane
+                              node is never replaced.
+                            type: boolean
                           machine:
-                            description: The size of the control-plane VM.
+                            description: The size of each control-plane VM.
                             properties:
                               cpus:
                                 description: Virtual CPUs. Unset means 2.
@@ -2901,13 +3149,31 @@ spec:
                                   the host's KVM.
                                 type: boolean
                             type: object
+                          repairAfter:
+                            default: 5m
+                            description: How long a node must be so before it is repaired,
+                              such as 90s or 1h.
+                            maxLength: 20
+                            minLength: 2
+                            pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                            type: string
+                            x-kubernetes-validations:
+                            - message: repairAfter must be between 10s and 24h; set
+                                autoRepair to false for never
+                              rule: duration(self) >= duration('10s') && duration(self)
+                                <= duration('24h')
                           replicas:
-                            description: The number of control-plane nodes. Only 1
-                              is supported.
+                            description: 'The number of control-plane nodes, each
+                              with a member of etcd: 1, 3 or 5. It can be changed.
+                              Unset means 1, and in a fork no change.'
                             format: int64
-                            maximum: 1
+                            maximum: 5
                             minimum: 1
                             type: integer
+                            x-kubernetes-validations:
+                            - message: replicas must be 1, 3 or 5, since an even number
+                                survives no more failures than the one below
+                              rule: self % 2 == 1
                           schedulable:
                             default: Auto
                             description: Whether ordinary pods run on the control
@@ -3126,7 +3392,8 @@ spec:
                         type: object
                       kubernetesVersion:
                         description: The Kubernetes version, with or without the v.
-                          Unset means v1.34.3.
+                          Raising it upgrades the cluster, by at most one minor version.
+                          Unset means v1.34.3 at creation, and no change later.
                         maxLength: 16
                         pattern: ^v?[0-9]+\.[0-9]+\.[0-9]+$
                         type: string
@@ -3400,11 +3667,13 @@ spec:
                       powerState:
                         default: Running
                         description: Hibernated saves the nodes' memory to disk and
-                          ends their VMs, once the cluster has been Ready. Running
-                          resumes them.
+                          ends their VMs, once the cluster has been Ready. Stopped
+                          shuts the nodes down and keeps their disks. Running brings
+                          them back.
                         enum:
                         - Running
                         - Hibernated
+                        - Stopped
                         type: string
                       proxy:
                         description: The proxy through which nodes pull images. The
@@ -3546,6 +3815,12 @@ spec:
                         description: Shorthand for a NodePool named after the cluster,
                           with the suffix -workers, which the cluster owns.
                         properties:
+                          autoRepair:
+                            default: true
+                            description: Whether to reset a node that hangs, and to
+                              replace one that stays NotReady. A cluster's only control-plane
+                              node is never replaced.
+                            type: boolean
                           drainTimeout:
                             default: 5m
                             description: How long a leaving worker's pods may resist
@@ -3577,7 +3852,8 @@ spec:
                                 'kubernetes.io/arch', 'beta.kubernetes.io/os', 'beta.kubernetes.io/arch',
                                 'node-role.kubernetes.io/control-plane']))
                           machine:
-                            description: The size of each worker's VM.
+                            description: The size of each worker's VM. A change replaces
+                              the workers, within `rollout`.
                             properties:
                               cpus:
                                 description: Virtual CPUs. Unset means 2.
@@ -3648,6 +3924,28 @@ spec:
                                   the host's KVM.
                                 type: boolean
                             type: object
+                          removeFirst:
+                            description: The nodes that a scale-down or a rollout
+                              removes before all others, such as worker-2.
+                            items:
+                              maxLength: 20
+                              pattern: ^(control-plane|worker)-[1-9]?[0-9]$
+                              type: string
+                            maxItems: 99
+                            type: array
+                          repairAfter:
+                            default: 5m
+                            description: How long a node must be so before it is repaired,
+                              such as 90s or 1h.
+                            maxLength: 20
+                            minLength: 2
+                            pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                            type: string
+                            x-kubernetes-validations:
+                            - message: repairAfter must be between 10s and 24h; set
+                                autoRepair to false for never
+                              rule: duration(self) >= duration('10s') && duration(self)
+                                <= duration('24h')
                           replicas:
                             description: The number of workers. When set, it overrides
                               direct changes to the pool. When unset, the pool starts
@@ -3656,6 +3954,34 @@ spec:
                             maximum: 99
                             minimum: 0
                             type: integer
+                          rollout:
+                            default:
+                              maxSurge: 1
+                              maxUnavailable: 0
+                            description: How fast workers are replaced after a change
+                              of `machine` or of the cluster's version.
+                            properties:
+                              maxSurge:
+                                default: 1
+                                description: How many VMs the pool may have beyond
+                                  `replicas`.
+                                format: int64
+                                maximum: 99
+                                minimum: 0
+                                type: integer
+                              maxUnavailable:
+                                default: 0
+                                description: How many fewer than `replicas` may be
+                                  Ready.
+                                format: int64
+                                maximum: 99
+                                minimum: 0
+                                type: integer
+                            type: object
+                            x-kubernetes-validations:
+                            - message: maxSurge and maxUnavailable cannot both be
+                                0, since no worker could then be replaced
+                              rule: self.maxSurge > 0 || self.maxUnavailable > 0
                           taints:
                             description: Taints of the workers' Nodes.
                             items:
@@ -3707,16 +4033,19 @@ spec:
                       rule: size(self.?mounts.orValue([])) == 0 || !has(self.from)
                         && self.?powerState.orValue('') != 'Hibernated' && self.?expiryAction.orValue('')
                         != 'Hibernate'
-                    - message: 'network.podCIDR is too small for workers.replicas:
-                        each node takes a /24'
-                      rule: '!has(self.workers) || !self.?network.?podCIDR.hasValue()
-                        || !isCIDR(self.network.podCIDR) || self.workers.?replicas.orValue(1)
-                        < {18: 64, 19: 32, 20: 16, 21: 8, 22: 4, 23: 2, 24: 1}[?cidr(self.network.podCIDR).prefixLength()].orValue(100)'
-                    - message: 'network.nodeCIDR is too small for workers.replicas:
-                        eleven of its addresses are not for nodes'
-                      rule: '!has(self.workers) || !self.?network.?nodeCIDR.hasValue()
-                        || !isCIDR(self.network.nodeCIDR) || self.workers.?replicas.orValue(1)
-                        < {26: 53, 27: 21, 28: 5}[?cidr(self.network.nodeCIDR).prefixLength()].orValue(100)'
+                    - message: 'network.podCIDR is too small for workers.replicas
+                        and controlPlane.replicas: each node takes a /24'
+                      rule: '!self.?network.?podCIDR.hasValue() || !isCIDR(self.network.podCIDR)
+                        || self.?controlPlane.?replicas.orValue(1) + (has(self.workers)
+                        ? self.workers.?replicas.orValue(1) : 0) <= {18: 64, 19: 32,
+                        20: 16, 21: 8, 22: 4, 23: 2, 24: 1}[?cidr(self.network.podCIDR).prefixLength()].orValue(100)'
+                    - message: 'network.nodeCIDR is too small for workers.replicas
+                        and controlPlane.replicas: eleven of its addresses are not
+                        for nodes'
+                      rule: '!self.?network.?nodeCIDR.hasValue() || !isCIDR(self.network.nodeCIDR)
+                        || self.?controlPlane.?replicas.orValue(1) + (has(self.workers)
+                        ? self.workers.?replicas.orValue(1) : 0) <= {26: 53, 27: 21,
+                        28: 5}[?cidr(self.network.nodeCIDR).prefixLength()].orValue(100)'
                     - message: a template cannot set ttl, expiryAction, powerState
                         or paused; use claimTTL and runningCount
                       rule: '!has(self.ttl) && !self.?paused.orValue(false) && self.?powerState.orValue(''Running'')
@@ -4048,6 +4377,225 @@ metadata:
   labels:
     app.kubernetes.io/name: nestkube
     app.kubernetes.io/version: 0.1.0
+  name: nodefaults.nestkube.dev
+spec:
+  group: nestkube.dev
+  names:
+    categories:
+    - nestkube
+    kind: NodeFault
+    plural: nodefaults
+    singular: nodefault
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.clusterName
+      name: Cluster
+      priority: 0
+      type: string
+    - jsonPath: .spec.nodeName
+      name: Node
+      priority: 0
+      type: string
+    - jsonPath: .spec.action
+      name: Action
+      priority: 0
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Active')].status
+      name: Active
+      priority: 0
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].reason
+      name: Reason
+      priority: 0
+      type: string
+    - jsonPath: .status.endsAt
+      name: Ends
+      priority: 0
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      priority: 0
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Breaks one node of a LocalCluster, until it is deleted or its
+          time is up. Repair leaves that node alone.
+        properties:
+          spec:
+            description: The wanted fault. Only `duration` can be changed.
+            properties:
+              action:
+                description: PowerOff ends the VM without warning. Reset does so once,
+                  and boots it again. Pause freezes it. Partition drops its packets.
+                enum:
+                - PowerOff
+                - Reset
+                - Pause
+                - Partition
+                type: string
+                x-kubernetes-validations:
+                - message: action is fixed after creation
+                  rule: self == oldSelf
+              clusterName:
+                description: The LocalCluster in this namespace. It need not exist
+                  yet.
+                maxLength: 50
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
+                x-kubernetes-validations:
+                - message: clusterName is fixed after creation
+                  rule: self == oldSelf
+              duration:
+                description: How long the fault lasts once it has begun, such as 90s.
+                  Unset means until it is deleted.
+                maxLength: 20
+                minLength: 2
+                pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                type: string
+                x-kubernetes-validations:
+                - message: duration must be between 1s and 8760h; leave it out for
+                    no limit
+                  rule: duration(self) > duration('0s') && duration(self) <= duration('8760h')
+              nodeName:
+                description: The node, such as worker-1. The fault begins once that
+                  has joined.
+                maxLength: 20
+                pattern: ^(control-plane|worker)-[1-9]?[0-9]$
+                type: string
+                x-kubernetes-validations:
+                - message: nodeName is fixed after creation
+                  rule: self == oldSelf
+              peers:
+                description: 'For Partition: the nodes that it is cut off from. Empty
+                  cuts it off from everything, the cluster''s API included.'
+                items:
+                  maxLength: 20
+                  pattern: ^(control-plane|worker)-[1-9]?[0-9]$
+                  type: string
+                maxItems: 99
+                type: array
+                x-kubernetes-validations:
+                - message: peers is fixed after creation
+                  rule: self == oldSelf
+            required:
+            - action
+            - clusterName
+            - nodeName
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .clusterName
+              message: clusterName is fixed after creation
+              rule: self.?clusterName.hasValue() == oldSelf.?clusterName.hasValue()
+            - fieldPath: .nodeName
+              message: nodeName is fixed after creation
+              rule: self.?nodeName.hasValue() == oldSelf.?nodeName.hasValue()
+            - fieldPath: .action
+              message: action is fixed after creation
+              rule: self.?action.hasValue() == oldSelf.?action.hasValue()
+            - fieldPath: .peers
+              message: peers is fixed after creation
+              rule: self.?peers.hasValue() == oldSelf.?peers.hasValue()
+            - message: peers needs the action Partition
+              rule: '!has(self.peers) || size(self.peers) == 0 || self.action == ''Partition'''
+            - message: peers cannot have nodeName itself
+              rule: '!has(self.peers) || !(self.nodeName in self.peers)'
+          status:
+            default:
+              observedGeneration: -1
+            description: What the operator last observed.
+            properties:
+              clusterUID:
+                description: The UID of its cluster. A later cluster of the same name
+                  is spared.
+                type: string
+              conditions:
+                description: Active, which is True while the fault is in effect; and
+                  Ready, Reconciling and Stalled. Ready stays True once it has healed.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition
+                        transitioned from one status to another. This should be when
+                        the underlying condition changed.  If that is not known, then
+                        using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating
+                        details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation
+                        that the condition was set based upon. For instance, if .metadata.generation
+                        is currently 12, but the .status.conditions[x].observedGeneration
+                        is 9, the condition is out of date with respect to the current
+                        state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating
+                        the reason for the condition's last transition. Producers
+                        of specific condition types may define expected values and
+                        meanings for this field, and whether the values are considered
+                        a guaranteed API. The value should be a CamelCase string.
+                        This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              endsAt:
+                description: When its `duration` is over.
+                format: date-time
+                type: string
+              observedGeneration:
+                default: -1
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              startedAt:
+                description: When the fault was first seen to be in effect.
+                format: date-time
+                type: string
+            type: object
+        required:
+        - spec
+        title: NodeFault
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+# Source: nestkube/templates/crds.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+    nestkube.dev/system-namespace: nestkube-system
+  labels:
+    app.kubernetes.io/name: nestkube
+    app.kubernetes.io/version: 0.1.0
   name: localclusterquotas.nestkube.dev
 spec:
   group: nestkube.dev
@@ -4304,6 +4852,13 @@ spec:
               clusterName:
                 description: The LocalCluster that the node belongs to.
                 type: string
+              halt:
+                description: 'What keeps it from running: a clean shutdown, or a NodeFault.'
+                enum:
+                - Shutdown
+                - PowerOff
+                - Pause
+                type: string
               hibernated:
                 description: Whether its memory is to be on disk, and no QEMU is to
                   run.
@@ -4413,6 +4968,12 @@ spec:
                 - name
                 - uid
                 type: object
+              resets:
+                description: The ids of the latest resets. The VM is reset once whenever
+                  the last one changes.
+                items:
+                  type: string
+                type: array
               settings:
                 description: 'For a node of a fork: a digest of the registry and proxy
                   settings that it starts with.'
@@ -4437,10 +4998,20 @@ spec:
                     format: int64
                     minimum: 0
                     type: integer
+                  createdAt:
+                    description: When this try was asked for.
+                    format: date-time
+                    type: string
                   id:
                     description: The agent runs each id once. A retry has a new id.
                     pattern: ^[a-z0-9][-a-z0-9]{0,62}$
                     type: string
+                  peer:
+                    description: The slot of the other node that it is about.
+                    format: int64
+                    maximum: 255
+                    minimum: 0
+                    type: integer
                   previousFailure:
                     description: How the try before this one failed.
                     type: string
@@ -4459,6 +5030,13 @@ spec:
                     - Join
                     - RepairNetwork
                     - Configure
+                    - JoinControlPlane
+                    - ElectLeaders
+                    - RemoveMember
+                    - ExportStorage
+                    - FetchStorage
+                    - ServeStorage
+                    - RenewCertificates
                     type: string
                 required:
                 - attempt
@@ -4512,6 +5090,7 @@ spec:
                 - Paused
                 - Hibernated
                 - Restoring
+                - Stopped
                 - Failed
                 type: string
               task:
@@ -4666,6 +5245,31 @@ spec:
                     items:
                       type: string
                     type: array
+                  partitions:
+                    description: The nodes whose packets a NodeFault drops.
+                    items:
+                      properties:
+                        peers:
+                          description: The nodes that it is cut off from. Empty means
+                            everything.
+                          items:
+                            description: A node's number in its cluster. It fixes
+                              the node's MAC, address and pod subnet.
+                            format: int64
+                            maximum: 255
+                            minimum: 0
+                            type: integer
+                          type: array
+                        slot:
+                          description: The node that is cut off.
+                          format: int64
+                          maximum: 255
+                          minimum: 0
+                          type: integer
+                      required:
+                      - slot
+                      type: object
+                    type: array
                   podCIDR:
                     description: The range of pod addresses.
                     type: string
@@ -4763,6 +5367,17 @@ spec:
               egressProblem:
                 description: Why the cluster has no way out, although egress is allowed.
                 type: string
+              failingApiServers:
+                description: The slots whose API servers fail the gateway's checks.
+                  It makes those only where there are several.
+                items:
+                  description: A node's number in its cluster. It fixes the node's
+                    MAC, address and pod subnet.
+                  format: int64
+                  maximum: 255
+                  minimum: 0
+                  type: integer
+                type: array
               message:
                 description: Why the gateway does not run as wanted.
                 type: string
@@ -5146,10 +5761,10 @@ rules:
   - {"apiGroups":["nestkube.dev"],"resources":["localclusterpools"],"verbs":["get","list","watch"]}
   - {"apiGroups":["nestkube.dev"],"resources":["localclusterclaims"],"verbs":["list","watch","delete"]}
   - {"apiGroups":["nestkube.dev"],"resources":["nodepools"],"verbs":["list","watch","create","update","patch","delete"]}
-  - {"apiGroups":["nestkube.dev"],"resources":["localclusterquotas","vmhosts"],"verbs":["list","watch"]}
+  - {"apiGroups":["nestkube.dev"],"resources":["localclusterquotas","nodefaults","vmhosts"],"verbs":["list","watch"]}
   - {"apiGroups":["nestkube.dev"],"resources":["nodevms","clustersites"],"verbs":["list","watch","create","update","patch","delete","deletecollection"]}
   - {"apiGroups":["nestkube.dev"],"resources":["hostsnapshots"],"verbs":["get","list","watch","create","delete"]}
-  - {"apiGroups":["nestkube.dev"],"resources":["localclusters/status","nodepools/status","localclusterquotas/status","localclustersnapshots/status","localclusterpools/status","localclusterclaims/status"],"verbs":["update"]}
+  - {"apiGroups":["nestkube.dev"],"resources":["localclusters/status","nodepools/status","localclusterquotas/status","localclustersnapshots/status","localclusterpools/status","localclusterclaims/status","nodefaults/status"],"verbs":["update"]}
   - {"apiGroups":["nestkube.dev"],"resources":["localclusters/finalizers","localclustersnapshots/finalizers","localclusterpools/finalizers","localclusterclaims/finalizers"],"verbs":["update"]}
   - {"apiGroups":[""],"resources":["secrets"],"verbs":["get","list","watch","create","patch","deletecollection"]}
   - {"apiGroups":[""],"resources":["configmaps"],"verbs":["get"]}
@@ -5171,7 +5786,7 @@ metadata:
 rules:
   - apiGroups: [nestkube.dev]
     resources: [localclusters, nodepools, nodepools/scale, localclustersnapshots, localclusterpools,
-      localclusterpools/scale, localclusterclaims, localclusterquotas, nodevms, clustersites, hostsnapshots]
+      localclusterpools/scale, localclusterclaims, nodefaults, localclusterquotas, nodevms, clustersites, hostsnapshots]
     verbs: [get, list, watch]
 ---
 # Source: nestkube/templates/user-roles.yaml
@@ -5186,7 +5801,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
   - apiGroups: [nestkube.dev]
-    resources: [localclusters, nodepools, localclustersnapshots, localclusterpools, localclusterclaims]
+    resources: [localclusters, nodepools, localclustersnapshots, localclusterpools, localclusterclaims, nodefaults]
     verbs: [create, update, patch, delete, deletecollection]
   - {apiGroups: [nestkube.dev], resources: [nodepools/scale, localclusterpools/scale], verbs: [update, patch]}
 ---

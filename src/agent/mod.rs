@@ -10,6 +10,8 @@ mod site;
 mod snapshot;
 mod streams;
 mod vm;
+#[cfg(test)]
+pub(crate) use vm::simulated;
 
 use std::{
     collections::{BTreeMap, HashMap},

@@ -28,7 +28,7 @@ groups:
         expr: |
           max by (namespace, localcluster) (nestkube_cluster_condition{type="InfrastructureReady", status="False"}) == 1
           unless min by (namespace, localcluster) (nestkube_node_ready) == 0
-          unless max by (namespace, localcluster) (nestkube_cluster_condition{type=~"Stalled|Hibernated", status="True"}) == 1
+          unless max by (namespace, localcluster) (nestkube_cluster_condition{type=~"Stalled|Hibernated|Stopped", status="True"}) == 1
         for: 15m
         labels:
           severity: warning

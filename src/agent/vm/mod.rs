@@ -16,6 +16,8 @@ mod observe;
 pub(super) mod pausing;
 mod plan;
 mod record;
+#[cfg(test)]
+pub(crate) mod simulated;
 
 use std::{sync::Arc, time::Duration};
 

@@ -1,7 +1,7 @@
 //! The `NodeFault` controller ties a fault to its cluster, reports on it and keeps its time.
 //! It is the cluster's controller that carries it out, since that alone writes VMs and sites.
 
-mod plan;
+pub(super) mod plan;
 
 use std::sync::Arc;
 

@@ -2,8 +2,8 @@
 //! Its VMs are made by the cluster controller, which alone gives out slots.
 
 mod apply;
-mod observe;
-mod plan;
+pub(super) mod observe;
+pub(super) mod plan;
 
 use std::sync::Arc;
 

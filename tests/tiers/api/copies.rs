@@ -12,15 +12,15 @@ use crate::support::{
 
 const PATIENCE: u64 = 300;
 
-struct Site {
+pub struct Site {
     // First, so that the stand-ins stop before the API does.
     _pretence: Pretence,
-    cluster: HostCluster,
-    host: Kubectl,
+    pub cluster: HostCluster,
+    pub host: Kubectl,
 }
 
 impl Site {
-    fn start() -> Self {
+    pub fn start() -> Self {
         let cluster = HostCluster::start();
         cluster.add_node(stand_in::HOST, 1000, "4Ti");
         cluster.install("helm4", "--set operator.replicas=1");
@@ -32,7 +32,7 @@ impl Site {
         self.host.wait(object, "Ready", expected, PATIENCE)
     }
 
-    fn set(&self, object: &str, spec: Value) {
+    pub fn set(&self, object: &str, spec: Value) {
         self.host.patch(object, json!({"spec": spec})).ok();
     }
 
@@ -42,7 +42,7 @@ impl Site {
         eventually(&format!("{pointer} of {object} to be {expected}"), PATIENCE, || when(look(), |it| *it == expected));
     }
 
-    fn operators(&self, replicas: usize) {
+    pub fn operators(&self, replicas: usize) {
         let system = self.cluster.system();
         system.run(&format!("scale deployment/nestkube-operator --replicas={replicas}")).ok();
         let pods = || system.names("pods -l app.kubernetes.io/component=operator");

@@ -4,6 +4,7 @@ mod chart;
 mod commands;
 mod controllers;
 mod copies;
+mod crashes;
 mod monitoring;
 mod pods;
 mod schemas;

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::namespace;
-use crate::support::{assert_has, cluster, cluster_pool, pool, quota};
+use crate::support::{assert_has, cluster, cluster_pool, fault, pool, quota};
 
 /// An object with `value` at the dotted `path`.
 fn at(path: &str, value: Value) -> Value {
@@ -55,7 +55,11 @@ fn mistakes_are_refused_with_the_name_of_the_field() {
         ("kubernetesVersion", json!("v1.34")),
         ("acceleration", json!("kvm,foo=bar")),
         ("controlPlane.replicas", json!(2)),
-        ("controlPlane.replicas", json!(3)),
+        ("controlPlane.replicas", json!(7)),
+        ("controlPlane.repairAfter", json!("1s")),
+        ("workers.rollout", json!({"maxSurge": 0})),
+        ("workers.rollout.maxUnavailable", json!("25%")),
+        ("workers.removeFirst", json!(["demo-1"])),
         ("controlPlane.machine.cpus", json!(1)),
         ("controlPlane.machine.cpus", json!(65)),
         ("controlPlane.machine.memory", json!(4096)),
@@ -102,7 +106,7 @@ fn mistakes_are_refused_with_the_name_of_the_field() {
         ("ttl", json!("0s")),
         ("ttl", json!("2d")),
         ("ttl", json!("9000h")),
-        ("powerState", json!("Stopped")),
+        ("powerState", json!("Off")),
         ("from.snapshot", json!("other/golden")),
         ("network.egres", json!("Deny")),
         ("network.bridge", json!({"name": "br0", "lanCIDR": "10.213.0.0/16"})),
@@ -197,12 +201,10 @@ fn mistakes_are_refused_with_the_name_of_the_field() {
 fn a_fixed_field_cannot_be_changed_set_or_removed() {
     let host = namespace("fixed");
     let fields = [
-        ("kubernetesVersion", json!("v1.34.3"), json!("v1.33.4")),
         ("acceleration", json!("Auto"), json!("KVM")),
-        ("controlPlane.replicas", json!(1), Value::Null),
         ("controlPlane.machine.cpus", json!(2), json!(4)),
         ("controlPlane.machine.memory", json!("2Gi"), json!("4Gi")),
-        ("workers.machine.disk", json!("20Gi"), json!("30Gi")),
+        ("controlPlane.machine.disk", json!("20Gi"), json!("30Gi")),
         ("network.nodeCIDR", json!("10.1.0.0/24"), json!("10.2.0.0/24")),
         ("network.podCIDR", json!("10.3.0.0/16"), json!("10.4.0.0/16")),
         ("network.serviceCIDR", json!("10.5.0.0/16"), json!("10.6.0.0/16")),
@@ -210,8 +212,12 @@ fn a_fixed_field_cannot_be_changed_set_or_removed() {
         ("network.kubeProxy", json!("NFTables"), json!("None")),
         ("kubeadm", json!({"featureGates": {"A": true}}), json!({"featureGates": {"A": false}})),
         ("mounts", json!([{"hostPath": "/a", "nodePath": "/a"}]), json!([{"hostPath": "/b", "nodePath": "/a"}])),
-        ("workers.machine.image", json!("a"), json!("b")),
-        ("workers.machine.extraDisks", json!([{"name": "a", "size": "1Gi"}]), json!([{"name": "a", "size": "2Gi"}])),
+        ("controlPlane.machine.image", json!("a"), json!("b")),
+        (
+            "controlPlane.machine.extraDisks",
+            json!([{"name": "a", "size": "1Gi"}]),
+            json!([{"name": "a", "size": "2Gi"}]),
+        ),
         ("from.snapshot", json!("a"), json!("b")),
         ("dns.domain", json!("a.test"), json!("b.test")),
     ];
@@ -229,12 +235,50 @@ fn a_fixed_field_cannot_be_changed_set_or_removed() {
             edit(object, edited, value).refused(&[path, "is fixed after creation"]);
         }
     }
-    edit("lc/set-0", "kubernetesVersion", &json!("1.34.3")).ok();
-    edit("lc/set-4", "controlPlane.machine.memory", &json!("2048Mi")).ok();
+    edit("lc/set-2", "controlPlane.machine.memory", &json!("2048Mi")).ok();
     edit("lc/unset", "network.egress", &json!("Deny")).ok();
 
     host.apply(&pool("pool", json!({"clusterName": "a"})));
     edit("nodepool/pool", "clusterName", &json!("b")).refused(&["clusterName is fixed after creation"]);
-    edit("nodepool/pool", "machine.cpus", &json!(4)).refused(&["machine.cpus is fixed after creation"]);
+    edit("nodepool/pool", "machine.cpus", &json!(4)).ok();
     host.run("scale nodepool/pool --replicas=100").refused(&["replicas"]);
+}
+
+#[test]
+fn a_version_goes_only_up_by_one_minor_and_one_that_has_not_begun_can_be_taken_back() {
+    let host = namespace("versions");
+    host.apply(&cluster("a", json!({"kubernetesVersion": "1.33.4", "paused": true})));
+    host.wait("lc/a", "Ready", "Unknown Paused", 60);
+    let set = |version: Value| host.patch("lc/a", json!({"spec": {"kubernetesVersion": version}}));
+    set(json!("1.33.3")).refused(&["cannot be lowered"]);
+    set(json!("v1.32.10")).refused(&["cannot be lowered"]);
+    set(json!("1.35.0")).refused(&["cannot skip a minor version"]);
+    for version in [json!("v1.33.4"), json!("1.33.10"), json!("v1.34.3"), json!("1.33.4"), Value::Null] {
+        set(version).ok();
+    }
+    set(json!("1.35.0")).refused(&["cannot skip a minor version"]);
+}
+
+#[test]
+fn a_fault_is_checked_and_waits_for_its_cluster_and_its_node() {
+    let host = namespace("faults");
+    let spec = json!({"clusterName": "a", "nodeName": "worker-1", "action": "Pause"});
+    for (field, value) in [
+        ("nodeName", json!("a-1")),
+        ("action", json!("poweroff")),
+        ("peers", json!(["worker-2"])),
+        ("duration", json!("0s")),
+        ("duration", json!(30)),
+    ] {
+        let mut spec = spec.clone();
+        spec[field] = value;
+        host.send("create", &fault("f", spec)).refused(&[field]);
+    }
+    host.apply(&fault("f", spec));
+    host.patch("nodefault/f", json!({"spec": {"action": "Reset"}})).refused(&["action is fixed after creation"]);
+    host.wait("nodefault/f", "Ready", "False ClusterNotFound", 60);
+    host.apply(&cluster("a", json!({"paused": true})));
+    host.wait("nodefault/f", "Ready", "False NodeNotFound", 60);
+    host.run("delete lc/a").ok();
+    host.wait("nodefault/f", "Stalled", "True ClusterLost", 60);
 }

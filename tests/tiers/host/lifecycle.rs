@@ -119,17 +119,22 @@ async fn the_node_access_port_serves_the_clusters_admin_and_no_one_else() {
     call(Authority::create("kubernetes").unwrap().issue_client(&admin, None).unwrap()).await.unwrap_err();
 }
 
-#[test]
-fn up_serves_a_host_api_that_the_user_names_and_down_all_stops_that() {
-    // A suspended `serve` whose Lease and CRDs are gone leaves a plain API server.
-    let (owner, user) = (Installation::without_images(), Installation::new());
+/// A suspended `serve` whose Leases are gone leaves an API server. Also returns the path of its kubeconfig.
+pub fn plain_host_api(owner: &Installation) -> (Kubectl, String) {
     let host = owner.serve(&[]);
     eventually("a leader", 60, || host.within("nestkube-system").run("get lease/nestkube-operator").shows("nestkube"));
     crate::support::sh(&format!("kill -STOP {}", process_in(&owner.folders.serve()).unwrap())).ok();
     host.within("nestkube-system").run("delete leases --all").ok();
-    host.run("delete crds --all").ok();
+    let path = copy_of(&host.kubeconfig, owner);
+    (host, path)
+}
 
-    let flag = format!("--kubeconfig {}", copy_of(&host.kubeconfig, &owner));
+#[test]
+fn up_serves_a_host_api_that_the_user_names_and_down_all_stops_that() {
+    let (owner, user) = (Installation::without_images(), Installation::new());
+    let (host, path) = plain_host_api(&owner);
+    host.run("delete crds --all").ok();
+    let flag = format!("--kubeconfig {path}");
     user.run(&format!("operator {flag}")).refused(&["nestkube crds | kubectl apply"]);
     user.run(&format!("up a --timeout 1s {flag}")).refused(&["gave up on a"]);
     wait_for_qemu(&host, "a-0");

@@ -7,6 +7,7 @@ mod lifecycle;
 mod network;
 mod pods;
 mod rootless;
+mod survival;
 
 use std::{net::TcpListener, path::PathBuf};
 

@@ -125,7 +125,7 @@ async fn run(client: Client, by_name: ByName, by_address: ByAddress) {
     });
     let machines = vms.for_each_concurrent(None, async |vm| {
         let state = if vm.spec.hibernated { VmState::Hibernated } else { VmState::Running };
-        let is_current = vm.state() == state && vm.is_asleep() == vm.spec.hibernated && vm.open_task().is_none();
+        let is_current = vm.state() == state && vm.is_current() && vm.open_task().is_none();
         if release(&client, &*vm).await || is_current {
             return;
         }

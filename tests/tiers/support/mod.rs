@@ -3,6 +3,7 @@
 mod agents;
 mod archives;
 mod container;
+mod crashes;
 mod host_cluster;
 mod installation;
 mod kubectl;
@@ -24,6 +25,7 @@ use std::{
 
 pub use agents::Pretence;
 pub use archives::image_archive;
+pub use crashes::converge_despite_crashes;
 pub use host_cluster::{CHART, HostCluster, SYSTEM, helm};
 pub use installation::{Installation, NESTKUBE, kill, node_image, real_folders, scratch};
 pub use kubectl::{Kubectl, claim, cluster, cluster_pool, condition, fault, fork, pool, quota, snapshot};

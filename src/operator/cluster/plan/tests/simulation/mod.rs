@@ -1,0 +1,156 @@
+//! Random histories of one cluster, through the real planners of clusters, pools, faults and VMs.
+//!
+//! A history has edits and mishaps between the steps of operator, agent and guests. Then it is left in peace, and must
+//! converge. `NESTKUBE_SEED=n` tells one history step by step, and `NESTKUBE_HISTORIES=n` runs another number of them.
+
+mod guests;
+mod mishaps;
+mod operator;
+mod rules;
+mod store;
+
+use std::{
+    cell::Cell,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::atomic::{AtomicU64, Ordering},
+    time::Duration,
+};
+
+use fastrand::Rng;
+use guests::Inside;
+use operator::Process;
+use store::Store;
+
+use super::*;
+use crate::{api::cluster::LocalCluster, client::cache};
+
+const HISTORIES: u64 = 10_000;
+const OLD_VERSION: &str = "v1.33.4";
+const MOST_ROUNDS: u32 = 600;
+
+thread_local!(static IS_TOLD: Cell<bool> = const { Cell::new(false) });
+
+fn tell(what: impl FnOnce() -> String) {
+    if IS_TOLD.get() {
+        println!("{}", what());
+    }
+}
+
+#[derive(Clone)]
+struct World {
+    rng: Rng,
+    now: Timestamp,
+    /// While false, caches are current, nothing crashes and tasks succeed.
+    is_rough: bool,
+    store: Store,
+    operator: Process,
+    inside: Inside,
+    has_aged: bool,
+}
+
+impl World {
+    fn new(control_planes: u32, workers: u32) -> Self {
+        let spec = json!({
+            "kubernetesVersion": OLD_VERSION, "controlPlane": {"replicas": control_planes}, "workers": {"replicas": workers},
+        });
+        let mut cluster: Arc<LocalCluster> = object("LocalCluster", "demo", spec, Value::Null);
+        let metadata = &mut Arc::make_mut(&mut cluster).metadata;
+        (metadata.finalizers, metadata.resource_version) = (None, Some("0".into()));
+        let (store, now) = (Store::with(cluster), healthy().now);
+        let (operator, inside) = (Process::new(&store), Inside::default());
+        Self { rng: Rng::with_seed(0), now, is_rough: false, store, operator, inside, has_aged: false }
+    }
+
+    fn happens(&mut self, one_in: u32) -> bool {
+        self.is_rough && self.rng.u32(..one_in) == 0
+    }
+
+    fn pass(&mut self, time: Duration) {
+        self.now += time;
+        self.inside.wait(time);
+    }
+
+    /// Each part gets a turn, unless it is late.
+    fn round(&mut self) {
+        self.pass(Duration::from_secs(5));
+        if !self.happens(5) {
+            self.reconcile();
+            self.check();
+        }
+        if !self.happens(4) {
+            self.run_gateway();
+        }
+        for vm in self.store.vms.clone() {
+            if !self.happens(3) {
+                self.run_guest(&vm);
+                self.run_agent(&vm);
+                self.check();
+            }
+        }
+        if !self.happens(2) {
+            self.run_node_controller();
+        }
+    }
+
+    fn settle(&mut self) {
+        self.is_rough = false;
+        for _ in 0..MOST_ROUNDS {
+            let before = self.store.version;
+            self.round();
+            if self.store.version != before {
+                continue;
+            }
+            if self.has_converged() {
+                return self.check_the_end();
+            }
+            self.follow_advice();
+            self.pass(self.operator.wake.unwrap_or_default().clamp(Duration::from_secs(30), Duration::from_secs(600)));
+        }
+        panic!("it does not converge: {:#?}", self.store.cluster.as_ref().map(|cluster| &cluster.status));
+    }
+
+    fn live(mut self, seed: u64) {
+        (self.rng, self.is_rough) = (Rng::with_seed(seed), true);
+        for _ in 0..self.rng.u32(1..=5) {
+            if self.rng.bool() {
+                self.edit()
+            } else {
+                self.break_something()
+            }
+            (0..self.rng.u32(..12)).for_each(|_| self.round());
+        }
+        self.take_faults_away();
+        self.settle();
+    }
+}
+
+fn number(variable: &str) -> Option<u64> {
+    std::env::var(variable).ok().map(|text| text.parse().unwrap())
+}
+
+#[test]
+fn every_history_keeps_the_rules_and_converges() {
+    let settled = [(1, 0), (1, 2), (1, 3), (3, 0), (3, 1), (3, 2), (5, 0)].map(|(control_planes, workers)| {
+        let mut world = World::new(control_planes, workers);
+        world.settle();
+        world
+    });
+    let starts = [&settled[..], &[World::new(1, 2), World::new(3, 1)]].concat();
+    let live = |seed: u64| starts[seed as usize % starts.len()].clone().live(seed);
+    if let Some(seed) = number("NESTKUBE_SEED") {
+        IS_TOLD.set(true);
+        return live(seed);
+    }
+    let (next, end) = (AtomicU64::new(0), number("NESTKUBE_HISTORIES").unwrap_or(HISTORIES));
+    let first_failure = || {
+        let mut seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|seed| *seed < end);
+        let failed = seeds.find(|seed| catch_unwind(AssertUnwindSafe(|| live(*seed))).is_err());
+        failed.inspect(|_| next.store(end, Ordering::Relaxed))
+    };
+    let failed = std::thread::scope(|scope| {
+        let cores = std::thread::available_parallelism().unwrap().get();
+        let threads = Vec::from_iter((0..cores).map(|_| scope.spawn(first_failure)));
+        threads.into_iter().filter_map(|thread| thread.join().unwrap()).min()
+    });
+    assert!(failed.is_none(), "a history fails; to see its steps, set NESTKUBE_SEED={}", failed.unwrap());
+}

@@ -1,0 +1,189 @@
+//! The operator's loop, on caches that lag, and with a crash after any action.
+
+use std::{collections::BTreeSet, sync::LazyLock};
+
+use kube::{Resource, ResourceExt};
+
+use super::{store::create, *};
+use crate::{
+    api::names::{self, REPLACE_ANNOTATION},
+    operator::{cluster::objects, fault, pool, roster::Roster},
+};
+
+/// What the operator loses in a crash.
+#[derive(Clone)]
+pub struct Process {
+    caches: Store,
+    granted: Option<Usage>,
+    roster: Option<Roster>,
+    /// When the session was opened, and what it drains.
+    session: Option<(Timestamp, BTreeSet<String>)>,
+    pub wake: Option<Duration>,
+    pub is_idle: bool,
+}
+
+impl Process {
+    pub fn new(store: &Store) -> Self {
+        let granted = store.cluster.as_ref().and_then(|cluster| cluster.status.as_ref()?.granted);
+        Self { caches: store.clone(), granted, roster: None, session: None, wake: None, is_idle: false }
+    }
+}
+
+pub fn image(version: &str) -> NodeImageInfo {
+    NodeImageInfo { id: version.into(), kubernetes_version: version.into(), ..NodeImageInfo::example() }
+}
+
+static BLANK: LazyLock<Observed> = LazyLock::new(|| {
+    let mut observed = Observed { nested: View::default(), ..healthy() };
+    let status = &mut observed.hosts[0].status;
+    status.images = [OLD_VERSION, crate::api::image::DEFAULT_VERSION].map(image).into();
+    status.accelerator = Some(crate::api::machine::Accelerator::Emulated);
+    observed
+});
+
+impl World {
+    /// Each kind has a watch of its own, which may be late.
+    fn refresh_caches(&mut self) {
+        macro_rules! refresh {
+            ($($kind:ident),+) => {$(
+                if !self.happens(3) {
+                    self.operator.caches.$kind = self.store.$kind.clone();
+                }
+            )+};
+        }
+        refresh!(cluster, pools, vms, sites, faults, secrets);
+        self.operator.caches.vms.sort_by_key(|vm| vm.spec.slot);
+    }
+
+    fn observe(&mut self) -> Option<Observed> {
+        let Process { caches, session, granted, .. } = &self.operator;
+        let own_pool = names::owned_pool("demo");
+        Some(Observed {
+            now: self.now,
+            entropy: self.rng.u64(..).to_string(),
+            cluster: caches.cluster.clone()?,
+            pools: caches.pools.clone(),
+            shorthand_pool: caches.pools.iter().find(|pool| pool.metadata.name.as_ref() == Some(&own_pool)).cloned(),
+            vms: caches.vms.clone(),
+            site: caches.sites.first().cloned(),
+            faults: caches.faults.clone(),
+            keys: caches.secrets.keys.clone(),
+            kubeconfig: caches.secrets.kubeconfig.clone(),
+            task_secrets: caches.secrets.of_tasks.clone(),
+            nested: session.as_ref().filter(|it| it.0 < self.now).map(|it| self.view(&it.1)).unwrap_or_default(),
+            nested_for: session.as_ref().map(|it| self.now.duration_since(it.0).unsigned_abs()).unwrap_or_default(),
+            granted: *granted,
+            ..BLANK.clone()
+        })
+    }
+
+    pub fn reconcile(&mut self) {
+        self.refresh_caches();
+        self.reconcile_pools_and_faults();
+        let Some(observed) = self.observe() else { return };
+        let mut plan = plan(&observed);
+        let opened = self.operator.session.take().map_or(self.now, |it| it.0);
+        self.operator.session = plan.link.take().map(|link| (opened, link.wishes.draining));
+        (self.operator.granted, self.operator.wake, self.operator.is_idle) =
+            (plan.granted, plan.wake, plan.steps.is_empty());
+        let is_fresh = |cluster: &Arc<LocalCluster>| {
+            observed.agrees_with(cluster.meta(), self.store.vms.iter().map(|vm| vm.meta()))
+        };
+        if plan.needs_fresh_view() && !self.store.cluster.as_ref().is_some_and(is_fresh) {
+            return;
+        }
+        if let Some((status, roster)) = plan.report {
+            if observed.cluster.status.as_ref() != Some(&status) {
+                tell(|| format!("status {:?}", conditions::find(&status.conditions, "Ready").map(|it| &it.message)));
+                if !self.store.write(&*observed.cluster, |cluster| cluster.status = Some(status)) {
+                    return;
+                }
+            }
+            self.operator.roster = Some(roster);
+        }
+        // They run at once, so any of them may be the last.
+        self.rng.shuffle(&mut plan.steps);
+        for Step { action, .. } in plan.steps {
+            if self.happens(15) {
+                tell(|| "the operator crashes".into());
+                self.operator = Process::new(&self.store);
+                return;
+            }
+            self.check_action(&observed, &action);
+            self.apply(&observed.cluster, action);
+            self.check();
+        }
+    }
+
+    fn reconcile_pools_and_faults(&mut self) {
+        let (now, Process { caches, roster, .. }) = (self.now, &self.operator);
+        for seen in &caches.pools {
+            let is_member = |vm: &&Arc<NodeVM>| vm.spec.pool.iter().any(|it| it.uid == cache::uid(&**seen));
+            let (cluster_exists, vms) = (caches.cluster.is_some(), caches.vms.iter().filter(is_member).count());
+            match pool::plan::plan(seen, &pool::observe::Observed { now, cluster_exists, roster: roster.clone(), vms })
+            {
+                pool::plan::Plan::SetFinalizer(is_wanted) => self.store.set_finalizer(&**seen, is_wanted),
+                pool::plan::Plan::Report(status) if seen.status.as_ref() != Some(&status) => {
+                    self.store.write(&**seen, |pool| pool.status = Some(status));
+                }
+                _ => {}
+            }
+        }
+        for seen in &caches.faults {
+            let Store { cluster, vms, sites, faults, .. } = caches.clone();
+            let observed = fault::plan::Observed { now, cluster, vms, site: sites.first().cloned(), others: faults };
+            let status = Some(fault::plan::plan(seen, &observed));
+            if seen.status != status {
+                self.store.write(&**seen, |fault| fault.status = status);
+            }
+        }
+    }
+
+    fn add_secret(&mut self, name: String, join: Option<String>) {
+        if self.store.secrets.of_tasks.iter().all(|secret| secret.name != name) {
+            self.store.secrets.of_tasks.push(TaskSecret { name, join });
+        }
+    }
+
+    fn apply(&mut self, cluster: &LocalCluster, action: Action) {
+        let (now, store) = (self.now, &mut self.store);
+        let annotate = |store: &mut Store, vm: &NodeVM, key: &str, value: String| {
+            store.write(vm, |vm| drop(vm.annotations_mut().insert(key.into(), value)));
+        };
+        store.version += 1;
+        match action {
+            Action::AddFinalizer => store.set_finalizer(cluster, true),
+            Action::Release if store.vms.is_empty() && store.sites.is_empty() => {
+                store.secrets = Store::with(cluster.clone().into()).secrets;
+                store.set_finalizer(cluster, false);
+            }
+            Action::Release => {}
+            Action::CreateKeys => store.secrets.keys = Held::Ours("hash".into()),
+            Action::WriteKubeconfig { mark, .. } => store.secrets.kubeconfig = Held::Ours(mark),
+            Action::CreateAccessSecret { name } => self.add_secret(name, None),
+            Action::CreateTaskSecret { task, node, .. } => {
+                self.inside.payloads.entry(task.secret_name.clone()).or_insert(node.peers);
+                self.add_secret(task.secret_name, (task.kind == TaskKind::Join).then_some(task.id));
+            }
+            Action::DeleteTaskSecret { name, .. } => {
+                self.inside.payloads.remove(&name);
+                store.secrets.of_tasks.retain(|secret| secret.name != name);
+            }
+            Action::CreateSite(spec) => create(&mut store.sites, &mut store.version, objects::site(cluster, spec)),
+            Action::UpdateSite(site) => _ = store.respecify(&*site, |it| it.spec = site.spec.clone()),
+            Action::DeleteSite(site) => store.delete(&*site, now),
+            Action::CreatePool(spec) => create(&mut store.pools, &mut store.version, objects::pool(cluster, spec)),
+            Action::UpdatePool(pool) => _ = store.respecify(&*pool, |it| *it = (*pool).clone()),
+            Action::DeletePool(pool) => store.delete(&*pool, now),
+            Action::CreateVm(spec) => create(&mut store.vms, &mut store.version, objects::vm(cluster, spec)),
+            Action::SetTask(vm, task) => _ = store.respecify(&*vm, |vm| vm.spec.task = Some(task)),
+            Action::SetHibernated(vm, wanted) => _ = store.respecify(&*vm, |vm| vm.spec.hibernated = wanted),
+            Action::SetHalt(vm, halt) => _ = store.respecify(&*vm, |vm| vm.spec.halt = halt),
+            Action::Reset(vm, id) => _ = store.respecify(&*vm, |vm| vm.spec.resets = vm.resets_with(id)),
+            Action::MarkForReplacement(vm) => annotate(store, &vm, REPLACE_ANNOTATION, "true".into()),
+            Action::BeginDrain(vm, since) => annotate(store, &vm, DRAINING_SINCE, since.to_string()),
+            Action::DeleteVm(vm) => store.delete(&*vm, now),
+            nested => self.inside.apply(nested),
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! What holds after every step, of every action, and at the end.
+
+use std::collections::BTreeSet;
+
+use kube::ResourceExt;
+
+use super::*;
+use crate::{
+    api::{
+        machine::Machine,
+        names::{self, REPLACE_ANNOTATION},
+        pool::NodeTemplate,
+    },
+    nested::nodes,
+    operator::cluster::plan::machines::{draining_since, is_leaving},
+};
+
+#[track_caller]
+fn assert_distinct<T: Ord + std::fmt::Debug>(what: &str, all: impl Iterator<Item = T>) {
+    let mut seen = BTreeSet::new();
+    all.for_each(|item| assert!(seen.replace(item).is_none(), "{what} is used twice: {seen:?}"));
+}
+
+fn pool_uid(vm: &NodeVM) -> Option<&str> {
+    vm.spec.pool.as_ref().map(|pool| &*pool.uid)
+}
+
+/// What the user had asked for a pool, or for the control plane, as far as the operator could know.
+struct Wanted {
+    replicas: usize,
+    template: NodeTemplate,
+    version: String,
+}
+
+impl Wanted {
+    fn of(pool: Option<&str>, cluster: &LocalCluster, pools: &[Arc<crate::api::pool::NodePool>]) -> Self {
+        let found = pools.iter().find(|it| Some(cache::uid(&***it)) == pool && !cache::is_deleting(&***it));
+        let (replicas, template) = match (found, &cluster.spec.workers) {
+            _ if pool.is_none() => (cluster.spec.control_plane.replicas.unwrap(), NodeTemplate::default()),
+            (Some(it), _) if it.name_any() != names::owned_pool("demo") => (it.spec.replicas, it.spec.template.clone()),
+            (Some(it), Some(workers)) => (workers.replicas.unwrap_or(it.spec.replicas), workers.template.clone()),
+            _ => (0, NodeTemplate::default()),
+        };
+        Self { replicas: replicas as usize, template, version: cluster.spec.kubernetes_version.clone().unwrap() }
+    }
+
+    fn has_machine_of(&self, vm: &NodeVM) -> bool {
+        vm.is_control_plane() || vm.spec.machine == Machine::resolve(&self.template.machine)
+    }
+
+    fn is_met_by(&self, vm: &NodeVM) -> bool {
+        self.has_machine_of(vm) && vm.spec.image == self.version && !vm.annotations().contains_key(REPLACE_ANNOTATION)
+    }
+}
+
+fn seems_well(observed: &Observed, vm: &NodeVM) -> bool {
+    let Some(seen) = observed.vms.iter().find(|it| it.uid() == vm.uid()) else { return false };
+    let site = observed.site.as_ref().and_then(|site| site.status.as_ref());
+    seen.is_provisioned()
+        && seen.state() == VmState::Running
+        && seen.spec.halt.is_none()
+        && observed.nested.nodes.get(&vm.spec.node_name).is_some_and(|node| nodes::readiness(node).is_ok())
+        && !site.is_some_and(|site| site.failing_api_servers.contains(&vm.spec.slot))
+        && observed.faults.iter().all(|fault| fault.spec.node_name != vm.spec.node_name)
+}
+
+impl World {
+    pub fn is_whole(&self, uid: &str) -> bool {
+        let is_wanted = self.store.vms.iter().any(|vm| cache::uid(&**vm) == uid && !cache::is_deleting(&**vm));
+        is_wanted && self.inside.guests.get(uid).is_some_and(|guest| guest.machine.has_disk())
+    }
+
+    fn status(&self) -> Option<&crate::api::cluster::LocalClusterStatus> {
+        self.store.cluster.as_ref().filter(|cluster| !cache::is_deleting(&***cluster))?.status.as_ref()
+    }
+
+    pub fn check(&self) {
+        assert_distinct("a slot", self.store.vms.iter().map(|vm| vm.spec.slot));
+        let ports = || self.store.sites.iter().flat_map(|site| &site.spec.ports);
+        assert_distinct("a node port", ports().map(|port| port.id()));
+        assert_distinct("a host port", ports().filter_map(|port| port.host_port));
+        assert_distinct("an address", self.inside.services.iter().filter_map(|service| service.address.as_ref()));
+        if self.status().is_none_or(|status| status.initialized_at.is_none()) {
+            return;
+        }
+        assert!(self.inside.is_majority(None, |_, uid| self.is_whole(uid)), "etcd has lost its quorum for good");
+        for vm in &self.store.vms {
+            let member = self.inside.etcd.get(&vm.spec.slot);
+            assert!(member.is_none_or(|it| it.uid == cache::uid(&**vm)), "{} has a member's slot", vm.spec.node_name);
+        }
+        let guests = || self.inside.guests.iter().filter(|(_, guest)| guest.machine.has_disk());
+        assert!(guests().filter(|(_, guest)| guest.is_serving).count() <= 1, "the volumes have two servers");
+        let has_volumes = guests().any(|(uid, guest)| guest.has_volumes && self.is_whole(uid));
+        assert!(has_volumes || self.inside.may_lose_volumes, "the volumes are deleted");
+    }
+
+    fn group(&self, pool: Option<&str>) -> impl Iterator<Item = &NodeVM> {
+        self.store.vms.iter().map(|vm| &**vm).filter(move |vm| pool_uid(vm) == pool)
+    }
+
+    fn check_creation(&self, observed: &Observed, new: &NodeVM) {
+        let wanted = Wanted::of(pool_uid(new), &observed.cluster, &observed.pools);
+        let is_alike = |vm: &&NodeVM| {
+            let is_marked = vm.annotations().contains_key(REPLACE_ANNOTATION);
+            !is_leaving(vm) && !is_marked && (&vm.spec.machine, &vm.spec.image) == (&new.spec.machine, &new.spec.image)
+        };
+        assert!(self.group(pool_uid(new)).filter(is_alike).count() < wanted.replicas, "a VM is doubled");
+        if self.group(pool_uid(new)).any(|vm| !wanted.has_machine_of(vm)) {
+            let most = wanted.replicas + wanted.template.rollout.max_surge as usize;
+            assert!(self.group(pool_uid(new)).count() < most, "maxSurge is exceeded");
+        }
+    }
+
+    fn check_departure(&self, observed: &Observed, vm: &NodeVM) {
+        let (wanted, name) = (Wanted::of(pool_uid(vm), &observed.cluster, &observed.pools), &vm.spec.node_name);
+        let staying = || self.group(pool_uid(vm)).filter(|vm| !is_leaving(vm));
+        if !seems_well(observed, vm) {
+            return;
+        }
+        assert!(!wanted.is_met_by(vm) || staying().count() > wanted.replicas, "{name} is still wanted");
+        let floor = wanted.replicas.saturating_sub(wanted.template.rollout.max_unavailable as usize);
+        let is_faulted = |vm: &NodeVM| observed.faults.iter().any(|fault| fault.spec.node_name == vm.spec.node_name);
+        let available = staying().filter(|vm| seems_well(observed, vm) || is_faulted(vm)).count();
+        assert!(available > floor || wanted.template.remove_first.contains(name), "{name} exceeds maxUnavailable");
+    }
+
+    pub fn check_action(&mut self, observed: &Observed, action: &Action) {
+        tell(|| match action {
+            Action::CreateVm(spec) => format!("CreateVm {}", spec.node_name),
+            Action::SetTask(vm, task) => format!("SetTask {} {:?} {:?}", vm.spec.node_name, task.kind, task.peer),
+            Action::BeginDrain(vm, _) => format!("BeginDrain {}", vm.spec.node_name),
+            Action::DeleteVm(vm) => format!("DeleteVm {}", vm.spec.node_name),
+            other => format!("{other:?}").chars().take_while(char::is_ascii_alphabetic).collect(),
+        });
+        if cache::is_deleting(&*observed.cluster) {
+            return;
+        }
+        match action {
+            Action::CreateVm(spec) if self.store.vms.iter().all(|vm| vm.spec.slot != spec.slot) => {
+                self.check_creation(observed, &NodeVM::new("new", spec.clone()));
+            }
+            Action::BeginDrain(vm, _) if self.store.current(&**vm).is_some_and(|it| it.metadata == vm.metadata) => {
+                self.check_departure(observed, vm);
+            }
+            Action::DeleteVm(seen) => {
+                let Some(vm) = self.store.current(&**seen).filter(|vm| !cache::is_deleting(&**vm)) else { return };
+                let is_undrained = vm.has_begun() && draining_since(&vm).is_none() && !seen.is_at_rest();
+                assert!(!is_undrained, "{} is deleted without a drain", vm.spec.node_name);
+                assert!(!self.inside.etcd.contains_key(&vm.spec.slot), "{} is deleted as a member", vm.spec.node_name);
+            }
+            Action::SetTask(vm, task) if task.kind == TaskKind::Join => {
+                let is_older = |other: &NodeVM| other.spec.image < vm.spec.image;
+                let mut serving = self.group(None).filter(|it| self.inside.etcd.contains_key(&it.spec.slot));
+                assert!(!serving.any(is_older), "{} is newer than an API server", vm.spec.node_name);
+            }
+            _ => {}
+        }
+    }
+
+    pub fn has_converged(&self) -> bool {
+        self.store.cluster.as_ref().is_none_or(|cluster| cluster.is("Ready") && self.operator.is_idle)
+            && self.inside.guests.values().all(|guest| guest.machine.works())
+    }
+
+    pub fn check_the_end(&self) {
+        let (store, inside) = (&self.store, &self.inside);
+        assert_eq!((store.secrets.of_tasks.len(), inside.guests.len()), (0, store.vms.len()), "something has leaked");
+        let (Some(cluster), Some(status)) = (&store.cluster, self.status()) else {
+            let pools = store.pools.iter().filter(|pool| pool.name_any() != "second" || cache::is_deleting(&***pool));
+            assert_eq!((store.vms.len(), store.sites.len(), pools.count()), (0, 0, 0), "something has leaked");
+            return assert_eq!([&store.secrets.keys, &store.secrets.kubeconfig], [&Held::Missing; 2]);
+        };
+        let mut count = 0;
+        for pool in store.pools.iter().map(|pool| Some(cache::uid(&**pool))).chain([None]) {
+            let wanted = Wanted::of(pool, cluster, &store.pools);
+            assert_eq!(self.group(pool).filter(|vm| wanted.is_met_by(vm)).count(), wanted.replicas);
+            count += wanted.replicas;
+        }
+        assert_eq!([store.vms.len(), inside.nodes.len()], [count; 2], "something has leaked");
+        assert!(store.pools.iter().all(|pool| conditions::is_true(&pool.status.as_ref().unwrap().conditions, "Ready")));
+        let slots = BTreeSet::from_iter(self.group(None).map(|vm| vm.spec.slot));
+        assert_eq!(slots, inside.etcd.iter().filter(|it| it.1.votes).map(|it| *it.0).collect());
+        assert_eq!(slots, status.etcd_members.iter().map(|member| member.slot).collect());
+        assert_eq!(slots.len(), inside.etcd.len());
+        let server = inside.guests.values().find(|guest| guest.is_serving).expect("the volumes have no server");
+        assert!(server.has_volumes || inside.may_lose_volumes, "the volumes are lost");
+        assert!(inside.guests.values().all(|guest| !guest.is_broken), "Ready is True with a broken node");
+        assert!(status.certificates_expire_at.as_ref().unwrap().0 > self.now + SignedDuration::from_hours(119 * 24));
+    }
+}
