@@ -60,3 +60,61 @@ fn take_out(mut archive: tar::Archive<impl io::Read>, to: &Path) -> io::Result<(
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use std::{
+        io::{BufRead, Write},
+        net::TcpListener,
+    };
+
+    use super::*;
+    use crate::host::bundle;
+
+    /// A mirror whose release has these files, with its right checksum or with `claimed`.
+    fn mirror(names: &[&str], claimed: Option<&str>) -> String {
+        let files = Vec::from_iter(names.iter().map(|name| format!("kubernetes/server/bin/{name}")));
+        let mut archive = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), Default::default()));
+        for path in files {
+            let mut header = tar::Header::new_gnu();
+            header.set_size(1);
+            header.set_mode(0o755);
+            archive.append_data(&mut header, path, &b"x"[..]).unwrap();
+        }
+        let archive = archive.into_inner().unwrap().finish().unwrap();
+        let sum = claimed.map_or_else(|| bundle::copy_and_hash(&archive[..], io::sink()).unwrap(), String::from);
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}/", listener.local_addr().unwrap());
+        std::thread::spawn(move || {
+            for mut client in listener.incoming().map(Result::unwrap) {
+                let head = BufReader::new(&client).lines().map(Result::unwrap).take_while(|line| !line.is_empty());
+                let (status, body) = match Vec::from_iter(head)[0].split(' ').nth(1).unwrap().strip_suffix(".sha256") {
+                    None => (200, &archive[..]),
+                    Some(path) if path == format!("/v1.34.0/{ARCHIVE}") => (200, sum.as_bytes()),
+                    Some(_) => (404, &[][..]),
+                };
+                let head = format!("HTTP/1.1 {status} -\r\nConnection: close\r\nContent-Length: {}\r\n\r\n", body.len());
+                client.write_all(&[head.as_bytes(), body].concat()).unwrap();
+            }
+        });
+        url
+    }
+
+    #[test]
+    fn a_release_counts_only_if_it_is_whole_and_then_needs_no_mirror() {
+        let (downloads, to) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let get = |url: &str, version| Release::find(url, version, downloads.path())?.unpack(to.path(), &|_| ());
+        for (url, version, cause) in [
+            (mirror(&WANTED, None), "v1.34.99", "404"),
+            (mirror(&WANTED, Some("<html>")), "v1.34.0", "no SHA-256"),
+            (mirror(&WANTED, Some(&"0".repeat(64))), "v1.34.0", "0000000000"),
+            (mirror(&WANTED[1..], None), "v1.34.0", "it has no kubeadm"),
+        ] {
+            let error = get(&url, version).unwrap_err().to_string();
+            assert!(error.contains(cause) && error.contains(&url), "{error}");
+        }
+        get(&mirror(&[&WANTED[..], &["other"]].concat(), None), "v1.34.0").unwrap();
+        assert_eq!(files::entries(to.path()).unwrap().len(), WANTED.len());
+        get("no mirror", "v1.34.0").unwrap();
+    }
+}

@@ -1,4 +1,5 @@
-//! Usage: fetch-test-tools FOLDER. Puts Helm 3, Helm 4 and kube-scheduler there, from conda-forge.
+//! Usage: fetch-test-tools FOLDER [--release]. Puts Helm 3, Helm 4 and kube-scheduler there, from conda-forge.
+//! With `--release`, it puts the programs of a Kubernetes version there that nestkube itself does not pin.
 
 use std::{error::Error, path::PathBuf};
 
@@ -16,12 +17,38 @@ const HELM_4: Package = Package {
     file: "kubernetes-helm-4.2.0-h519d9b9_0.conda",
     sha256: "3ffe57d53a8e727ac8c896efad0c2cd334bda2aa9d79332a0b63beccbbff693b",
 };
+const RELEASE: [(Package, &[&str]); 3] = [
+    (
+        Package {
+            file: "kubernetes-server-1.34.0-h6950dcc_0.conda",
+            sha256: "4c17b091d4a19ee33caf4bb0a693f200acdef2509956cbdf400f7fce4b35852a",
+        },
+        &["kube-apiserver", "kube-controller-manager", "kube-scheduler"],
+    ),
+    (
+        Package {
+            file: "kubernetes-node-1.34.0-h6950dcc_0.conda",
+            sha256: "464c7f3aa374e023cdb066b32e1715141a8c41c71a9c4c21e3a3e31199cda5cf",
+        },
+        &["kubeadm", "kubelet", "kube-proxy"],
+    ),
+    (
+        Package {
+            file: "kubernetes-client-1.34.0-h6950dcc_0.conda",
+            sha256: "a6ea465425d8789a5210839c2ebfc1c8fbd6af5b99c786881229ca8b8d2e579e",
+        },
+        &["kubectl"],
+    ),
+];
 
 fn main() -> Result<(), Box<dyn Error>> {
     let folder = PathBuf::from(std::env::args_os().nth(1).ok_or("name the folder")?);
     let cache = Folders::choose(None, std::env::var_os("NESTKUBE_CACHE_DIR").map(PathBuf::from))?.cache;
     let channel = std::env::var("NESTKUBE_CONDA_CHANNEL").unwrap_or_else(|_| "conda-forge".into());
     let downloads = Downloads { channel, folder: cache.join("downloads") };
+    if std::env::args().any(|word| word == "--release") {
+        return Ok(RELEASE.into_iter().try_for_each(|(package, names)| downloads.unpack(package, names, &folder))?);
+    }
     let [server, ..] = kubernetes_packages(DEFAULT_VERSION).ok_or("the default version is not pinned")?;
     let wanted = [("helm3", HELM_3, "helm"), ("helm4", HELM_4, "helm"), ("kube-scheduler", server, "kube-scheduler")];
     for (name, package, program) in wanted.into_iter().filter(|(name, ..)| !folder.join(name).exists()) {

@@ -351,8 +351,12 @@ mod tests {
     }
 
     #[test]
-    fn a_vm_is_restarted_for_a_new_gateway_but_not_for_one_that_is_slow_to_answer() {
-        assert_eq!(silent_for(5, 0, Some("second")), Plan::Do(Step::Stop("its gateway was replaced")));
+    fn a_vm_moves_to_a_new_gateway_once_and_only_with_room_but_waits_for_one_that_is_slow_to_answer() {
+        let (mut stranded, reboot) = (running(5, 0, Some("second")), Plan::Do(Step::Stop("its gateway was replaced")));
+        assert_eq!(plan(&vm(), &stranded), reboot);
+        stranded.room.disk_free = Size::from_gib(9);
+        let Plan::Do(Step::Hibernate(record)) = plan(&vm(), &stranded) else { panic!("it does not move") };
+        assert_eq!(plan(&vm(), &Observed { record: Some(record), ..stranded }), reboot);
         assert_eq!(state(silent_for(5, 0, None)), VmState::Running);
     }
 }

@@ -4,6 +4,7 @@ mod dns_health;
 mod nodes;
 mod ports;
 mod power;
+mod repair;
 mod simulation;
 mod whole;
 mod workloads;

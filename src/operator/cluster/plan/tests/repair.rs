@@ -1,0 +1,76 @@
+//! When a node that is not Ready is replaced, and when it is not.
+
+use super::*;
+use crate::api::upkeep::Repairs;
+
+fn wait(observed: &mut Observed, seconds: i64) {
+    store_status(observed);
+    observed.now += SignedDuration::from_secs(seconds);
+    probe(observed);
+}
+
+/// These nodes have not been Ready for `seconds`.
+fn unwell(slots: &[usize], seconds: i64, change: impl FnOnce(&mut Observed)) -> Observed {
+    let mut observed = healthy();
+    for slot in slots {
+        let node = Arc::make_mut(observed.nested.nodes.get_mut(NODES[*slot]).unwrap());
+        node.status = from_value(json!({"conditions": [{"type": "Ready", "status": "Unknown"}]})).unwrap();
+    }
+    change(&mut observed);
+    wait(&mut observed, seconds);
+    observed
+}
+
+fn replaces(observed: &Observed) -> bool {
+    actions(&plan(observed)).contains(&"BeginDrain".into())
+}
+
+#[track_caller]
+fn assert_halted(observed: &Observed, cause: &str) {
+    let plan = plan(observed);
+    assert_says(&plan, "NodesReady", "False RepairHalted");
+    assert!(format!("{:?}", plan.report).contains(cause) && !replaces(observed), "{plan:?}");
+}
+
+#[test]
+fn a_worker_is_replaced_after_five_minutes_unless_its_pool_says_no() {
+    assert!(!replaces(&unwell(&[1], 299, |_| ())) && replaces(&unwell(&[1], 300, |_| ())));
+    assert!(!replaces(&unwell(&[1], 9000, |it| Arc::make_mut(&mut it.pools[0]).spec.template.repair.auto_repair = false)));
+}
+
+#[test]
+fn neither_the_only_control_plane_nor_many_workers_at_once_are_replaced() {
+    assert_halted(&unwell(&[0], 9000, |_| ()), "its disk is the cluster");
+    assert_halted(&unwell(&[1, 2], 9000, |_| ()), "2 of 2 workers are down at once");
+}
+
+#[test]
+fn repairs_back_off_and_end_after_five() {
+    let after_repairs = |count, seconds| {
+        unwell(&[1], seconds, |it| {
+            let repairs = Repairs { count, last: conditions::api_time(it.now) };
+            Arc::make_mut(&mut it.cluster).status.as_mut().unwrap().repairs = Some(repairs);
+        })
+    };
+    assert!(!replaces(&after_repairs(4, 479)) && replaces(&after_repairs(4, 480)));
+    assert_halted(&after_repairs(5, 9000), "5 repairs in a row");
+    assert!(replaces(&after_repairs(5, 24 * 3600)));
+}
+
+#[test]
+fn repair_waits_for_a_snapshot_and_its_time_then_starts_anew() {
+    let mut observed = unwell(&[1], 9000, |_| ());
+    vm_mut(&mut observed, 2).status.as_mut().unwrap().state = VmState::Paused;
+    assert!(!replaces(&observed));
+    wait(&mut observed, 10);
+    vm_mut(&mut observed, 2).status.as_mut().unwrap().state = VmState::Running;
+    assert!(!replaces(&observed));
+    wait(&mut observed, 300);
+    assert!(replaces(&observed));
+}
+
+#[test]
+fn a_guest_that_hangs_is_reset_even_if_it_is_the_only_control_plane() {
+    let observed = unwell(&[0], 300, |it| vm_mut(it, 0).status.as_mut().unwrap().state = VmState::Unresponsive);
+    assert!(actions(&plan(&observed)).contains(&"Reset".into()) && !replaces(&observed));
+}
