@@ -93,7 +93,8 @@ mod tests {
                     Some(path) if path == format!("/v1.34.0/{ARCHIVE}") => (200, sum.as_bytes()),
                     Some(_) => (404, &[][..]),
                 };
-                let head = format!("HTTP/1.1 {status} -\r\nConnection: close\r\nContent-Length: {}\r\n\r\n", body.len());
+                let head =
+                    format!("HTTP/1.1 {status} -\r\nConnection: close\r\nContent-Length: {}\r\n\r\n", body.len());
                 client.write_all(&[head.as_bytes(), body].concat()).unwrap();
             }
         });

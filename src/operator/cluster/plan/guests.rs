@@ -90,7 +90,9 @@ impl Planner<'_> {
         let observed = self.observed;
 
         for vm in observed.vms.iter().filter(|vm| !is_leaving(vm) && !vm.is_provisioned()) {
-            self.provision(ground, vm);
+            if !self.is_sent_away(vm) {
+                self.provision(ground, vm);
+            }
         }
         self.task_secrets(ground);
         if observed.nested.api == ApiState::Answering {

@@ -178,6 +178,14 @@ impl<'a> Planner<'a> {
         }
     }
 
+    /// Whether this very plan makes the node leave.
+    pub(super) fn is_sent_away(&self, vm: &NodeVM) -> bool {
+        self.plan.steps.iter().any(|step| match &step.action {
+            Action::DeleteVm(leaving) | Action::BeginDrain(leaving, _) => leaving.spec.slot == vm.spec.slot,
+            _ => false,
+        })
+    }
+
     /// What a drain is waiting for, or `None` if it is done.
     pub(super) fn drain_obstacle(&self, vm: &NodeVM) -> Option<&'a str> {
         match self.observed.nested.drains.get(&vm.spec.node_name) {

@@ -15,6 +15,7 @@ use crate::{
     client::cache,
     nested::nodes,
     operator::notice::Notice,
+    operator::roster::Problem,
 };
 
 const MAX_REPAIRS: u32 = 5;
@@ -90,6 +91,19 @@ impl Planner<'_> {
             action,
             Notice::warning("Repairing", format!("{doing} {name}, which {state} for {}", after.repair_after)),
         );
+    }
+
+    /// A node that is about to be repaired stalls nothing, and one that is not says why.
+    pub(super) fn with_repair(&self, vm: &NodeVM, problem: Problem) -> Problem {
+        let Some((_, why)) = self.unrepaired.iter().find(|(slot, _)| *slot == vm.spec.slot) else {
+            let is_due = self.is_sent_away(vm) || self.status.unwell_nodes.iter().any(|it| it.uid == cache::uid(vm));
+            return Problem { stalled: problem.stalled && !is_due, ..problem };
+        };
+        let message = format!("{}. It is not repaired: {why}", problem.verdict.message);
+        match problem.stalled {
+            true => Problem::stall(problem.verdict.reason, message),
+            false => Problem::wait(Reason::RepairHalted, message),
+        }
     }
 
     /// A node's time runs only while the operator can see that it is unwell. Anything else starts it anew.

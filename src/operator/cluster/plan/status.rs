@@ -128,12 +128,7 @@ impl Planner<'_> {
                     "the cluster's API does not answer",
                 ))),
             });
-        let not_ready = not_ready.map(|problem| match self.unrepaired.iter().find(|(slot, _)| *slot == vm.spec.slot) {
-            Some((_, why)) if !problem.stalled => {
-                Problem::wait(Reason::RepairHalted, format!("{}. It is not repaired: {why}", problem.verdict.message))
-            }
-            _ => problem,
-        });
+        let not_ready = not_ready.map(|problem| self.with_repair(vm, problem));
         let machine =
             self.pool_of(vm).map_or(vm.spec.machine.clone(), |pool| Machine::resolve(&self.template_in(pool).machine));
         let reason = if self.has_old_version(vm) { Reason::Upgrading } else { Reason::RollingOut };
@@ -186,7 +181,7 @@ impl Planner<'_> {
         let missing =
             no(Reason::WaitingForInfrastructure, format!("{} of {} VMs exist", staying.len(), self.wanted_nodes()));
         let missing = self.over_quota.clone().or(missing.filter(|_| staying.len() < self.wanted_nodes() as usize));
-        let of_vms = staying.iter().filter_map(|vm| self.vm_problem(vm));
+        let of_vms = staying.iter().filter_map(|vm| Some(self.with_repair(vm, self.vm_problem(vm)?)));
         Problem::worst(&Vec::from_iter(of_vms.chain(missing).chain(self.unexposed.clone()))).cloned()
     }
 

@@ -35,7 +35,9 @@ fn assert_halted(observed: &Observed, cause: &str) {
 #[test]
 fn a_worker_is_replaced_after_five_minutes_unless_its_pool_says_no() {
     assert!(!replaces(&unwell(&[1], 299, |_| ())) && replaces(&unwell(&[1], 300, |_| ())));
-    assert!(!replaces(&unwell(&[1], 9000, |it| Arc::make_mut(&mut it.pools[0]).spec.template.repair.auto_repair = false)));
+    assert!(!replaces(
+        &unwell(&[1], 9000, |it| Arc::make_mut(&mut it.pools[0]).spec.template.repair.auto_repair = false)
+    ));
 }
 
 #[test]
@@ -73,4 +75,19 @@ fn repair_waits_for_a_snapshot_and_its_time_then_starts_anew() {
 fn a_guest_that_hangs_is_reset_even_if_it_is_the_only_control_plane() {
     let observed = unwell(&[0], 300, |it| vm_mut(it, 0).status.as_mut().unwrap().state = VmState::Unresponsive);
     assert!(actions(&plan(&observed)).contains(&"Reset".into()) && !replaces(&observed));
+}
+
+#[test]
+fn a_lost_disk_stalls_the_cluster_only_if_no_repair_is_coming() {
+    let lose_disks = |slots: &[usize], seconds| {
+        plan(&unwell(slots, seconds, |it| {
+            for slot in slots {
+                let status = vm_mut(it, *slot).status.as_mut().unwrap();
+                (status.state, status.reason, status.message) =
+                    (VmState::Failed, Some("DiskLost".into()), Some("gone".into()));
+            }
+        }))
+    };
+    [10, 300].into_iter().for_each(|seconds| assert_says(&lose_disks(&[1], seconds), "Stalled", "False"));
+    assert_says(&lose_disks(&[1, 2], 300), "Stalled", "True DiskLost: worker-1: gone. It is not repaired: 2 of 2");
 }

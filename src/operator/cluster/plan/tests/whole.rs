@@ -48,7 +48,9 @@ fn teardown_needs_no_secret_and_no_nested_api_and_creates_nothing() {
 fn no_fault_of_a_vm_is_reported_before_exec_and_logs_can_be_used_on_it() {
     let plan = after(|observed| {
         observed.kubeconfig = Held::Missing;
-        vm_mut(observed, 0).status = from_value(json!({"reason": "InsufficientMemory", "message": ""})).unwrap();
+        let status = vm_mut(observed, 0).status.as_mut().unwrap();
+        (status.state, status.reason, status.message) =
+            (VmState::Pending, Some("InsufficientMemory".into()), Some(String::new()));
     });
     assert_says(&plan, "Ready", "False WaitingForNetwork");
 }

@@ -86,7 +86,9 @@ fn a_worker_waits_for_its_own_image_and_for_a_host_that_nests() {
     );
     let image = NodeImageInfo { id: "other".into(), name: Some("drivers".into()), ..NodeImageInfo::example() };
     observed.hosts[0].status.images.insert(0, image);
-    assert!(matches!(&plan(&observed).steps[..], [Step { action: Action::CreateVm(vm), .. }] if vm.image == "other"));
+    assert!(
+        matches!(&plan(&observed).steps[..], [Step { action: Action::CreateVm(vm), .. }, _] if vm.image == "other")
+    );
 }
 
 #[test]

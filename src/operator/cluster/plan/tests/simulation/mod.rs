@@ -106,7 +106,7 @@ impl World {
             self.follow_advice();
             self.pass(self.operator.wake.unwrap_or_default().clamp(Duration::from_secs(30), Duration::from_secs(600)));
         }
-        panic!("it does not converge: {:#?}", self.store.cluster.as_ref().map(|cluster| &cluster.status));
+        panic!("it does not converge: {}", json!(self.store.cluster.as_ref().map(|cluster| &cluster.status)));
     }
 
     fn live(mut self, seed: u64) {
