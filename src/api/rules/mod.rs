@@ -93,24 +93,30 @@ fn repair(schema: &mut Value, parent: &str) {
 
 /// The version is compared with the one that the operator has begun on, so that one which cannot be had can be taken back.
 fn upgrades(schema: &mut Value) {
-    let old = "oldSelf.?spec.?kubernetesVersion";
-    let base = format!("oldSelf.?status.?resolved.?kubernetesVersion.orValue({old}.orValue('{DEFAULT_VERSION}'))");
-    let [to, from] = ["self.spec.kubernetesVersion", &base].map(|version| format!("semver({version}, true)"));
-    let is_same =
-        format!("!self.?spec.?kubernetesVersion.hasValue() || self.spec.kubernetesVersion == {old}.orValue('')");
+    let (new, old, begun) =
+        ("self.spec.kubernetesVersion", "oldSelf.spec.kubernetesVersion", "oldSelf.status.resolved.kubernetesVersion");
+    let is_set = |path: &str| format!("{}.hasValue()", path.replace('.', ".?"));
+    // CEL's semver() needs a host API of 1.34, and a string from orValue() has no bound on its cost.
+    let to = |part: usize| format!("int({new}.split('.')[{part}])");
+    let from = |part: usize| {
+        let default = DEFAULT_VERSION.split('.').nth(part).unwrap_or_default();
+        let [first, second] = [begun, old].map(|path| format!("{} ? int({path}.split('.')[{part}])", is_set(path)));
+        format!("({first} : {second} : {default})")
+    };
+    let is_same = format!("!{} || {} && {new} == {old}", is_set(new), is_set(old));
     let rules = [
-        (format!("!{to}.isLessThan({from})"), "kubernetesVersion cannot be lowered; create a new cluster"),
         (
-            format!("{to}.major() <= {from}.major() && {to}.minor() <= {from}.minor() + 1"),
+            format!("{0} > {1} || {0} == {1} && {2} >= {3}", to(1), from(1), to(2), from(2)),
+            "kubernetesVersion cannot be lowered; create a new cluster",
+        ),
+        (
+            format!("{new}.matches('^v?1[.]') && {} <= {} + 1", to(1), from(1)),
             "kubernetesVersion cannot skip a minor version; upgrade to the next one first",
         ),
     ];
     for (rule, message) in rules {
-        push(
-            schema,
-            "",
-            json!({"rule": format!("{is_same} || {rule}"), "message": message, "fieldPath": ".spec.kubernetesVersion"}),
-        );
+        let rule = format!("{is_same} || {rule}");
+        push(schema, "", json!({"rule": rule, "message": message, "fieldPath": ".spec.kubernetesVersion"}));
     }
     field(schema, "status.resolved.kubernetesVersion")["maxLength"] = json!(17);
 }

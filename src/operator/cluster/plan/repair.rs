@@ -14,8 +14,7 @@ use crate::{
     },
     client::cache,
     nested::nodes,
-    operator::notice::Notice,
-    operator::roster::Problem,
+    operator::{notice::Notice, roster::Problem},
 };
 
 const MAX_REPAIRS: u32 = 5;

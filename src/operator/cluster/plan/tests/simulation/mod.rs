@@ -89,6 +89,7 @@ impl World {
         }
         if !self.happens(2) {
             self.run_node_controller();
+            self.store.delete_orphans(self.now);
         }
     }
 

@@ -92,6 +92,12 @@ impl Store {
         self.collect();
     }
 
+    /// As the host API's garbage collector does.
+    pub fn delete_orphans(&mut self, now: Timestamp) {
+        let orphans = self.pools.iter().filter(|pool| self.cluster.is_none() && !pool.owner_references().is_empty());
+        Vec::from_iter(orphans.cloned()).into_iter().for_each(|pool| self.delete(&*pool, now));
+    }
+
     fn collect(&mut self) {
         fn stays(object: &Arc<impl Resource>) -> bool {
             !cache::is_deleting(&**object) || !object.finalizers().is_empty()
