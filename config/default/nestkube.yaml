@@ -1719,19 +1719,24 @@ spec:
           rule: size(self.metadata.name) <= 50 && !self.metadata.name.contains('.')
         - fieldPath: .spec.kubernetesVersion
           message: kubernetesVersion cannot be lowered; create a new cluster
-          rule: '!self.?spec.?kubernetesVersion.hasValue() || self.spec.kubernetesVersion
-            == oldSelf.?spec.?kubernetesVersion.orValue('''') || !semver(self.spec.kubernetesVersion,
-            true).isLessThan(semver(oldSelf.?status.?resolved.?kubernetesVersion.orValue(oldSelf.?spec.?kubernetesVersion.orValue(''v1.34.3'')),
-            true))'
+          rule: '!self.?spec.?kubernetesVersion.hasValue() || oldSelf.?spec.?kubernetesVersion.hasValue()
+            && self.spec.kubernetesVersion == oldSelf.spec.kubernetesVersion || int(self.spec.kubernetesVersion.split(''.'')[1])
+            > (oldSelf.?status.?resolved.?kubernetesVersion.hasValue() ? int(oldSelf.status.resolved.kubernetesVersion.split(''.'')[1])
+            : oldSelf.?spec.?kubernetesVersion.hasValue() ? int(oldSelf.spec.kubernetesVersion.split(''.'')[1])
+            : 34) || int(self.spec.kubernetesVersion.split(''.'')[1]) == (oldSelf.?status.?resolved.?kubernetesVersion.hasValue()
+            ? int(oldSelf.status.resolved.kubernetesVersion.split(''.'')[1]) : oldSelf.?spec.?kubernetesVersion.hasValue()
+            ? int(oldSelf.spec.kubernetesVersion.split(''.'')[1]) : 34) && int(self.spec.kubernetesVersion.split(''.'')[2])
+            >= (oldSelf.?status.?resolved.?kubernetesVersion.hasValue() ? int(oldSelf.status.resolved.kubernetesVersion.split(''.'')[2])
+            : oldSelf.?spec.?kubernetesVersion.hasValue() ? int(oldSelf.spec.kubernetesVersion.split(''.'')[2])
+            : 3)'
         - fieldPath: .spec.kubernetesVersion
           message: kubernetesVersion cannot skip a minor version; upgrade to the next
             one first
-          rule: '!self.?spec.?kubernetesVersion.hasValue() || self.spec.kubernetesVersion
-            == oldSelf.?spec.?kubernetesVersion.orValue('''') || semver(self.spec.kubernetesVersion,
-            true).major() <= semver(oldSelf.?status.?resolved.?kubernetesVersion.orValue(oldSelf.?spec.?kubernetesVersion.orValue(''v1.34.3'')),
-            true).major() && semver(self.spec.kubernetesVersion, true).minor() <=
-            semver(oldSelf.?status.?resolved.?kubernetesVersion.orValue(oldSelf.?spec.?kubernetesVersion.orValue(''v1.34.3'')),
-            true).minor() + 1'
+          rule: '!self.?spec.?kubernetesVersion.hasValue() || oldSelf.?spec.?kubernetesVersion.hasValue()
+            && self.spec.kubernetesVersion == oldSelf.spec.kubernetesVersion || self.spec.kubernetesVersion.matches(''^v?1[.]'')
+            && int(self.spec.kubernetesVersion.split(''.'')[1]) <= (oldSelf.?status.?resolved.?kubernetesVersion.hasValue()
+            ? int(oldSelf.status.resolved.kubernetesVersion.split(''.'')[1]) : oldSelf.?spec.?kubernetesVersion.hasValue()
+            ? int(oldSelf.spec.kubernetesVersion.split(''.'')[1]) : 34) + 1'
     served: true
     storage: true
     subresources:

@@ -64,6 +64,11 @@ fn seems_well(observed: &Observed, vm: &NodeVM) -> bool {
         && observed.faults.iter().all(|fault| fault.spec.node_name != vm.spec.node_name)
 }
 
+/// A fault may be over, or not have begun.
+fn may_work(observed: &Observed, vm: &NodeVM) -> bool {
+    seems_well(observed, vm) || observed.faults.iter().any(|fault| fault.spec.node_name == vm.spec.node_name)
+}
+
 impl World {
     pub fn is_whole(&self, uid: &str) -> bool {
         let is_wanted = self.store.vms.iter().any(|vm| cache::uid(&**vm) == uid && !cache::is_deleting(&**vm));
@@ -119,8 +124,7 @@ impl World {
         }
         assert!(!wanted.is_met_by(vm) || staying().count() > wanted.replicas, "{name} is still wanted");
         let floor = wanted.replicas.saturating_sub(wanted.template.rollout.max_unavailable as usize);
-        let is_faulted = |vm: &NodeVM| observed.faults.iter().any(|fault| fault.spec.node_name == vm.spec.node_name);
-        let available = staying().filter(|vm| seems_well(observed, vm) || is_faulted(vm)).count();
+        let available = staying().filter(|vm| may_work(observed, vm)).count();
         assert!(available > floor || wanted.template.remove_first.contains(name), "{name} exceeds maxUnavailable");
     }
 
@@ -147,6 +151,10 @@ impl World {
                 let is_undrained = vm.has_begun() && draining_since(&vm).is_none() && !seen.is_at_rest();
                 assert!(!is_undrained, "{} is deleted without a drain", vm.spec.node_name);
                 assert!(!self.inside.etcd.contains_key(&vm.spec.slot), "{} is deleted as a member", vm.spec.node_name);
+            }
+            Action::SetTask(_, task) if task.kind == TaskKind::RemoveMember => {
+                let works = |_, uid: &str| self.group(None).any(|vm| cache::uid(vm) == uid && may_work(observed, vm));
+                assert!(self.inside.is_majority(task.peer, works), "etcd has no quorum without {:?}", task.peer);
             }
             Action::SetTask(vm, task) if task.kind == TaskKind::Join => {
                 let is_older = |other: &NodeVM| other.spec.image < vm.spec.image;
