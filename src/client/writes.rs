@@ -30,8 +30,16 @@ pub fn unless_overtaken<T>(result: kube::Result<T>) -> kube::Result<bool> {
 }
 
 /// Leases and Events are written for ever, and nothing depends on how far that came.
+fn is_action<K: Kind>() -> bool {
+    !["Lease", "Event"].contains(&&*K::kind(&()))
+}
+
+async fn turn<K: Kind>() -> impl Sized {
+    if is_action::<K>() { crash::turn().await } else { None }
+}
+
 fn done<K: Kind>(changed: bool, verb: &str, what: impl FnOnce() -> String) -> bool {
-    if changed && !["Lease", "Event"].contains(&&*K::kind(&())) {
+    if changed && is_action::<K>() {
         crash::after(|| format!("{verb} {} {}", K::kind(&()), what()));
     }
     changed
@@ -46,6 +54,7 @@ fn progress<K: Kind>(object: &K) -> String {
 }
 
 pub async fn create<K: Kind>(api: &Api<K>, object: &K) -> kube::Result<bool> {
+    let _turn = turn::<K>().await;
     match api.create(&post(), object).await {
         Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(false),
         result => result.map(|_| done::<K>(true, "create", || object.name_any())),
@@ -53,17 +62,20 @@ pub async fn create<K: Kind>(api: &Api<K>, object: &K) -> kube::Result<bool> {
 }
 
 pub async fn replace<K: Kind>(api: &Api<K>, object: &K) -> kube::Result<bool> {
+    let _turn = turn::<K>().await;
     let changed = unless_overtaken(api.replace(&object.name_any(), &post(), object).await)?;
     Ok(done::<K>(changed, "replace", || format!("{} {:?}", object.name_any(), object.meta().generation)))
 }
 
 pub async fn replace_status<K: Kind>(api: &Api<K>, object: &K) -> kube::Result<bool> {
+    let _turn = turn::<K>().await;
     let changed = unless_overtaken(api.replace_status(&object.name_any(), &post(), object).await)?;
     Ok(done::<K>(changed, "report", || progress(object)))
 }
 
 /// Merges `patch` into exactly this version of `object`.
 pub async fn patch<K: Kind>(api: &Api<K>, object: &K, change: Value) -> kube::Result<bool> {
+    let _turn = turn::<K>().await;
     let mut patch = change.clone();
     patch["metadata"]["resourceVersion"] = json!(object.resource_version());
     let parameters = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
@@ -83,6 +95,7 @@ pub async fn delete<K: Kind>(api: &Api<K>, object: &K) -> kube::Result<bool> {
 }
 
 async fn delete_if<K: Kind>(api: &Api<K>, name: &str, preconditions: Option<Preconditions>) -> kube::Result<bool> {
+    let _turn = turn::<K>().await;
     let changed = unless_overtaken(api.delete(name, &DeleteParams { preconditions, ..DeleteParams::default() }).await)?;
     Ok(done::<K>(changed, "delete", || name.into()))
 }
@@ -98,6 +111,7 @@ pub async fn delete_named<K: Kind>(api: &Api<K>, name: &str) -> kube::Result<boo
 }
 
 pub async fn delete_labelled<K: Kind>(api: &Api<K>, labels: &str) -> kube::Result<()> {
+    let _turn = turn::<K>().await;
     api.delete_collection(&DeleteParams::default(), &ListParams::default().labels(labels)).await?;
     done::<K>(true, "delete", || labels.into());
     Ok(())
@@ -105,6 +119,7 @@ pub async fn delete_labelled<K: Kind>(api: &Api<K>, labels: &str) -> kube::Resul
 
 /// Server-side apply, as the owner of every field in `object`.
 pub async fn apply<K: Kind>(api: &Api<K>, object: &K) -> kube::Result<K> {
+    let _turn = turn::<K>().await;
     let applied =
         api.patch(&object.name_any(), &PatchParams::apply(FIELD_MANAGER).force(), &Patch::Apply(object)).await?;
     done::<K>(true, "apply", || object.name_any());

@@ -15,7 +15,8 @@ centiseconds() {
 finish() {
   { printf '%s\n' "$@"; tail -n 12 "$kept/log" | cut -c 1-300; } >"$kept/result.new"
   # What the task wrote reaches the disk before anyone hears that it is done.
-  sync
+  # Not all file systems: a volume whose server is away would block.
+  sync --file-system /
   mv "$kept/result.new" "$kept/result"
   [ ! -e "$live" ] || echo >>"$live/steps"
 }

@@ -10,7 +10,7 @@ use std::{sync::Arc, time::Duration};
 use super::{Agent, Result};
 use crate::{
     api::site::{ClusterSite, ClusterSiteStatus},
-    client::{cache, controller::Wake, writes},
+    client::{cache, controller::Wake, crash, writes},
     gateway::Gateway,
     host::process,
 };
@@ -72,6 +72,7 @@ async fn converge(agent: &Arc<Agent>, site: &ClusterSite) -> Result<Option<Clust
                 return Err(crate::host::Error::Refused("the gateway ends as soon as it has started".into()).into());
             }
             Plan::Do(step) => {
+                let _turn = crash::turn().await;
                 apply::apply(agent, site, &step).await?;
                 done.push(step);
             }

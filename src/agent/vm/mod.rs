@@ -79,8 +79,10 @@ pub(super) async fn reconcile(agent: Arc<Agent>, vm: Arc<NodeVM>) -> Result<Wake
             }
             Plan::Do(step) => step,
         };
+        let turn = crash::turn().await;
         let (name, outcome) = (step.name(), apply::apply(&agent, &vm, step).await);
         name.into_iter().for_each(|name| crash::after(|| format!("{name} {}", vm.spec.node_name)));
+        drop(turn);
         if let Err(error) = outcome {
             tracing::warn!(node = vm.spec.node_name, cluster = vm.spec.cluster_name, %error, "a step of a VM failed");
             // Pending says that nothing runs, and the operator may then replace the VM's Pod.

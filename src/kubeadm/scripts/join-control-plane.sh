@@ -42,9 +42,9 @@ if [ ! -e $kept ]; then
   sed -i "s|^\( *- \)--initial-cluster=.*|\1--initial-cluster=$all\n\1--initial-cluster-state=existing|" \
     /etc/kubernetes/manifests/etcd.yaml
   phase kubelet-start
-  sync
+  sync --file-system /
   : >$kept
-  sync
+  sync --file-system /
 fi
 step "waiting for etcd to catch up"
 patiently 300 become_voter

@@ -16,7 +16,7 @@ fi
 
 if [ -e /etc/kubernetes/admin.conf ]; then
   kubeadm certs renew all --config /etc/nestkube/kubeadm.yaml
-  sync
+  sync --file-system /
   # etcd reads its files at each handshake. The others read some only when they start.
   step "restarting the control plane"
   for name in kube-apiserver kube-controller-manager kube-scheduler; do

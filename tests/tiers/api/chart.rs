@@ -47,7 +47,7 @@ fn installs_upgrades_and_uninstalls(helm: &str) {
         )
         .is_empty()
     );
-    assert_eq!(host.list("crds").len(), 10);
+    assert_eq!(host.list("crds").len(), 11);
     site.install(helm, "");
 }
 

@@ -22,7 +22,7 @@ fn ask_for_a_capture(host: &Kubectl) {
     let labels = json!({names::SNAPSHOT_UID_LABEL: uid("lcs/s"), names::HOST_LABEL: vm["spec"]["host"]});
     host.apply(&json!({
         "apiVersion": "nestkube.dev/v1alpha1", "kind": "HostSnapshot",
-        "metadata": {"name": "files", "labels": labels, "finalizers": [names::AGENT_FINALIZER]},
+        "metadata": {"name": "s", "labels": labels, "finalizers": [names::AGENT_FINALIZER]},
         "spec": {"host": vm["spec"]["host"], "clusterUID": uid("lc/a"), "slots": [0]},
     }));
 }
@@ -37,8 +37,9 @@ fn operator_and_agent_converge_although_they_are_killed_after_each_action() {
         command
     };
     let qemus = || {
-        let root = installation.root.path().to_str().unwrap().to_owned();
-        let is_ours = |pid: &u32| std::fs::read_link(format!("/proc/{pid}/cwd")).is_ok_and(|it| it.starts_with(&root));
+        let vms = installation.folders.vms();
+        let is_ours =
+            |pid: &u32| std::fs::read_link(format!("/proc/{pid}/fd/2")).is_ok_and(|log| log.starts_with(&vms));
         processes().into_iter().filter(|(pid, it)| it.starts_with("qemu-system") && is_ours(pid)).count()
     };
     let runs = |count: usize| {
@@ -57,11 +58,11 @@ fn operator_and_agent_converge_although_they_are_killed_after_each_action() {
     converge_despite_crashes("a scale-down", serve, || runs(1), &["Destroy worker-1", "Remove worker-1"]);
 
     ask_for_a_capture(&host);
-    let is_kept = || host.get("hostsnapshot/files")["status"]["state"] == "Kept" && runs(1);
+    let is_kept = || host.get("hostsnapshot/s")["status"]["state"] == "Kept" && runs(1);
     converge_despite_crashes("a snapshot", serve, is_kept, &["Pause", "Transfer", "Copy disks", "Seal"]);
     assert_eq!(installation.host_processes(), first);
 
-    host.run("delete lc/a hostsnapshot/files lcs/s --wait=false").ok();
+    host.run("delete lc/a hostsnapshot/s lcs/s --wait=false").ok();
     let is_gone = || host.list("lc,lcs,nodepools,nodevms,clustersites,hostsnapshots,secrets -A").is_empty();
     converge_despite_crashes("a delete", serve, is_gone, &["Destroy control-plane-0", "Destroy the gateway"]);
     installation.assert_holds_no_cluster();
@@ -70,12 +71,14 @@ fn operator_and_agent_converge_although_they_are_killed_after_each_action() {
 
 #[test]
 fn a_guest_runs_on_with_a_new_gateway_and_after_a_full_disk() {
+    // First, so that it is unmounted last.
+    let _disk;
     let (owner, mut installation) = (Installation::without_images(), Installation::new());
     let (host, kubeconfig) = plain_host_api(&owner);
     installation.folders.state = installation.root.path().join("small");
     let state = installation.folders.state.display().to_string();
     files::create_folder(&installation.folders.state).unwrap();
-    let _disk = Undo::after(&format!("mount -t tmpfs -o size=16g tmpfs {state}"), &format!("umount --lazy {state}"));
+    _disk = Undo::after(&format!("mount -t tmpfs -o size=16g tmpfs {state}"), &format!("umount --lazy {state}"));
     installation.spawn("serve.log", &["serve", "--kubeconfig", &kubeconfig]);
     host.apply(&idle_cluster());
     host.wait("lc/a", "InfrastructureReady", "True", 900);

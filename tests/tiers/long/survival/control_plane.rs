@@ -80,9 +80,12 @@ fn an_upgrade_keeps_workloads_and_volumes_and_certificates_are_renewed_ahead_of_
     assert_eq!(versions, "v1.34.3 v1.34.3");
     assert_has(&a.nested.run("get --raw /version").ok(), &["v1.34.3"]);
     let system = a.nested.within("kube-system");
-    system.run(&format!("rollout status daemonset/kube-proxy --timeout={PATIENCE}s")).ok();
-    let images = system.run("get pods -o jsonpath={.items[*].spec.containers[*].image}").ok();
-    assert!(images.contains("kube-proxy:v1.34.3") && !images.contains("v1.33"), "{images}");
+    let images = || system.run("get pods -o jsonpath={.items[*].spec.containers[*].image}").ok();
+    let are_new = |it: &String| it.contains("kube-proxy:v1.34.3") && !it.contains("v1.33");
+    eventually("the old nodes' pods to go", PATIENCE, || when(images(), are_new));
+    eventually("kube-proxy", PATIENCE, || {
+        system.run("rollout status daemonset/kube-proxy --timeout=60s").shows("rolled out")
+    });
     assert_has(&system.get("configmap/kubeadm-config").to_string(), &["kubernetesVersion: v1.34.3"]);
     a.assert_members_are(&["control-plane-2"]);
     assert_eq!(a.in_keeper("cat /data/story"), "story\n");

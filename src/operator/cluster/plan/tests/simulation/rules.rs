@@ -7,9 +7,10 @@ use kube::ResourceExt;
 use super::*;
 use crate::{
     api::{
+        cluster::LocalClusterStatus,
         machine::Machine,
         names::{self, REPLACE_ANNOTATION},
-        pool::NodeTemplate,
+        pool::{NodePool, NodeTemplate},
     },
     nested::nodes,
     operator::cluster::plan::machines::{draining_since, is_leaving},
@@ -33,7 +34,7 @@ struct Wanted {
 }
 
 impl Wanted {
-    fn of(pool: Option<&str>, cluster: &LocalCluster, pools: &[Arc<crate::api::pool::NodePool>]) -> Self {
+    fn of(pool: Option<&str>, cluster: &LocalCluster, pools: &[Arc<NodePool>]) -> Self {
         let found = pools.iter().find(|it| Some(cache::uid(&***it)) == pool && !cache::is_deleting(&***it));
         let (replicas, template) = match (found, &cluster.spec.workers) {
             _ if pool.is_none() => (cluster.spec.control_plane.replicas.unwrap(), NodeTemplate::default()),
@@ -75,7 +76,7 @@ impl World {
         is_wanted && self.inside.guests.get(uid).is_some_and(|guest| guest.machine.has_disk())
     }
 
-    fn status(&self) -> Option<&crate::api::cluster::LocalClusterStatus> {
+    fn status(&self) -> Option<&LocalClusterStatus> {
         self.store.cluster.as_ref().filter(|cluster| !cache::is_deleting(&***cluster))?.status.as_ref()
     }
 
@@ -166,7 +167,9 @@ impl World {
     }
 
     pub fn has_converged(&self) -> bool {
-        self.store.cluster.as_ref().is_none_or(|cluster| cluster.is("Ready") && self.operator.is_idle)
+        let is_ready = |pool: &Arc<NodePool>| pool.status.iter().any(|it| conditions::is_true(&it.conditions, "Ready"));
+        let is_settled = self.operator.is_idle && self.store.pools.iter().all(is_ready);
+        self.store.cluster.as_ref().is_none_or(|cluster| cluster.is("Ready") && is_settled)
             && self.inside.guests.values().all(|guest| guest.machine.works())
     }
 
@@ -185,7 +188,7 @@ impl World {
             count += wanted.replicas;
         }
         assert_eq!([store.vms.len(), inside.nodes.len()], [count; 2], "something has leaked");
-        assert!(store.pools.iter().all(|pool| conditions::is_true(&pool.status.as_ref().unwrap().conditions, "Ready")));
+
         let slots = BTreeSet::from_iter(self.group(None).map(|vm| vm.spec.slot));
         assert_eq!(slots, inside.etcd.iter().filter(|it| it.1.votes).map(|it| *it.0).collect());
         assert_eq!(slots, status.etcd_members.iter().map(|member| member.slot).collect());
