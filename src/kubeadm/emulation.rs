@@ -49,9 +49,10 @@ pub fn tune(document: &mut Value, is_alone: bool) {
                 &mut document["apiServer"],
                 &[lean[0], ("enable-priority-and-fairness", "false"), patient[0], patient[1]],
             );
+            // etcd warns of each request that takes over 100 ms, and writing that down slows the next.
             tune_component(
                 &mut document["etcd"]["local"],
-                &[("heartbeat-interval", "1000"), ("election-timeout", "10000")],
+                &[("heartbeat-interval", "1000"), ("election-timeout", "10000"), ("log-level", "error")],
             );
         }
         Some("KubeletConfiguration") => {
