@@ -2,6 +2,7 @@
 //! is not listed there yet, and lists it.
 
 use std::{
+    fs::File,
     io::Write,
     path::PathBuf,
     sync::{LazyLock, Mutex},
@@ -10,7 +11,6 @@ use std::{
 use rustix::process::{Signal, getpid, kill_process};
 
 use super::controller::lock;
-use crate::host::files;
 
 static JOURNAL: LazyLock<Option<Mutex<PathBuf>>> =
     LazyLock::new(|| std::env::var_os("NESTKUBE_CRASH_JOURNAL").map(|path| Mutex::new(path.into())));
@@ -27,8 +27,9 @@ pub fn after(action: impl FnOnce() -> String) {
     let Some(journal) = JOURNAL.as_ref().map(lock) else { return };
     let (action, known) = (action(), std::fs::read_to_string(&*journal).unwrap_or_default());
     let is_new = known.lines().all(|line| line != action);
-    if is_new && files::append(&journal).is_ok_and(|mut file| file.write_all(format!("{action}\n").as_bytes()).is_ok())
-    {
+    let list =
+        || File::options().create(true).append(true).open(&*journal)?.write_all(format!("{action}\n").as_bytes());
+    if is_new && list().is_ok() {
         let _ = kill_process(getpid(), Signal::KILL);
     }
 }
