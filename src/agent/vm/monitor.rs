@@ -140,7 +140,7 @@ impl<Wake: Fn()> Listener<Wake> {
             self.guest.ping().await?;
             self.publish(None);
             // The guest agent ends before it can answer.
-            let _ = self.guest.run(&["sh", "-c", "sync --file-system /; systemctl poweroff"], &[]).await;
+            let _ = self.guest.run(&["bash", "-c", include_str!("../../vm/shut-down.sh")], &[]).await;
             return Ok(PING_PERIOD);
         }
         if refresh.is_some() && refresh != self.news.borrow().refreshed {
