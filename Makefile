@@ -35,16 +35,17 @@ prepare:
 ## Formatting, lints, and generated files that are out of date.
 check: prepare
 	cargo fmt --check
-	cargo clippy --locked --offline --all-targets -- --deny warnings
+	cargo clippy $(BUILD) --offline --all-targets -- --deny warnings
 	shellcheck $(SCRIPTS)
 	scripts/generate $(NESTKUBE) $(TARGET)/servers/helm4 --check
 	for helm in helm3 helm4; do $(TARGET)/servers/$$helm lint --strict --quiet --kube-version 1.33.0 charts/nestkube || exit; done
 
 ## The checks, and the unit, api, host and cluster tiers. ONLY=name picks some of the last three.
-## Each tier gets new namespaces, so that the api tier's shared `serve` ends with it.
+## Each tier gets new namespaces. The api and host tiers run side by side, and the cluster tier has the machine to itself.
 test: check
 	$(ISOLATED) cargo test $(BUILD) --offline --lib --bins --test project
-	for tier in $(or $(ONLY),api:: host:: cluster::); do $(TIERS) --skip long:: "$$tier" || exit; done
+	$(if $(ONLY),,echo api:: host:: | xargs --max-args 1 --max-procs 2 env $(TIERS) --skip long::)
+	$(TIERS) --skip long:: $(or $(ONLY),cluster::)
 
 ## The tests that are too slow for `make test`. ONLY=name picks some.
 test-long: container-image

@@ -17,6 +17,7 @@ use super::{
 use crate::{
     api::{names::CLUSTER_UID_LABEL, pool::NodePool, site::ClusterSite},
     client::{access::Operation, cache},
+    gateway::Gateway,
     host::{Context, files, launcher},
     kubeadm::tasks,
     serve::background,
@@ -80,7 +81,7 @@ pub async fn write(target: &Target, host: &HostApi, name: &str, lines: u32, file
 
     let version = format!("nestkube {}\n", env!("CARGO_PKG_VERSION"));
     let mut parts = vec![("version.txt".to_owned(), version), ("objects.json".into(), format!("{objects:#}\n"))];
-    let gateway = target.folders.sites().join(uid);
+    let gateway = Gateway::of(&target.folders, uid).folder;
     if gateway.exists() {
         parts.push(("gateway.log".into(), files::tail(&gateway.join(launcher::LOG), lines as usize)));
         parts.push(("serve.log".into(), files::tail(&background::log(&target.folders), lines as usize)));

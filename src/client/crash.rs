@@ -33,3 +33,8 @@ pub fn after(action: impl FnOnce() -> String) {
         let _ = kill_process(getpid(), Signal::KILL);
     }
 }
+
+/// The name of an enum's variant, without its fields.
+pub fn variant(action: &impl std::fmt::Debug) -> String {
+    format!("{action:?}").chars().take_while(char::is_ascii_alphabetic).collect()
+}

@@ -34,15 +34,18 @@ fn is_action<K: Kind>() -> bool {
     !["Lease", "Event"].contains(&&*K::kind(&()))
 }
 
-async fn turn<K: Kind>() -> impl Sized {
-    if is_action::<K>() { crash::turn().await } else { None }
-}
-
-fn done<K: Kind>(changed: bool, verb: &str, what: impl FnOnce() -> String) -> bool {
-    if changed && is_action::<K>() {
+/// Every write goes through here, so that a [crash] can follow it.
+async fn write<K: Kind, T>(
+    verb: &str,
+    what: impl FnOnce() -> String,
+    request: impl Future<Output = kube::Result<T>>,
+) -> kube::Result<T> {
+    let _turn = if is_action::<K>() { crash::turn().await } else { None };
+    let answer = request.await?;
+    if is_action::<K>() {
         crash::after(|| format!("{verb} {} {}", K::kind(&()), what()));
     }
-    changed
+    Ok(answer)
 }
 
 /// The name, and how far the status says that the object is.
@@ -54,33 +57,29 @@ fn progress<K: Kind>(object: &K) -> String {
 }
 
 pub async fn create<K: Kind>(api: &Api<K>, object: &K) -> kube::Result<bool> {
-    let _turn = turn::<K>().await;
-    match api.create(&post(), object).await {
+    match write::<K, _>("create", || object.name_any(), api.create(&post(), object)).await {
         Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(false),
-        result => result.map(|_| done::<K>(true, "create", || object.name_any())),
+        result => result.map(|_| true),
     }
 }
 
 pub async fn replace<K: Kind>(api: &Api<K>, object: &K) -> kube::Result<bool> {
-    let _turn = turn::<K>().await;
-    let changed = unless_overtaken(api.replace(&object.name_any(), &post(), object).await)?;
-    Ok(done::<K>(changed, "replace", || format!("{} {:?}", object.name_any(), object.meta().generation)))
+    let what = || format!("{} {:?}", object.name_any(), object.meta().generation);
+    unless_overtaken(write::<K, _>("replace", what, api.replace(&object.name_any(), &post(), object)).await)
 }
 
 pub async fn replace_status<K: Kind>(api: &Api<K>, object: &K) -> kube::Result<bool> {
-    let _turn = turn::<K>().await;
-    let changed = unless_overtaken(api.replace_status(&object.name_any(), &post(), object).await)?;
-    Ok(done::<K>(changed, "report", || progress(object)))
+    let what = || progress(object);
+    unless_overtaken(write::<K, _>("report", what, api.replace_status(&object.name_any(), &post(), object)).await)
 }
 
 /// Merges `patch` into exactly this version of `object`.
 pub async fn patch<K: Kind>(api: &Api<K>, object: &K, change: Value) -> kube::Result<bool> {
-    let _turn = turn::<K>().await;
     let mut patch = change.clone();
     patch["metadata"]["resourceVersion"] = json!(object.resource_version());
     let parameters = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
-    let changed = unless_overtaken(api.patch(&object.name_any(), &parameters, &Patch::Merge(patch)).await)?;
-    Ok(done::<K>(changed, "patch", || format!("{} {change}", object.name_any())))
+    let (name, patch) = (object.name_any(), Patch::Merge(patch));
+    unless_overtaken(write::<K, _>("patch", || format!("{name} {change}"), api.patch(&name, &parameters, &patch)).await)
 }
 
 pub async fn set_finalizer<K: Kind>(api: &Api<K>, object: &K, finalizer: &str, wanted: bool) -> kube::Result<bool> {
@@ -95,9 +94,8 @@ pub async fn delete<K: Kind>(api: &Api<K>, object: &K) -> kube::Result<bool> {
 }
 
 async fn delete_if<K: Kind>(api: &Api<K>, name: &str, preconditions: Option<Preconditions>) -> kube::Result<bool> {
-    let _turn = turn::<K>().await;
-    let changed = unless_overtaken(api.delete(name, &DeleteParams { preconditions, ..DeleteParams::default() }).await)?;
-    Ok(done::<K>(changed, "delete", || name.into()))
+    let parameters = DeleteParams { preconditions, ..DeleteParams::default() };
+    unless_overtaken(write::<K, _>("delete", || name.into(), api.delete(name, &parameters)).await)
 }
 
 /// Deletes exactly this version of `object`, so that a change to it meanwhile saves it.
@@ -111,17 +109,12 @@ pub async fn delete_named<K: Kind>(api: &Api<K>, name: &str) -> kube::Result<boo
 }
 
 pub async fn delete_labelled<K: Kind>(api: &Api<K>, labels: &str) -> kube::Result<()> {
-    let _turn = turn::<K>().await;
-    api.delete_collection(&DeleteParams::default(), &ListParams::default().labels(labels)).await?;
-    done::<K>(true, "delete", || labels.into());
-    Ok(())
+    let (parameters, which) = (DeleteParams::default(), ListParams::default().labels(labels));
+    write::<K, _>("delete", || labels.into(), api.delete_collection(&parameters, &which)).await.map(drop)
 }
 
 /// Server-side apply, as the owner of every field in `object`.
 pub async fn apply<K: Kind>(api: &Api<K>, object: &K) -> kube::Result<K> {
-    let _turn = turn::<K>().await;
-    let applied =
-        api.patch(&object.name_any(), &PatchParams::apply(FIELD_MANAGER).force(), &Patch::Apply(object)).await?;
-    done::<K>(true, "apply", || object.name_any());
-    Ok(applied)
+    let (name, parameters) = (object.name_any(), PatchParams::apply(FIELD_MANAGER).force());
+    write::<K, _>("apply", || name.clone(), api.patch(&name, &parameters, &Patch::Apply(object))).await
 }

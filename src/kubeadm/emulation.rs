@@ -13,6 +13,15 @@ const PATIENT_ELECTION: [(&str, &str); 3] = [
     ("leader-elect-retry-period", "8s"),
 ];
 
+const ETCD: [(&str, &str); 4] = [
+    ("heartbeat-interval", "1000"),
+    ("election-timeout", "10000"),
+    // etcd warns of each request that takes over 100 ms, and writing that down slows the next.
+    ("log-level", "error"),
+    // etcd's own default. At kubeadm's 5 s, it tells an idle API server ten times a second that nothing has changed.
+    ("experimental-watch-progress-notify-interval", "10m"),
+];
+
 fn tune_component(component: &mut Value, arguments: &[(&str, &str)]) {
     let mut all = component["extraArgs"].as_array().cloned().unwrap_or_default();
     all.extend(pairs(arguments));
@@ -45,15 +54,10 @@ pub fn tune(document: &mut Value, is_alone: bool) {
                 &[&lean, election, &[("node-monitor-grace-period", "5m")]].concat(),
             );
             let patient = [("etcd-healthcheck-timeout", "20s"), ("etcd-readycheck-timeout", "20s")];
-            tune_component(
-                &mut document["apiServer"],
-                &[lean[0], ("enable-priority-and-fairness", "false"), patient[0], patient[1]],
-            );
-            // etcd warns of each request that takes over 100 ms, and writing that down slows the next.
-            tune_component(
-                &mut document["etcd"]["local"],
-                &[("heartbeat-interval", "1000"), ("election-timeout", "10000"), ("log-level", "error")],
-            );
+            // Only priority and fairness needs the count of every kind's objects.
+            let uncounted = [("enable-priority-and-fairness", "false"), ("etcd-count-metric-poll-period", "0")];
+            tune_component(&mut document["apiServer"], &[&lean[..], &uncounted, &patient].concat());
+            tune_component(&mut document["etcd"]["local"], &ETCD);
         }
         Some("KubeletConfiguration") => {
             document["nodeLeaseDurationSeconds"] = json!(120);

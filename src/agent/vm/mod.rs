@@ -80,7 +80,8 @@ pub(super) async fn reconcile(agent: Arc<Agent>, vm: Arc<NodeVM>) -> Result<Wake
             Plan::Do(step) => step,
         };
         let turn = crash::turn().await;
-        let (name, outcome) = (step.name(), apply::apply(&agent, &vm, step).await);
+        let name = (turn.is_some() && step.is_action()).then(|| crash::variant(&step));
+        let outcome = apply::apply(&agent, &vm, step).await;
         name.into_iter().for_each(|name| crash::after(|| format!("{name} {}", vm.spec.node_name)));
         drop(turn);
         if let Err(error) = outcome {

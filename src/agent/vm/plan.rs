@@ -50,10 +50,9 @@ pub enum Step {
 }
 
 impl Step {
-    /// `None` for a step that changes nothing outside this process.
-    pub fn name(&self) -> Option<String> {
-        let name = format!("{self:?}").chars().take_while(char::is_ascii_alphabetic).collect();
-        (!matches!(self, Self::Listen(_) | Self::Assign(_))).then_some(name)
+    /// Whether it changes anything outside this process.
+    pub fn is_action(&self) -> bool {
+        !matches!(self, Self::Listen(_) | Self::Assign(_))
     }
 }
 

@@ -89,13 +89,16 @@ impl<'a> Parent<'a> {
         assert_eq!([container(&left, pod), container(&right, pod)], [self.container.clone(), self.container.clone()]);
         [(&left, "right"), (&right, "left"), (&self.nested, "left")].iter().for_each(|(user, at)| self.knock(user, at));
         assert_eq!(host.names("nodepools"), ["left-pool", "right-pool"]);
-        Fork { installation, host, name: "right" }.stops_cleanly_and_keeps_its_disks();
+
         installation.run("down right").ok();
         self.sleeps_and_wakes(&left);
         let left = Fork { installation, host, name: "left" };
         left.a_guests_flush_reaches_the_hosts_disk();
         left.outlives_a_power_cut(flags);
-        left.restarts_a_dead_worker_and_replaces_one_that_stays_not_ready();
+        left.restarts_a_dead_worker();
+        left.replaces_a_worker_that_stays_not_ready();
+        work::assert_both_images_run(installation, host, "left", &["worker-2"]);
+        left.stops_cleanly_and_keeps_its_disks();
 
         installation.run("down left").ok();
     }

@@ -41,7 +41,7 @@ struct Demo {
 #[test]
 fn the_sample_becomes_a_cluster_that_works_tells_the_truth_and_leaves_nothing() {
     let memory = nestkube::host::capacity::memory_for_vms();
-    assert!(memory.mib() >= 8 << 10, "this test's four nodes need 8Gi, and the host has {memory} for VMs");
+    assert!(memory.mib() >= 8 << 10, "this test's four VMs need 8Gi, and the host has {memory} for VMs");
     let installation = Installation::new();
     // Not loopback, so that the kubeconfig can be tried from another machine.
     let flags = ["--publish-address", "198.51.100.2", "--metrics-address", "127.0.0.1:19213"];
@@ -61,7 +61,7 @@ fn the_sample_becomes_a_cluster_that_works_tells_the_truth_and_leaves_nothing() 
     demo.prometheus_has_data_for_every_panel_and_no_alert();
     demo.pods_reach_services_each_other_and_the_outside();
     demo.services_are_published_by_themselves();
-    let pushed = demo.images_are_loaded_and_pushed();
+    demo.images_are_loaded_and_pushed();
     demo.a_shell_has_a_terminal_and_a_bundle_no_secret();
     demo.a_pod_writes_to_a_volume();
     demo.settled_it_causes_no_writes();
@@ -69,9 +69,8 @@ fn the_sample_becomes_a_cluster_that_works_tells_the_truth_and_leaves_nothing() 
     demo.dns_blocked_on_a_worker_is_named();
     demo.a_stray_cni_config_is_named_and_repaired();
     demo.survives_the_death_of_serve(&flags);
-    demo.grows_with_labels_and_taints();
-    demo.both_images_run_on_every_node(&pushed);
     demo.shrinks_despite_a_disruption_budget();
+    work::assert_both_images_run(&demo.installation, &demo.host, "demo", &NODES[..2]);
     demo.a_pod_on_another_node_reads_it();
 
     let parent = forks::Parent::capture(&demo.installation, &demo.host, "demo", "on-worker-1");
@@ -313,32 +312,12 @@ impl Demo {
         assert_eq!(self.on("worker-1", "hostname"), "worker-1\n");
     }
 
-    fn grows_with_labels_and_taints(&self) {
-        stage("scaling up");
-        let template = json!({
-            "labels": {"node-role.kubernetes.io/batch": ""},
-            "taints": [{"key": "dedicated", "value": "batch", "effect": "PreferNoSchedule"}],
-        });
-        self.host.patch("nodepool/demo-pool", json!({"spec": template})).ok();
-        self.host.run("scale nodepool/demo-pool --replicas=3").ok();
-        self.host.wait("nodepool/demo-pool", "Ready", "True", 1200);
-        assert_eq!(self.nested.names("nodes -l node-role.kubernetes.io/batch"), ["worker-1", "worker-2", "worker-3"]);
-        for node in ["worker-1", "worker-3"] {
-            assert!(
-                self.nested.get(&format!("node/{node}"))["spec"]["taints"]
-                    .as_array()
-                    .unwrap()
-                    .contains(&template["taints"][0])
-            );
-        }
-        assert_has(&self.dns("True Resolving: every lookup passed from a pod on each of 4"), &["4 nodes"]);
-    }
-
     fn shrinks_despite_a_disruption_budget(&self) {
         stage("scaling down");
         self.nested.run("create poddisruptionbudget keep --selector pod=on-worker-2 --min-available 1").ok();
-        self.host.patch("nodepool/demo-pool", json!({"spec": {"replicas": 1, "drainTimeout": "1h"}})).ok();
-        eventually("worker-3 to go, and worker-2 to be held", PATIENCE, || {
+        self.host.patch("nodepool/demo-pool", json!({"spec": {"drainTimeout": "1h"}})).ok();
+        self.host.run("scale nodepool/demo-pool --replicas=1").ok();
+        eventually("worker-2 to be held", PATIENCE, || {
             let (ready, nodes) = (condition(&self.host.get("nodepool/demo-pool"), "Ready"), self.nested.names("nodes"));
             when((ready, nodes), |(ready, nodes)| {
                 ready.contains("pod default/on-worker-2 cannot be evicted") && *nodes == NODES

@@ -34,20 +34,6 @@ impl Fork<'_> {
         self.installation.folder_of(self.host, &format!("{}-{slot}", self.name))
     }
 
-    pub fn stops_cleanly_and_keeps_its_disks(&self) {
-        stage("a clean stop");
-        self.on("worker-1", "echo not flushed >/root/story");
-        self.set("lc", "", json!({"powerState": "Stopped"}));
-        self.wait("Stopped", "True");
-        for folder in [self.folder(0), self.folder(1)] {
-            assert_eq!(process_in(&folder), None);
-            assert_has(&files::tail(&folder.join("console.log"), 5), &["reboot: Power down"]);
-        }
-        self.set("lc", "", json!({"powerState": "Running"}));
-        self.wait("InfrastructureReady", "True");
-        assert_eq!(self.on("worker-1", "cat /root/story"), "not flushed\n");
-    }
-
     pub fn a_guests_flush_reaches_the_hosts_disk(&self) {
         stage("a flush");
         let (log, qemu) = (self.installation.root.path().join("flushes"), process_in(&self.folder(1)).unwrap());
@@ -88,7 +74,7 @@ impl Fork<'_> {
         eventually("the volume", PATIENCE, || nested.exec("reader", "cat /data/story").shows("from worker-2\nleft\n"));
     }
 
-    pub fn restarts_a_dead_worker_and_replaces_one_that_stays_not_ready(&self) {
+    pub fn restarts_a_dead_worker(&self) {
         stage("a worker's QEMU is killed");
         let vm = format!("nodevm/{}-1", self.name);
         let restarts = self.host.get(&vm)["status"]["restarts"].as_u64().unwrap();
@@ -98,10 +84,22 @@ impl Fork<'_> {
             when(self.host.get(&vm)["status"].take(), |it| it["restarts"] == restarts + 1 && it["state"] == "Running")
         });
         assert_eq!(self.on("worker-1", "cat /root/story"), "kept\n");
+    }
 
+    pub fn replaces_a_worker_that_stays_not_ready(&self) {
         stage("a worker stays NotReady");
         let nested = self.installation.nested(self.name);
         self.on("worker-1", "mv /etc/cni/net.d/* /root");
+        let taint = json!({"key": "dedicated", "value": "batch", "effect": "PreferNoSchedule"});
+        let labels = json!({"node-role.kubernetes.io/batch": ""});
+        self.set("nodepool", "-pool", json!({"labels": labels, "taints": [taint]}));
+        let has_both = |node: &str| {
+            let node = nested.get(&format!("node/{node}"));
+            let is_tainted = node["spec"]["taints"].as_array().is_some_and(|all| all.contains(&taint));
+            is_tainted && node["metadata"]["labels"]["node-role.kubernetes.io/batch"] == ""
+        };
+
+        eventually("its pool's label and taint", PATIENCE, || when(has_both("worker-1"), |has| *has));
         self.set("nodepool", "-pool", json!({"repairAfter": "10s"}));
         let repairs = || self.host.get(&format!("lc/{}", self.name))["status"]["repairs"]["count"].take();
         eventually("a repair", PATIENCE, || when(repairs(), |count| *count == 1));
@@ -109,5 +107,21 @@ impl Fork<'_> {
         self.host.wait_for_event("Warning", "Repairing", &["replacing worker-1"]);
         self.wait("Ready", "True");
         assert_eq!(nested.names("nodes"), ["control-plane-0", "worker-2"]);
+        assert!(has_both("worker-2"));
+    }
+
+    /// Once worker-2 has replaced worker-1.
+    pub fn stops_cleanly_and_keeps_its_disks(&self) {
+        stage("a clean stop");
+        self.on("worker-2", "echo not flushed >/root/story");
+        self.set("lc", "", json!({"powerState": "Stopped"}));
+        self.wait("Stopped", "True");
+        for folder in [self.folder(0), self.folder(2)] {
+            assert_eq!(process_in(&folder), None);
+            assert_has(&files::tail(&folder.join("console.log"), 5), &["reboot: Power down"]);
+        }
+        self.set("lc", "", json!({"powerState": "Running"}));
+        self.wait("InfrastructureReady", "True");
+        assert_eq!(self.on("worker-2", "cat /root/story"), "not flushed\n");
     }
 }

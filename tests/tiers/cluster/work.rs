@@ -55,6 +55,31 @@ fn answers_dns(url: &str) -> bool {
     socket.recv(&mut answer).is_ok_and(|length| answer[..length].ends_with(&[10, 96, 0, 1]))
 }
 
+fn pushed_image(host: &Kubectl, cluster: &str) -> String {
+    let registry = || host.get(&format!("lc/{cluster}"))["status"]["registry"].take();
+    let registry = eventually("the registry", PATIENCE, || when(registry(), Value::is_string));
+    format!("{}/pushed:1", registry.as_str().unwrap())
+}
+
+/// For the sample, or a fork of it.
+pub fn assert_both_images_run(installation: &Installation, host: &Kubectl, cluster: &str, nodes: &[&str]) {
+    stage("both images");
+    let (nested, pushed) = (installation.nested(cluster), pushed_image(host, cluster));
+    let containers = json!([{"name": "loaded", "image": "loaded:1"}, {"name": "pushed", "image": pushed}]);
+    let names = Vec::from_iter(nodes.iter().map(|node| format!("images-on-{node}")));
+    for (name, node) in names.iter().zip(nodes) {
+        let spec = json!({"nodeName": node, "containers": containers, "terminationGracePeriodSeconds": 0});
+        nested.apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}));
+    }
+    for name in &names {
+        nested.run(&format!("wait --for=condition=Ready pod/{name} --timeout={PATIENCE}s")).ok();
+        let address = nested.get(&format!("pod/{name}"))["status"]["podIP"].take();
+        let script = format!("busybox wget -qO- {0}:8081; busybox wget -qO- {0}:8082", address.as_str().unwrap());
+        eventually("both words", PATIENCE, || installation.exec(cluster, nodes[0], &script).shows("loaded\npushed\n"));
+    }
+    nested.run(&format!("delete pods {}", names.join(" "))).ok();
+}
+
 impl Demo {
     fn set(&self, spec: Value) {
         self.host.patch("lc/demo", json!({"spec": spec})).ok();
@@ -106,8 +131,7 @@ impl Demo {
         });
     }
 
-    /// Returns the pushed image's name.
-    pub fn images_are_loaded_and_pushed(&self) -> String {
+    pub fn images_are_loaded_and_pushed(&self) {
         stage("loading and pushing images");
         let root = self.installation.root.path();
         self.set(json!({"registries": {"local": {}}}));
@@ -119,33 +143,8 @@ impl Demo {
         let half = std::fs::read(&loaded).map(|whole| whole[..whole.len() / 2].to_vec()).unwrap();
         run(self.installation.command().args(["load", "demo", "-"]), &half).refused(&["cannot import the image"]);
 
-        let registry = eventually("the registry", PATIENCE, || {
-            when(self.host.get("lc/demo")["status"]["registry"].take(), Value::is_string)
-        });
-        let (name, pushed) =
-            (format!("{}/pushed:1", registry.as_str().unwrap()), image_archive(root, "pushed:1", "pushed", 8082));
+        let (name, pushed) = (pushed_image(&self.host, "demo"), image_archive(root, "pushed:1", "pushed", 8082));
         sh(&format!("skopeo copy --dest-tls-verify=false docker-archive:{} docker://{name}", pushed.display())).ok();
-        name
-    }
-
-    pub fn both_images_run_on_every_node(&self, pushed: &str) {
-        stage("both images on every node");
-        let containers = json!([{"name": "loaded", "image": "loaded:1"}, {"name": "pushed", "image": pushed}]);
-        let pod = json!({"containers": containers, "tolerations": [{"operator": "Exists"}], "terminationGracePeriodSeconds": 0});
-        let labels = json!({"app": "images"});
-        let spec =
-            json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}});
-        self.nested.apply(
-            &json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": "images"}, "spec": spec}),
-        );
-        self.nested
-            .run(&format!("wait daemonset/images --for=jsonpath={{.status.numberReady}}=4 --timeout={PATIENCE}s"))
-            .ok();
-        for pod in self.nested.list("pods -l app=images") {
-            let script = format!("wget -qO- {0}:8081; wget -qO- {0}:8082", pod["status"]["podIP"].as_str().unwrap());
-            eventually("both words", PATIENCE, || self.nested.exec("on-worker-1", &script).shows("loaded\npushed\n"));
-        }
-        self.nested.run("delete daemonset/images").ok();
     }
 
     pub fn a_shell_has_a_terminal_and_a_bundle_no_secret(&self) {

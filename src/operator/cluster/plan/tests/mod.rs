@@ -193,6 +193,5 @@ fn assert_says(plan: &Plan, kind: &str, start: &str) {
 }
 
 fn actions(plan: &Plan) -> Vec<String> {
-    let name = |action: &Action| format!("{action:?}").chars().take_while(char::is_ascii_alphabetic).collect();
-    plan.steps.iter().map(|step| name(&step.action)).collect()
+    plan.steps.iter().map(|step| crate::client::crash::variant(&step.action)).collect()
 }

@@ -15,6 +15,16 @@ fn a_settled_cluster_needs_no_action_and_no_write() {
 }
 
 #[test]
+fn another_spelling_of_its_version_leaves_a_cluster_alone() {
+    for version in ["v1.34.3", "1.34.3"] {
+        let plan = after(|observed| set_spec(observed, json!({"kubernetesVersion": version})));
+        assert_says(&plan, "Ready", "True");
+        assert_says(&plan, "Reconciling", "False");
+        assert!(plan.steps.is_empty());
+    }
+}
+
+#[test]
 fn a_restarted_operator_says_nothing_until_it_has_looked_but_not_for_long() {
     let restarted = |seconds| {
         after(|observed| {

@@ -86,9 +86,10 @@ fn a_worker_waits_for_its_own_image_and_for_a_host_that_nests() {
     );
     let image = NodeImageInfo { id: "other".into(), name: Some("drivers".into()), ..NodeImageInfo::example() };
     observed.hosts[0].status.images.insert(0, image);
-    assert!(
-        matches!(&plan(&observed).steps[..], [Step { action: Action::CreateVm(vm), .. }, _] if vm.image == "other")
-    );
+    // The third worker, and the first successor of the two whose machine has changed.
+    let steps = plan(&observed).steps;
+    let is_of_other = |step: &Step| matches!(&step.action, Action::CreateVm(vm) if vm.image == "other");
+    assert_eq!(Vec::from_iter(steps.iter().map(is_of_other)), [true, true]);
 }
 
 #[test]

@@ -135,14 +135,19 @@ impl World {
             Action::SetTask(vm, task) => format!("SetTask {} {:?} {:?}", vm.spec.node_name, task.kind, task.peer),
             Action::BeginDrain(vm, _) => format!("BeginDrain {}", vm.spec.node_name),
             Action::DeleteVm(vm) => format!("DeleteVm {}", vm.spec.node_name),
-            other => format!("{other:?}").chars().take_while(char::is_ascii_alphabetic).collect(),
+            other => crate::client::crash::variant(other),
         });
         if cache::is_deleting(&*observed.cluster) {
             return;
         }
         match action {
-            Action::CreateVm(spec) if self.store.vms.iter().all(|vm| vm.spec.slot != spec.slot) => {
-                self.check_creation(observed, &NodeVM::new("new", spec.clone()));
+            // The API refuses a second VM of a slot by its name, which is all that a stale cache can be held to.
+            Action::CreateVm(spec) => {
+                let is_free = |vms: &[Arc<NodeVM>]| vms.iter().all(|vm| vm.spec.slot != spec.slot);
+                assert!(is_free(&observed.vms), "{} is given a slot that is in use", spec.node_name);
+                if is_free(&self.store.vms) {
+                    self.check_creation(observed, &NodeVM::new("new", spec.clone()));
+                }
             }
             Action::BeginDrain(vm, _) if self.store.current(&**vm).is_some_and(|it| it.metadata == vm.metadata) => {
                 self.check_departure(observed, vm);
