@@ -35,7 +35,7 @@ prepare:
 ## Formatting, lints, and generated files that are out of date.
 check: prepare
 	cargo fmt --check
-	cargo clippy $(BUILD) --offline --all-targets -- --deny warnings
+	cargo clippy --locked --offline --all-targets -- --deny warnings
 	shellcheck $(SCRIPTS)
 	scripts/generate $(NESTKUBE) $(TARGET)/servers/helm4 --check
 	for helm in helm3 helm4; do $(TARGET)/servers/$$helm lint --strict --quiet --kube-version 1.33.0 charts/nestkube || exit; done

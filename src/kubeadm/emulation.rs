@@ -76,6 +76,10 @@ pub fn patches() -> [(String, String); 4] {
         if has_readiness_probe {
             container["readinessProbe"] = json!({"periodSeconds": 30, "timeoutSeconds": 30});
         }
+        if ["kube-scheduler", "kube-controller-manager"].contains(&name) {
+            // After a reboot all start at once, and an API server that gets too little CPU for its first 30 s ends itself.
+            container["resources"] = json!({"requests": {"cpu": "25m"}});
+        }
         (format!("{}/{name}+strategic.json", &PATCHES[1..]), json!({"spec": {"containers": [container]}}).to_string())
     })
 }
