@@ -5,7 +5,10 @@ use serde_json::{Value, json};
 
 use super::config::{PATCHES, pairs};
 
-const GO_RUNTIME: [(&str, &str); 3] = [("GOMAXPROCS", "1"), ("GOGC", "400"), ("GODEBUG", "asyncpreemptoff=1")];
+/// A client that gives up on a slow API server dials it again once for each of its watches, and the handshakes then
+/// keep the server slow. So a ping may take two minutes.
+const ENVIRONMENT: [(&str, &str); 4] =
+    [("GOMAXPROCS", "1"), ("GOGC", "400"), ("GODEBUG", "asyncpreemptoff=1"), ("HTTP2_PING_TIMEOUT_SECONDS", "120")];
 
 const PATIENT_ELECTION: [(&str, &str); 3] = [
     ("leader-elect-lease-duration", "75s"),
@@ -26,7 +29,7 @@ fn tune_component(component: &mut Value, arguments: &[(&str, &str)]) {
     let mut all = component["extraArgs"].as_array().cloned().unwrap_or_default();
     all.extend(pairs(arguments));
     component["extraArgs"] = json!(all);
-    component["extraEnvs"] = json!(pairs(&GO_RUNTIME));
+    component["extraEnvs"] = json!(pairs(&ENVIRONMENT));
 }
 
 /// Changes one of kubeadm's configuration documents.
@@ -54,8 +57,11 @@ pub fn tune(document: &mut Value, is_alone: bool) {
                 &[&lean, election, &[("node-monitor-grace-period", "5m")]].concat(),
             );
             let patient = [("etcd-healthcheck-timeout", "20s"), ("etcd-readycheck-timeout", "20s")];
-            // Only priority and fairness needs the count of every kind's objects.
-            let uncounted = [("enable-priority-and-fairness", "false"), ("etcd-count-metric-poll-period", "0")];
+            // Only priority and fairness needs the count and size of every kind's objects, which cost a list a minute.
+            let mut uncounted = vec![("enable-priority-and-fairness", "false"), ("etcd-count-metric-poll-period", "0")];
+            if document["kubernetesVersion"].as_str().is_some_and(|version| version.starts_with("v1.34.")) {
+                uncounted.push(("feature-gates", "SizeBasedListCostEstimate=false"));
+            }
             tune_component(&mut document["apiServer"], &[&lean[..], &uncounted, &patient].concat());
             tune_component(&mut document["etcd"]["local"], &ETCD);
         }

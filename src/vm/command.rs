@@ -102,7 +102,8 @@ const NODE_KERNEL_ARGUMENTS: &str = "root=/dev/vda rw net.ifnames=0";
 /// because each Go runtime naps for 20 µs at a time, and every switch of process empties the emulator's caches.
 const EMULATION_KERNEL_ARGUMENTS: &str = "tsc=reliable no_timer_check nowatchdog nokaslr norandmaps init_on_alloc=0 \
     highres=off preempt=none mitigations=off audit=0 cryptomgr.notests \
-    systemd.setenv=GOMAXPROCS=1 systemd.setenv=GOGC=400 systemd.setenv=GODEBUG=asyncpreemptoff=1";
+    systemd.setenv=GOMAXPROCS=1 systemd.setenv=GOGC=400 systemd.setenv=GODEBUG=asyncpreemptoff=1 \
+    systemd.setenv=HTTP2_PING_TIMEOUT_SECONDS=120";
 
 /// QEMU can emulate AMD's virtualisation, and not Intel's.
 const EMULATED_NESTING_CPU: &str = "qemu64,+svm,+npt,+ssse3,+sse4.1,+sse4.2,+popcnt,+aes,+pclmulqdq";

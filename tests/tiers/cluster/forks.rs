@@ -64,34 +64,43 @@ impl<'a> Parent<'a> {
             .refused(&["Forbidden"]);
     }
 
-    /// `flags` are those of `serve`.
+    /// `flags` are those of `serve`. The forks take turns, since two emulated control planes can starve each other.
     pub fn lives_on_in_two_forks(&self, flags: &[&str]) {
-        stage("two forks");
         let (installation, host, pod) = (self.installation, self.host, self.pod);
+        stage("a fork");
         host.apply(&fork("left", "golden", json!({})));
-        assert_has(&installation.run("fork golden right").ok(), &["export KUBECONFIG="]);
         host.wait("lc/left", "Ready", "True", PATIENCE);
+        let (left, random) = self.is_continued_by("left");
+        write(&left, pod, "left");
+        left.exec("reader", "echo left >>/data/story; sync").ok();
+        self.knock(&self.nested, "left");
+
+        stage("hibernation");
+        let kubeconfig = installation.run("kubeconfig left").ok();
+        host.patch("lc/left", json!({"spec": {"powerState": "Hibernated"}})).ok();
+        host.wait("lc/left", "Ready", "False Hibernated", PATIENCE);
+        assert!(condition(&host.get("lc/left"), "Reconciling").starts_with("False"));
+        eventually("no QEMU", 30, || when(processes(), |all| !all.values().any(|it| it.starts_with("qemu-system"))));
+
+        stage("another fork");
+        assert_has(&installation.run("fork golden right").ok(), &["export KUBECONFIG="]);
         // Its forks no longer need it.
         host.run("delete lcs/golden --timeout=2m").ok();
-
-        stage("what they have");
-        let [left, right] = ["left", "right"].map(|name| installation.nested(name));
-        let random = ["left", "right"].map(|name| {
-            ["control-plane-0", "worker-1"].iter().for_each(|node| assert_clock_is_right(installation, name, node));
-            let script = "dmesg | grep -q 'reseeded due to virtual machine fork'; head -c 16 /dev/urandom | base64";
-            installation.exec(name, "worker-1", script).ok()
-        });
-        assert_ne!(random[0], random[1]);
-        write(&left, pod, "left");
-        assert_story(&left, pod, &["parent", "left"]);
-        assert_story(&right, pod, &["parent"]);
-        work::assert_volumes_are_private(&left, &right);
-        assert_eq!([container(&left, pod), container(&right, pod)], [self.container.clone(), self.container.clone()]);
-        [(&left, "right"), (&right, "left"), (&self.nested, "left")].iter().for_each(|(user, at)| self.knock(user, at));
+        let (right, other_random) = self.is_continued_by("right");
+        assert_ne!(random, other_random);
+        self.knock(&left, "right");
         assert_eq!(host.names("nodepools"), ["left-pool", "right-pool"]);
-
         installation.run("down right").ok();
-        self.sleeps_and_wakes(&left);
+
+        stage("resuming");
+        host.patch("lc/left", json!({"spec": {"powerState": "Running"}})).ok();
+        host.wait("lc/left", "Ready", "True", PATIENCE);
+        assert_story(&left, pod, &["parent", "left"]);
+        assert_eq!(container(&left, pod), self.container);
+        assert_eq!(installation.run("kubeconfig left").ok(), kubeconfig);
+        assert_clock_is_right(installation, "left", "worker-1");
+        self.knock(&right, "left");
+
         let left = Fork { installation, host, name: "left" };
         left.a_guests_flush_reaches_the_hosts_disk();
         left.outlives_a_power_cut(flags);
@@ -99,24 +108,17 @@ impl<'a> Parent<'a> {
         left.replaces_a_worker_that_stays_not_ready();
         work::assert_both_images_run(installation, host, "left", &["worker-2"]);
         left.stops_cleanly_and_keeps_its_disks();
-
         installation.run("down left").ok();
     }
 
-    fn sleeps_and_wakes(&self, left: &Kubectl) {
-        stage("hibernation");
-        let (host, kubeconfig) = (self.host, || self.installation.run("kubeconfig left").ok());
-        let before = kubeconfig();
-        host.patch("lc/left", json!({"spec": {"powerState": "Hibernated"}})).ok();
-        host.wait("lc/left", "Ready", "False Hibernated", PATIENCE);
-        assert!(condition(&host.get("lc/left"), "Reconciling").starts_with("False"));
-        eventually("no QEMU", 30, || when(processes(), |all| !all.values().any(|it| it.starts_with("qemu-system"))));
-
-        stage("resuming");
-        host.patch("lc/left", json!({"spec": {"powerState": "Running"}})).ok();
-        host.wait("lc/left", "Ready", "True", PATIENCE);
-        assert_story(left, self.pod, &["parent", "left"]);
-        assert_eq!((container(left, self.pod), kubeconfig()), (self.container.clone(), before));
-        assert_clock_is_right(self.installation, "left", "worker-1");
+    /// Checks that a new fork has what was captured and no more. Returns its kubectl, and random bytes from it.
+    fn is_continued_by(&self, name: &str) -> (Kubectl, String) {
+        let nested = self.installation.nested(name);
+        ["control-plane-0", "worker-1"].iter().for_each(|node| assert_clock_is_right(self.installation, name, node));
+        assert_story(&nested, self.pod, &["parent"]);
+        assert_eq!(nested.exec("reader", "cat /data/story").ok(), "from worker-2\n");
+        assert_eq!(container(&nested, self.pod), self.container);
+        let script = "dmesg | grep -q 'reseeded due to virtual machine fork'; head -c 16 /dev/urandom | base64";
+        (nested, self.installation.exec(name, "worker-1", script).ok())
     }
 }

@@ -41,7 +41,7 @@ struct Demo {
 #[test]
 fn the_sample_becomes_a_cluster_that_works_tells_the_truth_and_leaves_nothing() {
     let memory = nestkube::host::capacity::memory_for_vms();
-    assert!(memory.mib() >= 8 << 10, "this test's four VMs need 8Gi, and the host has {memory} for VMs");
+    assert!(memory.mib() >= 8 << 10, "this test needs 8Gi, and the host has {memory} for VMs");
     let installation = Installation::new();
     // Not loopback, so that the kubeconfig can be tried from another machine.
     let flags = ["--publish-address", "198.51.100.2", "--metrics-address", "127.0.0.1:19213"];

@@ -183,10 +183,3 @@ impl Demo {
         assert_eq!(self.nested.exec("reader", "cat /data/story").ok(), "from worker-2\n");
     }
 }
-
-/// For two forks of the sample.
-pub fn assert_volumes_are_private(left: &Kubectl, right: &Kubectl) {
-    left.exec("reader", "echo left >>/data/story; sync").ok();
-    let stories = [left, right].map(|fork| fork.exec("reader", "cat /data/story").ok());
-    assert_eq!(stories, ["from worker-2\nleft\n", "from worker-2\n"]);
-}

@@ -91,7 +91,13 @@ fn a_fork_gains_a_worker_is_forked_in_its_turn_and_works_30_days_later() {
         |vm: &PathBuf| files::entries(vm).unwrap().iter().filter(|it| files::name(it).ends_with(".qcow2")).count();
     let counts = BTreeSet::from_iter(files::entries(&installation.folders.vms()).unwrap().iter().map(chains));
     assert_eq!(counts, [2, 4].into(), "each disk has an overlay and one layer");
-    installation.run("down grandchild").ok();
+
+    stage("a second fork beside it");
+    write(&grandchild, "web", "grandchild");
+    installation.run("fork second twin").ok();
+    assert_story(&installation.nested("twin"), "web", &["parent", "child"]);
+    host.wait("lc/grandchild", "Ready", "True", PATIENCE);
+    host.run("delete lc/grandchild lc/twin --timeout=5m").ok();
 
     stage("30 days later");
     fs::write(&offset, "+30d").unwrap();
