@@ -68,7 +68,7 @@ impl<'a> Parent<'a> {
     pub fn lives_on_in_two_forks(&self, flags: &[&str]) {
         let (installation, host, pod) = (self.installation, self.host, self.pod);
         stage("a fork");
-        host.apply(&fork("left", "golden", json!({})));
+        host.apply(&fork("left", "golden", json!({"registries": {"local": {}}})));
         host.wait("lc/left", "Ready", "True", PATIENCE);
         let (left, random) = self.is_continued_by("left");
         write(&left, pod, "left");
