@@ -704,6 +704,73 @@ spec:
                   While true, the operator neither changes nor observes the cluster. Its VMs keep
                   running, and deletion still works.
                 type: boolean
+              placement:
+                description: "On a host cluster: the hosts of the control plane, and of each pool that has no placement of its own. Unset means Pack on any host, and in a fork the snapshot's."
+                properties:
+                  nodeSelector:
+                    additionalProperties:
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                      type: string
+                    description: >-
+                      The labels that a host's Node must have. A node whose host does not have them
+                      is replaced.
+                    maxProperties: 32
+                    type: object
+                    x-kubernetes-validations:
+                    - message: nodeSelector must have keys such as tier or example.com/tier
+                      rule: self.all(key, !format.qualifiedName().validate(key).hasValue())
+                  policy:
+                    default: Pack
+                    description: >-
+                      Pack keeps the VMs on one host. Spread gives each control-plane node a host of
+                      its own, and evens the workers out. A change applies to new nodes.
+                    enum:
+                    - Pack
+                    - Spread
+                    type: string
+                  tolerations:
+                    description: >-
+                      The taints that a host's Node may have, besides those that the admin tolerates
+                      for all VMs.
+                    items:
+                      description: A toleration, as on a Pod.
+                      properties:
+                        effect:
+                          description: The taint's effect. Unset means every effect.
+                          enum:
+                          - NoSchedule
+                          - PreferNoSchedule
+                          - NoExecute
+                          type: string
+                        key:
+                          description: The taint's key. Unset, with the operator Exists, means every key.
+                          maxLength: 317
+                          type: string
+                          x-kubernetes-validations:
+                          - message: key must look like dedicated or example.com/dedicated
+                            rule: "!format.qualifiedName().validate(self).hasValue()"
+                          - message: key cannot be under node.kubernetes.io/, which Kubernetes manages
+                            rule: "!self.startsWith('node.kubernetes.io/')"
+                        operator:
+                          default: Equal
+                          description: Equal tolerates one value, and Exists all.
+                          enum:
+                          - Equal
+                          - Exists
+                          type: string
+                        value:
+                          description: "For Equal: the taint's value."
+                          maxLength: 63
+                          pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                          type: string
+                      type: object
+                      x-kubernetes-validations:
+                      - message: the operator Equal needs a key, and Exists takes no value
+                        rule: "self.operator == 'Exists' ? self.?value.orValue('') == '' : has(self.key)"
+                    maxItems: 16
+                    type: array
+                type: object
               powerState:
                 default: Running
                 description: >-
@@ -954,6 +1021,73 @@ spec:
                           True gives the node a /dev/kvm of its own, and false withholds it. Unset leaves
                           it to the host's KVM.
                         type: boolean
+                    type: object
+                  placement:
+                    description: "On a host cluster: the workers' hosts. It replaces the whole of the cluster's placement."
+                    properties:
+                      nodeSelector:
+                        additionalProperties:
+                          maxLength: 63
+                          pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                          type: string
+                        description: >-
+                          The labels that a host's Node must have. A node whose host does not have them
+                          is replaced.
+                        maxProperties: 32
+                        type: object
+                        x-kubernetes-validations:
+                        - message: nodeSelector must have keys such as tier or example.com/tier
+                          rule: self.all(key, !format.qualifiedName().validate(key).hasValue())
+                      policy:
+                        default: Pack
+                        description: >-
+                          Pack keeps the VMs on one host. Spread gives each control-plane node a host of
+                          its own, and evens the workers out. A change applies to new nodes.
+                        enum:
+                        - Pack
+                        - Spread
+                        type: string
+                      tolerations:
+                        description: >-
+                          The taints that a host's Node may have, besides those that the admin tolerates
+                          for all VMs.
+                        items:
+                          description: A toleration, as on a Pod.
+                          properties:
+                            effect:
+                              description: The taint's effect. Unset means every effect.
+                              enum:
+                              - NoSchedule
+                              - PreferNoSchedule
+                              - NoExecute
+                              type: string
+                            key:
+                              description: The taint's key. Unset, with the operator Exists, means every key.
+                              maxLength: 317
+                              type: string
+                              x-kubernetes-validations:
+                              - message: key must look like dedicated or example.com/dedicated
+                                rule: "!format.qualifiedName().validate(self).hasValue()"
+                              - message: key cannot be under node.kubernetes.io/, which Kubernetes manages
+                                rule: "!self.startsWith('node.kubernetes.io/')"
+                            operator:
+                              default: Equal
+                              description: Equal tolerates one value, and Exists all.
+                              enum:
+                              - Equal
+                              - Exists
+                              type: string
+                            value:
+                              description: "For Equal: the taint's value."
+                              maxLength: 63
+                              pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                              type: string
+                          type: object
+                          x-kubernetes-validations:
+                          - message: the operator Equal needs a key, and Exists takes no value
+                            rule: "self.operator == 'Exists' ? self.?value.orValue('') == '' : has(self.key)"
+                        maxItems: 16
+                        type: array
                     type: object
                   removeFirst:
                     description: >-
@@ -1390,7 +1524,7 @@ spec:
               resolved:
                 description: >-
                   The settings that a fork inherits, with their defaults filled in. Only the
-                  version and the replicas ever change.
+                  version, the replicas and the placement ever change.
                 properties:
                   acceleration:
                     description: The accelerator that was asked for.
@@ -1559,6 +1693,59 @@ spec:
                   nodeCIDR:
                     description: The range of node addresses.
                     type: string
+                  placement:
+                    description: Which hosts the VMs may get.
+                    properties:
+                      nodeSelector:
+                        additionalProperties:
+                          type: string
+                        description: >-
+                          The labels that a host's Node must have. A node whose host does not have them
+                          is replaced.
+                        type: object
+                      policy:
+                        default: Pack
+                        description: >-
+                          Pack keeps the VMs on one host. Spread gives each control-plane node a host of
+                          its own, and evens the workers out. A change applies to new nodes.
+                        enum:
+                        - Pack
+                        - Spread
+                        type: string
+                      tolerations:
+                        description: >-
+                          The taints that a host's Node may have, besides those that the admin tolerates
+                          for all VMs.
+                        items:
+                          description: A toleration, as on a Pod.
+                          properties:
+                            effect:
+                              description: The taint's effect. Unset means every effect.
+                              enum:
+                              - NoSchedule
+                              - PreferNoSchedule
+                              - NoExecute
+                              type: string
+                            key:
+                              description: The taint's key. Unset, with the operator Exists, means every key.
+                              maxLength: 317
+                              type: string
+                            operator:
+                              default: Equal
+                              description: Equal tolerates one value, and Exists all.
+                              enum:
+                              - Equal
+                              - Exists
+                              type: string
+                            value:
+                              description: "For Equal: the taint's value."
+                              maxLength: 63
+                              pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                              type: string
+                          type: object
+                        maxItems: 16
+                        type: array
+                    type: object
                   podCIDR:
                     description: The range of pod addresses.
                     type: string
@@ -1842,6 +2029,73 @@ spec:
                       True gives the node a /dev/kvm of its own, and false withholds it. Unset leaves
                       it to the host's KVM.
                     type: boolean
+                type: object
+              placement:
+                description: "On a host cluster: the workers' hosts. It replaces the whole of the cluster's placement."
+                properties:
+                  nodeSelector:
+                    additionalProperties:
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                      type: string
+                    description: >-
+                      The labels that a host's Node must have. A node whose host does not have them
+                      is replaced.
+                    maxProperties: 32
+                    type: object
+                    x-kubernetes-validations:
+                    - message: nodeSelector must have keys such as tier or example.com/tier
+                      rule: self.all(key, !format.qualifiedName().validate(key).hasValue())
+                  policy:
+                    default: Pack
+                    description: >-
+                      Pack keeps the VMs on one host. Spread gives each control-plane node a host of
+                      its own, and evens the workers out. A change applies to new nodes.
+                    enum:
+                    - Pack
+                    - Spread
+                    type: string
+                  tolerations:
+                    description: >-
+                      The taints that a host's Node may have, besides those that the admin tolerates
+                      for all VMs.
+                    items:
+                      description: A toleration, as on a Pod.
+                      properties:
+                        effect:
+                          description: The taint's effect. Unset means every effect.
+                          enum:
+                          - NoSchedule
+                          - PreferNoSchedule
+                          - NoExecute
+                          type: string
+                        key:
+                          description: The taint's key. Unset, with the operator Exists, means every key.
+                          maxLength: 317
+                          type: string
+                          x-kubernetes-validations:
+                          - message: key must look like dedicated or example.com/dedicated
+                            rule: "!format.qualifiedName().validate(self).hasValue()"
+                          - message: key cannot be under node.kubernetes.io/, which Kubernetes manages
+                            rule: "!self.startsWith('node.kubernetes.io/')"
+                        operator:
+                          default: Equal
+                          description: Equal tolerates one value, and Exists all.
+                          enum:
+                          - Equal
+                          - Exists
+                          type: string
+                        value:
+                          description: "For Equal: the taint's value."
+                          maxLength: 63
+                          pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                          type: string
+                      type: object
+                      x-kubernetes-validations:
+                      - message: the operator Equal needs a key, and Exists takes no value
+                        rule: "self.operator == 'Exists' ? self.?value.orValue('') == '' : has(self.key)"
+                    maxItems: 16
+                    type: array
                 type: object
               removeFirst:
                 description: >-
@@ -2411,6 +2665,59 @@ spec:
                         name:
                           description: The NodePool's name.
                           type: string
+                        placement:
+                          description: "On a host cluster: the workers' hosts. It replaces the whole of the cluster's placement."
+                          properties:
+                            nodeSelector:
+                              additionalProperties:
+                                type: string
+                              description: >-
+                                The labels that a host's Node must have. A node whose host does not have them
+                                is replaced.
+                              type: object
+                            policy:
+                              default: Pack
+                              description: >-
+                                Pack keeps the VMs on one host. Spread gives each control-plane node a host of
+                                its own, and evens the workers out. A change applies to new nodes.
+                              enum:
+                              - Pack
+                              - Spread
+                              type: string
+                            tolerations:
+                              description: >-
+                                The taints that a host's Node may have, besides those that the admin tolerates
+                                for all VMs.
+                              items:
+                                description: A toleration, as on a Pod.
+                                properties:
+                                  effect:
+                                    description: The taint's effect. Unset means every effect.
+                                    enum:
+                                    - NoSchedule
+                                    - PreferNoSchedule
+                                    - NoExecute
+                                    type: string
+                                  key:
+                                    description: The taint's key. Unset, with the operator Exists, means every key.
+                                    maxLength: 317
+                                    type: string
+                                  operator:
+                                    default: Equal
+                                    description: Equal tolerates one value, and Exists all.
+                                    enum:
+                                    - Equal
+                                    - Exists
+                                    type: string
+                                  value:
+                                    description: "For Equal: the taint's value."
+                                    maxLength: 63
+                                    pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                    type: string
+                                type: object
+                              maxItems: 16
+                              type: array
+                          type: object
                         removeFirst:
                           description: >-
                             The nodes that a scale-down or a rollout removes before all others, such as
@@ -2651,6 +2958,59 @@ spec:
                       nodeCIDR:
                         description: The range of node addresses.
                         type: string
+                      placement:
+                        description: Which hosts the VMs may get.
+                        properties:
+                          nodeSelector:
+                            additionalProperties:
+                              type: string
+                            description: >-
+                              The labels that a host's Node must have. A node whose host does not have them
+                              is replaced.
+                            type: object
+                          policy:
+                            default: Pack
+                            description: >-
+                              Pack keeps the VMs on one host. Spread gives each control-plane node a host of
+                              its own, and evens the workers out. A change applies to new nodes.
+                            enum:
+                            - Pack
+                            - Spread
+                            type: string
+                          tolerations:
+                            description: >-
+                              The taints that a host's Node may have, besides those that the admin tolerates
+                              for all VMs.
+                            items:
+                              description: A toleration, as on a Pod.
+                              properties:
+                                effect:
+                                  description: The taint's effect. Unset means every effect.
+                                  enum:
+                                  - NoSchedule
+                                  - PreferNoSchedule
+                                  - NoExecute
+                                  type: string
+                                key:
+                                  description: The taint's key. Unset, with the operator Exists, means every key.
+                                  maxLength: 317
+                                  type: string
+                                operator:
+                                  default: Equal
+                                  description: Equal tolerates one value, and Exists all.
+                                  enum:
+                                  - Equal
+                                  - Exists
+                                  type: string
+                                value:
+                                  description: "For Equal: the taint's value."
+                                  maxLength: 63
+                                  pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                  type: string
+                              type: object
+                            maxItems: 16
+                            type: array
+                        type: object
                       podCIDR:
                         description: The range of pod addresses.
                         type: string
@@ -3542,6 +3902,73 @@ spec:
                           While true, the operator neither changes nor observes the cluster. Its VMs keep
                           running, and deletion still works.
                         type: boolean
+                      placement:
+                        description: "On a host cluster: the hosts of the control plane, and of each pool that has no placement of its own. Unset means Pack on any host, and in a fork the snapshot's."
+                        properties:
+                          nodeSelector:
+                            additionalProperties:
+                              maxLength: 63
+                              pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                              type: string
+                            description: >-
+                              The labels that a host's Node must have. A node whose host does not have them
+                              is replaced.
+                            maxProperties: 32
+                            type: object
+                            x-kubernetes-validations:
+                            - message: nodeSelector must have keys such as tier or example.com/tier
+                              rule: self.all(key, !format.qualifiedName().validate(key).hasValue())
+                          policy:
+                            default: Pack
+                            description: >-
+                              Pack keeps the VMs on one host. Spread gives each control-plane node a host of
+                              its own, and evens the workers out. A change applies to new nodes.
+                            enum:
+                            - Pack
+                            - Spread
+                            type: string
+                          tolerations:
+                            description: >-
+                              The taints that a host's Node may have, besides those that the admin tolerates
+                              for all VMs.
+                            items:
+                              description: A toleration, as on a Pod.
+                              properties:
+                                effect:
+                                  description: The taint's effect. Unset means every effect.
+                                  enum:
+                                  - NoSchedule
+                                  - PreferNoSchedule
+                                  - NoExecute
+                                  type: string
+                                key:
+                                  description: The taint's key. Unset, with the operator Exists, means every key.
+                                  maxLength: 317
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: key must look like dedicated or example.com/dedicated
+                                    rule: "!format.qualifiedName().validate(self).hasValue()"
+                                  - message: key cannot be under node.kubernetes.io/, which Kubernetes manages
+                                    rule: "!self.startsWith('node.kubernetes.io/')"
+                                operator:
+                                  default: Equal
+                                  description: Equal tolerates one value, and Exists all.
+                                  enum:
+                                  - Equal
+                                  - Exists
+                                  type: string
+                                value:
+                                  description: "For Equal: the taint's value."
+                                  maxLength: 63
+                                  pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                  type: string
+                              type: object
+                              x-kubernetes-validations:
+                              - message: the operator Equal needs a key, and Exists takes no value
+                                rule: "self.operator == 'Exists' ? self.?value.orValue('') == '' : has(self.key)"
+                            maxItems: 16
+                            type: array
+                        type: object
                       powerState:
                         default: Running
                         description: >-
@@ -3793,6 +4220,73 @@ spec:
                                   it to the host's KVM.
                                 type: boolean
                             type: object
+                          placement:
+                            description: "On a host cluster: the workers' hosts. It replaces the whole of the cluster's placement."
+                            properties:
+                              nodeSelector:
+                                additionalProperties:
+                                  maxLength: 63
+                                  pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                  type: string
+                                description: >-
+                                  The labels that a host's Node must have. A node whose host does not have them
+                                  is replaced.
+                                maxProperties: 32
+                                type: object
+                                x-kubernetes-validations:
+                                - message: nodeSelector must have keys such as tier or example.com/tier
+                                  rule: self.all(key, !format.qualifiedName().validate(key).hasValue())
+                              policy:
+                                default: Pack
+                                description: >-
+                                  Pack keeps the VMs on one host. Spread gives each control-plane node a host of
+                                  its own, and evens the workers out. A change applies to new nodes.
+                                enum:
+                                - Pack
+                                - Spread
+                                type: string
+                              tolerations:
+                                description: >-
+                                  The taints that a host's Node may have, besides those that the admin tolerates
+                                  for all VMs.
+                                items:
+                                  description: A toleration, as on a Pod.
+                                  properties:
+                                    effect:
+                                      description: The taint's effect. Unset means every effect.
+                                      enum:
+                                      - NoSchedule
+                                      - PreferNoSchedule
+                                      - NoExecute
+                                      type: string
+                                    key:
+                                      description: The taint's key. Unset, with the operator Exists, means every key.
+                                      maxLength: 317
+                                      type: string
+                                      x-kubernetes-validations:
+                                      - message: key must look like dedicated or example.com/dedicated
+                                        rule: "!format.qualifiedName().validate(self).hasValue()"
+                                      - message: key cannot be under node.kubernetes.io/, which Kubernetes manages
+                                        rule: "!self.startsWith('node.kubernetes.io/')"
+                                    operator:
+                                      default: Equal
+                                      description: Equal tolerates one value, and Exists all.
+                                      enum:
+                                      - Equal
+                                      - Exists
+                                      type: string
+                                    value:
+                                      description: "For Equal: the taint's value."
+                                      maxLength: 63
+                                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                      type: string
+                                  type: object
+                                  x-kubernetes-validations:
+                                  - message: the operator Equal needs a key, and Exists takes no value
+                                    rule: "self.operator == 'Exists' ? self.?value.orValue('') == '' : has(self.key)"
+                                maxItems: 16
+                                type: array
+                            type: object
                           removeFirst:
                             description: >-
                               The nodes that a scale-down or a rollout removes before all others, such as
@@ -3917,6 +4411,13 @@ spec:
                 && !has(self.runningCount)
             - message: template.spec.from needs strategy Fork, since forks share their keys
               rule: "!self.?template.?spec.?from.hasValue() || self.strategy == 'Fork'"
+            - message: >-
+                Spread needs strategy Cold, since a cluster on several hosts cannot be
+                snapshotted
+              rule: >-
+                self.strategy == 'Cold' || self.?template.?spec.?from.hasValue() ||
+                !(self.?template.?spec.?placement.?policy.orValue('Pack') == 'Spread' ||
+                self.?template.?spec.?workers.?placement.?policy.orValue('Pack') == 'Spread')
             - message: renewAfter needs strategy Fork, and no template.spec.from
               rule: "!has(self.renewAfter) || self.strategy == 'Fork' && !self.?template.?spec.?from.hasValue()"
           status:
@@ -3983,6 +4484,24 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              fullHosts:
+                description: >-
+                  The hosts on which a fork could not start within the last five minutes. New
+                  forks go elsewhere.
+                items:
+                  properties:
+                    name:
+                      description: The VMHost's name.
+                      type: string
+                    since:
+                      description: When a fork was seen to wait for it.
+                      format: date-time
+                      type: string
+                  required:
+                  - name
+                  - since
+                  type: object
+                type: array
               hibernated:
                 default: 0
                 description: How many of them are hibernated.
@@ -4007,7 +4526,9 @@ spec:
                 minimum: 0.0
                 type: integer
               snapshot:
-                description: The LocalClusterSnapshot that new clusters are forked from.
+                description: >-
+                  The newest of the LocalClusterSnapshots that new clusters are forked from. The
+                  pool has one on each host that it uses.
                 type: string
               waiting:
                 default: 0
@@ -4646,7 +5167,7 @@ spec:
       type: string
     - jsonPath: .spec.host
       name: Host
-      priority: 1
+      priority: 0
       type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
@@ -5076,6 +5597,53 @@ spec:
                   serviceCIDR:
                     description: The range of Service addresses.
                     type: string
+                  tunnel:
+                    description: The link to the cluster's other hosts, if it has any.
+                    properties:
+                      id:
+                        description: The cluster's VXLAN network identifier.
+                        format: int64
+                        minimum: 0.0
+                        type: integer
+                      number:
+                        description: This gateway's number among the cluster's, from 1.
+                        format: int64
+                        maximum: 255.0
+                        minimum: 0.0
+                        type: integer
+                      peers:
+                        description: The other gateways. Packets from anywhere else are dropped.
+                        items:
+                          properties:
+                            address:
+                              description: The address of its Pod.
+                              type: string
+                            number:
+                              description: The gateway's number.
+                              format: int64
+                              maximum: 255.0
+                              minimum: 0.0
+                              type: integer
+                            slots:
+                              description: The nodes on its host. Frames of any other node from there are dropped.
+                              items:
+                                description: A node's number in its cluster. It fixes the node's MAC, address and pod subnet.
+                                format: int64
+                                maximum: 255.0
+                                minimum: 0.0
+                                type: integer
+                              type: array
+                          required:
+                          - address
+                          - number
+                          - slots
+                          type: object
+                        type: array
+                    required:
+                    - id
+                    - number
+                    - peers
+                    type: object
                   upstreams:
                     description: The DNS servers for outside names. Empty follows the host.
                     items:
@@ -5185,6 +5753,11 @@ spec:
                 description: The generation that this status describes.
                 format: int64
                 type: integer
+              outdated:
+                description: >-
+                  Whether the gateway's Pod is of a release that cannot provide the wanted
+                  network.
+                type: boolean
               ports:
                 description: What has come of each port.
                 items:
@@ -5377,7 +5950,23 @@ spec:
         properties:
           spec:
             default: {}
-            description: A host has nothing to configure here.
+            description: What the operator has for the agent.
+            properties:
+              tombstones:
+                additionalProperties:
+                  properties:
+                    clusterUID:
+                      description: The UID of the cluster of a VM or a site.
+                      type: string
+                    slot:
+                      description: A VM's slot, which its cluster does not give out meanwhile.
+                      format: int64
+                      maximum: 255.0
+                      minimum: 0.0
+                      type: integer
+                  type: object
+                description: "By UID: the NodeVMs, ClusterSites and HostSnapshots that were deleted while the host was lost. The agent destroys their files."
+                type: object
             type: object
           status:
             default:
@@ -5400,6 +5989,11 @@ spec:
                 type: string
               bridges:
                 description: The bridges that the admin allows clusters to join.
+                items:
+                  type: string
+                type: array
+              buried:
+                description: The UIDs of the tombstones of which nothing is left on the host.
                 items:
                   type: string
                 type: array

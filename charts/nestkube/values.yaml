@@ -44,6 +44,8 @@ operator:
   replicas: 2
   # How many clusters it watches, and how many more while they change. The others are asked every 15 s.
   watchedClusters: 16
+  # How long after its agent's Lease has run out a Node counts as lost.
+  hostLostAfter: 5m
   resources:
     requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 512Mi}
@@ -53,7 +55,7 @@ operator:
   podAnnotations: {}
 
 agent:
-  # VMs and gateways run where agents do, and get the same tolerations.
+  # VMs and gateways run only where agents do.
   nodeSelector: {kubernetes.io/os: linux, kubernetes.io/arch: amd64}
   tolerations: []
   # Privileged opens /dev/kvm in a privileged container. DevicePlugin asks for kvmResource instead. None only emulates.
@@ -69,6 +71,10 @@ agent:
 # The Pods of VMs and gateways.
 vms:
   priorityClassName: ""
+  # What all of them tolerate. Unset means agent.tolerations. With [], a tainted Node is only for clusters that ask for it.
+  tolerations: null
+  # Refuses their eviction, so that a drain waits until nestkube has moved a Node's VMs.
+  disruptionBudget: true
 
 # The first two need the Prometheus Operator's CRDs.
 serviceMonitor:

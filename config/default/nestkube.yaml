@@ -18,6 +18,23 @@ spec:
       app.kubernetes.io/component: operator
 
 ---
+# Source: nestkube/templates/vms.yaml
+# An eviction would cut a VM's power. The operator moves the nodes of a cordoned Node, and deletes their Pods itself.
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: nestkube-vms
+  namespace: "nestkube-system"
+  labels:
+    app.kubernetes.io/name: nestkube
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  # All of them. Pods without a controller can have no maxUnavailable and no percentage.
+  minAvailable: 999999
+  selector:
+    matchExpressions: [{key: nestkube.dev/seat, operator: Exists}]
+
+---
 # Source: nestkube/templates/accounts.yaml
 apiVersion: v1
 kind: ServiceAccount
@@ -776,6 +793,77 @@ spec:
                 description: While true, the operator neither changes nor observes
                   the cluster. Its VMs keep running, and deletion still works.
                 type: boolean
+              placement:
+                description: 'On a host cluster: the hosts of the control plane, and
+                  of each pool that has no placement of its own. Unset means Pack
+                  on any host, and in a fork the snapshot''s.'
+                properties:
+                  nodeSelector:
+                    additionalProperties:
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                      type: string
+                    description: The labels that a host's Node must have. A node whose
+                      host does not have them is replaced.
+                    maxProperties: 32
+                    type: object
+                    x-kubernetes-validations:
+                    - message: nodeSelector must have keys such as tier or example.com/tier
+                      rule: self.all(key, !format.qualifiedName().validate(key).hasValue())
+                  policy:
+                    default: Pack
+                    description: Pack keeps the VMs on one host. Spread gives each
+                      control-plane node a host of its own, and evens the workers
+                      out. A change applies to new nodes.
+                    enum:
+                    - Pack
+                    - Spread
+                    type: string
+                  tolerations:
+                    description: The taints that a host's Node may have, besides those
+                      that the admin tolerates for all VMs.
+                    items:
+                      description: A toleration, as on a Pod.
+                      properties:
+                        effect:
+                          description: The taint's effect. Unset means every effect.
+                          enum:
+                          - NoSchedule
+                          - PreferNoSchedule
+                          - NoExecute
+                          type: string
+                        key:
+                          description: The taint's key. Unset, with the operator Exists,
+                            means every key.
+                          maxLength: 317
+                          type: string
+                          x-kubernetes-validations:
+                          - message: key must look like dedicated or example.com/dedicated
+                            rule: '!format.qualifiedName().validate(self).hasValue()'
+                          - message: key cannot be under node.kubernetes.io/, which
+                              Kubernetes manages
+                            rule: '!self.startsWith(''node.kubernetes.io/'')'
+                        operator:
+                          default: Equal
+                          description: Equal tolerates one value, and Exists all.
+                          enum:
+                          - Equal
+                          - Exists
+                          type: string
+                        value:
+                          description: 'For Equal: the taint''s value.'
+                          maxLength: 63
+                          pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                          type: string
+                      type: object
+                      x-kubernetes-validations:
+                      - message: the operator Equal needs a key, and Exists takes
+                          no value
+                        rule: 'self.operator == ''Exists'' ? self.?value.orValue('''')
+                          == '''' : has(self.key)'
+                    maxItems: 16
+                    type: array
+                type: object
               powerState:
                 default: Running
                 description: Hibernated saves the nodes' memory to disk and ends their
@@ -1022,6 +1110,76 @@ spec:
                         description: True gives the node a /dev/kvm of its own, and
                           false withholds it. Unset leaves it to the host's KVM.
                         type: boolean
+                    type: object
+                  placement:
+                    description: 'On a host cluster: the workers'' hosts. It replaces
+                      the whole of the cluster''s placement.'
+                    properties:
+                      nodeSelector:
+                        additionalProperties:
+                          maxLength: 63
+                          pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                          type: string
+                        description: The labels that a host's Node must have. A node
+                          whose host does not have them is replaced.
+                        maxProperties: 32
+                        type: object
+                        x-kubernetes-validations:
+                        - message: nodeSelector must have keys such as tier or example.com/tier
+                          rule: self.all(key, !format.qualifiedName().validate(key).hasValue())
+                      policy:
+                        default: Pack
+                        description: Pack keeps the VMs on one host. Spread gives
+                          each control-plane node a host of its own, and evens the
+                          workers out. A change applies to new nodes.
+                        enum:
+                        - Pack
+                        - Spread
+                        type: string
+                      tolerations:
+                        description: The taints that a host's Node may have, besides
+                          those that the admin tolerates for all VMs.
+                        items:
+                          description: A toleration, as on a Pod.
+                          properties:
+                            effect:
+                              description: The taint's effect. Unset means every effect.
+                              enum:
+                              - NoSchedule
+                              - PreferNoSchedule
+                              - NoExecute
+                              type: string
+                            key:
+                              description: The taint's key. Unset, with the operator
+                                Exists, means every key.
+                              maxLength: 317
+                              type: string
+                              x-kubernetes-validations:
+                              - message: key must look like dedicated or example.com/dedicated
+                                rule: '!format.qualifiedName().validate(self).hasValue()'
+                              - message: key cannot be under node.kubernetes.io/,
+                                  which Kubernetes manages
+                                rule: '!self.startsWith(''node.kubernetes.io/'')'
+                            operator:
+                              default: Equal
+                              description: Equal tolerates one value, and Exists all.
+                              enum:
+                              - Equal
+                              - Exists
+                              type: string
+                            value:
+                              description: 'For Equal: the taint''s value.'
+                              maxLength: 63
+                              pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                              type: string
+                          type: object
+                          x-kubernetes-validations:
+                          - message: the operator Equal needs a key, and Exists takes
+                              no value
+                            rule: 'self.operator == ''Exists'' ? self.?value.orValue('''')
+                              == '''' : has(self.key)'
+                        maxItems: 16
+                        type: array
                     type: object
                   removeFirst:
                     description: The nodes that a scale-down or a rollout removes
@@ -1445,7 +1603,8 @@ spec:
                 type: object
               resolved:
                 description: The settings that a fork inherits, with their defaults
-                  filled in. Only the version and the replicas ever change.
+                  filled in. Only the version, the replicas and the placement ever
+                  change.
                 properties:
                   acceleration:
                     description: The accelerator that was asked for.
@@ -1613,6 +1772,58 @@ spec:
                   nodeCIDR:
                     description: The range of node addresses.
                     type: string
+                  placement:
+                    description: Which hosts the VMs may get.
+                    properties:
+                      nodeSelector:
+                        additionalProperties:
+                          type: string
+                        description: The labels that a host's Node must have. A node
+                          whose host does not have them is replaced.
+                        type: object
+                      policy:
+                        default: Pack
+                        description: Pack keeps the VMs on one host. Spread gives
+                          each control-plane node a host of its own, and evens the
+                          workers out. A change applies to new nodes.
+                        enum:
+                        - Pack
+                        - Spread
+                        type: string
+                      tolerations:
+                        description: The taints that a host's Node may have, besides
+                          those that the admin tolerates for all VMs.
+                        items:
+                          description: A toleration, as on a Pod.
+                          properties:
+                            effect:
+                              description: The taint's effect. Unset means every effect.
+                              enum:
+                              - NoSchedule
+                              - PreferNoSchedule
+                              - NoExecute
+                              type: string
+                            key:
+                              description: The taint's key. Unset, with the operator
+                                Exists, means every key.
+                              maxLength: 317
+                              type: string
+                            operator:
+                              default: Equal
+                              description: Equal tolerates one value, and Exists all.
+                              enum:
+                              - Equal
+                              - Exists
+                              type: string
+                            value:
+                              description: 'For Equal: the taint''s value.'
+                              maxLength: 63
+                              pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                              type: string
+                          type: object
+                        maxItems: 16
+                        type: array
+                    type: object
                   podCIDR:
                     description: The range of pod addresses.
                     type: string
@@ -1915,6 +2126,76 @@ spec:
                     description: True gives the node a /dev/kvm of its own, and false
                       withholds it. Unset leaves it to the host's KVM.
                     type: boolean
+                type: object
+              placement:
+                description: 'On a host cluster: the workers'' hosts. It replaces
+                  the whole of the cluster''s placement.'
+                properties:
+                  nodeSelector:
+                    additionalProperties:
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                      type: string
+                    description: The labels that a host's Node must have. A node whose
+                      host does not have them is replaced.
+                    maxProperties: 32
+                    type: object
+                    x-kubernetes-validations:
+                    - message: nodeSelector must have keys such as tier or example.com/tier
+                      rule: self.all(key, !format.qualifiedName().validate(key).hasValue())
+                  policy:
+                    default: Pack
+                    description: Pack keeps the VMs on one host. Spread gives each
+                      control-plane node a host of its own, and evens the workers
+                      out. A change applies to new nodes.
+                    enum:
+                    - Pack
+                    - Spread
+                    type: string
+                  tolerations:
+                    description: The taints that a host's Node may have, besides those
+                      that the admin tolerates for all VMs.
+                    items:
+                      description: A toleration, as on a Pod.
+                      properties:
+                        effect:
+                          description: The taint's effect. Unset means every effect.
+                          enum:
+                          - NoSchedule
+                          - PreferNoSchedule
+                          - NoExecute
+                          type: string
+                        key:
+                          description: The taint's key. Unset, with the operator Exists,
+                            means every key.
+                          maxLength: 317
+                          type: string
+                          x-kubernetes-validations:
+                          - message: key must look like dedicated or example.com/dedicated
+                            rule: '!format.qualifiedName().validate(self).hasValue()'
+                          - message: key cannot be under node.kubernetes.io/, which
+                              Kubernetes manages
+                            rule: '!self.startsWith(''node.kubernetes.io/'')'
+                        operator:
+                          default: Equal
+                          description: Equal tolerates one value, and Exists all.
+                          enum:
+                          - Equal
+                          - Exists
+                          type: string
+                        value:
+                          description: 'For Equal: the taint''s value.'
+                          maxLength: 63
+                          pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                          type: string
+                      type: object
+                      x-kubernetes-validations:
+                      - message: the operator Equal needs a key, and Exists takes
+                          no value
+                        rule: 'self.operator == ''Exists'' ? self.?value.orValue('''')
+                          == '''' : has(self.key)'
+                    maxItems: 16
+                    type: array
                 type: object
               removeFirst:
                 description: The nodes that a scale-down or a rollout removes before
@@ -2488,6 +2769,61 @@ spec:
                         name:
                           description: The NodePool's name.
                           type: string
+                        placement:
+                          description: 'On a host cluster: the workers'' hosts. It
+                            replaces the whole of the cluster''s placement.'
+                          properties:
+                            nodeSelector:
+                              additionalProperties:
+                                type: string
+                              description: The labels that a host's Node must have.
+                                A node whose host does not have them is replaced.
+                              type: object
+                            policy:
+                              default: Pack
+                              description: Pack keeps the VMs on one host. Spread
+                                gives each control-plane node a host of its own, and
+                                evens the workers out. A change applies to new nodes.
+                              enum:
+                              - Pack
+                              - Spread
+                              type: string
+                            tolerations:
+                              description: The taints that a host's Node may have,
+                                besides those that the admin tolerates for all VMs.
+                              items:
+                                description: A toleration, as on a Pod.
+                                properties:
+                                  effect:
+                                    description: The taint's effect. Unset means every
+                                      effect.
+                                    enum:
+                                    - NoSchedule
+                                    - PreferNoSchedule
+                                    - NoExecute
+                                    type: string
+                                  key:
+                                    description: The taint's key. Unset, with the
+                                      operator Exists, means every key.
+                                    maxLength: 317
+                                    type: string
+                                  operator:
+                                    default: Equal
+                                    description: Equal tolerates one value, and Exists
+                                      all.
+                                    enum:
+                                    - Equal
+                                    - Exists
+                                    type: string
+                                  value:
+                                    description: 'For Equal: the taint''s value.'
+                                    maxLength: 63
+                                    pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                    type: string
+                                type: object
+                              maxItems: 16
+                              type: array
+                          type: object
                         removeFirst:
                           description: The nodes that a scale-down or a rollout removes
                             before all others, such as worker-2.
@@ -2730,6 +3066,60 @@ spec:
                       nodeCIDR:
                         description: The range of node addresses.
                         type: string
+                      placement:
+                        description: Which hosts the VMs may get.
+                        properties:
+                          nodeSelector:
+                            additionalProperties:
+                              type: string
+                            description: The labels that a host's Node must have.
+                              A node whose host does not have them is replaced.
+                            type: object
+                          policy:
+                            default: Pack
+                            description: Pack keeps the VMs on one host. Spread gives
+                              each control-plane node a host of its own, and evens
+                              the workers out. A change applies to new nodes.
+                            enum:
+                            - Pack
+                            - Spread
+                            type: string
+                          tolerations:
+                            description: The taints that a host's Node may have, besides
+                              those that the admin tolerates for all VMs.
+                            items:
+                              description: A toleration, as on a Pod.
+                              properties:
+                                effect:
+                                  description: The taint's effect. Unset means every
+                                    effect.
+                                  enum:
+                                  - NoSchedule
+                                  - PreferNoSchedule
+                                  - NoExecute
+                                  type: string
+                                key:
+                                  description: The taint's key. Unset, with the operator
+                                    Exists, means every key.
+                                  maxLength: 317
+                                  type: string
+                                operator:
+                                  default: Equal
+                                  description: Equal tolerates one value, and Exists
+                                    all.
+                                  enum:
+                                  - Equal
+                                  - Exists
+                                  type: string
+                                value:
+                                  description: 'For Equal: the taint''s value.'
+                                  maxLength: 63
+                                  pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                  type: string
+                              type: object
+                            maxItems: 16
+                            type: array
+                        type: object
                       podCIDR:
                         description: The range of pod addresses.
                         type: string
@@ -3669,6 +4059,80 @@ spec:
                           observes the cluster. Its VMs keep running, and deletion
                           still works.
                         type: boolean
+                      placement:
+                        description: 'On a host cluster: the hosts of the control
+                          plane, and of each pool that has no placement of its own.
+                          Unset means Pack on any host, and in a fork the snapshot''s.'
+                        properties:
+                          nodeSelector:
+                            additionalProperties:
+                              maxLength: 63
+                              pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                              type: string
+                            description: The labels that a host's Node must have.
+                              A node whose host does not have them is replaced.
+                            maxProperties: 32
+                            type: object
+                            x-kubernetes-validations:
+                            - message: nodeSelector must have keys such as tier or
+                                example.com/tier
+                              rule: self.all(key, !format.qualifiedName().validate(key).hasValue())
+                          policy:
+                            default: Pack
+                            description: Pack keeps the VMs on one host. Spread gives
+                              each control-plane node a host of its own, and evens
+                              the workers out. A change applies to new nodes.
+                            enum:
+                            - Pack
+                            - Spread
+                            type: string
+                          tolerations:
+                            description: The taints that a host's Node may have, besides
+                              those that the admin tolerates for all VMs.
+                            items:
+                              description: A toleration, as on a Pod.
+                              properties:
+                                effect:
+                                  description: The taint's effect. Unset means every
+                                    effect.
+                                  enum:
+                                  - NoSchedule
+                                  - PreferNoSchedule
+                                  - NoExecute
+                                  type: string
+                                key:
+                                  description: The taint's key. Unset, with the operator
+                                    Exists, means every key.
+                                  maxLength: 317
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: key must look like dedicated or example.com/dedicated
+                                    rule: '!format.qualifiedName().validate(self).hasValue()'
+                                  - message: key cannot be under node.kubernetes.io/,
+                                      which Kubernetes manages
+                                    rule: '!self.startsWith(''node.kubernetes.io/'')'
+                                operator:
+                                  default: Equal
+                                  description: Equal tolerates one value, and Exists
+                                    all.
+                                  enum:
+                                  - Equal
+                                  - Exists
+                                  type: string
+                                value:
+                                  description: 'For Equal: the taint''s value.'
+                                  maxLength: 63
+                                  pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                  type: string
+                              type: object
+                              x-kubernetes-validations:
+                              - message: the operator Equal needs a key, and Exists
+                                  takes no value
+                                rule: 'self.operator == ''Exists'' ? self.?value.orValue('''')
+                                  == '''' : has(self.key)'
+                            maxItems: 16
+                            type: array
+                        type: object
                       powerState:
                         default: Running
                         description: Hibernated saves the nodes' memory to disk and
@@ -3929,6 +4393,80 @@ spec:
                                   the host's KVM.
                                 type: boolean
                             type: object
+                          placement:
+                            description: 'On a host cluster: the workers'' hosts.
+                              It replaces the whole of the cluster''s placement.'
+                            properties:
+                              nodeSelector:
+                                additionalProperties:
+                                  maxLength: 63
+                                  pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                  type: string
+                                description: The labels that a host's Node must have.
+                                  A node whose host does not have them is replaced.
+                                maxProperties: 32
+                                type: object
+                                x-kubernetes-validations:
+                                - message: nodeSelector must have keys such as tier
+                                    or example.com/tier
+                                  rule: self.all(key, !format.qualifiedName().validate(key).hasValue())
+                              policy:
+                                default: Pack
+                                description: Pack keeps the VMs on one host. Spread
+                                  gives each control-plane node a host of its own,
+                                  and evens the workers out. A change applies to new
+                                  nodes.
+                                enum:
+                                - Pack
+                                - Spread
+                                type: string
+                              tolerations:
+                                description: The taints that a host's Node may have,
+                                  besides those that the admin tolerates for all VMs.
+                                items:
+                                  description: A toleration, as on a Pod.
+                                  properties:
+                                    effect:
+                                      description: The taint's effect. Unset means
+                                        every effect.
+                                      enum:
+                                      - NoSchedule
+                                      - PreferNoSchedule
+                                      - NoExecute
+                                      type: string
+                                    key:
+                                      description: The taint's key. Unset, with the
+                                        operator Exists, means every key.
+                                      maxLength: 317
+                                      type: string
+                                      x-kubernetes-validations:
+                                      - message: key must look like dedicated or example.com/dedicated
+                                        rule: '!format.qualifiedName().validate(self).hasValue()'
+                                      - message: key cannot be under node.kubernetes.io/,
+                                          which Kubernetes manages
+                                        rule: '!self.startsWith(''node.kubernetes.io/'')'
+                                    operator:
+                                      default: Equal
+                                      description: Equal tolerates one value, and
+                                        Exists all.
+                                      enum:
+                                      - Equal
+                                      - Exists
+                                      type: string
+                                    value:
+                                      description: 'For Equal: the taint''s value.'
+                                      maxLength: 63
+                                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                      type: string
+                                  type: object
+                                  x-kubernetes-validations:
+                                  - message: the operator Equal needs a key, and Exists
+                                      takes no value
+                                    rule: 'self.operator == ''Exists'' ? self.?value.orValue('''')
+                                      == '''' : has(self.key)'
+                                maxItems: 16
+                                type: array
+                            type: object
                           removeFirst:
                             description: The nodes that a scale-down or a rollout
                               removes before all others, such as worker-2.
@@ -4071,6 +4609,12 @@ spec:
             - message: template.spec.from needs strategy Fork, since forks share their
                 keys
               rule: '!self.?template.?spec.?from.hasValue() || self.strategy == ''Fork'''
+            - message: Spread needs strategy Cold, since a cluster on several hosts
+                cannot be snapshotted
+              rule: self.strategy == 'Cold' || self.?template.?spec.?from.hasValue()
+                || !(self.?template.?spec.?placement.?policy.orValue('Pack') == 'Spread'
+                || self.?template.?spec.?workers.?placement.?policy.orValue('Pack')
+                == 'Spread')
             - message: renewAfter needs strategy Fork, and no template.spec.from
               rule: '!has(self.renewAfter) || self.strategy == ''Fork'' && !self.?template.?spec.?from.hasValue()'
           status:
@@ -4135,6 +4679,23 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              fullHosts:
+                description: The hosts on which a fork could not start within the
+                  last five minutes. New forks go elsewhere.
+                items:
+                  properties:
+                    name:
+                      description: The VMHost's name.
+                      type: string
+                    since:
+                      description: When a fork was seen to wait for it.
+                      format: date-time
+                      type: string
+                  required:
+                  - name
+                  - since
+                  type: object
+                type: array
               hibernated:
                 default: 0
                 description: How many of them are hibernated.
@@ -4159,8 +4720,8 @@ spec:
                 minimum: 0
                 type: integer
               snapshot:
-                description: The LocalClusterSnapshot that new clusters are forked
-                  from.
+                description: The newest of the LocalClusterSnapshots that new clusters
+                  are forked from. The pool has one on each host that it uses.
                 type: string
               waiting:
                 default: 0
@@ -4834,7 +5395,7 @@ spec:
       type: string
     - jsonPath: .spec.host
       name: Host
-      priority: 1
+      priority: 0
       type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
@@ -5281,6 +5842,58 @@ spec:
                   serviceCIDR:
                     description: The range of Service addresses.
                     type: string
+                  tunnel:
+                    description: The link to the cluster's other hosts, if it has
+                      any.
+                    properties:
+                      id:
+                        description: The cluster's VXLAN network identifier.
+                        format: int64
+                        minimum: 0
+                        type: integer
+                      number:
+                        description: This gateway's number among the cluster's, from
+                          1.
+                        format: int64
+                        maximum: 255
+                        minimum: 0
+                        type: integer
+                      peers:
+                        description: The other gateways. Packets from anywhere else
+                          are dropped.
+                        items:
+                          properties:
+                            address:
+                              description: The address of its Pod.
+                              type: string
+                            number:
+                              description: The gateway's number.
+                              format: int64
+                              maximum: 255
+                              minimum: 0
+                              type: integer
+                            slots:
+                              description: The nodes on its host. Frames of any other
+                                node from there are dropped.
+                              items:
+                                description: A node's number in its cluster. It fixes
+                                  the node's MAC, address and pod subnet.
+                                format: int64
+                                maximum: 255
+                                minimum: 0
+                                type: integer
+                              type: array
+                          required:
+                          - address
+                          - number
+                          - slots
+                          type: object
+                        type: array
+                    required:
+                    - id
+                    - number
+                    - peers
+                    type: object
                   upstreams:
                     description: The DNS servers for outside names. Empty follows
                       the host.
@@ -5395,6 +6008,10 @@ spec:
                 description: The generation that this status describes.
                 format: int64
                 type: integer
+              outdated:
+                description: Whether the gateway's Pod is of a release that cannot
+                  provide the wanted network.
+                type: boolean
               ports:
                 description: What has come of each port.
                 items:
@@ -5607,7 +6224,26 @@ spec:
         properties:
           spec:
             default: {}
-            description: A host has nothing to configure here.
+            description: What the operator has for the agent.
+            properties:
+              tombstones:
+                additionalProperties:
+                  properties:
+                    clusterUID:
+                      description: The UID of the cluster of a VM or a site.
+                      type: string
+                    slot:
+                      description: A VM's slot, which its cluster does not give out
+                        meanwhile.
+                      format: int64
+                      maximum: 255
+                      minimum: 0
+                      type: integer
+                  type: object
+                description: 'By UID: the NodeVMs, ClusterSites and HostSnapshots
+                  that were deleted while the host was lost. The agent destroys their
+                  files.'
+                type: object
             type: object
           status:
             default:
@@ -5629,6 +6265,12 @@ spec:
                 type: string
               bridges:
                 description: The bridges that the admin allows clusters to join.
+                items:
+                  type: string
+                type: array
+              buried:
+                description: The UIDs of the tombstones of which nothing is left on
+                  the host.
                 items:
                   type: string
                 type: array
@@ -5766,9 +6408,10 @@ rules:
   - {"apiGroups":["nestkube.dev"],"resources":["localclusterpools"],"verbs":["get","list","watch"]}
   - {"apiGroups":["nestkube.dev"],"resources":["localclusterclaims"],"verbs":["list","watch","delete"]}
   - {"apiGroups":["nestkube.dev"],"resources":["nodepools"],"verbs":["list","watch","create","update","patch","delete"]}
-  - {"apiGroups":["nestkube.dev"],"resources":["localclusterquotas","nodefaults","vmhosts"],"verbs":["list","watch"]}
+  - {"apiGroups":["nestkube.dev"],"resources":["localclusterquotas","nodefaults"],"verbs":["list","watch"]}
+  - {"apiGroups":["nestkube.dev"],"resources":["vmhosts"],"verbs":["list","watch","patch"]}
   - {"apiGroups":["nestkube.dev"],"resources":["nodevms","clustersites"],"verbs":["list","watch","create","update","patch","delete","deletecollection"]}
-  - {"apiGroups":["nestkube.dev"],"resources":["hostsnapshots"],"verbs":["get","list","watch","create","delete"]}
+  - {"apiGroups":["nestkube.dev"],"resources":["hostsnapshots"],"verbs":["get","list","watch","create","patch","delete"]}
   - {"apiGroups":["nestkube.dev"],"resources":["localclusters/status","nodepools/status","localclusterquotas/status","localclustersnapshots/status","localclusterpools/status","localclusterclaims/status","nodefaults/status"],"verbs":["update"]}
   - {"apiGroups":["nestkube.dev"],"resources":["localclusters/finalizers","localclustersnapshots/finalizers","localclusterpools/finalizers","localclusterclaims/finalizers"],"verbs":["update"]}
   - {"apiGroups":[""],"resources":["secrets"],"verbs":["get","list","watch","create","patch","deletecollection"]}
@@ -5910,7 +6553,7 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 rules:
   - {"apiGroups":["coordination.k8s.io"],"resources":["leases"],"verbs":["get","list","watch","create","update"]}
-  - {"apiGroups":[""],"resources":["pods"],"verbs":["list","watch","create","delete","deletecollection"]}
+  - {"apiGroups":[""],"resources":["pods"],"verbs":["list","watch","create","patch","delete","deletecollection"]}
   - {"apiGroups":[""],"resources":["services"],"verbs":["list","watch","create","patch","deletecollection"]}
   - {"apiGroups":[""],"resources":["secrets"],"verbs":["delete"]}
   - {"apiGroups":["rbac.authorization.k8s.io"],"resources":["roles","rolebindings"],"verbs":["create","delete","deletecollection"]}
@@ -6096,6 +6739,7 @@ spec:
             - {name: POD_IMAGE, valueFrom: {fieldRef: {fieldPath: "metadata.annotations['nestkube.dev/pod-image']"}}}
             - {name: NESTKUBE_FORBID_EMULATION, value: "true"}
             - {name: NESTKUBE_WATCHED_CLUSTERS, value: "16"}
+            - {name: NESTKUBE_HOST_LOST_AFTER, value: "5m"}
             - {name: NESTKUBE_HOST_RANGE, value: "10.0.0.0/8,100.64.0.0/10,172.16.0.0/12,192.168.0.0/16,fc00::/7"}
           args:
             - operator

@@ -95,7 +95,10 @@ impl Server {
         let Some(vm) = vms.iter().find(|vm| vm.spec.node_name == node) else {
             let mut names: Vec<&str> = vms.iter().map(|vm| vm.spec.node_name.as_str()).collect();
             names.sort_unstable();
-            return Err(format!("the cluster has no node {node:?}; it has {}", names.join(", ")));
+            let spans =
+                agent.sites.find(|it| super::cluster_uid(it) == self.cluster_uid && it.spec.network.tunnel.is_some());
+            let place = spans.map(|site| format!(" on {}", site.spec.host)).unwrap_or_default();
+            return Err(format!("the cluster has no node {node:?}{place}; it has {}{place}", names.join(", ")));
         };
         let monitor = lock(&agent.monitors).get(cache::uid(&**vm)).cloned();
         Ok((Vm { folder: agent.folders.vms().join(cache::uid(&**vm)) }, monitor))

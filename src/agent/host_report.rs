@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use kube::{Api, api::PostParams};
 
-use super::{Agent, Result};
+use super::{Agent, Result, orphans};
 use crate::{
     api::{
         machine::Accelerator,
@@ -61,9 +61,10 @@ async fn publish(agent: &Agent, known: &VMHostStatus) -> Result<()> {
     let api: Api<VMHost> = Api::all(agent.client.clone());
     let mut host = match api.get_opt(&agent.host).await? {
         Some(host) => host,
-        None => api.create(&PostParams::default(), &VMHost::new(&agent.host, VMHostSpec {})).await?,
+        None => api.create(&PostParams::default(), &VMHost::new(&agent.host, VMHostSpec::default())).await?,
     };
-    let status = VMHostStatus { observed_generation: cache::generation(&host), ..known.clone() };
+    let buried = orphans::bury(agent, &host.spec.tombstones).await?;
+    let status = VMHostStatus { observed_generation: cache::generation(&host), buried, ..known.clone() };
     if host.status.as_ref() != Some(&status) {
         host.status = Some(status);
         writes::replace_status(&api, &host).await?;

@@ -1,7 +1,8 @@
-//! What is on the host but no longer in the host API. It is stopped, and never destroyed: the API may have been lost.
+//! What is on the host but no longer in the host API. It is stopped, but destroyed only under a tombstone: the API may have
+//! been lost.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -12,12 +13,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{Agent, Result, snapshot::Kept, vm::Record};
 use crate::{
-    api::{host_snapshot::HostSnapshot, node_vm::NodeVM, site::ClusterSite},
+    api::{host_snapshot::HostSnapshot, node_vm::NodeVM, site::ClusterSite, vm_host::Tombstone},
     client::{
         cache::{self, Kind},
         controller::lock,
     },
-    host::{self, files, folders::Folders, process, store},
+    host::{self, files, folders::Folders, process, program, store},
     vm::Vm,
 };
 
@@ -83,19 +84,59 @@ pub(super) async fn sweep(agent: &Agent) {
     }
 }
 
-async fn sweep_once(agent: &Agent) -> Result<()> {
+/// The UIDs of the objects that the agent's controllers see to.
+fn present(agent: &Agent) -> BTreeSet<String> {
     let mut present: BTreeSet<String> = agent.vms.state().iter().map(|vm| cache::uid(&**vm).into()).collect();
     present.extend(agent.sites.state().iter().map(|site| cache::uid(&**site).into()));
     present.extend(agent.snapshots.state().iter().map(|snapshot| cache::uid(&**snapshot).into()));
-    for Orphan { folder, owner } in find(&agent.client, &agent.folders, &present).await? {
+    present
+}
+
+async fn stop(agent: &Agent, folder: &Path) -> Result<()> {
+    process::stop_in(folder).await?;
+    let vm = Vm { folder: folder.into() };
+    vm.abandon_saving().await?;
+    vm.end_shares().await?;
+    lock(&agent.monitors).remove(&files::name(folder));
+    lock(&agent.access_servers).remove(&files::name(folder));
+    Ok(())
+}
+
+/// Destroys what has a tombstone, and returns the UIDs of which nothing is left.
+pub(super) async fn bury(agent: &Agent, tombstones: &BTreeMap<String, Tombstone>) -> Result<Vec<String>> {
+    if tombstones.is_empty() {
+        return Ok(Vec::new());
+    }
+    let (present, folders) = (present(agent), &agent.folders);
+    let mut buried = Vec::from_iter(tombstones.keys().filter(|uid| !present.contains(*uid)).cloned());
+    for parent in [folders.vms(), folders.sites(), folders.snapshots()] {
+        for folder in files::entries(&parent)? {
+            let Some(owner) = files::read_json::<Owner>(&folder.join(OWNER))?.filter(|it| buried.contains(&it.uid))
+            else {
+                continue;
+            };
+            tracing::info!(owner.namespace, owner.name, "it was deleted while the host was lost: destroying it");
+            let destroyed: Result<()> = async {
+                stop(agent, &folder).await?;
+                super::seats::release(agent, &files::name(&folder))?;
+                Ok(program::blocking(move || files::remove(&folder)).await?)
+            }
+            .await;
+            if let Err(error) = destroyed {
+                tracing::warn!(owner.namespace, owner.name, %error, "cannot destroy it");
+                buried.retain(|uid| *uid != owner.uid);
+            }
+        }
+    }
+    Ok(buried)
+}
+
+async fn sweep_once(agent: &Agent) -> Result<()> {
+    for Orphan { folder, owner } in find(&agent.client, &agent.folders, &present(agent)).await? {
         if process::Process::find(&folder)?.is_some() {
             tracing::warn!(owner.namespace, owner.name, folder = %folder.display(), "its object is gone: stopping it and keeping its files");
-            process::stop_in(&folder).await?;
         }
-        Vm { folder: folder.clone() }.abandon_saving().await?;
-        Vm { folder: folder.clone() }.end_shares().await?;
-        lock(&agent.monitors).remove(&files::name(&folder));
-        lock(&agent.access_servers).remove(&files::name(&folder));
+        stop(agent, &folder).await?;
     }
     super::seats::collect(agent)?;
     collect_images(agent).await

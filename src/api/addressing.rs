@@ -11,6 +11,8 @@ pub const MAX_NODES: u32 = 100;
 pub const API_PORT: u16 = 6443;
 /// The node-access port of a gateway's Pod.
 pub const ACCESS_PORT: u16 = 6444;
+/// The UDP port between a cluster's gateways. Calico and others drop what Pods send to VXLAN's usual one.
+pub const TUNNEL_PORT: u16 = 6445;
 /// Where the control-plane node serves the cluster's own registry.
 pub const REGISTRY_PORT: u16 = 10241;
 /// What every node calls the one that serves volumes, loaded images and the registry.

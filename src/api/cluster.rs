@@ -16,6 +16,7 @@ use super::{
     machine::{Acceleration, Accelerator, Machine, MachineSpec},
     names::NAME,
     never_observed,
+    placement::Placement,
     pool::{NodeTemplate, Repair},
     ports::{FixedPort, ServiceStatus},
     quota::Usage,
@@ -77,6 +78,9 @@ pub struct LocalClusterSpec {
     /// Settings of Kubernetes' own components.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kubeadm: Option<Kubeadm>,
+    /// On a host cluster: the hosts of the control plane, and of each pool that has no placement of its own. Unset means Pack on any host, and in a fork the snapshot's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub placement: Option<Placement>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -280,6 +284,9 @@ pub struct Resolved {
     pub kubeadm: Option<Kubeadm>,
     /// The DNS domain.
     pub domain: String,
+    /// Which hosts the VMs may get.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub placement: Option<Placement>,
 }
 
 impl LocalClusterSpec {
@@ -306,6 +313,7 @@ impl LocalClusterSpec {
             kube_proxy: self.network.kube_proxy.unwrap_or_default(),
             kubeadm: self.kubeadm.clone(),
             domain: self.dns.domain.clone().unwrap_or_else(|| "cluster.local".into()),
+            placement: self.placement.clone(),
         }
     }
 }
@@ -338,7 +346,7 @@ pub struct LocalClusterStatus {
     /// A summary for people. Programs read the conditions.
     #[serde(default)]
     pub phase: Phase,
-    /// The settings that a fork inherits, with their defaults filled in. Only the version and the replicas ever change.
+    /// The settings that a fork inherits, with their defaults filled in. Only the version, the replicas and the placement ever change.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resolved: Option<Resolved>,
     /// What the cluster may use, as quotas count it.

@@ -1,6 +1,6 @@
 //! The `LocalClusterPool` resource.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -53,6 +53,14 @@ pub struct Template {
     pub spec: LocalClusterSpec,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct FullHost {
+    /// The VMHost's name.
+    pub name: String,
+    /// When a fork was seen to wait for it.
+    pub since: Time,
+}
+
 /// What the operator last observed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -75,9 +83,12 @@ pub struct LocalClusterPoolStatus {
     /// The number of claims that wait for a cluster.
     #[serde(default)]
     pub waiting: u32,
-    /// The LocalClusterSnapshot that new clusters are forked from.
+    /// The newest of the LocalClusterSnapshots that new clusters are forked from. The pool has one on each host that it uses.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub snapshot: Option<String>,
+    /// The hosts on which a fork could not start within the last five minutes. New forks go elsewhere.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub full_hosts: Vec<FullHost>,
     /// Ready, Reconciling and Stalled. Ready is True when the pool is as full as it may be.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,

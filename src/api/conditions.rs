@@ -47,7 +47,7 @@ reasons! {
     InsufficientMemory, InsufficientDisk, HostError, EmulationForbidden, DiskLost,
     // The host cluster.
     WaitingForPod, Unschedulable, PodNotRunning, HostAPIRefused, WaitingForAddress, ExposeUnavailable,
-    QuotaExceeded, UpstreamForbidden,
+    QuotaExceeded, UpstreamForbidden, PlacementUnavailable,
     // The cluster's own objects.
     Paused, Deleting, NameTaken, CALost, ControlPlaneLost, TooManyNodes, ClusterNotFound,
     // VMs and their network.
@@ -56,10 +56,11 @@ reasons! {
     Initializing, InitFailed, APIUnreachable, WaitingForControlPlane, Joining, JoinFailed, NodeMissing, NodeNotReady,
     UpdatingNodes, Draining,
     // Changes and repairs.
-RollingOut, Upgrading, UpgradeRefused, ScalingControlPlane, MovingStorage, RenewingCertificates, TaskFailed, RepairHalted, Stopping, Stopped,
-// Faults on request.
-Faulted, Injecting, Injected, Healing, Healed, NodeNotFound,
-// What workloads are given.
+    RollingOut, Upgrading, UpgradeRefused, ScalingControlPlane, MovingStorage, RenewingCertificates, TaskFailed,
+    RepairHalted, Stopping, Stopped,
+    // Faults on request.
+    Faulted, Injecting, Injected, Healing, Healed, NodeNotFound,
+    // What workloads are given.
     Published, Publishing, PortTaken, TooManyPorts, WaitingForCNI, ApplyingManifests, ManifestFailed, SourceUnusable,
     ConfigureFailed, ImageTooOld, MountForbidden, BridgeForbidden, NestingUnavailable,
     // Snapshots, forks and hibernation.

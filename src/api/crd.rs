@@ -170,7 +170,7 @@ fn node_vm() -> Value {
         ("Address", "string", ".status.address", false),
         ("Task", "string", ".spec.task.type", false),
         ("Task-State", "string", ".status.task.state", false),
-        ("Host", "string", ".spec.host", true),
+        ("Host", "string", ".spec.host", false),
     ];
     finish(NodeVM::crd(), &columns, |_| {})
 }
@@ -236,6 +236,9 @@ fn tidy(schema: &mut Value) {
     }
     if let Some(items) = schema.get_mut("items") {
         tidy(items);
+    }
+    if let Some(values) = schema.get_mut("additionalProperties") {
+        tidy(values);
     }
 }
 

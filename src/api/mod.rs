@@ -14,6 +14,7 @@ pub mod kubeadm;
 pub mod machine;
 pub mod names;
 pub mod node_vm;
+pub mod placement;
 pub mod pool;
 pub mod ports;
 pub mod quota;

@@ -26,6 +26,12 @@ pub const CONTROL_PLANE_ROLE: &str = "node-role.kubernetes.io/control-plane";
 
 /// On a cluster's Pod: its [`Seat`].
 pub const SEAT_LABEL: &str = "nestkube.dev/seat";
+/// On a VM's Pod: the UID of its NodePool, or `control-plane`.
+pub const GROUP_LABEL: &str = "nestkube.dev/group";
+/// On a gateway's Pod: whether the cluster's Service leads to it.
+pub const ENTRANCE_LABEL: &str = "nestkube.dev/entrance";
+/// On a pool's seed: the hosts that it may get, with commas.
+pub const HOSTS_ANNOTATION: &str = "nestkube.dev/hosts";
 /// On an object in nestkube's namespace: the namespace of the cluster that it belongs to.
 pub const CLUSTER_NAMESPACE_LABEL: &str = "nestkube.dev/cluster-namespace";
 /// On a Pod, a Service or an add-on: a digest of what it was made from.
@@ -93,8 +99,15 @@ pub fn service(cluster: &str, cluster_uid: &str) -> String {
     format!("lc-{cluster}-{}", ids::fingerprint(cluster_uid, 9))
 }
 
-pub fn pod(cluster: &str, cluster_uid: &str, seat: Seat) -> String {
-    format!("{}-{}", service(cluster, cluster_uid), seat.name())
+/// `host` tells a cluster's gateways apart.
+pub fn pod(cluster: &str, cluster_uid: &str, seat: Seat, host: Option<&str>) -> String {
+    let host = host.map(|host| format!("-{}", ids::fingerprint(host, 8))).unwrap_or_default();
+    format!("{}-{}{host}", service(cluster, cluster_uid), seat.name())
+}
+
+/// The slot of a node whose name nestkube gave out.
+pub fn slot_of(node: &str) -> Option<Slot> {
+    node.strip_prefix("worker-").or(node.strip_prefix("control-plane-"))?.parse().ok().map(Slot)
 }
 
 /// Whether `text` matches [`NAME`].

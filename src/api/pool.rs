@@ -12,6 +12,7 @@ use super::{
     machine::MachineSpec,
     names::{NAME, NODE_NAME},
     never_observed,
+    placement::Placement,
     units::Span,
 };
 
@@ -60,6 +61,9 @@ pub struct NodeTemplate {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 99), inner(length(max = 20), regex(pattern = NODE_NAME)))]
     pub remove_first: Vec<String>,
+    /// On a host cluster: the workers' hosts. It replaces the whole of the cluster's placement.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub placement: Option<Placement>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -104,6 +108,7 @@ impl Default for NodeTemplate {
             rollout: Rollout::default(),
             repair: Repair::default(),
             remove_first: Vec::new(),
+            placement: None,
         }
     }
 }

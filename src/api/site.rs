@@ -65,6 +65,40 @@ pub struct SiteNetwork {
     /// The nodes whose packets a NodeFault drops.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub partitions: Vec<Partition>,
+    /// The link to the cluster's other hosts, if it has any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tunnel: Option<Tunnel>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Tunnel {
+    /// The cluster's VXLAN network identifier.
+    pub id: u32,
+    /// This gateway's number among the cluster's, from 1.
+    pub number: u8,
+    /// The other gateways. Packets from anywhere else are dropped.
+    pub peers: Vec<Peer>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Peer {
+    /// The gateway's number.
+    pub number: u8,
+    /// The address of its Pod.
+    #[schemars(with = "String")]
+    pub address: IpAddr,
+    /// The nodes on its host. Frames of any other node from there are dropped.
+    pub slots: Vec<Slot>,
+}
+
+impl Tunnel {
+    pub fn peer_with(&self, slot: Slot) -> Option<&Peer> {
+        self.peers.iter().find(|peer| peer.slots.contains(&slot))
+    }
+
+    pub fn peer_at(&self, address: IpAddr) -> Option<&Peer> {
+        self.peers.iter().find(|peer| peer.address == address.to_canonical())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -89,6 +123,7 @@ impl SiteNetwork {
             opened: Vec::new(),
             lan: None,
             partitions: Vec::new(),
+            tunnel: None,
         }
     }
 
@@ -125,6 +160,9 @@ pub struct ClusterSiteStatus {
     /// Why the gateway does not run as wanted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
+    /// Whether the gateway's Pod is of a release that cannot provide the wanted network.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub outdated: bool,
     /// Why the cluster has no way out, although egress is allowed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub egress_problem: Option<String>,

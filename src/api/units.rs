@@ -119,7 +119,7 @@ impl JsonSchema for Size {
 }
 
 /// A length of time such as `90s` or `1h30m`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Span(pub SignedDuration);
 
 impl fmt::Display for Span {

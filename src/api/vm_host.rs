@@ -1,16 +1,32 @@
 //! The internal `VMHost` resource: what one host can do.
 
+use std::collections::BTreeMap;
+
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{image::NodeImageInfo, machine::Accelerator, never_observed, units::Size};
+use super::{addressing::Slot, image::NodeImageInfo, machine::Accelerator, never_observed, units::Size};
 
-/// A host has nothing to configure here.
+/// What the operator has for the agent.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "nestkube.dev", version = "v1alpha1", kind = "VMHost", status = "VMHostStatus")]
 #[kube(category = "nestkube", doc = "Internal: a machine on which an agent runs VMs.")]
-pub struct VMHostSpec {}
+pub struct VMHostSpec {
+    /// By UID: the NodeVMs, ClusterSites and HostSnapshots that were deleted while the host was lost. The agent destroys their files.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub tombstones: BTreeMap<String, Tombstone>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Tombstone {
+    /// The UID of the cluster of a VM or a site.
+    #[serde(rename = "clusterUID", skip_serializing_if = "Option::is_none")]
+    pub cluster_uid: Option<String>,
+    /// A VM's slot, which its cluster does not give out meanwhile.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub slot: Option<Slot>,
+}
 
 /// What the agent last observed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -55,4 +71,7 @@ pub struct VMHostStatus {
     /// Programs that are missing or too old, each with its package.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub missing_tools: Vec<String>,
+    /// The UIDs of the tombstones of which nothing is left on the host.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub buried: Vec<String>,
 }

@@ -19,7 +19,7 @@ use tokio_rustls::{
     },
 };
 
-use crate::api::names::ACCESS_SERVER_NAME;
+use crate::api::names::{self, ACCESS_SERVER_NAME};
 
 const MAX_MESSAGE: u32 = 64 << 20;
 
@@ -117,8 +117,10 @@ impl Credentials<'_> {
         let (roots, chain, key) = self.parse()?;
         let config =
             ClientConfig::builder_with_provider(super::tls::provider()).with_safe_default_protocol_versions()?;
-        let connector =
-            TlsConnector::from(Arc::new(config.with_root_certificates(roots).with_client_auth_cert(chain, key)?));
+        let mut config = config.with_root_certificates(roots).with_client_auth_cert(chain, key)?;
+        // A gateway can read this, and passes the connection on to the node's host.
+        config.alpn_protocols.extend(names::slot_of(&request.node).map(|slot| slot.to_string().into_bytes()));
+        let connector = TlsConnector::from(Arc::new(config));
         let connected = async {
             connector
                 .connect(

@@ -17,11 +17,14 @@ const RETRY_PERIOD: Duration = Duration::from_secs(2);
 /// A holder that has not renewed for this long stops, well before anyone else may start.
 const GIVE_UP_AFTER: Duration = Duration::from_secs(30);
 
+pub fn expiry(lease: &Lease) -> Option<Timestamp> {
+    let spec = lease.spec.as_ref()?;
+    Some(spec.renew_time.as_ref()?.0 + SignedDuration::from_secs(spec.lease_duration_seconds?.into()))
+}
+
 /// Who holds the Lease at `now`.
 pub fn holder(lease: &Lease, now: Timestamp) -> Option<&str> {
-    let spec = lease.spec.as_ref()?;
-    let expiry = spec.renew_time.as_ref()?.0 + SignedDuration::from_secs(spec.lease_duration_seconds?.into());
-    spec.holder_identity.as_deref().filter(|_| now < expiry)
+    lease.spec.as_ref()?.holder_identity.as_deref().filter(|_| expiry(lease).is_some_and(|expiry| now < expiry))
 }
 
 pub struct Candidate {

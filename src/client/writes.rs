@@ -77,9 +77,18 @@ pub async fn replace_status<K: Kind>(api: &Api<K>, object: &K) -> kube::Result<b
 pub async fn patch<K: Kind>(api: &Api<K>, object: &K, change: Value) -> kube::Result<bool> {
     let mut patch = change.clone();
     patch["metadata"]["resourceVersion"] = json!(object.resource_version());
+    merge(api, &object.name_any(), patch, &change).await
+}
+
+/// Merges `change` into whichever version there is.
+pub async fn amend<K: Kind>(api: &Api<K>, name: &str, change: Value) -> kube::Result<bool> {
+    merge(api, name, change.clone(), &change).await
+}
+
+async fn merge<K: Kind>(api: &Api<K>, name: &str, patch: Value, change: &Value) -> kube::Result<bool> {
     let parameters = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
-    let (name, patch) = (object.name_any(), Patch::Merge(patch));
-    unless_overtaken(write::<K, _>("patch", || format!("{name} {change}"), api.patch(&name, &parameters, &patch)).await)
+    let patch = Patch::Merge(patch);
+    unless_overtaken(write::<K, _>("patch", || format!("{name} {change}"), api.patch(name, &parameters, &patch)).await)
 }
 
 pub async fn set_finalizer<K: Kind>(api: &Api<K>, object: &K, finalizer: &str, wanted: bool) -> kube::Result<bool> {
@@ -96,6 +105,13 @@ pub async fn delete<K: Kind>(api: &Api<K>, object: &K) -> kube::Result<bool> {
 async fn delete_if<K: Kind>(api: &Api<K>, name: &str, preconditions: Option<Preconditions>) -> kube::Result<bool> {
     let parameters = DeleteParams { preconditions, ..DeleteParams::default() };
     unless_overtaken(write::<K, _>("delete", || name.into(), api.delete(name, &parameters)).await)
+}
+
+/// Deletes the Pod with this UID, without waiting for its kubelet.
+pub async fn delete_at_once<K: Kind>(api: &Api<K>, name: &str, uid: &str) -> kube::Result<bool> {
+    let only = Preconditions { uid: Some(uid.into()), resource_version: None };
+    let parameters = DeleteParams::default().grace_period(0).preconditions(only);
+    unless_overtaken(write::<K, _>("abandon", || name.into(), api.delete(name, &parameters)).await)
 }
 
 /// Deletes exactly this version of `object`, so that a change to it meanwhile saves it.

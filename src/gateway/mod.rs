@@ -1,4 +1,4 @@
-//! The gateway: one process for each cluster, which holds its network namespace and outlives the agent.
+//! The gateway: one process for each cluster and host, which holds its network namespace and outlives the agent.
 //!
 //! Its threads stand on both sides. Those outside are in the host's namespace, and dial upstream DNS servers and run
 //! pasta. Those inside make taps and dial nodes.
@@ -9,6 +9,8 @@ mod forwarder;
 mod process;
 mod relay;
 mod services;
+mod tunnel;
+mod vxlan;
 mod way_out;
 
 pub use control::{Gateway, Listeners, Report};

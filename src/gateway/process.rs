@@ -21,17 +21,17 @@ use super::{
     control::{PATIENCE, Reply, Report, Request},
     forwarder, relay,
     services::{self, Published},
-    way_out,
+    tunnel, way_out,
 };
 use crate::{
     api::{
         addressing::{ACCESS_PORT, API_PORT, Ranges},
         ids,
         ports::{PortId, SitePort},
-        site::SiteNetwork,
+        site::{SiteNetwork, Tunnel},
     },
     host::{Context, Error, Result, launcher, sockets},
-    network::{bridge, filter, lan, tap},
+    network::{bridge, filter, lan, peers, tap},
 };
 
 /// The numbers of the files that the launcher hands over.
@@ -55,11 +55,22 @@ struct State {
     hang_ups: watch::Sender<Option<Instant>>,
     api_servers: watch::Sender<ApiServers>,
     ports: BTreeMap<PortId, Published>,
+    tunnel: watch::Sender<Option<Tunnel>>,
+    /// Set once the tunnel's devices exist. They stay.
+    tunnel_number: Option<u8>,
 }
 
 /// A runtime whose thread stays in the network namespace that the caller is in now.
 fn runtime_here(name: &str) -> Result<Runtime> {
     Builder::new_multi_thread().worker_threads(1).thread_name(name).enable_all().build().doing("start a thread")
+}
+
+/// Runs `work` in the network namespace of the runtime's thread.
+fn run_on<T: Send + 'static>(
+    runtime: &Runtime,
+    work: impl FnOnce() -> std::io::Result<T> + Send + 'static,
+) -> std::io::Result<T> {
+    runtime.block_on(runtime.spawn(async move { work() })).map_err(std::io::Error::other).flatten()
 }
 
 /// The listener that was handed over, or else one on every address of the Pod.
@@ -81,7 +92,8 @@ pub fn run(arguments: &Arguments) -> Result<Infallible> {
     // The main thread goes inside, so that /proc/PID/ns/net is the cluster's namespace, for pasta and for nsenter.
     bridge::enter_new_namespace()?;
     let inside = runtime_here("inside")?;
-    outside.spawn(relay::to_agent(access, relay_folder));
+    let tunnel = watch::Sender::new(None);
+    outside.spawn(relay::to_agent(access, relay_folder, tunnel.subscribe()));
     let mut state = State {
         outside,
         inside,
@@ -93,6 +105,8 @@ pub fn run(arguments: &Arguments) -> Result<Infallible> {
         hang_ups: watch::Sender::new(None),
         api_servers: watch::Sender::default(),
         ports: BTreeMap::new(),
+        tunnel,
+        tunnel_number: None,
     };
     loop {
         if let Err(error) = control.accept().and_then(|(stream, _)| state.serve(&stream)) {
@@ -145,13 +159,8 @@ impl State {
             Entry::Vacant(place) => {
                 let (protocol, address) = (port.protocol, SocketAddr::new(self.published, port.node_port));
                 let bind_outside = || {
-                    let bound =
-                        self.outside.block_on(self.outside.spawn(async move { services::bind(protocol, address) }));
-                    bound
-                        .map_err(std::io::Error::other)
-                        .flatten()
-                        .map(|it| it.0)
-                        .doing(format_args!("listen at {address}"))
+                    let bound = run_on(&self.outside, move || services::bind(protocol, address));
+                    bound.map(|it| it.0).doing(format_args!("listen at {address}"))
                 };
                 place.insert(Published::open(&self.inside, &port, socket.map_or_else(bind_outside, Ok)?)?)
             }
@@ -164,10 +173,32 @@ impl State {
             return Err(Error::Refused("a gateway's ranges cannot change".into()));
         }
         filter::install(&network, self.published)?;
-        match &self.network {
-            Some(current) => drop(current.send_replace(network)),
-            None => self.network = Some(self.open(network)?),
+        if self.network.is_none() {
+            self.network = Some(self.open(SiteNetwork { tunnel: None, ..network.clone() })?);
         }
+        if *self.tunnel.borrow() != network.tunnel {
+            self.join_peers(&network)?;
+        }
+        if let Some(current) = &self.network {
+            current.send_replace(network);
+        }
+        Ok(())
+    }
+
+    fn join_peers(&mut self, network: &SiteNetwork) -> Result<()> {
+        if let Some(wanted) = network.tunnel.as_ref().filter(|it| Some(it.number) != self.tunnel_number) {
+            if self.tunnel_number.is_none() {
+                let socket = run_on(&self.outside, tunnel::bind).doing("listen for the cluster's other gateways")?;
+                let tap = tap::open_plain()?;
+                peers::create()?;
+                self.outside.spawn(tunnel::carry(tap, socket, self.tunnel.subscribe()));
+                self.tunnel_number = Some(0);
+            }
+            peers::take_number(wanted.number)?;
+            self.tunnel_number = Some(wanted.number);
+        }
+        peers::route(&network.ranges, network.tunnel.as_ref())?;
+        self.tunnel.send_replace(network.tunnel.clone());
         Ok(())
     }
 

@@ -7,13 +7,24 @@ use std::{
 };
 
 use tokio::{
-    io::{AsyncRead, AsyncWrite, copy_bidirectional},
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, copy_bidirectional},
     net::{TcpListener, TcpStream, UnixStream},
     sync::watch,
+    time::timeout,
 };
+use tokio_rustls::rustls::server::Acceptor;
 
-use super::{api_servers::ApiServers, control::RELAY_SOCKET};
-use crate::{api::addressing::API_PORT, host::sockets::descriptor_path};
+use super::{
+    api_servers::ApiServers,
+    control::{PATIENCE, RELAY_SOCKET},
+};
+use crate::{
+    api::{
+        addressing::{ACCESS_PORT, API_PORT, Slot},
+        site::Tunnel,
+    },
+    host::sockets::descriptor_path,
+};
 
 /// Long enough for the VMs to be paused.
 const CLOSED_AFTER_HANG_UP: Duration = Duration::from_secs(2);
@@ -69,7 +80,7 @@ pub async fn to_control_plane(
                 .unwrap_or_default();
             for address in usable {
                 let dialled = TcpStream::connect((address, API_PORT));
-                if let Ok(Ok(server)) = tokio::time::timeout(DIAL_PATIENCE, dialled).await {
+                if let Ok(Ok(server)) = timeout(DIAL_PATIENCE, dialled).await {
                     tune(&server)?;
                     // A VM that is killed closes nothing, and its clients would wait for their own timeouts.
                     let given_up = async { drop(servers.wait_for(|servers| !servers.usable.contains(&address)).await) };
@@ -85,12 +96,45 @@ pub async fn to_control_plane(
     .await
 }
 
-/// Relays to the agent's socket in `folder`.
-pub async fn to_agent(listener: std::net::TcpListener, folder: OwnedFd) -> io::Result<()> {
+/// A connection's first TLS record, and the slot that it offers as its protocol.
+async fn greeting(client: &mut TcpStream) -> io::Result<(Vec<u8>, Option<Slot>)> {
+    let mut record = vec![0; 5];
+    client.read_exact(&mut record).await?;
+    client.take(u16::from_be_bytes([record[3], record[4]]).into()).read_to_end(&mut record).await?;
+    let (mut acceptor, mut unread) = (Acceptor::default(), &record[..]);
+    while acceptor.read_tls(&mut unread)? > 0 {}
+    let hello = acceptor.accept().ok().flatten();
+    let slot = hello.and_then(|it| str::from_utf8(it.client_hello().alpn()?.next()?).ok()?.parse().ok());
+    Ok((record, slot.map(Slot)))
+}
+
+async fn pass_on(client: TcpStream, read: &[u8], mut server: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()> {
+    server.write_all(read).await?;
+    join(client, server).await
+}
+
+/// Relays to the agent's socket in `folder`, or to the gateway on the host of the node that is asked for.
+pub async fn to_agent(
+    listener: std::net::TcpListener,
+    folder: OwnedFd,
+    tunnel: watch::Receiver<Option<Tunnel>>,
+) -> io::Result<()> {
     let socket = descriptor_path(folder.as_raw_fd()).join(RELAY_SOCKET);
-    accept_all(listener, |client| {
-        let socket = socket.clone();
-        async move { join(client, UnixStream::connect(socket).await?).await }
+    accept_all(listener, |mut client| {
+        let (socket, tunnel) = (socket.clone(), tunnel.borrow().clone());
+        async move {
+            // What a peer has passed on goes no further.
+            let from = client.peer_addr()?.ip();
+            let tunnel = tunnel.filter(|tunnel| tunnel.peer_at(from).is_none());
+            let (read, slot) =
+                if tunnel.is_some() { timeout(PATIENCE, greeting(&mut client)).await?? } else { Default::default() };
+            let Some(peer) = tunnel.as_ref().and_then(|tunnel| tunnel.peer_with(slot?)) else {
+                return pass_on(client, &read, UnixStream::connect(socket).await?).await;
+            };
+            let server = timeout(DIAL_PATIENCE, TcpStream::connect((peer.address, ACCESS_PORT))).await??;
+            tune(&server)?;
+            pass_on(client, &read, server).await
+        }
     })
     .await
 }

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::{BRIDGE, WAY_OUT};
+use super::{BRIDGE, PEERS, WAY_OUT};
 use crate::{
     api::{
         addressing::{NEVER_REACHED, Slot, mac_on_lan},
@@ -75,7 +75,7 @@ table ip nestkube {{
   }}
   chain forward {{
     type filter hook forward priority filter; policy drop;
-    iifname "{BRIDGE}" oifname "{BRIDGE}" accept
+    iifname {{ "{BRIDGE}", "{PEERS}" }} oifname {{ "{BRIDGE}", "{PEERS}" }} accept
     iifname "{BRIDGE}" goto leaving
     ct state established,related accept
   }}

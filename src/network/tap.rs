@@ -15,19 +15,27 @@ use crate::{
 
 /// A new tap: on the bridge if it is for a slot, and else leading nowhere.
 pub fn open(slot: Option<Slot>) -> Result<OwnedFd> {
-    let (tap, name) = create().doing("make a tap")?;
+    let (tap, name) = create(libc::IFF_VNET_HDR).doing("make a tap")?;
     if let Some(slot) = slot {
         bridge::ip(&[format!("link set {name} alias slot-{slot} master {BRIDGE} up")])?;
     }
     Ok(tap)
 }
 
+/// A tap on the bridge that gives whole frames with finished checksums, and never blocks.
+pub fn open_plain() -> Result<OwnedFd> {
+    let (tap, name) = create(0).doing("make a tap")?;
+    rustix::io::ioctl_fionbio(&tap, true).map_err(io::Error::from).doing("make a tap")?;
+    bridge::ip(&[format!("link set {name} alias tunnel master {BRIDGE} up")])?;
+    Ok(tap)
+}
+
 /// The kernel picks the name, so a tap that is still closing is in no one's way.
-fn create() -> io::Result<(OwnedFd, String)> {
+fn create(flags: libc::c_int) -> io::Result<(OwnedFd, String)> {
     let device = OpenOptions::new().read(true).write(true).open("/dev/net/tun")?;
     // SAFETY: `ifreq` is plain data, for which all zeroes are valid.
     let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
-    request.ifr_ifru.ifru_flags = (libc::IFF_TAP | libc::IFF_NO_PI | libc::IFF_VNET_HDR) as libc::c_short;
+    request.ifr_ifru.ifru_flags = (libc::IFF_TAP | libc::IFF_NO_PI | flags) as libc::c_short;
     // SAFETY: TUNSETIFF reads and writes one `ifreq`, which outlives the call.
     if unsafe { libc::ioctl(device.as_raw_fd(), libc::TUNSETIFF, &raw mut request) } < 0 {
         return Err(io::Error::last_os_error());

@@ -14,7 +14,10 @@ use crate::{
     api::{
         Timestamp,
         addressing::{ACCESS_PORT, API_PORT},
-        names::{CLUSTER_LABEL, CLUSTER_NAMESPACE_LABEL, CLUSTER_UID_LABEL, DIGEST_ANNOTATION, SEAT_LABEL, Seat},
+        names::{
+            CLUSTER_LABEL, CLUSTER_NAMESPACE_LABEL, CLUSTER_UID_LABEL, DIGEST_ANNOTATION, ENTRANCE_LABEL, GROUP_LABEL,
+            HOST_LABEL, SEAT_LABEL, Seat,
+        },
         ports::{PortId, Protocol},
     },
     client::{cache, groups::Key},
@@ -27,7 +30,7 @@ pub const ENDPOINT_ANNOTATION: &str = "nestkube.dev/endpoint";
 pub const JOIN_TASK_ANNOTATION: &str = "nestkube.dev/join-task";
 
 /// On a Pod: a digest of the hosts that it may run on.
-pub const HOSTS_ANNOTATION: &str = "nestkube.dev/hosts-digest";
+pub const HOSTS_DIGEST_ANNOTATION: &str = "nestkube.dev/hosts-digest";
 
 /// The cluster that an object says it belongs to. Only in nestkube's own namespace can that be another namespace's.
 pub fn owner(object: &impl Resource, system_namespace: &str) -> Option<Key> {
@@ -112,6 +115,12 @@ pub struct PodFacts {
     pub seat: Seat,
     pub digest: String,
     pub hosts_digest: String,
+    /// Unset on a Pod of an earlier release, as is `is_entrance`.
+    pub group: Option<String>,
+    pub is_entrance: Option<bool>,
+    /// The host that a gateway's Pod is for, also before it is scheduled.
+    pub host: Option<String>,
+    pub address: Option<IpAddr>,
     pub node: Option<String>,
     pub state: PodState,
 }
@@ -154,7 +163,11 @@ impl PodFacts {
             created: pod.creation_timestamp()?.0,
             seat: Seat::parse(cache::label(pod, SEAT_LABEL)?)?,
             digest: annotation(pod, DIGEST_ANNOTATION),
-            hosts_digest: annotation(pod, HOSTS_ANNOTATION),
+            hosts_digest: annotation(pod, HOSTS_DIGEST_ANNOTATION),
+            group: cache::label(pod, GROUP_LABEL).map(String::from),
+            host: cache::label(pod, HOST_LABEL).or(pod.spec.as_ref()?.node_name.as_deref()).map(String::from),
+            is_entrance: cache::label(pod, ENTRANCE_LABEL).map(|value| value == "true"),
+            address: status.pod_ip.as_ref().and_then(|address| address.parse().ok()),
             node: pod.spec.as_ref()?.node_name.clone(),
             state,
         })
@@ -172,6 +185,8 @@ pub struct ServiceFacts {
     pub published: BTreeMap<PortId, (u16, Option<u16>)>,
     /// The load balancer's name or address.
     pub balancer: Option<String>,
+    /// Whether it leads only to the gateways that are entrances.
+    pub selects_entrances: bool,
 }
 
 impl ServiceFacts {
@@ -196,17 +211,20 @@ impl ServiceFacts {
             address: spec.cluster_ip.as_ref().and_then(|address| address.parse().ok()),
             node_ports: node_port(API_PORT).zip(node_port(ACCESS_PORT)).map(Into::into),
             published: spec.ports.iter().flatten().filter_map(published).collect(),
+            selects_entrances: spec.selector.as_ref().is_some_and(|selector| selector.contains_key(ENTRANCE_LABEL)),
             balancer: ingress.and_then(|ingress| ingress.hostname.clone().or_else(|| ingress.ip.clone())),
         }
     }
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub struct NodeFacts {
     /// Where its NodePorts are reached from outside.
     pub address: Option<IpAddr>,
     /// Its addresses, and its Pods' ranges.
     pub ranges: Vec<IpNet>,
+    pub labels: BTreeMap<String, String>,
+    pub is_cordoned: bool,
 }
 
 impl NodeFacts {
@@ -220,6 +238,8 @@ impl NodeFacts {
         Self {
             address: addresses.first().copied(),
             ranges: addresses.into_iter().map(IpNet::from).chain(pods).collect(),
+            labels: node.labels().clone(),
+            is_cordoned: node.spec.as_ref().is_some_and(|spec| spec.unschedulable == Some(true)),
         }
     }
 }

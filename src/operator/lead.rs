@@ -1,19 +1,15 @@
 //! Becoming the leader, and turning each change in the host API into the reconciles that it calls for.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::sync::{Arc, Mutex};
 
 use futures::{
     Stream, StreamExt,
     stream::{self, BoxStream},
 };
-use kube::{Api, Client, ResourceExt};
+use kube::{Api, Client};
 
 use super::{
-    Operator, Settings, caches::Caches, claim, cluster, cluster_pool, fault, leftovers, pool, quota, snapshot,
+    Operator, Settings, caches::Caches, claim, cluster, cluster_pool, fault, hosts, leftovers, pool, quota, snapshot,
 };
 use crate::{
     api::{
@@ -68,27 +64,6 @@ fn those(operator: &Operator, test: impl Fn(&LocalCluster) -> bool) -> Vec<Key> 
     operator.caches.clusters.state_filter(test).iter().map(|cluster| Key::of(&**cluster)).collect()
 }
 
-/// A Lease that runs out sends no event.
-async fn follow_agents(operator: &Operator) {
-    operator.ready().await;
-    let mut before = BTreeMap::new();
-    loop {
-        let (caches, now) = (&operator.caches, Timestamp::now());
-        // A Node that was removed with no cluster on it, as by an autoscaler, is not missed.
-        let hosts = caches.hosts.state_filter(|host| {
-            !host.status.as_ref().is_some_and(|status| status.is_node)
-                || !caches.nodes.get(&Key::of(host)).is_empty()
-                || caches.sites.all().iter().any(|(_, site)| site.spec.host == host.name_any())
-        });
-        let alive = BTreeMap::from_iter(hosts.iter().map(|it| (it.name_any(), operator.is_alive(it, now))));
-        if std::mem::replace(&mut before, alive.clone()) != alive {
-            those(operator, |_| true).into_iter().for_each(|cluster| operator.wake_cluster.pull(cluster));
-        }
-        operator.metrics.set_agents(alive);
-        tokio::time::sleep(Duration::from_secs(2)).await;
-    }
-}
-
 async fn lead(client: Client, settings: Arc<Settings>, metrics: Metrics) {
     let (caches, changes) = Caches::open(&client, &settings);
     let (wake_cluster, woken_clusters) = Trigger::new();
@@ -102,6 +77,7 @@ async fn lead(client: Client, settings: Arc<Settings>, metrics: Metrics) {
         metrics: metrics.clone(),
         caches,
         started: tokio::sync::OnceCell::new(),
+        leading_since: Timestamp::now(),
         wake_cluster,
         wake_pool,
         wake_quota,
@@ -166,8 +142,8 @@ async fn lead(client: Client, settings: Arc<Settings>, metrics: Metrics) {
         }),
         on(&operator, changes.hosts.ready_chunks(1000), |operator, _| those(operator, |_| true)),
         on(&operator, changes.addresses.ready_chunks(1000), |operator, _| {
-            let have_changed = operator.close_host_ranges();
-            those(operator, |_| have_changed)
+            operator.close_host_ranges();
+            those(operator, |_| true)
         }),
         on(&operator, changes.leases, |_, _| Vec::new()),
         woken_clusters.boxed(),
@@ -182,7 +158,8 @@ async fn lead(client: Client, settings: Arc<Settings>, metrics: Metrics) {
     let for_claim = |key: &Key| Some(claim::reconcile(operator.clone(), key.find_in(&caches.claims)?));
     let for_fault = |key: &Key| Some(fault::reconcile(operator.clone(), caches.faults.find(key)?));
     tokio::join!(
-        follow_agents(&operator),
+        hosts::follow(&operator),
+        hosts::tend_tombstones(&operator),
         leftovers::sweep(&operator),
         controller::run("localcluster", triggers, &metrics, for_cluster),
         controller::run("nodefault", woken_faults, &metrics, for_fault),

@@ -7,6 +7,7 @@ mod cluster_pool;
 mod expiry;
 mod facts;
 mod fault;
+mod hosts;
 mod lead;
 mod leftovers;
 mod notice;
@@ -33,15 +34,12 @@ use crate::{
     api::{
         Timestamp,
         cluster::LocalCluster,
-        names,
         quota::{LocalClusterQuota, Usage},
-        vm_host::VMHost,
     },
     client::{
         self, cache,
         controller::{Trigger, lock},
         groups::Key,
-        lease,
     },
     nested::Watches,
     telemetry::Metrics,
@@ -80,6 +78,7 @@ struct Operator {
     metrics: Metrics,
     caches: caches::Caches,
     started: OnceCell<()>,
+    leading_since: Timestamp,
     wake_cluster: Trigger,
     wake_pool: Trigger,
     wake_quota: Trigger,
@@ -120,16 +119,9 @@ impl Operator {
         self.started.get_or_init(starting).await;
     }
 
-    /// Returns whether they have changed.
-    fn close_host_ranges(&self) -> bool {
-        let ranges = IpNet::aggregate(&[self.settings.policy.host_range.clone(), self.caches.host_ranges()].concat());
-        std::mem::replace(&mut *lock(&self.closed), ranges.clone()) != ranges
-    }
-
-    /// Whether the agent on `host` holds its Lease.
-    fn is_alive(&self, host: &VMHost, now: Timestamp) -> bool {
-        let lease = ObjectRef::new(&names::agent_lease(&host.name_any())).within(&self.settings.namespace);
-        self.caches.leases.get(&lease).is_some_and(|lease| lease::holder(&lease, now).is_some())
+    fn close_host_ranges(&self) {
+        let ranges = [self.settings.policy.host_range.clone(), self.caches.host_ranges()].concat();
+        *lock(&self.closed) = IpNet::aggregate(&ranges);
     }
 
     /// Drops all that is held in memory for a cluster that no longer exists.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use ipnet::IpNet;
 use k8s_openapi::api::core::v1::Toleration;
 
-use crate::api::names::SYSTEM_NAMESPACE;
+use crate::api::{names::SYSTEM_NAMESPACE, units::Span};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -33,6 +33,9 @@ pub struct Policy {
     /// How many clusters to watch, and how many more while they change. The others are asked every 15 s.
     #[arg(long, env = "NESTKUBE_WATCHED_CLUSTERS", value_name = "COUNT", default_value_t = 16)]
     pub watched_clusters: u16,
+    /// How long after its agent's Lease has run out a host counts as lost. Deletions then stop waiting for it.
+    #[arg(long, env = "NESTKUBE_HOST_LOST_AFTER", value_name = "TIME", default_value = "5m")]
+    pub host_lost_after: Span,
 }
 
 /// How to make the Pods of VMs and gateways. The chart sets these.

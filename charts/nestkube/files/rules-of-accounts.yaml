@@ -8,11 +8,13 @@ operator:
     - {apiGroups: [nestkube.dev], resources: [localclusterpools], verbs: [get, list, watch]}
     - {apiGroups: [nestkube.dev], resources: [localclusterclaims], verbs: [list, watch, delete]}
     - {apiGroups: [nestkube.dev], resources: [nodepools], verbs: [list, watch, create, update, patch, delete]}
-    - {apiGroups: [nestkube.dev], resources: [localclusterquotas, nodefaults, vmhosts], verbs: [list, watch]}
+    - {apiGroups: [nestkube.dev], resources: [localclusterquotas, nodefaults], verbs: [list, watch]}
+    # patch is for tombstones.
+    - {apiGroups: [nestkube.dev], resources: [vmhosts], verbs: [list, watch, patch]}
     - apiGroups: [nestkube.dev]
       resources: [nodevms, clustersites]
       verbs: [list, watch, create, update, patch, delete, deletecollection]
-    - {apiGroups: [nestkube.dev], resources: [hostsnapshots], verbs: [get, list, watch, create, delete]}
+    - {apiGroups: [nestkube.dev], resources: [hostsnapshots], verbs: [get, list, watch, create, patch, delete]}
     - apiGroups: [nestkube.dev]
       resources: [localclusters/status, nodepools/status, localclusterquotas/status, localclustersnapshots/status,
         localclusterpools/status, localclusterclaims/status, nodefaults/status]
@@ -32,7 +34,7 @@ operator:
     - {apiGroups: [networking.k8s.io], resources: [servicecidrs], verbs: [list, watch]}
   Role:
     - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, update]}
-    - {apiGroups: [""], resources: [pods], verbs: [list, watch, create, delete, deletecollection]}
+    - {apiGroups: [""], resources: [pods], verbs: [list, watch, create, patch, delete, deletecollection]}
     - {apiGroups: [""], resources: [services], verbs: [list, watch, create, patch, deletecollection]}
     # Task Secrets, and for each the Role that lets agents read it.
     - {apiGroups: [""], resources: [secrets], verbs: [delete]}

@@ -30,6 +30,7 @@ spec:
             - {name: POD_IMAGE, valueFrom: {fieldRef: {fieldPath: "metadata.annotations['nestkube.dev/pod-image']"}}}
             - {name: NESTKUBE_FORBID_EMULATION, value: {{ not .Values.allowEmulation | quote }}}
             - {name: NESTKUBE_WATCHED_CLUSTERS, value: {{ quote .Values.operator.watchedClusters }}}
+            - {name: NESTKUBE_HOST_LOST_AFTER, value: {{ .Values.operator.hostLostAfter | default "5m" | quote }}}
             {{- with .Values.hostRanges }}
             - {name: NESTKUBE_HOST_RANGE, value: {{ join "," . | quote }}}
             {{- end }}
@@ -42,7 +43,7 @@ spec:
             {{- range .Values.imagePullSecrets }}
             - --pod-image-pull-secret={{ .name }}
             {{- end }}
-            {{- range .Values.agent.tolerations }}
+            {{- range ternary .Values.vms.tolerations .Values.agent.tolerations (kindIs "slice" .Values.vms.tolerations) }}
             - {{ print "--pod-toleration=" (toJson .) | quote }}
             {{- end }}
             {{- with .Values.vms.priorityClassName }}

@@ -65,6 +65,12 @@ async fn converge(agent: &Arc<Agent>, site: &ClusterSite) -> Result<Option<Clust
             Plan::Do(Step::Configure)
                 if done.last() == Some(&Step::Configure) && !done.contains(&Step::StartGateway) =>
             {
+                // The next one in the same Pod would be no newer.
+                if agent.is_node {
+                    let status = site.status.clone().unwrap_or_default();
+                    let observed_generation = cache::generation(site);
+                    return Ok(Some(ClusterSiteStatus { observed_generation, ready: false, outdated: true, ..status }));
+                }
                 process::stop_in(&gateway_of(agent, site).folder).await?;
                 done.clear();
             }

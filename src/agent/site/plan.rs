@@ -41,6 +41,7 @@ pub fn plan(site: &ClusterSite, observed: &Observed) -> Plan {
             ready: true,
             name_service: Some(site.spec.network.name_service()),
             message: None,
+            outdated: false,
             egress_problem: gateway.egress_problem.clone(),
             api_address: observed.ports.map(|ports| ports.api),
             access_address: observed.ports.map(|ports| ports.access),

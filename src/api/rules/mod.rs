@@ -121,17 +121,38 @@ fn upgrades(schema: &mut Value) {
     field(schema, "status.resolved.kubernetesVersion")["maxLength"] = json!(17);
 }
 
+fn label_map(schema: &mut Value, parent: &str, name: &str) {
+    let path = format!("{parent}.{name}");
+    field(schema, &path)["maxProperties"] = json!(32);
+    field(schema, &path)["additionalProperties"] = json!({"type": "string", "maxLength": 63, "pattern": LABEL_VALUE});
+    let well_formed = "self.all(key, !format.qualifiedName().validate(key).hasValue())";
+    require(schema, &path, well_formed, &format!("{name} must have keys such as tier or example.com/tier"));
+}
+
+fn taint_key(schema: &mut Value, path: &str) {
+    let well_formed = "!format.qualifiedName().validate(self).hasValue()";
+    require(schema, path, well_formed, "key must look like dedicated or example.com/dedicated");
+    let not_managed = "!self.startsWith('node.kubernetes.io/')";
+    require(schema, path, not_managed, "key cannot be under node.kubernetes.io/, which Kubernetes manages");
+}
+
+fn placement(schema: &mut Value, parent: &str) {
+    let placement = field(schema, &format!("{parent}.placement"));
+    label_map(placement, "", "nodeSelector");
+    taint_key(placement, "tolerations.[].key");
+    let rule = "self.operator == 'Exists' ? self.?value.orValue('') == '' : has(self.key)";
+    require(placement, "tolerations.[]", rule, "the operator Equal needs a key, and Exists takes no value");
+}
+
 fn node_template(schema: &mut Value, parent: &str) {
+    placement(schema, parent);
     machine_limits(schema, &format!("{parent}.machine"), "512Mi");
     repair(schema, parent);
     let message = "maxSurge and maxUnavailable cannot both be 0, since no worker could then be replaced";
     require(schema, &format!("{parent}.rollout"), "self.maxSurge > 0 || self.maxUnavailable > 0", message);
 
     let labels = format!("{parent}.labels");
-    field(schema, &labels)["maxProperties"] = json!(32);
-    field(schema, &labels)["additionalProperties"] = json!({"type": "string", "maxLength": 63, "pattern": LABEL_VALUE});
-    let well_formed = "self.all(key, !format.qualifiedName().validate(key).hasValue())";
-    require(schema, &labels, well_formed, "labels must have keys such as tier or example.com/tier");
+    label_map(schema, parent, "labels");
     // The kubelet would keep setting its own back.
     let reserved = format!(
         "self.all(key, !key.startsWith('nestkube.dev/') && !(key in ['kubernetes.io/hostname', 'kubernetes.io/os', \
@@ -141,11 +162,7 @@ fn node_template(schema: &mut Value, parent: &str) {
     require(schema, &labels, &reserved, &message);
 
     keyed(schema, &format!("{parent}.taints"), &["key", "effect"]);
-    let taints = field(schema, &format!("{parent}.taints"));
-    let well_formed = "!format.qualifiedName().validate(self).hasValue()";
-    require(taints, "[].key", well_formed, "key must look like dedicated or example.com/dedicated");
-    let not_managed = "!self.startsWith('node.kubernetes.io/')";
-    require(taints, "[].key", not_managed, "key cannot be under node.kubernetes.io/, which Kubernetes manages");
+    taint_key(schema, &format!("{parent}.taints.[].key"));
 
     let rule = "duration(self) <= duration('24h')";
     require(schema, &format!("{parent}.drainTimeout"), rule, "drainTimeout must be at most 24h");
@@ -259,6 +276,7 @@ pub fn cluster(schema: &mut Value) {
     field(schema, "spec.controlPlane.machine.cpus")["minimum"] = json!(2);
     machine_limits(schema, "spec.controlPlane.machine", "1800Mi");
     node_template(schema, "spec.workers");
+    placement(schema, "spec");
     ranges(schema);
     room_for_workers(schema);
     require(schema, "spec.dns.upstreams.[]", "isIP(self)", "upstreams must be IP addresses, without a port");
@@ -331,6 +349,15 @@ pub fn cluster_pool(schema: &mut Value) {
     let from = "self.?template.?spec.?from.hasValue()";
     let message = "template.spec.from needs strategy Fork, since forks share their keys";
     require(schema, "spec", &format!("!{from} || self.strategy == 'Fork'"), message);
+    let spreads = ["", ".?workers"]
+        .map(|part| format!("self.?template.?spec{part}.?placement.?policy.orValue('Pack') == 'Spread'"));
+    let rule = format!("self.strategy == 'Cold' || {from} || !({})", spreads.join(" || "));
+    require(
+        schema,
+        "spec",
+        &rule,
+        "Spread needs strategy Cold, since a cluster on several hosts cannot be snapshotted",
+    );
     let message = "renewAfter needs strategy Fork, and no template.spec.from";
     require(schema, "spec", &format!("!has(self.renewAfter) || self.strategy == 'Fork' && !{from}"), message);
     // A fork's certificates are its snapshot's, and last a year.

@@ -73,7 +73,9 @@ impl Check {
             Self::Service { tcp } => {
                 format!("kubernetes.default at the DNS Service over {}", if *tcp { "TCP" } else { "UDP" })
             }
-            Self::Direct { pod, address, .. } => format!("kubernetes.default at CoreDNS pod {pod} ({address})"),
+            Self::Direct { pod, address, node } => {
+                format!("kubernetes.default at CoreDNS pod {pod} ({address}) on {node}")
+            }
             Self::Gateway => "a name that only the gateway answers".into(),
             Self::NewService { .. } => "a newly created Service".into(),
             Self::Name(name) => name.clone(),

@@ -126,14 +126,27 @@ pub fn judge(settings: &Settings, view: &View, nodes: &[&str], now: Timestamp) -
         first_cause(node, fresh_results(view, node, now)?, &wanted).map(|cause| (node.to_string(), cause))
     };
     let failing: Vec<(String, (Reason, String))> = nodes.iter().filter_map(cause_on).collect();
+    let unproved = Vec::from_iter(
+        nodes.iter().filter_map(|node| Some((*node, missing_proof(settings, view, node, &wanted, now)?))),
+    );
+    let silent =
+        Vec::from_iter(unproved.iter().filter(|(_, it)| it.reason == Reason::ProbeStale).map(|(node, _)| *node));
+    let naming = |silent: &[&str]| match silent {
+        [] => String::new(),
+        _ => format!(". There is also no current result from {}", silent.join(", ")),
+    };
     if let Some(reason) = failing.iter().map(|(_, (reason, _))| *reason).min_by_key(|reason| rank(*reason)) {
         let names: Vec<&str> = failing.iter().map(|(node, _)| node.as_str()).collect();
         let details: Vec<&str> = failing.iter().take(NODES_IN_DETAIL).map(|(_, (_, detail))| detail.as_str()).collect();
-        return Verdict::no(reason, format!("DNS fails on {}. {}", names.join(", "), details.join("; ")));
+        return Verdict::no(
+            reason,
+            format!("DNS fails on {}. {}{}", names.join(", "), details.join("; "), naming(&silent)),
+        );
     }
-    let unproved = nodes.iter().filter_map(|node| missing_proof(settings, view, node, &wanted, now));
-    match (unproved.min_by_key(|verdict| verdict.reason != Reason::ProbeStale), nodes.len()) {
-        (Some(verdict), _) => verdict,
+    match (unproved.into_iter().min_by_key(|(_, verdict)| verdict.reason != Reason::ProbeStale), nodes.len()) {
+        (Some((_, first)), _) => {
+            Verdict::unknown(first.reason, first.message + &naming(silent.get(1..).unwrap_or_default()))
+        }
         (None, 0) => Verdict::no(Reason::WaitingForNodes, "no node has joined"),
         (None, 1) => Verdict::yes(Reason::Resolving, "every lookup passed from a pod on the node"),
         (None, count) => {

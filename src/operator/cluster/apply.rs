@@ -23,8 +23,8 @@ use crate::{
         Timestamp,
         cluster::LocalCluster,
         names::{
-            self, ACCESS_KEYS, ACCESS_SERVER_NAME, CLUSTER_UID_LABEL, DRAINING_SINCE, OPERATOR_FINALIZER,
-            REPLACE_ANNOTATION, TASK_FILES_KEY, TASK_SCRIPT_KEY,
+            self, ACCESS_KEYS, ACCESS_SERVER_NAME, CLUSTER_UID_LABEL, DRAINING_SINCE, ENTRANCE_LABEL,
+            OPERATOR_FINALIZER, REPLACE_ANNOTATION, TASK_FILES_KEY, TASK_SCRIPT_KEY,
         },
         node_vm::{NodeVM, Task, TaskKind},
         site::ClusterSite,
@@ -193,8 +193,12 @@ impl Target<'_> {
                 writes::create(&self.in_system(), &manifests::pod(cluster, namespace, pods, &wanted)).await?
             }
             Action::DeleteHostPod(pod) => writes::delete(&self.in_system(), &pod_named(&pod.name, &pod.uid)).await?,
-            Action::WriteService(ports) => {
-                let service = manifests::service(cluster, &self.operator.settings.namespace, &ports);
+            Action::SetEntrance(pod, is_entrance) => {
+                let change = json!({"metadata": {"labels": {ENTRANCE_LABEL: is_entrance.to_string()}}});
+                writes::amend(&self.in_system::<Pod>(), &pod.name, change).await?
+            }
+            Action::WriteService { ports, selects_entrances } => {
+                let service = manifests::service(cluster, &self.operator.settings.namespace, &ports, selects_entrances);
                 writes::apply(&self.in_system(), &service).await.map(|_| true)?
             }
 

@@ -8,11 +8,15 @@ use k8s_openapi::{
             Affinity, AppArmorProfile, Capabilities, Container, ContainerPort, HostPathVolumeSource,
             LocalObjectReference, NodeAffinity, NodeSelector, NodeSelectorRequirement, NodeSelectorTerm, Pod, PodSpec,
             ResourceRequirements, SeccompProfile, SecurityContext, Service, ServicePort, ServiceSpec, Toleration,
-            Volume, VolumeMount,
+            TopologySpreadConstraint, Volume, VolumeMount,
         },
         rbac::v1::{PolicyRule, Role, RoleBinding, RoleRef, Subject},
     },
-    apimachinery::pkg::{api::resource::Quantity, util::intstr::IntOrString},
+    apimachinery::pkg::{
+        api::resource::Quantity,
+        apis::meta::v1::{LabelSelector, LabelSelectorRequirement},
+        util::intstr::IntOrString,
+    },
 };
 use kube::{ResourceExt, api::ObjectMeta};
 
@@ -23,12 +27,15 @@ use crate::{
         cluster::LocalCluster,
         ids,
         machine::{Accelerator, Machine},
-        names::{self, CLUSTER_UID_LABEL, DIGEST_ANNOTATION, SEAT_LABEL, Seat},
+        names::{
+            self, CLUSTER_UID_LABEL, DIGEST_ANNOTATION, ENTRANCE_LABEL, GROUP_LABEL, HOST_LABEL, SEAT_LABEL, Seat,
+        },
+        placement::{self, Placement},
         ports::SitePort,
         units::Size,
     },
     client::cache,
-    operator::{Pods, facts::HOSTS_ANNOTATION},
+    operator::{Pods, facts::HOSTS_DIGEST_ANNOTATION},
 };
 
 const SEAT_PATH: &str = "/run/nestkube";
@@ -39,28 +46,77 @@ const USER: i64 = 65532;
 /// What a Pod is for, and where it may run.
 #[derive(Clone, Debug, PartialEq)]
 pub struct WantedPod {
-    /// `None` for the gateway.
-    pub vm: Option<(Slot, Machine, Accelerator)>,
+    pub occupant: Occupant,
     pub hosts: Vec<String>,
+    pub placement: Placement,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Occupant {
+    Gateway { is_entrance: bool },
+    Vm { slot: Slot, group: String, machine: Machine, accelerator: Accelerator },
 }
 
 impl WantedPod {
+    /// For what has its host already.
+    pub fn on(host: &str, occupant: Occupant, tolerations: Vec<placement::Toleration>) -> Self {
+        Self { occupant, hosts: vec![host.into()], placement: Placement { tolerations, ..Placement::default() } }
+    }
+
     pub fn seat(&self) -> Seat {
-        self.vm.as_ref().map_or(Seat::Gateway, |(slot, ..)| Seat::Vm(*slot))
+        match self.occupant {
+            Occupant::Gateway { .. } => Seat::Gateway,
+            Occupant::Vm { slot, .. } => Seat::Vm(slot),
+        }
+    }
+
+    /// The host of a gateway.
+    pub fn site(&self) -> Option<&str> {
+        self.hosts.first().map(String::as_str).filter(|_| self.seat() == Seat::Gateway)
     }
 
     pub fn digest(&self, settings: &Pods) -> String {
-        ids::fingerprint(format!("{:?} {settings:?}", self.vm), 12)
+        let vm = Some(&self.occupant).filter(|_| self.seat() != Seat::Gateway);
+        ids::fingerprint(format!("{vm:?} {:?} {settings:?}", self.placement.tolerations), 12)
     }
 
+    /// Of what matters only until the Pod is scheduled.
     pub fn hosts_digest(&self) -> String {
-        ids::fingerprint(self.hosts.join(" "), 12)
+        ids::fingerprint(format!("{:?} {:?}", self.hosts, self.placement), 12)
+    }
+
+    /// Only a preference, so that a host which is full holds no VM back.
+    fn spread(&self, cluster_uid: &str) -> Option<Vec<TopologySpreadConstraint>> {
+        let is_a_vm = LabelSelectorRequirement { key: GROUP_LABEL.into(), operator: "Exists".into(), values: None };
+        let own_vms = LabelSelector {
+            match_labels: Some(texts([(CLUSTER_UID_LABEL, cluster_uid)])),
+            match_expressions: Some(vec![is_a_vm]),
+        };
+        self.placement.spreads().then(|| {
+            vec![TopologySpreadConstraint {
+                max_skew: 1,
+                topology_key: "kubernetes.io/hostname".into(),
+                when_unsatisfiable: "ScheduleAnyway".into(),
+                label_selector: Some(own_vms),
+                ..TopologySpreadConstraint::default()
+            }]
+        })
+    }
+
+    fn tolerations(&self) -> impl Iterator<Item = Toleration> {
+        self.placement.tolerations.iter().map(|toleration| Toleration {
+            key: toleration.key.clone(),
+            operator: Some(format!("{:?}", toleration.operator)),
+            value: toleration.value.clone(),
+            effect: toleration.effect.map(|effect| format!("{effect:?}")),
+            toleration_seconds: None,
+        })
     }
 
     fn requests(&self) -> BTreeMap<String, Quantity> {
-        let (cpu, memory) = match &self.vm {
-            None => ("10m".into(), Size::from_mib(64)),
-            Some((_, machine, accelerator)) => {
+        let (cpu, memory) = match &self.occupant {
+            Occupant::Gateway { .. } => ("10m".into(), Size::from_mib(64)),
+            Occupant::Vm { machine, accelerator, .. } => {
                 // QEMU's own needs, which under emulation include translated code.
                 let overhead = Size::from_mib(if *accelerator == Accelerator::Kvm { 128 } else { 1024 });
                 (machine.cpus.to_string(), [machine.memory, overhead].into_iter().sum())
@@ -85,7 +141,7 @@ impl WantedPod {
     /// docs/security.md gives the reasons.
     fn security(&self) -> SecurityContext {
         let read_only = SecurityContext { read_only_root_filesystem: Some(true), ..SecurityContext::default() };
-        if self.vm.is_none() {
+        if self.seat() == Seat::Gateway {
             let unconfined = Some(AppArmorProfile { type_: "Unconfined".into(), localhost_profile: None });
             return SecurityContext {
                 privileged: Some(true),
@@ -144,7 +200,9 @@ pub fn pod(cluster: &LocalCluster, namespace: &str, settings: &Pods, wanted: &Wa
         containers: vec![container],
         volumes: Some(vec![Volume { name: "seat".into(), host_path, ..Volume::default() }]),
         affinity: Some(wanted.affinity()),
-        tolerations: Some(settings.pod_toleration.iter().cloned().chain(outages).collect()),
+        tolerations: Some(settings.pod_toleration.iter().cloned().chain(wanted.tolerations()).chain(outages).collect()),
+        node_selector: Some(wanted.placement.node_selector.clone()),
+        topology_spread_constraints: wanted.spread(uid),
         priority_class_name: settings.pod_priority_class.clone(),
         image_pull_secrets: Some(secrets.collect()),
         automount_service_account_token: Some(false),
@@ -154,12 +212,18 @@ pub fn pod(cluster: &LocalCluster, namespace: &str, settings: &Pods, wanted: &Wa
         termination_grace_period_seconds: Some(10),
         ..PodSpec::default()
     };
-    let metadata = objects::abroad(cluster, namespace, names::pod(&cluster.name_any(), uid, seat));
+    let metadata = objects::abroad(cluster, namespace, names::pod(&cluster.name_any(), uid, seat, wanted.site()));
     let mut pod = Pod { metadata, spec: Some(spec), status: None };
     pod.labels_mut().insert(SEAT_LABEL.into(), seat.name());
+    pod.labels_mut().extend(match &wanted.occupant {
+        Occupant::Vm { group, .. } => texts([(GROUP_LABEL, group)]),
+        Occupant::Gateway { is_entrance } => {
+            texts([(ENTRANCE_LABEL, &is_entrance.to_string()), (HOST_LABEL, wanted.site().unwrap_or_default())])
+        }
+    });
     *pod.annotations_mut() = texts([
         (DIGEST_ANNOTATION, &wanted.digest(settings)),
-        (HOSTS_ANNOTATION, &wanted.hosts_digest()),
+        (HOSTS_DIGEST_ANNOTATION, &wanted.hosts_digest()),
         // A VM's disk is on its Node, so it cannot be moved to pack Nodes better.
         ("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"),
         ("karpenter.sh/do-not-disrupt", "true"),
@@ -176,7 +240,7 @@ pub fn service_port(port: &SitePort) -> u16 {
     port.host_port.unwrap_or(port.node_port)
 }
 
-pub fn service(cluster: &LocalCluster, namespace: &str, published: &[SitePort]) -> Service {
+pub fn service(cluster: &LocalCluster, namespace: &str, published: &[SitePort], selects_entrances: bool) -> Service {
     let (expose, uid) = (cluster.spec.expose.clone().unwrap_or_default(), cache::uid(cluster));
     let port =
         |(name, port): (&str, u16)| ServicePort { name: Some(name.into()), port: port.into(), ..Default::default() };
@@ -187,9 +251,11 @@ pub fn service(cluster: &LocalCluster, namespace: &str, published: &[SitePort]) 
         target_port: Some(IntOrString::Int(port.node_port.into())),
         ..ServicePort::default()
     });
+    let mut selector = texts([(CLUSTER_UID_LABEL, uid), (SEAT_LABEL, &Seat::Gateway.name())]);
+    selector.extend(selects_entrances.then(|| (ENTRANCE_LABEL.into(), true.to_string())));
     let spec = ServiceSpec {
         type_: Some(format!("{:?}", expose.kind)),
-        selector: Some(texts([(CLUSTER_UID_LABEL, uid), (SEAT_LABEL, &Seat::Gateway.name())])),
+        selector: Some(selector),
         ports: Some(PORTS.map(port).into_iter().chain(published).collect()),
         ..ServiceSpec::default()
     };

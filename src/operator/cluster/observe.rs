@@ -1,13 +1,12 @@
 //! All that a cluster's plan depends on, as plain data.
 
-use std::{net::IpAddr, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, net::IpAddr, sync::Arc, time::Duration};
 
 use ipnet::IpNet;
 
 use kube::{
     Api, ResourceExt,
     api::{ListParams, ObjectMeta},
-    runtime::reflector::ObjectRef,
 };
 
 use super::sources::{self, Sources};
@@ -19,18 +18,20 @@ use crate::{
         ids,
         names::{self, CLUSTER_UID_LABEL, SNAPSHOT_UID_LABEL},
         node_vm::NodeVM,
+        placement::Placement,
         pool::NodePool,
         quota::{LocalClusterQuota, Usage},
         site::ClusterSite,
         snapshot::LocalClusterSnapshot,
-        vm_host::VMHostStatus,
+        vm_host::{Tombstone, VMHostStatus},
     },
     client::{cache, controller::lock, groups::Key, writes},
     kubeadm::pki::ClusterKeys,
     nested::View,
     operator::{
         Operator, Result, Settings,
-        facts::{Held, PodFacts, SecretRole, ServiceFacts},
+        facts::{Held, NodeFacts, PodFacts, SecretRole, ServiceFacts},
+        hosts::Presence,
         quota::Ledger,
         snapshot,
     },
@@ -49,10 +50,11 @@ pub struct Observed {
     pub origin: Option<Origin>,
     /// Sorted by slot.
     pub vms: Vec<Arc<NodeVM>>,
-    pub site: Option<Arc<ClusterSite>>,
+    /// Sorted by name.
+    pub sites: Vec<Arc<ClusterSite>>,
     /// Those that name the cluster.
     pub faults: Vec<Arc<NodeFault>>,
-    /// The site's host, or all while there is no site. Sorted by name.
+    /// All that there are, and those of its sites and VMs that are no more. Sorted by name.
     pub hosts: Vec<Host>,
     /// With the CA's hash.
     pub keys: Held,
@@ -82,10 +84,29 @@ pub struct Observed {
 pub struct Host {
     pub name: String,
     pub status: VMHostStatus,
-    /// Whether its agent holds its Lease.
-    pub alive: bool,
+    pub presence: Presence,
+    pub node: Option<Arc<NodeFacts>>,
+    /// Those of this cluster.
+    pub tombstones: Vec<Tombstone>,
+}
+
+impl Host {
+    pub fn is_alive(&self) -> bool {
+        self.presence == Presence::Alive
+    }
+
+    pub fn is_cordoned(&self) -> bool {
+        self.node.as_ref().is_some_and(|node| node.is_cordoned)
+    }
+
+    pub fn matches(&self, placement: &Placement) -> bool {
+        self.node.as_ref().is_none_or(|node| placement.selects(&node.labels))
+    }
+
     /// Where a Node is reached from outside.
-    pub address: Option<IpAddr>,
+    pub fn address(&self) -> Option<IpAddr> {
+        self.node.as_ref()?.address
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -118,18 +139,20 @@ fn origin(operator: &Operator, cluster: &LocalCluster) -> Option<Origin> {
     Some(Origin { files: files.and_then(|files| files.uid()), snapshot, taken })
 }
 
-fn hosts(operator: &Operator, site: Option<&ClusterSite>, now: Timestamp) -> Vec<Host> {
-    let caches = &operator.caches;
-    let mut hosts = match site {
-        Some(site) => Vec::from_iter(caches.hosts.get(&ObjectRef::new(&site.spec.host))),
-        None => caches.hosts.state(),
-    };
-    hosts.sort_by_key(|host| host.name_any());
-    let observed = hosts.iter().map(|host| Host {
-        name: host.name_any(),
-        status: host.status.clone().unwrap_or_default(),
-        alive: operator.is_alive(host, now),
-        address: caches.nodes.get(&Key::of(&**host)).first().and_then(|node| node.address),
+fn hosts(operator: &Operator, cluster_uid: &str, in_use: BTreeSet<String>, now: Timestamp) -> Vec<Host> {
+    let (caches, mut names) = (&operator.caches, in_use);
+    names.extend(caches.hosts.state().iter().map(|host| host.name_any()));
+    let observed = names.into_iter().map(|name| {
+        let key = Key::new("", &name);
+        let host = key.find_in(&caches.hosts);
+        let tombstones = host.iter().flat_map(|host| host.spec.tombstones.values());
+        Host {
+            status: host.as_ref().and_then(|host| host.status.clone()).unwrap_or_default(),
+            presence: operator.presence(&name, now),
+            node: caches.nodes.find(&key),
+            tombstones: tombstones.filter(|it| it.cluster_uid.as_deref() == Some(cluster_uid)).cloned().collect(),
+            name,
+        }
     });
     observed.collect()
 }
@@ -154,7 +177,11 @@ pub async fn observe(operator: &Operator, cluster: Arc<LocalCluster>) -> Result<
     let mut vms = caches.vms.get(&key);
     vms.retain(|vm| cache::label(&**vm, CLUSTER_UID_LABEL) == Some(&uid));
     vms.sort_by_key(|vm| vm.spec.slot);
-    let site = caches.sites.get(&key).into_iter().find(|site| cache::label(&**site, CLUSTER_UID_LABEL) == Some(&uid));
+    let mut sites = caches.sites.get(&key);
+    sites.retain(|site| cache::label(&**site, CLUSTER_UID_LABEL) == Some(&uid));
+    // After the VMs, so that one which has gone has its tombstone.
+    let in_use = vms.iter().map(|vm| &vm.spec.host).chain(sites.iter().map(|site| &site.spec.host));
+    let hosts = hosts(operator, &uid, in_use.cloned().collect(), now);
     let session = lock(&operator.connections).get(&uid).map(|open| (open.session.view(), open.opened.elapsed()));
     let (nested, nested_for) = session.unwrap_or_default();
     let mut pools = caches.pools.get(&key);
@@ -168,8 +195,8 @@ pub async fn observe(operator: &Operator, cluster: Arc<LocalCluster>) -> Result<
         shorthand_pool,
         origin: origin(operator, &cluster),
         vms,
-        hosts: hosts(operator, site.as_deref(), now),
-        site,
+        hosts,
+        sites,
         faults: caches.faults.get(&key),
         keys: Held::of(ca.as_deref(), &uid),
         kubeconfig: Held::of(kubeconfig.as_deref(), &uid),
@@ -191,6 +218,22 @@ pub async fn observe(operator: &Operator, cluster: Arc<LocalCluster>) -> Result<
 }
 
 impl Observed {
+    pub fn host(&self, name: &str) -> Option<&Host> {
+        self.hosts.iter().find(|host| host.name == name)
+    }
+
+    pub fn presence(&self, host: &str) -> Presence {
+        self.host(host).map_or(Presence::Removed, |host| host.presence)
+    }
+
+    /// The site that speaks for all: the oldest that has a control-plane node and an agent.
+    pub fn site(&self) -> Option<&Arc<ClusterSite>> {
+        self.sites.iter().min_by_key(|site| {
+            let leads = self.vms.iter().any(|vm| vm.is_control_plane() && vm.spec.host == site.spec.host);
+            (cache::is_deleting(&***site), !leads, self.presence(&site.spec.host), cache::created(&***site))
+        })
+    }
+
     /// Whether the cluster and the operator's own writes to its VMs are as they were observed.
     pub fn agrees_with<'a>(
         &self,

@@ -14,7 +14,9 @@ use crate::{
         cluster::{LocalCluster, PowerState},
         cluster_pool::{LocalClusterPool, LocalClusterPoolStatus},
         conditions::{self, Reason, Verdict},
-        names::{CLAIM_LABEL, CLAIMED_AT, CLUSTER_POOL_LABEL, CLUSTER_POOL_UID_LABEL, DIGEST_ANNOTATION},
+        names::{
+            CLAIM_LABEL, CLAIMED_AT, CLUSTER_POOL_LABEL, CLUSTER_POOL_UID_LABEL, DIGEST_ANNOTATION, HOSTS_ANNOTATION,
+        },
         snapshot::{LocalClusterSnapshot, LocalClusterSnapshotSpec},
     },
     client::{cache, groups::Key, writes},
@@ -48,10 +50,12 @@ async fn take(operator: &Operator, observed: &Observed, digest: &str, step: &Ste
             )
             .await?
         }
-        Step::Create { name, spec, is_seed } => {
+        Step::Create { name, spec, seed } => {
             let mut cluster =
                 LocalCluster { metadata: child(pool, name, digest), spec: (**spec).clone(), status: None };
-            cluster.labels_mut().extend(is_seed.then(|| (SEED_LABEL.into(), String::new())));
+            cluster.labels_mut().extend(seed.as_ref().map(|_| (SEED_LABEL.into(), String::new())));
+            let hosts = seed.as_ref().filter(|hosts| !hosts.is_empty());
+            cluster.annotations_mut().extend(hosts.map(|hosts| (HOSTS_ANNOTATION.into(), hosts.join(","))));
             writes::create(&clusters, &cluster).await?
         }
         Step::Power(cluster, state) => {

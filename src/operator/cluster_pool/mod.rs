@@ -4,6 +4,7 @@
 //! two claims. Nothing is done on the word of a cache, so no claim gets two clusters either.
 
 mod apply;
+mod hosts;
 mod observe;
 mod plan;
 mod seed;

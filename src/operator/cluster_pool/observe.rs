@@ -14,7 +14,7 @@ use crate::{
         cache::{self, Kind},
         writes,
     },
-    operator::{Operator, Result, claim},
+    operator::{Operator, Result, claim, hosts::Presence},
 };
 
 pub struct Observed {
@@ -26,10 +26,13 @@ pub struct Observed {
     pub snapshots: Vec<Arc<LocalClusterSnapshot>>,
     /// Those that have no cluster, in the order of serving.
     pub waiting: Vec<Arc<LocalClusterClaim>>,
+    /// The Nodes that take new VMs.
+    pub hosts: Vec<String>,
 }
 
 impl Observed {
-    pub(super) fn of(
+    fn of(
+        operator: &Operator,
         pool: Arc<LocalClusterPool>,
         clusters: Vec<Arc<LocalCluster>>,
         snapshots: Vec<Arc<LocalClusterSnapshot>>,
@@ -41,7 +44,10 @@ impl Observed {
                 && !clusters.iter().any(|cluster| cache::is_owned_by(&**cluster, &**it))
         });
         waiting.sort_by_cached_key(|it| claim::place_in_line(it));
-        Self { now: Timestamp::now(), entropy: ids::random(16), pool, clusters, snapshots, waiting }
+        let (now, nodes) = (Timestamp::now(), operator.caches.nodes.all());
+        let open = nodes.iter().filter(|(_, node)| !node.is_cordoned).map(|(key, _)| key.parts().1);
+        let hosts = open.filter(|host| operator.presence(host, now) == Presence::Alive).map(String::from).collect();
+        Self { now, entropy: ids::random(16), pool, clusters, snapshots, waiting, hosts }
     }
 }
 
@@ -54,6 +60,7 @@ pub fn cached(operator: &Operator, pool: Arc<LocalClusterPool>) -> Observed {
     }
     let caches = &operator.caches;
     Observed::of(
+        operator,
         pool.clone(),
         made_by(&caches.clusters, &pool),
         made_by(&caches.snapshots, &pool),
@@ -76,5 +83,5 @@ pub async fn live(operator: &Operator, pool: &LocalClusterPool) -> Result<Option
         tokio::try_join!(api.get_opt(&name), list(operator, pool, &own), list(operator, pool, &own))?;
     // After the clusters: a claim whose cluster has gone by then has that in its status.
     let claims = list(operator, pool, &ListParams::default()).await?;
-    Ok(current.map(|pool| Observed::of(pool.into(), clusters, snapshots, claims)))
+    Ok(current.map(|pool| Observed::of(operator, pool.into(), clusters, snapshots, claims)))
 }

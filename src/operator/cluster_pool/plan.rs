@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
 
-use super::observe::Observed;
+use super::{hosts::is_fork_of, observe::Observed};
 use crate::{
     api::{
         SignedDuration,
@@ -26,7 +26,7 @@ use crate::{
 /// On the cluster that is built only to be snapshotted.
 pub const SEED_LABEL: &str = "nestkube.dev/seed";
 /// How long something stays broken before it is replaced, so that a bad template does not keep the host busy.
-const PATIENCE: SignedDuration = SignedDuration::from_mins(5);
+pub(super) const PATIENCE: SignedDuration = SignedDuration::from_mins(5);
 /// Counted from its creation, so one that has long waited for room may be replaced once.
 const LONGEST_CREATION: SignedDuration = SignedDuration::from_hours(2);
 /// More would keep claims waiting for the next plan.
@@ -35,10 +35,18 @@ const CREATIONS_AT_ONCE: usize = 10;
 #[derive(Debug)]
 pub enum Step {
     Give(Arc<LocalCluster>, Arc<LocalClusterClaim>),
-    Create { name: String, spec: Box<LocalClusterSpec>, is_seed: bool },
+    Create {
+        name: String,
+        spec: Box<LocalClusterSpec>,
+        /// For a seed: the hosts that it may get. Empty means any.
+        seed: Option<Vec<String>>,
+    },
     Power(Arc<LocalCluster>, PowerState),
     Delete(Arc<LocalCluster>, &'static str),
-    Snapshot { name: String, cluster: String },
+    Snapshot {
+        name: String,
+        cluster: String,
+    },
     DeleteSnapshot(Arc<LocalClusterSnapshot>),
 }
 
@@ -180,19 +188,20 @@ impl<'a> Planner<'a> {
         let awake = (spec.running_count.unwrap_or(u32::MAX) as usize).max(waiting);
         self.set_power(&members, awake);
 
-        let own_snapshot = self.tend_snapshot(&members)?;
-        let from = own_snapshot.map(|snapshot| Origin { snapshot }).or(spec.template.spec.from.clone());
-        self.plan.status.snapshot = from.as_ref().map(|from| from.snapshot.clone());
+        let (offered, given) = (self.tend_snapshots(&members)?, &spec.template.spec.from);
+        let newest = offered.first().map(|snapshot| snapshot.name_any());
+        self.plan.status.snapshot = newest.or(given.as_ref().map(|from| from.snapshot.clone()));
+        self.move_stuck_forks(&members, &offered);
         let missing = (wanted - members.len()).min(most.saturating_sub(existing().count()));
         for index in (members.len()..).take(missing.min(CREATIONS_AT_ONCE)) {
             let power_state = if index < awake { PowerState::Running } else { PowerState::Hibernated };
-            let spec = Box::new(LocalClusterSpec { from: from.clone(), power_state, ..spec.template.spec.clone() });
-            self.plan.steps.push(Step::Create { name: self.new_name(""), spec, is_seed: false });
+            let from = self.next_origin(&offered).map(|snapshot| Origin { snapshot }).or(given.clone());
+            let spec = Box::new(LocalClusterSpec { from, power_state, ..spec.template.spec.clone() });
+            self.plan.steps.push(Step::Create { name: self.new_name(""), spec, seed: None });
         }
         // After a renewal they are replaced one by one, so that the pool is not empty meanwhile.
-        if let Some(old) =
-            members.iter().rfind(|it| it.spec.from != from && prepared == wanted && self.plan.steps.is_empty())
-        {
+        let is_old = |it: &LocalCluster| it.spec.from != *given && !offered.iter().any(|from| is_fork_of(it, from));
+        if let Some(old) = members.iter().rfind(|it| is_old(it) && prepared == wanted && self.plan.steps.is_empty()) {
             self.plan.steps.push(Step::Delete((*old).clone(), "the snapshot has been renewed"));
         }
 

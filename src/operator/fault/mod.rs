@@ -20,7 +20,7 @@ fn observe(operator: &Operator, fault: &NodeFault) -> plan::Observed {
     plan::Observed {
         now: Timestamp::now(),
         vms: caches.vms.get(&key).into_iter().filter(|vm| cache::label(&**vm, CLUSTER_UID_LABEL) == uid).collect(),
-        site: caches.sites.get(&key).into_iter().find(|site| cache::label(&**site, CLUSTER_UID_LABEL) == uid),
+        sites: caches.sites.get(&key).into_iter().filter(|it| cache::label(&**it, CLUSTER_UID_LABEL) == uid).collect(),
         others: caches.faults.get(&key),
         cluster,
     }

@@ -20,7 +20,7 @@ pub struct Observed {
     pub now: Timestamp,
     pub cluster: Option<Arc<LocalCluster>>,
     pub vms: Vec<Arc<NodeVM>>,
-    pub site: Option<Arc<ClusterSite>>,
+    pub sites: Vec<Arc<ClusterSite>>,
     /// All faults of the cluster.
     pub others: Vec<Arc<NodeFault>>,
 }
@@ -52,7 +52,8 @@ fn is_in_effect(fault: &NodeFault, observed: &Observed) -> Option<bool> {
         }
         FaultAction::Reset => vm.is_current().then(|| vm.spec.resets.iter().any(|id| id == cache::uid(fault))),
         FaultAction::Partition => {
-            let site = observed.site.as_ref()?;
+            // All its frames pass the bridge on its own host.
+            let site = observed.sites.iter().find(|site| site.spec.host == vm.spec.host)?;
             site.status.as_ref().filter(|it| it.ready && it.observed_generation == cache::generation(&**site))?;
             Some(partition_of(fault, &observed.vms).is_some_and(|it| site.spec.network.partitions.contains(&it)))
         }

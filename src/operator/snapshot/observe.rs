@@ -22,6 +22,7 @@ use crate::{
     operator::{
         Operator, Result,
         facts::{self, Held},
+        hosts::Presence,
     },
 };
 
@@ -53,7 +54,6 @@ pub async fn observe(operator: &Operator, snapshot: &LocalClusterSnapshot) -> Re
     let mut vms = caches.vms.get(&of_cluster);
     vms.retain(|vm| facts::cluster_uid(&**vm) == cluster_uid);
     vms.sort_by_key(|vm| vm.spec.slot);
-    let host = snapshot.source().and_then(|source| Key::new("", &source.host).find_in(&caches.hosts));
     let secret = match snapshot.source() {
         Some(_) => operator.secret(key.beside(&names::snapshot_secret(&snapshot.name_any()))).await?,
         None => None,
@@ -73,7 +73,7 @@ pub async fn observe(operator: &Operator, snapshot: &LocalClusterSnapshot) -> Re
         pools: caches.pools.get(&of_cluster),
         vms,
         files: key.find_in(&caches.host_snapshots),
-        agent_is_alive: host.is_some_and(|host| operator.is_alive(&host, now)),
+        agent_is_alive: snapshot.source().is_some_and(|source| operator.presence(&source.host, now) == Presence::Alive),
         keys: Held::of(secret.as_deref(), cache::uid(snapshot)),
         needed_by: cache::is_deleting(snapshot)
             .then(|| caches.clusters.find(has_begun))

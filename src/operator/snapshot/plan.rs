@@ -1,5 +1,7 @@
 //! The next step for a snapshot, and its status. This is a pure function.
 
+use std::collections::BTreeSet;
+
 use kube::ResourceExt;
 
 use super::observe::Observed;
@@ -85,6 +87,15 @@ fn begin(snapshot: &LocalClusterSnapshot, observed: &Observed) -> Result<Source,
     if let Some(obstacle) = cluster.spec.snapshot_obstacle() {
         return Err(Problem::stall(Reason::SnapshotRefused, format!("{name} cannot be snapshotted: {obstacle}")));
     }
+    let hosts = Vec::from_iter(BTreeSet::from_iter(observed.vms.iter().map(|vm| vm.spec.host.as_str())));
+    if hosts.len() > 1 {
+        let message = format!(
+            "{name} cannot be snapshotted: it is spread over the hosts {}, and only one host's VMs can be paused at one \
+             instant; snapshot a cluster with the placement Pack",
+            hosts.join(", ")
+        );
+        return Err(Problem::stall(Reason::SnapshotRefused, message));
+    }
     if let Some(other) = &observed.under_way {
         return Err(Problem::wait(
             Reason::Snapshotting,
@@ -168,7 +179,7 @@ impl Planner<'_> {
             (_, Some(files)) => self.step = (!cache::is_deleting(files)).then_some(Step::DeleteFiles),
             (_, None) => self.step = Some(Step::Release),
         }
-        Problem::wait(Reason::Deleting, "removing its files, which needs its host's agent")
+        Problem::wait(Reason::Deleting, "removing its files, which needs its host's agent unless the host is lost")
     }
 }
 

@@ -5,6 +5,7 @@ mod commands;
 mod controllers;
 mod copies;
 mod crashes;
+mod hosts;
 mod monitoring;
 mod pods;
 mod schemas;

@@ -8,6 +8,7 @@ mod network;
 mod pods;
 mod rootless;
 mod survival;
+mod tunnel;
 
 use std::{net::TcpListener, path::PathBuf};
 
@@ -45,6 +46,18 @@ impl TestGateway {
         gateway.start(&launcher(), Some(Listeners { api, access })).await.unwrap();
         gateway.configure(network).await.unwrap();
         Self { pid: process_in(folder.path()).unwrap(), gateway, api_port, _folder: folder }
+    }
+
+    /// As in a Pod, with the network namespace `host` for that Pod's.
+    async fn start_in(host: &str, network: &SiteNetwork) -> Self {
+        let (folder, launcher) = (scratch(), format!("/run/launch-in-{host}"));
+        std::fs::write(&launcher, format!("#!/bin/sh\nexec nsenter --net=/run/netns/{host} {NESTKUBE} \"$@\"\n"))
+            .unwrap();
+        sh(&format!("chmod +x {launcher}")).ok();
+        let gateway = Gateway { folder: folder.path().into() };
+        gateway.start(&Launcher::Child(launcher.into()), None).await.unwrap();
+        gateway.configure(network).await.unwrap();
+        Self { pid: process_in(folder.path()).unwrap(), gateway, api_port: 6443, _folder: folder }
     }
 
     fn wait_for_way_out(&self) {

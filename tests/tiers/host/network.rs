@@ -11,7 +11,7 @@ use nestkube::api::{
 use super::{TestGateway, default_network};
 use crate::support::{Ran, Undo, assert_has, eventually, host_state, processes, set_resolver, sh, when};
 
-struct Node {
+pub struct Node {
     name: String,
     resolver: String,
     _undo: Undo,
@@ -19,14 +19,18 @@ struct Node {
 
 impl Node {
     fn attach(gateway: &TestGateway, ranges: &Ranges) -> Self {
-        let (pid, address, resolver) =
-            (gateway.pid, ranges.on_link(ranges.node(Slot::FIRST)), ranges.gateway().to_string());
+        Self::attach_in(Slot::FIRST, gateway, ranges)
+    }
+
+    pub(super) fn attach_in(slot: Slot, gateway: &TestGateway, ranges: &Ranges) -> Self {
+        let (pid, address, resolver) = (gateway.pid, ranges.on_link(ranges.node(slot)), ranges.gateway().to_string());
+        let mac = slot.mac();
         let name = format!("node-{pid}");
         let script = format!(
             "ip netns add {name}
              ip link add node netns {pid} type veth peer name eth0 netns {name}
              nsenter -t {pid} -n ip link set node master nodes up
-             ip -n {name} link set eth0 up
+             ip -n {name} link set eth0 address {mac} up
              ip -n {name} address add {address} dev eth0
              ip -n {name} route add default via {resolver}"
         );
@@ -34,7 +38,7 @@ impl Node {
         Self { name, resolver, _undo: undo }
     }
 
-    fn run(&self, command: &str) -> Ran {
+    pub fn run(&self, command: &str) -> Ran {
         sh(&format!("ip netns exec {} timeout 10 {command}", self.name))
     }
 

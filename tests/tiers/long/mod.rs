@@ -4,6 +4,7 @@ mod clusters;
 mod forks;
 mod host_cluster;
 mod installs;
+mod many_hosts;
 mod survival;
 mod tutorial;
 mod unusual;

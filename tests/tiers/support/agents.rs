@@ -2,7 +2,7 @@
 //! snapshot is kept.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -26,11 +26,12 @@ use tokio::runtime::Runtime;
 
 use super::{
     HostCluster, SYSTEM, Undo,
+    kubelet::Site,
     nested::{ByAddress, Nested},
 };
 
 /// Runs the stand-ins for the agents and the nested clusters of `default`, until it is dropped.
-#[allow(dead_code, reason = "only the benchmark looks inside")]
+#[allow(dead_code, reason = "only the benchmark looks at all of it")]
 pub struct Pretence {
     _stop: oneshot::Sender<()>,
     pub nested: ByName,
@@ -49,10 +50,10 @@ impl Pretence {
             runtime.block_on(connect::client(connect::load(Some(&site.admin.kubeconfig), None).unwrap())).unwrap();
         runtime.spawn(super::nested::serve(by_address.clone()));
         let ((stop, stopped), handle, shared) =
-            (oneshot::channel(), runtime.handle().clone(), (client.clone(), nested.clone()));
+            (oneshot::channel(), runtime.handle().clone(), (client.clone(), nested.clone(), site.kubelet.site.clone()));
         std::thread::spawn(move || {
             handle.block_on(async {
-                tokio::select! { biased; _ = stopped => {}, () = run(shared.0, shared.1, by_address) => {} }
+                tokio::select! { biased; _ = stopped => {}, () = run(shared.0, shared.1, by_address, shared.2) => {} }
             });
         });
         Self { _stop: stop, nested, client, runtime, _services: services }
@@ -92,17 +93,20 @@ where
     cache::is_deleting(object)
 }
 
-async fn run(client: Client, by_name: ByName, by_address: ByAddress) {
+async fn run(client: Client, by_name: ByName, by_address: ByAddress, nodes: Site) {
     let (secrets, secret_changes) = cache::watch::<Secret>(Api::all(client.clone()), CLUSTER_UID_LABEL);
     let (services, service_changes) = cache::watch::<Service>(Api::all(client.clone()), CLUSTER_UID_LABEL);
     let (_, vms) = cache::watch::<NodeVM>(Api::all(client.clone()), "");
     let (_, sites) = cache::watch::<ClusterSite>(Api::all(client.clone()), "");
     let secret =
         async |namespace: &str, name: &str| until(|| secrets.get(&ObjectRef::new(name).within(namespace))).await;
-    let turns = tokio::sync::Semaphore::new(8);
+    let (turns, begun) = (tokio::sync::Semaphore::new(8), Mutex::new(HashSet::new()));
 
     let gateways = sites.for_each_concurrent(None, async |site| {
-        if release(&client, &*site).await || site.status.as_ref().is_some_and(|status| status.ready) {
+        if nodes.is_deaf(&site.spec.host)
+            || release(&client, &*site).await
+            || site.status.as_ref().is_some_and(|status| status.ready)
+        {
             return;
         }
         let cluster = &site.spec.cluster_name;
@@ -110,9 +114,11 @@ async fn run(client: Client, by_name: ByName, by_address: ByAddress) {
         let name = names::service(cluster, cache::label(&*site, CLUSTER_UID_LABEL).unwrap());
         let address = until(|| services.get(&ObjectRef::new(&name).within(SYSTEM))?.spec.clone()?.cluster_ip).await;
         secret(SYSTEM, &site.spec.access_secret_name).await;
-        let nested = Arc::new(Nested::new(&keys.unwrap().authority()));
-        by_address.lock().unwrap().insert(address.parse().unwrap(), nested.clone());
-        by_name.lock().unwrap().insert(cluster.clone(), nested);
+        if begun.lock().unwrap().insert(name) {
+            let nested = Arc::new(Nested::new(&keys.unwrap().authority()));
+            by_address.lock().unwrap().insert(address.parse().unwrap(), nested.clone());
+            by_name.lock().unwrap().insert(cluster.clone(), nested);
+        }
         let status = ClusterSiteStatus {
             observed_generation: cache::generation(&*site),
             ready: true,
@@ -126,7 +132,7 @@ async fn run(client: Client, by_name: ByName, by_address: ByAddress) {
     let machines = vms.for_each_concurrent(None, async |vm| {
         let state = if vm.spec.hibernated { VmState::Hibernated } else { VmState::Running };
         let is_current = vm.state() == state && vm.is_current() && vm.open_task().is_none();
-        if release(&client, &*vm).await || is_current {
+        if nodes.is_deaf(&vm.spec.host) || release(&client, &*vm).await || is_current {
             return;
         }
         let nested = until(|| by_name.lock().unwrap().get(&vm.spec.cluster_name).cloned()).await;
@@ -146,7 +152,10 @@ async fn run(client: Client, by_name: ByName, by_address: ByAddress) {
         report(&client, &*vm, status).await;
     });
     let snapshots = cache::watch::<HostSnapshot>(Api::all(client.clone()), "").1.for_each(async |files| {
-        if !release(&client, &*files).await && files.status.iter().all(|status| status.size.is_none()) {
+        if !nodes.is_deaf(&files.spec.host)
+            && !release(&client, &*files).await
+            && files.status.iter().all(|status| status.size.is_none())
+        {
             let status = serde_json::json!({"state": "Kept", "size": "1Gi", "takenAt": api_time(Timestamp::now())});
             report(&client, &*files, status).await;
         }

@@ -1,6 +1,7 @@
 //! A host cluster for the chart: a real control plane with its scheduler, and a stand-in for the kubelets.
 
 use std::{
+    collections::BTreeMap,
     fs,
     net::Ipv4Addr,
     path::{Path, PathBuf},
@@ -18,7 +19,7 @@ use tempfile::TempDir;
 use super::{
     Kubectl, Ran, Server, Undo, eventually,
     kubelet::{Kubelet, Site},
-    real_folders, run, scratch, server_program, sh, when,
+    real_folders, routed_host, run, scratch, server_program, sh, when,
 };
 
 pub const CHART: &str = "charts/nestkube";
@@ -30,6 +31,7 @@ pub struct HostCluster {
     pub admin: Kubectl,
     pub kubelet: Kubelet,
     _servers: Vec<Server>,
+    hosts: Vec<Undo>,
     _network: Undo,
     root: TempDir,
 }
@@ -106,8 +108,14 @@ impl HostCluster {
                            deployment,replicaset,daemonset,job,disruption";
         servers.push(start(program("kube-controller-manager"), &format!("{client} controllers={controllers}")));
         servers.push(start(server_program("kube-scheduler"), client));
-        let kubelet = Kubelet::start(Site { folder: root.path().into(), bridge, address });
-        Self { admin, kubelet, _servers: servers, _network: network, root }
+        let kubelet = Kubelet::start(Site {
+            folder: root.path().into(),
+            bridge,
+            address,
+            routed: <_>::default(),
+            deaf: <_>::default(),
+        });
+        Self { admin, kubelet, _servers: servers, hosts: Vec::new(), _network: network, root }
     }
 
     pub fn system(&self) -> Kubectl {
@@ -132,6 +140,28 @@ impl HostCluster {
             .send("create", &json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "status": status}))
             .ok();
         self.admin.patch(&format!("node/{name}"), json!({"spec": {"taints": null}})).ok();
+    }
+
+    /// A Node with the default node image, in a network namespace of its own. Its Pods' MTU is above its link's.
+    pub fn add_host(&mut self, name: &str) {
+        let prefix = format!("10.{}.{}", self.address().octets()[1], 200 + self.hosts.len());
+        self.hosts.push(routed_host(name, &prefix, 1400));
+        self.kubelet.site.routed.lock().unwrap().insert(name.into(), format!("{prefix}.1").parse().unwrap());
+        self.add_node(name, 8, "16Gi");
+        self.give_image(name);
+    }
+
+    pub fn set_deaf(&self, node: &str, is_deaf: bool) {
+        let mut deaf = self.kubelet.site.deaf.lock().unwrap();
+        _ = if is_deaf { deaf.insert(node.into()) } else { deaf.remove(node) };
+    }
+
+    /// The host of each of a cluster's nodes.
+    pub fn hosts_of(&self, cluster: &str) -> BTreeMap<String, String> {
+        let vms = self.admin.list(&format!("nodevms -l nestkube.dev/cluster={cluster}"));
+        vms.iter()
+            .map(|vm| ["nodeName", "host"].map(|key| vm["spec"][key].as_str().unwrap().to_owned()).into())
+            .collect()
     }
 
     /// The agent's state folder on a Node.

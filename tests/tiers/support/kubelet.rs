@@ -4,7 +4,7 @@
 //! On a Node whose name starts with [`PRETENDS`], the Pods of the agent, the gateways and the VMs are only said to run.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     fs,
     net::Ipv4Addr,
     path::PathBuf,
@@ -21,7 +21,7 @@ use kube::{
     runtime::reflector::{ObjectRef, Store},
 };
 use nestkube::{
-    api::names::SEAT_LABEL,
+    api::names::{ENTRANCE_LABEL, SEAT_LABEL},
     client::{cache, connect, writes},
     host::files,
 };
@@ -37,9 +37,17 @@ pub struct Site {
     pub bridge: String,
     /// Of the bridge, and of the API.
     pub address: Ipv4Addr,
+    /// The Nodes that are network namespaces of their own, each with the address of its bridge.
+    pub routed: Arc<Mutex<HashMap<String, Ipv4Addr>>>,
+    /// The Nodes whose kubelets and stand-in agents hear nothing.
+    pub deaf: Arc<Mutex<HashSet<String>>>,
 }
 
 impl Site {
+    pub fn is_deaf(&self, node: &str) -> bool {
+        self.deaf.lock().unwrap().contains(node)
+    }
+
     pub fn host_path(&self, node: &str, path: &str) -> PathBuf {
         self.folder.join("nodes").join(node).join(path.trim_start_matches('/'))
     }
@@ -56,6 +64,10 @@ pub struct Kubelet {
     pub site: Site,
     running: Running,
     work: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
+}
+
+fn node_of(pod: &Pod) -> &str {
+    pod.spec.as_ref().unwrap().node_name.as_ref().unwrap()
 }
 
 fn child_of(parent: u32) -> Option<u32> {
@@ -121,14 +133,20 @@ async fn follow(site: Site, running: Running) {
         let pretends = node.is_some_and(|node| node.starts_with(PRETENDS) && is_vms);
         if node.is_some() && !pretends && !started.iter().any(|uid| uid == cache::uid(&*pod)) {
             started.push(cache::uid(&*pod).into());
-            let address = Ipv4Addr::from_bits(shared.site.address.to_bits() + started.len() as u32);
-            tokio::spawn(shared.clone().tend(pod.clone(), address));
+            tokio::spawn(shared.clone().tend(pod.clone(), started.len() as u32));
         }
-        futures::future::ready(pretends.then_some(pod))
+        if pod.labels().contains_key(ENTRANCE_LABEL) {
+            shared.route();
+        }
+        let hears = !node.is_some_and(|node| shared.site.is_deaf(node));
+        futures::future::ready((pretends && hears).then_some(pod))
     });
     let pretending = pretences.for_each_concurrent(4, async |pod| match cache::is_deleting(&*pod) {
         true => shared.remove(&pod).await,
-        false if json!(pod.status)["phase"] == "Pending" => shared.report(&pod, "Running", true, None).await,
+        false if json!(pod.status)["phase"] == "Pending" => {
+            let address = Ipv4Addr::from_bits(0x0a00_0000 | u32::from_str_radix(&cache::uid(&*pod)[..5], 16).unwrap());
+            shared.report(&pod, "Running", true, Some(address)).await;
+        }
         false => {}
     });
     tokio::join!(pretending, service_changes.for_each(async |_| shared.route()));
@@ -151,7 +169,7 @@ impl Shared {
 
     async fn until_deleted(&self, pod: &Pod) {
         let stays = |now: Arc<Pod>| now.uid() == pod.uid() && !cache::is_deleting(&*now);
-        while self.pods.get(&ObjectRef::from_obj(pod)).is_some_and(stays) {
+        while self.pods.get(&ObjectRef::from_obj(pod)).is_some_and(stays) || self.site.is_deaf(node_of(pod)) {
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
     }
@@ -159,7 +177,7 @@ impl Shared {
     /// Gives each Service of a gateway that runs its address and its NodePorts.
     fn route(&self) {
         let running = self.running.lock().unwrap().clone();
-        if !running.keys().any(|pod| pod.ends_with("-gateway")) {
+        if !running.keys().any(|pod| pod.contains("-gateway-")) {
             return;
         }
         let mut rules = String::new();
@@ -188,13 +206,18 @@ impl Shared {
             .ok();
     }
 
-    async fn tend(self: Arc<Self>, pod: Arc<Pod>, address: Ipv4Addr) {
-        let (name, Site { bridge, address: router, .. }) = (pod.name_any(), &self.site);
+    async fn tend(self: Arc<Self>, pod: Arc<Pod>, number: u32) {
+        let (name, node) = (pod.name_any(), node_of(&pod));
+        let (place, bridge, router, prefix) = match self.site.routed.lock().unwrap().get(node) {
+            Some(router) => (format!("-n {node}"), "pods", *router, 24),
+            None => (String::new(), self.site.bridge.as_str(), self.site.address, 16),
+        };
+        let address = Ipv4Addr::from_bits(router.to_bits() + number);
         let link = format!("pod{:x}", address.to_bits());
         let _network = Undo::after(
             &format!(
-                "ip netns add {link}; ip link add {link} master {bridge} up type veth peer name eth0 netns {link}
-                 printf '%s\\n' 'link set lo up' 'link set eth0 up' 'address add {address}/16 dev eth0' \
+                "ip netns add {link}; ip {place} link add {link} master {bridge} up type veth peer name eth0 netns {link}
+                 printf '%s\\n' 'link set lo up' 'link set eth0 up' 'address add {address}/{prefix} dev eth0' \
                    'route add default via {router}' | ip -n {link} -batch -"
             ),
             &format!("ip netns delete {link}"),

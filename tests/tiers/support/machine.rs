@@ -33,6 +33,18 @@ impl Drop for Undo {
     }
 }
 
+/// A network namespace with the bridge `pods` at `prefix`.1, routed by way of the test's own over a link with this MTU.
+pub fn routed_host(name: &str, prefix: &str, mtu: u32) -> Undo {
+    let script = format!(
+        "ip netns add {name}; ip link add {name} mtu {mtu} up type veth peer name uplink mtu {mtu} netns {name}
+         printf '%s\\n' 'link set lo up' 'link add pods address 02:00:00:00:00:02 up type bridge' 'link set uplink up' \
+           'address add {prefix}.1/24 dev pods' 'route add default via 198.51.100.2 dev uplink onlink' | ip -n {name} -batch -
+         ip route add {prefix}.0/24 via {prefix}.1 dev {name} onlink
+         echo 1 | tee /proc/sys/net/ipv4/ip_forward | ip netns exec {name} tee /proc/sys/net/ipv4/ip_forward"
+    );
+    Undo::after(&script, &format!("ip link delete {name}; ip netns delete {name}"))
+}
+
 /// The namespace has its own resolv.conf, which is written in place.
 pub fn set_resolver(line: &str) -> Undo {
     Undo::after(&format!("echo '{line}' >/etc/resolv.conf"), "echo 'nameserver 198.51.100.1' >/etc/resolv.conf")

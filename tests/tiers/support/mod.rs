@@ -32,7 +32,7 @@ pub use kubectl::{Kubectl, claim, cluster, cluster_pool, condition, fault, fork,
 pub use kubelet::PRETENDS;
 #[allow(unused_imports, reason = "only the benchmarks ask")]
 pub use machine::cpu_seconds;
-pub use machine::{Undo, alive, host_state, process_in, processes, set_resolver, sh};
+pub use machine::{Undo, alive, host_state, process_in, processes, routed_host, set_resolver, sh};
 pub use outside::{PrivateRegistry, start_proxy};
 pub use servers::{Prometheus, Server, assert_metrics_are_clean, server_program};
 

@@ -30,6 +30,7 @@ struct Objects {
     version: u64,
     /// By plural and name, with the version of the last change.
     all: BTreeMap<(String, String), (u64, Value)>,
+    removed: Vec<(String, u64, Value)>,
 }
 
 pub struct Nested {
@@ -64,14 +65,23 @@ impl Objects {
         found.map(|(_, (_, object))| object.clone()).collect()
     }
 
+    /// With a Node go its pods.
+    fn remove(&mut self, plural: &str, name: &str) -> Option<Value> {
+        let (_, mut object) = self.all.remove(&(plural.into(), name.into()))?;
+        self.version += 1;
+        object["metadata"]["resourceVersion"] = json!(self.version.to_string());
+        self.removed.push((plural.into(), self.version, object.clone()));
+        for pod in self.since("pods", 0, None).iter().filter(|pod| pod["spec"]["nodeName"] == name) {
+            self.remove("pods", pod["metadata"]["name"].as_str().unwrap());
+        }
+        Some(object)
+    }
+
     fn run_pods(&mut self) {
-        for (app, owner, most) in [("nestkube-dns-probe", "daemonsets", 3), ("kube-dns", "deployments", 2)] {
+        for (app, owner, most) in [("nestkube-dns-probe", "daemonsets", 100), ("kube-dns", "deployments", 2)] {
             let most = if self.since(owner, 0, None).is_empty() { 0 } else { most };
-            let slot_of = |node: &Value| {
-                node["metadata"]["name"].as_str().unwrap().rsplit('-').next().unwrap().parse::<u8>().unwrap()
-            };
-            for node in self.since("nodes", 0, None).iter().filter(|node| slot_of(node) < most) {
-                let slot = slot_of(node);
+            for node in self.since("nodes", 0, None).iter().take(most) {
+                let slot = nestkube::api::names::slot_of(node["metadata"]["name"].as_str().unwrap()).unwrap();
                 let name = format!("{app}-{slot}");
                 let ready = json!([{"type": "Ready", "status": "True"}]);
                 let pod = json!({
@@ -129,6 +139,10 @@ impl Nested {
         self.put("nodes", name, &node);
     }
 
+    pub fn lose(&self, name: &str) {
+        self.put("nodes", name, &json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}));
+    }
+
     async fn serve(&self, stream: TcpStream) -> io::Result<()> {
         stream.set_nodelay(true)?;
         let mut stream = BufReader::new(self.acceptor.accept(stream).await?);
@@ -158,6 +172,8 @@ impl Nested {
             _ if path.ends_with("/lookups") => {
                 Some(look_up(&body)).inspect(|_| _ = self.probes.fetch_add(1, Ordering::Relaxed))
             }
+            // To a drain, every node is empty.
+            ("GET", "") if query.contains("nodeName") => Some(json!({"metadata": {}, "items": []})),
             ("GET", "") if query.contains("watch=true") => return self.watch(stream, plural, query, label).await,
             ("GET", "") => {
                 let objects = self.objects.borrow();
@@ -173,8 +189,11 @@ impl Nested {
             }
             ("DELETE", _) => {
                 let mut removed = None;
-                self.objects.send_modify(|objects| removed = objects.all.remove(&key));
-                removed.map(|(_, object)| object)
+                self.objects.send_modify(|objects| {
+                    removed = objects.remove(plural, name);
+                    objects.run_pods();
+                });
+                removed
             }
             _ => Some(self.put(plural, name, &body)),
         };
@@ -193,9 +212,12 @@ impl Nested {
         loop {
             let changed = {
                 let objects = changes.borrow_and_update();
-                objects.since(plural, std::mem::replace(&mut seen, objects.version), label)
+                let since = std::mem::replace(&mut seen, objects.version);
+                let removed = objects.removed.iter().filter(|(kind, at, _)| kind == plural && *at > since);
+                let modified = objects.since(plural, since, label).into_iter().map(|object| ("MODIFIED", object));
+                Vec::from_iter(removed.map(|(.., object)| ("DELETED", object.clone())).chain(modified))
             };
-            for event in changed.iter().map(|object| json!({"type": "MODIFIED", "object": object}).to_string()) {
+            for event in changed.iter().map(|(kind, object)| json!({"type": kind, "object": object}).to_string()) {
                 stream.write_all(format!("{:x}\r\n{event}\n\r\n", event.len() + 1).as_bytes()).await?;
             }
             stream.flush().await?;

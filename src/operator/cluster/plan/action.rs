@@ -77,8 +77,12 @@ pub enum Action {
     // In nestkube's namespace, on a host cluster.
     CreateHostPod(WantedPod),
     DeleteHostPod(Arc<PodFacts>),
-    /// With these ports besides its own two.
-    WriteService(Vec<SitePort>),
+    SetEntrance(Arc<PodFacts>, bool),
+    WriteService {
+        /// Besides its own two.
+        ports: Vec<SitePort>,
+        selects_entrances: bool,
+    },
 
     // In the nested cluster.
     ApplyAddon(Addon),

@@ -14,6 +14,7 @@ use crate::{
         conditions::{Reason, api_time},
         machine::Accelerator,
         node_vm::{NodeVM, TaskKind, TaskState, VmState},
+        site::ClusterSiteStatus,
         upkeep::EtcdMember,
     },
     client::cache,
@@ -61,12 +62,13 @@ impl<'a> Planner<'a> {
     /// Whether a member may be changing etcd by a task of this kind.
     fn is_busy_with(&self, kind: TaskKind) -> bool {
         let mut busy = self.control_planes().filter(|vm| vm.open_task().is_some_and(|task| task.kind == kind));
-        busy.any(|vm| self.is_member(vm) && vm.state() != VmState::Failed)
+        busy.any(|vm| self.is_member(vm) && !self.is_dead(vm))
     }
 
     pub(super) fn has_failing_api_server(&self, vm: &NodeVM) -> bool {
-        let site = self.observed.site.as_ref().and_then(|site| site.status.as_ref());
-        vm.is_control_plane() && site.is_some_and(|site| site.failing_api_servers.contains(&vm.spec.slot))
+        // A gateway that is cut off says that of all but its own.
+        let fails = |site: &ClusterSiteStatus| site.failing_api_servers.contains(&vm.spec.slot);
+        vm.is_control_plane() && self.site_reports().into_iter().map(fails).min() == Some(true)
     }
 
     /// The API servers behind the stable address, with the newest version first.
@@ -140,7 +142,7 @@ impl<'a> Planner<'a> {
             let is_on_it = |vm: &&Arc<NodeVM>| {
                 chore(member).on(vm).is_some()
                     && self.is_member(vm)
-                    && vm.state() != VmState::Failed
+                    && !self.is_dead(vm)
                     && vm.task_state() != Some(TaskState::Failed)
             };
             Some((member.clone(), self.control_planes().find(is_on_it)?))
@@ -193,7 +195,7 @@ impl<'a> Planner<'a> {
         }
         self.remove_a_member();
         for vm in self.control_planes().filter(|vm| is_leaving(vm) && !cache::is_deleting(&***vm)) {
-            let holds_data = vm.spec.slot == self.storage().slot && vm.state() != VmState::Failed;
+            let holds_data = vm.spec.slot == self.storage().slot && !self.is_dead(vm);
             if !self.is_member(vm) && !holds_data {
                 let note = format!("removing {}, which has left etcd", vm.spec.node_name);
                 self.announce(Action::DeleteVm(vm.clone()), Notice::normal("NodeRemoved", note));

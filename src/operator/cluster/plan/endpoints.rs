@@ -8,7 +8,7 @@ use crate::{
         addressing::{ACCESS_PORT, API_PORT},
         cluster::{Expose, ServiceType},
         conditions::Reason,
-        names,
+        names::{self, Seat},
         ports::SitePort,
         site::ClusterSite,
     },
@@ -75,20 +75,25 @@ impl Planner<'_> {
         // By its address, so that a thousand sessions do not lean on the host cluster's DNS.
         self.dial = observed.service.as_ref().and_then(|it| Some(url(SocketAddr::new(it.address?, API_PORT))));
         let ports = fit_for_service(&site.spec.ports);
+        // A gateway's Pod of an earlier release gets its label first.
+        let selects_entrances = observed.pods.iter().all(|pod| pod.seat != Seat::Gateway || pod.is_entrance.is_some());
         let Some(service) = observed.service.as_ref().filter(|it| it.digest == manifests::service_digest(cluster))
         else {
-            self.act(Action::WriteService(ports));
+            self.act(Action::WriteService { ports, selects_entrances });
             self.unexposed = waiting("a write of");
             return None;
         };
         let has =
             |port: &SitePort| service.published.get(&port.id()).is_some_and(|it| it.0 == manifests::service_port(port));
-        if service.published.len() != ports.len() || !ports.iter().all(has) {
-            self.act(Action::WriteService(ports));
+        if service.published.len() != ports.len()
+            || !ports.iter().all(has)
+            || service.selects_entrances != selects_entrances
+        {
+            self.act(Action::WriteService { ports, selects_entrances });
         }
         let external = match cluster.spec.expose.as_ref().map(|expose| expose.kind).unwrap_or_default() {
             ServiceType::ClusterIP => Ok(None),
-            ServiceType::NodePort => (host.address.zip(service.node_ports))
+            ServiceType::NodePort => (host.address().zip(service.node_ports))
                 .map(|(address, ports)| Some(pair(&address.to_string(), ports)))
                 .ok_or("a Node address and the ports of"),
             ServiceType::LoadBalancer => (service.balancer.as_ref())

@@ -124,7 +124,7 @@ impl<'a> Planner<'a> {
         let said = origin.snapshot.status.as_ref().map_or(&[][..], |status| &status.conditions);
         let why = conditions::find(said, READY).map_or("it is new", |ready| &ready.message);
         // A snapshot that is being deleted waits for the forks that have got this far.
-        let is_promised = cache::is_deleting(&*origin.snapshot) && self.observed.site.is_some();
+        let is_promised = cache::is_deleting(&*origin.snapshot) && !self.observed.sites.is_empty();
         let is_ready = conditions::is_true(said, READY) && !cache::is_deleting(&*origin.snapshot);
         match origin.snapshot.source().filter(|_| origin.files.is_some()) {
             Some(source) if is_ready || is_promised => Ok((origin, source)),
@@ -136,7 +136,11 @@ impl<'a> Planner<'a> {
     pub(super) fn place_fork(&self, source: &Source) -> Result<Offer<'a>, Problem> {
         let (name, accelerator) = (&source.host, source.accelerator);
         let silent = || Problem::wait(Reason::NoHost, format!("no agent is running on {name}, which has the snapshot"));
-        let host = self.observed.hosts.iter().find(|host| host.name == *name && host.alive).ok_or_else(silent)?;
+        let host = self.observed.host(name).filter(|host| host.is_alive()).ok_or_else(silent)?;
+        if !host.matches(&self.placement_in(None)) {
+            let message = format!("the snapshot is on {name}, which does not match placement.nodeSelector");
+            return Err(Problem::wait(Reason::Unschedulable, message));
+        }
         let missing =
             || Problem::wait(Reason::ImageMissing, format!("{name} has not got the node image {}", source.image));
         let image = host.status.images.iter().find(|image| image.id == source.image).ok_or_else(missing)?.clone();

@@ -1,8 +1,6 @@
-//! What a cluster needs before any VM: its share of the quota, a host, its CA, and its site.
+//! What a cluster needs before any VM: its share of the quota, a host, its CA, and a site there.
 
 use std::sync::Arc;
-
-use ipnet::IpNet;
 
 use super::{Action, Planner, certificates::certificate_problem, placement::Offer, rollout::Group};
 use crate::{
@@ -11,7 +9,7 @@ use crate::{
         image::NodeImageInfo,
         machine::Accelerator,
         names,
-        site::{ClusterSite, ClusterSiteSpec, SiteNetwork},
+        site::ClusterSite,
     },
     client::cache,
     operator::{cluster::observe::Host, facts::Held, roster::Problem},
@@ -19,6 +17,7 @@ use crate::{
 
 /// What the rest of the plan builds on.
 pub struct Ground<'a> {
+    /// That of the site which speaks for all.
     pub host: &'a Host,
     pub image: NodeImageInfo,
     pub accelerator: Accelerator,
@@ -34,7 +33,7 @@ impl<'a> Planner<'a> {
                 "the control plane's NodeVM was deleted, and its disk was the cluster; delete the LocalCluster";
             return Err(Problem::stall(Reason::ControlPlaneLost, message));
         }
-        if self.observed.site.is_none() {
+        if self.observed.sites.is_empty() {
             self.size_problem().map_or(Ok(()), Err)?;
         }
         if let Some(expiry) =
@@ -48,13 +47,13 @@ impl<'a> Planner<'a> {
             }
             self.over_quota = Some(over_quota);
         }
-        let Offer { host, image, accelerator } = self.placement()?;
+        let Offer { host, image, accelerator } = self.placement(groups)?;
         self.status.accelerator = Some(accelerator);
         if self.observed.vms.is_empty() {
             self.image_problem(&image).map_or(Ok(()), Err)?;
         }
         self.keys()?;
-        let site = self.site(host)?;
+        let site = self.sites(host)?;
         self.publish(host, site);
         Ok(Ground { host, image, accelerator, site })
     }
@@ -89,69 +88,5 @@ impl<'a> Planner<'a> {
             }
         }
         if self.observed.kubeconfig == Held::Foreign { Err(taken(&kubeconfig)) } else { Ok(()) }
-    }
-
-    pub(super) fn wanted_network(&self) -> SiteNetwork {
-        let (observed, spec) = (self.observed, &self.observed.cluster.spec);
-        let opened = observed.quotas.iter().flat_map(|quota| quota.spec.allowed_egress_cidrs.iter().copied());
-        SiteNetwork {
-            egress: spec.network.egress,
-            upstreams: spec.dns.upstreams.clone(),
-            closed: observed.closed.clone(),
-            opened: IpNet::aggregate(&opened.collect()),
-            lan: spec.network.bridge.clone(),
-            control_plane_slots: self.serving_slots(),
-            partitions: self.partitions(),
-            ..SiteNetwork::open(self.resolved.ranges)
-        }
-    }
-
-    /// Ranges close also in a cluster that is paused or stalled, since its tenant can bring that about.
-    pub(super) fn keep_ranges_closed(&mut self) {
-        let Some(site) = &self.observed.site else { return };
-        let SiteNetwork { closed, opened, partitions, .. } = self.wanted_network();
-        let mut updated = (**site).clone();
-        (updated.spec.network.closed, updated.spec.network.opened) = (closed, opened);
-        if !self.observed.cluster.spec.paused {
-            updated.spec.network.partitions = partitions;
-        }
-        self.update_site(site, updated);
-    }
-
-    fn update_site(&mut self, site: &ClusterSite, updated: ClusterSite) {
-        if site.spec != updated.spec {
-            self.act(Action::UpdateSite(updated.into()));
-        }
-    }
-
-    /// A new name makes the agent take new certificates.
-    fn access_secret_name(&self, current: Option<&String>) -> String {
-        let start = self.renewal_mark().map_or(names::FIRST_ACCESS.into(), |mark| format!("renewed-{mark}-"));
-        current
-            .filter(|name| name.starts_with(&start) || start == names::FIRST_ACCESS)
-            .cloned()
-            .unwrap_or_else(|| start + &self.new_id("access"))
-    }
-
-    fn site(&mut self, host: &Host) -> Result<&'a Arc<ClusterSite>, Problem> {
-        let network = self.wanted_network();
-        let Some(site) = &self.observed.site else {
-            let access_secret_name = self.access_secret_name(None);
-            self.act(Action::CreateSite(ClusterSiteSpec {
-                cluster_name: self.name(),
-                host: host.name.clone(),
-                network,
-                access_secret_name,
-                ports: Vec::new(),
-                serving_slots: Vec::new(),
-            }));
-            return Err(Problem::wait(Reason::WaitingForNetwork, "creating the network"));
-        };
-        let mut updated = (**site).clone();
-        updated.spec.network = network;
-        updated.spec.access_secret_name = self.access_secret_name(Some(&site.spec.access_secret_name));
-        self.want_ports(&mut updated);
-        self.update_site(site, updated);
-        Ok(site)
     }
 }

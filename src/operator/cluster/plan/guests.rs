@@ -10,7 +10,7 @@ use crate::{
         addressing::Slot,
         cluster::Schedulable,
         conditions::{api_time, shorten},
-        names::POOL_LABEL,
+        names::{self, POOL_LABEL},
         node_vm::{NodeVM, Task, TaskKind, TaskState, VmState},
     },
     client::cache,
@@ -29,11 +29,6 @@ pub fn task_failure(vm: &NodeVM) -> Option<String> {
 
 pub fn has_given_up(vm: &NodeVM) -> bool {
     vm.task_state() == Some(TaskState::Failed) && vm.spec.task.iter().any(|task| task.attempt >= MAX_TRIES)
-}
-
-/// Whether a Node has a name that nestkube gives out. Others were joined by someone else, and are left alone.
-fn is_slot_name(name: &str) -> bool {
-    name.strip_prefix("worker-").or(name.strip_prefix("control-plane-")).is_some_and(|slot| slot.parse::<u8>().is_ok())
 }
 
 impl Planner<'_> {
@@ -109,7 +104,8 @@ impl Planner<'_> {
                         self.act(Action::PatchNode(node.clone(), patch));
                     }
                 }
-                None if is_slot_name(name) => self.act(Action::DeleteNode(node.clone())),
+                // Others were joined by someone else, and are left alone.
+                None if names::slot_of(name).is_some() => self.act(Action::DeleteNode(node.clone())),
                 None => {}
             }
         }
@@ -166,8 +162,8 @@ impl Planner<'_> {
         let exists = |name: &str| observed.task_secrets.iter().any(|secret| secret.name == name);
         let mut in_use: Vec<&str> = Vec::new();
 
-        if !ground.site.status.as_ref().is_some_and(|status| status.access_installed) {
-            let name = &ground.site.spec.access_secret_name;
+        for site in self.open_sites().filter(|site| !site.status.as_ref().is_some_and(|it| it.access_installed)) {
+            let name = &site.spec.access_secret_name;
             in_use.push(name);
             if !exists(name) {
                 self.act(Action::CreateAccessSecret { name: name.clone() });

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use kube::ResourceExt;
 
-use super::{Action, Planner, foundation::Ground, rollout::Group};
+use super::{Action, Planner, foundation::Ground, hosts::Destination, rollout::Group};
 use crate::{
     api::{
         Timestamp,
@@ -17,7 +17,7 @@ use crate::{
     },
     client::cache,
     nested::DrainState,
-    operator::{notice::Notice, roster::Problem},
+    operator::{cluster::manifests::WantedPod, hosts::Presence, notice::Notice, roster::Problem},
 };
 
 pub fn draining_since(vm: &NodeVM) -> Option<Timestamp> {
@@ -45,20 +45,60 @@ impl<'a> Planner<'a> {
         (wanted > room).then(|| Problem::lasting(Verdict::no(Reason::TooManyNodes, message)))
     }
 
-    fn create_vm(&mut self, ground: &Ground<'_>, slot: Slot, group: &Group<'_>) -> Result<(), Problem> {
-        let (machine, pool) = (group.machine.clone(), group.pool);
-        let image = self.image_for(ground, &machine)?;
-        if !self.plan.granted.is_some_and(|granted| self.in_use.and(&machine).fits_in(granted)) {
-            return Ok(());
+    /// Takes the VM's share of what the quota has granted, if there is room.
+    fn reserve(&mut self, machine: &Machine) -> bool {
+        let fits = self.plan.granted.is_some_and(|granted| self.in_use.and(machine).fits_in(granted));
+        if fits {
+            self.in_use = self.in_use.and(machine);
         }
-        self.in_use = self.in_use.and(&machine);
-        let mut spec = NodeVMSpec { image, ..self.vm_spec(ground, slot, machine) };
-        if let Some(pool) = pool {
+        fits
+    }
+
+    fn create_vm(&mut self, ground: &Ground<'_>, group: &Group<'_>, slot: Slot, host: String, image: String) {
+        let mut spec = NodeVMSpec { image, host, ..self.vm_spec(ground, slot, group.machine.clone()) };
+        if let Some(pool) = group.pool {
             spec.node_name = format!("worker-{slot}");
             spec.pool = Some(PoolRef { name: pool.name_any(), uid: cache::uid(&**pool).into() });
         }
         let notice = Notice::normal("NodeCreated", format!("creating the VM of {}", spec.node_name));
         self.announce(Action::CreateVm(spec), notice);
+    }
+
+    fn create_first_vm(&mut self, ground: &Ground<'_>, group: &Group<'_>) -> Result<(), Problem> {
+        let image = self.image_for(ground, &group.machine)?;
+        if self.reserve(&group.machine) {
+            self.create_vm(ground, group, Slot::FIRST, ground.host.name.clone(), image);
+        }
+        Ok(())
+    }
+
+    /// Where the host is for the scheduler to choose, a VM's Pod comes before the VM.
+    fn create_vms(&mut self, ground: &Ground<'_>, group: &Group<'_>, slots: &[Slot]) -> Result<(), Problem> {
+        let image = self.image_for(ground, &group.machine)?;
+        let destination = self.destination(ground, group, &image);
+        let destination = destination.inspect_err(|problem| self.unplaced = Some(problem.clone()))?;
+        // The next one's place depends on this one's.
+        let is_serial =
+            matches!(destination, Destination::AnyOf(_)) && (group.pool.is_none() || !group.placement.spreads());
+        for slot in slots.iter().copied().take(if is_serial { 1 } else { slots.len() }) {
+            if !self.reserve(&group.machine) {
+                break;
+            }
+            let (occupant, placement) = (group.occupant(slot, ground.accelerator), group.placement.clone());
+            let host = match &destination {
+                Destination::Host(host) if self.pod(Seat::Vm(slot)).is_none() => Ok(host.clone()),
+                Destination::Host(host) => {
+                    self.schedule(WantedPod::on(host, occupant, placement.tolerations), &group.new_node())
+                }
+                Destination::AnyOf(hosts) => {
+                    self.schedule(WantedPod { occupant, hosts: hosts.clone(), placement }, &group.new_node())
+                }
+            };
+            match host {
+                Ok(host) => self.create_vm(ground, group, slot, host, image.clone()),
+                Err(problem) => self.unplaced = Problem::worst(self.unplaced.iter().chain([&problem])).cloned(),
+            }
+        }
         Ok(())
     }
 
@@ -84,23 +124,25 @@ impl<'a> Planner<'a> {
     }
 
     /// The first slot is only ever the first node's, since its address is also that of the volumes' server.
-    fn is_free(&self, slot: Slot) -> bool {
+    pub(super) fn is_vacant(&self, slot: Slot) -> bool {
         let (observed, status) = (self.observed, &self.status);
+        let mut tombstones =
+            observed.hosts.iter().filter(|host| host.presence != Presence::Removed).flat_map(|host| &host.tombstones);
         slot != Slot::FIRST
             && observed.vms.iter().all(|vm| vm.spec.slot != slot)
-            && observed.pods.iter().all(|pod| pod.seat != Seat::Vm(slot))
             && status.etcd_members.iter().all(|member| member.slot != slot)
             && status.storage_server.is_none_or(|server| server.slot != slot)
+            && tombstones.all(|tombstone| tombstone.slot != Some(slot))
     }
 
     pub(super) fn free_slots(&self) -> impl Iterator<Item = Slot> {
-        self.resolved.ranges.slots().filter(|slot| self.is_free(*slot))
+        self.resolved.ranges.slots().filter(|slot| self.is_vacant(*slot) && self.pod(Seat::Vm(*slot)).is_none())
     }
 
     pub(super) fn lack_of_slots(&self) -> Problem {
         let (room, bound) = self.resolved.ranges.capacity();
         let message = format!(
-            "a new node needs a slot, and all {room} that {bound} allows are used, or were the first node's; \
+            "a new node needs a slot, and all {room} that {bound} allows are used, were the first node's, or wait for a lost host; \
              lower replicas, or set rollout.maxSurge to 0"
         );
         Problem::stall(Reason::TooManyNodes, message)
@@ -120,22 +162,26 @@ impl<'a> Planner<'a> {
         }
         if self.status.initialized_at.is_none() {
             match observed.vms.first().filter(|vm| vm.spec.slot == Slot::FIRST) {
-                None => return self.create_vm(ground, Slot::FIRST, groups.first()?).err(),
+                None => return self.create_first_vm(ground, groups.first()?).err(),
                 // No other node takes memory from the first, which they all wait for.
                 Some(first) if first.state() == VmState::Pending => return None,
                 Some(_) => {}
             }
         }
         let may_grow = |group: &&Group<'_>| group.pool.is_none() || !self.is_upgrading_control_plane();
-        let wanted =
-            Vec::from_iter(groups.iter().filter(may_grow).flat_map(|it| std::iter::repeat_n(it, it.missing())));
-        let (slots, mut unmet) = (Vec::from_iter(self.free_slots().take(wanted.len())), None);
-        for (slot, group) in slots.iter().zip(&wanted) {
-            unmet = unmet.or(self.create_vm(ground, *slot, group).err());
+        let growing = Vec::from_iter(groups.iter().filter(may_grow).filter(|group| group.missing() > 0));
+        let wanted: usize = growing.iter().map(|group| group.missing()).sum();
+        let (mut free, mut unmet) = (Vec::from_iter(self.free_slots().take(wanted)).into_iter(), None);
+        let mut has_slots = false;
+        for group in growing {
+            let slots = Vec::from_iter(self.scouts(group).into_iter().chain(&mut free).take(group.missing()));
+            if !slots.is_empty() {
+                has_slots = true;
+                unmet = unmet.or(self.create_vms(ground, group, &slots).err());
+            }
         }
-        let is_stuck =
-            slots.len() < wanted.len() && observed.vms.iter().all(|vm| !is_leaving(vm) && vm.is_provisioned());
-        unmet.or_else(|| (is_stuck && slots.is_empty()).then(|| self.lack_of_slots()))
+        let is_stuck = wanted > 0 && !has_slots && observed.vms.iter().all(|vm| !is_leaving(vm) && vm.is_provisioned());
+        unmet.or(self.unplaced.clone()).or_else(|| is_stuck.then(|| self.lack_of_slots()))
     }
 
     /// Removes the workers that no pool wants. This works in a stalled cluster too, so that a pool can always be deleted.
@@ -155,7 +201,7 @@ impl<'a> Planner<'a> {
                 self.remove(vm);
             }
         }
-        self.remove_spare_pods();
+        self.remove_spare_pods(groups);
     }
 
     pub(super) fn remove(&mut self, vm: &Arc<NodeVM>) {
@@ -203,6 +249,9 @@ impl<'a> Planner<'a> {
             None => Some(Notice::normal("NodeRemoved", format!("removing {name}, which is drained"))),
             _ if vm.state() == VmState::Failed => {
                 Some(Notice::normal("NodeRemoved", format!("removing {name}, whose VM has failed")))
+            }
+            _ if self.is_dead(vm) => {
+                Some(Notice::normal("NodeRemoved", format!("removing {name}, whose host is lost")))
             }
             Some(obstacle) if !left.is_positive() => Some(Notice::warning(
                 "DrainTimedOut",

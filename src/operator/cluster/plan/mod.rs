@@ -9,6 +9,7 @@ mod faults;
 mod fork;
 mod foundation;
 mod guests;
+mod hosts;
 mod machines;
 mod name_service;
 mod placement;
@@ -19,6 +20,7 @@ mod power;
 mod quota;
 mod repair;
 mod rollout;
+mod sites;
 mod status;
 mod storage;
 #[cfg(test)]
@@ -49,6 +51,7 @@ use crate::{
     nested::{ApiState, Wishes, nodes},
     operator::{
         expiry::Expiry,
+        hosts::Presence,
         notice::Notice,
         roster::{Problem, Roster},
     },
@@ -99,6 +102,8 @@ struct Planner<'a> {
     source: Option<&'a Source>,
     expiry: Option<Expiry>,
     over_quota: Option<Problem>,
+    /// Why a missing VM has no host yet.
+    unplaced: Option<Problem>,
     /// Why the cluster is not published as `spec.expose` asks.
     unexposed: Option<Problem>,
     /// `PortsPublished`, for a cluster that has anything to publish.
@@ -132,6 +137,7 @@ pub fn plan(observed: &Observed) -> Plan {
         source: None,
         expiry: None,
         over_quota: None,
+        unplaced: None,
         unexposed: None,
         ports_verdict: None,
         pulling: None,
@@ -143,7 +149,7 @@ pub fn plan(observed: &Observed) -> Plan {
     planner.count_down();
     match (cache::has_finalizer(cluster, OPERATOR_FINALIZER), cache::is_deleting(cluster)) {
         // Someone else's finalizer may hold a cluster whose own was stripped.
-        (false, true) if observed.vms.is_empty() && observed.site.is_none() && observed.service.is_none() => {}
+        (false, true) if observed.vms.is_empty() && observed.sites.is_empty() && observed.service.is_none() => {}
         (false, false) => planner.act(Action::AddFinalizer),
         (_, true) => planner.tear_down(),
         (true, false) if planner.has_expired() => planner.expire(),
@@ -239,6 +245,7 @@ impl Planner<'_> {
             self.inject_faults();
         }
         let groups = self.groups();
+        self.upkeep.extend(self.placement_problem(&groups));
         if self.source.is_none() {
             self.shrink(&groups, |_| true);
         }
@@ -251,12 +258,13 @@ impl Planner<'_> {
         if !self.is_to_sleep() {
             self.wake_up();
         }
-        self.pods(&ground);
+        self.pods(&groups);
         self.publish_services(&ground);
         self.choose_pulling(&ground);
         if self.source.is_none() && !self.has_sleepers() {
             self.note_replacements();
-            self.repair_nodes(&ground);
+            self.evacuate(&ground);
+            self.repair_nodes();
             self.shrink_control_plane(&groups[0]);
             self.keep_storage();
             self.renew_certificates();
@@ -295,21 +303,20 @@ impl Planner<'_> {
         for pool in pools.iter().copied().filter(|pool| !cache::is_deleting(&***pool)) {
             self.act(Action::DeletePool(pool.clone()));
         }
-        let silent = observed
-            .site
-            .as_ref()
-            .filter(|site| !observed.hosts.iter().any(|host| host.name == site.spec.host && host.alive));
-        let message = match (&observed.site, silent) {
-            (_, Some(site)) => format!("waiting for the agent on {}, which is not running", site.spec.host),
-            _ if !observed.vms.is_empty() => "removing the VMs".into(),
-            (Some(site), _) => {
-                if !cache::is_deleting(&**site) {
-                    self.act(Action::DeleteSite(site.clone()));
-                }
-                "removing the network".into()
+        if observed.vms.is_empty() {
+            for site in self.open_sites() {
+                self.act(Action::DeleteSite(site.clone()));
             }
-            (None, _) if !pools.is_empty() => "removing the NodePools".into(),
-            (None, _) => return self.act(Action::Release),
+        }
+        let message = match observed.sites.iter().find(|site| observed.presence(&site.spec.host) == Presence::Silent) {
+            Some(site) => format!(
+                "waiting for the agent on {}, which is not running, for at most {}",
+                site.spec.host, observed.settings.policy.host_lost_after
+            ),
+            None if !observed.vms.is_empty() => "removing the VMs".into(),
+            None if !observed.sites.is_empty() => "removing the network".into(),
+            None if !pools.is_empty() => "removing the NodePools".into(),
+            None => return self.act(Action::Release),
         };
         self.report_obstacle(Problem::passing(Verdict::no(Reason::Deleting, message)), Some(Phase::Deleting));
     }

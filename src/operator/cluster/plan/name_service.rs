@@ -21,10 +21,10 @@ use crate::{
 const MAX_REPAIRS: usize = 4;
 
 impl<'a> Planner<'a> {
-    /// A digest of the egress and the upstreams that the spec asks for, once the gateway has them.
+    /// A digest of the egress and the upstreams that the spec asks for, once the gateways have them.
     pub(super) fn name_service_in_force(&self) -> Option<String> {
-        let in_force = self.observed.site.as_ref()?.status.as_ref()?.name_service.clone();
-        in_force.filter(|digest| *digest == self.wanted_network().name_service())
+        let (wanted, reports) = (Some(self.wanted_network().name_service()), self.site_reports());
+        wanted.clone().filter(|_| !reports.is_empty() && reports.iter().all(|report| report.name_service == wanted))
     }
 
     /// The gateway passes such a server over.

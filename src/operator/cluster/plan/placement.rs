@@ -1,6 +1,6 @@
-//! Which host a cluster gets, with which node image and accelerator.
+//! Which host a cluster begins on, with which node image and accelerator.
 
-use super::{Planner, foundation::Ground};
+use super::{Planner, foundation::Ground, hosts::is_open, rollout::Group};
 use crate::{
     api::{
         addressing::Slot,
@@ -21,41 +21,52 @@ pub struct Offer<'a> {
     pub accelerator: Accelerator,
 }
 
+/// Keeps those that pass `test`, if any does.
+pub fn prefer<T>(all: &mut Vec<T>, test: impl Fn(&T) -> bool) {
+    if all.iter().any(&test) {
+        all.retain(test);
+    }
+}
+
 impl<'a> Planner<'a> {
     /// The cluster's host, or else one that could run it. If none could, the reason that may pass is given first.
-    pub(super) fn placement(&mut self) -> Result<Offer<'a>, Problem> {
+    pub(super) fn placement(&mut self, groups: &[Group<'_>]) -> Result<Offer<'a>, Problem> {
         if let Some(source) = self.source {
             return self.place_fork(source);
         }
         let (observed, on_nodes) = (self.observed, self.observed.settings.pods.is_some());
-        let is_candidate = |host: &&Host| observed.site.is_some() || host.alive && host.status.is_node == on_nodes;
+        let (home, control_plane) = (observed.site().and_then(|site| observed.host(&site.spec.host)), &groups[0]);
+        let candidates = match home {
+            Some(home) => vec![home],
+            None => self.candidate_hosts().filter(|host| self.may_begin_on(host)).collect(),
+        };
         let (mut offers, mut problems) = (Vec::new(), Vec::new());
-        for host in observed.hosts.iter().filter(is_candidate) {
+        for host in candidates {
             match self.suitability(host) {
                 Ok((image, accelerator)) => offers.push(Offer { host, image, accelerator }),
                 Err(problem) => problems.push(problem),
             }
         }
-        if offers.iter().any(|offer| offer.accelerator == Accelerator::Kvm) {
-            offers.retain(|offer| offer.accelerator == Accelerator::Kvm);
-        }
+        prefer(&mut offers, |offer| is_open(offer.host, &control_plane.placement));
+        prefer(&mut offers, |offer| offer.accelerator == Accelerator::Kvm);
         let Some(first) = offers.first() else {
             return Err(problems.into_iter().min_by_key(|problem| problem.stalled).unwrap_or_else(|| self.no_host()));
         };
-        if !on_nodes || observed.site.is_some() {
+        if !on_nodes || home.is_some() {
             return Ok(offers.swap_remove(0));
         }
-        // The scheduler places the control plane's Pod, and all else follows that.
+        // The scheduler places the control plane's Pod, and the first site follows that.
         let wanted = WantedPod {
-            vm: Some((Slot::FIRST, self.resolved.control_plane_machine.clone(), first.accelerator)),
+            occupant: control_plane.occupant(Slot::FIRST, first.accelerator),
+            placement: control_plane.placement.clone(),
             hosts: offers.iter().map(|offer| offer.host.name.clone()).collect(),
         };
-        let node = self.schedule(wanted)?;
+        let node = self.schedule(wanted, "the control plane")?;
         offers.into_iter().find(|offer| offer.host.name == node).ok_or_else(|| self.no_host())
     }
 
     fn no_host(&self) -> Problem {
-        let place = self.observed.site.as_ref().map(|site| format!(" on {}", site.spec.host)).unwrap_or_default();
+        let place = self.observed.site().map(|site| format!(" on {}", site.spec.host)).unwrap_or_default();
         let advice = match self.observed.settings.pods {
             Some(_) => "look at the agents' DaemonSet",
             None => "start `nestkube serve` or `nestkube agent`",

@@ -1,13 +1,13 @@
-//! On a host cluster: a Pod for the gateway and for each VM. One that runs a process is never replaced.
+//! On a host cluster: a Pod for each gateway and for each VM. One that runs a process is never replaced.
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Action, Planner, foundation::Ground};
+use super::{Action, Planner, rollout::Group};
 use crate::{
-    api::{addressing::Slot, conditions::Reason, names::Seat, node_vm::VmState},
+    api::{addressing::Slot, cluster::PowerState, conditions::Reason, names::Seat, node_vm::VmState},
     client::cache,
     operator::{
-        cluster::manifests::WantedPod,
+        cluster::manifests::{Occupant, WantedPod},
         facts::{PodFacts, PodState},
         notice::Notice,
         roster::Problem,
@@ -21,10 +21,14 @@ impl<'a> Planner<'a> {
         self.observed.pods.iter().find(|pod| pod.seat == seat)
     }
 
+    pub(super) fn gateway_pod(&self, host: &str) -> Option<&'a Arc<PodFacts>> {
+        self.observed.pods.iter().find(|pod| pod.seat == Seat::Gateway && pod.host.as_deref() == Some(host))
+    }
+
     /// Why the Pod of `subject` does not run. On bare metal, there is no such reason.
-    pub(super) fn pod_problem(&self, seat: Seat, subject: &str) -> Option<Problem> {
+    pub(super) fn pod_problem(&self, pod: Option<&Arc<PodFacts>>, subject: &str) -> Option<Problem> {
         self.observed.settings.pods.as_ref()?;
-        let (reason, message) = match self.pod(seat).map(|pod| &pod.state) {
+        let (reason, message) = match pod.map(|pod| &pod.state) {
             Some(PodState::Running) => return None,
             Some(PodState::Unschedulable(message)) => {
                 (Reason::Unschedulable, format!("cannot be scheduled: {message}"))
@@ -41,7 +45,7 @@ impl<'a> Planner<'a> {
     /// Creates or replaces a Pod, and returns it if it is to stay. `is_idle` says that nothing runs in it.
     fn want_pod(&mut self, wanted: WantedPod, is_idle: bool) -> Option<&'a Arc<PodFacts>> {
         let settings = self.observed.settings.pods.as_ref()?;
-        let Some(pod) = self.pod(wanted.seat()) else {
+        let Some(pod) = wanted.site().map_or(self.pod(wanted.seat()), |host| self.gateway_pod(host)) else {
             self.act(Action::CreateHostPod(wanted));
             return None;
         };
@@ -66,36 +70,69 @@ impl<'a> Planner<'a> {
         None
     }
 
-    /// The Node that the scheduler has chosen for the control plane's Pod.
-    pub(super) fn schedule(&mut self, wanted: WantedPod) -> Result<String, Problem> {
+    /// The Node that the scheduler has chosen for the Pod of a VM that is yet to be created.
+    pub(super) fn schedule(&mut self, wanted: WantedPod, subject: &str) -> Result<String, Problem> {
         let seat = wanted.seat();
         self.want_pod(wanted, true).and_then(|pod| pod.node.clone()).ok_or_else(|| {
-            let replaced = || Problem::wait(Reason::WaitingForPod, "the Pod of the control plane is being replaced");
-            self.pod_problem(seat, "the control plane").unwrap_or_else(replaced)
+            let replaced = || Problem::wait(Reason::WaitingForPod, format!("the Pod of {subject} is being replaced"));
+            self.pod_problem(self.pod(seat), subject).unwrap_or_else(replaced)
         })
     }
 
-    pub(super) fn pods(&mut self, ground: &Ground<'_>) {
-        let hosts = vec![ground.host.name.clone()];
-        let gateway_is_idle = self.pod(Seat::Gateway).is_some_and(|pod| pod.state != PodState::Running)
-            && !ground.site.status.as_ref().is_some_and(|status| status.ready);
-        self.want_pod(WantedPod { vm: None, hosts: hosts.clone() }, gateway_is_idle);
-        for vm in self.observed.vms.iter().filter(|vm| !cache::is_deleting(&***vm) && !vm.is_to_rest()) {
-            let wanted = WantedPod {
-                vm: Some((vm.spec.slot, vm.spec.machine.clone(), vm.spec.accelerator)),
-                hosts: hosts.clone(),
-            };
-            self.want_pod(wanted, vm.state() == VmState::Pending && !self.is_restoring());
+    /// The slots of a group's Pods that have gone ahead of their VMs, with those first that have a host.
+    pub(super) fn scouts(&self, group: &Group<'_>) -> Vec<Slot> {
+        let own = |pod: &&Arc<PodFacts>| pod.group.as_deref() == Some(group.id()) && pod.state != PodState::Deleting;
+        let slot = |pod: &Arc<PodFacts>| match pod.seat {
+            Seat::Vm(slot) if self.is_vacant(slot) => Some((pod.node.is_none(), slot)),
+            _ => None,
+        };
+        let mut found = Vec::from_iter(self.observed.pods.iter().filter(own).filter_map(slot));
+        found.sort();
+        found.into_iter().map(|(_, slot)| slot).take(group.missing()).collect()
+    }
+
+    pub(super) fn pods(&mut self, groups: &[Group<'_>]) {
+        let observed = self.observed;
+        if observed.settings.pods.is_none() {
+            return;
+        }
+        let mut tolerations = Vec::from_iter(groups.iter().flat_map(|group| group.placement.tolerations.clone()));
+        tolerations.dedup();
+        for site in self.open_sites() {
+            let (host, is_entrance) = (&site.spec.host, self.is_entrance(site));
+            let (pod, report) = (self.gateway_pod(host), site.status.clone().unwrap_or_default());
+            if let Some(pod) = pod.filter(|pod| pod.is_entrance != Some(is_entrance)) {
+                self.act(Action::SetEntrance(pod.clone(), is_entrance));
+            }
+            let is_idle = report.outdated || pod.is_some_and(|pod| pod.state != PodState::Running) && !report.ready;
+            if !observed.presence(host).is_lost() {
+                self.want_pod(WantedPod::on(host, Occupant::Gateway { is_entrance }, tolerations.clone()), is_idle);
+            }
+        }
+        for vm in observed.vms.iter().filter(|vm| !cache::is_deleting(&***vm) && !vm.is_to_rest()) {
+            let (spec, group) = (&vm.spec, Group::id_of(vm).into());
+            let occupant =
+                Occupant::Vm { slot: spec.slot, group, machine: spec.machine.clone(), accelerator: spec.accelerator };
+            if !observed.presence(&spec.host).is_lost() {
+                let wanted = WantedPod::on(&spec.host, occupant, self.placement_of(vm).tolerations);
+                self.want_pod(wanted, vm.state() == VmState::Pending && !self.is_restoring());
+            }
         }
     }
 
-    /// A Pod outlasts its VM, since it is through the Pod that the agent stops QEMU.
-    pub(super) fn remove_spare_pods(&mut self) {
+    /// A Pod outlasts its VM or site, since it is through the Pod that the agent stops the process.
+    pub(super) fn remove_spare_pods(&mut self, groups: &[Group<'_>]) {
         let observed = self.observed;
+        let is_growing =
+            observed.cluster.spec.power_state != PowerState::Stopped && !self.is_to_sleep() && !self.has_expired();
+        let mut awaited = Vec::from_iter(groups.iter().filter(|_| is_growing).flat_map(|group| self.scouts(group)));
+        awaited.extend(self.status.initialized_at.is_none().then_some(Slot::FIRST));
         for pod in observed.pods.iter().filter(|pod| pod.state != PodState::Deleting) {
-            let is_awaited = |slot: Slot| slot == Slot::FIRST && self.status.initialized_at.is_none();
-            let is_spare = |slot: Slot| !is_awaited(slot) && observed.vms.iter().all(|vm| vm.spec.slot != slot);
-            if matches!(pod.seat, Seat::Vm(slot) if is_spare(slot)) {
+            let is_spare = match pod.seat {
+                Seat::Vm(slot) => !awaited.contains(&slot) && observed.vms.iter().all(|vm| vm.spec.slot != slot),
+                Seat::Gateway => observed.sites.iter().all(|site| pod.host.as_ref() != Some(&site.spec.host)),
+            };
+            if is_spare {
                 self.act(Action::DeleteHostPod(pod.clone()));
             }
         }

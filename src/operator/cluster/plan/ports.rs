@@ -152,7 +152,7 @@ impl Planner<'_> {
         let outside = match observed.cluster.spec.expose.as_ref().map(|expose| expose.kind).unwrap_or_default() {
             ServiceType::ClusterIP => None,
             ServiceType::NodePort => {
-                Some(ground.host.address.map(|it| it.to_string()).zip(*node_port).ok_or_else(waiting)?)
+                Some(ground.host.address().map(|it| it.to_string()).zip(*node_port).ok_or_else(waiting)?)
             }
             ServiceType::LoadBalancer => Some((service.balancer.clone().ok_or_else(waiting)?, number)),
         };

@@ -17,6 +17,7 @@ use crate::{
     operator::{
         expiry::{Expiry, Lifetime},
         facts::PodState,
+        hosts::Presence,
         roster::Problem,
     },
 };
@@ -164,15 +165,9 @@ impl Planner<'_> {
     }
 
     fn silent_agent(&self) -> Option<Problem> {
-        let host = self
-            .observed
-            .hosts
-            .iter()
-            .find(|host| !host.alive && self.observed.vms.iter().any(|vm| !vm.is_at_rest()))?;
-        Some(Problem::passing(Verdict::unknown(
-            Reason::AgentSilent,
-            format!("the agent on {} is not running", host.name),
-        )))
+        let mut hosts = self.observed.vms.iter().filter(|vm| !vm.is_at_rest()).map(|vm| &vm.spec.host);
+        let host = hosts.find(|host| self.observed.presence(host) != Presence::Alive)?;
+        Some(Problem::passing(Verdict::unknown(Reason::AgentSilent, format!("the agent on {host} is not running"))))
     }
 
     /// Returns whether the VM has a Pod that is to go.

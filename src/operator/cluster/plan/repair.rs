@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Action, Planner, foundation::Ground, guests::has_given_up, machines::is_leaving};
+use super::{Action, Planner, guests::has_given_up, machines::is_leaving};
 use crate::{
     api::{
         SignedDuration, Timestamp,
@@ -14,7 +14,7 @@ use crate::{
     },
     client::cache,
     nested::nodes,
-    operator::{notice::Notice, roster::Problem},
+    operator::{hosts::Presence, notice::Notice, roster::Problem},
 };
 
 const MAX_REPAIRS: u32 = 5;
@@ -30,7 +30,7 @@ enum Remedy {
 }
 
 impl Planner<'_> {
-    fn repair_settings(&self, vm: &NodeVM) -> Repair {
+    pub(super) fn repair_settings(&self, vm: &NodeVM) -> Repair {
         if vm.is_control_plane() {
             self.observed.cluster.spec.control_plane.repair
         } else {
@@ -106,12 +106,13 @@ impl Planner<'_> {
     }
 
     /// A node's time runs only while the operator can see that it is unwell. Anything else starts it anew.
-    pub(super) fn repair_nodes(&mut self, ground: &Ground<'_>) {
+    pub(super) fn repair_nodes(&mut self) {
         let before: &[UnwellNode] = self.observed.cluster.status.as_ref().map_or(&[], |status| &status.unwell_nodes);
         let (observed, now) = (self.observed, self.observed.now);
         let is_paused =
             |vm: &NodeVM| vm.spec.halt.is_none() && [VmState::Paused, VmState::Restoring].contains(&vm.state());
-        if !ground.host.alive || observed.vms.iter().any(|vm| is_paused(vm)) {
+        let heard = || observed.vms.iter().filter(|vm| observed.presence(&vm.spec.host) == Presence::Alive);
+        if heard().next().is_none() || heard().any(|vm| is_paused(vm)) {
             return;
         }
         let since_last = |repairs: &Repairs| now.duration_since(repairs.last.0);
@@ -119,7 +120,7 @@ impl Planner<'_> {
         self.status
             .repairs
             .take_if(|repairs| since_last(repairs) >= if is_well { FORGOTTEN_IF_WELL } else { FORGOTTEN });
-        for vm in observed.vms.iter().filter(|vm| !cache::is_deleting(&***vm)) {
+        for vm in heard().filter(|vm| !cache::is_deleting(&***vm)) {
             let Some(remedy) = self.remedy(vm) else { continue };
             let (settings, uid) = (self.repair_settings(vm), cache::uid(&**vm));
             if !settings.auto_repair {

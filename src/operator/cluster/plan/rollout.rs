@@ -7,20 +7,26 @@ use kube::ResourceExt;
 use super::{Action, Planner, machines::is_leaving};
 use crate::{
     api::{
-        machine::Machine,
+        addressing::Slot,
+        machine::{Accelerator, Machine},
         names::REPLACE_ANNOTATION,
         node_vm::{NodeVM, VmState},
+        placement::Placement,
         pool::{NodePool, Rollout},
     },
     client::cache,
     nested::nodes,
+    operator::cluster::manifests::Occupant,
 };
+
+const CONTROL_PLANE: &str = "control-plane";
 
 /// The control plane, or a pool.
 pub struct Group<'a> {
     pub pool: Option<&'a Arc<NodePool>>,
     pub replicas: usize,
     pub machine: Machine,
+    pub placement: Placement,
     rollout: Rollout,
     /// Its VMs that are not leaving, with the one to keep longest first: those that are as wanted, and the others.
     pub current: Vec<&'a Arc<NodeVM>>,
@@ -30,6 +36,23 @@ pub struct Group<'a> {
 }
 
 impl Group<'_> {
+    pub fn id(&self) -> &str {
+        self.pool.map_or(CONTROL_PLANE, |pool| cache::uid(&**pool))
+    }
+
+    pub fn id_of(vm: &NodeVM) -> &str {
+        vm.spec.pool.as_ref().map_or(CONTROL_PLANE, |pool| &pool.uid)
+    }
+
+    /// What messages call a node that has no name yet.
+    pub fn new_node(&self) -> String {
+        self.pool.map_or("a new control-plane node".into(), |pool| format!("a new worker of {}", pool.name_any()))
+    }
+
+    pub fn occupant(&self, slot: Slot, accelerator: Accelerator) -> Occupant {
+        Occupant::Vm { slot, group: self.id().into(), machine: self.machine.clone(), accelerator }
+    }
+
     pub fn staying(&self) -> usize {
         self.current.len() + self.outdated.len()
     }
@@ -54,7 +77,7 @@ impl<'a> Planner<'a> {
         match self.has_old_version(vm) {
             true => Some("it has an older version of Kubernetes"),
             false if vm.spec.machine != *machine => Some("its pool has another machine"),
-            false => is_marked(vm).then_some("its Node asks for that"),
+            false => is_marked(vm).then_some("its Node asks for that").or_else(|| self.displaced(vm)),
         }
     }
 
@@ -82,7 +105,8 @@ impl<'a> Planner<'a> {
         let (outdated, current): (Vec<_>, Vec<_>) = staying.into_iter().partition(is_outdated);
         let is_rolling = !outdated.is_empty() || leaving.iter().any(is_outdated);
         let (replicas, rollout, leaving) = (replicas as usize, template.rollout, leaving.len());
-        Group { pool, replicas, machine, rollout, current, outdated, leaving, is_rolling }
+        let placement = self.placement_in(pool.map(|pool| &**pool));
+        Group { pool, replicas, machine, placement, rollout, current, outdated, leaving, is_rolling }
     }
 
     /// The control plane's comes first.

@@ -1,6 +1,6 @@
 //! The one place where a cluster's conditions are worked out.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use kube::ResourceExt;
 
@@ -21,10 +21,14 @@ use crate::{
         machine::{Acceleration, Accelerator, Machine},
         names::Seat,
         node_vm::{NodeVM, VmState},
+        site::ClusterSite,
     },
     client::cache,
     nested::{ApiState, addons::Addon, nodes},
-    operator::roster::{NodeReport, Problem, Roster},
+    operator::{
+        hosts::Presence,
+        roster::{NodeReport, Problem, Roster},
+    },
 };
 
 /// How long a new session may take to learn the truth, before what the last operator knew is given up.
@@ -81,7 +85,7 @@ fn kubeadm_problem(vm: &NodeVM) -> Option<Problem> {
 impl Planner<'_> {
     /// The scheduler and the kubelet know best why a VM waits for its Pod.
     fn vm_problem(&self, vm: &NodeVM) -> Option<Problem> {
-        let of_pod = self.pod_problem(Seat::Vm(vm.spec.slot), &vm.spec.node_name);
+        let of_pod = self.pod_problem(self.pod(Seat::Vm(vm.spec.slot)), &vm.spec.node_name);
         of_pod.filter(|_| vm.state() == VmState::Pending).or_else(|| reported_problem(vm))
     }
 
@@ -157,30 +161,41 @@ impl Planner<'_> {
         }
     }
 
-    fn infrastructure_problem(&self, ground: &Ground<'_>) -> Option<Problem> {
-        if !ground.host.alive {
-            let message = format!(
-                "the agent on {} has not renewed its Lease, so its reports may be out of date",
-                ground.host.name
-            );
+    fn site_problem(&self, site: &ClusterSite) -> Option<Problem> {
+        let host = &site.spec.host;
+        if self.observed.presence(host) != Presence::Alive {
+            let message = format!("the agent on {host} has not renewed its Lease, so its reports may be out of date");
             return Some(Problem::passing(Verdict::unknown(Reason::AgentSilent, message)));
         }
-        let site = ground.site.status.clone().unwrap_or_default();
+        let report = site.status.clone().unwrap_or_default();
         // From here on, `exec` and `logs` work, whatever is wrong with a VM.
         let is_set_up = self.name_service_in_force().is_some()
-            && site.access_installed
+            && report.access_installed
             && (self.status.kubeconfig_secret.is_some() || self.unexposed.is_some());
         let setting_up = no(Reason::WaitingForNetwork, "setting up the network");
-        match site.message {
-            Some(cause) => return no(Reason::HostError, format!("the gateway on {}: {cause}", ground.host.name)),
-            None if !site.ready => return self.pod_problem(Seat::Gateway, "the gateway").or(setting_up),
-            None if !is_set_up => return setting_up,
-            None => {}
+        match report.message {
+            Some(cause) => no(Reason::HostError, format!("the gateway on {host}: {cause}")),
+            None if !report.ready => self.pod_problem(self.gateway_pod(host), "the gateway").or(setting_up),
+            None => setting_up.filter(|_| !is_set_up),
+        }
+    }
+
+    fn infrastructure_problem(&self, ground: &Ground<'_>) -> Option<Problem> {
+        let is_needed = |site: &&Arc<ClusterSite>| {
+            self.observed.vms.iter().any(|vm| vm.spec.host == site.spec.host && !is_leaving(vm))
+        };
+        let sites = [ground.site].into_iter().chain(self.observed.sites.iter().filter(is_needed));
+        if let Some(problem) = Problem::worst(&Vec::from_iter(sites.filter_map(|site| self.site_problem(site)))) {
+            return Some(problem.clone());
         }
         let staying: Vec<&NodeVM> = self.observed.vms.iter().map(|vm| &**vm).filter(|vm| !is_leaving(vm)).collect();
         let missing =
             no(Reason::WaitingForInfrastructure, format!("{} of {} VMs exist", staying.len(), self.wanted_nodes()));
-        let missing = self.over_quota.clone().or(missing.filter(|_| staying.len() < self.wanted_nodes() as usize));
+        let missing = self.over_quota.clone().or(self
+            .unplaced
+            .clone()
+            .or(missing)
+            .filter(|_| staying.len() < self.wanted_nodes() as usize));
         let of_vms = staying.iter().filter_map(|vm| Some(self.with_repair(vm, self.vm_problem(vm)?)));
         Problem::worst(&Vec::from_iter(of_vms.chain(missing).chain(self.unexposed.clone()))).cloned()
     }
@@ -229,7 +244,7 @@ impl Planner<'_> {
             obstacle.iter().chain(&self.upkeep).chain(active).chain(waiting).chain(&unsettled).chain(&of_workloads),
         );
 
-        let egress = ground.site.status.as_ref().and_then(|site| site.egress_problem.as_ref());
+        let egress = self.site_reports().into_iter().find_map(|site| site.egress_problem.as_ref());
         let egress = egress.map(|problem| format!(". The cluster has no way out: {problem}")).unwrap_or_default();
         let old_image = match ground.image.has_storage() {
             true => "",
@@ -274,7 +289,7 @@ impl Planner<'_> {
 
     /// Reports that one thing keeps the whole cluster from being built or observed.
     pub(super) fn report_obstacle(&mut self, obstacle: Problem, phase: Option<Phase>) {
-        let unknown = |vm: &std::sync::Arc<NodeVM>| NodeReport {
+        let unknown = |vm: &Arc<NodeVM>| NodeReport {
             name: vm.spec.node_name.clone(),
             pool: vm.spec.pool.clone(),
             leaving: is_leaving(vm),
@@ -299,11 +314,7 @@ impl Planner<'_> {
     }
 
     fn accelerated(&self) -> Verdict {
-        let host = self
-            .observed
-            .hosts
-            .iter()
-            .find(|host| self.observed.site.as_ref().is_none_or(|site| site.spec.host == host.name));
+        let host = self.observed.site().map_or(self.observed.hosts.first(), |site| self.observed.host(&site.spec.host));
         match (self.status.accelerator, self.resolved.acceleration) {
             (Some(Accelerator::Kvm), _) => Verdict::yes(Reason::KVM, "every VM runs on KVM"),
             (Some(Accelerator::Emulated), Acceleration::Emulated) => {

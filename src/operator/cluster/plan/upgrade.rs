@@ -56,7 +56,7 @@ impl<'a> Planner<'a> {
             return Err(Problem::stall(Reason::UpgradeRefused, message));
         }
         self.single_node_image().map_or(Ok(()), Err)?;
-        for host in &observed.hosts {
+        for host in self.open_sites().filter_map(|site| observed.host(&site.spec.host)) {
             for group in self.groups().iter().filter(|group| group.replicas > 0) {
                 self.newest_image(host, wanted, &group.machine)?;
             }
@@ -86,6 +86,7 @@ impl<'a> Planner<'a> {
                 Err(problem) => self.upkeep.push(problem),
             }
         }
+        self.resolved.placement = self.cluster_placement();
         self.status.resolved = Some(self.resolved.clone());
     }
 }

@@ -1,6 +1,7 @@
 //! Situations, each a change to one healthy three-node cluster.
 
 mod dns_health;
+mod hosts;
 mod nodes;
 mod ports;
 mod power;
@@ -34,6 +35,7 @@ use crate::{
         Policy, Settings,
         cluster::observe::{Host, Observed, TaskSecret},
         facts::Held,
+        hosts::Presence,
     },
 };
 
@@ -116,11 +118,12 @@ fn healthy() -> Observed {
         origin: None,
         faults: Vec::new(),
         vms: (0..3).map(vm).collect(),
-        site: Some(object("ClusterSite", "demo.host", site, site_status)),
+        sites: vec![object("ClusterSite", "demo.host", site, site_status)],
         hosts: vec![Host {
             name: "host".into(),
-            alive: true,
-            address: None,
+            presence: Presence::Alive,
+            node: None,
+            tombstones: Vec::new(),
             status: from_value(json!({"architecture": "x86_64", "images": [image]})).unwrap(),
         }],
         keys: Held::Ours("hash".into()),

@@ -22,7 +22,7 @@ fn only_the_nested_api_says_that_a_node_has_joined() {
 
     let plan = after(|observed| vm_mut(observed, 1).status.as_mut().unwrap().state = VmState::Booting);
     assert_says(&plan, "NodesReady", "False Booting: worker-1");
-    assert_says(&after(|observed| observed.hosts[0].alive = false), "Ready", "Unknown AgentSilent");
+    assert_says(&after(|observed| observed.hosts[0].presence = Presence::Silent), "Ready", "Unknown AgentSilent");
 }
 
 #[test]

@@ -30,7 +30,7 @@ fn bind(observed: &mut Observed) {
                 problem: None,
             });
             site.status.as_mut().unwrap().ports = bound.collect();
-            observed.site = Some(site.clone().into());
+            observed.sites = vec![site.clone().into()];
         }
     }
 }
@@ -87,7 +87,7 @@ fn a_local_service_keeps_its_nodes_until_a_new_session_knows_them() {
     add_service(&mut observed, "a", spec, None);
     observed.nested.serving_nodes.insert(observed.nested.services[0].key.clone(), [NODES[2].into()].into());
     bind(&mut observed);
-    assert_eq!(json!(observed.site.as_ref().unwrap().spec.ports[0].slots), json!([2]));
+    assert_eq!(json!(observed.sites[0].spec.ports[0].slots), json!([2]));
     observed.nested.serving_nodes.clear();
     assert!(plan(&observed).steps.is_empty());
 }
@@ -128,7 +128,7 @@ fn on_a_host_cluster_a_port_is_one_of_the_service_and_adding_it_moves_no_endpoin
     set_spec(&mut observed, json!({"network": {"ports": fixed}}));
     let store_service = |observed: &mut Observed, ports: &[_]| {
         observed.service =
-            Some(ServiceFacts::of(&manifests::service(&observed.cluster, "nestkube-system", ports)).into());
+            Some(ServiceFacts::of(&manifests::service(&observed.cluster, "nestkube-system", ports, true)).into());
     };
     store_service(&mut observed, &[]);
     add_service(&mut observed, "a", node_port(30001), None);
@@ -139,7 +139,7 @@ fn on_a_host_cluster_a_port_is_one_of_the_service_and_adding_it_moves_no_endpoin
     let written = first
         .steps
         .into_iter()
-        .find_map(|it| if let Action::WriteService(ports) = it.action { Some(ports) } else { None });
+        .find_map(|it| if let Action::WriteService { ports, .. } = it.action { Some(ports) } else { None });
     store_service(&mut observed, &written.unwrap());
     assert_eq!(observed.service.as_ref().unwrap().published, [((Protocol::Tcp, 30001), (80, None))].into());
     assert!(

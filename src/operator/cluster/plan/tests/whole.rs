@@ -50,7 +50,7 @@ fn teardown_needs_no_secret_and_no_nested_api_and_creates_nothing() {
     assert_eq!(actions(&plan(&observed)), ["DeleteVm"; 3]);
     observed.vms.clear();
     assert_eq!(actions(&plan(&observed)), ["DeleteSite"]);
-    observed.site = None;
+    observed.sites.clear();
     assert_eq!(actions(&plan(&observed)), ["Release"]);
 }
 
@@ -93,7 +93,7 @@ fn a_cluster_whose_finalizer_was_stripped_is_torn_down_all_the_same() {
 fn a_cluster_that_cannot_be_dialled_at_all_does_not_stay_ready() {
     let plan = after(|observed| {
         observed.nested = View::default();
-        Arc::make_mut(observed.site.as_mut().unwrap()).status.as_mut().unwrap().api_address = None;
+        Arc::make_mut(&mut observed.sites[0]).status.as_mut().unwrap().api_address = None;
     });
     assert_says(&plan, "Ready", "Unknown APIUnreachable");
 }

@@ -95,7 +95,7 @@ fn a_worker_waits_for_its_own_image_and_for_a_host_that_nests() {
 #[test]
 fn a_bridge_needs_the_admins_word() {
     let mut observed = healthy();
-    (observed.vms, observed.site, Arc::make_mut(&mut observed.cluster).status) = (Vec::new(), None, None);
+    (observed.vms, observed.sites, Arc::make_mut(&mut observed.cluster).status) = (Vec::new(), Vec::new(), None);
     observed.hosts[0].status.accelerator = Some(Accelerator::Kvm);
     set_spec(
         &mut observed,

@@ -65,7 +65,7 @@ impl World {
             pools: caches.pools.clone(),
             shorthand_pool: caches.pools.iter().find(|pool| pool.metadata.name.as_ref() == Some(&own_pool)).cloned(),
             vms: caches.vms.clone(),
-            site: caches.sites.first().cloned(),
+            sites: caches.sites.clone(),
             faults: caches.faults.clone(),
             keys: caches.secrets.keys.clone(),
             kubeconfig: caches.secrets.kubeconfig.clone(),
@@ -131,7 +131,7 @@ impl World {
         }
         for seen in &caches.faults {
             let Store { cluster, vms, sites, faults, .. } = caches.clone();
-            let observed = fault::plan::Observed { now, cluster, vms, site: sites.first().cloned(), others: faults };
+            let observed = fault::plan::Observed { now, cluster, vms, sites, others: faults };
             let status = Some(fault::plan::plan(seen, &observed));
             if seen.status != status {
                 self.store.write(&**seen, |fault| fault.status = status);

@@ -56,7 +56,7 @@ impl Wanted {
 
 fn seems_well(observed: &Observed, vm: &NodeVM) -> bool {
     let Some(seen) = observed.vms.iter().find(|it| it.uid() == vm.uid()) else { return false };
-    let site = observed.site.as_ref().and_then(|site| site.status.as_ref());
+    let site = observed.site().and_then(|site| site.status.as_ref());
     seen.is_provisioned()
         && seen.state() == VmState::Running
         && seen.spec.halt.is_none()

@@ -1,0 +1,217 @@
+//! Clusters on many hosts, under the real scheduler, with stand-ins for agents and nested clusters.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use crate::support::{
+    HostCluster, Kubectl, PRETENDS, Pretence, StandIn, assert_has, cluster, cluster_pool, condition, eventually, fork,
+    pool, snapshot, stage, when,
+};
+
+const PATIENCE: u64 = 300;
+
+struct Fleet {
+    // First, so that the stand-ins stop before the API does.
+    pretence: Pretence,
+    site: HostCluster,
+    host: Kubectl,
+    agents: BTreeMap<String, StandIn>,
+}
+
+fn name(index: usize) -> String {
+    format!("{PRETENDS}-{index}")
+}
+
+fn text(value: &Value) -> String {
+    value.as_str().unwrap().into()
+}
+
+impl Fleet {
+    fn start(hosts: usize, cpus: u32) -> Self {
+        let site = HostCluster::start();
+        (0..hosts).for_each(|index| site.add_node(&name(index), cpus, "256Gi"));
+        let tolerations = r#"agent.tolerations=[{"key":"team","operator":"Exists"}],vms.tolerations=[]"#;
+        site.install("helm4", &format!("--set operator.replicas=1,operator.hostLostAfter=3s --set-json {tolerations}"));
+        let agents = (0..hosts).map(|index| (name(index), StandIn::register(&site, &name(index), "KVM"))).collect();
+        Self { pretence: Pretence::start(&site), host: site.admin.clone(), site, agents }
+    }
+
+    fn create(&self, name: &str, spec: Value) -> BTreeMap<String, String> {
+        self.host.apply(&cluster(name, spec));
+        self.settled(name, |_| true)
+    }
+
+    /// The host of each node, once they pass `test` and the cluster is Ready with a site on just these hosts.
+    #[track_caller]
+    fn settled(&self, name: &str, test: impl Fn(&BTreeMap<String, String>) -> bool) -> BTreeMap<String, String> {
+        let look = || {
+            let (hosts, cluster) = (self.site.hosts_of(name), self.host.get(&format!("lc/{name}")));
+            let sites = self.host.list(&format!("clustersites -l nestkube.dev/cluster={name}"));
+            let sites = BTreeSet::from_iter(sites.iter().map(|site| text(&site["spec"]["host"])));
+            let is_whole = cluster["status"]["nodes"] == hosts.len() && sites == hosts.values().cloned().collect();
+            let ready = condition(&cluster, "Ready");
+            if is_whole && ready.starts_with("True") && test(&hosts) { Ok(hosts) } else { Err((hosts, sites, ready)) }
+        };
+        eventually(&format!("{name} to settle"), PATIENCE, look)
+    }
+
+    fn set_lease(&self, host: &str, seconds: u32) {
+        let lease = format!("lease/nestkube-agent-{host}");
+        self.site.system().patch(&lease, json!({"spec": {"leaseDurationSeconds": seconds}})).ok();
+    }
+
+    fn lose(&self, host: &str, cluster: &str) {
+        self.site.set_deaf(host, true);
+        let nested = self.pretence.nested.lock().unwrap()[cluster].clone();
+        self.site.hosts_of(cluster).iter().filter(|(_, at)| *at == host).for_each(|(node, _)| nested.lose(node));
+        self.set_lease(host, 1);
+    }
+
+    fn entrances(&self) -> BTreeSet<String> {
+        let pods = self.site.system().list("pods -l nestkube.dev/entrance=true");
+        pods.iter().map(|pod| text(&pod["spec"]["nodeName"])).collect()
+    }
+}
+
+fn distinct(hosts: &BTreeMap<String, String>) -> usize {
+    BTreeSet::from_iter(hosts.values()).len()
+}
+
+#[test]
+fn two_hundred_clusters_over_twenty_hosts_are_all_placed_and_no_host_is_overcommitted() {
+    const CPUS: u32 = 49;
+    let fleet = Fleet::start(20, CPUS);
+    let spec = |index: usize| json!({"workers": {}, "placement": {"policy": (["Pack", "Spread"][index % 2])}});
+    let items = Vec::from_iter((0..200).map(|index| cluster(&format!("c{index}"), spec(index))));
+    fleet.host.send("create", &json!({"apiVersion": "v1", "kind": "List", "items": items})).ok();
+    eventually("every cluster to be Ready", 900, || {
+        let all = fleet.host.run("get lc --no-headers").ok();
+        when(Vec::from_iter(all.lines().filter(|line| !line.contains(" Ready ")).map(String::from)), Vec::is_empty)
+    });
+    let vms = fleet.host.list("nodevms");
+    for index in 0..200 {
+        let own = vms.iter().filter(|vm| vm["spec"]["clusterName"] == format!("c{index}"));
+        assert_eq!(BTreeSet::from_iter(own.map(|vm| text(&vm["spec"]["host"]))).len(), 1 + index % 2, "c{index}");
+    }
+
+    stage("more than there is room for");
+    let workers = json!({"replicas": 60, "machine": {"cpus": 4}});
+    fleet.host.apply(&cluster("large", json!({"workers": workers, "placement": {"policy": "Spread"}})));
+    let refusal = eventually("a refusal", PATIENCE, || {
+        when(condition(&fleet.host.get("lc/large"), "NodesReady"), |it| it.contains("20 Insufficient cpu"))
+    });
+    assert_has(&refusal, &["False Unschedulable", "a new worker of large-workers"]);
+    let mut cpus = BTreeMap::<String, u64>::new();
+    for vm in fleet.host.list("nodevms") {
+        *cpus.entry(text(&vm["spec"]["host"])).or_default() += vm["spec"]["machine"]["cpus"].as_u64().unwrap();
+    }
+    assert!(cpus.len() == 20 && cpus.values().all(|cpus| *cpus <= CPUS.into()), "{cpus:?}");
+}
+
+#[test]
+fn nodes_follow_selectors_and_tolerations_and_leave_a_host_that_is_drained() {
+    let fleet = Fleet::start(3, 64);
+    let (host, reserved) = (&fleet.host, name(2));
+    host.run(&format!("label node {reserved} team=a")).ok();
+    host.run(&format!("taint node {reserved} team=a:NoSchedule")).ok();
+    let home = fleet.create("a", json!({"workers": {"replicas": 2}}))["control-plane-0"].clone();
+    fleet.settled("a", |hosts| hosts.values().all(|at| *at == home && *at != reserved));
+
+    stage("a pool for a tainted host");
+    host.apply(&pool("special", json!({"clusterName": "a", "placement": {"nodeSelector": {"team": "a"}}})));
+    assert_has(&host.wait("lc/a", "Ready", "False Unschedulable", PATIENCE), &["of special", "untolerated taint"]);
+    host.patch("nodepool/special", json!({"spec": {"placement": {"tolerations": [{"key": "team", "value": "a"}]}}}))
+        .ok();
+    fleet.settled("a", |hosts| hosts.get("worker-3") == Some(&reserved));
+    let tunnel = |at: &str| host.get(&format!("clustersite/a.{at}"))["spec"]["network"]["tunnel"].take();
+    let far = fleet.site.system().list(&format!("pods -l nestkube.dev/host={reserved}")).remove(0);
+    let peer = json!([{"number": tunnel(&reserved)["number"], "address": far["status"]["podIP"], "slots": [3]}]);
+    eventually("the peer", 60, || when(tunnel(&home), |it| it["peers"] == peer && it["id"] == tunnel(&reserved)["id"]));
+    assert_eq!(fleet.entrances(), [home.clone()].into());
+    host.apply(&snapshot("s", "a"));
+    assert_has(&host.wait("lcs/s", "Stalled", "True SnapshotRefused", 60), &["spread over the hosts", &reserved]);
+
+    stage("a selector that no longer matches");
+    host.patch(
+        "nodepool/special",
+        json!({"spec": {"placement": {"nodeSelector": {"team": null, "kubernetes.io/hostname": home}}}}),
+    )
+    .ok();
+    fleet.settled("a", |hosts| hosts.len() == 4 && distinct(hosts) == 1);
+    host.wait("lcs/s", "Ready", "True", PATIENCE);
+    host.run("delete nodepool/special").ok();
+
+    stage("a drain");
+    let drain = || host.run(&format!("drain {home} --force --pod-selector=nestkube.dev/seat --timeout=2s"));
+    drain().refused(&["disruption budget"]);
+    let hosts = fleet.settled("a", |hosts| hosts.values().filter(|at| **at == home).count() == 1);
+    assert_eq!((&hosts["control-plane-0"], distinct(&hosts)), (&home, 2));
+    host.wait_for_event("Normal", "NodeRemoved", &["worker-1, which is drained"]);
+    drain().refused(&["disruption budget"]);
+    host.apply(&fork("copy", "s", json!({})));
+    host.wait("lc/copy", "Ready", "False Unschedulable", PATIENCE);
+    assert!(fleet.site.hosts_of("copy").values().all(|at| *at == home));
+    host.run("delete lc/copy").ok();
+    host.patch("lc/a", json!({"spec": {"controlPlane": {"replicas": 3}}})).ok();
+    fleet.settled("a", |hosts| hosts.values().all(|at| *at != home));
+    eventually("the drain", 60, || when(drain(), |ran| ran.succeeded()));
+}
+
+#[test]
+fn a_lost_hosts_nodes_are_replaced_elsewhere_and_leave_tombstones_until_it_returns() {
+    let fleet = Fleet::start(4, 64);
+    let spec = json!({"controlPlane": {"replicas": 3}, "workers": {"replicas": 5}, "placement": {"policy": "Spread"}});
+    let (host, before) = (&fleet.host, fleet.create("a", spec));
+    let of_control_plane = |hosts: &BTreeMap<String, String>| {
+        BTreeSet::from_iter(hosts.iter().filter(|(node, _)| node.starts_with("control")).map(|(_, at)| at.clone()))
+    };
+    assert_eq!((distinct(&before), fleet.entrances().len(), fleet.entrances()), (4, 3, of_control_plane(&before)));
+    let (lost, kubeconfig) = (&before["control-plane-0"], host.get("secret/a-kubeconfig")["data"].take());
+
+    fleet.lose(lost, "a");
+    let after = fleet.settled("a", |hosts| hosts.values().all(|at| at != lost));
+    assert_eq!((fleet.entrances().len(), fleet.entrances()), (3, of_control_plane(&after)));
+    assert_eq!(host.get("secret/a-kubeconfig")["data"], kubeconfig);
+    host.wait_for_event("Warning", "HostLost", &["replacing control-plane-0", lost]);
+    let gone = Vec::from_iter(before.keys().filter(|node| before[*node] == *lost));
+    assert!(gone.iter().all(|node| !after.contains_key(*node)), "{after:?}");
+    let tombstones =
+        || host.get(&format!("vmhost/{lost}"))["spec"]["tombstones"].as_object().cloned().unwrap_or_default();
+    assert_eq!(tombstones().len(), gone.len() + 1);
+    let pods = format!("pods -l nestkube.dev/seat --field-selector spec.nodeName={lost}");
+    eventually("its Pods to go", 60, || when(fleet.site.system().names(&pods), Vec::is_empty));
+
+    stage("it returns");
+    fleet.site.set_deaf(lost, false);
+    fleet.set_lease(lost, 86400);
+    fleet.agents[lost].report(host, &format!("vmhost/{lost}"), json!({"buried": Vec::from_iter(tombstones().keys())}));
+    eventually("no tombstone", 60, || when(tombstones(), |left| left.is_empty()));
+
+    stage("a deletion that waits for a lost host");
+    fleet.lose(after.values().next().unwrap(), "a");
+    host.run("delete lc/a --timeout=120s").ok();
+    assert!(host.list("nodevms,clustersites").is_empty());
+}
+
+#[test]
+fn a_pool_of_forks_builds_a_snapshot_on_each_host_that_it_needs() {
+    let fleet = Fleet::start(4, 5);
+    let host = &fleet.host;
+    let used = |size: usize| {
+        host.apply(&cluster_pool("p", json!({"size": size, "strategy": "Fork"})));
+        host.wait("lcp/p", "Ready", "True Filled", PATIENCE);
+        let snapshots = BTreeMap::from_iter(
+            host.list("lcs").iter().map(|it| (text(&it["metadata"]["name"]), text(&it["status"]["source"]["host"]))),
+        );
+        for fork in
+            host.list("lc -l !nestkube.dev/seed").iter().filter(|it| it["metadata"]["deletionTimestamp"].is_null())
+        {
+            let origin = &snapshots[fork["spec"]["from"]["snapshot"].as_str().unwrap()];
+            assert_eq!(&fleet.site.hosts_of(&text(&fork["metadata"]["name"]))["control-plane-0"], origin);
+        }
+        (snapshots.len(), distinct(&snapshots))
+    };
+    assert_eq!(used(1), (1, 1));
+    assert_eq!(used(5), (3, 3));
+}
