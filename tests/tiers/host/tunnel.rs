@@ -7,7 +7,7 @@ use nestkube::api::{
 };
 
 use super::{TestGateway, default_network, network::Node};
-use crate::support::{assert_has, eventually, routed_host, scratch, sh};
+use crate::support::{eventually, routed_host, scratch, sh};
 
 /// For the gateway `number`. The other is at 192.168.`peer`.1, with these slots.
 fn network(id: u32, number: u8, peer: u8, slots: &[u8]) -> SiteNetwork {
@@ -32,8 +32,10 @@ async fn two_bridges_are_one_network_with_the_paths_mtu_and_only_for_peers_with_
     let digest = sh(&format!("head -c 10000000 /dev/urandom | tee {site}/file | sha256sum")).ok();
     first.run(&format!("busybox httpd -p 6443 -h {site}")).ok();
     let fetch = |address: &str| format!("busybox wget -qO- http://{address}:6443/file | sha256sum");
-    assert_eq!(second.run(&fetch("10.213.0.10")).ok(), digest);
-    assert_has(&first.run("ip route get 10.213.0.11").ok(), &["mtu 1250"]);
+    eventually("the sender to learn the MTU", 60, || {
+        assert_eq!(second.run(&fetch("10.213.0.10")).ok(), digest);
+        first.run("ip route get 10.213.0.11").shows("mtu 1250")
+    });
     // The far gateway dials the near node, for its own node and for the outside.
     assert_eq!(second.run(&fetch("10.213.0.2")).ok(), digest);
     assert_eq!(sh(&format!("timeout 60 {}", fetch("192.168.2.1"))).ok(), digest);
@@ -49,9 +51,11 @@ async fn the_kernels_vxlan_is_understood_but_not_from_a_host_that_is_no_peer() {
     let _hosts = [routed_host("near", "192.168.1", 1500), routed_host("far", "192.168.2", 1300)];
     let near = TestGateway::start_in("near", &network(7, 1, 2, &[1])).await;
     let node = Node::attach_in(Slot(0), &near, &DEFAULT_RANGES);
-    let (mac, ports) = (Slot(1).mac(), format!("dstport {TUNNEL_PORT} srcport {TUNNEL_PORT} {}", TUNNEL_PORT + 1));
+    let mac = Slot(1).mac();
+    let one_port = format!("type filter hook output priority 0; udp dport {TUNNEL_PORT} udp sport set {TUNNEL_PORT};");
     sh(&format!(
-        "ip -n far link add vx address {mac} up type vxlan id 7 remote 192.168.1.1 local 192.168.2.1 {ports}
+        "ip -n far link add vx address {mac} up type vxlan id 7 remote 192.168.1.1 local 192.168.2.1 dstport {TUNNEL_PORT} noudpcsum
+         ip netns exec far nft 'table ip it {{ chain it {{ {one_port} }}; }}'
          ip -n far address add 10.213.0.11/24 dev vx"
     ))
     .ok();

@@ -1,4 +1,4 @@
-//! Stands in for all agents: each VM runs or sleeps at once, each task succeeds as soon as its Secret exists, and each
+//! Stands in for all agents: each VM sleeps at once and runs once its Pod has a host, each task succeeds as soon as its Secret exists, and each
 //! snapshot is kept.
 
 use std::{
@@ -8,14 +8,14 @@ use std::{
 };
 
 use futures::{StreamExt, channel::oneshot};
-use k8s_openapi::api::core::v1::{Secret, Service};
+use k8s_openapi::api::core::v1::{Pod, Secret, Service};
 use kube::{Api, Client, ResourceExt, runtime::reflector::ObjectRef};
 use nestkube::{
     api::{
         Timestamp,
         conditions::api_time,
         host_snapshot::HostSnapshot,
-        names::{self, CLUSTER_UID_LABEL},
+        names::{self, CLUSTER_UID_LABEL, Seat},
         node_vm::{NodeVM, NodeVMStatus, TaskState, TaskStatus, VmState},
         site::{ClusterSite, ClusterSiteStatus},
     },
@@ -96,7 +96,8 @@ where
 async fn run(client: Client, by_name: ByName, by_address: ByAddress, nodes: Site) {
     let (secrets, secret_changes) = cache::watch::<Secret>(Api::all(client.clone()), CLUSTER_UID_LABEL);
     let (services, service_changes) = cache::watch::<Service>(Api::all(client.clone()), CLUSTER_UID_LABEL);
-    let (_, vms) = cache::watch::<NodeVM>(Api::all(client.clone()), "");
+    let (pods, pod_changes) = cache::watch::<Pod>(Api::all(client.clone()), CLUSTER_UID_LABEL);
+    let (latest, vms) = cache::watch::<NodeVM>(Api::all(client.clone()), "");
     let (_, sites) = cache::watch::<ClusterSite>(Api::all(client.clone()), "");
     let secret =
         async |namespace: &str, name: &str| until(|| secrets.get(&ObjectRef::new(name).within(namespace))).await;
@@ -136,6 +137,15 @@ async fn run(client: Client, by_name: ByName, by_address: ByAddress, nodes: Site
             return;
         }
         let nested = until(|| by_name.lock().unwrap().get(&vm.spec.cluster_name).cloned()).await;
+        let (uid, seat) = (cache::label(&*vm, CLUSTER_UID_LABEL).unwrap(), Seat::Vm(vm.spec.slot));
+        let pod = ObjectRef::new(&names::pod(&vm.spec.cluster_name, uid, seat, None)).within(SYSTEM);
+        let can_run = || vm.spec.hibernated || pods.get(&pod).and_then(|it| it.spec.clone()?.node_name).is_some();
+        let is_outdated =
+            || latest.get(&ObjectRef::from_obj(&*vm)).is_none_or(|it| it.spec != vm.spec || it.uid() != vm.uid());
+        until(|| (can_run() || is_outdated()).then_some(())).await;
+        if is_outdated() {
+            return;
+        }
         let mut status = NodeVMStatus { state, address: Some("10.213.0.10".into()), ..Default::default() };
         status.observed_generation = cache::generation(&*vm);
         if vm.spec.snapshot.is_some() {
@@ -160,5 +170,5 @@ async fn run(client: Client, by_name: ByName, by_address: ByAddress, nodes: Site
             report(&client, &*files, status).await;
         }
     });
-    tokio::join!(snapshots, gateways, machines, secret_changes.count(), service_changes.count());
+    tokio::join!(snapshots, gateways, machines, secret_changes.count(), service_changes.count(), pod_changes.count());
 }
