@@ -52,7 +52,9 @@ async fn the_kernels_vxlan_is_understood_but_not_from_a_host_that_is_no_peer() {
     let near = TestGateway::start_in("near", &network(7, 1, 2, &[1])).await;
     let node = Node::attach_in(Slot(0), &near, &DEFAULT_RANGES);
     let mac = Slot(1).mac();
-    let one_port = format!("type filter hook output priority 0; udp dport {TUNNEL_PORT} udp sport set {TUNNEL_PORT};");
+    // Linux varies the source port. nft would turn the absent checksum into a wrong one.
+    let rewrite = format!("udp dport {TUNNEL_PORT} udp sport set {TUNNEL_PORT} udp checksum set 0");
+    let one_port = format!("type filter hook output priority 0; {rewrite};");
     sh(&format!(
         "ip -n far link add vx address {mac} up type vxlan id 7 remote 192.168.1.1 local 192.168.2.1 dstport {TUNNEL_PORT} noudpcsum
          ip netns exec far nft 'table ip it {{ chain it {{ {one_port} }}; }}'
