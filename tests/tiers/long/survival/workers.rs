@@ -9,6 +9,8 @@ use crate::{
     support::{assert_has, eventually, fault, process_in, stage, when},
 };
 
+const BOOT_ID: &str = "cat /proc/sys/kernel/random/boot_id";
+
 impl Subject {
     fn inject(&self, action: &str, mut spec: Value) {
         stage(action);
@@ -27,7 +29,7 @@ impl Subject {
     }
 
     fn boot_id(&self) -> String {
-        self.on("worker-2", "cat /proc/sys/kernel/random/boot_id")
+        self.on("worker-2", BOOT_ID)
     }
 
     fn partitions_drop_packets_and_hold_repair_back(&self) {
@@ -70,8 +72,9 @@ impl Subject {
         assert_ne!(second_boot, first_boot);
 
         self.inject("Reset", json!({}));
-        self.wait_until_ready();
-        assert_ne!(self.boot_id(), second_boot);
+        eventually("another boot", PATIENCE, || {
+            when(self.installation.exec("a", "worker-2", BOOT_ID), |ran| ran.succeeded() && ran.stdout != second_boot)
+        });
         self.heal();
         assert_eq!(self.on("worker-2", "cat /root/story"), "kept\n");
         assert_eq!(self.host.get("nodevm/a-2")["status"]["restarts"], 2);
