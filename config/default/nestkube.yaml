@@ -833,8 +833,7 @@ spec:
                           - NoExecute
                           type: string
                         key:
-                          description: The taint's key. Unset, with the operator Exists,
-                            means every key.
+                          description: The taint's key.
                           maxLength: 317
                           type: string
                           x-kubernetes-validations:
@@ -855,12 +854,13 @@ spec:
                           maxLength: 63
                           pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                           type: string
+                      required:
+                      - key
                       type: object
                       x-kubernetes-validations:
-                      - message: the operator Equal needs a key, and Exists takes
-                          no value
-                        rule: 'self.operator == ''Exists'' ? self.?value.orValue('''')
-                          == '''' : has(self.key)'
+                      - message: the operator Exists takes no value
+                        rule: self.operator != 'Exists' || self.?value.orValue('')
+                          == ''
                     maxItems: 16
                     type: array
                 type: object
@@ -1150,8 +1150,7 @@ spec:
                               - NoExecute
                               type: string
                             key:
-                              description: The taint's key. Unset, with the operator
-                                Exists, means every key.
+                              description: The taint's key.
                               maxLength: 317
                               type: string
                               x-kubernetes-validations:
@@ -1172,12 +1171,13 @@ spec:
                               maxLength: 63
                               pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                               type: string
+                          required:
+                          - key
                           type: object
                           x-kubernetes-validations:
-                          - message: the operator Equal needs a key, and Exists takes
-                              no value
-                            rule: 'self.operator == ''Exists'' ? self.?value.orValue('''')
-                              == '''' : has(self.key)'
+                          - message: the operator Exists takes no value
+                            rule: self.operator != 'Exists' || self.?value.orValue('')
+                              == ''
                         maxItems: 16
                         type: array
                     type: object
@@ -1804,8 +1804,7 @@ spec:
                               - NoExecute
                               type: string
                             key:
-                              description: The taint's key. Unset, with the operator
-                                Exists, means every key.
+                              description: The taint's key.
                               maxLength: 317
                               type: string
                             operator:
@@ -1820,6 +1819,8 @@ spec:
                               maxLength: 63
                               pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                               type: string
+                          required:
+                          - key
                           type: object
                         maxItems: 16
                         type: array
@@ -2166,8 +2167,7 @@ spec:
                           - NoExecute
                           type: string
                         key:
-                          description: The taint's key. Unset, with the operator Exists,
-                            means every key.
+                          description: The taint's key.
                           maxLength: 317
                           type: string
                           x-kubernetes-validations:
@@ -2188,12 +2188,13 @@ spec:
                           maxLength: 63
                           pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                           type: string
+                      required:
+                      - key
                       type: object
                       x-kubernetes-validations:
-                      - message: the operator Equal needs a key, and Exists takes
-                          no value
-                        rule: 'self.operator == ''Exists'' ? self.?value.orValue('''')
-                          == '''' : has(self.key)'
+                      - message: the operator Exists takes no value
+                        rule: self.operator != 'Exists' || self.?value.orValue('')
+                          == ''
                     maxItems: 16
                     type: array
                 type: object
@@ -2803,8 +2804,7 @@ spec:
                                     - NoExecute
                                     type: string
                                   key:
-                                    description: The taint's key. Unset, with the
-                                      operator Exists, means every key.
+                                    description: The taint's key.
                                     maxLength: 317
                                     type: string
                                   operator:
@@ -2820,6 +2820,8 @@ spec:
                                     maxLength: 63
                                     pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                                     type: string
+                                required:
+                                - key
                                 type: object
                               maxItems: 16
                               type: array
@@ -3099,8 +3101,7 @@ spec:
                                   - NoExecute
                                   type: string
                                 key:
-                                  description: The taint's key. Unset, with the operator
-                                    Exists, means every key.
+                                  description: The taint's key.
                                   maxLength: 317
                                   type: string
                                 operator:
@@ -3116,6 +3117,8 @@ spec:
                                   maxLength: 63
                                   pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                                   type: string
+                              required:
+                              - key
                               type: object
                             maxItems: 16
                             type: array
@@ -4101,8 +4104,7 @@ spec:
                                   - NoExecute
                                   type: string
                                 key:
-                                  description: The taint's key. Unset, with the operator
-                                    Exists, means every key.
+                                  description: The taint's key.
                                   maxLength: 317
                                   type: string
                                   x-kubernetes-validations:
@@ -4124,12 +4126,13 @@ spec:
                                   maxLength: 63
                                   pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                                   type: string
+                              required:
+                              - key
                               type: object
                               x-kubernetes-validations:
-                              - message: the operator Equal needs a key, and Exists
-                                  takes no value
-                                rule: 'self.operator == ''Exists'' ? self.?value.orValue('''')
-                                  == '''' : has(self.key)'
+                              - message: the operator Exists takes no value
+                                rule: self.operator != 'Exists' || self.?value.orValue('')
+                                  == ''
                             maxItems: 16
                             type: array
                         type: object
@@ -4435,8 +4438,7 @@ spec:
                                       - NoExecute
                                       type: string
                                     key:
-                                      description: The taint's key. Unset, with the
-                                        operator Exists, means every key.
+                                      description: The taint's key.
                                       maxLength: 317
                                       type: string
                                       x-kubernetes-validations:
@@ -4458,12 +4460,13 @@ spec:
                                       maxLength: 63
                                       pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                                       type: string
+                                  required:
+                                  - key
                                   type: object
                                   x-kubernetes-validations:
-                                  - message: the operator Equal needs a key, and Exists
-                                      takes no value
-                                    rule: 'self.operator == ''Exists'' ? self.?value.orValue('''')
-                                      == '''' : has(self.key)'
+                                  - message: the operator Exists takes no value
+                                    rule: self.operator != 'Exists' || self.?value.orValue('')
+                                      == ''
                                 maxItems: 16
                                 type: array
                             type: object

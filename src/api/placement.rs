@@ -31,10 +31,9 @@ pub enum PlacementPolicy {
 /// A toleration, as on a Pod.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Toleration {
-    /// The taint's key. Unset, with the operator Exists, means every key.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// The taint's key.
     #[schemars(length(max = 317))]
-    pub key: Option<String>,
+    pub key: String,
     /// Equal tolerates one value, and Exists all.
     #[serde(default)]
     pub operator: TolerationOperator,
@@ -52,6 +51,18 @@ pub enum TolerationOperator {
     #[default]
     Equal,
     Exists,
+}
+
+impl From<&Toleration> for k8s_openapi::api::core::v1::Toleration {
+    fn from(toleration: &Toleration) -> Self {
+        Self {
+            key: Some(toleration.key.clone()),
+            operator: Some(format!("{:?}", toleration.operator)),
+            value: toleration.value.clone(),
+            effect: toleration.effect.map(|effect| format!("{effect:?}")),
+            toleration_seconds: None,
+        }
+    }
 }
 
 impl Placement {

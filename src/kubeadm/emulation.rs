@@ -11,9 +11,9 @@ const ENVIRONMENT: [(&str, &str); 4] =
     [("GOMAXPROCS", "1"), ("GOGC", "400"), ("GODEBUG", "asyncpreemptoff=1"), ("HTTP2_PING_TIMEOUT_SECONDS", "120")];
 
 const PATIENT_ELECTION: [(&str, &str); 3] = [
-    ("leader-elect-lease-duration", "75s"),
-    ("leader-elect-renew-deadline", "60s"),
-    ("leader-elect-retry-period", "8s"),
+    ("leader-elect-lease-duration", "120s"),
+    ("leader-elect-renew-deadline", "100s"),
+    ("leader-elect-retry-period", "15s"),
 ];
 
 const ETCD: [(&str, &str); 4] = [
@@ -60,13 +60,17 @@ pub fn tune(document: &mut Value, is_alone: bool) {
             // Only priority and fairness needs the count and size of every kind's objects, which cost a list a minute.
             let mut uncounted = vec![("enable-priority-and-fairness", "false"), ("etcd-count-metric-poll-period", "0")];
             if document["kubernetesVersion"].as_str().is_some_and(|version| version.starts_with("v1.34.")) {
-                uncounted.push(("feature-gates", "SizeBasedListCostEstimate=false"));
+                // The second lists every kind in etcd each five minutes, to compare it with the cache.
+                uncounted.push(("feature-gates", "SizeBasedListCostEstimate=false,DetectCacheInconsistency=false"));
             }
             tune_component(&mut document["apiServer"], &[&lean[..], &uncounted, &patient].concat());
             tune_component(&mut document["etcd"]["local"], &ETCD);
         }
         Some("KubeletConfiguration") => {
             document["nodeLeaseDurationSeconds"] = json!(120);
+            // It is also how long the kubelet waits for its Lease to be written, before it asks a slow server again.
+            document["nodeStatusUpdateFrequency"] = json!("20s");
+            document["nodeStatusReportFrequency"] = json!("5m");
             document["cpuCFSQuota"] = json!(false);
         }
         _ => {}

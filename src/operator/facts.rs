@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
 
 use ipnet::IpNet;
 use k8s_openapi::api::{
-    core::v1::{Node, Pod, Secret, Service, ServicePort},
+    core::v1::{Node, Pod, Secret, Service, ServicePort, Taint, Toleration},
     networking::v1::ServiceCIDR,
 };
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
@@ -225,6 +225,8 @@ pub struct NodeFacts {
     pub ranges: Vec<IpNet>,
     pub labels: BTreeMap<String, String>,
     pub is_cordoned: bool,
+    /// Those that keep Pods away, without the passing ones that Kubernetes sets itself.
+    pub taints: Vec<Taint>,
 }
 
 impl NodeFacts {
@@ -235,12 +237,28 @@ impl NodeFacts {
         };
         let addresses = [addresses("ExternalIP"), addresses("InternalIP")].concat();
         let pods = node.spec.iter().flat_map(|spec| spec.pod_cidrs.iter().flatten()).filter_map(|it| it.parse().ok());
+        let taints = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
+        let repels =
+            |taint: &&Taint| taint.effect != "PreferNoSchedule" && !taint.key.starts_with("node.kubernetes.io/");
         Self {
+            taints: taints.filter(repels).cloned().collect(),
             address: addresses.first().copied(),
             ranges: addresses.into_iter().map(IpNet::from).chain(pods).collect(),
             labels: node.labels().clone(),
             is_cordoned: node.spec.as_ref().is_some_and(|spec| spec.unschedulable == Some(true)),
         }
+    }
+
+    pub fn admits(&self, tolerations: &[Toleration]) -> bool {
+        let covers =
+            |wanted: &Option<String>, found: &str| wanted.as_ref().is_none_or(|it| it.is_empty() || it == found);
+        let tolerates = |it: &Toleration, taint: &Taint| {
+            let has_value = it.value.as_deref().unwrap_or_default() == taint.value.as_deref().unwrap_or_default();
+            covers(&it.key, &taint.key)
+                && covers(&it.effect, &taint.effect)
+                && (has_value || it.operator.as_deref() == Some("Exists"))
+        };
+        self.taints.iter().all(|taint| tolerations.iter().any(|it| tolerates(it, taint)))
     }
 }
 

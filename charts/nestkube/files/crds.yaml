@@ -744,7 +744,7 @@ spec:
                           - NoExecute
                           type: string
                         key:
-                          description: The taint's key. Unset, with the operator Exists, means every key.
+                          description: The taint's key.
                           maxLength: 317
                           type: string
                           x-kubernetes-validations:
@@ -764,10 +764,12 @@ spec:
                           maxLength: 63
                           pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                           type: string
+                      required:
+                      - key
                       type: object
                       x-kubernetes-validations:
-                      - message: the operator Equal needs a key, and Exists takes no value
-                        rule: "self.operator == 'Exists' ? self.?value.orValue('') == '' : has(self.key)"
+                      - message: the operator Exists takes no value
+                        rule: self.operator != 'Exists' || self.?value.orValue('') == ''
                     maxItems: 16
                     type: array
                 type: object
@@ -1062,7 +1064,7 @@ spec:
                               - NoExecute
                               type: string
                             key:
-                              description: The taint's key. Unset, with the operator Exists, means every key.
+                              description: The taint's key.
                               maxLength: 317
                               type: string
                               x-kubernetes-validations:
@@ -1082,10 +1084,12 @@ spec:
                               maxLength: 63
                               pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                               type: string
+                          required:
+                          - key
                           type: object
                           x-kubernetes-validations:
-                          - message: the operator Equal needs a key, and Exists takes no value
-                            rule: "self.operator == 'Exists' ? self.?value.orValue('') == '' : has(self.key)"
+                          - message: the operator Exists takes no value
+                            rule: self.operator != 'Exists' || self.?value.orValue('') == ''
                         maxItems: 16
                         type: array
                     type: object
@@ -1727,7 +1731,7 @@ spec:
                               - NoExecute
                               type: string
                             key:
-                              description: The taint's key. Unset, with the operator Exists, means every key.
+                              description: The taint's key.
                               maxLength: 317
                               type: string
                             operator:
@@ -1742,6 +1746,8 @@ spec:
                               maxLength: 63
                               pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                               type: string
+                          required:
+                          - key
                           type: object
                         maxItems: 16
                         type: array
@@ -2070,7 +2076,7 @@ spec:
                           - NoExecute
                           type: string
                         key:
-                          description: The taint's key. Unset, with the operator Exists, means every key.
+                          description: The taint's key.
                           maxLength: 317
                           type: string
                           x-kubernetes-validations:
@@ -2090,10 +2096,12 @@ spec:
                           maxLength: 63
                           pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                           type: string
+                      required:
+                      - key
                       type: object
                       x-kubernetes-validations:
-                      - message: the operator Equal needs a key, and Exists takes no value
-                        rule: "self.operator == 'Exists' ? self.?value.orValue('') == '' : has(self.key)"
+                      - message: the operator Exists takes no value
+                        rule: self.operator != 'Exists' || self.?value.orValue('') == ''
                     maxItems: 16
                     type: array
                 type: object
@@ -2699,7 +2707,7 @@ spec:
                                     - NoExecute
                                     type: string
                                   key:
-                                    description: The taint's key. Unset, with the operator Exists, means every key.
+                                    description: The taint's key.
                                     maxLength: 317
                                     type: string
                                   operator:
@@ -2714,6 +2722,8 @@ spec:
                                     maxLength: 63
                                     pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                                     type: string
+                                required:
+                                - key
                                 type: object
                               maxItems: 16
                               type: array
@@ -2992,7 +3002,7 @@ spec:
                                   - NoExecute
                                   type: string
                                 key:
-                                  description: The taint's key. Unset, with the operator Exists, means every key.
+                                  description: The taint's key.
                                   maxLength: 317
                                   type: string
                                 operator:
@@ -3007,6 +3017,8 @@ spec:
                                   maxLength: 63
                                   pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                                   type: string
+                              required:
+                              - key
                               type: object
                             maxItems: 16
                             type: array
@@ -3942,7 +3954,7 @@ spec:
                                   - NoExecute
                                   type: string
                                 key:
-                                  description: The taint's key. Unset, with the operator Exists, means every key.
+                                  description: The taint's key.
                                   maxLength: 317
                                   type: string
                                   x-kubernetes-validations:
@@ -3962,10 +3974,12 @@ spec:
                                   maxLength: 63
                                   pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                                   type: string
+                              required:
+                              - key
                               type: object
                               x-kubernetes-validations:
-                              - message: the operator Equal needs a key, and Exists takes no value
-                                rule: "self.operator == 'Exists' ? self.?value.orValue('') == '' : has(self.key)"
+                              - message: the operator Exists takes no value
+                                rule: self.operator != 'Exists' || self.?value.orValue('') == ''
                             maxItems: 16
                             type: array
                         type: object
@@ -4260,7 +4274,7 @@ spec:
                                       - NoExecute
                                       type: string
                                     key:
-                                      description: The taint's key. Unset, with the operator Exists, means every key.
+                                      description: The taint's key.
                                       maxLength: 317
                                       type: string
                                       x-kubernetes-validations:
@@ -4280,10 +4294,12 @@ spec:
                                       maxLength: 63
                                       pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                                       type: string
+                                  required:
+                                  - key
                                   type: object
                                   x-kubernetes-validations:
-                                  - message: the operator Equal needs a key, and Exists takes no value
-                                    rule: "self.operator == 'Exists' ? self.?value.orValue('') == '' : has(self.key)"
+                                  - message: the operator Exists takes no value
+                                    rule: self.operator != 'Exists' || self.?value.orValue('') == ''
                                 maxItems: 16
                                 type: array
                             type: object

@@ -140,8 +140,8 @@ fn placement(schema: &mut Value, parent: &str) {
     let placement = field(schema, &format!("{parent}.placement"));
     label_map(placement, "", "nodeSelector");
     taint_key(placement, "tolerations.[].key");
-    let rule = "self.operator == 'Exists' ? self.?value.orValue('') == '' : has(self.key)";
-    require(placement, "tolerations.[]", rule, "the operator Equal needs a key, and Exists takes no value");
+    let rule = "self.operator != 'Exists' || self.?value.orValue('') == ''";
+    require(placement, "tolerations.[]", rule, "the operator Exists takes no value");
 }
 
 fn node_template(schema: &mut Value, parent: &str) {

@@ -4,7 +4,7 @@
 # Usage: etcd_at ADDRESS PATH [JSON]
 etcd_at() {
   local pki=/etc/kubernetes/pki/etcd
-  curl --silent --show-error --fail-with-body --connect-timeout 5 --max-time 30 --cacert $pki/ca.crt \
+  curl --silent --show-error --fail-with-body --connect-timeout 15 --max-time 30 --cacert $pki/ca.crt \
     --cert $pki/healthcheck-client.crt --key $pki/healthcheck-client.key --data "${3:-{\}}" "https://$1:2379/v3/$2"
 }
 

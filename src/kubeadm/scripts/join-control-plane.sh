@@ -30,6 +30,21 @@ become_voter() {
   [[ $member != *isLearner* ]] || etcd_at "$peer" cluster/member/promote "$(jq -c '{ID}' <<<"$member")"
 }
 
+# Until a learner has acknowledged its first entries, a busy leader queues a megabyte of them again for each heartbeat,
+# ahead of all the rest. It drops that queue with the connection.
+catch_up() {
+  ! become_voter || return 0
+  local index
+  index=$(etcd_at "$own" maintenance/status | jq -r .raftIndex)
+  if [ "$index" != "${reached-unknown}" ]; then
+    reached=$index since=$SECONDS
+  elif ((SECONDS - since > 30)); then
+    since=$SECONDS
+    ss --kill --tcp dport = :2380 >/dev/null
+  fi
+  return 1
+}
+
 if [ ! -e $kept ]; then
   step "kubeadm init (certificates)"
   phase preflight
@@ -47,7 +62,7 @@ if [ ! -e $kept ]; then
   sync --file-system /
 fi
 step "waiting for etcd to catch up"
-patiently 300 become_voter
+patiently 300 catch_up
 
 step "kubeadm init (API server)"
 phase control-plane apiserver

@@ -103,16 +103,6 @@ impl WantedPod {
         })
     }
 
-    fn tolerations(&self) -> impl Iterator<Item = Toleration> {
-        self.placement.tolerations.iter().map(|toleration| Toleration {
-            key: toleration.key.clone(),
-            operator: Some(format!("{:?}", toleration.operator)),
-            value: toleration.value.clone(),
-            effect: toleration.effect.map(|effect| format!("{effect:?}")),
-            toleration_seconds: None,
-        })
-    }
-
     fn requests(&self) -> BTreeMap<String, Quantity> {
         let (cpu, memory) = match &self.occupant {
             Occupant::Gateway { .. } => ("10m".into(), Size::from_mib(64)),
@@ -166,6 +156,11 @@ fn texts<const N: usize>(pairs: [(&str, &str); N]) -> BTreeMap<String, String> {
     pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect()
 }
 
+/// The admin's, and the cluster's own.
+pub fn tolerations(settings: &Pods, placement: &Placement) -> impl Iterator<Item = Toleration> {
+    settings.pod_toleration.iter().cloned().chain(placement.tolerations.iter().map(Toleration::from))
+}
+
 pub fn pod(cluster: &LocalCluster, namespace: &str, settings: &Pods, wanted: &WantedPod) -> Pod {
     let (seat, uid) = (wanted.seat(), cache::uid(cluster));
     let port = |(name, port): (&str, u16)| ContainerPort {
@@ -200,7 +195,7 @@ pub fn pod(cluster: &LocalCluster, namespace: &str, settings: &Pods, wanted: &Wa
         containers: vec![container],
         volumes: Some(vec![Volume { name: "seat".into(), host_path, ..Volume::default() }]),
         affinity: Some(wanted.affinity()),
-        tolerations: Some(settings.pod_toleration.iter().cloned().chain(wanted.tolerations()).chain(outages).collect()),
+        tolerations: Some(tolerations(settings, &wanted.placement).chain(outages).collect()),
         node_selector: Some(wanted.placement.node_selector.clone()),
         topology_spread_constraints: wanted.spread(uid),
         priority_class_name: settings.pod_priority_class.clone(),

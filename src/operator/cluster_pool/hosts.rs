@@ -27,6 +27,7 @@ pub(super) fn is_fork_of(cluster: &LocalCluster, snapshot: &LocalClusterSnapshot
 impl Planner<'_> {
     fn waits_for_its_host(&self, cluster: &LocalCluster) -> bool {
         match conditions::find(said(cluster), READY).and_then(|ready| Reason::parse(&ready.reason)) {
+            _ if self.observed.is_stranded(cluster) => true,
             Some(Reason::Unschedulable) => true,
             Some(Reason::AgentSilent) => self.has_lasted(said(cluster), READY, "Unknown"),
             _ => false,

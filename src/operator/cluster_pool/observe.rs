@@ -12,6 +12,7 @@ use crate::{
     },
     client::{
         cache::{self, Kind},
+        groups::Key,
         writes,
     },
     operator::{Operator, Result, claim, hosts::Presence},
@@ -28,9 +29,15 @@ pub struct Observed {
     pub waiting: Vec<Arc<LocalClusterClaim>>,
     /// The Nodes that take new VMs.
     pub hosts: Vec<String>,
+    /// The names of those clusters that have slept, and cannot wake since a host of theirs is cordoned or lost.
+    pub stranded: Vec<String>,
 }
 
 impl Observed {
+    pub fn is_stranded(&self, cluster: &LocalCluster) -> bool {
+        self.stranded.contains(&cluster.name_any())
+    }
+
     fn of(
         operator: &Operator,
         pool: Arc<LocalClusterPool>,
@@ -47,7 +54,16 @@ impl Observed {
         let (now, nodes) = (Timestamp::now(), operator.caches.nodes.all());
         let open = nodes.iter().filter(|(_, node)| !node.is_cordoned).map(|(key, _)| key.parts().1);
         let hosts = open.filter(|host| operator.presence(host, now) == Presence::Alive).map(String::from).collect();
-        Self { now, entropy: ids::random(16), pool, clusters, snapshots, waiting, hosts }
+        let is_closed = |host: &str| {
+            let node = operator.caches.nodes.find(&Key::new("", host));
+            node.is_some_and(|node| node.is_cordoned) || operator.presence(host, now).is_lost()
+        };
+        let is_stranded = |cluster: &&Arc<LocalCluster>| {
+            cluster.status.as_ref().is_some_and(|status| status.has_slept)
+                && operator.caches.sites.get(&Key::of(&***cluster)).iter().any(|site| is_closed(&site.spec.host))
+        };
+        let stranded = clusters.iter().filter(is_stranded).map(|cluster| cluster.name_any()).collect();
+        Self { now, entropy: ids::random(16), pool, clusters, snapshots, waiting, hosts, stranded }
     }
 }
 

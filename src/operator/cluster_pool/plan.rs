@@ -70,9 +70,10 @@ enum State {
     Unprepared,
 }
 
-fn state(cluster: &LocalCluster) -> State {
+fn state(observed: &Observed, cluster: &LocalCluster) -> State {
     let has_slept = cluster.status.as_ref().is_some_and(|status| status.has_slept && status.phase != Phase::Stalled);
     match cluster.spec.power_state {
+        _ if observed.is_stranded(cluster) => State::Unprepared,
         PowerState::Running if cluster.is(READY) => State::Awake,
         PowerState::Running if has_slept => State::Waking,
         PowerState::Hibernated if cluster.is(HIBERNATED) => State::Asleep,
@@ -140,6 +141,14 @@ impl<'a> Planner<'a> {
             match (self.is_current(&**cluster), is_broken) {
                 (false, _) => self.plan.steps.push(Step::Delete(cluster.clone(), "the template has changed")),
                 (true, true) => self.plan.steps.push(Step::Delete(cluster.clone(), "it is broken")),
+                // A fork first needs a snapshot on another host.
+                (true, false)
+                    if self.observed.is_stranded(cluster)
+                        && cluster.spec.from.is_none()
+                        && !self.observed.hosts.is_empty() =>
+                {
+                    self.plan.steps.push(Step::Delete(cluster.clone(), "it cannot start on its host"));
+                }
                 (true, false) => kept.push(cluster),
             }
         }
@@ -160,7 +169,7 @@ impl<'a> Planner<'a> {
 
     fn fill(&mut self) -> Result<(), Problem> {
         let (observed, spec) = (self.observed, &self.observed.pool.spec);
-        let mut members = self.weed(false);
+        let (mut members, state) = (self.weed(false), |cluster: &LocalCluster| state(observed, cluster));
         members.sort_by_key(|cluster| (state(cluster), cache::created(&***cluster), cluster.name_any()));
         let given = members.iter().take_while(|it| state(it) != State::Unprepared).count().min(observed.waiting.len());
         let gifts =

@@ -215,3 +215,24 @@ fn a_pool_of_forks_builds_a_snapshot_on_each_host_that_it_needs() {
     assert_eq!(used(1), (1, 1));
     assert_eq!(used(5), (3, 3));
 }
+
+#[test]
+fn a_pool_replaces_the_clusters_that_sleep_on_a_cordoned_host() {
+    let fleet = Fleet::start(2, 16);
+    let host = &fleet.host;
+    for strategy in ["Fork", "Cold"] {
+        host.apply(&cluster_pool("p", json!({"size": 1, "runningCount": 0, "strategy": strategy})));
+        let sleeps_on = |wanted: &dyn Fn(&str) -> bool| {
+            eventually("one sleeping cluster", PATIENCE, || {
+                let found = (host.get("lcp/p")["status"]["hibernated"].take(), host.list("clustersites"));
+                let hosts = Vec::from_iter(found.1.iter().map(|site| text(&site["spec"]["host"])));
+                when((found.0, hosts), |(asleep, hosts)| *asleep == 1 && hosts.len() == 1 && wanted(&hosts[0]))
+            })
+        };
+        let first = sleeps_on(&|_| true).1.remove(0);
+        host.run(&format!("cordon {first}")).ok();
+        sleeps_on(&|at| at != first);
+        host.run(&format!("uncordon {first}")).ok();
+        host.run("delete lcp/p --cascade=foreground --timeout=120s").ok();
+    }
+}

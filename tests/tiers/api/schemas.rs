@@ -22,7 +22,7 @@ fn what_people_type_is_accepted_and_the_operator_can_read_it() {
         json!({"workers": {"replicas": 99, "drainTimeout": "1h30m", "machine": {"cpus": 1, "memory": "512Mi"}}}),
         json!({"workers": {"replicas": 4}, "network": {"nodeCIDR": "192.168.7.16/28", "podCIDR": "10.0.0.0/21", "serviceCIDR": "172.16.0.0/12"}}),
         json!({"dns": {"domain": "k8s.example", "upstreams": ["198.51.100.1", "2001:db8::1"], "checkNames": ["A_b.example."]}}),
-        json!({"placement": {"policy": "Spread", "nodeSelector": {"example.com/a": ""}, "tolerations": [{"operator": "Exists"}]}}),
+        json!({"placement": {"policy": "Spread", "nodeSelector": {"example.com/a": ""}, "tolerations": [{"key": "a", "operator": "Exists"}]}}),
         serde_saphyr::from_str::<Value>(include_str!("../../../config/samples/development.yaml")).unwrap()["spec"]
             .take(),
     ];
@@ -82,7 +82,7 @@ fn mistakes_are_refused_with_the_name_of_the_field() {
         ("workers.labels", Value::Object((0..33).map(|index| (format!("k{index}"), json!(""))).collect())),
         ("placement.policy", json!("Scatter")),
         ("placement.nodeSelector", json!({"a b": "c"})),
-        ("placement.tolerations", json!([{"value": "a"}])),
+        ("placement.tolerations", json!([{"operator": "Exists"}])),
         ("workers.placement.tolerations", json!([{"key": "a", "operator": "Exists", "value": "b"}])),
         ("workers.placement.tolerations", json!([{"key": "node.kubernetes.io/unschedulable", "operator": "Exists"}])),
         ("workers.taints", taint("a=b", "", "NoSchedule")),

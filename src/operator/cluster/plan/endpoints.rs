@@ -1,6 +1,6 @@
 //! Where a cluster is reached: its Service on a host cluster, its endpoints, and the kubeconfigs that point to them.
 
-use std::net::{Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 
 use super::{Action, Planner, ports::fit_for_service};
 use crate::{
@@ -54,6 +54,15 @@ impl Planner<'_> {
         }
     }
 
+    /// For NodePorts. The one that users have stays for as long as it is that of a host of the cluster which is not lost.
+    pub(super) fn node_address(&self, home: &Host) -> Option<IpAddr> {
+        let endpoint = self.status.external_endpoint.as_deref().and_then(|url| url.strip_prefix("https://"));
+        let published = endpoint.and_then(|it| it.parse::<SocketAddr>().ok()).map(|it| it.ip());
+        let hosts = self.open_sites().filter_map(|site| self.observed.host(&site.spec.host));
+        let mut addresses = hosts.filter(|host| !host.presence.is_lost()).filter_map(Host::address);
+        addresses.find(|address| Some(*address) == published).or(home.address())
+    }
+
     fn by_ports(&mut self, site: &ClusterSite) -> Option<(Pair, Option<Pair>)> {
         if self.observed.cluster.spec.expose.as_ref().is_some_and(|expose| *expose != Expose::default()) {
             let message =
@@ -93,7 +102,7 @@ impl Planner<'_> {
         }
         let external = match cluster.spec.expose.as_ref().map(|expose| expose.kind).unwrap_or_default() {
             ServiceType::ClusterIP => Ok(None),
-            ServiceType::NodePort => (host.address().zip(service.node_ports))
+            ServiceType::NodePort => (self.node_address(host).zip(service.node_ports))
                 .map(|(address, ports)| Some(pair(&address.to_string(), ports)))
                 .ok_or("a Node address and the ports of"),
             ServiceType::LoadBalancer => (service.balancer.as_ref())

@@ -12,7 +12,12 @@ use crate::{
         placement::Placement,
         pool::NodePool,
     },
-    operator::{cluster::observe::Host, notice::Notice, roster::Problem},
+    operator::{
+        cluster::{manifests, observe::Host},
+        hosts::Presence,
+        notice::Notice,
+        roster::Problem,
+    },
 };
 
 pub enum Destination {
@@ -20,11 +25,6 @@ pub enum Destination {
     Host(String),
     /// The scheduler chooses among these.
     AnyOf(Vec<String>),
-}
-
-/// Whether a new VM would be welcome, and would not have to leave at once.
-pub fn is_open(host: &Host, placement: &Placement) -> bool {
-    !host.is_cordoned() && host.matches(placement)
 }
 
 fn can_run(host: &Host, image: &str, machine: &Machine, accelerator: Accelerator) -> bool {
@@ -66,6 +66,22 @@ impl<'a> Planner<'a> {
             .filter(move |host| host.is_alive() && host.status.is_node == on_nodes && host.tombstones.is_empty())
     }
 
+    /// Whether a new VM would be welcome, and would not have to leave at once.
+    pub(super) fn is_open(&self, host: &Host, placement: &Placement) -> bool {
+        let is_tolerated = host.node.as_ref().zip(self.observed.settings.pods.as_ref()).is_none_or(|(node, pods)| {
+            node.taints.is_empty() || node.admits(&Vec::from_iter(manifests::tolerations(pods, placement)))
+        });
+        is_tolerated && !host.is_cordoned() && host.matches(placement)
+    }
+
+    /// The hosts that could run a successor of `vm`.
+    fn refuges(&self, vm: &NodeVM) -> impl Iterator<Item = &'a Host> {
+        let (placement, spec) = (self.placement_of(vm), &vm.spec);
+        self.candidate_hosts().filter(move |host| {
+            self.is_open(host, &placement) && can_run(host, &spec.image, &spec.machine, spec.accelerator)
+        })
+    }
+
     /// Whether a pool's seed is meant for `host`. Any other cluster is.
     pub(super) fn may_begin_on(&self, host: &Host) -> bool {
         let allowed = self.observed.cluster.annotations().get(HOSTS_ANNOTATION);
@@ -85,7 +101,10 @@ impl<'a> Planner<'a> {
         let is_packed = |vm: &&NodeVM| !placement.spreads() && !is_leaving(vm) && !self.placement_of(vm).spreads();
         let packed = group.current.iter().copied().chain(&observed.vms).map(|vm| &**vm).filter(is_packed);
         let mut beside = packed.filter_map(|vm| observed.host(&vm.spec.host));
-        if let Some(host) = beside.find(|host| !host.presence.is_lost() && is_open(host, placement)) {
+        let suits =
+            |host: &Host| host.name == ground.host.name || can_run(host, image, &group.machine, ground.accelerator);
+        if let Some(host) = beside.find(|host| !host.presence.is_lost() && self.is_open(host, placement) && suits(host))
+        {
             return Ok(Destination::Host(host.name.clone()));
         }
         let is_solitary = placement.spreads() && group.pool.is_none();
@@ -94,7 +113,7 @@ impl<'a> Planner<'a> {
                 && !(is_solitary && group.current.iter().any(|vm| vm.spec.host == host.name))
         }));
         // If none is open, it is the scheduler that says why.
-        prefer(&mut hosts, |host| is_open(host, placement));
+        prefer(&mut hosts, |host| self.is_open(host, placement));
         if hosts.is_empty() {
             let need = if is_solitary { "a host of its own" } else { "a host" };
             let message = format!(
@@ -110,16 +129,13 @@ impl<'a> Planner<'a> {
     /// Why a node is to be replaced by one on another host. An only control-plane node stays on one that is cordoned.
     pub(super) fn displaced(&self, vm: &NodeVM) -> Option<&'static str> {
         let host = self.observed.host(&vm.spec.host).filter(|host| host.node.is_some())?;
-        let placement = self.placement_of(vm);
-        let is_refuge = |other: &Host| {
-            is_open(other, &placement) && can_run(other, &vm.spec.image, &vm.spec.machine, vm.spec.accelerator)
-        };
         let may_move = !vm.is_control_plane() || self.resolved.control_plane_replicas > 1;
-        match host.matches(&placement) {
+        match host.matches(&self.placement_of(vm)) {
             false if vm.is_control_plane() && self.single_node_image().is_some() => None,
             false => Some("its host does not match placement.nodeSelector"),
-            true => (host.is_cordoned() && may_move && self.candidate_hosts().any(is_refuge))
-                .then_some("its host is cordoned"),
+            true => {
+                (host.is_cordoned() && may_move && self.refuges(vm).next().is_some()).then_some("its host is cordoned")
+            }
         }
     }
 
@@ -133,6 +149,14 @@ impl<'a> Planner<'a> {
         vm.state() == VmState::Failed || self.is_lost(vm)
     }
 
+    /// Without a successor, giving up a member gains nothing, and loses its disk if its host returns.
+    fn is_worth_waiting_for(&self, member: &NodeVM) -> bool {
+        let is_taken = |host: &Host| {
+            self.placement_of(member).spreads() && self.control_planes().any(|vm| vm.spec.host == host.name)
+        };
+        self.observed.presence(&member.spec.host) != Presence::Removed && self.refuges(member).all(is_taken)
+    }
+
     /// Unlike a repair, this has no brake and no back-off: the cause is known, and new nodes elsewhere mend it.
     pub(super) fn evacuate(&mut self, ground: &Ground<'_>) {
         for vm in self.observed.vms.iter().filter(|vm| ground.host.is_alive() && !is_leaving(vm)) {
@@ -142,6 +166,10 @@ impl<'a> Planner<'a> {
             }
             if self.is_member(vm) && !self.can_do_without(vm.spec.slot) {
                 self.unrepaired.push((vm.spec.slot, "etcd has no quorum without it".into()));
+                continue;
+            }
+            if self.is_member(vm) && self.is_worth_waiting_for(vm) {
+                self.unrepaired.push((vm.spec.slot, "no other host could take its place".into()));
                 continue;
             }
             self.changes_members |= vm.is_control_plane();

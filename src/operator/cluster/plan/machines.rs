@@ -65,7 +65,7 @@ impl<'a> Planner<'a> {
     }
 
     fn create_first_vm(&mut self, ground: &Ground<'_>, group: &Group<'_>) -> Result<(), Problem> {
-        let image = self.image_for(ground, &group.machine)?;
+        let image = self.image_for(ground, group)?;
         if self.reserve(&group.machine) {
             self.create_vm(ground, group, Slot::FIRST, ground.host.name.clone(), image);
         }
@@ -74,7 +74,7 @@ impl<'a> Planner<'a> {
 
     /// Where the host is for the scheduler to choose, a VM's Pod comes before the VM.
     fn create_vms(&mut self, ground: &Ground<'_>, group: &Group<'_>, slots: &[Slot]) -> Result<(), Problem> {
-        let image = self.image_for(ground, &group.machine)?;
+        let image = self.image_for(ground, group)?;
         let destination = self.destination(ground, group, &image);
         let destination = destination.inspect_err(|problem| self.unplaced = Some(problem.clone()))?;
         // The next one's place depends on this one's.
@@ -152,7 +152,10 @@ impl<'a> Planner<'a> {
     pub(super) fn grow(&mut self, ground: &Ground<'_>, groups: &[Group<'_>]) -> Option<Problem> {
         let observed = self.observed;
         for vm in observed.vms.iter().filter(|vm| !is_leaving(vm) && !vm.has_begun()) {
-            if never_started(vm) && self.image_for(ground, &vm.spec.machine).is_ok_and(|image| image != vm.spec.image) {
+            let host = observed.host(&vm.spec.host).filter(|_| never_started(vm));
+            if host
+                .is_some_and(|host| self.image_on(host, ground, &vm.spec.machine).is_ok_and(|it| it != vm.spec.image))
+            {
                 // Its image was rebuilt while it waited, so it is made anew from the one that there is.
                 self.act(Action::DeleteVm(vm.clone()));
             }

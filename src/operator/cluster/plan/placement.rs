@@ -1,6 +1,6 @@
 //! Which host a cluster begins on, with which node image and accelerator.
 
-use super::{Planner, foundation::Ground, hosts::is_open, rollout::Group};
+use super::{Planner, foundation::Ground, rollout::Group};
 use crate::{
     api::{
         addressing::Slot,
@@ -47,7 +47,7 @@ impl<'a> Planner<'a> {
                 Err(problem) => problems.push(problem),
             }
         }
-        prefer(&mut offers, |offer| is_open(offer.host, &control_plane.placement));
+        prefer(&mut offers, |offer| self.is_open(offer.host, &control_plane.placement));
         prefer(&mut offers, |offer| offer.accelerator == Accelerator::Kvm);
         let Some(first) = offers.first() else {
             return Err(problems.into_iter().min_by_key(|problem| problem.stalled).unwrap_or_else(|| self.no_host()));
@@ -106,9 +106,17 @@ impl<'a> Planner<'a> {
         Ok((self.newest_image(host, kubernetes_version, control_plane_machine)?.clone(), self.accelerator_on(host)?))
     }
 
-    /// The id of the node image for a new VM. It is that of the cluster's other VMs which chose the same.
-    pub(super) fn image_for(&self, ground: &Ground<'_>, machine: &Machine) -> Result<String, Problem> {
-        let (host, equipment) = (ground.host, &machine.equipment);
+    /// The id of the node image for a group's new VMs. One whose selector leads elsewhere gets what is there.
+    pub(super) fn image_for(&self, ground: &Ground<'_>, group: &Group<'_>) -> Result<String, Problem> {
+        let is_elsewhere = !ground.host.matches(&group.placement);
+        let selected = self.candidate_hosts().filter(|host| is_elsewhere && host.matches(&group.placement));
+        let found = selected.map(|host| self.image_on(host, ground, &group.machine)).min_by_key(Result::is_err);
+        found.unwrap_or_else(|| self.image_on(ground.host, ground, &group.machine))
+    }
+
+    /// It is that of the cluster's other VMs which chose the same.
+    pub(super) fn image_on(&self, host: &Host, ground: &Ground<'_>, machine: &Machine) -> Result<String, Problem> {
+        let equipment = &machine.equipment;
         if equipment.nested_virtualization == Some(true) && ground.accelerator == Accelerator::Kvm && !host.status.nests
         {
             let message =

@@ -4,7 +4,14 @@ use std::{sync::Arc, time::Duration};
 
 use super::{Action, Planner, rollout::Group};
 use crate::{
-    api::{addressing::Slot, cluster::PowerState, conditions::Reason, names::Seat, node_vm::VmState},
+    api::{
+        addressing::Slot,
+        cluster::PowerState,
+        conditions::Reason,
+        names::Seat,
+        node_vm::VmState,
+        placement::{Toleration, TolerationOperator},
+    },
     client::cache,
     operator::{
         cluster::manifests::{Occupant, WantedPod},
@@ -50,7 +57,10 @@ impl<'a> Planner<'a> {
             return None;
         };
         let is_misplaced = match &pod.node {
-            Some(node) => !wanted.hosts.contains(node),
+            Some(node) => {
+                !wanted.hosts.contains(node)
+                    || self.observed.host(node).is_some_and(|it| !it.matches(&wanted.placement))
+            }
             None => pod.hosts_digest != wanted.hosts_digest(),
         };
         match &pod.state {
@@ -91,6 +101,16 @@ impl<'a> Planner<'a> {
         found.into_iter().map(|(_, slot)| slot).take(group.missing()).collect()
     }
 
+    /// A cordon keeps new and sleeping nodes away. Those in service need their Pods until they have moved.
+    fn despite_cordon(&self, is_in_service: bool) -> Option<Toleration> {
+        (is_in_service && self.status.first_ready_at.is_some() && !self.status.has_slept).then(|| Toleration {
+            key: "node.kubernetes.io/unschedulable".into(),
+            operator: TolerationOperator::Exists,
+            value: None,
+            effect: None,
+        })
+    }
+
     pub(super) fn pods(&mut self, groups: &[Group<'_>]) {
         let observed = self.observed;
         if observed.settings.pods.is_none() {
@@ -98,6 +118,7 @@ impl<'a> Planner<'a> {
         }
         let mut tolerations = Vec::from_iter(groups.iter().flat_map(|group| group.placement.tolerations.clone()));
         tolerations.dedup();
+        tolerations.extend(self.despite_cordon(true));
         for site in self.open_sites() {
             let (host, is_entrance) = (&site.spec.host, self.is_entrance(site));
             let (pod, report) = (self.gateway_pod(host), site.status.clone().unwrap_or_default());
@@ -114,7 +135,9 @@ impl<'a> Planner<'a> {
             let occupant =
                 Occupant::Vm { slot: spec.slot, group, machine: spec.machine.clone(), accelerator: spec.accelerator };
             if !observed.presence(&spec.host).is_lost() {
-                let wanted = WantedPod::on(&spec.host, occupant, self.placement_of(vm).tolerations);
+                let mut tolerations = self.placement_of(vm).tolerations;
+                tolerations.extend(self.despite_cordon(vm.is_provisioned()));
+                let wanted = WantedPod::on(&spec.host, occupant, tolerations);
                 self.want_pod(wanted, vm.state() == VmState::Pending && !self.is_restoring());
             }
         }

@@ -102,7 +102,7 @@ impl Planner<'_> {
         ports.extend(spec.workloads.local_registry().map(|registry| SitePort {
             node_port: REGISTRY_PORT,
             host_port: registry.host_port,
-            slots: Some(vec![Slot::FIRST]),
+            slots: Some(vec![self.storage().slot]),
             ..SitePort::default()
         }));
         // At the limit, a new Service does not take the port of an older one.
@@ -152,7 +152,7 @@ impl Planner<'_> {
         let outside = match observed.cluster.spec.expose.as_ref().map(|expose| expose.kind).unwrap_or_default() {
             ServiceType::ClusterIP => None,
             ServiceType::NodePort => {
-                Some(ground.host.address().map(|it| it.to_string()).zip(*node_port).ok_or_else(waiting)?)
+                Some(self.node_address(ground.host).map(|it| it.to_string()).zip(*node_port).ok_or_else(waiting)?)
             }
             ServiceType::LoadBalancer => Some((service.balancer.clone().ok_or_else(waiting)?, number)),
         };

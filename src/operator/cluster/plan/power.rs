@@ -1,5 +1,7 @@
 //! Expiry, hibernation, stopping and waking up.
 
+use std::sync::Arc;
+
 use kube::ResourceExt;
 
 use super::{Action, Planner, quota::usage_asleep};
@@ -26,7 +28,7 @@ fn runs(vm: &NodeVM) -> bool {
     !vm.is_at_rest() && (!vm.is_to_rest() || vm.state() != VmState::Pending)
 }
 
-impl Planner<'_> {
+impl<'a> Planner<'a> {
     pub(super) fn count_down(&mut self) {
         let (observed, cluster) = (self.observed, &*self.observed.cluster);
         let claimed = cache::annotation(cluster, CLAIMED_AT).and_then(|time| time.parse::<Timestamp>().ok());
@@ -110,7 +112,7 @@ impl Planner<'_> {
             }
             self.release_pod(vm);
         }
-        let awake = observed.vms.iter().filter(|vm| !vm.is_asleep() || self.pod(Seat::Vm(vm.spec.slot)).is_some());
+        let awake = self.vms_with_a_host().filter(|vm| !vm.is_asleep() || self.pod(Seat::Vm(vm.spec.slot)).is_some());
         let problems: Vec<Problem> = awake.map(|vm| still_awake(vm)).chain(self.silent_agent()).collect();
         let how = if self.has_expired() {
             "it has expired; a longer ttl resumes it"
@@ -141,9 +143,10 @@ impl Planner<'_> {
         self.grant(observed.granted.map(|_| usage));
         self.status.has_slept |= !observed.vms.is_empty();
         let awake = Vec::from_iter(
-            observed.vms.iter().filter(|vm| !vm.is_at_rest() || self.pod(Seat::Vm(vm.spec.slot)).is_some()),
+            self.vms_with_a_host().filter(|vm| !vm.is_at_rest() || self.pod(Seat::Vm(vm.spec.slot)).is_some()),
         );
-        let has_workers = awake.iter().any(|vm| !vm.is_control_plane() && !vm.is_at_rest());
+        let is_lost = |vm: &NodeVM| observed.presence(&vm.spec.host).is_lost();
+        let has_workers = awake.iter().any(|vm| !vm.is_control_plane() && !vm.is_at_rest() && !is_lost(vm));
         for vm in awake.iter().copied().filter(|vm| !cache::is_deleting(&***vm)) {
             if self.release_pod(vm) {
                 continue;
@@ -164,8 +167,14 @@ impl Planner<'_> {
         }
     }
 
+    /// Those on a host that is only lost may still run.
+    fn vms_with_a_host(&self) -> impl Iterator<Item = &'a Arc<NodeVM>> + use<'a> {
+        let observed = self.observed;
+        observed.vms.iter().filter(|vm| observed.presence(&vm.spec.host) != Presence::Removed)
+    }
+
     fn silent_agent(&self) -> Option<Problem> {
-        let mut hosts = self.observed.vms.iter().filter(|vm| !vm.is_at_rest()).map(|vm| &vm.spec.host);
+        let mut hosts = self.vms_with_a_host().filter(|vm| !vm.is_at_rest()).map(|vm| &vm.spec.host);
         let host = hosts.find(|host| self.observed.presence(host) != Presence::Alive)?;
         Some(Problem::passing(Verdict::unknown(Reason::AgentSilent, format!("the agent on {host} is not running"))))
     }

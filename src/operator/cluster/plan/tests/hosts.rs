@@ -2,22 +2,22 @@
 
 use super::*;
 use crate::{
-    api::{addressing::Slot, vm_host::Tombstone},
-    operator::{Pods, facts::NodeFacts},
+    api::{
+        addressing::Slot,
+        names::Seat,
+        node_vm::Halt,
+        upkeep::{EtcdMember, StorageServer},
+        vm_host::Tombstone,
+    },
+    operator::{
+        cluster::manifests,
+        facts::{NodeFacts, PodFacts, PodState, ServiceFacts},
+    },
 };
 
 fn on_hosts(change: impl FnOnce(&mut Observed)) -> Plan {
     let mut observed = healthy();
-    let pods = Pods {
-        pod_image: "image".into(),
-        pod_state_dir: "/state".into(),
-        agent_service_account: "agent".into(),
-        pod_image_pull_policy: None,
-        pod_image_pull_secret: Vec::new(),
-        pod_toleration: Vec::new(),
-        pod_priority_class: None,
-    };
-    Arc::make_mut(&mut observed.settings).pods = Some(pods);
+    install_chart(&mut observed);
     let first = &mut observed.hosts[0];
     (first.status.is_node, first.node) = (true, Some(Arc::default()));
     first.status.accelerator = Some(crate::api::machine::Accelerator::Kvm);
@@ -88,6 +88,162 @@ fn a_cordon_rolls_workers_only_if_they_have_somewhere_to_go_and_never_an_only_co
     for hosts in [&[0][..], &[0, 1, 2]] {
         assert_eq!(changes(&on_hosts(|observed| cordon(observed, hosts))), [""; 0]);
     }
+}
+
+fn set_node(observed: &mut Observed, index: usize, node: Value) {
+    observed.hosts[index].node = Some(NodeFacts::of(&from_value(node).unwrap()).into());
+}
+
+fn set_pool(observed: &mut Observed, mut spec: Value) {
+    (spec["clusterName"], spec["replicas"]) = (json!("demo"), json!(2));
+    Arc::make_mut(&mut observed.pools[0]).spec = from_value(spec).unwrap();
+}
+
+fn new_pods(plan: &Plan) -> impl Iterator<Item = &manifests::WantedPod> {
+    plan.steps.iter().filter_map(|step| if let Action::CreateHostPod(pod) = &step.action { Some(pod) } else { None })
+}
+
+#[test]
+fn a_cordon_keeps_out_the_pods_of_a_cluster_that_wakes_but_not_of_one_in_service() {
+    for has_slept in [false, true] {
+        let plan =
+            on_hosts(|observed| Arc::make_mut(&mut observed.cluster).status.as_mut().unwrap().has_slept = has_slept);
+        let tolerate =
+            new_pods(&plan).map(|pod| pod.placement.tolerations.iter().any(|it| it.key.ends_with("/unschedulable")));
+        assert_eq!(Vec::from_iter(tolerate), [!has_slept; 5]);
+    }
+}
+
+#[test]
+fn a_packed_worker_follows_the_others_only_to_a_host_whose_taints_it_tolerates() {
+    let cases = [
+        (json!([]), "host"),
+        (json!([{"key": "team", "value": "b"}]), "host"),
+        (json!([{"key": "team", "value": "a", "effect": "NoExecute"}]), "host"),
+        (json!([{"key": "team", "value": "a"}]), "second"),
+        (json!([{"key": "team", "operator": "Exists"}]), "second"),
+    ];
+    for (tolerations, host) in cases {
+        let plan = on_hosts(|observed| {
+            observed.vms.pop();
+            set_node(observed, 1, json!({"spec": {"taints": [{"key": "team", "value": "a", "effect": "NoSchedule"}]}}));
+            set_pool(observed, json!({"placement": {"tolerations": tolerations}}));
+        });
+        assert_eq!(changes(&plan), [format!("create 2 on {host}")], "{tolerations}");
+    }
+}
+
+#[test]
+fn a_pool_gets_the_hosts_that_it_selects_for_what_only_they_can_do() {
+    let plan = on_hosts(|observed| {
+        observed.vms.truncate(1);
+        observed.hosts[2].status.nests = true;
+        (1..3).for_each(|index| set_node(observed, index, json!({"metadata": {"labels": {"a": "b"}}})));
+        set_pool(
+            observed,
+            json!({"machine": {"nestedVirtualization": true}, "placement": {"nodeSelector": {"a": "b"}}}),
+        );
+    });
+    assert_eq!(new_pods(&plan).find(|pod| pod.seat() == Seat::Vm(Slot(1))).unwrap().hosts, ["third"]);
+}
+
+#[test]
+fn the_pod_of_a_worker_that_left_for_its_selector_does_not_draw_the_next_one_back() {
+    let plan = on_hosts(|observed| {
+        observed.vms.truncate(1);
+        set_pool(observed, json!({"placement": {"nodeSelector": {"matches": "nothing"}}}));
+        let (settings, mut next) = (observed.settings.pods.clone().unwrap(), observed.clone());
+        set_pool(&mut next, json!({"placement": {"policy": "Spread"}}));
+        let earlier = plan(&next);
+        let wanted = new_pods(&earlier).find(|pod| pod.seat() == Seat::Vm(Slot(1))).unwrap();
+        let mut pod = manifests::pod(&observed.cluster, "system", &settings, wanted);
+        pod.metadata.creation_timestamp = Some(conditions::api_time(observed.now));
+        let facts = PodFacts { node: Some("second".into()), state: PodState::Running, ..PodFacts::of(&pod).unwrap() };
+        observed.pods.push(facts.into());
+    });
+    assert!(changes(&plan).is_empty() && actions(&plan).contains(&"DeleteHostPod".into()), "{:?}", actions(&plan));
+}
+
+/// Makes the three nodes a control plane, each on a host of its own.
+fn spread_control_plane(observed: &mut Observed) {
+    set_spec(observed, json!({"controlPlane": {"replicas": 3}, "placement": {"policy": "Spread"}}));
+    observed.pools.clear();
+    (vm_mut(observed, 1).spec.pool, vm_mut(observed, 2).spec.pool) = (None, None);
+    vm_mut(observed, 2).spec.host = "third".into();
+    let members =
+        observed.vms.iter().map(|vm| EtcdMember { slot: vm.spec.slot, uid: vm.metadata.uid.clone().unwrap() });
+    let machine = observed.vms[0].spec.machine.clone();
+    let status = Arc::make_mut(&mut observed.cluster).status.as_mut().unwrap();
+    (status.etcd_members, status.resolved.as_mut().unwrap().control_plane_machine) = (members.collect(), machine);
+}
+
+#[test]
+fn a_member_on_a_lost_host_is_given_up_only_for_a_successor_or_if_the_host_is_removed() {
+    let cases = [(Presence::Lost, false, 0), (Presence::Lost, true, 1), (Presence::Removed, false, 1)];
+    for (presence, has_spare_host, leaving) in cases {
+        let plan = on_hosts(|observed| {
+            spread_control_plane(observed);
+            observed.hosts.extend(has_spare_host.then_some(Host { name: "spare".into(), ..observed.hosts[0].clone() }));
+            observed.hosts[1].presence = presence;
+            observed.nested.nodes.remove(NODES[1]);
+        });
+        assert_eq!(changes(&plan), vec!["remove 1"; leaving], "{presence:?}");
+    }
+}
+
+#[test]
+fn the_registry_is_dialled_at_the_node_that_serves_it_whose_slot_every_gateway_knows() {
+    let plan = on_hosts(|observed| {
+        spread_control_plane(observed);
+        let cluster = Arc::make_mut(&mut observed.cluster);
+        cluster.spec.workloads = from_value(json!({"registries": {"local": {}}})).unwrap();
+        cluster.status.as_mut().unwrap().storage_server = Some(StorageServer { slot: Slot(2), ..Default::default() });
+    });
+    let site =
+        plan.steps.iter().find_map(|it| if let Action::UpdateSite(site) = &it.action { Some(site) } else { None });
+    assert_eq!(site.unwrap().spec.network.control_plane_slots.len(), 3);
+    assert_eq!(site.unwrap().spec.ports[0].slots, Some(vec![Slot(2)]));
+}
+
+#[test]
+fn a_node_ports_address_changes_only_when_its_host_is_lost() {
+    for (presence, expected) in
+        [(Presence::Silent, "https://192.0.2.0:30000"), (Presence::Lost, "https://192.0.2.1:30000")]
+    {
+        let plan = on_hosts(|observed| {
+            spread_control_plane(observed);
+            for index in 0..3 {
+                let addresses = json!([{"type": "InternalIP", "address": format!("192.0.2.{index}")}]);
+                set_node(observed, index, json!({"status": {"addresses": addresses}}));
+            }
+            let cluster = Arc::make_mut(&mut observed.cluster);
+            cluster.spec.expose = from_value(json!({"type": "NodePort"})).unwrap();
+            cluster.status.as_mut().unwrap().external_endpoint = Some("https://192.0.2.0:30000".into());
+            let service = ServiceFacts::of(&manifests::service(cluster, "system", &[], true));
+            observed.service = Some(ServiceFacts { node_ports: Some([30000, 30001]), ..service }.into());
+            observed.hosts[0].presence = presence;
+        });
+        assert_eq!(plan.report.unwrap().0.external_endpoint.unwrap(), expected);
+    }
+}
+
+#[test]
+fn a_stop_goes_on_without_a_lost_host_and_is_over_once_that_is_removed() {
+    let stop = |presence: Presence, is_down: bool| {
+        on_hosts(|observed| {
+            set_spec(observed, json!({"powerState": "Stopped"}));
+            observed.hosts[1].presence = presence;
+            if is_down {
+                vm_mut(observed, 0).spec.halt = Some(Halt::Shutdown);
+                vm_mut(observed, 0).status.as_mut().unwrap().state = VmState::Stopped;
+            }
+        })
+    };
+    let halts_first =
+        |plan: Plan| plan.steps.iter().any(|it| matches!(&it.action, Action::SetHalt(vm, _) if vm.is_control_plane()));
+    assert!(!halts_first(stop(Presence::Silent, false)) && halts_first(stop(Presence::Lost, false)));
+    assert_says(&stop(Presence::Lost, true), "Stopped", "Unknown AgentSilent");
+    assert_says(&stop(Presence::Removed, true), "Stopped", "True");
 }
 
 #[test]

@@ -160,6 +160,19 @@ fn healthy() -> Observed {
     observed
 }
 
+fn install_chart(observed: &mut Observed) {
+    let pods = crate::operator::Pods {
+        pod_image: "image".into(),
+        pod_state_dir: "/state".into(),
+        agent_service_account: "agent".into(),
+        pod_image_pull_policy: None,
+        pod_image_pull_secret: Vec::new(),
+        pod_toleration: Vec::new(),
+        pod_priority_class: None,
+    };
+    Arc::make_mut(&mut observed.settings).pods = Some(pods);
+}
+
 fn store_status(observed: &mut Observed) {
     let plan = plan(observed);
     observed.granted = plan.granted;

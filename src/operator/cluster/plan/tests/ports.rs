@@ -4,7 +4,7 @@ use super::*;
 use crate::{
     api::ports::{BoundPort, MAX_PORTS, Protocol, ServiceStatus},
     nested::services::ServiceView,
-    operator::{Pods, cluster::manifests, facts::ServiceFacts},
+    operator::{cluster::manifests, facts::ServiceFacts},
 };
 
 fn add_service(observed: &mut Observed, name: &str, spec: Value, address: Option<&str>) {
@@ -113,16 +113,7 @@ fn each_balancer_ends_with_an_address_of_its_own_and_anothers_is_left_alone() {
 #[test]
 fn on_a_host_cluster_a_port_is_one_of_the_service_and_adding_it_moves_no_endpoint() {
     let mut observed = healthy();
-    let pods = Pods {
-        pod_image: "image".into(),
-        pod_state_dir: "/state".into(),
-        agent_service_account: "agent".into(),
-        pod_image_pull_policy: None,
-        pod_image_pull_secret: Vec::new(),
-        pod_toleration: Vec::new(),
-        pod_priority_class: None,
-    };
-    Arc::make_mut(&mut observed.settings).pods = Some(pods);
+    install_chart(&mut observed);
     let fixed =
         json!([{"name": "a", "nodePort": 30001, "hostPort": 80}, {"name": "b", "nodePort": 30002, "hostPort": 6443}]);
     set_spec(&mut observed, json!({"network": {"ports": fixed}}));
