@@ -175,10 +175,7 @@ impl Drop for Installation {
             for folder in self.host_folders() {
                 ["process.log", "console.log"].iter().for_each(|log| show_end(&folder.join(log)));
             }
-            while std::env::var_os("NESTKUBE_TEST_HOLD").is_some() {
-                eprintln!("Holding {} until this process is killed.", self.folders.state.display());
-                std::thread::park();
-            }
+            super::hold_if_asked(&self.folders.state);
         }
         [self.folders.serve(), self.folders.agent()].iter().filter_map(|folder| process_in(folder)).for_each(kill);
         self.host_processes().into_iter().for_each(kill);

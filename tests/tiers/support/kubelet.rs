@@ -100,15 +100,16 @@ impl Kubelet {
 
 impl Drop for Kubelet {
     fn drop(&mut self) {
-        let (stop, thread) = self.work.take().unwrap();
-        drop(stop);
-        let _ = thread.join();
         if std::thread::panicking() {
             for log in files::entries(&self.site.folder).unwrap().iter().filter(|it| files::name(it).ends_with(".log"))
             {
                 eprintln!("--- {}\n{}", files::name(log), files::tail(log, 25));
             }
+            super::hold_if_asked(&self.site.folder);
         }
+        let (stop, thread) = self.work.take().unwrap();
+        drop(stop);
+        let _ = thread.join();
     }
 }
 

@@ -117,3 +117,11 @@ pub fn when<T>(seen: T, test: impl FnOnce(&T) -> bool) -> Result<T, T> {
 pub fn stage(name: &str) {
     eprintln!("\n  {} {name}", nestkube::api::Timestamp::now().strftime("%T"));
 }
+
+/// Keeps what a failed test has started, to be looked at.
+fn hold_if_asked(folder: &std::path::Path) {
+    while std::env::var_os("NESTKUBE_TEST_HOLD").is_some() {
+        eprintln!("Holding {} until this process is killed.", folder.display());
+        std::thread::park();
+    }
+}

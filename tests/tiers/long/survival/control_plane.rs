@@ -50,7 +50,8 @@ fn a_control_plane_grows_to_three_replaces_a_lost_member_and_shrinks_back() {
     a.wait_until_ready();
     a.assert_members_are(&["control-plane-1", "control-plane-2", "control-plane-3"]);
     a.host.wait_for_event("Warning", "VolumesLost", &["serves them empty"]);
-    assert_eq!(a.in_keeper("echo again >>/data/story; sync; cat /data/story"), "again\n");
+    assert_eq!(a.in_keeper("ls /data"), "");
+    a.in_keeper("echo again >/data/story; sync");
 
     stage("back to one");
     a.set(json!({"controlPlane": {"replicas": 1}}));
