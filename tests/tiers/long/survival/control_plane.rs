@@ -44,8 +44,9 @@ fn a_control_plane_grows_to_three_replaces_a_lost_member_and_shrinks_back() {
     a.writer.wait_for_writes(5);
     assert!(a.host.get("nodevm/a-0")["metadata"]["annotations"].is_null(), "the API answered only after a repair");
     a.set(json!({"controlPlane": {"repairAfter": "10s"}}));
-    a.host.wait_for_event("Warning", "Repairing", &["replacing control-plane-0"]);
+    eventually("a repair", PATIENCE, || when(a.status()["repairs"]["count"].take(), |count| *count == 1));
     a.set(json!({"controlPlane": {"repairAfter": null}}));
+    a.host.wait_for_event("Warning", "Repairing", &["replacing control-plane-0"]);
     a.host.wait_until_gone("nodevm/a-0", LONG);
     a.wait_until_ready();
     a.assert_members_are(&["control-plane-1", "control-plane-2", "control-plane-3"]);
