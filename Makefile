@@ -62,9 +62,9 @@ dist:
 	cargo build $(BUILD) --bins
 	scripts/dist $(TARGET)/release $(TARGET)/dist
 
-## Time a cold three-node cluster by stage, its forks, and the operator with 1,000 clusters. ONLY=name picks one.
+## Time a cold three-node cluster by stage and against a baseline, its forks, and the operator with 1,000 clusters. ONLY=name picks one.
 bench: prepare
-	$(ISOLATED) cargo bench --locked --offline $(addprefix --bench ,$(or $(ONLY),cold_start forks scale))
+	$(ISOLATED) cargo bench --locked --offline $(addprefix --bench ,$(or $(ONLY),cold_start baseline running forks scale))
 
 ## Write the CRDs, the API reference, the chart's copies and the kustomize base.
 generate: prepare

@@ -27,7 +27,8 @@ use nestkube::{
 };
 use serde_json::{Value, json};
 use support::{
-    Installation, Kubectl, claim, cluster, cluster_pool, condition, eventually, fork, process_in, snapshot, stage, when,
+    Installation, Kubectl, claim, cluster, cluster_pool, condition, eventually, fork, median, process_in, snapshot,
+    stage, when,
 };
 
 const MIB: f64 = (1 << 20) as f64;
@@ -38,11 +39,6 @@ struct Bench {
     installation: Installation,
     host: Kubectl,
     client: Client,
-}
-
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
 }
 
 impl Bench {

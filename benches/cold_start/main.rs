@@ -24,7 +24,7 @@ use nestkube::{
     },
     client::{cache, connect},
 };
-use support::{Installation, SAMPLE, eventually, processes, when};
+use support::{Installation, SAMPLE, cpu_of_guests_and_rest, eventually, when};
 
 const NODES: u8 = 3;
 
@@ -100,22 +100,6 @@ const STAGES: [Stage; 7] = [
     ("DNS proof", |seen| conditions::is_true(&seen.cluster, READY), Needed::Nothing),
 ];
 
-/// The CPU seconds so far of the QEMUs, and of all else that nestkube runs, the host API included.
-fn cpu_seconds() -> [f64; 2] {
-    let mut seconds = [0.0; 2];
-    for (pid, command) in processes() {
-        let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
-        // Its own user and system time, and its ended children's.
-        let ticks: f64 =
-            stat.rsplit(')').next().unwrap().split(' ').skip(12).take(4).map(|it| it.parse::<f64>().unwrap()).sum();
-        if pid != 1 {
-            seconds[usize::from(!command.starts_with("qemu-system"))] +=
-                ticks / rustix::param::clock_ticks_per_second() as f64;
-        }
-    }
-    seconds
-}
-
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     let installation = Installation::new();
@@ -149,7 +133,7 @@ async fn main() {
     println!("| Stage | Wall s | nestkube's wall s | Guests' CPU s | nestkube's CPU s |\n|---|---:|---:|---:|---:|");
     let print =
         |name: &str, row: [f64; 4]| println!("| {name} | {} |", row.map(|seconds| format!("{seconds:.1}")).join(" | "));
-    let (mut began, mut cpu, mut total) = (Instant::now(), cpu_seconds(), [0.0; 4]);
+    let (mut began, mut cpu, mut total) = (Instant::now(), cpu_of_guests_and_rest(), [0.0; 4]);
     host.run(&format!("apply -f {SAMPLE}")).ok();
     let (applied, mut told) = (began, Vec::new());
     for (name, has_ended, needed) in STAGES {
@@ -166,7 +150,8 @@ async fn main() {
                 eprintln!("{:6.1} {line}", applied.elapsed().as_secs_f64());
             }
         }
-        let (wall, now) = (std::mem::replace(&mut began, Instant::now()).elapsed().as_secs_f64(), cpu_seconds());
+        let (wall, now) =
+            (std::mem::replace(&mut began, Instant::now()).elapsed().as_secs_f64(), cpu_of_guests_and_rest());
         let own = match needed {
             Needed::Nothing => wall,
             Needed::All => 0.0,

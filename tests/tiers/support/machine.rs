@@ -76,11 +76,3 @@ pub fn host_state() -> String {
                       ss -Hlntu | awk '{print $1, $5}' | sort; cat /proc/sys/net/ipv4/ip_forward /proc/self/mounts");
     format!("{}{:#?}", network.ok(), processes())
 }
-
-/// A process's own user and system time.
-#[allow(dead_code, reason = "only the benchmarks ask")]
-pub fn cpu_seconds(pid: u32) -> f64 {
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
-    let ticks = stat.rsplit(") ").next().unwrap().split(' ').skip(11).take(2).map(|it| it.parse::<f64>().unwrap());
-    ticks.sum::<f64>() / rustix::param::clock_ticks_per_second() as f64
-}

@@ -4,6 +4,8 @@ mod agents;
 mod archives;
 mod container;
 mod crashes;
+#[allow(dead_code, reason = "only the benchmarks ask")]
+mod figures;
 mod host_cluster;
 mod installation;
 mod kubectl;
@@ -26,12 +28,12 @@ use std::{
 pub use agents::Pretence;
 pub use archives::image_archive;
 pub use crashes::converge_despite_crashes;
+#[allow(unused_imports, reason = "only the benchmarks ask")]
+pub use figures::{cpu_of_guests_and_rest, cpu_seconds, median};
 pub use host_cluster::{CHART, HostCluster, SYSTEM, helm};
 pub use installation::{Installation, NESTKUBE, kill, node_image, real_folders, scratch};
 pub use kubectl::{Kubectl, claim, cluster, cluster_pool, condition, fault, fork, pool, quota, snapshot};
 pub use kubelet::PRETENDS;
-#[allow(unused_imports, reason = "only the benchmarks ask")]
-pub use machine::cpu_seconds;
 pub use machine::{Undo, alive, host_state, process_in, processes, routed_host, set_resolver, sh};
 pub use outside::{PrivateRegistry, start_proxy};
 pub use servers::{Prometheus, Server, assert_metrics_are_clean, server_program};
