@@ -1,4 +1,5 @@
-//! A cold three-node cluster by nestkube, and by hand in minikube's order, in turns. See docs/performance.md.
+//! A cold three-node cluster by nestkube, and by hand in minikube's order, in turns. Then one of six nodes.
+//! See docs/performance.md.
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
 mod by_hand;
@@ -9,7 +10,8 @@ mod support;
 use std::time::Instant;
 
 use nestkube::api::machine::Accelerator;
-use support::{Installation, SAMPLE, cpu_of_guests_and_rest, eventually, median, stage, when};
+use serde_json::json;
+use support::{Installation, cluster, cpu_of_guests_and_rest, eventually, median, stage, when};
 
 const NODES: u8 = 3;
 const ROUNDS: usize = 3;
@@ -24,14 +26,14 @@ async fn measure(work: impl Future<Output = ()>) -> [f64; 2] {
     [began.elapsed().as_secs_f64(), cpu() - before]
 }
 
-async fn by_nestkube() -> ([f64; 2], Accelerator) {
-    stage("nestkube");
+async fn by_nestkube(nodes: u8) -> ([f64; 2], Accelerator) {
+    stage(&format!("nestkube, {nodes} nodes"));
     let installation = Installation::new();
     let host = installation.serve(&[]);
     let accelerator = || host.list("vmhosts").pop().unwrap_or_default()["status"]["accelerator"].take();
     let accelerator = eventually("the trial boot", 120, || when(accelerator(), |it| it.is_string()));
     let figures = measure(async {
-        host.run(&format!("apply -f {SAMPLE}")).ok();
+        host.apply(&cluster("demo", json!({"workers": {"replicas": nodes - 1}})));
         host.run(&format!("wait --for=condition=Ready lc/demo --timeout={LIMIT}s")).ok();
     });
     (figures.await, serde_json::from_value(accelerator).unwrap())
@@ -46,11 +48,19 @@ async fn main() {
     };
     let mut rows: Vec<[f64; 6]> = Vec::new();
     for round in 1..=ROUNDS {
-        let (([wall, cpu], accelerator), installation) = (by_nestkube().await, Installation::new());
+        let (([wall, cpu], accelerator), installation) = (by_nestkube(NODES).await, Installation::new());
         let [other_wall, other_cpu] = measure(by_hand::create(&installation, accelerator)).await;
         let row = [wall, other_wall, wall / other_wall, cpu, other_cpu, cpu / other_cpu];
         print(&round.to_string(), row);
         rows.push(row);
     }
-    print("**median**", std::array::from_fn(|column| median(rows.iter().map(|row| row[column]).collect())));
+    let medians: [f64; 6] = std::array::from_fn(|column| median(rows.iter().map(|row| row[column]).collect()));
+    print("**median**", medians);
+
+    let ([wall, cpu], _) = by_nestkube(2 * NODES).await;
+    println!(
+        "\nSix nodes take {wall:.0} s and {cpu:.0} CPU s: {:.2} and {:.2} times the median of three nodes.",
+        wall / medians[0],
+        cpu / medians[3]
+    );
 }
