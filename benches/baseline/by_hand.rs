@@ -27,7 +27,7 @@ use serde_json::{Value, json};
 
 use crate::{
     LIMIT, NODES,
-    support::{Installation, NESTKUBE, eventually, node_image, stage, when},
+    support::{Installation, Kubectl, NESTKUBE, eventually, node_image, stage, when},
 };
 
 const TOKEN: &str = "baseli.0123456789abcdef";
@@ -87,6 +87,15 @@ fn lookup(slot: Slot) -> Value {
     json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": node_name(slot)}, "spec": spec})
 }
 
+/// The node image's CoreDNS is older than kubeadm's, and does not know the cache's `disable`.
+fn adapt_corefile(nested: &Kubectl) {
+    let path = "/api/v1/namespaces/kube-system/configmaps/coredns";
+    let mut map: Value = serde_json::from_str(&nested.run(&format!("get --raw {path}")).ok()).unwrap();
+    let lines = map["data"]["Corefile"].as_str().unwrap().lines().filter(|line| !line.contains("disable"));
+    map["data"]["Corefile"] = json!(Vec::from_iter(lines).join("\n"));
+    nested.send(&format!("replace --raw {path}"), &map).ok();
+}
+
 struct Builder<'a> {
     installation: &'a Installation,
     gateway: Gateway,
@@ -119,7 +128,7 @@ impl Builder<'_> {
             tap: self.gateway.open_tap(Some(slot)).await.unwrap().0,
             shares: Vec::new(),
             memory: Memory::Anonymous,
-            yields: slot != Slot::FIRST,
+            yields: false,
         };
         vm.start(&self.launcher, start).await.unwrap();
         let guest = vm.guest_agent();
@@ -159,14 +168,15 @@ pub async fn create(installation: &Installation, accelerator: Accelerator) {
     let builder = Builder { installation, gateway, launcher, image: node_image(), accelerator };
     let control_plane = builder.add_node(Slot::FIRST).await;
     let admin = control_plane.run(&["cat", "/etc/kubernetes/admin.conf"], &[]).await.unwrap().stdout;
+    let nested = installation.kubectl(installation.root.path().join("baseline.kubeconfig"));
+    let inside = format!("{}:6443", RANGES.node(Slot::FIRST));
+    std::fs::write(&nested.kubeconfig, String::from_utf8(admin).unwrap().replace(&inside, &published)).unwrap();
+    adapt_corefile(&nested);
     for slot in 1..NODES {
         builder.add_node(Slot(slot)).await;
     }
 
     stage("a lookup on each node");
-    let nested = installation.kubectl(installation.root.path().join("baseline.kubeconfig"));
-    let inside = format!("{}:6443", RANGES.node(Slot::FIRST));
-    std::fs::write(&nested.kubeconfig, String::from_utf8(admin).unwrap().replace(&inside, &published)).unwrap();
     for pod in (0..NODES).map(Slot).map(lookup) {
         // With --raw, kubectl does not first make the API server describe itself.
         eventually("the pod to be admitted", LIMIT, || {
@@ -174,4 +184,8 @@ pub async fn create(installation: &Installation, accelerator: Accelerator) {
         });
     }
     nested.run(&format!("wait pods --all --for=jsonpath={{.status.phase}}=Succeeded --timeout={LIMIT}s")).ok();
+    for pod in nested.within("kube-system").list("pods -l k8s-app=kube-dns") {
+        let restarts = pod["status"]["containerStatuses"][0]["restartCount"].as_u64().unwrap_or_default();
+        assert_eq!(restarts, 0, "CoreDNS crashed, which would flatter nestkube");
+    }
 }
