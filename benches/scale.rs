@@ -5,10 +5,19 @@
 #[path = "../tests/tiers/support/mod.rs"]
 mod support;
 
-use std::{fs, ops::Range, sync::atomic::Ordering, time::Instant};
+use std::{
+    fs,
+    ops::Range,
+    sync::{Arc, atomic::Ordering},
+    time::Instant,
+};
 
 use futures::StreamExt;
-use kube::{Api, ResourceExt, api::Patch, runtime::reflector::Store};
+use kube::{
+    Api, ResourceExt,
+    api::Patch,
+    runtime::reflector::{ObjectRef, Store},
+};
 use nestkube::{
     api::{cluster::LocalCluster, conditions},
     client::cache,
@@ -44,6 +53,10 @@ impl Bench {
         let (clusters, changes) = cache::watch::<LocalCluster>(Api::all(pretence.client.clone()), "");
         pretence.runtime.spawn(changes.count());
         Self { api: Api::default_namespaced(pretence.client.clone()), pretence, site, clusters }
+    }
+
+    fn cluster(&self, index: usize) -> Option<Arc<LocalCluster>> {
+        self.clusters.get(&ObjectRef::new(&name(index)).within("default"))
     }
 
     fn operator(&self) -> u32 {
@@ -90,18 +103,18 @@ impl Bench {
             status.is_some_and(|status| conditions::is_true(&status.conditions, conditions::READY))
                 && json!(cluster.spec.dns.check_names) == names
         };
-        let is_wanted = |cluster: &LocalCluster| indices.contains(&cluster.name_any()[8..].parse().unwrap());
+        let is_late = |index: &usize| self.cluster(*index).is_none_or(|cluster| !is_ready(&cluster));
         let mut told = 0;
-        while self.clusters.state_filter(|cluster| is_wanted(cluster) && is_ready(cluster)).len() < indices.len() {
-            std::thread::sleep(std::time::Duration::from_millis(100));
-            let seconds = began.elapsed().as_secs();
-            let late = self.clusters.find(|cluster| is_wanted(cluster) && !is_ready(cluster));
-            let why =
-                || late.as_ref().and_then(|it| conditions::find(&it.status.as_ref()?.conditions, conditions::READY));
-            assert!(seconds < PATIENCE, "{:?}", why());
-            if seconds / 30 > std::mem::replace(&mut told, seconds / 30) {
-                let (ready, message) = (self.clusters.state_filter(is_ready).len(), why().map(|ready| &ready.message));
-                eprintln!("  {seconds} s, {ready} Ready, {:.0} MiB: {message:?}", self.memory_mib("VmRSS:"));
+        // It looks at one cluster at a time, so that the looking costs no more with many.
+        while let Some(late) = indices.clone().rfind(is_late) {
+            while is_late(&late) {
+                std::thread::sleep(std::time::Duration::from_millis(100));
+                let seconds = began.elapsed().as_secs();
+                assert!(seconds < PATIENCE, "{:?}", self.cluster(late));
+                if seconds / 30 > std::mem::replace(&mut told, seconds / 30) {
+                    let ready = self.clusters.state_filter(is_ready).len();
+                    eprintln!("  {seconds} s, {ready} Ready, {:.0} MiB", self.memory_mib("VmRSS:"));
+                }
             }
         }
         began.elapsed().as_secs_f64()
@@ -146,15 +159,7 @@ fn measure(bench: &Bench, count: usize) -> [f64; 9] {
     let (writes, peak) = (bench.site.admin.writes() - writes, bench.peak_mib());
 
     stage("restarting the operator");
-    let versions = || {
-        Vec::from_iter((0..count).map(|index| {
-            bench
-                .clusters
-                .get(&kube::runtime::reflector::ObjectRef::new(&name(index)).within("default"))
-                .unwrap()
-                .resource_version()
-        }))
-    };
+    let versions = || Vec::from_iter((0..count).map(|index| bench.cluster(index).unwrap().resource_version()));
     let before = versions();
     bench.site.system().run("delete pods -l app.kubernetes.io/component=operator").ok();
     bench.probe_rounds(2);
