@@ -62,7 +62,7 @@ dist:
 	cargo build $(BUILD) --bins
 	scripts/dist $(TARGET)/release $(TARGET)/dist
 
-## Time a cold three-node cluster by stage and against a baseline, its forks, and the operator with 1,000 clusters. ONLY=name picks one.
+## Measure what docs/performance.md reports. ONLY=name picks one benchmark.
 bench: prepare
 	$(ISOLATED) cargo bench --locked --offline $(addprefix --bench ,$(or $(ONLY),cold_start baseline running forks scale))
 
