@@ -13,14 +13,10 @@ use std::{
 };
 
 use futures::StreamExt;
-use kube::{
-    Api, ResourceExt,
-    api::Patch,
-    runtime::reflector::{ObjectRef, Store},
-};
+use kube::{Api, ResourceExt, api::Patch, runtime::reflector::Store};
 use nestkube::{
     api::{cluster::LocalCluster, conditions},
-    client::cache,
+    client::{cache, groups::Key},
 };
 use serde_json::{Value, json};
 use support::{HostCluster, PRETENDS, Pretence, StandIn, cluster, eventually, quota, stage, when};
@@ -56,7 +52,7 @@ impl Bench {
     }
 
     fn cluster(&self, index: usize) -> Option<Arc<LocalCluster>> {
-        self.clusters.get(&ObjectRef::new(&name(index)).within("default"))
+        Key::new("default", &name(index)).find_in(&self.clusters)
     }
 
     fn operator(&self) -> u32 {
