@@ -90,13 +90,13 @@ async fn lead(client: Client, settings: Arc<Settings>, metrics: Metrics) {
         connections: Mutex::default(),
         rosters: Mutex::default(),
         refusals: Mutex::default(),
+        made: Mutex::default(),
         sources: Mutex::default(),
     });
 
     let triggers = stream::select_all([
         on(&operator, changes.clusters, |operator, cluster| {
             operator.forget_if_gone(&cluster);
-            operator.wake_pools_of(&Key::of(&*cluster));
             operator.wake_faults_of(&Key::of(&*cluster));
             snapshot::hear_of_cluster(operator, &cluster);
             cluster_pool::hear_of(operator, &*cluster);

@@ -97,6 +97,8 @@ struct Operator {
     /// By the cluster's UID: what the host API said when it refused a step of the last plan.
     refusals: Mutex<HashMap<String, String>>,
     /// By the cluster's UID.
+    made: Mutex<HashMap<String, cluster::live::Made>>,
+    /// By the cluster's UID.
     sources: Mutex<HashMap<String, cluster::sources::Reading>>,
 }
 
@@ -131,10 +133,12 @@ impl Operator {
             lock(&self.connections).remove(cache::uid(cluster));
             lock(&self.rosters).remove(cache::uid(cluster));
             lock(&self.refusals).remove(cache::uid(cluster));
+            lock(&self.made).remove(cache::uid(cluster));
             lock(&self.sources).remove(cache::uid(cluster));
             self.metrics.set_cluster(&cluster.namespace().unwrap_or_default(), &cluster.name_any(), None);
             lock(&self.ledger).set(cluster, None);
             self.wake_quotas_beside(cluster);
+            self.wake_pools_of(&Key::of(cluster));
         }
     }
 

@@ -13,7 +13,7 @@ operator:
     - {apiGroups: [nestkube.dev], resources: [vmhosts], verbs: [list, watch, patch]}
     - apiGroups: [nestkube.dev]
       resources: [nodevms, clustersites]
-      verbs: [list, watch, create, update, patch, delete, deletecollection]
+      verbs: [get, list, watch, create, update, patch, delete, deletecollection]
     - {apiGroups: [nestkube.dev], resources: [hostsnapshots], verbs: [get, list, watch, create, patch, delete]}
     - apiGroups: [nestkube.dev]
       resources: [localclusters/status, nodepools/status, localclusterquotas/status, localclustersnapshots/status,

@@ -7,14 +7,11 @@ use k8s_openapi::api::{
     core::v1::{Node, Pod, Secret},
     rbac::v1::{Role, RoleBinding},
 };
-use kube::{
-    Api, Client, Resource, ResourceExt,
-    api::{ListParams, ObjectMeta},
-};
+use kube::{Api, Client, Resource, ResourceExt, api::ObjectMeta};
 use serde_json::json;
 
 use super::{
-    manifests, objects,
+    live, manifests, objects,
     plan::{Action, Step},
     sources,
 };
@@ -23,8 +20,8 @@ use crate::{
         Timestamp,
         cluster::LocalCluster,
         names::{
-            self, ACCESS_KEYS, ACCESS_SERVER_NAME, CLUSTER_UID_LABEL, DRAINING_SINCE, ENTRANCE_LABEL,
-            OPERATOR_FINALIZER, REPLACE_ANNOTATION, TASK_FILES_KEY, TASK_SCRIPT_KEY,
+            self, ACCESS_KEYS, ACCESS_SERVER_NAME, DRAINING_SINCE, ENTRANCE_LABEL, OPERATOR_FINALIZER,
+            REPLACE_ANNOTATION, TASK_FILES_KEY, TASK_SCRIPT_KEY,
         },
         node_vm::{NodeVM, Task, TaskKind},
         site::ClusterSite,
@@ -142,7 +139,7 @@ impl Target<'_> {
             Action::AddFinalizer => {
                 writes::set_finalizer(&writes::api_of(client, cluster), cluster, OPERATOR_FINALIZER, true).await?
             }
-            Action::Release => self.release(&vms, &sites).await?,
+            Action::Release => self.release().await?,
 
             Action::Expire => writes::delete_unchanged(&writes::api_of(client, cluster), cluster).await?,
 
@@ -161,14 +158,14 @@ impl Target<'_> {
             Action::CreateTaskSecret { task, cluster, node } => self.create_task_secret(&task, &cluster, &node).await?,
             Action::DeleteTaskSecret { name, join } => self.delete_task_secret(&name, join).await?,
 
-            Action::CreateSite(spec) => writes::create(&sites, &objects::site(cluster, spec)).await?,
+            Action::CreateSite(spec) => live::create(self.operator, cluster, &objects::site(cluster, spec)).await?,
             Action::UpdateSite(site) => writes::replace(&sites, &site).await?,
             Action::DeleteSite(site) => writes::delete(&sites, &site).await?,
             Action::CreatePool(spec) => writes::create(&pools, &objects::pool(cluster, spec)).await?,
             Action::CopyPool(name, spec) => writes::create(&pools, &objects::forked_pool(cluster, name, spec)).await?,
             Action::UpdatePool(pool) => writes::replace(&pools, &pool).await?,
             Action::DeletePool(pool) => writes::delete(&pools, &pool).await?,
-            Action::CreateVm(spec) => writes::create(&vms, &objects::vm(cluster, spec)).await?,
+            Action::CreateVm(spec) => live::create(self.operator, cluster, &objects::vm(cluster, spec)).await?,
             Action::SetTask(vm, task) => {
                 let mut vm = (*vm).clone();
                 vm.spec.task = Some(task);
@@ -233,9 +230,8 @@ impl Target<'_> {
     }
 
     /// Lets the cluster go, once the API server itself, rather than a cache, says that nothing of it is on a host.
-    async fn release(&self, vms: &Api<NodeVM>, sites: &Api<ClusterSite>) -> Result<bool> {
-        let own = ListParams::default().labels(&format!("{CLUSTER_UID_LABEL}={}", cache::uid(self.cluster)));
-        if !vms.list_metadata(&own).await?.items.is_empty() || !sites.list_metadata(&own).await?.items.is_empty() {
+    async fn release(&self) -> Result<bool> {
+        if !live::has_left_hosts(self.operator, self.cluster).await? {
             return Ok(false);
         }
         let namespace = self.cluster.namespace().unwrap_or_default();

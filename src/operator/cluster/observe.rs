@@ -4,10 +4,7 @@ use std::{collections::BTreeSet, net::IpAddr, sync::Arc, time::Duration};
 
 use ipnet::IpNet;
 
-use kube::{
-    Api, ResourceExt,
-    api::{ListParams, ObjectMeta},
-};
+use kube::{ResourceExt, api::ObjectMeta};
 
 use super::sources::{self, Sources};
 use crate::{
@@ -25,7 +22,7 @@ use crate::{
         snapshot::LocalClusterSnapshot,
         vm_host::{Tombstone, VMHostStatus},
     },
-    client::{cache, controller::lock, groups::Key, writes},
+    client::{cache, controller::lock, groups::Key},
     kubeadm::pki::ClusterKeys,
     nested::View,
     operator::{
@@ -248,16 +245,6 @@ impl Observed {
             && vms.len() == self.vms.len()
             && vms.all(|live| self.vms.iter().any(|seen| is_same(&seen.metadata, live)))
     }
-}
-
-/// Asks the API server itself. If the cache is behind, its catching up brings the next reconcile.
-pub async fn is_fresh(operator: &Operator, observed: &Observed) -> Result<bool> {
-    let (client, cluster) = (&operator.client, &*observed.cluster);
-    let own = ListParams::default().labels(&format!("{CLUSTER_UID_LABEL}={}", cache::uid(cluster)));
-    let vms =
-        Api::<NodeVM>::namespaced(client.clone(), &cluster.namespace().unwrap_or_default()).list_metadata(&own).await?;
-    let live = writes::api_of(client, cluster).get_metadata_opt(&cluster.name_any()).await?;
-    Ok(live.is_some_and(|live| observed.agrees_with(&live.metadata, vms.items.iter().map(|vm| &vm.metadata))))
 }
 
 /// The last part of observing. The ledger stays locked from here until the plan's grant is in it.

@@ -14,6 +14,8 @@ use crate::{
 #[derive(Clone)]
 pub struct Process {
     caches: Store,
+    /// The slots of the VMs that it has created.
+    made: BTreeSet<Slot>,
     granted: Option<Usage>,
     roster: Option<Roster>,
     /// When the session was opened, and what it drains.
@@ -25,7 +27,15 @@ pub struct Process {
 impl Process {
     pub fn new(store: &Store) -> Self {
         let granted = store.cluster.as_ref().and_then(|cluster| cluster.status.as_ref()?.granted);
-        Self { caches: store.clone(), granted, roster: None, session: None, wake: None, is_idle: false }
+        Self {
+            caches: store.clone(),
+            made: BTreeSet::new(),
+            granted,
+            roster: None,
+            session: None,
+            wake: None,
+            is_idle: false,
+        }
     }
 }
 
@@ -87,7 +97,10 @@ impl World {
         (self.operator.granted, self.operator.wake, self.operator.is_idle) =
             (plan.granted, plan.wake, plan.steps.is_empty());
         let is_fresh = |cluster: &Arc<LocalCluster>| {
-            observed.agrees_with(cluster.meta(), self.store.vms.iter().map(|vm| vm.meta()))
+            let is_known =
+                |slot: Slot| self.operator.made.contains(&slot) || observed.vms.iter().any(|vm| vm.spec.slot == slot);
+            let asked = Vec::from_iter(self.store.vms.iter().filter(|vm| is_known(vm.spec.slot)).map(|vm| vm.meta()));
+            observed.agrees_with(cluster.meta(), asked.into_iter())
         };
         if plan.needs_fresh_view() && !self.store.cluster.as_ref().is_some_and(is_fresh) {
             return;
@@ -175,7 +188,10 @@ impl World {
             Action::CreatePool(spec) => create(&mut store.pools, &mut store.version, objects::pool(cluster, spec)),
             Action::UpdatePool(pool) => _ = store.respecify(&*pool, |it| *it = (*pool).clone()),
             Action::DeletePool(pool) => store.delete(&*pool, now),
-            Action::CreateVm(spec) => create(&mut store.vms, &mut store.version, objects::vm(cluster, spec)),
+            Action::CreateVm(spec) => {
+                self.operator.made.insert(spec.slot);
+                create(&mut store.vms, &mut store.version, objects::vm(cluster, spec));
+            }
             Action::SetTask(vm, task) => _ = store.respecify(&*vm, |vm| vm.spec.task = Some(task)),
             Action::SetHibernated(vm, wanted) => _ = store.respecify(&*vm, |vm| vm.spec.hibernated = wanted),
             Action::SetHalt(vm, halt) => _ = store.respecify(&*vm, |vm| vm.spec.halt = halt),
