@@ -6413,7 +6413,7 @@ rules:
   - {"apiGroups":["nestkube.dev"],"resources":["nodepools"],"verbs":["list","watch","create","update","patch","delete"]}
   - {"apiGroups":["nestkube.dev"],"resources":["localclusterquotas","nodefaults"],"verbs":["list","watch"]}
   - {"apiGroups":["nestkube.dev"],"resources":["vmhosts"],"verbs":["list","watch","patch"]}
-  - {"apiGroups":["nestkube.dev"],"resources":["nodevms","clustersites"],"verbs":["list","watch","create","update","patch","delete","deletecollection"]}
+  - {"apiGroups":["nestkube.dev"],"resources":["nodevms","clustersites"],"verbs":["get","list","watch","create","update","patch","delete","deletecollection"]}
   - {"apiGroups":["nestkube.dev"],"resources":["hostsnapshots"],"verbs":["get","list","watch","create","patch","delete"]}
   - {"apiGroups":["nestkube.dev"],"resources":["localclusters/status","nodepools/status","localclusterquotas/status","localclustersnapshots/status","localclusterpools/status","localclusterclaims/status","nodefaults/status"],"verbs":["update"]}
   - {"apiGroups":["nestkube.dev"],"resources":["localclusters/finalizers","localclustersnapshots/finalizers","localclusterpools/finalizers","localclusterclaims/finalizers"],"verbs":["update"]}

@@ -90,6 +90,7 @@ async fn lead(client: Client, settings: Arc<Settings>, metrics: Metrics) {
         connections: Mutex::default(),
         rosters: Mutex::default(),
         refusals: Mutex::default(),
+        held_since: Mutex::default(),
         made: Mutex::default(),
         sources: Mutex::default(),
     });

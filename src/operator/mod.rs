@@ -20,6 +20,7 @@ mod snapshot;
 use std::{
     collections::HashMap,
     sync::{Arc, Mutex},
+    time::Instant,
 };
 
 use facts::SecretFacts;
@@ -96,6 +97,8 @@ struct Operator {
     rosters: Mutex<HashMap<String, roster::Roster>>,
     /// By the cluster's UID: what the host API said when it refused a step of the last plan.
     refusals: Mutex<HashMap<String, String>>,
+    /// By the cluster's UID: since when its steps go untold.
+    held_since: Mutex<HashMap<String, Instant>>,
     /// By the cluster's UID.
     made: Mutex<HashMap<String, cluster::live::Made>>,
     /// By the cluster's UID.
@@ -133,6 +136,7 @@ impl Operator {
             lock(&self.connections).remove(cache::uid(cluster));
             lock(&self.rosters).remove(cache::uid(cluster));
             lock(&self.refusals).remove(cache::uid(cluster));
+            lock(&self.held_since).remove(cache::uid(cluster));
             lock(&self.made).remove(cache::uid(cluster));
             lock(&self.sources).remove(cache::uid(cluster));
             self.metrics.set_cluster(&cluster.namespace().unwrap_or_default(), &cluster.name_any(), None);

@@ -1,6 +1,7 @@
 //! The `LocalCluster` controller.
 
 mod apply;
+mod backlog;
 pub(super) mod live;
 mod manifests;
 pub(super) mod objects;
@@ -77,10 +78,11 @@ async fn converge(operator: &Operator, cluster: &Arc<LocalCluster>) -> Result<Wa
         return Ok(Some(Duration::from_secs(1)));
     }
     // The status comes first: what it records must be stored before anything is built on it.
-    if report::publish(operator, &observed, &plan).await? {
+    let hold = plan.report.as_ref().and_then(|(status, _)| backlog::hold(operator, cluster, status));
+    if report::publish(operator, &observed, &plan, hold.is_some()).await? {
         apply::apply_all(operator, cluster, keys.as_deref(), plan.steps).await?;
     }
-    Ok(Some(plan.wake.map_or(period, |wake| wake.min(period))))
+    Ok([plan.wake, hold, Some(period)].into_iter().flatten().min())
 }
 
 /// Opens, updates or closes the session, as the plan wants.

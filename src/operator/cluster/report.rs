@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use kube::ResourceExt;
 
-use super::{observe::Observed, plan::Plan};
+use super::{backlog, observe::Observed, plan::Plan};
 use crate::{
     api::{
         Timestamp,
@@ -21,7 +21,7 @@ use crate::{
 const STAGE_LABELS: [&str; 4] = ["infrastructure", "control_plane", "nodes", "dns"];
 
 /// Returns false if the cluster has changed meanwhile, so that the plan is out of date.
-pub async fn publish(operator: &Operator, observed: &Observed, plan: &Plan) -> Result<bool> {
+pub async fn publish(operator: &Operator, observed: &Observed, plan: &Plan, is_held: bool) -> Result<bool> {
     let cluster = &*observed.cluster;
     let Some((status, roster)) = &plan.report else { return Ok(true) };
     operator.metrics.set_cluster(
@@ -30,7 +30,7 @@ pub async fn publish(operator: &Operator, observed: &Observed, plan: &Plan) -> R
         Some(sample(observed, status, roster)),
     );
     let before = cluster.status.clone().unwrap_or_default();
-    if before != *status {
+    if before != *status && (!is_held || backlog::differ_in_records(&before, status)) {
         let updated = LocalCluster { status: Some(status.clone()), ..cluster.clone() };
         if !writes::replace_status(&writes::api_of(&operator.client, cluster), &updated).await? {
             return Ok(false);
@@ -46,7 +46,9 @@ pub async fn publish(operator: &Operator, observed: &Observed, plan: &Plan) -> R
             notice.publish(&operator.client, cluster).await;
         }
     }
-    if lock(&operator.rosters).insert(cache::uid(cluster).into(), roster.clone()).as_ref() != Some(roster) {
+    let mut rosters = lock(&operator.rosters);
+    if rosters.get(cache::uid(cluster)).is_none_or(|told| told != roster && (!is_held || told.pools != roster.pools)) {
+        rosters.insert(cache::uid(cluster).into(), roster.clone());
         operator.wake_pools_of(&Key::of(cluster));
     }
     Ok(true)
