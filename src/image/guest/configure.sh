@@ -43,6 +43,28 @@ systemctl mask apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer e2sc
   modprobe@.service systemd-binfmt.service systemd-pstore.service \
   rpcbind.service rpcbind.socket rpc-statd.service rpc-statd-notify.service nfs-blkmap.service nfs-idmapd.service \
   auth-rpcgss-module.service
+
+# systemd runs every generator at boot, and again each time that kubeadm starts the kubelet.
+mkdir -p /etc/systemd/system-generators
+for name in nfs-server rpc-pipefs \
+  systemd-{debug,getty,gpt-auto,hibernate-resume,rc-local,run,ssh,system-update,tpm2}; do
+  ln -s /dev/null "/etc/systemd/system-generators/$name-generator"
+done
+# Only a package that the user adds can have an init script and no unit.
+[ "$(grep -cv ^linux-image- packages)" != 0 ] || ln -s /dev/null /etc/systemd/system-generators/systemd-sysv-generator
+# Of the devices that are there at boot, udev has work with these: the disks' names, the drivers, and /dev/kvm's module.
+mkdir -p /etc/systemd/system/systemd-udev-trigger.service.d
+printf '[Service]\nExecStart=\nExecStart=udevadm trigger --action=add %s\n' \
+  "$(echo --subsystem-match={block,virtio,cpu,misc,net})" >/etc/systemd/system/systemd-udev-trigger.service.d/few.conf
+# A node has no use for these, and each rule is tried on each pod's interface.
+for rules in /usr/lib/udev/rules.d/*-{autosuspend,cdrom_id,dmi-id,drm,evdev,fido-id,infiniband,input-id}.rules \
+  /usr/lib/udev/rules.d/*-{sensor,serial,camera,joystick,mouse,power-switch,touchpad,probe_mtd,sound-card}.rules \
+  /usr/lib/udev/rules.d/*-persistent-{alsa,input,storage-mtd,storage-tape,v4l}.rules \
+  /usr/lib/udev/rules.d/*-{uaccess,seat,seat-late,special-net-names,net-description,net-setup-link}.rules; do
+  [ ! -e "$rules" ] || ln -s /dev/null "/etc/udev/rules.d/${rules##*/}"
+done
+# Nothing has changed since the packages were installed.
+/usr/lib/systemd/systemd-update-done
 mkdir -p /etc/systemd/journald.conf.d
 printf '[Journal]\nSystemMaxUse=128M\n' >/etc/systemd/journald.conf.d/size.conf
 

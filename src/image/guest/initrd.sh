@@ -12,6 +12,12 @@ echo "$kernel" >/stage/kernel-version
 if grep -qx linux-image-cloud-amd64 /stage/packages; then
   grep -v '^#' /stage/cni-modules.txt | xargs modprobe --set-version "$kernel" --show-depends --all >/dev/null
 fi
+# Every node loads these, and an emulated one would unpack them slowly.
+for name in overlay br_netfilter nf_conntrack_netlink veth autofs4 ip_tables xt_{conntrack,comment} \
+  nft_{nat,numgen,reject_ipv4,masq,ct,chain_nat,compat}; do
+  modprobe --set-version "$kernel" --show-depends --quiet "$name" || true
+done | awk '$1 == "insmod" && $2 ~ /\.xz$/ { print $2 }' | sort -u | xargs --no-run-if-empty unxz
+depmod "$kernel"
 mkdir -p /stage/initrd-root/{bin,dev,modules,new-root}
 cd /stage/initrd-root
 
