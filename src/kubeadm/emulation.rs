@@ -1,9 +1,13 @@
-//! Kubernetes' settings for emulated nodes, without which its components time out and starve each other.
+//! Settings for emulated nodes, without which Kubernetes' components time out and starve each other.
 //! On KVM none of this applies.
 
 use serde_json::{Value, json};
 
-use super::config::{PATCHES, pairs};
+use super::{
+    Result,
+    config::{PATCHES, pairs},
+    pki::{Authority, Identity},
+};
 
 /// A client that gives up on a slow API server dials it again once for each of its watches, and the handshakes then
 /// keep the server slow. So a ping may take two minutes.
@@ -92,4 +96,42 @@ pub fn patches() -> [(String, String); 4] {
         }
         (format!("{}/{name}+strategic.json", &PATCHES[1..]), json!({"spec": {"containers": [container]}}).to_string())
     })
+}
+
+/// Each switch of process empties the emulator's caches, so a process that wakes waits for its turn, and turns are long.
+/// A kernel that lacks these files is left as it is.
+pub fn kernel_scheduler() -> (String, String) {
+    let settings = [("features", "NO_WAKEUP_PREEMPTION"), ("base_slice_ns", "24000000")];
+    let lines = settings.map(|(file, value)| format!("w- /sys/kernel/debug/sched/{file} - - - - {value}\n"));
+    ("etc/tmpfiles.d/emulation.conf".into(), lines.concat())
+}
+
+/// Without one, a component makes two RSA keys when it starts, for a certificate that nobody trusts either.
+fn untrusted_certificate(name: &str) -> Result<Identity> {
+    let authority = Authority::create(&format!("{name}-ca"))?;
+    let Identity { certificate, key } = authority.issue_lasting(name, None)?;
+    Ok(Identity { certificate: certificate + &authority.0.certificate, key })
+}
+
+/// Where the kubelet keeps the serving certificate that it would make.
+pub fn kubelet_certificate(node: &str) -> Result<[(String, String); 2]> {
+    let Identity { certificate, key } = untrusted_certificate(node)?;
+    Ok([("var/lib/kubelet/pki/kubelet.crt".into(), certificate), ("var/lib/kubelet/pki/kubelet.key".into(), key)])
+}
+
+/// A serving certificate for the scheduler and the controller manager, and the patches that give it to them.
+pub fn controllers_certificate() -> Result<Vec<(String, String)>> {
+    const FILE: &str = "/etc/nestkube/controllers.pem";
+    let Identity { certificate, key } = untrusted_certificate("localhost")?;
+    let additions = [
+        ("volumes", json!({"name": "serving", "hostPath": {"path": FILE, "type": "File"}})),
+        ("containers/0/volumeMounts", json!({"name": "serving", "mountPath": FILE, "readOnly": true})),
+        ("containers/0/command", json!(format!("--tls-cert-file={FILE}"))),
+        ("containers/0/command", json!(format!("--tls-private-key-file={FILE}"))),
+    ];
+    let patch =
+        json!(additions.map(|(list, value)| json!({"op": "add", "path": format!("/spec/{list}/-"), "value": value})));
+    let patches = ["kube-scheduler", "kube-controller-manager"]
+        .map(|name| (format!("{}/{name}+json.json", &PATCHES[1..]), patch.to_string()));
+    Ok([(FILE[1..].into(), certificate + &key)].into_iter().chain(patches).collect())
 }

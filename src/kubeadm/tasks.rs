@@ -47,6 +47,7 @@ fn of_any_node(cluster: &ClusterSettings, node: &NodeSettings) -> Files {
     files.extend((!node.mounts.is_empty()).then(|| ("etc/nestkube/fstab".into(), config::fstab(&node.mounts))));
     files.extend(cluster.resolved.kubeadm.iter().flat_map(overrides::patches));
     files.extend(cluster.pulling.files());
+    files.extend((cluster.accelerator == Accelerator::Emulated).then(emulation::kernel_scheduler));
     files
 }
 
@@ -90,7 +91,7 @@ fn renewed(node: &NodeSettings, keys: &ClusterKeys) -> Result<Files> {
 }
 
 pub fn render(task: &Task, cluster: &ClusterSettings, node: &NodeSettings, keys: &ClusterKeys) -> Result<Payload> {
-    let (script, files) = match task.kind {
+    let (script, mut files) = match task.kind {
         TaskKind::Init => (
             scripts!("prepare", "configure", "api-server", "init"),
             [of_control_plane(cluster, node, keys), of_storage_server(cluster, keys)?].concat(),
@@ -121,6 +122,13 @@ pub fn render(task: &Task, cluster: &ClusterSettings, node: &NodeSettings, keys:
         ),
         TaskKind::RenewCertificates => (scripts!("api-server", "renew-certificates"), renewed(node, keys)?),
     };
+    // A user's own settings may be about these very certificates, or about who can read them.
+    if task.kind.provisions() && cluster.accelerator == Accelerator::Emulated && cluster.resolved.kubeadm.is_none() {
+        files.extend(emulation::kubelet_certificate(&node.name)?);
+        if task.kind != TaskKind::Join {
+            files.extend(emulation::controllers_certificate()?);
+        }
+    }
     Ok(Payload { script, files: archive(&files)? })
 }
 
@@ -253,6 +261,11 @@ mod tests {
             let files = files(TaskKind::Init, "a", accelerator, "demo", &keys);
             for setting in ["leader-elect", "GOMAXPROCS", "timeouts", "patches", "nodeLeaseDurationSeconds"] {
                 assert_eq!(files[KUBEADM_CONFIG].contains(setting), tuned, "{setting}");
+            }
+            for file in
+                ["var/lib/kubelet/pki/kubelet.key", "etc/nestkube/controllers.pem", "etc/tmpfiles.d/emulation.conf"]
+            {
+                assert_eq!(files.contains_key(file), tuned, "{file}");
             }
         }
     }

@@ -13,7 +13,7 @@ centiseconds() {
 }
 
 finish() {
-  { printf '%s\n' "$@"; tail -n 12 "$kept/log" | cut -c 1-300; } >"$kept/result.new"
+  { printf '%s\n' "$@"; [ "$1" = 0 ] || tail -n 12 "$kept/log" | cut -c 1-300; } >"$kept/result.new"
   # What the task wrote reaches the disk before anyone hears that it is done.
   # Not all file systems: a volume whose server is away would block.
   sync --file-system /

@@ -12,8 +12,13 @@ kubeadm join --config /etc/nestkube/kubeadm.yaml
 
 # kubeadm is done once the kubelet has its certificate, whether or not a Node ever comes of it.
 step "registering the Node"
-server=$(sed -n 's/^ *server: //p' /etc/kubernetes/kubelet.conf)
 SECONDS=0
+# A pod proves it at less cost than a call, and the DNS probe's is soon there.
+while ((SECONDS < 15)); do
+  ! compgen -G '/var/lib/kubelet/pods/*' >/dev/null || exit 0
+  sleep 1
+done
+server=$(sed -n 's/^ *server: //p' /etc/kubernetes/kubelet.conf)
 until curl --silent --fail --max-time 20 --output /dev/null --cacert /etc/kubernetes/pki/ca.crt \
   --cert /var/lib/kubelet/pki/kubelet-client-current.pem "$server/api/v1/nodes/$HOSTNAME"; do
   if ((SECONDS > 300)); then

@@ -1,6 +1,7 @@
 #!/bin/bash
 # The start of an init or a join. The task's files are in place, and `step` comes from the task runner.
 step prepare
+[ ! -e /etc/tmpfiles.d/emulation.conf ] || systemd-tmpfiles --create /etc/tmpfiles.d/emulation.conf
 systemctl start containerd
 if [ -e /var/lib/nestkube/kubeadm-began ] && [ ! -e /var/lib/nestkube/etcd-kept ]; then
   step "kubeadm reset"

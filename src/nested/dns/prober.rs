@@ -26,6 +26,8 @@ const CALL_PATIENCE: Duration = Duration::from_secs(20);
 const HEAD_START: Duration = Duration::from_millis(20);
 const WHILE_FAILING: Duration = Duration::from_secs(5);
 const WHILE_STARTING: Duration = Duration::from_millis(500);
+/// By then a probe has sent its last try, and only waits. In a first proof, DNS may begin to work meanwhile.
+const LAST_TRY: Duration = Duration::from_millis(2500);
 const NEW_SERVICE_LABEL: &str = "nestkube.dev/dns-proof";
 
 /// All that a round depends on. A change of it starts a new round.
@@ -138,7 +140,17 @@ impl Prober<'_> {
     async fn probe_node(&self, settings: &Settings, checks: &[Check], pod: &PodView) -> bool {
         let all_passed = |results: &[CheckResult]| results.iter().all(|result| result.failure.is_none());
         let was_well = (self.view.borrow().probes.get(&pod.node)).is_none_or(|probe| all_passed(&probe.results));
-        let mut results = self.call(settings, checks, pod).await;
+        let second_call = async {
+            tokio::time::sleep(LAST_TRY).await;
+            match self.call(settings, checks, pod).await {
+                Ok(results) if all_passed(&results) => results,
+                _ => std::future::pending().await,
+            }
+        };
+        let mut results = tokio::select! {
+            results = self.call(settings, checks, pod) => results,
+            results = Box::pin(second_call), if settings.first_proof => Ok(results),
+        };
         if !results.as_ref().is_ok_and(|results| all_passed(results)) {
             self.doubt.notify_one();
         }

@@ -158,6 +158,15 @@ impl Demo {
         });
         NODES.iter().for_each(|node| forks::assert_clock_is_right(&self.installation, "demo", node));
         assert_eq!(self.on("worker-1", "ls /etc/kubernetes/pki"), "ca.crt\n");
+        let rotated = self
+            .on(NODES[0], "grep -c ': /var/lib/kubelet/pki/kubelet-client-current.pem$' /etc/kubernetes/kubelet.conf");
+        assert_eq!(rotated, "2\n", "the first kubelet would not find its next certificate");
+        if self.host.get("lc/demo")["status"]["accelerator"] == "Emulated" {
+            assert_has(
+                &self.on("worker-1", "cat /sys/kernel/debug/sched/*{features,slice_ns}"),
+                &["NO_WAKEUP_PREEMPTION", "24000000"],
+            );
+        }
         let exit = self.installation.exec("demo", "worker-2", "echo out; echo err >&2; exit 7");
         assert_eq!((exit.status, exit.stdout.as_str(), exit.stderr.as_str()), (Some(7), "out\n", "err\n"));
         assert_has(
