@@ -100,7 +100,10 @@ fn a_cluster_that_cannot_be_dialled_at_all_does_not_stay_ready() {
 
 #[test]
 fn a_backlog_holds_back_only_the_steps_of_a_new_cluster() {
-    use crate::operator::cluster::backlog::{differ_in_records, is_only_further};
+    use crate::{
+        api::cluster::LocalClusterStatus,
+        operator::cluster::backlog::{differ_in_records, is_only_further},
+    };
     let status = |is_new: bool, change: &dyn Fn(&mut Observed)| {
         let plan = after(|observed| {
             Arc::make_mut(&mut observed.cluster).status.as_mut().unwrap().first_ready_at.take_if(|_| is_new);

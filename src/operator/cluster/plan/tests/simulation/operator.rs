@@ -6,7 +6,10 @@ use kube::{Resource, ResourceExt};
 
 use super::{store::create, *};
 use crate::{
-    api::names::{self, REPLACE_ANNOTATION},
+    api::{
+        addressing::Slot,
+        names::{self, REPLACE_ANNOTATION},
+    },
     operator::{cluster::objects, fault, pool, roster::Roster},
 };
 
