@@ -123,7 +123,7 @@ fn a_backlog_holds_back_only_the_steps_of_a_new_cluster() {
         ("a step back", &probing, &booting),
         ("a fault", &booting, &faulty),
         ("a fault's end", &faulty, &probing),
-        ("Ready", &probing, &status(true, &probe)),
+        ("Ready", &probing, healthy().cluster.status.as_ref().unwrap()),
         ("a new spec", &booting, &status(true, &|it| Arc::make_mut(&mut it.cluster).metadata.generation = Some(9))),
         ("a cluster that was Ready", &old_booting, &old_probing),
     ] {
