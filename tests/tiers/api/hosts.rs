@@ -123,10 +123,13 @@ fn nodes_follow_selectors_and_tolerations_and_leave_a_host_that_is_drained() {
     assert_has(&host.wait("lc/a", "Ready", "False Unschedulable", PATIENCE), &["of special", "untolerated taint"]);
     host.patch("nodepool/special", json!({"spec": {"placement": {"tolerations": [{"key": "team", "value": "a"}]}}}))
         .ok();
-    fleet.settled("a", |hosts| hosts.get("worker-3") == Some(&reserved));
+    // Its slot is the next but one if the Pod that had no host is still going.
+    let hosts = fleet.settled("a", |hosts| hosts.len() == 4);
+    let (special, _) = hosts.iter().find(|(_, at)| **at == reserved).unwrap();
+    let slot = nestkube::api::names::slot_of(special).unwrap();
     let tunnel = |at: &str| host.get(&format!("clustersite/a.{at}"))["spec"]["network"]["tunnel"].take();
     let far = fleet.site.system().list(&format!("pods -l nestkube.dev/host={reserved}")).remove(0);
-    let peer = json!([{"number": tunnel(&reserved)["number"], "address": far["status"]["podIP"], "slots": [3]}]);
+    let peer = json!([{"number": tunnel(&reserved)["number"], "address": far["status"]["podIP"], "slots": [slot]}]);
     eventually("the peer", 60, || when(tunnel(&home), |it| it["peers"] == peer && it["id"] == tunnel(&reserved)["id"]));
     assert_eq!(fleet.entrances(), [home.clone()].into());
     host.apply(&snapshot("s", "a"));
