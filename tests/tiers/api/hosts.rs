@@ -127,6 +127,7 @@ fn nodes_follow_selectors_and_tolerations_and_leave_a_host_that_is_drained() {
     let hosts = fleet.settled("a", |hosts| hosts.len() == 4);
     let (special, _) = hosts.iter().find(|(_, at)| **at == reserved).unwrap();
     let slot = nestkube::api::names::slot_of(special).unwrap();
+    assert!(["worker-3", "worker-4"].contains(&special.as_str()), "{hosts:?}");
     let tunnel = |at: &str| host.get(&format!("clustersite/a.{at}"))["spec"]["network"]["tunnel"].take();
     let far = fleet.site.system().list(&format!("pods -l nestkube.dev/host={reserved}")).remove(0);
     let peer = json!([{"number": tunnel(&reserved)["number"], "address": far["status"]["podIP"], "slots": [slot]}]);
