@@ -16,7 +16,7 @@ use hickory_proto::{
 use super::protocol::{Lookup, LookupResult, Outcome};
 
 const TRIES: u32 = 3;
-/// A new try starts this long after the last, while that one keeps waiting: a slow answer still counts.
+/// A new try starts this long after the last, even if that one was rejected. It keeps waiting: a slow answer still counts.
 const STAGGER: Duration = Duration::from_secs(1);
 const PATIENCE: Duration = Duration::from_secs(3);
 
@@ -65,13 +65,15 @@ fn code_name(code: ResponseCode) -> String {
 fn with_retries(server: SocketAddr, name: &str, tcp: bool) -> Outcome {
     let (sender, results) = mpsc::channel::<io::Result<Outcome>>();
     let mut last_error = io::Error::from(io::ErrorKind::TimedOut);
-    for _ in 0..TRIES {
+    for left in (0..TRIES).rev() {
         let (sender, name) = (sender.clone(), name.to_owned());
         thread::spawn(move || sender.send(ask(server, &name, tcp)));
-        match results.recv_timeout(STAGGER) {
-            Ok(Ok(outcome)) => return outcome,
-            Ok(Err(error)) => last_error = error,
-            Err(_) => {}
+        let next = Instant::now() + if left > 0 { STAGGER } else { Duration::ZERO };
+        while let Ok(result) = results.recv_timeout(next.saturating_duration_since(Instant::now())) {
+            match result {
+                Ok(outcome) => return outcome,
+                Err(error) => last_error = error,
+            }
         }
     }
     drop(sender);
@@ -171,6 +173,17 @@ mod tests {
     #[test]
     fn a_short_name_goes_through_the_search_list_and_survives_a_lost_packet() {
         assert_eq!(look_up(&resolver(1), "kubernetes.default"), Outcome::Addresses(vec![ANSWER]));
+    }
+
+    #[test]
+    fn a_server_that_rejects_the_first_try_is_asked_again_later() {
+        let server = UdpSocket::bind("127.0.0.1:0").unwrap();
+        let (address, began) = (server.local_addr().unwrap(), Instant::now());
+        thread::spawn(move || with_retries(address, "a.test.", false));
+        let (_, from) = server.recv_from(&mut [0; 512]).unwrap();
+        server.send_to(b"no DNS", from).unwrap();
+        server.recv(&mut [0; 512]).unwrap();
+        assert!(began.elapsed() >= STAGGER);
     }
 
     #[test]

@@ -1,7 +1,7 @@
 #!/bin/bash
 # Usage: task.sh ID SECONDS SCRIPT <files.tar
-# Starts a task in the background, unless its id has run before. The result file has the exit status, the
-# milliseconds, the last step and the log's last lines. The steps file grows by a line with each step, and at the end.
+# Starts a task in the background, unless its id has run before. The result file has the exit status, the milliseconds,
+# the last step and, after a failure, the log's last lines. The steps file grows by a line with each step, and at the end.
 set -eu
 kept=/var/lib/nestkube/tasks/$1
 export live=/run/nestkube/tasks/$1
@@ -28,7 +28,8 @@ if [ -e "$kept" ]; then
   exit 0
 fi
 
-began=$(centiseconds)
+read -ra own </proc/$$/stat
+began=${own[21]}
 mkdir -p "$kept" "$live"
 (umask 077 && cat >"$live/files.tar")
 echo files >"$live/steps"

@@ -25,7 +25,8 @@ use crate::{
 const CALL_PATIENCE: Duration = Duration::from_secs(20);
 const HEAD_START: Duration = Duration::from_millis(20);
 const WHILE_FAILING: Duration = Duration::from_secs(5);
-const WHILE_STARTING: Duration = Duration::from_millis(500);
+/// Within these bounds, a first proof rests as long as its last round took. A longer round was waiting for DNS.
+const WHILE_STARTING: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(2)];
 /// By then a probe has sent its last try, and only waits. In a first proof, DNS may begin to work meanwhile.
 const LAST_TRY: Duration = Duration::from_millis(2500);
 const NEW_SERVICE_LABEL: &str = "nestkube.dev/dns-proof";
@@ -71,6 +72,22 @@ pub async fn probe(
     }
 }
 
+fn all_passed(results: &[CheckResult]) -> bool {
+    results.iter().all(|result| result.failure.is_none())
+}
+
+/// The results of `call`, unless a second one that begins `later` passes sooner.
+async fn with_second_call<F>(call: impl Fn() -> F, later: impl Future<Output = ()>) -> F::Output
+where
+    F: Future<Output = Result<Vec<CheckResult>>>,
+{
+    let second = async {
+        later.await;
+        call().await.ok().filter(|results| all_passed(results))
+    };
+    tokio::select! { results = call() => results, Some(results) = second => Ok(results) }
+}
+
 struct Prober<'a> {
     dialer: &'a Dialer,
     view: &'a watch::Sender<View>,
@@ -94,7 +111,7 @@ impl Prober<'_> {
                 passed.iter().all(|passed| *passed) && round.settings.first_proof == self.new_service.is_some();
             let pause = match (complete, round.settings.first_proof) {
                 (true, _) => PERIOD,
-                (false, true) => WHILE_STARTING.max(began.elapsed() * 2).min(WHILE_FAILING),
+                (false, true) => (began.elapsed() * 2).clamp(WHILE_STARTING[0], WHILE_STARTING[1]),
                 (false, false) => WHILE_FAILING,
             };
             tokio::time::sleep_until(began + pause).await;
@@ -138,18 +155,12 @@ impl Prober<'_> {
 
     /// Publishes one node's results, and returns whether all passed.
     async fn probe_node(&self, settings: &Settings, checks: &[Check], pod: &PodView) -> bool {
-        let all_passed = |results: &[CheckResult]| results.iter().all(|result| result.failure.is_none());
         let was_well = (self.view.borrow().probes.get(&pod.node)).is_none_or(|probe| all_passed(&probe.results));
-        let second_call = async {
-            tokio::time::sleep(LAST_TRY).await;
-            match self.call(settings, checks, pod).await {
-                Ok(results) if all_passed(&results) => results,
-                _ => std::future::pending().await,
-            }
-        };
-        let mut results = tokio::select! {
-            results = self.call(settings, checks, pod) => results,
-            results = Box::pin(second_call), if settings.first_proof => Ok(results),
+        let call = || self.call(settings, checks, pod);
+        let mut results = if settings.first_proof {
+            Box::pin(with_second_call(call, tokio::time::sleep(LAST_TRY))).await
+        } else {
+            call().await
         };
         if !results.as_ref().is_ok_and(|results| all_passed(results)) {
             self.doubt.notify_one();
@@ -157,7 +168,7 @@ impl Prober<'_> {
         // A fault must show twice in a row before it is believed: a pod that is moving looks like one for a moment.
         if was_well && !settings.first_proof && results.as_ref().is_ok_and(|results| !all_passed(results)) {
             tokio::time::sleep(Duration::from_secs(1)).await;
-            results = self.call(settings, checks, pod).await;
+            results = call().await;
         }
         let (passed, now) = (results.as_ref().is_ok_and(|results| all_passed(results)), Timestamp::now());
         let name_service = settings.name_service.clone();
@@ -183,5 +194,34 @@ impl Prober<'_> {
             return Err(Error::Probe("it answered another request".into()));
         }
         Ok(checks.iter().zip(response.results).map(|(check, result)| check.judge(settings, result)).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+
+    use futures::FutureExt;
+
+    use super::*;
+
+    /// Of two calls, each still waits (`None`), passes or goes unanswered. Returns the same of both together.
+    fn outcome(calls: [Option<bool>; 2]) -> Option<bool> {
+        let calls = RefCell::new(calls.into_iter());
+        let call = || {
+            let passes = calls.borrow_mut().next().unwrap();
+            async move {
+                let Some(passes) = passes else { return std::future::pending().await };
+                if passes { Ok(Vec::new()) } else { Err(Error::Probe(String::new())) }
+            }
+        };
+        with_second_call(call, async {}).now_or_never().map(|results| results.is_ok())
+    }
+
+    #[test]
+    fn a_second_call_counts_only_if_it_passes_while_the_first_waits() {
+        assert_eq!(outcome([None, Some(true)]), Some(true));
+        assert_eq!(outcome([None, Some(false)]), None);
+        assert_eq!(outcome([Some(false), None]), Some(false));
     }
 }
