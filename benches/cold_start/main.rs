@@ -1,4 +1,4 @@
-//! Times a cold three-node cluster by stage, and says how much of that is nestkube's own. See docs/performance.md.
+//! Times a cold three-node cluster by stage, and says for how long nestkube keeps the next step waiting. See docs/performance.md.
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
 #[allow(dead_code, unused_imports, reason = "the benchmark needs only part of what the tests share")]
@@ -24,7 +24,7 @@ use nestkube::{
     },
     client::{cache, connect},
 };
-use support::{Installation, SAMPLE, cpu_of_guests_and_rest, eventually, when};
+use support::{Installation, SAMPLE, cpu_of_guests_and_rest, eventually, node_image, when};
 
 const NODES: u8 = 3;
 
@@ -37,9 +37,11 @@ struct Seen {
     workers: Vec<Arc<NodeVM>>,
 }
 
-/// How much of a stage the guests needed. The rest is nestkube's.
+/// How much of a stage is work that the next one needs. The rest is waiting.
 enum Needed {
     Nothing,
+    /// As long as the node image's checksum takes by itself.
+    Checksum,
     All,
     /// What the stage's task took by the guest's own clock.
     Task(fn(&Seen) -> f64),
@@ -82,7 +84,7 @@ const STAGES: [Stage; 7] = [
     (
         "CA, network, image check and disk",
         |seen| seen.control_plane.iter().any(|vm| vm.state() != VmState::Pending),
-        Needed::Nothing,
+        Needed::Checksum,
     ),
     ("boot", |seen| seen.control_plane.iter().any(|vm| vm.state() == VmState::Running), Needed::All),
     (
@@ -129,8 +131,15 @@ async fn main() {
         workers: vms.state_filter(|vm| vm.spec.pool.is_some()),
     };
 
+    // The first time also reads the image from the disk.
+    let [_, checksum] = [(); 2].map(|()| {
+        let began = Instant::now();
+        node_image().verify().unwrap();
+        began.elapsed().as_secs_f64()
+    });
+
     println!("Accelerator: {}; host CPUs: {}\n", hosts[0]["status"]["accelerator"], hosts[0]["status"]["cpus"]);
-    println!("| Stage | Wall s | nestkube's wall s | Guests' CPU s | nestkube's CPU s |\n|---|---:|---:|---:|---:|");
+    println!("| Stage | Wall s | Waiting s | Guests' CPU s | nestkube's CPU s |\n|---|---:|---:|---:|---:|");
     let print =
         |name: &str, row: [f64; 4]| println!("| {name} | {} |", row.map(|seconds| format!("{seconds:.1}")).join(" | "));
     let (mut began, mut cpu, mut total) = (Instant::now(), cpu_of_guests_and_rest(), [0.0; 4]);
@@ -154,6 +163,7 @@ async fn main() {
             (std::mem::replace(&mut began, Instant::now()).elapsed().as_secs_f64(), cpu_of_guests_and_rest());
         let own = match needed {
             Needed::Nothing => wall,
+            Needed::Checksum => (wall - checksum).max(0.0),
             Needed::All => 0.0,
             Needed::Task(seconds) => wall - seconds(&look()),
         };
@@ -164,8 +174,9 @@ async fn main() {
     print("**total**", total);
     let percent = |own: f64, guests: f64| 100.0 * own / guests;
     println!(
-        "\nnestkube adds {:.1}% to the guests' wall time, and {:.1}% to their CPU time.",
-        percent(total[1], total[0] - total[1]),
+        "\nWaiting is {:.1}% of the time, and the checksum {:.1}%. nestkube adds {:.1}% to the guests' CPU time.",
+        percent(total[1], total[0]),
+        percent(checksum, total[0]),
         percent(total[3], total[2])
     );
 }
