@@ -11,8 +11,7 @@ use super::{
 
 /// A client that gives up on a slow API server dials it again once for each of its watches, and the handshakes then
 /// keep the server slow. So a ping may take two minutes.
-const ENVIRONMENT: [(&str, &str); 4] =
-    [("GOMAXPROCS", "1"), ("GOGC", "400"), ("GODEBUG", "asyncpreemptoff=1"), ("HTTP2_PING_TIMEOUT_SECONDS", "120")];
+const ENVIRONMENT: [(&str, &str); 3] = [("GOMAXPROCS", "1"), ("GOGC", "400"), ("HTTP2_PING_TIMEOUT_SECONDS", "120")];
 
 const PATIENT_ELECTION: [(&str, &str); 3] = [
     ("leader-elect-lease-duration", "120s"),
@@ -54,11 +53,10 @@ pub fn tune(document: &mut Value, is_alone: bool) {
         Some("ClusterConfiguration") => {
             // With one control-plane node, an election can only be lost by being slow.
             let election: &[(&str, &str)] = if is_alone { &[("leader-elect", "false")] } else { &PATIENT_ELECTION };
-            let lean = [("profiling", "false")];
-            tune_component(&mut document["scheduler"], &[&lean, election].concat());
+            tune_component(&mut document["scheduler"], election);
             tune_component(
                 &mut document["controllerManager"],
-                &[&lean, election, &[("node-monitor-grace-period", "5m")]].concat(),
+                &[election, &[("node-monitor-grace-period", "5m")]].concat(),
             );
             let patient = [("etcd-healthcheck-timeout", "20s"), ("etcd-readycheck-timeout", "20s")];
             // Only priority and fairness needs the count and size of every kind's objects, which cost a list a minute.
@@ -67,7 +65,7 @@ pub fn tune(document: &mut Value, is_alone: bool) {
                 // The second lists every kind in etcd each five minutes, to compare it with the cache.
                 uncounted.push(("feature-gates", "SizeBasedListCostEstimate=false,DetectCacheInconsistency=false"));
             }
-            tune_component(&mut document["apiServer"], &[&lean[..], &uncounted, &patient].concat());
+            tune_component(&mut document["apiServer"], &[&uncounted[..], &patient].concat());
             tune_component(&mut document["etcd"]["local"], &ETCD);
         }
         Some("KubeletConfiguration") => {
@@ -75,6 +73,7 @@ pub fn tune(document: &mut Value, is_alone: bool) {
             // It is also how long the kubelet waits for its Lease to be written, before it asks a slow server again.
             document["nodeStatusUpdateFrequency"] = json!("20s");
             document["nodeStatusReportFrequency"] = json!("5m");
+            // A CPU limit that suits a real core would leave a pod no time to start.
             document["cpuCFSQuota"] = json!(false);
         }
         _ => {}

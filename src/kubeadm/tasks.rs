@@ -93,7 +93,7 @@ fn renewed(node: &NodeSettings, keys: &ClusterKeys) -> Result<Files> {
 pub fn render(task: &Task, cluster: &ClusterSettings, node: &NodeSettings, keys: &ClusterKeys) -> Result<Payload> {
     let (script, mut files) = match task.kind {
         TaskKind::Init => (
-            scripts!("prepare", "configure", "api-server", "init"),
+            scripts!("prepare", "configure", "api-server", "kubelet", "init"),
             [of_control_plane(cluster, node, keys), of_storage_server(cluster, keys)?].concat(),
         ),
         TaskKind::JoinControlPlane => (
@@ -120,7 +120,7 @@ pub fn render(task: &Task, cluster: &ClusterSettings, node: &NodeSettings, keys:
             scripts!("serve-storage", "configure"),
             [of_storage_server(cluster, keys)?, cluster.pulling.files().collect()].concat(),
         ),
-        TaskKind::RenewCertificates => (scripts!("api-server", "renew-certificates"), renewed(node, keys)?),
+        TaskKind::RenewCertificates => (scripts!("api-server", "kubelet", "renew-certificates"), renewed(node, keys)?),
     };
     // A user's own settings may be about these very certificates, or about who can read them.
     if task.kind.provisions() && cluster.accelerator == Accelerator::Emulated && cluster.resolved.kubeadm.is_none() {
@@ -238,14 +238,13 @@ mod tests {
     fn a_users_settings_reach_every_component_and_win_and_another_cni_finds_no_config() {
         let kubeadm = json!({
             "featureGates": {"A": true, "NodeLocalCRISocket": false},
-            "extraArgs": {"scheduler": {"profiling": "true", "feature-gates": "B=false"}},
+            "extraArgs": {"scheduler": {"leader-elect": "true", "feature-gates": "B=false"}},
             "patches": [{"target": "kube-apiserver", "type": "json", "patch": "[]"}],
         });
         let spec = json!({"kubeadm": kubeadm, "network": {"cni": "None", "kubeProxy": "None"}});
         let files = files_of(spec, TaskKind::Init, "a", Accelerator::Emulated, "demo", &ClusterKeys::create().unwrap());
         let [_, shared, kubelet, proxy] = &documents(&files)[..] else { panic!() };
-        let flags =
-            config::pairs(&[("leader-elect", "false"), ("feature-gates", "A=true,B=false"), ("profiling", "true")]);
+        let flags = config::pairs(&[("feature-gates", "A=true,B=false"), ("leader-elect", "true")]);
         assert_eq!(shared["scheduler"]["extraArgs"], json!(flags));
         assert_eq!(shared["featureGates"], json!({"NodeLocalCRISocket": false}));
         assert_eq!([&kubelet["featureGates"], &proxy["featureGates"]], [&json!({"A": true}); 2]);

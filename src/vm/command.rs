@@ -98,12 +98,10 @@ pub struct BootDescriptors {
 
 const KERNEL_ARGUMENTS: &str = "console=ttyS0 panic=-1 quiet";
 const NODE_KERNEL_ARGUMENTS: &str = "root=/dev/vda rw net.ifnames=0";
-/// Without these, an emulated guest drops its fast clock and its Go programs starve each other. Coarse timers matter
-/// because each Go runtime naps for 20 µs at a time, and every switch of process empties the emulator's caches.
-const EMULATION_KERNEL_ARGUMENTS: &str = "tsc=reliable no_timer_check nowatchdog nokaslr norandmaps init_on_alloc=0 \
-    highres=off preempt=none mitigations=off audit=0 cryptomgr.notests \
-    systemd.setenv=GOMAXPROCS=1 systemd.setenv=GOGC=400 systemd.setenv=GODEBUG=asyncpreemptoff=1 \
-    systemd.setenv=HTTP2_PING_TIMEOUT_SECONDS=120";
+/// The first two keep a starved guest from giving up its fast clock, or its timer. Coarse timers matter because each Go
+/// runtime naps for 20 µs at a time. That and page-table isolation switch address spaces, which empties the emulator's caches.
+const EMULATION_KERNEL_ARGUMENTS: &str = "tsc=reliable no_timer_check highres=off mitigations=off \
+    systemd.setenv=GOMAXPROCS=1 systemd.setenv=GOGC=400 systemd.setenv=HTTP2_PING_TIMEOUT_SECONDS=120";
 
 /// QEMU can emulate AMD's virtualisation, and not Intel's.
 const EMULATED_NESTING_CPU: &str = "qemu64,+svm,+npt,+ssse3,+sse4.1,+sse4.2,+popcnt,+aes,+pclmulqdq";
@@ -134,7 +132,9 @@ impl Arguments {
                 all.add("-cpu", if nests == Some(false) { "host,-vmx,-svm" } else { "host" });
             }
             Accelerator::Emulated => {
+                // Saved memory loads only into the same machine.
                 all.add("-machine", format!("{machine},hpet=off,smm=off"));
+                // A control plane's translated code outgrows the default of 1 GiB while it starts.
                 all.add("-accel", "tcg,thread=multi,tb-size=2047");
                 all.add("-cpu", if nests == Some(true) { EMULATED_NESTING_CPU } else { "Westmere" });
             }

@@ -12,9 +12,8 @@ kubeadm init --config /etc/nestkube/kubeadm.yaml --skip-token-print --skip-phase
 
 wait_for_api_server
 
-# This is kubelet-finalize without its restart. The kubelet uses that file already, and must find it when it next starts.
-rotated=/var/lib/kubelet/pki/kubelet-client-current.pem
-[ ! -e $rotated ] || sed -i -E "s#^( *client-(certificate|key))-data: .*#\1: $rotated#" /etc/kubernetes/kubelet.conf
+# This is kubelet-finalize without its restart. The kubelet uses that certificate already, and must find it when it next starts.
+use_rotated_certificate
 
 step "kubeadm init (controllers and kube-proxy)"
 kubeadm init --config /etc/nestkube/kubeadm.yaml --skip-token-print --skip-phases "$first,$never"

@@ -10,7 +10,7 @@ current=/var/lib/kubelet/pki/kubelet-client-current.pem
 if [ ! -e $current ] || ! openssl x509 -checkend 86400 -noout -in $current; then
   install -m 600 $staged/kubelet.pem /var/lib/kubelet/pki/kubelet-client-renewed.pem
   ln -sf /var/lib/kubelet/pki/kubelet-client-renewed.pem $current
-  sed -i -E "s|^( *client-(certificate\|key))-data:.*|\1: $current|" /etc/kubernetes/kubelet.conf
+  use_rotated_certificate
   systemctl restart kubelet
 fi
 
