@@ -203,7 +203,13 @@ impl Outer {
         self.pause("inner");
         self.until(r#"patch nodevm/inner-0 --type=merge -p {"spec":{"task":null}}"#, "patched");
         stage("its guest boots");
+        // Even at rest these take a quarter of the one CPU, and on a slow machine the guest's services then time out.
+        let bystanders = "$(pidof kubelet kube-controller-manager kube-scheduler coredns)";
+        self.on_node(&format!("kill -STOP {bystanders}")).ok();
         self.until("get nodevm/inner-0 -o jsonpath={.status.state}", "Running");
+        self.on_node(&format!("kill -CONT {bystanders}")).ok();
+        let restarts = || when(host.run("get nodevm/inner-0 -o jsonpath={.status.restarts}"), Ran::succeeded);
+        assert_eq!(eventually("its restarts", NESTED, restarts).ok(), "0", "its first boot did not finish");
         let boot = eventually("its NodePort", PATIENCE, || {
             when(self.in_guest("cat /proc/sys/kernel/random/boot_id"), Ran::succeeded)
         })
