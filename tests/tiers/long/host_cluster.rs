@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path, process::Command};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     cluster::{PATIENCE, web_pod},
@@ -112,6 +112,13 @@ struct Outer {
     _registry: Server,
 }
 
+/// Repeats a call for as long as a busy node's API server or etcd gives up on it. Any other result stands.
+#[track_caller]
+fn unless_timed_out(what: &str, call: impl Fn() -> Ran) -> Ran {
+    let signs = ["Timeout: request did not complete", "etcdserver: request timed out"];
+    eventually(what, NESTED, || when(call(), |ran| !signs.iter().any(|sign| ran.stderr.contains(sign))))
+}
+
 impl Outer {
     fn start() -> Self {
         let archive = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("container/nestkube.tar");
@@ -168,7 +175,12 @@ impl Outer {
     }
 
     fn helm(&self, words: &str) -> Ran {
-        helm("helm4", &self.kubectl, &format!("{words} --timeout 30m"))
+        unless_timed_out(words, || helm("helm4", &self.kubectl, &format!("{words} --timeout 30m")))
+    }
+
+    #[track_caller]
+    fn apply(&self, object: &Value) {
+        unless_timed_out("apply", || self.kubectl.send("apply", object)).ok();
     }
 
     /// Runs a command in the inner guest, with the CLI on the node, through the cluster's NodePort.
@@ -182,7 +194,7 @@ impl Outer {
         let (host, system) = (&self.kubectl, self.kubectl.within(SYSTEM));
         stage("helm install");
         let values = format!("operator.replicas=1,nodeImageRegistry.insecure=true,nodeImages={{{}}}", self.node_image);
-        self.helm(&format!("install nestkube {CHART} --create-namespace --wait --set {values}")).ok();
+        self.helm(&format!("upgrade --install nestkube {CHART} --create-namespace --wait --set {values}")).ok();
         // QEMU's emulation of KVM crashes a node that uses several CPUs. The kubelet goes on offering all three.
         self.on_node("echo 0 | tee /sys/devices/system/cpu/cpu{1,2}/online").ok();
         stage("the agent pulls the node image");
@@ -190,8 +202,8 @@ impl Outer {
         assert_has(&self.helm("test nestkube --logs").ok(), &["a host can run clusters"]);
 
         stage("a LocalCluster");
-        host.apply(&quota("team", json!({"clusters": 1})));
-        host.apply(&cluster("inner", json!({"expose": {"type": "NodePort"}})));
+        self.apply(&quota("team", json!({"clusters": 1})));
+        self.apply(&cluster("inner", json!({"expose": {"type": "NodePort"}})));
         // By its request, the VM would get most of the one CPU, and starve etcd.
         let pods = || system.list("pods -l nestkube.dev/seat=0 --field-selector status.phase=Running");
         let uid = eventually("its Pod", NESTED, || pods().pop().ok_or("none"))["metadata"]["uid"].take();
@@ -218,7 +230,7 @@ impl Outer {
 
         stage("its network");
         eventually("the outside", PATIENCE, || self.in_guest("busybox wget -qO- http://outside.test/").shows("hello"));
-        host.apply(&web_pod("client", "control-plane-0"));
+        self.apply(&web_pod("client", "control-plane-0"));
         let endpoint = host.get("lc/inner")["status"]["nodeAccessEndpoint"].as_str().unwrap().replace(':', " ");
         eventually("its Service, from a Pod", PATIENCE, || {
             host.exec("client", &format!("nc -w 20 {endpoint} </dev/null; echo open")).shows("open")
@@ -226,7 +238,7 @@ impl Outer {
 
         stage("deleting the agent's Pod");
         let before = self.processes().unwrap();
-        system.run("delete pods -l app.kubernetes.io/component=agent").ok();
+        unless_timed_out("delete", || system.run("delete pods -l app.kubernetes.io/component=agent")).ok();
         eventually("the new agent", NESTED, || self.in_guest("cat /proc/sys/kernel/random/boot_id").shows(&boot));
         assert_eq!(self.processes().unwrap(), before);
         self.until("get nodevm/inner-0 -o jsonpath={.status.state},{.status.restarts}", "Running,0");
@@ -234,11 +246,11 @@ impl Outer {
         stage("uninstalling");
         self.helm("uninstall nestkube").refused(&["delete-all-clusters-and-pools-first"]);
         assert_has(&system.run("logs -l job-name").ok(), &["LocalCluster default/inner"]);
-        host.run("delete lc/inner --timeout=20m").ok();
+        self.until("delete lc/inner --timeout=20m --ignore-not-found", "");
         let left = || self.on_node("find /var/lib/nestkube-agent/{vms,sites,seats} -mindepth 1").ok();
         eventually("the Node to be clean", PATIENCE, || when(left(), String::is_empty));
         self.helm("uninstall nestkube --wait").ok();
-        host.run("delete crds -l app.kubernetes.io/name=nestkube").ok();
+        self.until("delete crds -l app.kubernetes.io/name=nestkube", "");
     }
 
     /// The node runs the same Debian as the container image, so it can take its programs from that.
