@@ -15,7 +15,7 @@ use hickory_proto::{
 
 use super::protocol::{Lookup, LookupResult, Outcome};
 
-const TRIES: u32 = 3;
+const TRIES: usize = 3;
 /// A new try starts this long after the last, even if that one was rejected. It keeps waiting: a slow answer still counts.
 const STAGGER: Duration = Duration::from_secs(1);
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -65,22 +65,16 @@ fn code_name(code: ResponseCode) -> String {
 fn with_retries(server: SocketAddr, name: &str, tcp: bool) -> Outcome {
     let (sender, results) = mpsc::channel::<io::Result<Outcome>>();
     let mut last_error = io::Error::from(io::ErrorKind::TimedOut);
-    for left in (0..TRIES).rev() {
-        let (sender, name) = (sender.clone(), name.to_owned());
+    for (number, sender) in (1..).zip(vec![sender; TRIES]) {
+        let (name, began) = (name.to_owned(), Instant::now());
         thread::spawn(move || sender.send(ask(server, &name, tcp)));
-        let next = Instant::now() + if left > 0 { STAGGER } else { Duration::ZERO };
-        while let Ok(result) = results.recv_timeout(next.saturating_duration_since(Instant::now())) {
+        // The last wait ends when every try has dropped its sender.
+        let wait = if number < TRIES { STAGGER } else { Duration::MAX };
+        while let Ok(result) = results.recv_timeout(wait.saturating_sub(began.elapsed())) {
             match result {
                 Ok(outcome) => return outcome,
                 Err(error) => last_error = error,
             }
-        }
-    }
-    drop(sender);
-    for result in results {
-        match result {
-            Ok(outcome) => return outcome,
-            Err(error) => last_error = error,
         }
     }
     Outcome::Unreachable(match last_error.kind() {
@@ -184,6 +178,11 @@ mod tests {
         server.send_to(b"no DNS", from).unwrap();
         server.recv(&mut [0; 512]).unwrap();
         assert!(began.elapsed() >= STAGGER);
+    }
+
+    #[test]
+    fn the_last_try_is_waited_for() {
+        assert_eq!(look_up(&resolver(TRIES - 1), "kubernetes.default."), Outcome::Refusal("NXDOMAIN".into()));
     }
 
     #[test]
