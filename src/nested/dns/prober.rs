@@ -25,8 +25,10 @@ use crate::{
 const CALL_PATIENCE: Duration = Duration::from_secs(20);
 const HEAD_START: Duration = Duration::from_millis(20);
 const WHILE_FAILING: Duration = Duration::from_secs(5);
-/// Within these bounds, a first proof rests as long as its last round took. A longer round was waiting for DNS.
-const WHILE_STARTING: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(2)];
+/// A first proof rests as long as its last round took, but its rounds begin at least this far apart.
+const SOONEST_WHILE_STARTING: Duration = Duration::from_millis(500);
+/// A round that outlasts this was waiting for DNS, so the next begins at once.
+const LATEST_WHILE_STARTING: Duration = Duration::from_secs(2);
 /// By then a probe has sent its last try, and only waits. In a first proof, DNS may begin to work meanwhile.
 const LAST_TRY: Duration = Duration::from_millis(2500);
 const NEW_SERVICE_LABEL: &str = "nestkube.dev/dns-proof";
@@ -109,12 +111,12 @@ impl Prober<'_> {
             self.probed.notify_waiters();
             let complete =
                 passed.iter().all(|passed| *passed) && round.settings.first_proof == self.new_service.is_some();
-            let pause = match (complete, round.settings.first_proof) {
+            let interval = match (complete, round.settings.first_proof) {
                 (true, _) => PERIOD,
-                (false, true) => (began.elapsed() * 2).clamp(WHILE_STARTING[0], WHILE_STARTING[1]),
+                (false, true) => (began.elapsed() * 2).clamp(SOONEST_WHILE_STARTING, LATEST_WHILE_STARTING),
                 (false, false) => WHILE_FAILING,
             };
-            tokio::time::sleep_until(began + pause).await;
+            tokio::time::sleep_until(began + interval).await;
         }
     }
 
@@ -204,24 +206,46 @@ mod tests {
     use futures::FutureExt;
 
     use super::*;
+    use crate::nested::dns::Failure;
 
-    /// Of two calls, each still waits (`None`), passes or goes unanswered. Returns the same of both together.
-    fn outcome(calls: [Option<bool>; 2]) -> Option<bool> {
+    #[derive(Clone, Copy, Debug, PartialEq)]
+    enum Call {
+        Waits,
+        Passes,
+        Fails,
+        Unanswered,
+    }
+    use Call::*;
+
+    /// What two calls come to together.
+    fn outcome(calls: [Call; 2]) -> Call {
         let calls = RefCell::new(calls.into_iter());
         let call = || {
-            let passes = calls.borrow_mut().next().unwrap();
+            let call = calls.borrow_mut().next().unwrap();
             async move {
-                let Some(passes) = passes else { return std::future::pending().await };
-                if passes { Ok(Vec::new()) } else { Err(Error::Probe(String::new())) }
+                let failure = match call {
+                    Waits => return std::future::pending().await,
+                    Unanswered => return Err(Error::Probe(String::new())),
+                    Passes => None,
+                    Fails => Some(Failure::Refusal("SERVFAIL".into())),
+                };
+                Ok(vec![CheckResult { check: Check::Gateway, failure, seconds: 0.0 }])
             }
         };
-        with_second_call(call, async {}).now_or_never().map(|results| results.is_ok())
+        match with_second_call(call, async {}).now_or_never() {
+            None => Waits,
+            Some(Err(_)) => Unanswered,
+            Some(Ok(results)) if all_passed(&results) => Passes,
+            Some(Ok(_)) => Fails,
+        }
     }
 
     #[test]
     fn a_second_call_counts_only_if_it_passes_while_the_first_waits() {
-        assert_eq!(outcome([None, Some(true)]), Some(true));
-        assert_eq!(outcome([None, Some(false)]), None);
-        assert_eq!(outcome([Some(false), None]), Some(false));
+        assert_eq!(outcome([Waits, Passes]), Passes);
+        assert_eq!(outcome([Waits, Fails]), Waits);
+        assert_eq!(outcome([Waits, Unanswered]), Waits);
+        assert_eq!(outcome([Fails, Waits]), Fails);
+        assert_eq!(outcome([Unanswered, Waits]), Unanswered);
     }
 }
