@@ -161,18 +161,18 @@ async fn main() {
         }
         let (wall, now) =
             (std::mem::replace(&mut began, Instant::now()).elapsed().as_secs_f64(), cpu_of_guests_and_rest());
-        let own = match needed {
+        let waiting = match needed {
             Needed::Nothing => wall,
             Needed::Checksum => (wall - checksum).max(0.0),
             Needed::All => 0.0,
             Needed::Task(seconds) => wall - seconds(&look()),
         };
-        let row = [wall, own, now[0] - cpu[0], now[1] - cpu[1]];
+        let row = [wall, waiting, now[0] - cpu[0], now[1] - cpu[1]];
         print(name, row);
         (cpu, total) = (now, std::array::from_fn(|column| total[column] + row[column]));
     }
     print("**total**", total);
-    let percent = |own: f64, guests: f64| 100.0 * own / guests;
+    let percent = |part: f64, whole: f64| 100.0 * part / whole;
     println!(
         "\nWaiting is {:.1}% of the time, and the checksum {:.1}%. nestkube adds {:.1}% to the guests' CPU time.",
         percent(total[1], total[0]),
