@@ -89,11 +89,11 @@ fn a_bridged_cluster_with_a_late_cni_mounts_a_proxy_and_a_node_for_drivers() {
     odd.answers_on_the_lan();
     odd.pulls_through_a_mirror_and_loads_from_podman();
     let through_proxy = proxied.lock().unwrap().clone();
-    let to_registry = format!("CONNECT {} ", PrivateRegistry::HOST);
-    assert!(
-        !through_proxy.is_empty() && through_proxy.iter().all(|it| it.starts_with(&to_registry)),
-        "{through_proxy:?}"
-    );
+    // containerd tries the registry itself after a mirror that fails, and on a starved node a call can time out.
+    let [mirror, itself] =
+        [PrivateRegistry::HOST, "registry-1.docker.io:443"].map(|it| format!("CONNECT {it} HTTP/1.1"));
+    assert_eq!(through_proxy.first(), Some(&mirror));
+    assert!(through_proxy.iter().all(|it| [&mirror, &itself].contains(&it)), "{through_proxy:?}");
     odd.reclaims_a_volume_and_refuses_a_block_device();
     odd.follows_its_manifests();
     odd.a_worker_whose_virtiofsd_is_killed_boots_again_with_its_folders();
@@ -235,6 +235,9 @@ impl Odd {
                 .ok();
         }
         self.nested.run(&format!("wait --for=condition=Ready pods --all --timeout={PATIENCE}s")).ok();
+        let pulls =
+            |pod| self.nested.list(&format!("events --field-selector reason=Pulling,involvedObject.name={pod}"));
+        assert_eq!(words.map(|pod| !pulls(pod).is_empty()), [true, false, false], "which of {words:?} were pulled");
     }
 
     fn reclaims_a_volume_and_refuses_a_block_device(&self) {
