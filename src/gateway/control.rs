@@ -106,6 +106,7 @@ impl Gateway {
             arguments: arguments.collect(),
             confinement: Confinement::UserNamespace,
             yields: false,
+            takes_long_turns: false,
         };
         launcher.launch(&self.folder, order, handover).await
     }

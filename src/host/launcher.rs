@@ -19,7 +19,7 @@ use std::{
 use rustix::io::{FdFlags, fcntl_dupfd_cloexec, fcntl_setfd};
 use serde::{Deserialize, Serialize};
 
-use super::{Context, Error, Result, confine, files, process, program, seat, sockets};
+use super::{Context, Error, Result, confine, files, process, program, scheduling, seat, sockets};
 
 /// This program, even if its file has been replaced or lies where another user cannot go.
 pub const MYSELF: &str = "/proc/self/exe";
@@ -28,8 +28,6 @@ pub const LOG: &str = "process.log";
 const FIRST_DESCRIPTOR: RawFd = 3;
 /// Where files wait while the numbers below are given out.
 const PARKED: RawFd = 100;
-/// About a third of an ordinary process's share.
-const YIELDING_NICENESS: i32 = 5;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Confinement {
@@ -49,6 +47,9 @@ pub struct Order {
     pub confinement: Confinement,
     /// Whether it gives way to other processes when CPUs are short.
     pub yields: bool,
+    /// Whether it would rather wait for a CPU than be interrupted. An emulator refills the CPU's caches at each turn.
+    #[serde(default)]
+    pub takes_long_turns: bool,
 }
 
 /// A Pod may be of an earlier release than the agent, so this only ever grows. Each comes with the folder's lock file.
@@ -175,9 +176,10 @@ fn become_process(identity: &str, order: &Order, log: OwnedFd, parked: &[OwnedFd
     rustix::process::setsid().doing("leave the agent's session")?;
     let nothing = fcntl_dupfd_cloexec(files::open(Path::new("/dev/null"))?, PARKED).doing("renumber files")?;
     if order.yields {
-        rustix::process::nice(YIELDING_NICENESS).doing("lower the priority")?;
-        // Where each session is scheduled as a group, that group's niceness is the one that counts.
-        let _ = std::fs::write("/proc/self/autogroup", YIELDING_NICENESS.to_string());
+        scheduling::give_way()?;
+    }
+    if order.takes_long_turns {
+        scheduling::take_long_turns();
     }
     match order.confinement {
         Confinement::OwnFiles => confine::to_own_files(identity, &order.program, parked)?,

@@ -10,6 +10,7 @@ pub mod launcher;
 pub mod process;
 pub mod program;
 pub mod rights;
+mod scheduling;
 pub mod seat;
 pub mod sockets;
 pub mod store;

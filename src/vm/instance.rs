@@ -102,10 +102,17 @@ impl Vm {
         launcher: &Launcher,
         arguments: Vec<String>,
         handover: Handover,
+        accelerator: Accelerator,
         yields: bool,
     ) -> host::Result<()> {
         let arguments = [vec![tools::QEMU.name.into()], arguments].concat();
-        let order = Order { program: tools::QEMU.path()?, arguments, confinement: Confinement::OwnFiles, yields };
+        let order = Order {
+            program: tools::QEMU.path()?,
+            arguments,
+            confinement: Confinement::OwnFiles,
+            yields,
+            takes_long_turns: accelerator == Accelerator::Emulated,
+        };
         launcher.launch(&self.folder, order, handover).await
     }
 
@@ -144,7 +151,8 @@ impl Vm {
             extra_disks: chains,
             memory,
         };
-        self.launch(launcher, command::node(hardware, &descriptors, qemu, counter_khz), handover, yields).await?;
+        let arguments = command::node(hardware, &descriptors, qemu, counter_khz);
+        self.launch(launcher, arguments, handover, hardware.accelerator, yields).await?;
         if self.qmp().await.is_ok() {
             return Ok(());
         }

@@ -71,8 +71,13 @@ impl Share {
             "--modcaps=-mknod".into(),
         ];
         arguments.extend(self.read_only.then(|| "--readonly".into()));
-        let order =
-            Order { program: tools::VIRTIOFSD.path()?, arguments, confinement: Confinement::ItsOwn, yields: false };
+        let order = Order {
+            program: tools::VIRTIOFSD.path()?,
+            arguments,
+            confinement: Confinement::ItsOwn,
+            yields: false,
+            takes_long_turns: false,
+        };
         Launcher::myself().launch(place, order, handover).await?;
         // virtiofsd has opened the path anew, and a link may have been put in it meanwhile.
         let began = Instant::now();

@@ -237,12 +237,35 @@ async fn a_launched_process_opens_the_files_it_was_handed_and_no_others() {
     let descriptor = handover.add(files::open(&own).unwrap());
     let script = format!("cat /proc/self/fd/{descriptor} \"$0\" >&2; echo ended >&2");
     let arguments = ["sh", "-c", &script, other.to_str().unwrap()].map(String::from).into();
-    let order = Order { program: "/bin/sh".into(), arguments, confinement: Confinement::OwnFiles, yields: false };
+    let order = Order {
+        program: "/bin/sh".into(),
+        arguments,
+        confinement: Confinement::OwnFiles,
+        yields: false,
+        takes_long_turns: false,
+    };
     launcher().launch(root.path(), order, handover).await.unwrap();
     let log = eventually("the process to end", 60, || {
         when(files::tail(&root.path().join(LOG), 9), |log| log.contains("ended"))
     });
     assert_has(&log, &["the own file", "other: Permission denied"]);
+}
+
+#[tokio::test]
+async fn long_turns_and_giving_way_leave_each_other_alone() {
+    for (yields, takes_long_turns) in [(false, false), (false, true), (true, false), (true, true)] {
+        let root = scratch();
+        let arguments = ["sh", "-c", "echo $(nice) $(chrt --pid $$) ended >&2"].map(String::from).into();
+        let order =
+            Order { program: "/bin/sh".into(), arguments, confinement: Confinement::ItsOwn, yields, takes_long_turns };
+        launcher().launch(root.path(), order, Handover::default()).await.unwrap();
+        let log = eventually("the process to end", 60, || {
+            when(files::tail(&root.path().join(LOG), 9), |log| log.contains("ended"))
+        });
+        let niceness = (rustix::process::getpriority_process(None).unwrap() + if yields { 5 } else { 0 }).min(19);
+        assert!(log.starts_with(&format!("{niceness} ")), "{log}");
+        assert_eq!(log.contains("SCHED_BATCH"), takes_long_turns, "{log}");
+    }
 }
 
 /// The trial's way to success cannot be shown with KVM on every machine.
