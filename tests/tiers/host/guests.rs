@@ -225,6 +225,12 @@ async fn a_task_runs_once_and_a_failure_keeps_its_step_and_last_lines() {
     assert_eq!(guest.sh("swapon --show; ls -A /etc/cni/net.d; hostname").await, "guest\n");
 }
 
+/// Launches a process whose last word is "ended".
+async fn log_of(folder: &Path, order: Order, handover: Handover) -> String {
+    launcher().launch(folder, order, handover).await.unwrap();
+    eventually("the process to end", 60, || when(files::tail(&folder.join(LOG), 9), |log| log.contains("ended")))
+}
+
 #[tokio::test]
 async fn a_launched_process_opens_the_files_it_was_handed_and_no_others() {
     let root = scratch();
@@ -244,10 +250,7 @@ async fn a_launched_process_opens_the_files_it_was_handed_and_no_others() {
         yields: false,
         takes_long_turns: false,
     };
-    launcher().launch(root.path(), order, handover).await.unwrap();
-    let log = eventually("the process to end", 60, || {
-        when(files::tail(&root.path().join(LOG), 9), |log| log.contains("ended"))
-    });
+    let log = log_of(root.path(), order, handover).await;
     assert_has(&log, &["the own file", "other: Permission denied"]);
 }
 
@@ -258,10 +261,7 @@ async fn long_turns_and_giving_way_leave_each_other_alone() {
         let arguments = ["sh", "-c", "echo $(nice) $(chrt --pid $$) ended >&2"].map(String::from).into();
         let order =
             Order { program: "/bin/sh".into(), arguments, confinement: Confinement::ItsOwn, yields, takes_long_turns };
-        launcher().launch(root.path(), order, Handover::default()).await.unwrap();
-        let log = eventually("the process to end", 60, || {
-            when(files::tail(&root.path().join(LOG), 9), |log| log.contains("ended"))
-        });
+        let log = log_of(root.path(), order, Handover::default()).await;
         let niceness = (rustix::process::getpriority_process(None).unwrap() + if yields { 5 } else { 0 }).min(19);
         assert!(log.starts_with(&format!("{niceness} ")), "{log}");
         assert_eq!(log.contains("SCHED_BATCH"), takes_long_turns, "{log}");
