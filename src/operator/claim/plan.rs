@@ -55,7 +55,12 @@ fn why_it_waits(claim: &LocalClusterClaim, observed: &Observed) -> Problem {
     let is_fault = |ready: &Verdict| !ready.is_true() && !ready.reason.is_progress();
     let fault = conditions::find(&status.conditions, READY).and_then(Verdict::of).filter(is_fault);
     let cause = fault.map(|fault| format!(". {}: {}", fault.reason.as_str(), fault.message)).unwrap_or_default();
-    Problem::wait(Reason::PoolEmpty, format!("the pool {name} has no cluster prepared; {place}{cause}"))
+    let state = match (status.ready + status.hibernated) as usize {
+        0 => "has no cluster prepared",
+        prepared if prepared <= observed.ahead => "has clusters prepared only for earlier claims",
+        _ => "has yet to hand over a prepared cluster",
+    };
+    Problem::wait(Reason::PoolEmpty, format!("the pool {name} {state}; {place}{cause}"))
 }
 
 fn cluster_problem(claim: &LocalClusterClaim, cluster: &LocalCluster, observed: &Observed) -> Option<Problem> {
@@ -117,5 +122,38 @@ pub fn plan(claim: &LocalClusterClaim, observed: &Observed) -> Plan {
         status,
         has_expired: expiry.as_ref().is_some_and(Expiry::has_passed),
         wake: expiry.and_then(|expiry| expiry.wake).map_or(period, |wake| wake.min(period)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_waiting_claim_says_that_nothing_is_prepared_only_when_that_is_so() {
+        let claim = from_value(json!({"metadata": {}, "spec": {"poolName": "p"}})).unwrap();
+        for (ready, hibernated, ahead, expected) in [
+            (0, 0, 0, "the pool p has no cluster prepared; it is next"),
+            (1, 0, 0, "the pool p has yet to hand over a prepared cluster; it is next"),
+            (1, 1, 1, "the pool p has yet to hand over a prepared cluster; it is number 2 in line"),
+            (1, 1, 2, "the pool p has clusters prepared only for earlier claims; it is number 3 in line"),
+        ] {
+            let status = json!({"ready": ready, "hibernated": hibernated});
+            let pool = json!({"metadata": {}, "spec": {"size": 2, "template": {"spec": {}}}, "status": status});
+            let observed = Observed {
+                now: Timestamp::UNIX_EPOCH,
+                pool: Some(Arc::new(from_value(pool).unwrap())),
+                cluster: None,
+                ahead,
+                original: Held::Missing,
+                copy: Held::Missing,
+                quotas: Vec::new(),
+            };
+            assert_eq!(why_it_waits(&claim, &observed).verdict.message, expected);
+        }
     }
 }
