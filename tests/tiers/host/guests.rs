@@ -3,6 +3,7 @@
 use std::{
     fs,
     path::Path,
+    process::Command,
     time::{Duration, Instant},
 };
 
@@ -30,7 +31,7 @@ use nestkube::{
 };
 
 use super::{TestGateway, default_network, launcher, node_image};
-use crate::support::{assert_has, eventually, kill, process_in, scratch, stage, when};
+use crate::support::{assert_has, eventually, kill, process_in, run, scratch, stage, when};
 
 /// A VM behind a gateway of its own.
 struct Guest {
@@ -192,9 +193,13 @@ async fn a_guest_is_saved_and_started_twice_from_copy_on_write_memory_and_a_copy
 }
 
 #[tokio::test]
-async fn an_emulated_guest_takes_its_clock_rate_from_the_host_and_keeps_time() {
+async fn an_emulated_guest_has_long_turns_takes_its_clock_rate_from_the_host_and_keeps_time() {
     let folder = scratch();
     let guest = Guest::boot(folder.path()).await;
+    let qemu = process_in(&guest.vm.folder).unwrap().to_string();
+    let threads = run(Command::new("chrt").args(["--all-tasks", "--pid", &qemu]), &[]).ok();
+    assert!(threads.matches("SCHED_BATCH").count() > 2 && !threads.contains("SCHED_OTHER"), "{threads}");
+
     let log = guest.sh("dmesg").await;
     assert!(log.contains("tsc: Detected") && !log.contains("PIT calibration") && !log.contains("against PIT"), "{log}");
 
