@@ -93,3 +93,10 @@ pub struct LocalClusterPoolStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
 }
+
+impl LocalClusterPoolStatus {
+    /// The number of clusters that a claim could be given now.
+    pub(crate) fn prepared(&self) -> u32 {
+        self.ready + self.hibernated
+    }
+}

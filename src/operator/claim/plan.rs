@@ -55,7 +55,7 @@ fn why_it_waits(claim: &LocalClusterClaim, observed: &Observed) -> Problem {
     let is_fault = |ready: &Verdict| !ready.is_true() && !ready.reason.is_progress();
     let fault = conditions::find(&status.conditions, READY).and_then(Verdict::of).filter(is_fault);
     let cause = fault.map(|fault| format!(". {}: {}", fault.reason.as_str(), fault.message)).unwrap_or_default();
-    let state = match (status.ready + status.hibernated) as usize {
+    let state = match status.prepared() as usize {
         0 => "has no cluster prepared",
         prepared if prepared <= observed.ahead => "has clusters prepared only for earlier claims",
         _ => "has yet to hand over a prepared cluster",

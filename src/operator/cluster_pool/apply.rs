@@ -107,7 +107,7 @@ async fn report(operator: &Operator, observed: &Observed, Plan { status, problem
     let first_waiting = observed.waiting.get(observed.waiting.len().saturating_sub(status.waiting as usize));
     let sample = PoolSample {
         size: pool.spec.size,
-        clusters: [status.ready, status.hibernated, status.size - status.ready - status.hibernated, status.claimed],
+        clusters: [status.ready, status.hibernated, status.size - status.prepared(), status.claimed],
         waiting: status.waiting,
         waiting_since: first_waiting.map(|claim| cache::created(&**claim)),
     };

@@ -193,7 +193,7 @@ impl<'a> Planner<'a> {
         (status.size, status.ready, status.hibernated) =
             (members.len() as u32, count(State::Awake), count(State::Asleep));
         (status.claimed, status.waiting) = (claimed as u32, waiting as u32);
-        let prepared = (status.ready + status.hibernated) as usize;
+        let prepared = status.prepared() as usize;
         let awake = (spec.running_count.unwrap_or(u32::MAX) as usize).max(waiting);
         self.set_power(&members, awake);
 
