@@ -7,7 +7,7 @@ use std::{
 };
 
 use tokio::{
-    io::AsyncReadExt,
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
     net::{UnixListener, UnixStream},
     time::timeout,
 };
@@ -41,6 +41,15 @@ fn common_name(certificate: &CertificateDer<'_>) -> Option<String> {
     Some(parsed.subject().iter_common_name().next()?.as_str().ok()?.into())
 }
 
+/// Lets the client finish first. Closing with input unread would reset the connection, and lose the reply.
+async fn close(mut stream: impl AsyncRead + AsyncWrite + Unpin) -> std::io::Result<()> {
+    let closing = async {
+        stream.shutdown().await?;
+        tokio::io::copy(&mut stream, &mut tokio::io::sink()).await.map(drop)
+    };
+    timeout(PATIENCE, closing).await?
+}
+
 impl Server {
     pub fn new(agent: &Arc<Agent>, cluster_uid: &str, secret: &BTreeMap<String, String>) -> host::Result<Arc<Self>> {
         let [authority, certificate, key, admin] = ACCESS_KEYS.map(|key| secret.get(key).map_or("", String::as_str));
@@ -65,10 +74,15 @@ impl Server {
     }
 
     async fn serve_connection(self: Arc<Self>, stream: UnixStream) -> std::io::Result<()> {
-        let mut stream = timeout(PATIENCE, self.acceptor.accept(stream)).await??;
+        let mut stream = match timeout(PATIENCE, self.acceptor.accept(stream).into_fallible()).await? {
+            Ok(stream) => stream,
+            // The alert that names the cause has been sent.
+            Err((_, stream)) => return close(stream).await,
+        };
         let client = stream.get_ref().1.peer_certificates().and_then(<[_]>::first).and_then(common_name);
         if client.as_ref() != Some(&self.admin) {
-            return access::send(&mut stream, &Reply::Err("only the cluster's admin may use its nodes".into())).await;
+            access::send(&mut stream, &Reply::Err("only the cluster's admin may use its nodes".into())).await?;
+            return close(stream).await;
         }
         let request: Request = timeout(PATIENCE, access::receive(&mut stream)).await??;
         if let Operation::Stream { command } = &request.operation {
@@ -79,8 +93,7 @@ impl Server {
             };
             let reply: Reply = reply.await;
             access::send(&mut to, &Piece::End(reply.map_err(|cause| format!("{}: {cause}", request.node)))).await?;
-            // Closing with input unread would reset the connection, and lose the reply.
-            return timeout(PATIENCE, tokio::io::copy(&mut from, &mut tokio::io::sink())).await?.map(drop);
+            return close(from.unsplit(to)).await;
         }
         let reply = tokio::select! {
             reply = self.answer(request) => reply,

@@ -197,7 +197,9 @@ async fn an_emulated_guest_has_long_turns_takes_its_clock_rate_from_the_host_and
     let folder = scratch();
     let guest = Guest::boot(folder.path()).await;
     let qemu = process_in(&guest.vm.folder).unwrap().to_string();
-    let threads = run(Command::new("chrt").args(["--all-tasks", "--pid", &qemu]), &[]).ok();
+    // chrt fails if a thread ends while it lists them.
+    let list = || run(Command::new("chrt").args(["--all-tasks", "--pid", &qemu]), &[]);
+    let threads = eventually("a list of QEMU's threads", 30, || when(list(), |listed| listed.succeeded())).ok();
     assert!(threads.matches("SCHED_BATCH").count() > 2 && !threads.contains("SCHED_OTHER"), "{threads}");
 
     let log = guest.sh("dmesg").await;

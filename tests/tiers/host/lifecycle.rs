@@ -107,16 +107,32 @@ async fn the_node_access_port_serves_the_clusters_admin_and_no_one_else() {
     let secret = serde_json::from_value(host.get("secret/a-ca")).unwrap();
     let authority = ClusterKeys::from_entries(nestkube::client::cache::secret_text(&secret)).unwrap().authority();
     let admin = format!("nestkube:admin:{}", found["metadata"]["uid"].as_str().unwrap());
-    let call = async |client: Identity| {
+    let endpoint = found["status"]["nodeAccessEndpoint"].as_str().unwrap();
+    let call = async |client: &Identity, operation: Operation| {
         let credentials =
             Credentials { authority: &authority.0.certificate, certificate: &client.certificate, key: &client.key };
-        let request = Request { node: "control-plane-0".into(), operation: Operation::Logs { lines: 1 } };
-        credentials.call(found["status"]["nodeAccessEndpoint"].as_str().unwrap(), &request).await
+        let request = Request { node: "control-plane-0".into(), operation };
+        match request.operation {
+            Operation::Stream { .. } => {
+                credentials.stream(endpoint, &request, tokio::io::repeat(0), tokio::io::sink()).await
+            }
+            _ => credentials.call(endpoint, &request).await,
+        }
     };
-    call(authority.issue_client(&admin, None).unwrap()).await.unwrap();
-    let kubelet = call(authority.issue_client("system:node:worker-1", Some("system:nodes")).unwrap()).await;
-    assert_has(&kubelet.unwrap_err().to_string(), &["only the cluster's admin"]);
-    call(Authority::create("kubernetes").unwrap().issue_client(&admin, None).unwrap()).await.unwrap_err();
+    call(&authority.issue_client(&admin, None).unwrap(), Operation::Logs { lines: 1 }).await.unwrap();
+
+    let kubelet = authority.issue_client("system:node:worker-1", Some("system:nodes")).unwrap();
+    let stranger = Authority::create("kubernetes").unwrap().issue_client(&admin, None).unwrap();
+    for (client, cause) in [(kubelet, "only the cluster's admin"), (stranger, "received fatal alert")] {
+        // The last two are still sending when they are refused.
+        for operation in [
+            Operation::Logs { lines: 1 },
+            Operation::Exec { command: vec!["x".repeat(32 << 20)] },
+            Operation::Stream { command: vec!["cat".into()] },
+        ] {
+            assert_has(&call(&client, operation).await.unwrap_err().to_string(), &[cause]);
+        }
+    }
 }
 
 /// A suspended `serve` whose Leases are gone leaves an API server. Also returns the path of its kubeconfig.
