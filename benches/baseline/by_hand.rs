@@ -18,7 +18,7 @@ use nestkube::{
     kubeadm::tasks,
     vm::{
         Start, Vm,
-        command::{Hardware, Memory, PlainName},
+        command::{Hardware, KvmFeatures, Memory, PlainName},
         guest_agent::GuestAgent,
         task,
     },
@@ -119,6 +119,7 @@ impl Builder<'_> {
             accelerator: self.accelerator,
             machine_version: (qemu.0, qemu.1),
             on_lan: false,
+            kvm_features: KvmFeatures::Requested,
         };
         files::create_folder(&vm.folder).unwrap();
         vm.create_disks(&self.image, &hardware.machine).unwrap();

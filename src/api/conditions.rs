@@ -51,7 +51,7 @@ reasons! {
     // The cluster's own objects.
     Paused, Deleting, NameTaken, CALost, ControlPlaneLost, TooManyNodes, ClusterNotFound,
     // VMs and their network.
-    WaitingForNetwork, WaitingForInfrastructure, Booting, BootFailed, GuestUnresponsive,
+    WaitingForNetwork, WaitingForInfrastructure, Booting, BootFailed, GuestUnresponsive, VMCrashed,
     // Kubernetes inside them.
     Initializing, InitFailed, APIUnreachable, WaitingForControlPlane, Joining, JoinFailed, NodeMissing, NodeNotReady,
     UpdatingNodes, Draining,

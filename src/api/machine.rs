@@ -34,9 +34,12 @@ pub struct Equipment {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 40), regex(pattern = NAME))]
     pub image: Option<String>,
-    /// True gives the node a /dev/kvm of its own, and false withholds it. Unset leaves it to the host's KVM.
+    /// True gives the node a /dev/kvm of its own. Unset means false.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nested_virtualization: Option<bool>,
+    /// True gives the node the CPU's performance counters, for `perf` and profilers, where the host has them. It needs KVM. Unset means false.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub performance_counters: Option<bool>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -70,13 +73,14 @@ impl Machine {
     /// Whether it has all that `spec` sets.
     pub fn meets(&self, spec: &Option<MachineSpec>) -> bool {
         let MachineSpec { cpus, memory, disk, .. } = spec.clone().unwrap_or_default();
-        let Equipment { extra_disks, image, nested_virtualization: nested } = Self::resolve(spec).equipment;
+        let Equipment { extra_disks, image, nested_virtualization: nested, performance_counters: counters } = Self::resolve(spec).equipment;
         cpus.is_none_or(|it| it == self.cpus)
             && memory.is_none_or(|it| it == self.memory)
             && disk.is_none_or(|it| it == self.disk)
             && (extra_disks.is_empty() || extra_disks == self.equipment.extra_disks)
             && (image.is_none() || image == self.equipment.image)
             && (nested.is_none() || nested == self.equipment.nested_virtualization)
+            && (counters.is_none() || counters == self.equipment.performance_counters)
     }
 
     /// This machine, with all that `spec` sets.
@@ -90,6 +94,7 @@ impl Machine {
                 extra_disks: if wanted.extra_disks.is_empty() { own.extra_disks } else { wanted.extra_disks },
                 image: wanted.image.or(own.image),
                 nested_virtualization: wanted.nested_virtualization.or(own.nested_virtualization),
+                performance_counters: wanted.performance_counters.or(own.performance_counters),
             },
         }
     }

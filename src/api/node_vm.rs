@@ -152,7 +152,7 @@ pub struct NodeVMStatus {
     /// Running means that the guest answers. Pending means that nothing runs yet.
     #[serde(default)]
     pub state: VmState,
-    /// Why the VM is not running, as a condition reason.
+    /// Why the VM is not running, or was last restarted, as a condition reason.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     /// The figures behind the reason, or the last error.

@@ -10,7 +10,7 @@ use super::Error;
 use crate::{
     api::{
         addressing::{Slot, mac_on_lan},
-        machine::{Accelerator, Machine},
+        machine::{Accelerator, Equipment, Machine},
         units::Size,
         workloads::Mount,
     },
@@ -57,6 +57,29 @@ pub struct Hardware {
     /// Whether its MAC must differ from those of other clusters.
     #[serde(default)]
     pub on_lan: bool,
+    #[serde(default)]
+    pub kvm_features: KvmFeatures,
+}
+
+/// Which of SMM, performance counters and nested virtualisation a KVM guest gets. Each widens what a guest can reach
+/// of the host's kernel, and saved memory loads only into a machine with the same ones.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum KvmFeatures {
+    /// All that the host has, unless the machine withholds it. A stored VM without the field has these.
+    #[default]
+    OfHost,
+    /// Only those that the machine asks for. Every new VM has these.
+    Requested,
+}
+
+impl KvmFeatures {
+    /// The options for `-machine`, and the value of `-cpu`.
+    fn options(self, equipment: &Equipment) -> (&'static str, String) {
+        let is_on = |asked: Option<bool>| asked.unwrap_or(self == Self::OfHost);
+        let nesting = if is_on(equipment.nested_virtualization) { "" } else { ",-vmx,-svm" };
+        let counters = if is_on(equipment.performance_counters) { "" } else { ",pmu=off" };
+        (if self == Self::OfHost { "" } else { ",smm=off" }, format!("host{nesting}{counters}"))
+    }
 }
 
 /// What backs the guest's memory.
@@ -120,23 +143,25 @@ impl Arguments {
         format!("/dev/fdset/{descriptor}")
     }
 
-    fn boot(accelerator: Accelerator, machine: &str, nests: Option<bool>, files: BootDescriptors) -> Self {
+    fn boot(accelerator: Accelerator, machine: &str, features: KvmFeatures, equipment: &Equipment, files: BootDescriptors) -> Self {
         let mut all = Self(["-nodefaults", "-no-user-config", "-no-reboot"].map(String::from).into());
         all.add("-display", "none");
         all.add("-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny");
         match accelerator {
             Accelerator::Kvm => {
                 let device = files.kvm.map(|kvm| format!(",device={}", all.file(kvm))).unwrap_or_default();
-                all.add("-machine", machine);
+                let (options, cpu) = features.options(equipment);
+                all.add("-machine", format!("{machine}{options}"));
                 all.add("-accel", format!("kvm{device}"));
-                all.add("-cpu", if nests == Some(false) { "host,-vmx,-svm" } else { "host" });
+                all.add("-cpu", cpu);
             }
             Accelerator::Emulated => {
                 // Saved memory loads only into the same machine.
                 all.add("-machine", format!("{machine},hpet=off,smm=off"));
                 // A control plane's translated code outgrows the default of 1 GiB while it starts.
                 all.add("-accel", "tcg,thread=multi,tb-size=2047");
-                all.add("-cpu", if nests == Some(true) { EMULATED_NESTING_CPU } else { "Westmere" });
+                let nests = equipment.nested_virtualization == Some(true);
+                all.add("-cpu", if nests { EMULATED_NESTING_CPU } else { "Westmere" });
             }
         }
         all.add("-kernel", descriptor_path(files.kernel).display());
@@ -201,7 +226,7 @@ pub fn takes_kvm_descriptor(qemu: QemuVersion) -> bool {
 
 /// Boots a kernel with no disk, which ends in a panic if the accelerator works.
 pub fn trial(accelerator: Accelerator, files: BootDescriptors) -> Vec<String> {
-    let mut all = Arguments::boot(accelerator, "q35", None, files);
+    let mut all = Arguments::boot(accelerator, "q35", KvmFeatures::Requested, &Equipment::default(), files);
     all.add("-m", "256M");
     all.add("-append", KERNEL_ARGUMENTS);
     all.0
@@ -209,10 +234,10 @@ pub fn trial(accelerator: Accelerator, files: BootDescriptors) -> Vec<String> {
 
 /// `counter_khz` is the rate of the host's time-stamp counter.
 pub fn node(hardware: &Hardware, files: &Descriptors, qemu: QemuVersion, counter_khz: Option<u64>) -> Vec<String> {
-    let Hardware { uuid, host_name, slot, address, gateway, machine, accelerator, machine_version, on_lan } = hardware;
+    let Hardware { uuid, host_name, slot, address, gateway, machine, accelerator, machine_version, on_lan, kvm_features } = hardware;
     let machine_type =
         format!("pc-q35-{}.{},memory-backend=ram,sata=off,smbus=off", machine_version.0, machine_version.1);
-    let mut all = Arguments::boot(*accelerator, &machine_type, machine.equipment.nested_virtualization, files.boot);
+    let mut all = Arguments::boot(*accelerator, &machine_type, *kvm_features, &machine.equipment, files.boot);
     all.add("-name", host_name);
     all.add("-uuid", uuid);
     all.add("-smp", machine.cpus);
@@ -255,10 +280,10 @@ mod tests {
     use super::*;
 
     fn line(accelerator: Accelerator, kvm: Option<RawFd>) -> String {
-        line_of(json!({}), accelerator, kvm)
+        line_of(json!({}), KvmFeatures::Requested, accelerator, kvm)
     }
 
-    fn line_of(machine: serde_json::Value, accelerator: Accelerator, kvm: Option<RawFd>) -> String {
+    fn line_of(machine: serde_json::Value, kvm_features: KvmFeatures, accelerator: Accelerator, kvm: Option<RawFd>) -> String {
         let hardware = Hardware {
             uuid: "0-1".to_owned().try_into().unwrap(),
             host_name: "worker-1".to_owned().try_into().unwrap(),
@@ -267,6 +292,7 @@ mod tests {
             gateway: "10.213.0.1".parse().unwrap(),
             machine: Machine::resolve(&serde_json::from_value(machine).unwrap()),
             on_lan: false,
+            kvm_features,
             accelerator,
             machine_version: (7, 2),
         };
@@ -287,7 +313,7 @@ mod tests {
     #[test]
     fn kvm_differs_from_emulation_only_by_the_accelerator_and_its_tuning() {
         let untuned = line(Accelerator::Emulated, None)
-            .replace(",hpet=off,smm=off -accel tcg,thread=multi,tb-size=2047 -cpu Westmere", " -accel kvm -cpu host")
+            .replace(",hpet=off,smm=off -accel tcg,thread=multi,tb-size=2047 -cpu Westmere", ",smm=off -accel kvm -cpu host,-vmx,-svm,pmu=off")
             .replace(&format!(" {EMULATION_KERNEL_ARGUMENTS} tsc_early_khz=2500000"), "");
         assert_eq!(line(Accelerator::Kvm, None), untuned);
         assert!(untuned.contains("-sandbox on,") && untuned.contains("-machine pc-q35-7.2,"));
@@ -298,9 +324,17 @@ mod tests {
     }
 
     #[test]
-    fn nesting_on_kvm_is_the_hosts_unless_it_is_withheld() {
-        for (nests, cpu) in [(true, "-cpu host "), (false, "-cpu host,-vmx,-svm ")] {
-            assert!(line_of(json!({"nestedVirtualization": nests}), Accelerator::Kvm, None).contains(cpu));
+    fn a_new_kvm_guest_gets_only_what_it_asks_for_and_a_stored_one_keeps_its_machine() {
+        let (new, stored) = (KvmFeatures::Requested, KvmFeatures::default());
+        for (features, machine, expected) in [
+            (new, json!({}), "smbus=off,smm=off -accel kvm -cpu host,-vmx,-svm,pmu=off "),
+            (new, json!({"nestedVirtualization": true}), "smbus=off,smm=off -accel kvm -cpu host,pmu=off "),
+            (new, json!({"performanceCounters": true}), "smbus=off,smm=off -accel kvm -cpu host,-vmx,-svm "),
+            (stored, json!({}), "smbus=off -accel kvm -cpu host "),
+            (stored, json!({"nestedVirtualization": false}), "smbus=off -accel kvm -cpu host,-vmx,-svm "),
+        ] {
+            let line = line_of(machine, features, Accelerator::Kvm, None);
+            assert!(line.contains(expected), "{line}");
         }
     }
 

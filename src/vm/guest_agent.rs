@@ -106,8 +106,6 @@ impl GuestAgent {
     }
 
     pub async fn time(&self) -> Result<Timestamp> {
-        // A guest that was paused gives its first answer late.
-        self.ping().await?;
         let nanoseconds = self.call("guest-get-time", json!({})).await?.as_i64().unwrap_or_default();
         Ok(Timestamp::from_nanosecond(nanoseconds.into()).unwrap_or_default())
     }

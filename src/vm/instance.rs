@@ -71,6 +71,13 @@ impl Vm {
         files::tail(&self.folder.join(launcher::LOG), lines)
     }
 
+    /// Why QEMU has stopped the guest with `internal-error`: the last such message in its log, without the register dump.
+    pub fn internal_error(&self) -> String {
+        let log = self.qemu_said(100);
+        let is_message = |line: &&str| ["KVM internal error", "KVM: ", "error: kvm"].iter().any(|it| line.starts_with(it));
+        log.lines().rfind(is_message).unwrap_or("QEMU reports internal-error").into()
+    }
+
     /// The last words of the guest and of QEMU. Of a panic, that is its cause rather than the stack trace after it.
     pub fn last_lines(&self) -> String {
         let console = files::tail(&self.console(), 100);

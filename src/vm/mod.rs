@@ -6,6 +6,7 @@ mod disk;
 pub mod guest_agent;
 mod instance;
 mod json_lines;
+mod kvmclock;
 pub mod platform;
 pub mod qmp;
 pub mod refresh;

@@ -1,17 +1,57 @@
-//! Bringing a guest up to date after a pause. Its kernel reseeds itself when a new QEMU gives it a new generation id.
+//! Bringing a guest's clock and tokens up to date. Its kernel reseeds itself when a new QEMU gives it a new generation id.
 
 use super::{Error, Result, guest_agent::GuestAgent};
-use crate::{api::Timestamp, host::files};
+use crate::{
+    api::{SignedDuration, Timestamp},
+    host::files,
+};
 
-/// Sets the guest's clock, and has its pods' stale tokens renewed.
+/// A guest boots with the whole seconds of its real-time clock, so it starts up to one second behind.
+const CLOCK_TOLERANCE: SignedDuration = SignedDuration::from_secs(2);
+
+/// After a pause: sets the guest's clock, and waits until its pods' stale tokens are renewed.
 pub async fn refresh(guest: &GuestAgent) -> Result<()> {
-    // A difference stays right however long the guest takes to act on it.
-    let behind = guest.time().await?.duration_until(Timestamp::now());
+    // A guest that was paused gives its first answer late.
+    guest.ping().await?;
+    step_clock(guest, guest.time().await?.duration_until(Timestamp::now()), "wait").await
+}
+
+/// Sets the guest's clock if it has left the host's, as it does when a laptop sleeps. Stale tokens are then renewed in the
+/// background. Returns how far the clock was moved.
+pub async fn correct_drift(guest: &GuestAgent) -> Result<Option<SignedDuration>> {
+    let asked = Timestamp::now();
+    let reading = guest.time().await?;
+    let Some(behind) = drift(reading, asked, Timestamp::now()) else { return Ok(None) };
+    step_clock(guest, behind, "background").await.map(|()| Some(behind))
+}
+
+/// How far a guest's clock is certainly behind, if that is beyond the tolerance. The guest read it at some moment from
+/// `asked` to `answered`, so a slow answer is not mistaken for a wrong clock.
+fn drift(reading: Timestamp, asked: Timestamp, answered: Timestamp) -> Option<SignedDuration> {
+    let nearest = reading.max(asked).min(answered);
+    Some(reading.duration_until(nearest)).filter(|behind| behind.abs() > CLOCK_TOLERANCE)
+}
+
+/// The clock is moved by a difference, which stays right however long the guest takes to act on it.
+async fn step_clock(guest: &GuestAgent, behind: SignedDuration, token_mode: &str) -> Result<()> {
     let seconds = format!("{:+.3}", behind.as_secs_f64());
-    let output = guest.run(&["bash", "-c", include_str!("refresh.sh"), "refresh", &seconds], &[]).await?;
+    let output = guest.run(&["bash", "-c", include_str!("refresh.sh"), "refresh", &seconds, token_mode], &[]).await?;
     if output.status == 0 {
         return Ok(());
     }
     let cause = files::last_lines(&String::from_utf8_lossy(&output.stderr), 3);
     Err(Error::Refused { peer: "the guest", command: "the refresh".into(), cause })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_clock_that_is_behind_or_ahead_drifts_but_a_slow_answer_does_not() {
+        let at = |second| Timestamp::from_second(second).unwrap();
+        for (reading, behind) in [(910, Some(90)), (998, None), (1000, None), (1010, None), (1022, None), (1050, Some(-30))] {
+            assert_eq!(drift(at(reading), at(1000), at(1020)), behind.map(SignedDuration::from_secs), "{reading}");
+        }
+    }
 }

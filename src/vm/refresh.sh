@@ -1,5 +1,6 @@
 #!/bin/bash
-# Usage: refresh.sh SECONDS_BEHIND
+# Usage: refresh.sh SECONDS_BEHIND wait|background
+# Moves the clock, and has stale service account tokens renewed. The second word says whether to wait for those.
 # After a restore, every program that is new to an emulator costs time, so the usual path starts few.
 set -eu
 shopt -s nullglob
@@ -20,24 +21,32 @@ stale_pods() {
 }
 
 # Left alone, the kubelet renews them within a minute or two. A change to a pod makes it do so at once.
-SECONDS=0
-nudged=-10
-while pods=$(stale_pods) && [ -n "$pods" ] && ((SECONDS < 120)); do
-  if ((SECONDS - nudged >= 10)); then
-    server=$(sed -n 's/^ *server: //p' /etc/kubernetes/kubelet.conf)
-    urls=()
-    for uid in $pods; do
-      for folder in /var/log/pods/*_"$uid"; do
-        IFS=_ read -r namespace name _ <<<"${folder##*/}"
-        urls+=("$server/api/v1/namespaces/$namespace/pods/$name/status")
+renew_tokens() {
+  SECONDS=0
+  nudged=-10
+  while pods=$(stale_pods) && [ -n "$pods" ] && ((SECONDS < 120)); do
+    if ((SECONDS - nudged >= 10)); then
+      server=$(sed -n 's/^ *server: //p' /etc/kubernetes/kubelet.conf)
+      urls=()
+      for uid in $pods; do
+        for folder in /var/log/pods/*_"$uid"; do
+          IFS=_ read -r namespace name _ <<<"${folder##*/}"
+          urls+=("$server/api/v1/namespaces/$namespace/pods/$name/status")
+        done
       done
-    done
-    if curl --silent --fail --max-time 30 --cacert /etc/kubernetes/pki/ca.crt --request PATCH \
-      --cert /var/lib/kubelet/pki/kubelet-client-current.pem --header 'Content-Type: application/merge-patch+json' \
-      --data "{\"metadata\": {\"annotations\": {\"nestkube.dev/restored-at\": \"$EPOCHSECONDS\"}}}" \
-      "${urls[@]}" >/dev/null; then
-      nudged=$SECONDS
+      if curl --silent --fail --max-time 30 --cacert /etc/kubernetes/pki/ca.crt --request PATCH \
+        --cert /var/lib/kubelet/pki/kubelet-client-current.pem --header 'Content-Type: application/merge-patch+json' \
+        --data "{\"metadata\": {\"annotations\": {\"nestkube.dev/restored-at\": \"$EPOCHSECONDS\"}}}" \
+        "${urls[@]}" >/dev/null; then
+        nudged=$SECONDS
+      fi
     fi
-  fi
-  sleep 0.5
-done
+    sleep 0.5
+  done
+}
+
+if [ "$2" = wait ]; then
+  renew_tokens
+else
+  renew_tokens </dev/null >/dev/null 2>&1 &
+fi

@@ -20,6 +20,7 @@ use serde_json::json;
 use super::{
     Error, Result, Start, Vm,
     command::{Hardware, Memory},
+    kvmclock,
     platform::Platform,
     qmp::Qmp,
 };
@@ -132,11 +133,14 @@ impl Vm {
     /// Starts QEMU, paused where the saved VM was, and marks the memory as used: it never meets a newer disk.
     pub async fn load(&self, blank: Blank<'_>) -> Result<()> {
         self.abandon_saving().await?;
+        let path = self.saved().join(DEVICES);
+        let mut devices = std::fs::read(&path).doing(format_args!("read {}", path.display()))?;
+        kvmclock::mark_unreliable(&mut devices);
         blank.start(self, Memory::CopyOnWrite(&self.saved().join(MEMORY))).await?;
         let mut qmp = self.qmp().await?;
         let stream = begin_on_socket(&mut qmp, "migrate-incoming").await?;
         // If this fails, so does the migration, with a better cause.
-        tokio::spawn(copy(files::open(&self.saved().join(DEVICES))?, stream));
+        tokio::spawn(copy(io::Cursor::new(devices), stream));
         finish(&mut qmp).await?;
         Ok(files::rename(&self.saved(), &self.saving())?)
     }

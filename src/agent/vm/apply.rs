@@ -22,7 +22,7 @@ use crate::{
     },
     vm::{
         Start, Vm,
-        command::{Hardware, Memory},
+        command::{Hardware, KvmFeatures, Memory},
     },
 };
 
@@ -90,6 +90,7 @@ async fn admit(agent: &Agent, vm: &NodeVM, network: &SiteNetwork) -> Result<()> 
         on_lan: network.lan.is_some(),
         accelerator: vm.spec.accelerator,
         machine_version: (qemu.0, qemu.1),
+        kvm_features: KvmFeatures::Requested,
     };
     agent.stored_image(&vm.spec.image).await?;
     let folder = instance_of(agent, vm).folder;

@@ -1,4 +1,4 @@
-//! The long work beside a running VM: listening for its guest, refreshing it after a pause, and seeing its task through.
+//! The long work beside a running VM: listening for its guest, keeping its clock right, and seeing its task through.
 
 use std::{
     sync::Arc,
@@ -113,13 +113,28 @@ impl Monitor {
 
 impl<Wake: Fn()> Listener<Wake> {
     async fn listen(&self, mut tasks: watch::Receiver<Work>) {
+        let mut clock_checked = Instant::now();
         loop {
             let wanted = tasks.borrow_and_update().clone();
+            // A guest that awaits its refresh gets its clock from that.
+            let is_settled = self.news.borrow().answered && wanted.refresh.is_none() && !wanted.shut_down;
+            if is_settled && clock_checked.elapsed() >= PING_PERIOD {
+                self.correct_clock().await;
+                clock_checked = Instant::now();
+            }
             let pause = self.step(wanted).await.unwrap_or_else(|error| {
                 tracing::debug!(%error, "no news of a guest");
                 RETRY_PERIOD
             });
             let _ = tokio::time::timeout(pause, tasks.changed()).await;
+        }
+    }
+
+    async fn correct_clock(&self) {
+        match vm::refresh::correct_drift(&self.guest).await {
+            Ok(None) => {}
+            Ok(Some(step)) => tracing::info!(seconds = step.as_secs_f64(), "corrected a guest's clock"),
+            Err(error) => tracing::debug!(%error, "cannot check a guest's clock"),
         }
     }
 

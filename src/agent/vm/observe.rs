@@ -1,7 +1,5 @@
 //! What the host has of a VM, and for it.
 
-use std::time::Duration;
-
 use super::{
     Record, instance_of,
     monitor::{Heard, Work},
@@ -10,7 +8,7 @@ use crate::{
     agent::{Agent, Result, site::gateway_of, snapshot::Kept},
     api::{
         names::Seat,
-        node_vm::{Halt, NodeVM},
+        node_vm::NodeVM,
         site::SiteNetwork,
         units::Size,
     },
@@ -18,9 +16,6 @@ use crate::{
     host::{self, capacity, process::Process, program, store},
     vm::{Vm, platform::Platform, shares::Share},
 };
-
-/// A little longer than from one ping to the next.
-const SILENCE: Duration = Duration::from_secs(12);
 
 #[derive(Clone, Debug, Default)]
 pub struct Observed {
@@ -35,8 +30,10 @@ pub struct Observed {
     /// Why it cannot have one of its host folders. Looked at only for a VM that does not run.
     pub forbidden_mount: Option<String>,
     pub lost_a_share: bool,
-    /// QEMU's run state. Looked at only if the guest is silent, or is to be paused.
+    /// QEMU's run state. `None` if it does not run, or does not answer at once.
     pub run_state: Option<String>,
+    /// QEMU's message, if its run state is `internal-error`.
+    pub internal_error: Option<String>,
     /// Whether it has saved memory that is not used yet.
     pub saved: bool,
     /// Why that cannot run here. Looked at only for a VM that is to be restored.
@@ -76,11 +73,8 @@ pub async fn observe(agent: &Agent, vm: &NodeVM) -> Result<Observed> {
         }
         _ => None,
     };
-    let is_silent = monitor.as_ref().is_some_and(|monitor| monitor.heard().silence > SILENCE);
-    let run_state = match running && (is_silent || vm.spec.halt == Some(Halt::Pause)) {
-        true => instance.run_state().await,
-        false => None,
-    };
+    let run_state = if running { instance.run_state().await } else { None };
+    let is_in = |state: &str| run_state.as_deref() == Some(state);
     let is_stranded =
         record.as_ref().zip(report.as_ref()).is_some_and(|(record, report)| record.gateway != report.instance);
     let origin = vm.spec.snapshot.as_ref().filter(|_| record.is_none());
@@ -89,9 +83,10 @@ pub async fn observe(agent: &Agent, vm: &NodeVM) -> Result<Observed> {
         incompatibility: obstacle
             .map(|cause| format!("{cause}. To boot from its disk instead, remove {}", instance.saved().display())),
         origin: origin.map(|uid| Kept::of(agent, uid).node(vm.spec.slot)).filter(|origin| origin.folder.exists()),
-        room: if is_changing || is_stranded || run_state.is_some() { room(agent, vm)? } else { Room::default() },
+        room: if is_changing || is_stranded || is_in("io-error") { room(agent, vm)? } else { Room::default() },
         last_lines: if running { String::new() } else { instance.last_lines() },
         gateway: report.and_then(|report| Some((report.instance, report.network?))),
+        internal_error: is_in("internal-error").then(|| instance.internal_error()),
         lost_a_share: instance.has_lost_a_share()?,
         forbidden_mount: (!running).then(|| shares(agent, vm).err()).flatten().map(|error| error.to_string()),
         monitor: monitor.map(|monitor| (monitor.heard(), monitor.wanted())),

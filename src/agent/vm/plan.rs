@@ -6,7 +6,7 @@ use super::{
     Record,
     monitor::Work,
     observe::{Observed, Room},
-    record::Clock,
+    record::{Clock, Crash},
 };
 use crate::{
     api::{
@@ -142,6 +142,17 @@ pub fn plan(vm: &NodeVM, observed: &Observed) -> Plan {
         };
     };
     let note = |record: Record| Plan::Do(Step::Note(record));
+    // Such a guest can neither run on nor be saved.
+    if let Some(message) = &observed.internal_error {
+        let crash = Some(Crash { start: record.starts, message: message.clone() });
+        return match crash == record.crash {
+            true => Plan::Do(Step::Stop("QEMU reports an internal error")),
+            false => note(Record { crash, ..record.clone() }),
+        };
+    }
+    // The cause stays in the status for as long as the start that followed the crash lasts.
+    let crashed = (record.crash.as_ref().filter(|crash| crash.start + 1 >= record.starts))
+        .map(|crash| (Reason::VMCrashed, format!("it was restarted, since QEMU stopped it: {}", crash.message)));
     match (observed.running, vm.spec.hibernated) {
         // It has not run since, so nothing is lost.
         (true, _) if observed.saved => return Plan::Do(Step::Stop("its memory is saved")),
@@ -199,7 +210,9 @@ pub fn plan(vm: &NodeVM, observed: &Observed) -> Plan {
     }
     if !observed.running {
         if record.unanswered_starts >= MAX_BOOTS {
-            let message = format!("it failed to boot {MAX_BOOTS} times. Its last lines:\n{}", observed.last_lines);
+            let crash = record.crash.as_ref().filter(|crash| crash.start == record.starts);
+            let last_lines = crash.map_or(&observed.last_lines, |crash| &crash.message);
+            let message = format!("it failed to boot {MAX_BOOTS} times. Its last lines:\n{last_lines}");
             return report(VmState::Failed, Some((Reason::BootFailed, message)));
         }
         return match (observed.lacks_pod, &observed.gateway) {
@@ -249,12 +262,12 @@ pub fn plan(vm: &NodeVM, observed: &Observed) -> Plan {
         (true, false) if heard.silence > boot_limit(vm.spec.accelerator) => {
             Plan::Do(Step::Stop("it did not boot in time"))
         }
-        (true, false) => report(VmState::Booting, None),
+        (true, false) => report(VmState::Booting, crashed),
         (false, _) if heard.silence > UNRESPONSIVE_AFTER => {
             let message = format!("its guest agent has been silent for over {} s", UNRESPONSIVE_AFTER.as_secs());
             report(VmState::Unresponsive, Some((Reason::GuestUnresponsive, message)))
         }
-        (false, _) => report(VmState::Running, None),
+        (false, _) => report(VmState::Running, crashed),
     }
 }
 
@@ -347,6 +360,28 @@ mod tests {
         assert_eq!(silent_for(610, 1, Some("first")), Plan::Do(Step::Stop("it did not boot in time")));
         assert_eq!(state(silent_for(5, 0, Some("first"))), VmState::Running);
         assert_eq!(state(silent_for(9000, 0, Some("first"))), VmState::Unresponsive);
+    }
+
+    #[test]
+    fn a_vm_that_qemu_stops_with_an_internal_error_is_restarted_at_once_with_qemus_message() {
+        let folder = tempfile::tempdir().unwrap();
+        let log = "KVM: entry failed\nEAX=0\nKVM internal error. Suberror: 1\nemulation failure\nEAX=0 EBX=0\nCode=0f\n";
+        std::fs::write(folder.path().join(crate::host::launcher::LOG), log).unwrap();
+        let internal_error = Some(Vm { folder: folder.path().into() }.internal_error());
+        let mut observed = Observed { internal_error, ..running(0, 0, Some("first")) };
+        let Plan::Do(Step::Note(record)) = plan(&vm(), &observed) else { panic!("the crash is not recorded") };
+        observed.record = Some(record.clone());
+        assert_eq!(plan(&vm(), &observed), Plan::Do(Step::Stop("QEMU reports an internal error")));
+        (observed.running, observed.internal_error) = (false, None);
+        assert_eq!(plan(&vm(), &observed), Plan::Do(Step::Start(record.clone())));
+
+        let message = |starts, unanswered_starts| {
+            let record = Some(Record { starts, unanswered_starts, ..record.clone() });
+            let Plan::Report(status) = plan(&vm(), &Observed { record, ..running(0, 0, Some("first")) }) else { panic!() };
+            status.message
+        };
+        let expected = Some("it was restarted, since QEMU stopped it: KVM internal error. Suberror: 1".to_owned());
+        assert_eq!([message(2, 1), message(2, 0), message(3, 0)], [expected.clone(), expected, None]);
     }
 
     #[test]

@@ -35,6 +35,17 @@ pub struct Record {
     /// The last gateway instance that it was to be moved to while running.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub moving_to: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub crash: Option<Crash>,
+}
+
+/// The last time that QEMU stopped the guest with `internal-error`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Crash {
+    /// The start that it ended.
+    pub start: u32,
+    /// QEMU's own message.
+    pub message: String,
 }
 
 /// What a pause has left to do.
@@ -62,6 +73,7 @@ impl Record {
             pauses: 0,
             reset: None,
             moving_to: None,
+            crash: None,
         }
     }
 

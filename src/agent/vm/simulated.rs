@@ -15,7 +15,7 @@ use crate::{
         site::SiteNetwork,
         units::Size,
     },
-    vm::command::Hardware,
+    vm::command::{Hardware, KvmFeatures},
 };
 
 #[derive(Clone, Default)]
@@ -99,6 +99,7 @@ impl Machine {
                     accelerator: vm.spec.accelerator,
                     machine_version: (7, 2),
                     on_lan: false,
+                    kvm_features: KvmFeatures::Requested,
                 };
                 self.record = Some(Record::new(vm.spec.image.clone(), hardware));
             }

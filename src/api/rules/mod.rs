@@ -46,7 +46,7 @@ fn fix(schema: &mut Value, parent: &str, path: &str, same: &str) {
 }
 
 fn fix_machine(schema: &mut Value, parent: &str, machine: &str) {
-    for name in ["cpus", "image", "nestedVirtualization"] {
+    for name in ["cpus", "image", "nestedVirtualization", "performanceCounters"] {
         fix(schema, parent, &format!("{machine}.{name}"), SAME);
     }
     // The operator's own copy of a pool's disks spells their sizes in its own way.

@@ -22,7 +22,7 @@ use nestkube::{
     kubeadm::tasks,
     vm::{
         Start, Vm, accelerator,
-        command::{Hardware, Memory, PlainName},
+        command::{Hardware, KvmFeatures, Memory, PlainName},
         guest_agent::GuestAgent,
         refresh::refresh,
         saved_memory::Blank,
@@ -50,6 +50,7 @@ fn hardware() -> Hardware {
         gateway: DEFAULT_RANGES.gateway(),
         machine: Machine { cpus: 2, memory: Size::from_gib(1), disk: Size::from_gib(4), equipment: Default::default() },
         on_lan: false,
+        kvm_features: KvmFeatures::Requested,
         accelerator: Accelerator::Emulated,
         machine_version: (qemu.0, qemu.1),
     }

@@ -123,6 +123,10 @@ impl<'a> Planner<'a> {
                 format!("nestedVirtualization needs nested=1 for the module kvm_intel or kvm_amd on {}", host.name);
             return Err(Problem::stall(Reason::NestingUnavailable, message));
         }
+        if equipment.performance_counters == Some(true) && ground.accelerator != Accelerator::Kvm {
+            let message = "performanceCounters needs KVM, and this cluster is emulated";
+            return Err(Problem::stall(Reason::KVMUnavailable, message));
+        }
         let version = &self.resolved.kubernetes_version;
         let is_there = |id: &String| {
             host.status.images.iter().any(|image| image.id == *id && image.kubernetes_version == *version)

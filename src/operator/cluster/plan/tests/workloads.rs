@@ -72,6 +72,16 @@ fn a_cluster_on_an_image_of_an_earlier_release_stays_ready_until_it_asks_for_mor
 }
 
 #[test]
+fn an_emulated_worker_that_asks_for_performance_counters_is_refused() {
+    let mut observed = healthy();
+    Arc::make_mut(&mut observed.cluster).status.as_mut().unwrap().accelerator = Some(Accelerator::Emulated);
+    let pool = Arc::make_mut(&mut observed.pools[0]);
+    pool.spec.replicas = 3;
+    pool.spec.template.machine = from_value(json!({"performanceCounters": true})).unwrap();
+    assert_says(&plan(&observed), "Stalled", "True KVMUnavailable: performanceCounters needs KVM");
+}
+
+#[test]
 fn a_worker_waits_for_its_own_image_and_for_a_host_that_nests() {
     let mut observed = healthy();
     let pool = Arc::make_mut(&mut observed.pools[0]);
