@@ -20,7 +20,8 @@ pub fn cpu_seconds(pid: u32) -> f64 {
 /// The CPU seconds so far of the QEMUs, and of all else that nestkube runs, the host API included.
 pub fn cpu_of_guests_and_rest() -> [f64; 2] {
     let mut seconds = [0.0; 2];
-    for (pid, command) in processes().into_iter().filter(|(pid, _)| *pid != 1) {
+    for (pid, command) in processes().into_iter().filter(|(pid, command)| *pid != 1 && !command.contains("far_link.py"))
+    {
         seconds[usize::from(!command.starts_with("qemu-system"))] += seconds_of(pid, 4);
     }
     seconds

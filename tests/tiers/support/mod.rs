@@ -35,7 +35,7 @@ pub use installation::{Installation, NESTKUBE, kill, node_image, real_folders, s
 pub use kubectl::{Kubectl, claim, cluster, cluster_pool, condition, fault, fork, pool, quota, snapshot};
 pub use kubelet::PRETENDS;
 pub use machine::{Undo, alive, host_state, process_in, processes, routed_host, set_resolver, sh};
-pub use outside::{PrivateRegistry, start_proxy};
+pub use outside::{PrivateRegistry, PublicRegistry, start_proxy};
 pub use servers::{Prometheus, Server, assert_metrics_are_clean, server_program};
 
 pub use stand_in::StandIn;

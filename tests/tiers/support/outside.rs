@@ -1,4 +1,4 @@
-//! A company's servers: a registry with its own CA and a login, and a proxy.
+//! Servers beyond the host: a public registry, a company's registry with its own CA and a login, and a proxy.
 
 use std::{
     fs,
@@ -10,9 +10,53 @@ use std::{
 };
 
 use nestkube::kubeadm::pki::Authority;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{Server, eventually, server_program};
+use super::{Server, eventually, run, server_program};
+
+/// Runs the registry that the file `config` in `folder` describes on the outside host, and waits until it listens.
+fn serve_registry(folder: &Path, host: &str) -> Server {
+    let mut command = Command::new("ip");
+    command.args(["netns", "exec", "outside"]).arg(server_program("docker-registry")).args(["serve", "config"]);
+    let server = Server::start(command.current_dir(folder));
+    eventually("the registry", 60, || TcpStream::connect(host));
+    server
+}
+
+/// A registry on the outside host that anyone may use, over plain HTTP.
+pub struct PublicRegistry {
+    _server: Server,
+}
+
+impl PublicRegistry {
+    pub const HOST: &str = "outside.test:5000";
+
+    /// Keeps its files in a folder of its own below `folder`.
+    pub fn start(folder: &Path) -> Self {
+        let folder = folder.join("public-registry");
+        let config = json!({
+            "version": "0.1", "storage": {"filesystem": {"rootdirectory": "blobs"}},
+            "http": {"addr": "203.0.113.1:5000"},
+        });
+        fs::create_dir_all(&folder).unwrap();
+        fs::write(folder.join("config"), config.to_string()).unwrap();
+        Self { _server: serve_registry(&folder, Self::HOST) }
+    }
+
+    /// Pushes the archive's image, and returns the reference by which a pod names it.
+    pub fn push(&self, docker_archive: &Path, name_and_tag: &str) -> String {
+        let image = format!("{}/{name_and_tag}", Self::HOST);
+        let (from, to) = (format!("docker-archive:{}", docker_archive.display()), format!("docker://{image}"));
+        run(Command::new("skopeo").args(["--insecure-policy", "copy", "--dest-tls-verify=false", &from, &to]), &[])
+            .ok();
+        image
+    }
+
+    /// The `spec.registries` with which a cluster can pull from it.
+    pub fn spec(&self) -> Value {
+        json!({"mirrors": [{"registry": Self::HOST, "endpoints": [format!("http://{}", Self::HOST)]}]})
+    }
+}
 
 /// On the outside host.
 pub struct PrivateRegistry {
@@ -40,11 +84,7 @@ impl PrivateRegistry {
             ("passwords", Self::PASSWORDS.into()),
         ];
         files.iter().for_each(|(name, content)| fs::write(folder.join(name), content).unwrap());
-        let mut command = Command::new("ip");
-        command.args(["netns", "exec", "outside"]).arg(server_program("docker-registry")).args(["serve", "config"]);
-        let server = Server::start(command.current_dir(folder));
-        eventually("the registry", 60, || TcpStream::connect(Self::HOST));
-        Self { authority: authority.0.certificate, _server: server }
+        Self { authority: authority.0.certificate, _server: serve_registry(folder, Self::HOST) }
     }
 }
 
