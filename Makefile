@@ -1,4 +1,5 @@
-# `make up` and `make test` work on a fresh Debian or Ubuntu machine. In those, only `make prepare` uses the network.
+# `make up` and `make test` work on a fresh Debian or Ubuntu machine. Each target does its downloads first, in its
+# `prepare` step, and the rest works offline.
 
 export PATH := $(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(PATH)
 
@@ -9,28 +10,46 @@ BUILD := --release --locked
 # Tests that boot VMs or make networks run in namespaces of their own, and one at a time.
 ISOLATED := CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER=scripts/in-namespace
 TIERS := $(ISOLATED) cargo test $(BUILD) --offline --test tiers -- --test-threads 1 --nocapture
-SCRIPTS := .ci/run $(wildcard scripts/*) $(shell find src -name '*.sh')
+# Keeps ONLY=name from picking the tests that have a target of their own.
+NOT_IN_TEST := --skip long:: --skip kvm:: --skip conformance::
+# 20 ms by the clock of a host that is slowed ten times.
+KVM_TIER := NESTKUBE_TEST_ROUND_TRIP_MS=200 $(TIERS)
+# The commit whose stored data the KVM tier opens. tests/tiers/kvm/clusters.rs names it too.
+RELEASE := 1591576
+SCRIPTS := .ci/run $(wildcard scripts/* config/debian/*) $(shell find src -name '*.sh')
 
-.PHONY: up down prepare test check test-long container-image dist bench generate
+.PHONY: up down prepare-up prepare unit check test test-long prepare-kvm test-kvm test-kvm-chart conformance
+.PHONY: container-image dist bench generate
 .NOTPARALLEL:
 
 ## Create the sample cluster.
-up: prepare
+up: prepare-up
 	$(NESTKUBE) up -f config/samples/localcluster.yaml
 
 ## Delete every cluster, and stop the background `serve`.
 down:
 	$(NESTKUBE) down --all
 
-## Install what is missing, and build nestkube, its tests and the node images.
-prepare:
-	@scripts/install-packages $(NESTKUBE)
+## Install what `make up` lacks, and build nestkube and its node image.
+prepare-up:
+	@scripts/install-packages run $(NESTKUBE)
+	cargo build $(BUILD) --bins
+	$(NESTKUBE) image build >/dev/null
+
+## The same, and then the tests, their servers and clients, and the node image that upgrades start from.
+prepare: prepare-up
+	@scripts/install-packages test $(NESTKUBE)
 	@scripts/unpack-test-servers $(TARGET)/servers
+	@scripts/install-python-clients $(TARGET)/servers
 	cargo fetch --locked
 	cargo build $(BUILD) --bins --tests --examples
 	@$(TARGET)/release/examples/fetch-test-tools $(TARGET)/servers
-	$(NESTKUBE) image build >/dev/null
 	$(NESTKUBE) image build --kubernetes-version v1.33.4 >/dev/null
+
+## The unit tests, which need no root, node image or network. ONLY=name picks some.
+unit:
+	@scripts/install-packages unit
+	cargo test $(BUILD) --lib --bins --test project -- $(ONLY)
 
 ## Formatting, lints, and generated files that are out of date.
 check: prepare
@@ -40,17 +59,31 @@ check: prepare
 	scripts/generate $(NESTKUBE) $(TARGET)/servers/helm4 --check
 	for helm in helm3 helm4; do $(TARGET)/servers/$$helm lint --strict --quiet --kube-version 1.33.0 charts/nestkube || exit; done
 
-## The checks, and the unit, api, host and cluster tiers. ONLY=name picks some of the last three.
+## The checks, and the unit, api, host and cluster tiers. ONLY=name runs the tests of that name, and nothing else.
 ## Each tier gets new namespaces. The api and host tiers run side by side, and the cluster tier has the machine to itself.
-test: check
-	$(ISOLATED) cargo test $(BUILD) --offline --lib --bins --test project
-	$(if $(ONLY),,echo api:: host:: | xargs --max-args 1 --max-procs 2 env $(TIERS) --skip long::)
-	$(TIERS) --skip long:: $(or $(ONLY),cluster::)
+test: $(if $(ONLY),prepare,check unit)
+	$(if $(ONLY),,echo api:: host:: | xargs --max-args 1 --max-procs 2 env $(TIERS) $(NOT_IN_TEST))
+	$(TIERS) $(NOT_IN_TEST) $(or $(ONLY),cluster::)
 
 ## The tests that are too slow for `make test`. ONLY=name picks some.
 test-long: container-image
 	scripts/prepare-long-tests $(NESTKUBE) $(TARGET)/servers
 	$(TIERS) $(or $(ONLY),long::)
+
+## Build the KVM tier's host, and get what it is given: the .deb, the release's nestkube and three QEMUs.
+prepare-kvm: prepare
+	scripts/build-kvm-host $(TARGET)/kvm/host
+	scripts/unpack-qemus $(TARGET)/kvm/qemus
+	scripts/build-release $(RELEASE) $(TARGET)/kvm/release-$(RELEASE)
+	scripts/dist $(TARGET)/release $(TARGET)/kvm/dist
+
+## The KVM tier. ONLY=name picks some of its tests.
+test-kvm: prepare-kvm
+	$(KVM_TIER) --skip kvm::chart:: $(or $(ONLY),kvm::)
+
+## The chart under a real kubelet, on KVM.
+test-kvm-chart: container-image
+	$(KVM_TIER) kvm::chart::
 
 ## Build the Dockerfile with buildah, on base images made from Debian's packages. This uses the network.
 container-image: prepare
@@ -58,7 +91,7 @@ container-image: prepare
 
 ## Pack a .deb and an archive that need no Rust, into target/dist.
 dist:
-	@scripts/install-packages $(NESTKUBE)
+	@scripts/install-packages run $(NESTKUBE)
 	cargo build $(BUILD) --bins
 	scripts/dist $(TARGET)/release $(TARGET)/dist
 

@@ -73,7 +73,8 @@ impl Machine {
     /// Whether it has all that `spec` sets.
     pub fn meets(&self, spec: &Option<MachineSpec>) -> bool {
         let MachineSpec { cpus, memory, disk, .. } = spec.clone().unwrap_or_default();
-        let Equipment { extra_disks, image, nested_virtualization: nested, performance_counters: counters } = Self::resolve(spec).equipment;
+        let Equipment { extra_disks, image, nested_virtualization: nested, performance_counters: counters } =
+            Self::resolve(spec).equipment;
         cpus.is_none_or(|it| it == self.cpus)
             && memory.is_none_or(|it| it == self.memory)
             && disk.is_none_or(|it| it == self.disk)

@@ -127,7 +127,7 @@ const EMULATION_KERNEL_ARGUMENTS: &str = "tsc=reliable no_timer_check highres=of
     systemd.setenv=GOMAXPROCS=1 systemd.setenv=GOGC=400 systemd.setenv=HTTP2_PING_TIMEOUT_SECONDS=120";
 
 /// QEMU can emulate AMD's virtualisation, and not Intel's.
-const EMULATED_NESTING_CPU: &str = "qemu64,+svm,+npt,+ssse3,+sse4.1,+sse4.2,+popcnt,+aes,+pclmulqdq";
+pub const EMULATED_NESTING_CPU: &str = "qemu64,+svm,+npt,+ssse3,+sse4.1,+sse4.2,+popcnt,+aes,+pclmulqdq";
 
 #[derive(Default)]
 struct Arguments(Vec<String>);
@@ -143,7 +143,13 @@ impl Arguments {
         format!("/dev/fdset/{descriptor}")
     }
 
-    fn boot(accelerator: Accelerator, machine: &str, features: KvmFeatures, equipment: &Equipment, files: BootDescriptors) -> Self {
+    fn boot(
+        accelerator: Accelerator,
+        machine: &str,
+        features: KvmFeatures,
+        equipment: &Equipment,
+        files: BootDescriptors,
+    ) -> Self {
         let mut all = Self(["-nodefaults", "-no-user-config", "-no-reboot"].map(String::from).into());
         all.add("-display", "none");
         all.add("-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny");
@@ -234,7 +240,18 @@ pub fn trial(accelerator: Accelerator, files: BootDescriptors) -> Vec<String> {
 
 /// `counter_khz` is the rate of the host's time-stamp counter.
 pub fn node(hardware: &Hardware, files: &Descriptors, qemu: QemuVersion, counter_khz: Option<u64>) -> Vec<String> {
-    let Hardware { uuid, host_name, slot, address, gateway, machine, accelerator, machine_version, on_lan, kvm_features } = hardware;
+    let Hardware {
+        uuid,
+        host_name,
+        slot,
+        address,
+        gateway,
+        machine,
+        accelerator,
+        machine_version,
+        on_lan,
+        kvm_features,
+    } = hardware;
     let machine_type =
         format!("pc-q35-{}.{},memory-backend=ram,sata=off,smbus=off", machine_version.0, machine_version.1);
     let mut all = Arguments::boot(*accelerator, &machine_type, *kvm_features, &machine.equipment, files.boot);
@@ -283,7 +300,12 @@ mod tests {
         line_of(json!({}), KvmFeatures::Requested, accelerator, kvm)
     }
 
-    fn line_of(machine: serde_json::Value, kvm_features: KvmFeatures, accelerator: Accelerator, kvm: Option<RawFd>) -> String {
+    fn line_of(
+        machine: serde_json::Value,
+        kvm_features: KvmFeatures,
+        accelerator: Accelerator,
+        kvm: Option<RawFd>,
+    ) -> String {
         let hardware = Hardware {
             uuid: "0-1".to_owned().try_into().unwrap(),
             host_name: "worker-1".to_owned().try_into().unwrap(),
@@ -313,7 +335,10 @@ mod tests {
     #[test]
     fn kvm_differs_from_emulation_only_by_the_accelerator_and_its_tuning() {
         let untuned = line(Accelerator::Emulated, None)
-            .replace(",hpet=off,smm=off -accel tcg,thread=multi,tb-size=2047 -cpu Westmere", ",smm=off -accel kvm -cpu host,-vmx,-svm,pmu=off")
+            .replace(
+                ",hpet=off,smm=off -accel tcg,thread=multi,tb-size=2047 -cpu Westmere",
+                ",smm=off -accel kvm -cpu host,-vmx,-svm,pmu=off",
+            )
             .replace(&format!(" {EMULATION_KERNEL_ARGUMENTS} tsc_early_khz=2500000"), "");
         assert_eq!(line(Accelerator::Kvm, None), untuned);
         assert!(untuned.contains("-sandbox on,") && untuned.contains("-machine pc-q35-7.2,"));

@@ -74,7 +74,8 @@ impl Vm {
     /// Why QEMU has stopped the guest with `internal-error`: the last such message in its log, without the register dump.
     pub fn internal_error(&self) -> String {
         let log = self.qemu_said(100);
-        let is_message = |line: &&str| ["KVM internal error", "KVM: ", "error: kvm"].iter().any(|it| line.starts_with(it));
+        let is_message =
+            |line: &&str| ["KVM internal error", "KVM: ", "error: kvm"].iter().any(|it| line.starts_with(it));
         log.lines().rfind(is_message).unwrap_or("QEMU reports internal-error").into()
     }
 

@@ -13,7 +13,7 @@ pub mod refresh;
 pub mod saved_memory;
 pub mod shares;
 pub mod task;
-mod time_stamp_counter;
+pub mod time_stamp_counter;
 
 pub use instance::{Start, Vm};
 

@@ -50,7 +50,9 @@ mod tests {
     #[test]
     fn a_clock_that_is_behind_or_ahead_drifts_but_a_slow_answer_does_not() {
         let at = |second| Timestamp::from_second(second).unwrap();
-        for (reading, behind) in [(910, Some(90)), (998, None), (1000, None), (1010, None), (1022, None), (1050, Some(-30))] {
+        for (reading, behind) in
+            [(910, Some(90)), (998, None), (1000, None), (1010, None), (1022, None), (1050, Some(-30))]
+        {
             assert_eq!(drift(at(reading), at(1000), at(1020)), behind.map(SignedDuration::from_secs), "{reading}");
         }
     }

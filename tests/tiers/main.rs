@@ -1,8 +1,9 @@
-//! The test tiers that need real programs. `make test` and `make test-long` run them through scripts/in-namespace.
+//! The test tiers that need real programs. The Makefile runs them through scripts/in-namespace.
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
 mod api;
 mod cluster;
 mod host;
+mod kvm;
 mod long;
 mod support;

@@ -6,12 +6,7 @@ use super::{
 };
 use crate::{
     agent::{Agent, Result, site::gateway_of, snapshot::Kept},
-    api::{
-        names::Seat,
-        node_vm::NodeVM,
-        site::SiteNetwork,
-        units::Size,
-    },
+    api::{names::Seat, node_vm::NodeVM, site::SiteNetwork, units::Size},
     client::{cache, controller::lock},
     host::{self, capacity, process::Process, program, store},
     vm::{Vm, platform::Platform, shares::Share},

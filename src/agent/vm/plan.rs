@@ -365,7 +365,8 @@ mod tests {
     #[test]
     fn a_vm_that_qemu_stops_with_an_internal_error_is_restarted_at_once_with_qemus_message() {
         let folder = tempfile::tempdir().unwrap();
-        let log = "KVM: entry failed\nEAX=0\nKVM internal error. Suberror: 1\nemulation failure\nEAX=0 EBX=0\nCode=0f\n";
+        let log =
+            "KVM: entry failed\nEAX=0\nKVM internal error. Suberror: 1\nemulation failure\nEAX=0 EBX=0\nCode=0f\n";
         std::fs::write(folder.path().join(crate::host::launcher::LOG), log).unwrap();
         let internal_error = Some(Vm { folder: folder.path().into() }.internal_error());
         let mut observed = Observed { internal_error, ..running(0, 0, Some("first")) };
@@ -377,7 +378,9 @@ mod tests {
 
         let message = |starts, unanswered_starts| {
             let record = Some(Record { starts, unanswered_starts, ..record.clone() });
-            let Plan::Report(status) = plan(&vm(), &Observed { record, ..running(0, 0, Some("first")) }) else { panic!() };
+            let Plan::Report(status) = plan(&vm(), &Observed { record, ..running(0, 0, Some("first")) }) else {
+                panic!()
+            };
             status.message
         };
         let expected = Some("it was restarted, since QEMU stopped it: KVM internal error. Suberror: 1".to_owned());

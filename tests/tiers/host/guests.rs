@@ -31,7 +31,10 @@ use nestkube::{
 };
 
 use super::{TestGateway, default_network, launcher, node_image};
-use crate::support::{assert_has, eventually, kill, process_in, run, scratch, stage, when};
+use crate::support::{
+    READ_CLOCKS, assert_clocks_run, assert_has, eventually, kill, process_in, run, scratch, stage, test_accelerator,
+    when,
+};
 
 /// A VM behind a gateway of its own.
 struct Guest {
@@ -51,7 +54,7 @@ fn hardware() -> Hardware {
         machine: Machine { cpus: 2, memory: Size::from_gib(1), disk: Size::from_gib(4), equipment: Default::default() },
         on_lan: false,
         kvm_features: KvmFeatures::Requested,
-        accelerator: Accelerator::Emulated,
+        accelerator: test_accelerator(),
         machine_version: (qemu.0, qemu.1),
     }
 }
@@ -143,6 +146,7 @@ impl Guest {
         guest.vm.resume().await.unwrap();
         refresh(&guest.agent).await.unwrap();
         stage(&format!("restored and refreshed in {:.2?}", began.elapsed()));
+        assert_clocks_run(&guest.sh(READ_CLOCKS).await);
         guest
     }
 
@@ -168,6 +172,8 @@ async fn a_guest_is_saved_and_started_twice_from_copy_on_write_memory_and_a_copy
     let parent = Guest::boot(&root.path().join("parent")).await;
     parent.sh(&append("parent")).await;
     let boot_id = parent.sh("cat /proc/sys/kernel/random/boot_id").await;
+    // A clock that is set back by the uptime shows only if that is long enough.
+    parent.sh("until (($(cut -d . -f 1 /proc/uptime) >= 8)); do sleep 1; done").await;
     let first = parent.save(&root.path().join("first")).await;
     let frozen = bundle::hash_file(&first.saved().join("memory")).unwrap();
 

@@ -6,13 +6,13 @@ use serde_json::{Value, json};
 use super::lifecycle::plain_host_api;
 use crate::support::{
     Installation, Kubectl, Undo, assert_has, cluster, condition, converge_despite_crashes, eventually, kill,
-    process_in, processes, sh, snapshot, stage, when,
+    process_in, processes, sh, snapshot, stage, test_accelerator, when,
 };
 
 /// Its guests boot, and wait for a Secret instead of running kubeadm.
 fn idle_cluster() -> Value {
     let registries = json!({"credentials": [{"secret": "missing"}]});
-    cluster("a", json!({"acceleration": "Emulated", "registries": registries}))
+    cluster("a", json!({"acceleration": test_accelerator(), "registries": registries}))
 }
 
 /// As the operator makes it for a cluster that is Ready.

@@ -2,6 +2,7 @@
 
 mod agents;
 mod archives;
+mod clocks;
 mod container;
 mod crashes;
 #[allow(dead_code, reason = "only the benchmarks ask")]
@@ -13,6 +14,7 @@ mod kubelet;
 mod machine;
 mod nested;
 mod outside;
+mod qemus;
 mod servers;
 pub mod stand_in;
 mod user;
@@ -27,6 +29,7 @@ use std::{
 
 pub use agents::Pretence;
 pub use archives::image_archive;
+pub use clocks::{READ_CLOCKS, assert_clocks_run};
 pub use crashes::converge_despite_crashes;
 #[allow(unused_imports, reason = "only the benchmarks ask")]
 pub use figures::{cpu_of_guests_and_rest, cpu_seconds, median};
@@ -36,7 +39,8 @@ pub use kubectl::{Kubectl, claim, cluster, cluster_pool, condition, fault, fork,
 pub use kubelet::PRETENDS;
 pub use machine::{Undo, alive, host_state, process_in, processes, routed_host, set_resolver, sh};
 pub use outside::{PrivateRegistry, PublicRegistry, start_proxy};
-pub use servers::{Prometheus, Server, assert_metrics_are_clean, server_program};
+pub use qemus::{assert_saves_and_restores, test_accelerator};
+pub use servers::{Prometheus, Server, assert_metrics_are_clean, server_program, target_file};
 
 pub use stand_in::StandIn;
 pub use user::USER;
@@ -121,7 +125,7 @@ pub fn stage(name: &str) {
 }
 
 /// Keeps what a failed test has started, to be looked at.
-fn hold_if_asked(folder: &std::path::Path) {
+pub fn hold_if_asked(folder: &std::path::Path) {
     while std::env::var_os("NESTKUBE_TEST_HOLD").is_some() {
         eprintln!("Holding {} until this process is killed.", folder.display());
         std::thread::park();

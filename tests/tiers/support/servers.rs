@@ -11,10 +11,15 @@ use tempfile::TempDir;
 
 use super::{eventually, run, scratch, when};
 
-pub fn server_program(name: &str) -> PathBuf {
-    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("servers").join(name);
-    assert!(path.exists(), "{} is missing; run `make prepare`", path.display());
+/// A file in the build folder, which the command `maker` puts there.
+pub fn target_file(name: &str, maker: &str) -> PathBuf {
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name(name);
+    assert!(path.exists(), "{} is missing; run `{maker}`", path.display());
     path
+}
+
+pub fn server_program(name: &str) -> PathBuf {
+    target_file(&format!("servers/{name}"), "make prepare")
 }
 
 /// Runs until it is dropped.

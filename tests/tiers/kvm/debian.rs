@@ -1,0 +1,152 @@
+//! The stock Debian of scripts/build-kvm-host, as its ordinary user sees it over ssh. Its disk is kept between runs.
+
+use std::{
+    path::Path,
+    process::{Command, Stdio},
+};
+
+use nestkube::host::{bundle, files, store};
+use tempfile::TempDir;
+
+use super::{
+    TIMEOUT,
+    host_vm::{Boot, HostVm},
+    prepared,
+};
+use crate::support::{Ran, eventually, hold_if_asked, node_image, real_folders, run, scratch, stage};
+
+pub const STATE: &str = "~/.local/state/nestkube";
+const CACHE: &str = "~/.cache/nestkube";
+
+pub struct Debian {
+    vm: HostVm,
+    /// Has the socket of the one ssh connection, which is the user's login.
+    login: TempDir,
+}
+
+impl Debian {
+    /// Boots the host, with the current package installed, the user in the group kvm, and no state folder.
+    pub fn start() -> Self {
+        let folder = prepared("host");
+        let [kernel, initrd, base_disk] = ["vmlinuz", "initrd", "base.qcow2"].map(|name| folder.join(name));
+        let boot = Boot { kernel: &kernel, initrd: &initrd, kernel_arguments: "", base_disk: &base_disk };
+        let host = Self { vm: HostVm::start(&folder, boot), login: scratch() };
+        eventually("ssh", TIMEOUT, || host.sh(&format!("rm -rf {STATE}; echo in")).shows("in"));
+        host.install_package();
+        host.fill_cache();
+        host.sh("sudo usermod --append --groups kvm tester").ok();
+        host.log_out();
+        host
+    }
+
+    fn ssh(&self) -> Command {
+        let mut ssh = Command::new("ssh");
+        ssh.args(["-F", "none", "-i", "key", "-S"]).arg(self.login.path().join("socket")).current_dir(&self.vm.folder);
+        let options = [
+            "ControlMaster=auto",
+            "ControlPersist=yes",
+            "BatchMode=yes",
+            "StrictHostKeyChecking=no",
+            "UserKnownHostsFile=/dev/null",
+            "LogLevel=ERROR",
+            "ConnectTimeout=120",
+        ];
+        ssh.args(options.iter().flat_map(|option| ["-o", option])).arg("tester@192.0.2.2");
+        ssh
+    }
+
+    fn command(&self, script: &str) -> Command {
+        let script = format!("set -o pipefail; PATH=$PATH:{STATE}/bin; {script}");
+        let mut ssh = self.ssh();
+        // By the host's clock.
+        ssh.arg(format!("timeout 900 bash -ec '{}'", script.replace('\'', r"'\''")));
+        ssh
+    }
+
+    /// Runs a script as the user, who logs in first if need be. nestkube's kubectl is on the PATH.
+    pub fn sh(&self, script: &str) -> Ran {
+        self.sh_with_input(script, "")
+    }
+
+    pub fn sh_with_input(&self, script: &str, input: &str) -> Ran {
+        run(&mut self.command(script), input.as_bytes())
+    }
+
+    pub fn console(&self) -> String {
+        files::tail(&self.vm.folder.join("console.log"), 20)
+    }
+
+    pub fn log_out(&self) {
+        run(self.ssh().args(["-O", "exit"]), &[]).ok();
+    }
+
+    /// Copies the entry `name` of the folder `from` into the host's folder `to`, unless that has this `version` of it.
+    pub fn send(&self, from: &Path, name: &str, to: &str, version: &str) {
+        let stamp = format!("~/.sent/{}", nestkube::api::ids::fingerprint(format!("{to}/{name}"), 16));
+        if self.sh(&format!("cat {stamp}")).stdout.trim() == version {
+            return;
+        }
+        stage(&format!("sending {name}"));
+        let mut tar = Command::new("tar");
+        let mut tar = tar.args(["--create", "--directory"]).arg(from).arg(name).stdout(Stdio::piped()).spawn().unwrap();
+        let script = format!(
+            "mkdir -p ~/.sent {to}; rm -rf {stamp} {to}/{name}; tar --extract --directory {to}; sync; echo {version} >{stamp}"
+        );
+        assert!(self.command(&script).stdin(tar.stdout.take().unwrap()).status().unwrap().success());
+        assert!(tar.wait().unwrap().success());
+    }
+
+    pub fn send_file(&self, file: &Path, to: &str) {
+        self.send(file.parent().unwrap(), &files::name(file), to, &bundle::hash_file(file).unwrap());
+    }
+
+    fn install_package(&self) {
+        let package = format!("nestkube_{}_amd64.deb", env!("CARGO_PKG_VERSION"));
+        self.send_file(&prepared("dist").join(&package), "~/packages");
+        stage("installing the package");
+        self.sh(&format!(
+            "cd ~/packages; ! sha256sum --check --status installed || exit 0
+             sudo dpkg --configure --pending; sudo apt-get -qq update
+             sudo DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --reinstall --no-install-recommends ./{package}
+             sha256sum {package} >installed"
+        ))
+        .ok();
+    }
+
+    /// In place of `nestkube image build`, which needs the internet.
+    fn fill_cache(&self) {
+        let programs = store::host_api_programs(&real_folders()).available().unwrap().remove(0);
+        for (shelf, folder) in [("images", node_image().folder), ("programs", programs.folder)] {
+            let id = files::name(&folder);
+            self.send(folder.parent().unwrap(), &id, &format!("{CACHE}/{shelf}"), "whole");
+            self.sh(&format!("find {CACHE}/{shelf} -mindepth 1 -maxdepth 1 ! -name {id} -exec rm -r {{}} +")).ok();
+        }
+    }
+
+    /// Gives the user the state folder that `make` leaves. It is kept as `name`, and made again only for another node
+    /// image, in CI, or with NESTKUBE_TEST_FRESH.
+    pub fn use_state(&self, name: &str, make: impl FnOnce()) {
+        let kept = format!("~/kept/{name}/{}", node_image().manifest.id);
+        let is_fresh = ["CI", "NESTKUBE_TEST_FRESH"].iter().any(|variable| std::env::var_os(variable).is_some());
+        if is_fresh || !self.sh(&format!("test -d {kept}")).succeeded() {
+            make();
+            self.sh(&format!("rm -rf ~/kept/{name}; mkdir -p ~/kept/{name}; sync; mv {STATE} {kept}; sync")).ok();
+        }
+        // Only the host API writes to its files in place.
+        self.sh(&format!("cp -a --link {kept} {STATE}; rm -r {STATE}/host-api; cp -a {kept}/host-api {STATE}")).ok();
+    }
+}
+
+impl Drop for Debian {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let logs = self.sh(&format!("tail -n 30 {STATE}/serve/serve.log {STATE}/*/*/{{process,console}}.log"));
+            eprintln!("{}", logs.stdout);
+            hold_if_asked(&self.vm.folder);
+        }
+        // The connection ends before the command does. What was written is synced, and no service is waited for.
+        if self.sh("sync; echo synced; sudo systemctl poweroff --force").stdout.contains("synced") {
+            self.vm.wait_for_exit();
+        }
+    }
+}
