@@ -101,6 +101,7 @@ fn operator_and_agent_run_apart_on_any_host_api() {
 
 #[test]
 fn the_package_and_the_archive_hold_programs_that_run_and_completions_that_work() {
+    const PROFILE: &str = "share/nestkube/apparmor/usr.bin.nestkube";
     let folder = crate::support::scratch();
     let (programs, folder) = (std::path::Path::new(NESTKUBE).parent().unwrap().display(), folder.path().display());
     let unpack =
@@ -112,6 +113,10 @@ fn the_package_and_the_archive_hold_programs_that_run_and_completions_that_work(
             "cd {folder}/{prefix}; bin/nestkube --version; bin/nestkube-probe --version; cat lib/systemd/system/*"
         );
         assert_has(&sh(&script).ok(), &[env!("CARGO_PKG_VERSION"), program]);
+        assert_has(&sh(&format!("cat {folder}/{prefix}/{PROFILE}")).ok(), &["userns,"]);
+    }
+    for script in ["postinst", "prerm"] {
+        assert_has(&sh(&format!("dpkg-deb --info {folder}/*.deb {script}")).ok(), &[&format!("/usr/{PROFILE}")]);
     }
     let complete = |words: &str| {
         let typed = format!("COMP_WORDS=({words}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))");
