@@ -2,6 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use rustix::{
+    fs::{Access, StatVfsMountFlags},
+    io::Errno,
+};
+
 use super::{Context, Error, Result, files};
 use crate::api::{ids, names::SEATS_FOLDER};
 
@@ -12,6 +17,46 @@ const FORMATS: [&str; 2] = ["1", "2"];
 pub struct Folders {
     pub state: PathBuf,
     pub cache: PathBuf,
+}
+
+/// The state or cache folder, for checking what its file system allows. It need not exist yet.
+pub struct Folder<'a> {
+    path: &'a Path,
+    /// `state` or `cache`.
+    kind: &'static str,
+}
+
+impl Folder<'_> {
+    fn nearest_existing(&self) -> &Path {
+        self.path.ancestors().find(|path| path.exists()).unwrap_or(self.path)
+    }
+
+    fn refuse(&self, cause: &str) -> Result<()> {
+        let (kind, path) = (self.kind, self.path.display());
+        Err(Error::Refused(format!("the {kind} folder {path} {cause}; choose another --{kind}-dir")))
+    }
+
+    /// Writes nothing, so it passes on a full disk.
+    pub fn require_writable(&self) -> Result<()> {
+        let existing = self.nearest_existing();
+        match rustix::fs::access(existing, Access::WRITE_OK | Access::EXEC_OK) {
+            Err(Errno::ROFS) => self.refuse("is on a read-only file system"),
+            Err(Errno::ACCESS | Errno::PERM) => {
+                self.refuse(&format!("cannot be used, since this user may not write to {}", existing.display()))
+            }
+            checked => checked.doing(format_args!("inspect {}", existing.display())),
+        }
+    }
+
+    /// The embedded host API's programs run from the state folder, and an image build's from the cache folder.
+    pub fn require_executable(&self) -> Result<()> {
+        let existing = self.nearest_existing();
+        let mount = rustix::fs::statvfs(existing).doing(format_args!("inspect {}", existing.display()))?;
+        if mount.f_flag.contains(StatVfsMountFlags::NOEXEC) {
+            return self.refuse("is on a file system that is mounted noexec, and nestkube runs programs from it");
+        }
+        Ok(())
+    }
 }
 
 fn default_folder(for_root: &str, variable: &str, in_home: &str) -> Result<PathBuf> {
@@ -33,8 +78,17 @@ impl Folders {
         Ok(Self { state: absolute(&state)?, cache: absolute(&cache)? })
     }
 
-    /// Creates the state folder, or checks that this release can read it.
+    pub fn state_folder(&self) -> Folder<'_> {
+        Folder { path: &self.state, kind: "state" }
+    }
+
+    pub fn cache_folder(&self) -> Folder<'_> {
+        Folder { path: &self.cache, kind: "cache" }
+    }
+
+    /// Creates the state folder, or checks that it is writable and that this release can read it.
     pub fn open_state(&self) -> Result<()> {
+        self.state_folder().require_writable()?;
         files::create_folder(&self.state)?;
         let path = self.state.join("format");
         match files::read(&path)? {

@@ -35,8 +35,6 @@ pub fn to_build() -> Vec<Tool> {
     let mut tools = vec![
         Tool { name: "mmdebstrap", package: "mmdebstrap", on_fedora: "mmdebstrap" },
         Tool { name: "mkfs.ext4", package: "e2fsprogs", on_fedora: "e2fsprogs" },
-        // mmdebstrap picks Debian's keyring with it.
-        Tool { name: "gpg", package: "gpg", on_fedora: "gnupg2" },
         UNSHARE,
         QEMU_IMG,
     ];
@@ -93,9 +91,40 @@ fn parse_qemu_version(printed: &str) -> Result<QemuVersion> {
     }
 }
 
+/// The path of the host's virtiofsd, if it has the options for a mount, which may be `read_only`.
+pub fn virtiofsd(read_only: bool) -> Result<PathBuf> {
+    let path = VIRTIOFSD.path()?;
+    let help = program::run(program::command(&path).arg("--help"), "")?;
+    match missing_virtiofsd_option(&help, read_only) {
+        None => Ok(path),
+        Some((option, mounts)) => Err(Error::Refused(format!(
+            "{} is too old for {mounts}: it has no {option}; install virtiofsd 1.13 or later, \
+             as with `cargo install virtiofsd`",
+            path.display()
+        ))),
+    }
+}
+
+/// The first option that the `help` text lacks, and the mounts that need it.
+fn missing_virtiofsd_option(help: &str, read_only: bool) -> Option<(&'static str, &'static str)> {
+    let always = ["--fd", "--shared-dir", "--sandbox", "--modcaps"].map(|option| (option, "any mount"));
+    let mut needed = always.into_iter().chain(read_only.then_some(("--readonly", "readOnly mounts")));
+    needed.find(|(option, _)| !help.split([' ', '=', '\n']).any(|word| word == *option))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_old_virtiofsd_is_refused_only_for_the_mounts_that_it_cannot_serve() {
+        let before_1_13 = "  --shared-dir <DIR>\n  --fd <FD>\n  --sandbox <SANDBOX>\n  --modcaps <MODCAPS>\n";
+        assert_eq!(missing_virtiofsd_option(before_1_13, false), None);
+        assert_eq!(missing_virtiofsd_option(before_1_13, true), Some(("--readonly", "readOnly mounts")));
+        assert_eq!(missing_virtiofsd_option(&format!("{before_1_13}  --readonly\n"), true), None);
+        let from_qemu = "  --fd=FDNUM\n  -o source=PATH\n  -o sandbox=namespace|chroot\n";
+        assert_eq!(missing_virtiofsd_option(from_qemu, false), Some(("--shared-dir", "any mount")));
+    }
 
     #[test]
     fn an_old_qemu_is_named_with_its_package() {

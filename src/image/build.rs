@@ -13,7 +13,7 @@ use super::{
     Error, Progress,
     cache::{Turn, isolated},
     conda::Downloads,
-    pins,
+    debian_keys, pins,
     upstream::Release,
 };
 use crate::{
@@ -191,6 +191,7 @@ impl Builder {
 
     fn stage(&self, work: &Path, packages: &[pins::Package], progress: Progress<'_>) -> Result<(), Error> {
         tools::require(&tools::to_build())?;
+        self.folders.cache_folder().require_executable()?;
         rights::to_build_images().map_or(Ok(()), |advice| Err(host::Error::Refused(advice)))?;
         let free = capacity::free_disk(work)?;
         if free < WORK_SPACE {
@@ -219,7 +220,8 @@ impl Builder {
         let log = self.folders.cache.join("build.log");
         files::remove(&log)?;
         let mut command = isolated();
-        command.args(["bash", "stage/build.sh", REPOSITORY, version, pins::COREDNS_TAG]).current_dir(work);
+        command.args(debian_keys::stage(work)?);
+        command.args(["stage/build.sh", REPOSITORY, version, pins::COREDNS_TAG]).current_dir(work);
         command.stdout(Stdio::piped()).stderr(files::append(&log)?);
         let mut child = program::die_with_parent(&mut command).spawn().doing("start the image build")?;
         let mut step = String::from("Entering a private namespace, which needs root, or user namespaces and subuids");

@@ -27,6 +27,7 @@ pub struct Turn<'a> {
 
 impl<'a> Turn<'a> {
     pub fn wait(folders: &'a Folders, progress: Progress<'_>) -> Result<Self> {
+        folders.cache_folder().require_writable()?;
         files::create_folder(&folders.cache)?;
         let lock = files::append(&folders.cache.join("build.lock"))?;
         if let Err(TryLockError::WouldBlock) = lock.try_lock() {

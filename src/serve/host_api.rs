@@ -96,6 +96,7 @@ fn components([api, etcd, peer]: [u16; 3]) -> [Component; 3] {
 
 impl HostApi {
     pub async fn prepare(folders: &Folders) -> Result<Self> {
+        folders.state_folder().require_executable()?;
         let shelf = store::host_api_programs(folders);
         let Some(newest) = shelf.available()?.into_iter().next() else {
             return refused("the programs of the embedded host API are missing; run `nestkube image build`".into());
