@@ -1,6 +1,6 @@
 //! `nestkube doctor`. Where it can, it checks by doing: it boots a kernel, and makes a network.
 
-use std::{collections::BTreeSet, net::TcpListener, path::Path};
+use std::{collections::BTreeSet, net::TcpListener, os::unix::process::CommandExt, path::Path};
 
 use super::{Result, Target, fail, terminal};
 use crate::{
@@ -13,7 +13,7 @@ use crate::{
         units::Size,
     },
     gateway::{Gateway, Listeners},
-    host::{self, Context, capacity, confine, launcher::Launcher, process, rights, store, tools},
+    host::{self, Context, capacity, confine, kvm_access, launcher::Launcher, process, rights, store, tools},
     serve::background,
     vm::accelerator,
 };
@@ -51,7 +51,17 @@ fn check(well: bool, good: impl Into<String>, bad: impl Into<String>) -> Result<
     if well { Ok(good.into()) } else { Err(bad.into()) }
 }
 
+/// If the user has joined the group of /dev/kvm since logging in, replaces this process by one that has the group, as
+/// the `serve` that `up` starts will.
+fn restart_with_kvm_group() -> host::Result<()> {
+    let Some(wrapper) = kvm_access::wrapper() else { return Ok(()) };
+    let program = std::env::current_exe().doing("find this program")?;
+    let words = [program.into_os_string()].into_iter().chain(std::env::args_os().skip(1));
+    Err(wrapper.command(words).exec()).doing("run sg")
+}
+
 pub async fn run(target: &Target) -> Result {
+    restart_with_kvm_group()?;
     let (folders, mut findings) = (&target.folders, Findings::default());
     let arch = std::env::consts::ARCH;
     findings.need("architecture", check(arch == "x86_64", arch, format!("{arch} is not supported; hosts are x86-64")));
@@ -65,21 +75,12 @@ pub async fn run(target: &Target) -> Result {
     to_build.extend(rights::to_build_images());
     findings.want("image build", check(to_build.is_empty(), "has its tools", to_build.join("; ")));
     findings.want("image push and pull", tools::SKOPEO.path().map(|path| path.display().to_string()));
-    findings.want("mounts", tools::VIRTIOFSD.path().map(|path| path.display().to_string()));
-    findings.need("state folder", folders.open_state().map(|()| folders.state.display()));
+    findings.want("mounts", tools::virtiofsd(true).map(|path| path.display().to_string()));
+    check_folders(target, &mut findings)?;
 
     let (memory, node) = (capacity::memory_for_vms(), Machine::resolve(&None).memory);
     let room = format!("{memory} for VMs, which is {} nodes of {node}", memory.mib() / node.mib());
     findings.need("memory", check(memory >= node, &room, format!("{room}; a control plane needs more")));
-    let free = capacity::free_disk(&folders.state)?;
-    findings.want(
-        "disk",
-        check(
-            free >= Size::from_gib(5),
-            format!("{free} free"),
-            format!("only {free} free; make room, or move --state-dir"),
-        ),
-    );
 
     let scratch = tempfile::tempdir().doing("make a scratch folder")?;
     let launcher = Launcher::myself();
@@ -97,7 +98,14 @@ pub async fn run(target: &Target) -> Result {
         "the kernel has no Landlock, so QEMU can open all that its user can; add landlock to the lsm= boot option";
     findings.want("confinement", check(confine::has_landlock(), "QEMU can open only its own files", unconfined));
 
-    let images = store::images(folders).available()?;
+    if Path::new(confine::KVM_DEVICE).exists() {
+        findings.want("KVM access", kvm_access::problem().map_or(Ok("this user may open the device"), Err));
+    }
+
+    let images = store::images(folders).available().unwrap_or_else(|error| {
+        findings.need("node image", Err::<&str, _>(error));
+        Vec::new()
+    });
     for image in &images {
         let choice = image.manifest.contents.choice();
         let version = format!("{}{}", choice.version, choice.name.map(|name| format!(" {name}")).unwrap_or_default());
@@ -119,7 +127,9 @@ pub async fn run(target: &Target) -> Result {
             );
         }
     }
-    check_serve(target, &mut findings).await?;
+    if let Err(error) = check_serve(target, &mut findings).await {
+        findings.need("serve", Err::<&str, _>(error));
+    }
 
     terminal::result(terminal::table(&findings.rows))?;
     if findings.problems > 0 { fail("this host cannot run clusters until each PROBLEM above is fixed") } else { Ok(()) }
@@ -139,6 +149,28 @@ async fn try_network(launcher: &Launcher, folder: &Path) -> host::Result<()> {
     tried
 }
 
+fn check_folders(target: &Target, findings: &mut Findings) -> Result {
+    let folders = &target.folders;
+    let mut state = folders.open_state();
+    // With a host API of the user's own, no program runs from the state folder.
+    if target.named()?.is_none() {
+        state = state.and_then(|()| folders.state_folder().require_executable());
+    }
+    let is_usable = state.is_ok();
+    findings.need("state folder", state.map(|()| folders.state.display()));
+    if is_usable {
+        let free = capacity::free_disk(&folders.state)?;
+        let too_little = format!("only {free} free; make room, or move --state-dir");
+        findings.want("disk", check(free >= Size::from_gib(5), format!("{free} free"), too_little));
+    }
+    // A cache that already has all that is needed is only read.
+    let cache = folders.cache_folder();
+    let usable = cache.require_writable().and_then(|()| cache.require_executable());
+    let consequence = |error| format!("no node image can be built: {error}");
+    findings.want("cache folder", usable.map(|()| folders.cache.display()).map_err(consequence));
+    Ok(())
+}
+
 async fn check_serve(target: &Target, findings: &mut Findings) -> Result {
     match background::ready(&target.folders)? {
         Some(serve) => findings.add(
@@ -147,6 +179,9 @@ async fn check_serve(target: &Target, findings: &mut Findings) -> Result {
             format!("process {}, with metrics at http://{}/metrics", serve.pid, serve.metrics_address),
         ),
         None => findings.add("ok", "serve", "not running; `nestkube up` starts it"),
+    }
+    for warning in background::warnings(&target.folders)? {
+        findings.add("warning", "serve", warning);
     }
     if !target.is_local()? && target.named()?.is_none() {
         return Ok(());

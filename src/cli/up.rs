@@ -151,12 +151,19 @@ async fn reach_host_api(target: &Target, sources: &Sources, progress: &Progress)
     }
     if !background::is_running(folders)? {
         tools::require(&tools::TO_RUN)?;
+        folders.open_state()?;
+        if !is_named {
+            folders.state_folder().require_executable()?;
+        }
         if !is_named && store::host_api_programs(folders).available()?.is_empty() {
             sources.builder(target).host_api_programs(&|step| progress.step(step))?;
         }
         progress.step(&format!("Starting `nestkube serve`; its log is {}", background::log(folders).display()));
     }
     background::ensure(folders, &if is_named { target.naming_flags()? } else { Vec::new() }).await?;
+    for warning in background::warnings(folders)? {
+        progress.step(&format!("warning: {warning}"));
+    }
     Ok((target.connect().await?, true))
 }
 

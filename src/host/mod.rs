@@ -6,7 +6,9 @@ pub mod confine;
 mod error;
 pub mod files;
 pub mod folders;
+pub mod kvm_access;
 pub mod launcher;
+pub mod logout;
 pub mod process;
 pub mod program;
 pub mod rights;
@@ -15,5 +17,6 @@ pub mod seat;
 pub mod sockets;
 pub mod store;
 pub mod tools;
+pub mod wrapper;
 
 pub use error::{Context, Error, Result};

@@ -2,33 +2,84 @@
 
 use std::{fs, os::unix::fs::MetadataExt, path::Path};
 
-/// Of /etc/passwd or /etc/group: the fields of the entry with this id.
-fn entry(table: &str, id: u32) -> Option<Vec<&str>> {
-    table
-        .lines()
-        .map(|line| Vec::from_iter(line.split(':')))
-        .find(|fields| fields.get(2) == Some(&id.to_string().as_str()))
+use super::program;
+
+/// The effective user and all the groups of a process.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Credentials {
+    pub user: u32,
+    pub groups: Vec<u32>,
 }
 
-fn user_name() -> String {
-    let (users, id) = (fs::read_to_string("/etc/passwd").unwrap_or_default(), rustix::process::geteuid().as_raw());
-    entry(&users, id).map_or(id.to_string(), |fields| fields[0].into())
+impl Credentials {
+    pub fn of(pid: u32) -> Option<Self> {
+        Self::parse(&fs::read_to_string(format!("/proc/{pid}/status")).ok()?)
+    }
+
+    pub fn own() -> Option<Self> {
+        Self::of(std::process::id())
+    }
+
+    fn parse(status: &str) -> Option<Self> {
+        let ids = |field: &str| {
+            let values = status.lines().find_map(|line| line.strip_prefix(field))?;
+            Some(values.split_whitespace().filter_map(|id| id.parse::<u32>().ok()))
+        };
+        // The effective id follows the real one.
+        let (user, group) = (ids("Uid:")?.nth(1)?, ids("Gid:")?.nth(1)?);
+        Some(Self { user, groups: [group].into_iter().chain(ids("Groups:")?).collect() })
+    }
 }
 
-fn group_advice(groups: &str, owner: u32, user: &str) -> String {
-    match entry(groups, owner).filter(|_| owner != 0) {
+/// The fields of an entry in the `passwd` or `group` database. getent also finds those of a directory such as LDAP.
+fn entry(database: &str, id: u32) -> Option<Vec<String>> {
+    let line = program::run(program::command("getent").arg(database).arg(id.to_string()), "").ok()?;
+    Some(line.trim_end().split(':').map(String::from).collect())
+}
+
+/// The user's name, or the id if it has none.
+pub(super) fn user_name(id: u32) -> String {
+    entry("passwd", id).and_then(|fields| fields.into_iter().next()).unwrap_or_else(|| id.to_string())
+}
+
+fn own_name() -> String {
+    user_name(rustix::process::geteuid().as_raw())
+}
+
+/// A group as the database has it, which may be ahead of the groups of a running process.
+pub(super) struct Group {
+    pub name: String,
+    /// With commas between them.
+    members: String,
+}
+
+impl Group {
+    pub fn find(id: u32) -> Option<Self> {
+        let [name, _password, _id, members] = entry("group", id)?.try_into().ok()?;
+        Some(Self { name, members })
+    }
+
+    pub fn lists(&self, user: &str) -> bool {
+        self.members.split(',').any(|member| member == user)
+    }
+}
+
+fn group_advice(group: Option<&Group>, user: &str) -> String {
+    match group {
         None => "it belongs to no group but root's; install udev, or have it give the device to the group kvm".into(),
-        Some(group) if group.get(3).is_some_and(|members| members.split(',').any(|member| member == user)) => {
-            format!("{user} has been added to its group {} since this login; log in again", group[0])
-        }
-        Some(group) => format!("run `sudo usermod --append --groups {} {user}`, and log in again", group[0]),
+        Some(group) if group.lists(user) => format!(
+            "{user} joined its group {} after this process started; stop `nestkube serve` and run `nestkube up`, \
+             or log in again",
+            group.name
+        ),
+        Some(group) => format!("run `sudo usermod --append --groups {} {user}`", group.name),
     }
 }
 
 /// For a device that this user may not open.
 pub fn to_open(device: &Path) -> String {
-    let owner = device.metadata().map_or(0, |device| device.gid());
-    group_advice(&fs::read_to_string("/etc/group").unwrap_or_default(), owner, &user_name())
+    let group = device.metadata().ok().map(|device| device.gid()).filter(|id| *id != 0).and_then(Group::find);
+    group_advice(group.as_ref(), &own_name())
 }
 
 /// For a gateway that did not start, on the system at `root`. `program` is nestkube itself.
@@ -63,7 +114,7 @@ pub fn to_make_networks(root: &Path, is_root: bool, program: &Path) -> String {
 
 /// Debian's files have many owners, so a build needs ids for them.
 pub fn to_build_images() -> Option<String> {
-    let (user, id) = (user_name(), rustix::process::geteuid());
+    let (user, id) = (own_name(), rustix::process::geteuid());
     let has_range = |file: &str| {
         let ranges = fs::read_to_string(file).unwrap_or_default();
         ranges
@@ -84,10 +135,16 @@ mod tests {
 
     #[test]
     fn a_closed_device_is_explained_by_its_group() {
-        let groups = "root:x:0:\nkvm:x:104:ann,bo\n";
-        assert!(group_advice(groups, 104, "an").contains("--groups kvm an`"));
-        assert!(group_advice(groups, 104, "bo").contains("since this login"));
-        assert!(group_advice(groups, 0, "bo").contains("udev"));
+        let kvm = Group { name: "kvm".into(), members: "ann,bo".into() };
+        assert!(group_advice(Some(&kvm), "an").contains("--groups kvm an`"));
+        assert!(group_advice(Some(&kvm), "bo").contains("after this process started"));
+        assert!(group_advice(None, "bo").contains("udev"));
+    }
+
+    #[test]
+    fn the_groups_of_a_process_include_its_primary_group() {
+        let status = "Name:\tnestkube\nUid:\t1\t1000\t1\t1\nGid:\t2\t104\t2\t2\nGroups:\t27 1000 \n";
+        assert_eq!(Credentials::parse(status), Some(Credentials { user: 1000, groups: vec![104, 27, 1000] }));
     }
 
     #[test]

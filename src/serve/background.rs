@@ -1,11 +1,19 @@
 //! Starting, finding and stopping a `serve` that runs in the background.
 
-use std::{net::SocketAddr, os::unix::process::CommandExt, path::PathBuf, process::Stdio, time::Duration};
+use std::{ffi::OsString, net::SocketAddr, path::PathBuf, process::Stdio, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Result};
-use crate::host::{self, Context, files, folders::Folders, process::Process, program};
+use crate::host::{
+    self, Context, files,
+    folders::Folders,
+    kvm_access::{self, MissingGroup},
+    logout::{self, Login},
+    process::Process,
+    rights::Credentials,
+    wrapper::{self, Wrapper},
+};
 
 const START_PATIENCE: Duration = Duration::from_secs(180);
 const ANNOUNCEMENT: &str = "ready.json";
@@ -38,7 +46,7 @@ pub fn ready(folders: &Folders) -> host::Result<Option<Announcement>> {
 }
 
 /// Starts `serve` with `arguments` unless one runs, and waits until it is ready.
-pub async fn ensure(folders: &Folders, arguments: &[std::ffi::OsString]) -> Result<()> {
+pub async fn ensure(folders: &Folders, arguments: &[OsString]) -> Result<()> {
     folders.open_state()?;
     files::create_folder(&folders.serve())?;
     let mut child = if is_running(folders)? { None } else { Some(spawn(folders, arguments)?) };
@@ -59,16 +67,50 @@ pub async fn ensure(folders: &Folders, arguments: &[std::ffi::OsString]) -> Resu
     Ok(())
 }
 
-fn spawn(folders: &Folders, arguments: &[std::ffi::OsString]) -> host::Result<std::process::Child> {
+fn spawn(folders: &Folders, arguments: &[OsString]) -> host::Result<std::process::Child> {
     // The new process may get the id of the last one, as in a container or after a reboot.
     files::remove(&folders.serve().join(ANNOUNCEMENT))?;
     files::trim_log(&log(folders), 8 << 20)?;
-    let mut command = program::command(std::env::current_exe().doing("find this program")?);
-    command.arg("serve").arg("--state-dir").arg(&folders.state).arg("--cache-dir").arg(&folders.cache).args(arguments);
+    let program = std::env::current_exe().doing("find this program")?;
+    let (state, cache) = (folders.state.clone().into(), folders.cache.clone().into());
+    let words: [OsString; 6] =
+        [program.into(), "serve".into(), "--state-dir".into(), state, "--cache-dir".into(), cache];
+    let wrapper = kvm_access::wrapper().unwrap_or_else(Wrapper::shell);
+    let wrapper = logout::in_own_scope(wrapper.clone()).unwrap_or(wrapper);
+    let mut command = wrapper.command(words.iter().chain(arguments));
     command.current_dir("/").stdout(Stdio::null()).stderr(files::append(&log(folders))?);
-    // SAFETY: the closure makes one system call, and neither allocates nor takes a lock.
-    unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
-    command.spawn().doing("start `nestkube serve`")
+    wrapper::detach(&mut command).spawn().doing("start `nestkube serve`")
+}
+
+/// What the user must still do for the running `serve` to have KVM, and to outlive a logout.
+pub fn warnings(folders: &Folders) -> host::Result<Vec<String>> {
+    let pid = Process::find(&folders.serve())?.and_then(|process| process.id());
+    let Some((pid, serve)) = pid.and_then(|pid| Some((pid, Credentials::of(pid)?))) else { return Ok(Vec::new()) };
+    Ok(kvm_warning(pid, &serve).into_iter().chain(logout_warning(pid, &serve)).collect())
+}
+
+fn kvm_warning(pid: u32, serve: &Credentials) -> Option<String> {
+    let Some(group) = MissingGroup::of(serve) else { return kvm_access::acl_warning(serve) };
+    let first = if group.wrapper().is_some() { "" } else { "log in again, " };
+    Some(format!(
+        "`nestkube serve` runs without the group {}, which KVM needs. To give it that, {first}run `kill {pid}`, \
+         and then `nestkube up`. No VM stops, and an emulated cluster stays emulated",
+        group.name
+    ))
+}
+
+fn logout_warning(pid: u32, serve: &Credentials) -> Option<String> {
+    let login = Login::of(pid)?;
+    let linger = login.linger_advice(serve.user == 0);
+    let remedy = if !login.must_change_unit() {
+        linger?
+    } else if logout::in_own_scope(Wrapper::shell()).is_some() {
+        let first = linger.map(|advice| advice + "; then ").unwrap_or_default();
+        format!("{first}run `kill {pid}` and `nestkube up`, which protects the clusters that start from then on")
+    } else {
+        "start `serve` as a system service instead, with `sudo systemctl enable --now nestkube`".into()
+    };
+    Some(format!("`nestkube serve` and its VMs will end when you log out. To keep them running, {remedy}"))
 }
 
 /// Returns whether there was one to stop.
