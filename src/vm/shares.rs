@@ -72,7 +72,7 @@ impl Share {
         ];
         arguments.extend(self.read_only.then(|| "--readonly".into()));
         let order = Order {
-            program: tools::VIRTIOFSD.path()?,
+            program: tools::virtiofsd(self.read_only)?,
             arguments,
             confinement: Confinement::ItsOwn,
             yields: false,

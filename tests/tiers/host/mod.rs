@@ -3,6 +3,7 @@
 mod faults;
 mod guests;
 mod images;
+mod installs;
 mod lifecycle;
 mod network;
 mod pods;
