@@ -13,6 +13,7 @@ mod kubelet;
 mod machine;
 mod nested;
 mod outside;
+mod python_clients;
 mod servers;
 pub mod stand_in;
 mod user;
@@ -36,6 +37,7 @@ pub use kubectl::{Kubectl, claim, cluster, cluster_pool, condition, fault, fork,
 pub use kubelet::PRETENDS;
 pub use machine::{Undo, alive, host_state, process_in, processes, routed_host, set_resolver, sh};
 pub use outside::{PrivateRegistry, start_proxy};
+pub use python_clients::assert_python_clients_work;
 pub use servers::{Prometheus, Server, assert_metrics_are_clean, server_program};
 
 pub use stand_in::StandIn;
