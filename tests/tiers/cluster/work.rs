@@ -1,19 +1,42 @@
-//! Real work in the sample: Services by their URLs, volumes, and images on every node.
-
-use std::{
-    net::{TcpListener, UdpSocket},
-    process::Command,
-    time::Duration,
-};
+//! Pods, volumes and images for tests to run, and ways to look at them. A change here makes the next run boot the sample.
 
 use serde_json::{Value, json};
 
-use super::{Demo, PATIENCE, web_pod};
-use crate::support::{
-    Installation, Kubectl, NESTKUBE, Ran, assert_has, eventually, image_archive, run, sh, stage, when,
-};
+use super::{Cluster, PATIENCE};
+use crate::support::{Installation, Kubectl, Ran, eventually, sh, stage, when};
 
-const PUBLISHED: &str = "198.51.100.2";
+/// A busybox pod that serves its own name on port 8080.
+pub fn web_pod(name: &str, node: &str) -> Value {
+    let container = json!({
+        "name": "web", "image": "nestkube.local/busybox:latest",
+        "command": ["sh", "-c", "hostname | tee /tmp/index.html; exec httpd -f -p 8080 -h /tmp"],
+    });
+    json!({
+        "apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": {"pod": name}},
+        "spec": {"nodeName": node, "terminationGracePeriodSeconds": 1, "containers": [container]},
+    })
+}
+
+/// The id and the restarts of a pod's container.
+pub fn container(nested: &Kubectl, pod: &str) -> [Value; 2] {
+    let status = &nested.get(&format!("pod/{pod}"))["status"]["containerStatuses"][0];
+    assert!(status["containerID"].is_string(), "{status}");
+    [status["containerID"].clone(), status["restartCount"].clone()]
+}
+
+/// Adds a word to a ConfigMap, and to a file in a pod.
+pub fn write(nested: &Kubectl, pod: &str, word: &str) {
+    nested.run(&format!("create configmap story-{word}")).ok();
+    nested.exec(pod, &format!("echo {word} >>/story")).ok();
+}
+
+#[track_caller]
+pub fn assert_story(nested: &Kubectl, pod: &str, words: &[&str]) {
+    assert_eq!(Vec::from_iter(nested.exec(pod, "cat /story").ok().lines()), words);
+    let mut maps = nested.names("configmaps");
+    maps.retain(|name| name.starts_with("story-"));
+    assert!(maps.len() == words.len() && words.iter().all(|word| maps.contains(&format!("story-{word}"))), "{maps:?}");
+}
 
 pub fn fetch(url: &str) -> Ran {
     sh(&format!("timeout 20 busybox wget -qO- {url}"))
@@ -45,26 +68,17 @@ pub fn start_with_volume(nested: &Kubectl, name: &str, node: &str) {
     nested.run(&format!("wait --for=condition=Ready pod/{name} --timeout={PATIENCE}s")).ok();
 }
 
-/// Whether the DNS server at `url` knows the API's Service.
-fn answers_dns(url: &str) -> bool {
-    let name = b"\x0akubernetes\x07default\x03svc\x07cluster\x05local\0";
-    let (socket, mut answer) = (UdpSocket::bind("0.0.0.0:0").unwrap(), [0; 512]);
-    socket.connect(url.strip_prefix("udp://").unwrap()).unwrap();
-    socket.set_read_timeout(Some(Duration::from_secs(2))).unwrap();
-    socket.send(&[&[0, 7, 1, 0, 0, 1, 0, 0, 0, 0, 0, 0][..], name, &[0, 1, 0, 1]].concat()).unwrap();
-    socket.recv(&mut answer).is_ok_and(|length| answer[..length].ends_with(&[10, 96, 0, 1]))
-}
-
-fn pushed_image(host: &Kubectl, cluster: &str) -> String {
-    let registry = || host.get(&format!("lc/{cluster}"))["status"]["registry"].take();
-    let registry = eventually("the registry", PATIENCE, || when(registry(), Value::is_string));
+/// The name of the sample's pushed image in the cluster's own registry, once that serves.
+pub(super) fn pushed_image(cluster: &Cluster) -> String {
+    let registry =
+        eventually("the registry", PATIENCE, || when(cluster.object()["status"]["registry"].take(), Value::is_string));
     format!("{}/pushed:1", registry.as_str().unwrap())
 }
 
-/// For the sample, or a fork of it.
-pub fn assert_both_images_run(installation: &Installation, host: &Kubectl, cluster: &str, nodes: &[&str]) {
+/// Runs the image that the sample loaded and the one that it pushed, in a fork with `registries.local`.
+pub(super) fn assert_both_images_run(fork: &Cluster, nodes: &[&str]) {
     stage("both images");
-    let (nested, pushed) = (installation.nested(cluster), pushed_image(host, cluster));
+    let (nested, pushed) = (&fork.nested, pushed_image(fork));
     let containers = json!([{"name": "loaded", "image": "loaded:1"}, {"name": "pushed", "image": pushed}]);
     let names = Vec::from_iter(nodes.iter().map(|node| format!("images-on-{node}")));
     for (name, node) in names.iter().zip(nodes) {
@@ -75,111 +89,9 @@ pub fn assert_both_images_run(installation: &Installation, host: &Kubectl, clust
         nested.run(&format!("wait --for=condition=Ready pod/{name} --timeout={PATIENCE}s")).ok();
         let address = nested.get(&format!("pod/{name}"))["status"]["podIP"].take();
         let script = format!("busybox wget -qO- {0}:8081; busybox wget -qO- {0}:8082", address.as_str().unwrap());
-        eventually("both words", PATIENCE, || installation.exec(cluster, nodes[0], &script).shows("loaded\npushed\n"));
+        eventually("both words", PATIENCE, || {
+            fork.installation.exec(fork.name, nodes[0], &script).shows("loaded\npushed\n")
+        });
     }
     nested.run(&format!("delete pods {}", names.join(" "))).ok();
-}
-
-impl Demo {
-    fn set(&self, spec: Value) {
-        self.host.patch("lc/demo", json!({"spec": spec})).ok();
-    }
-
-    fn add_service(&self, nested: &Kubectl, name: &str, spec: Value) -> String {
-        nested.apply(&json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}, "spec": spec}));
-        service_url(&self.installation, "demo", &format!("{}/{name}", nested.namespace))
-    }
-
-    pub fn services_are_published_by_themselves(&self) {
-        stage("published Services");
-        let balancer = json!({
-            "type": "LoadBalancer", "externalTrafficPolicy": "Local", "selector": {"pod": "on-worker-2"},
-            "ports": [{"port": 80, "targetPort": 8080, "nodePort": 31000}],
-        });
-        let url = self.add_service(&self.nested, "lb", balancer);
-        let udp = json!({"type": "NodePort", "selector": {"k8s-app": "kube-dns"}, "ports": [{"port": 53, "protocol": "UDP"}]});
-        let dns = self.add_service(&self.system(), "dns", udp);
-        eventually("the URL, from another machine", PATIENCE, || {
-            sh(&format!("ip netns exec outside timeout 20 busybox wget -qO- {url}")).shows("on-worker-2")
-        });
-        self.nested
-            .run("wait service/lb --for=jsonpath={.status.loadBalancer.ingress[0].ip}=10.213.0.3 --timeout=5m")
-            .ok();
-        eventually("its address", PATIENCE, || {
-            self.nested.exec("on-worker-1", "timeout 20 wget -qO- 10.213.0.3").shows("on-worker-2")
-        });
-        eventually("UDP", PATIENCE, || when(answers_dns(&dns), |answers| *answers));
-        assert_has(&self.installation.run("service list demo").ok(), &["80/TCP", &url, "53/UDP", &dns]);
-
-        stage("a fixed port that is taken");
-        let squatter = TcpListener::bind((PUBLISHED, 80)).unwrap();
-        self.set(json!({"network": {"ports": [{"name": "web", "nodePort": 31000, "hostPort": 80}]}}));
-        assert_has(&self.host.wait("lc/demo", "PortsPublished", "False PortTaken", 120), &["the port web", "in use"]);
-        assert_has(&self.installation.run("service list demo").ok(), &["none: cannot listen at 198.51.100.2:80"]);
-        drop(squatter);
-        self.host.wait("lc/demo", "PortsPublished", "True", 120);
-        assert_eq!(service_url(&self.installation, "demo", "lb"), format!("http://{PUBLISHED}:80"));
-        eventually("the fixed port", PATIENCE, || fetch(PUBLISHED).shows("on-worker-2"));
-        fetch(&url).refused(&["refused"]);
-
-        self.set(json!({"network": {"ports": null}}));
-        self.system().run("delete service/dns").ok();
-        self.nested.run("delete service/lb").ok();
-        eventually("the ports to close", PATIENCE, || {
-            let is_free = UdpSocket::bind(&dns["udp://".len()..]).is_ok() && TcpListener::bind((PUBLISHED, 80)).is_ok();
-            when(self.host.get("lc/demo")["status"]["services"].take(), |listed| listed.is_null() && is_free)
-        });
-    }
-
-    pub fn images_are_loaded_and_pushed(&self) {
-        stage("loading and pushing images");
-        let root = self.installation.root.path();
-        self.set(json!({"registries": {"local": {}}}));
-        let loaded = image_archive(root, "loaded:1", "loaded", 8081);
-        assert_eq!(
-            self.installation.run(&format!("load demo {}", loaded.display())).ok(),
-            "docker.io/library/loaded:1\n"
-        );
-        let half = std::fs::read(&loaded).map(|whole| whole[..whole.len() / 2].to_vec()).unwrap();
-        run(self.installation.command().args(["load", "demo", "-"]), &half).refused(&["cannot import the image"]);
-
-        let (name, pushed) = (pushed_image(&self.host, "demo"), image_archive(root, "pushed:1", "pushed", 8082));
-        sh(&format!("skopeo copy --dest-tls-verify=false docker-archive:{} docker://{name}", pushed.display())).ok();
-    }
-
-    pub fn a_shell_has_a_terminal_and_a_bundle_no_secret(&self) {
-        stage("a shell and a bundle");
-        let piped =
-            run(self.installation.command().args(["shell", "demo", "worker-1"]), b"echo $HOSTNAME $PWD; exit 3");
-        assert_eq!((piped.status, piped.stdout.as_str()), (Some(3), "worker-1 /root\n"));
-        let mut terminal = Command::new("script");
-        terminal.args(["-qec", &format!("stty rows 33 cols 99; {NESTKUBE} shell demo worker-1"), "/dev/null"]);
-        let typed = run(
-            terminal.env("NESTKUBE_STATE_DIR", &self.installation.folders.state),
-            b"echo size $(stty size); exit 4\n",
-        );
-        assert!(typed.status == Some(4) && typed.stdout.contains("size 33 99"), "{typed:?}");
-
-        let identity = "/var/lib/kubelet/pki/kubelet-client-current.pem";
-        let leak =
-            format!("systemd-cat cat {identity}; journalctl --sync; grep -A 1 'BEGIN.*KEY' {identity} | tail -n 1");
-        let (key, file) = (self.on("worker-1", &leak), self.installation.root.path().join("bundle.tar.gz"));
-        self.installation.run(&format!("logs demo --bundle {}", file.display())).ok();
-        let all = sh(&format!("tar -xzOf {}", file.display())).ok();
-        assert_has(&all, &["\"DNSHealthy\"", "This node has joined the cluster", "kube-system_etcd", "[redacted]"]);
-        assert!(key.len() > 60 && !all.contains(key.trim()));
-    }
-
-    /// On the worker that is deleted next.
-    pub fn a_pod_writes_to_a_volume(&self) {
-        stage("a volume");
-        start_with_volume(&self.nested, "writer", "worker-2");
-        self.nested.exec("writer", "echo from worker-2 >/data/story").ok();
-    }
-
-    pub fn a_pod_on_another_node_reads_it(&self) {
-        stage("the volume, without its node");
-        start_with_volume(&self.nested, "reader", "worker-1");
-        assert_eq!(self.nested.exec("reader", "cat /data/story").ok(), "from worker-2\n");
-    }
 }

@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 use crate::{
     cluster::{
         PATIENCE,
-        forks::{Parent, assert_story, container, write},
+        forks::assert_snapshot_does_not_disturb,
         web_pod,
+        work::{assert_story, container, write},
     },
     support::{Installation, Kubectl, cluster, eventually, fork, snapshot, stage, when},
 };
@@ -62,7 +63,7 @@ fn a_fork_gains_a_worker_is_forked_in_its_turn_and_works_30_days_later() {
     host.run("delete lcs/cut").ok();
 
     write_disk(&installation, "parent", 0);
-    Parent::capture(&installation, &host, "parent", "web");
+    assert_snapshot_does_not_disturb(&installation, &host, "parent", "web");
     installation.run("down parent").ok();
 
     stage("a fork gains a worker");

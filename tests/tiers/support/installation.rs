@@ -17,7 +17,7 @@ use nestkube::{
 };
 use tempfile::TempDir;
 
-use super::{Kubectl, Ran, alive, eventually, machine::require_namespace, process_in, run, sh, when};
+use super::{Kubectl, Ran, alive, eventually, machine::require_namespace, process_in, processes, run, sh, when};
 
 pub const NESTKUBE: &str = env!("CARGO_BIN_EXE_nestkube");
 
@@ -113,6 +113,13 @@ impl Installation {
         kill(process_in(&self.folders.serve()).expect("serve is not running"));
     }
 
+    /// Asks `serve` to end, and returns once it has, and its host API with it.
+    pub fn stop_serve(&self) {
+        let pid = process_in(&self.folders.serve()).expect("serve is not running");
+        sh(&format!("kill -TERM {pid}")).ok();
+        eventually("serve to end", 60, || when(alive(pid), |alive| !alive));
+    }
+
     pub fn kubectl(&self, kubeconfig: PathBuf) -> Kubectl {
         let programs = store::host_api_programs(&real_folders()).available().unwrap();
         Kubectl { program: programs[0].file("kubectl"), kubeconfig, namespace: "default".into() }
@@ -179,5 +186,13 @@ impl Drop for Installation {
         }
         [self.folders.serve(), self.folders.agent()].iter().filter_map(|folder| process_in(folder)).for_each(kill);
         self.host_processes().into_iter().for_each(kill);
+
+        // The QEMUs of a KVM trial or a save that was under way.
+        let saves = self.host_folders().into_iter().flat_map(|vm| files::entries(&vm.join("saving"))).flatten();
+        let folders = saves.chain([self.folders.agent().join("trial")]).filter(|path| path.is_dir());
+        folders.filter_map(|folder| process_in(&folder)).for_each(kill);
+        // The host API's programs end with `serve`, but not at once, and the next test may need their ports.
+        let store = self.folders.state.join("store").display().to_string();
+        processes().into_iter().filter(|(_, command)| command.starts_with(&store)).for_each(|(pid, _)| kill(pid));
     }
 }

@@ -1,0 +1,87 @@
+//! What a cluster keeps through a power cut and through a clean stop.
+
+use std::{fs, process::Command};
+
+use nestkube::host::files;
+use serde_json::json;
+
+use super::{
+    Cluster, NODES, PATIENCE,
+    sample::{SNAPSHOT, VOLUME_POD},
+};
+use crate::support::{
+    Server, Writer, assert_has, eventually, host_state, kill, process_in, processes, sh, stage, when,
+};
+
+#[test]
+fn a_power_cut_loses_nothing_that_was_flushed_and_a_clean_stop_nothing_at_all() {
+    let host_before = host_state();
+    let fork = Cluster::fork_of_sample();
+    // The fork is to boot from its disks without it.
+    fork.host.run(&format!("delete lcs/{SNAPSHOT} --timeout=2m")).ok();
+    fork.scale_to_one_worker();
+
+    assert_a_guests_flush_reaches_the_hosts_disk(&fork);
+    assert_outlives_a_power_cut(&fork);
+    assert_stops_cleanly_and_keeps_its_disks(&fork);
+    fork.delete_and_assert_nothing_is_left(&host_before);
+}
+
+fn assert_a_guests_flush_reaches_the_hosts_disk(fork: &Cluster) {
+    stage("a flush");
+    let (log, qemu) = (fork.installation.root.path().join("flushes"), process_in(&fork.vm_folder(1)).unwrap());
+    let words = ["--follow-forks", "--decode-fds=path", "--trace=fdatasync", "--successful-only", "--output"];
+    let _tracer = Server::start(Command::new("strace").args(words).arg(&log).arg(format!("--attach={qemu}")));
+    let flushes = || fs::read_to_string(&log).unwrap_or_default().matches("/disk.qcow2>)").count();
+    let write = "for _ in {1..20}; do dd if=/dev/urandom of=/root/flushed bs=4k count=1 conv=fsync; done";
+    // More than the guest makes by itself meanwhile. The first round may begin before strace does.
+    eventually("a flush on the host for each in the guest", 120, || {
+        let before = flushes();
+        fork.on("worker-1", write);
+        when(flushes() - before, |seen| *seen >= 20)
+    });
+}
+
+fn assert_outlives_a_power_cut(fork: &Cluster) {
+    stage("a power cut");
+    let (installation, nested) = (&fork.installation, &fork.nested);
+    nested.exec(VOLUME_POD, "echo from the fork >>/data/story; sync").ok();
+    // containerd does not flush what it records of a new pod, and cannot remove a pod whose record is cut short.
+    NODES[..2].iter().for_each(|node| _ = fork.on(node, "sync"));
+    let identity = || {
+        let addresses = nested.run("get nodes -o jsonpath={.items[*].status.addresses}").ok();
+        (installation.run(&format!("kubeconfig {}", fork.name)).ok(), addresses)
+    };
+    let (before, writer) = (identity(), Writer::start(nested));
+    writer.wait_for_writes(3);
+    // All at once, so that none can act on another's end. The cluster's namespace goes with them.
+    let mut all = installation.host_processes();
+    all.extend(process_in(&installation.folders.serve()));
+    sh(&format!("kill -STOP {}", Vec::from_iter(all.iter().map(u32::to_string)).join(" "))).ok();
+    all.into_iter().for_each(kill);
+    let is_ours = |it: &String| ["qemu", "pasta", "kube-apiserver", "etcd"].iter().any(|name| it.contains(name));
+    eventually("every process to be gone", 60, || when(processes(), |all| !all.values().any(is_ours)));
+
+    installation.serve(&[]);
+    fork.wait("Ready", "False");
+    fork.wait("Ready", "True");
+    writer.assert_nothing_is_lost();
+    assert_eq!(identity(), before);
+    eventually("the volume", PATIENCE, || {
+        nested.exec(VOLUME_POD, "cat /data/story").shows("from the parent\nfrom the fork\n")
+    });
+}
+
+fn assert_stops_cleanly_and_keeps_its_disks(fork: &Cluster) {
+    stage("a clean stop");
+    fork.on("worker-1", "echo not flushed >/root/story");
+    fork.set(json!({"powerState": "Stopped"}));
+    fork.wait("Stopped", "True");
+    for folder in [fork.vm_folder(0), fork.vm_folder(1)] {
+        assert_eq!(process_in(&folder), None);
+        assert_has(&files::tail(&folder.join("console.log"), 5), &["reboot: Power down"]);
+    }
+    fork.set(json!({"powerState": "Running"}));
+    fork.wait("InfrastructureReady", "True");
+    assert_eq!(fork.on("worker-1", "cat /root/story"), "not flushed\n");
+}
