@@ -70,6 +70,9 @@ agent:
 
 # The Pods of VMs and gateways.
 vms:
+  # How many virtual CPUs share one CPU of a Node, from 1 to 100. A VM's Pod requests its CPUs divided by this, and has no
+  # limit. 1 reserves a whole CPU for each. A change applies to new Pods only.
+  cpuOvercommit: 10
   priorityClassName: ""
   # What all of them tolerate. Unset means agent.tolerations. With [], a tainted Node is only for clusters that ask for it.
   tolerations: null

@@ -33,6 +33,7 @@ pub async fn maintain(agent: &Agent) {
 
 async fn report(agent: &Agent, known: &mut VMHostStatus) -> Result<()> {
     known.nests = capacity::kvm_nests();
+    known.memory = Some(agent.memory_limit());
     let pulls = lock(&agent.pulls).clone();
     known.pinned_images = pulls.values().flatten().cloned().collect();
     known.image_pulls = pulls.into_values().filter_map(Result::err).collect();
@@ -43,7 +44,7 @@ async fn report(agent: &Agent, known: &mut VMHostStatus) -> Result<()> {
     let is_untried = known.accelerator.is_none() && !images.is_empty();
     if known.architecture.is_none() || is_untried || infos != known.images || gone || !known.missing_tools.is_empty() {
         known.architecture = Some(std::env::consts::ARCH.into());
-        (known.cpus, known.memory, known.images) = (capacity::cpus(), Some(agent.memory_limit()), infos);
+        (known.cpus, known.images) = (capacity::cpus(), infos);
         known.missing_tools = program::blocking(|| tools::problems(&tools::TO_RUN)).await;
         if let Some(image) = images.first().filter(|_| known.missing_tools.is_empty()) {
             // A trial can take seconds, and only clusters that may use KVM have to wait for it.

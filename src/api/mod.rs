@@ -14,6 +14,7 @@ pub mod kubeadm;
 pub mod machine;
 pub mod names;
 pub mod node_vm;
+pub mod overhead;
 pub mod placement;
 pub mod pool;
 pub mod ports;

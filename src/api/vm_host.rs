@@ -44,7 +44,7 @@ pub struct VMHostStatus {
     /// The host's CPUs. VMs may overcommit them.
     #[serde(default)]
     pub cpus: u32,
-    /// The memory that VMs may request in total.
+    /// The memory that VMs may take in total, with QEMU's overhead.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory: Option<Size>,
     /// The best accelerator that has booted a kernel here. Unset until the host has QEMU and a node image.

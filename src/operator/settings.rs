@@ -63,4 +63,7 @@ pub struct Pods {
     /// The Pods' priorityClassName.
     #[arg(long, value_name = "NAME", requires = "pod_image")]
     pub pod_priority_class: Option<String>,
+    /// How many virtual CPUs share one CPU of a Node. A VM's Pod requests its CPUs divided by this.
+    #[arg(long, value_name = "RATIO", requires = "pod_image", default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..=100))]
+    pub pod_cpu_overcommit: u32,
 }

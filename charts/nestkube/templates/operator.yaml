@@ -46,6 +46,9 @@ spec:
             {{- range ternary .Values.vms.tolerations .Values.agent.tolerations (kindIs "slice" .Values.vms.tolerations) }}
             - {{ print "--pod-toleration=" (toJson .) | quote }}
             {{- end }}
+            {{- with .Values.vms.cpuOvercommit }}
+            - --pod-cpu-overcommit={{ . }}
+            {{- end }}
             {{- with .Values.vms.priorityClassName }}
             - --pod-priority-class={{ . }}
             {{- end }}

@@ -11,6 +11,7 @@ use crate::{
     api::{
         names::Seat,
         node_vm::{Halt, NodeVM},
+        overhead,
         site::SiteNetwork,
         units::Size,
     },
@@ -52,6 +53,7 @@ pub struct Observed {
 #[derive(Clone, Debug, Default)]
 pub struct Room {
     pub memory_limit: Size,
+    /// By the VMs that have been admitted, with their overhead. It can be above a limit that was lowered since.
     pub memory_taken: Size,
     pub disk_free: Size,
     pub disk_reserve: Size,
@@ -112,7 +114,10 @@ fn room(agent: &Agent, vm: &NodeVM) -> Result<Room> {
     let image = images.find(&vm.spec.image)?;
     Ok(Room {
         memory_limit: agent.memory_limit(),
-        memory_taken: admitted.iter().map(|other| other.spec.machine.memory).sum(),
+        memory_taken: admitted
+            .iter()
+            .map(|other| overhead::host_memory(&other.spec.machine, other.spec.accelerator))
+            .sum(),
         disk_free: capacity::free_disk(&agent.folders.state)?,
         disk_reserve: agent.settings.disk_reserve,
         image_copy: image.map(|image| Size::from_bytes(if images.is_stored(&image) { 0 } else { image.bytes() })),

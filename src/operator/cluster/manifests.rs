@@ -30,6 +30,7 @@ use crate::{
         names::{
             self, CLUSTER_UID_LABEL, DIGEST_ANNOTATION, ENTRANCE_LABEL, GROUP_LABEL, HOST_LABEL, SEAT_LABEL, Seat,
         },
+        overhead,
         placement::{self, Placement},
         ports::SitePort,
         units::Size,
@@ -103,15 +104,15 @@ impl WantedPod {
         })
     }
 
-    fn requests(&self) -> BTreeMap<String, Quantity> {
-        let (cpu, memory) = match &self.occupant {
-            Occupant::Gateway { .. } => ("10m".into(), Size::from_mib(64)),
-            Occupant::Vm { machine, accelerator, .. } => {
-                // QEMU's own needs, which under emulation include translated code.
-                let overhead = Size::from_mib(if *accelerator == Accelerator::Kvm { 128 } else { 1024 });
-                (machine.cpus.to_string(), [machine.memory, overhead].into_iter().sum())
-            }
+    fn requests(&self, settings: &Pods) -> BTreeMap<String, Quantity> {
+        let (millicores, memory) = match &self.occupant {
+            Occupant::Gateway { .. } => (10, Size::from_mib(64)),
+            Occupant::Vm { machine, accelerator, .. } => (
+                (machine.cpus * 1000).div_ceil(settings.pod_cpu_overcommit),
+                overhead::host_memory(machine, *accelerator),
+            ),
         };
+        let cpu = format!("{millicores}m");
         BTreeMap::from([("cpu".into(), Quantity(cpu)), ("memory".into(), Quantity(memory.to_string()))])
     }
 
@@ -176,7 +177,7 @@ pub fn pod(cluster: &LocalCluster, namespace: &str, settings: &Pods, wanted: &Wa
         image_pull_policy: settings.pod_image_pull_policy.clone(),
         args: Some(vec!["attend".into(), SEAT_PATH.into()]),
         ports: (seat == Seat::Gateway).then(|| PORTS.map(port).into()),
-        resources: Some(ResourceRequirements { requests: Some(wanted.requests()), ..Default::default() }),
+        resources: Some(ResourceRequirements { requests: Some(wanted.requests(settings)), ..Default::default() }),
         security_context: Some(wanted.security()),
         volume_mounts: Some(vec![mount]),
         ..Container::default()

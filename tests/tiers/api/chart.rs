@@ -156,6 +156,8 @@ fn a_mistake_in_the_values_is_refused_with_its_name() {
         ("agent.diskReserve=2GB", "diskReserve"),
         ("agent.kvm=None", "allowEmulation"),
         ("agent.tolerations[0].efect=NoSchedule", "efect"),
+        ("vms.cpuOvercommit=0", "cpuOvercommit"),
+        ("vms.cpuOvercommit=1.5", "cpuOvercommit"),
         ("log.format=xml", "format"),
     ] {
         for helm in ["helm3", "helm4"] {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{SHARED, StandIn, in_system, namespace, stand_in};
-use crate::support::{HostCluster, Kubectl, SYSTEM, assert_has, cluster, eventually, when};
+use crate::support::{HostCluster, Kubectl, SAMPLE, SYSTEM, assert_has, cluster, eventually, when};
 
 fn seat(pod: &Value) -> &str {
     pod["metadata"]["labels"]["nestkube.dev/seat"].as_str().unwrap()
@@ -21,7 +21,7 @@ fn each_vm_has_a_pod_that_requests_its_size_and_is_replaced_if_it_ends() {
     host.apply(&cluster("a", json!({"workers": {"replicas": 2, "machine": {"cpus": 3, "memory": "4Gi"}}})));
     SHARED.1.bring_up(&host, "a");
     let pods = expect_seats(&host, &["0", "1", "2", "gateway"]);
-    assert_eq!(pods[1]["spec"]["containers"][0]["resources"]["requests"], json!({"cpu": "3", "memory": "4224Mi"}));
+    assert_eq!(pods[1]["spec"]["containers"][0]["resources"]["requests"], json!({"cpu": "300m", "memory": "4376Mi"}));
     assert!(pods.iter().all(|pod| pod["spec"]["volumes"].as_array().unwrap().len() == 1), "{pods:?}");
 
     let worker = format!("pod/{}", pods[1]["metadata"]["name"].as_str().unwrap());
@@ -33,6 +33,22 @@ fn each_vm_has_a_pod_that_requests_its_size_and_is_replaced_if_it_ends() {
     host.patch("lc/a", json!({"spec": {"workers": {"replicas": 1}}})).ok();
     SHARED.1.release_until_gone(&host, "nodevm/a-2");
     expect_seats(&host, &["0", "1", "gateway"]);
+}
+
+#[test]
+fn with_the_default_values_the_sample_fits_what_system_pods_leave_of_a_two_core_node() {
+    let site = HostCluster::start();
+    // The system has the other core.
+    site.add_node(stand_in::HOST, 1, "8Gi");
+    site.install("helm4", "");
+    let agent = StandIn::register(&site, stand_in::HOST, "KVM");
+    site.admin.run(&format!("apply -f {SAMPLE}")).ok();
+    agent.bring_up(&site.admin, "demo");
+    eventually("three VMs and a gateway to be scheduled", 60, || {
+        when(site.system().names("pods -l nestkube.dev/seat --field-selector status.phase=Running"), |pods| {
+            pods.len() == 4
+        })
+    });
 }
 
 #[test]
@@ -58,15 +74,16 @@ fn the_scheduler_chooses_the_host_a_cluster_stays_there_and_its_refusals_are_quo
     assert_has(&host.wait("lc/a", "Ready", "False Unschedulable", 60), &["the Pod of worker-", "Insufficient memory"]);
     assert!(host.list("nodevms").iter().all(|vm| vm["spec"]["host"] == "stand-in-b"));
 
-    // A new image replaces no Pod in which something runs.
+    // A new image or request replaces no Pod in which something runs.
     let identity =
         || site.system().list("pods -l nestkube.dev/seat=0,nestkube.dev/cluster=a")[0]["metadata"]["uid"].clone();
     let before = identity();
-    site.install("helm4", "--set operator.replicas=1,allowEmulation=true,image.tag=next");
+    site.install("helm4", "--set operator.replicas=1,allowEmulation=true,image.tag=next,vms.cpuOvercommit=3");
     let pod = eventually("its Pod", 120, || {
         when(site.system().list("pods -l nestkube.dev/cluster=slow"), |pods| !pods.is_empty())
     });
     assert_eq!(pod[0]["spec"]["containers"][0]["image"], "localhost/nestkube:next");
+    assert_eq!(pod[0]["spec"]["containers"][0]["resources"]["requests"], json!({"cpu": "667m", "memory": "3328Mi"}));
     assert_eq!(identity(), before);
 
     host.run(&format!("label namespace/{SYSTEM} pod-security.kubernetes.io/enforce=baseline")).ok();

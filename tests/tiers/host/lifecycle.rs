@@ -26,7 +26,8 @@ fn wait_for_qemu(host: &Kubectl, vm: &str) {
 #[test]
 fn a_vm_waits_for_memory_and_deletion_in_mid_creation_leaves_nothing() {
     let installation = Installation::new();
-    let host = installation.serve(&["--memory-limit", "3Gi"]);
+    // Enough for two guests of 2Gi, but not for their overhead.
+    let host = installation.serve(&["--memory-limit", "5Gi"]);
     eventually("the trial boot", 120, || {
         when(host.list("vmhosts"), |hosts| hosts[0]["status"]["accelerator"].is_string())
     });
@@ -36,7 +37,7 @@ fn a_vm_waits_for_memory_and_deletion_in_mid_creation_leaves_nothing() {
     wait_for_qemu(&host, &format!("{longest}-0"));
     host.apply(&emulated("second"));
     let waiting = host.wait("lc/second", "Ready", "False InsufficientMemory", 120);
-    assert_has(&waiting, &["needs 2Gi of memory", "1Gi of the host's 3Gi"]);
+    assert_has(&waiting, &["needs 3328Mi of memory", "1792Mi of the host's 5Gi"]);
     assert_eq!(files::entries(&installation.folders.vms()).unwrap().len(), 1);
 
     host.run(&format!("delete lc/{longest} --timeout=120s")).ok();
