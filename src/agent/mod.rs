@@ -188,7 +188,7 @@ pub async fn start(
     }
     let host = node.map_or_else(|| folders.host_name(), Ok)?;
     let leases = Api::namespaced(client.clone(), &namespace);
-    let lease = Candidate { api: leases, name: names::agent_lease(&host), identity: host.clone() };
+    let lease = Candidate::new(leases, names::agent_lease(&host), host.clone());
     writes::create(&Api::all(client.clone()), &VMHost::new(&host, VMHostSpec::default())).await?;
     lease.acquire().await;
 

@@ -15,7 +15,7 @@ use crate::{
         machine::Accelerator, names, node_vm::NodeVM, pool::NodePool, site::ClusterSite,
         snapshot::LocalClusterSnapshot, vm_host::VMHost,
     },
-    client::{cache::Kind, lease},
+    client::{cache::Kind, clock, lease},
 };
 
 const NAMES_SHOWN: usize = 10;
@@ -92,21 +92,22 @@ async fn obstacle(host: &HostApi, needs_kvm: bool) -> Result<Option<String>> {
     if host.operator().await?.is_none() {
         return Ok(Some("no operator leads".into()));
     }
+    let now = clock::server_time(&host.client).await?;
     let leases = host.leases().await?.list(&ListParams::default()).await?;
     let hosts = Api::<VMHost>::all(host.client.clone()).list(&ListParams::default()).await?;
     let obstacles: Option<Vec<String>> =
-        hosts.iter().map(|host| host_obstacle(host, &leases.items, needs_kvm)).collect();
+        hosts.iter().map(|host| host_obstacle(host, &leases.items, now, needs_kvm)).collect();
     Ok(obstacles.map(|each| match each.is_empty() {
         true => "no agent has started".into(),
         false => each[..each.len().min(NAMES_SHOWN)].join("; "),
     }))
 }
 
-fn host_obstacle(host: &VMHost, leases: &[Lease], needs_kvm: bool) -> Option<String> {
+fn host_obstacle(host: &VMHost, leases: &[Lease], server_time: Option<Timestamp>, needs_kvm: bool) -> Option<String> {
     let (name, status) = (host.name_any(), host.status.clone().unwrap_or_default());
     let lease = leases.iter().find(|lease| lease.name_any() == names::agent_lease(&name));
     let cause = match status.accelerator {
-        _ if lease.and_then(|lease| lease::holder(lease, Timestamp::now())).is_none() => "its agent is silent".into(),
+        _ if lease.and_then(|lease| lease::holder(lease, server_time)).is_none() => "its agent is silent".into(),
         _ if !status.missing_tools.is_empty() => status.missing_tools.join(", "),
         _ if !status.image_pulls.is_empty() => status.image_pulls.join(", "),
         _ if status.images.is_empty() => "it has no node image".into(),

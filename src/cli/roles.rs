@@ -6,7 +6,7 @@ use super::{Result, Target};
 use crate::{
     agent,
     api::{ids, names::SYSTEM_NAMESPACE},
-    client::install,
+    client::{clock, install},
     operator,
     serve::{self, Endpoints},
 };
@@ -72,6 +72,7 @@ pub async fn operator(target: &Target, Operator { role, policy, pods }: Operator
     let client = target.connect().await?.client;
     install::require(&client, &role.system_namespace).await?;
     let telemetry = role.endpoints.start().await?;
+    clock::follow(&client).await;
     let settings = operator::Settings { namespace: role.system_namespace, policy, pods };
     let identity = format!("{}-{}", rustix::system::uname().nodename().to_string_lossy(), ids::random(4));
     let lease = operator::candidate(&client, &settings, identity);

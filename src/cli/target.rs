@@ -11,7 +11,6 @@ use kube::{Api, Client, Resource, api::ListParams, config::Kubeconfig};
 use super::{Result, fail};
 use crate::{
     api::{
-        Timestamp,
         cluster::LocalCluster,
         names::{CLUSTER_UID_LABEL, EXTERNAL_KUBECONFIG_KEY, KUBECONFIG_KEY, OPERATOR_LEASE, SYSTEM_NAMESPACE},
         node_vm::NodeVM,
@@ -19,7 +18,7 @@ use crate::{
     client::{
         self,
         cache::{self, Kind},
-        connect, install, lease,
+        clock, connect, install, lease,
     },
     host::{Context, folders::Folders},
     serve::background,
@@ -174,8 +173,9 @@ impl HostApi {
 
     /// Who holds the operator's Lease.
     pub async fn operator(&self) -> Result<Option<String>> {
+        let now = clock::server_time(&self.client).await?;
         let lease = self.leases().await?.get_opt(OPERATOR_LEASE).await?;
-        Ok(lease.and_then(|lease| lease::holder(&lease, Timestamp::now()).map(String::from)))
+        Ok(lease.and_then(|lease| lease::holder(&lease, now).map(String::from)))
     }
 
     pub async fn warn_without_operator(&self) {

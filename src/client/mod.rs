@@ -2,6 +2,7 @@
 
 pub mod access;
 pub mod cache;
+pub mod clock;
 pub mod connect;
 pub mod controller;
 pub(crate) mod crash;

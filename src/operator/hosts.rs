@@ -6,7 +6,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use k8s_openapi::{NamespaceResourceScope, api::core::v1::Pod};
@@ -16,7 +16,6 @@ use serde_json::{Value, json};
 use super::{Operator, Result, facts::PodState};
 use crate::{
     api::{
-        Timestamp,
         addressing::Slot,
         names::{self, AGENT_FINALIZER, CLUSTER_UID_LABEL},
         vm_host::{Tombstone, VMHost},
@@ -24,7 +23,7 @@ use crate::{
     client::{
         cache::{self, Kind},
         groups::Key,
-        lease, writes,
+        writes,
     },
 };
 
@@ -48,37 +47,43 @@ impl Presence {
 }
 
 impl Operator {
-    pub(super) fn presence(&self, host: &str, now: Timestamp) -> Presence {
-        let (caches, key) = (&self.caches, Key::new("", host));
-        let lease = Key::new(&self.settings.namespace, &names::agent_lease(host)).find_in(&caches.leases);
-        if lease.as_ref().is_some_and(|lease| lease::holder(lease, now).is_some()) {
+    pub(super) fn presence(&self, host: &str) -> Presence {
+        let (caches, key, lease_name) = (&self.caches, Key::new("", host), names::agent_lease(host));
+        let lease = Key::new(&self.settings.namespace, &lease_name).find_in(&caches.leases);
+        let Some(silence) = self.agent_leases.expired_for(&lease_name, lease.as_deref(), Instant::now()) else {
             return Presence::Alive;
-        }
-        // While no operator led, the host API may have been away for the agent too.
-        let since = lease.and_then(|lease| lease::expiry(&lease)).unwrap_or_default().max(self.leading_since);
+        };
         let lacks_node = |host: &VMHost| host.status.iter().any(|it| it.is_node) && caches.nodes.find(&key).is_none();
         match key.find_in(&caches.hosts).is_none_or(|host| lacks_node(&host)) {
             true => Presence::Removed,
-            false if now >= since + self.settings.policy.host_lost_after.0 => Presence::Lost,
+            false if silence >= self.settings.policy.host_lost_after.0.unsigned_abs() => Presence::Lost,
             false => Presence::Silent,
         }
     }
 
     /// Of every host that has a VMHost, or something of a cluster.
     fn presences(&self) -> BTreeMap<String, Presence> {
-        let (caches, now) = (&self.caches, Timestamp::now());
+        let caches = &self.caches;
         let mut names = BTreeSet::from_iter(caches.hosts.state().iter().map(|host| host.name_any()));
         names.extend(caches.sites.all().iter().map(|(_, site)| site.spec.host.clone()));
-        names.into_iter().map(|name| (name.clone(), self.presence(&name, now))).collect()
+        names.into_iter().map(|name| (name.clone(), self.presence(&name))).collect()
     }
 }
 
-/// A Lease that runs out sends no event.
+/// Forgets the Leases that are gone and belong to none of `hosts`.
+fn forget_leases(operator: &Operator, hosts: &BTreeMap<String, Presence>) {
+    let mut wanted = BTreeSet::from_iter(operator.caches.leases.state().iter().map(|lease| lease.name_any()));
+    wanted.extend(hosts.keys().map(|host| names::agent_lease(host)));
+    operator.agent_leases.retain(|name| wanted.contains(name));
+}
+
+/// Looks at each host's Lease in every period, which times its renewals. A Lease that runs out sends no event.
 pub(super) async fn follow(operator: &Operator) {
     operator.ready().await;
     let (caches, mut before) = (&operator.caches, BTreeMap::new());
     loop {
         let mut hosts = operator.presences();
+        forget_leases(operator, &hosts);
         if std::mem::replace(&mut before, hosts.clone()) != hosts {
             caches.clusters.state().iter().for_each(|cluster| operator.wake_cluster.pull(Key::of(&**cluster)));
         }
@@ -113,7 +118,7 @@ where
     K: Kind + Resource<Scope = NamespaceResourceScope>,
 {
     let is_waiting = cache::is_deleting(object) && cache::has_finalizer(object, AGENT_FINALIZER);
-    if !is_waiting || !operator.presence(host, Timestamp::now()).is_lost() {
+    if !is_waiting || !operator.presence(host).is_lost() {
         return Ok(());
     }
     let uid = cache::uid(object);
@@ -140,7 +145,7 @@ async fn finish_deletions(operator: &Operator) -> Result<()> {
     }
     let pods: Api<Pod> = Api::namespaced(operator.client.clone(), &operator.settings.namespace);
     for (_, pod) in caches.pods.all().into_iter().filter(|(_, pod)| pod.state == PodState::Deleting) {
-        if pod.node.as_ref().is_some_and(|node| operator.presence(node, Timestamp::now()).is_lost()) {
+        if pod.node.as_ref().is_some_and(|node| operator.presence(node).is_lost()) {
             writes::delete_at_once(&pods, &pod.name, &pod.uid).await?;
         }
     }

@@ -13,7 +13,6 @@ use super::{
 };
 use crate::{
     api::{
-        Timestamp,
         cluster::{LocalCluster, LocalClusterStatus},
         conditions::Reason,
         names,
@@ -21,18 +20,14 @@ use crate::{
     client::{
         controller::{self, Trigger},
         groups::Key,
-        lease::Candidate,
+        lease::{Candidate, Observer},
     },
     nested::Watches,
     telemetry::Metrics,
 };
 
 pub fn candidate(client: &Client, settings: &Settings, identity: String) -> Candidate {
-    Candidate {
-        api: Api::namespaced(client.clone(), &settings.namespace),
-        name: names::OPERATOR_LEASE.into(),
-        identity,
-    }
+    Candidate::new(Api::namespaced(client.clone(), &settings.namespace), names::OPERATOR_LEASE.into(), identity)
 }
 
 /// Leads whenever it holds the Lease, for ever. Losing the Lease drops all that it knew.
@@ -77,7 +72,7 @@ async fn lead(client: Client, settings: Arc<Settings>, metrics: Metrics) {
         metrics: metrics.clone(),
         caches,
         started: tokio::sync::OnceCell::new(),
-        leading_since: Timestamp::now(),
+        agent_leases: Observer::default(),
         wake_cluster,
         wake_pool,
         wake_quota,

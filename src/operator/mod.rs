@@ -33,7 +33,6 @@ use tokio::sync::OnceCell;
 
 use crate::{
     api::{
-        Timestamp,
         cluster::LocalCluster,
         quota::{LocalClusterQuota, Usage},
     },
@@ -79,7 +78,8 @@ struct Operator {
     metrics: Metrics,
     caches: caches::Caches,
     started: OnceCell<()>,
-    leading_since: Timestamp,
+    /// New with each term as leader: while no operator led, the host API may have been away for the agents too.
+    agent_leases: client::lease::Observer,
     wake_cluster: Trigger,
     wake_pool: Trigger,
     wake_quota: Trigger,

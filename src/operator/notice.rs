@@ -9,11 +9,10 @@ use kube::{Client, Resource, api::ObjectMeta};
 
 use crate::{
     api::{
-        Timestamp,
         conditions::{self, Reason},
         ids,
     },
-    client::{cache::Kind, writes},
+    client::{cache::Kind, clock, writes},
 };
 
 /// The API's limit is 1 kB.
@@ -88,7 +87,7 @@ impl Notice {
         let name = format!("{}.{}", reference.name.as_deref().unwrap_or_default(), ids::random(8));
         let event = Event {
             metadata: ObjectMeta { name: Some(name), namespace: reference.namespace.clone(), ..ObjectMeta::default() },
-            event_time: Some(MicroTime(Timestamp::now())),
+            event_time: Some(MicroTime(clock::now())),
             type_: Some(if self.warning { "Warning" } else { "Normal" }.into()),
             reason: Some(self.reason.clone()),
             note: Some(conditions::shorten(&self.note, MAX_NOTE_BYTES)),

@@ -14,7 +14,7 @@ use tokio::{
 
 use crate::{
     agent,
-    client::{self, connect, install},
+    client::{self, clock, connect, install},
     host::{self, Context, files, folders::Folders, process},
     operator,
     telemetry::{self, LogFormat, Metrics, Readiness},
@@ -142,6 +142,7 @@ pub async fn run(
         files::write(&folders.host_kubeconfig(), text)?;
         let client = Client::try_from(config).map_err(client::Error::from)?;
         install::install(&client).await?;
+        clock::follow(&client).await;
         return until_stopped(control(client, &folders, settings, &telemetry)).await;
     }
 

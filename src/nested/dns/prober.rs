@@ -16,8 +16,8 @@ use tokio::{
 
 use super::{Check, CheckResult, NodeProbe, PERIOD, Settings};
 use crate::{
-    api::{Timestamp, ids},
-    client::{connect::Dialer, turns::Turns, writes},
+    api::ids,
+    client::{clock, connect::Dialer, turns::Turns, writes},
     nested::{ApiState, Error, NAMESPACE, PodView, Result, TURNS, View, Wishes, bounded, session::update, within},
     probe::protocol::{self, Request, Response},
 };
@@ -172,7 +172,7 @@ impl Prober<'_> {
             tokio::time::sleep(Duration::from_secs(1)).await;
             results = call().await;
         }
-        let (passed, now) = (results.as_ref().is_ok_and(|results| all_passed(results)), Timestamp::now());
+        let (passed, now) = (results.as_ref().is_ok_and(|results| all_passed(results)), clock::now());
         let name_service = settings.name_service.clone();
         update(self.view, |view| {
             let probe = view.probes.entry(pod.node.clone()).or_default();

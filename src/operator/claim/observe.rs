@@ -10,7 +10,7 @@ use crate::{
         Timestamp, claim::LocalClusterClaim, cluster::LocalCluster, cluster_pool::LocalClusterPool, names,
         quota::LocalClusterQuota,
     },
-    client::{cache, groups::Key},
+    client::{cache, clock, groups::Key},
     operator::{Operator, Result, facts::Held},
 };
 
@@ -49,5 +49,5 @@ pub async fn observe(operator: &Operator, claim: &LocalClusterClaim) -> Result<O
         }
     }
     let pool = key.beside(&claim.spec.pool_name).find_in(&caches.cluster_pools).filter(|it| !cache::is_deleting(&**it));
-    Ok(Observed { now: Timestamp::now(), pool, cluster, ahead, original, copy, quotas: operator.quotas_beside(claim) })
+    Ok(Observed { now: clock::now(), pool, cluster, ahead, original, copy, quotas: operator.quotas_beside(claim) })
 }

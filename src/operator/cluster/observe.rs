@@ -22,7 +22,7 @@ use crate::{
         snapshot::LocalClusterSnapshot,
         vm_host::{Tombstone, VMHostStatus},
     },
-    client::{cache, controller::lock, groups::Key},
+    client::{cache, clock, controller::lock, groups::Key},
     kubeadm::pki::ClusterKeys,
     nested::View,
     operator::{
@@ -136,7 +136,7 @@ fn origin(operator: &Operator, cluster: &LocalCluster) -> Option<Origin> {
     Some(Origin { files: files.and_then(|files| files.uid()), snapshot, taken })
 }
 
-fn hosts(operator: &Operator, cluster_uid: &str, in_use: BTreeSet<String>, now: Timestamp) -> Vec<Host> {
+fn hosts(operator: &Operator, cluster_uid: &str, in_use: BTreeSet<String>) -> Vec<Host> {
     let (caches, mut names) = (&operator.caches, in_use);
     names.extend(caches.hosts.state().iter().map(|host| host.name_any()));
     let observed = names.into_iter().map(|name| {
@@ -145,7 +145,7 @@ fn hosts(operator: &Operator, cluster_uid: &str, in_use: BTreeSet<String>, now: 
         let tombstones = host.iter().flat_map(|host| host.spec.tombstones.values());
         Host {
             status: host.as_ref().and_then(|host| host.status.clone()).unwrap_or_default(),
-            presence: operator.presence(&name, now),
+            presence: operator.presence(&name),
             node: caches.nodes.find(&key),
             tombstones: tombstones.filter(|it| it.cluster_uid.as_deref() == Some(cluster_uid)).cloned().collect(),
             name,
@@ -170,7 +170,7 @@ pub async fn observe(operator: &Operator, cluster: Arc<LocalCluster>) -> Result<
         _ => None,
     });
 
-    let now = Timestamp::now();
+    let now = clock::now();
     let mut vms = caches.vms.get(&key);
     vms.retain(|vm| cache::label(&**vm, CLUSTER_UID_LABEL) == Some(&uid));
     vms.sort_by_key(|vm| vm.spec.slot);
@@ -178,7 +178,7 @@ pub async fn observe(operator: &Operator, cluster: Arc<LocalCluster>) -> Result<
     sites.retain(|site| cache::label(&**site, CLUSTER_UID_LABEL) == Some(&uid));
     // After the VMs, so that one which has gone has its tombstone.
     let in_use = vms.iter().map(|vm| &vm.spec.host).chain(sites.iter().map(|site| &site.spec.host));
-    let hosts = hosts(operator, &uid, in_use.cloned().collect(), now);
+    let hosts = hosts(operator, &uid, in_use.cloned().collect());
     let session = lock(&operator.connections).get(&uid).map(|open| (open.session.view(), open.opened.elapsed()));
     let (nested, nested_for) = session.unwrap_or_default();
     let mut pools = caches.pools.get(&key);

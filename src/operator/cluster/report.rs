@@ -7,11 +7,10 @@ use kube::ResourceExt;
 use super::{backlog, observe::Observed, plan::Plan};
 use crate::{
     api::{
-        Timestamp,
         cluster::{LocalCluster, LocalClusterStatus, Phase},
         conditions::{self, ACCELERATED, HIBERNATED, PORTS_PUBLISHED, READY, Reason, STAGES, STOPPED, Truth},
     },
-    client::{cache, controller::lock, groups::Key, writes},
+    client::{cache, clock, controller::lock, groups::Key, writes},
     nested::dns,
     operator::{Operator, Result, expiry, notice::Notice, roster::Roster},
     telemetry::{ClusterSample, NodeSample, ProbeSample},
@@ -59,7 +58,7 @@ fn record_stages(operator: &Operator, cluster: &LocalCluster, status: &LocalClus
     if cluster.spec.from.is_some() {
         // One that slept first has not been on its way all that time.
         if cluster.status.as_ref().is_some_and(|before| !before.has_slept) {
-            operator.metrics.provisioned("fork", accelerator, Timestamp::now().duration_since(created.0).as_secs_f64());
+            operator.metrics.provisioned("fork", accelerator, clock::now().duration_since(created.0).as_secs_f64());
         }
         return;
     }

@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     api::{
+        Timestamp,
         cluster::{LocalCluster, PowerState},
         cluster_pool::{LocalClusterPool, LocalClusterPoolStatus},
         conditions::{self, Reason, Verdict},
@@ -109,7 +110,9 @@ async fn report(operator: &Operator, observed: &Observed, Plan { status, problem
         size: pool.spec.size,
         clusters: [status.ready, status.hibernated, status.size - status.prepared(), status.claimed],
         waiting: status.waiting,
-        waiting_since: first_waiting.map(|claim| cache::created(&**claim)),
+        // The metric compares it with this machine's clock, which may not be the host API's.
+        waiting_since: first_waiting
+            .map(|claim| Timestamp::now() - observed.now.duration_since(cache::created(&**claim))),
     };
     operator.metrics.set_pool(&pool.namespace().unwrap_or_default(), &pool.name_any(), Some(sample));
 

@@ -12,6 +12,7 @@ use crate::{
     },
     client::{
         cache::{self, Kind},
+        clock,
         groups::Key,
         writes,
     },
@@ -51,12 +52,12 @@ impl Observed {
                 && !clusters.iter().any(|cluster| cache::is_owned_by(&**cluster, &**it))
         });
         waiting.sort_by_cached_key(|it| claim::place_in_line(it));
-        let (now, nodes) = (Timestamp::now(), operator.caches.nodes.all());
+        let (now, nodes) = (clock::now(), operator.caches.nodes.all());
         let open = nodes.iter().filter(|(_, node)| !node.is_cordoned).map(|(key, _)| key.parts().1);
-        let hosts = open.filter(|host| operator.presence(host, now) == Presence::Alive).map(String::from).collect();
+        let hosts = open.filter(|host| operator.presence(host) == Presence::Alive).map(String::from).collect();
         let is_closed = |host: &str| {
             let node = operator.caches.nodes.find(&Key::new("", host));
-            node.is_some_and(|node| node.is_cordoned) || operator.presence(host, now).is_lost()
+            node.is_some_and(|node| node.is_cordoned) || operator.presence(host).is_lost()
         };
         let is_stranded = |cluster: &&Arc<LocalCluster>| {
             cluster.status.as_ref().is_some_and(|status| status.has_slept)

@@ -18,6 +18,7 @@ use crate::{
         names::HOSTS_ANNOTATION,
         snapshot::LocalClusterSnapshot,
     },
+    client::cache,
     operator::roster::Problem,
 };
 
@@ -37,14 +38,15 @@ fn taken_at(snapshot: &LocalClusterSnapshot) -> Option<Timestamp> {
 impl<'a> Planner<'a> {
     fn is_old(&self, snapshot: &LocalClusterSnapshot) -> bool {
         let age = self.observed.pool.spec.renew_after.map_or(RENEW_AFTER, |age| age.0);
-        taken_at(snapshot).is_none_or(|taken| self.observed.now >= taken + age)
+        // Counted from its creation, since `takenAt` is by its host's clock.
+        taken_at(snapshot).is_none() || self.observed.now >= cache::created(snapshot) + age
     }
 
     /// The newest of each host, with the newest first. An old one serves only until there is a newer.
     fn offered(&self, own: &Snapshots<'a>) -> Vec<&'a Arc<LocalClusterSnapshot>> {
         let mut usable =
             Vec::from_iter(own.iter().copied().filter(|it| self.is_current(&***it) && taken_at(it).is_some()));
-        usable.sort_by_key(|it| Reverse((taken_at(it), it.name_any())));
+        usable.sort_by_key(|it| Reverse((cache::created(&***it), taken_at(it), it.name_any())));
         let mut hosts = BTreeSet::new();
         usable.retain(|it| (hosts.is_empty() || !self.is_old(it)) && hosts.insert(host_of(it)));
         usable

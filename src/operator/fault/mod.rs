@@ -9,8 +9,8 @@ pub(super) use plan::{has_reached, partition_of};
 
 use super::{Operator, Result, notice::Notice};
 use crate::{
-    api::{Timestamp, fault::NodeFault, names::CLUSTER_UID_LABEL},
-    client::{cache, controller::Wake, groups::Key},
+    api::{fault::NodeFault, names::CLUSTER_UID_LABEL},
+    client::{cache, clock, controller::Wake, groups::Key},
 };
 
 fn observe(operator: &Operator, fault: &NodeFault) -> plan::Observed {
@@ -18,7 +18,7 @@ fn observe(operator: &Operator, fault: &NodeFault) -> plan::Observed {
     let cluster = key.find_in(&caches.clusters);
     let uid = cluster.as_ref().map(|cluster| cache::uid(&**cluster));
     plan::Observed {
-        now: Timestamp::now(),
+        now: clock::now(),
         vms: caches.vms.get(&key).into_iter().filter(|vm| cache::label(&**vm, CLUSTER_UID_LABEL) == uid).collect(),
         sites: caches.sites.get(&key).into_iter().filter(|it| cache::label(&**it, CLUSTER_UID_LABEL) == uid).collect(),
         others: caches.faults.get(&key),

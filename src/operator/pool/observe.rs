@@ -2,7 +2,7 @@
 
 use crate::{
     api::{Timestamp, pool::NodePool},
-    client::{cache, controller::lock, groups::Key},
+    client::{cache, clock, controller::lock, groups::Key},
     operator::{Operator, roster::Roster},
 };
 
@@ -18,7 +18,7 @@ pub fn observe(operator: &Operator, pool: &NodePool) -> Observed {
     let key = Key::of(pool).beside(&pool.spec.cluster_name);
     let (cluster, vms) = (key.find_in(&operator.caches.clusters), operator.caches.vms.get(&key));
     Observed {
-        now: Timestamp::now(),
+        now: clock::now(),
         cluster_exists: cluster.is_some(),
         roster: cluster.and_then(|cluster| lock(&operator.rosters).get(cache::uid(&*cluster)).cloned()),
         vms: vms.iter().filter(|vm| vm.spec.pool.as_ref().is_some_and(|owner| owner.uid == cache::uid(pool))).count(),

@@ -17,7 +17,7 @@ use crate::{
         quota::{LocalClusterQuota, Usage},
         snapshot::{LocalClusterSnapshot, LocalClusterSnapshotStatus},
     },
-    client::{cache, groups::Key},
+    client::{cache, clock, groups::Key},
     kubeadm::pki::ClusterKeys,
     operator::{
         Operator, Result,
@@ -47,7 +47,7 @@ pub struct Observed {
 }
 
 pub async fn observe(operator: &Operator, snapshot: &LocalClusterSnapshot) -> Result<Observed> {
-    let (caches, key, now) = (&operator.caches, Key::of(snapshot), Timestamp::now());
+    let (caches, key, now) = (&operator.caches, Key::of(snapshot), clock::now());
     let of_cluster = key.beside(&snapshot.spec.cluster_name);
     let cluster = of_cluster.find_in(&caches.clusters);
     let cluster_uid = cluster.as_ref().and_then(|cluster| cluster.uid()).unwrap_or_default();
@@ -73,7 +73,7 @@ pub async fn observe(operator: &Operator, snapshot: &LocalClusterSnapshot) -> Re
         pools: caches.pools.get(&of_cluster),
         vms,
         files: key.find_in(&caches.host_snapshots),
-        agent_is_alive: snapshot.source().is_some_and(|source| operator.presence(&source.host, now) == Presence::Alive),
+        agent_is_alive: snapshot.source().is_some_and(|source| operator.presence(&source.host) == Presence::Alive),
         keys: Held::of(secret.as_deref(), cache::uid(snapshot)),
         needed_by: cache::is_deleting(snapshot)
             .then(|| caches.clusters.find(has_begun))
