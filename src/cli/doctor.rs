@@ -9,6 +9,7 @@ use crate::{
         addressing::DEFAULT_RANGES,
         cluster::Egress,
         machine::{Accelerator, Machine},
+        overhead,
         site::SiteNetwork,
         units::Size,
     },
@@ -68,9 +69,11 @@ pub async fn run(target: &Target) -> Result {
     findings.want("mounts", tools::VIRTIOFSD.path().map(|path| path.display().to_string()));
     findings.need("state folder", folders.open_state().map(|()| folders.state.display()));
 
-    let (memory, node) = (capacity::memory_for_vms(), Machine::resolve(&None).memory);
-    let room = format!("{memory} for VMs, which is {} nodes of {node}", memory.mib() / node.mib());
-    findings.need("memory", check(memory >= node, &room, format!("{room}; a control plane needs more")));
+    let memory = capacity::memory_for_vms();
+    let [on_kvm, emulated] = [Accelerator::Kvm, Accelerator::Emulated]
+        .map(|accelerator| memory.mib() / overhead::host_memory(&Machine::resolve(&None), accelerator).mib());
+    let room = format!("{memory} for VMs, which is {on_kvm} default nodes on KVM, or {emulated} emulated");
+    findings.need("memory", check(on_kvm > 0, &room, format!("{room}; a control plane needs more")));
     let free = capacity::free_disk(&folders.state)?;
     findings.want(
         "disk",
@@ -111,6 +114,9 @@ pub async fn run(target: &Target) -> Result {
         }
         Some(image) => {
             let trial = accelerator::try_out(Accelerator::Kvm, &launcher, image, &scratch.path().join("trial")).await;
+            if trial.is_err() && on_kvm > 0 && emulated == 0 {
+                findings.need("memory", Err::<&str, _>("there is too little for an emulated node"));
+            }
             findings.want(
                 "KVM",
                 trial

@@ -13,6 +13,7 @@ use crate::{
         conditions::Reason,
         machine::Accelerator,
         node_vm::{Halt, NodeVM, NodeVMStatus, VmState},
+        overhead,
         site::SiteNetwork,
         units::Size,
     },
@@ -76,9 +77,10 @@ fn lack_of_room(vm: &NodeVM, room: &Room) -> Option<(Reason, String)> {
 }
 
 fn lack_of_memory(vm: &NodeVM, room: &Room) -> Option<(Reason, String)> {
-    let (memory, free) = (vm.spec.machine.memory, room.memory_limit.minus(room.memory_taken));
+    let memory = overhead::host_memory(&vm.spec.machine, vm.spec.accelerator);
+    let (limit, free) = (room.memory_limit, room.memory_limit.minus(room.memory_taken));
     let message =
-        format!("it needs {memory} of memory, and {free} of the host's {} is not yet requested", room.memory_limit);
+        format!("it needs {memory} of memory with QEMU's overhead, and {free} of the host's {limit} is not yet taken");
     (memory > free).then_some((Reason::InsufficientMemory, message))
 }
 
@@ -324,6 +326,16 @@ mod tests {
         assert_eq!(reason(plan(&vm, &observed)), (VmState::Running, "InsufficientDisk".into()));
         (vm.spec.hibernated, observed.running, observed.record.as_mut().unwrap().asleep) = (false, false, true);
         assert_eq!(reason(plan(&vm, &observed)), (VmState::Pending, "InsufficientMemory".into()));
+    }
+
+    #[test]
+    fn admission_counts_the_overhead_but_a_vm_that_was_admitted_runs_and_restarts_over_the_limit() {
+        let room = |mib| Room { memory_limit: Size::from_mib(mib), ..Room::default() };
+        assert!(lack_of_memory(&vm(), &room(2303)).is_some() && lack_of_memory(&vm(), &room(2304)).is_none());
+        let over =
+            Observed { room: Room { memory_taken: Size::from_gib(9), ..room(2048) }, ..running(0, 0, Some("first")) };
+        assert_eq!(state(plan(&vm(), &over)), VmState::Running);
+        assert!(matches!(plan(&vm(), &Observed { running: false, ..over }), Plan::Do(Step::Start(_))));
     }
 
     fn state(plan: Plan) -> VmState {

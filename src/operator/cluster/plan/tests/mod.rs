@@ -169,6 +169,7 @@ fn install_chart(observed: &mut Observed) {
         pod_image_pull_secret: Vec::new(),
         pod_toleration: Vec::new(),
         pod_priority_class: None,
+        pod_cpu_overcommit: 10,
     };
     Arc::make_mut(&mut observed.settings).pods = Some(pods);
 }
