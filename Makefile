@@ -91,7 +91,7 @@ container-image: prepare
 
 ## Pack a .deb and an archive that need no Rust, into target/dist.
 dist:
-	@scripts/install-packages run $(NESTKUBE)
+	@scripts/install-packages unit
 	cargo build $(BUILD) --bins
 	scripts/dist $(TARGET)/release $(TARGET)/dist
 

@@ -2,6 +2,7 @@
 
 mod chart;
 mod clients;
+mod clocks;
 mod commands;
 mod controllers;
 mod copies;

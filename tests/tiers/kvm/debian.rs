@@ -3,6 +3,7 @@
 use std::{
     path::Path,
     process::{Command, Stdio},
+    sync::LazyLock,
 };
 
 use nestkube::host::{bundle, files, store};
@@ -18,23 +19,28 @@ use crate::support::{Ran, eventually, hold_if_asked, node_image, real_folders, r
 pub const STATE: &str = "~/.local/state/nestkube";
 const CACHE: &str = "~/.cache/nestkube";
 
+/// A boot takes minutes, so the tests share one. It ends with their namespaces.
+static VM: LazyLock<HostVm> = LazyLock::new(|| {
+    let folder = prepared("host");
+    let [kernel, initrd, base_disk] = ["vmlinuz", "initrd", "base.qcow2"].map(|name| folder.join(name));
+    HostVm::start(&folder, Boot { kernel: &kernel, initrd: &initrd, kernel_arguments: "", base_disk: &base_disk })
+});
+
+/// One test's use of the host. When it is dropped, all of the user's processes end.
 pub struct Debian {
-    vm: HostVm,
+    vm: &'static HostVm,
     /// Has the socket of the one ssh connection, which is the user's login.
     login: TempDir,
 }
 
 impl Debian {
-    /// Boots the host, with the current package installed, the user in the group kvm, and no state folder.
+    /// The host has the current package installed, the user in the group kvm, and no state folder.
     pub fn start() -> Self {
-        let folder = prepared("host");
-        let [kernel, initrd, base_disk] = ["vmlinuz", "initrd", "base.qcow2"].map(|name| folder.join(name));
-        let boot = Boot { kernel: &kernel, initrd: &initrd, kernel_arguments: "", base_disk: &base_disk };
-        let host = Self { vm: HostVm::start(&folder, boot), login: scratch() };
+        let host = Self { vm: &VM, login: scratch() };
         eventually("ssh", TIMEOUT, || host.sh(&format!("rm -rf {STATE}; echo in")).shows("in"));
         host.install_package();
         host.fill_cache();
-        host.sh("sudo usermod --append --groups kvm tester").ok();
+        host.sh("sudo usermod --append --groups kvm tester; sudo loginctl disable-linger tester").ok();
         host.log_out();
         host
     }
@@ -141,12 +147,10 @@ impl Drop for Debian {
     fn drop(&mut self) {
         if std::thread::panicking() {
             let logs = self.sh(&format!("tail -n 30 {STATE}/serve/serve.log {STATE}/*/*/{{process,console}}.log"));
-            eprintln!("{}", logs.stdout);
+            eprintln!("{}\n--- the host's console\n{}", logs.stdout, self.console());
             hold_if_asked(&self.vm.folder);
         }
-        // The connection ends before the command does. What was written is synced, and no service is waited for.
-        if self.sh("sync; echo synced; sudo systemctl poweroff --force").stdout.contains("synced") {
-            self.vm.wait_for_exit();
-        }
+        // This ends the connection too. The VM is not shut down, so what is to be kept must be on its disk.
+        self.sh("sync; sudo pkill -KILL --uid tester");
     }
 }

@@ -16,7 +16,7 @@ use nestkube::{
     vm::{accelerator, command::EMULATED_NESTING_CPU, time_stamp_counter},
 };
 
-use crate::support::{NESTKUBE, Undo, eventually, node_image, scratch, stage};
+use crate::support::{NESTKUBE, Undo, node_image, scratch, stage};
 
 const SLOWDOWN: u64 = 10;
 /// The VM's router, in the tests' network namespace. The VM has another address of this /24.
@@ -86,11 +86,6 @@ impl HostVm {
         qemu.args(devices.split(' ')).arg("-kernel").arg(boot.kernel).arg("-initrd").arg(boot.initrd);
         let qemu = qemu.args(["-append", &kernel_arguments]).current_dir(folder).spawn().unwrap();
         Self { folder: folder.into(), qemu, _network: network }
-    }
-
-    /// Waits until the VM has powered itself off.
-    pub fn wait_for_exit(&mut self) {
-        eventually("the host to power off", 1200, || self.qemu.try_wait().unwrap().ok_or("it runs"));
     }
 }
 

@@ -18,7 +18,7 @@ fn processes(host: &Debian) -> String {
 #[test]
 fn a_user_gets_kvm_without_a_new_login_and_a_cluster_that_outlives_the_logout() {
     let host = Debian::start();
-    host.sh("sudo gpasswd --delete tester kvm; sudo loginctl disable-linger tester").ok();
+    host.sh("sudo gpasswd --delete tester kvm").ok();
     host.log_out();
 
     stage("doctor, before and after joining the group kvm");
