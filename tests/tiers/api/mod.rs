@@ -1,7 +1,6 @@
 //! The api tier: a real control plane, operator and agent as the chart installs them, and no VM.
 
 mod chart;
-mod clients;
 mod commands;
 mod controllers;
 mod copies;
@@ -9,6 +8,7 @@ mod crashes;
 mod hosts;
 mod monitoring;
 mod pods;
+mod python_clients;
 mod schemas;
 mod tenancy;
 

@@ -1,4 +1,4 @@
-//! Clients other than kubectl, against the embedded host API.
+//! kopf and the official Python client, against the embedded host API.
 
 use crate::support::{Installation, assert_python_clients_work};
 
