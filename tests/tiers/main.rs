@@ -3,6 +3,7 @@
 
 mod api;
 mod cluster;
+mod conformance;
 mod host;
 mod long;
 mod support;

@@ -19,7 +19,7 @@ mod services;
 pub mod work;
 mod workers;
 
-use fixture::Cluster;
+pub use fixture::Cluster;
 pub use work::web_pod;
 
 const NODES: [&str; 3] = ["control-plane-0", "worker-1", "worker-2"];
