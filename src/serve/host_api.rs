@@ -57,6 +57,9 @@ async fn choose_ports(before: [u16; 3]) -> Result<[u16; 3]> {
 }
 
 /// Paths are relative to the host API's folder, so no character in the state folder's name means anything to a flag.
+///
+/// The API server fails a watch without a resourceVersion unless its cache hears of etcd's latest revision within 3 s.
+/// It cannot ask etcd 3.4.16 for that, so etcd reports its progress every second.
 fn components([api, etcd, peer]: [u16; 3]) -> [Component; 3] {
     let component = |program: &'static str, flags: String| Component {
         program,
@@ -71,7 +74,8 @@ fn components([api, etcd, peer]: [u16; 3]) -> [Component; 3] {
                 "name=host data-dir=etcd logger=zap log-level=warn listen-client-urls={etcd} advertise-client-urls={etcd} \
                  listen-peer-urls={peer} initial-advertise-peer-urls={peer} initial-cluster=host={peer} \
                  cert-file=etcd.pem key-file=etcd.pem trusted-ca-file=etcd-ca.crt client-cert-auth \
-                 peer-cert-file=etcd.pem peer-key-file=etcd.pem peer-trusted-ca-file=etcd-ca.crt peer-client-cert-auth"
+                 peer-cert-file=etcd.pem peer-key-file=etcd.pem peer-trusted-ca-file=etcd-ca.crt peer-client-cert-auth \
+                 experimental-watch-progress-notify-interval=1s"
             ),
         ),
         component(

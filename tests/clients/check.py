@@ -48,6 +48,17 @@ def check_official_client(api):
             assert (event["type"], event["object"].metadata.name) == (expected, name), event
 
 
+def check_watch_without_a_resource_version(api):
+    """The API server answers such a watch only when its cache has heard of etcd's latest write, to whatever kind."""
+    with config_map(api, new_name()):
+        events = watch.Watch().stream(
+            api.list_namespace, field_selector=f"metadata.name={NAMESPACE}", timeout_seconds=TIMEOUT_SECONDS
+        )
+        with contextlib.closing(events):
+            event = next(events)
+            assert (event["type"], event["object"].metadata.name) == ("ADDED", NAMESPACE), event
+
+
 def check_kopf(api, login):
     name = new_name()
     script = Path(__file__).with_name("kopf_operator.py")
@@ -80,6 +91,7 @@ def main():
     config.load_kube_config()
     api = client.CoreV1Api()
     check_official_client(api)
+    check_watch_without_a_resource_version(api)
     check_kopf(api, "built-in")
     check_kopf(api, "client's")
     check_strict_verification(client.Configuration.get_default_copy())
