@@ -6,13 +6,14 @@ mod disk;
 pub mod guest_agent;
 mod instance;
 mod json_lines;
+mod kvmclock;
 pub mod platform;
 pub mod qmp;
 pub mod refresh;
 pub mod saved_memory;
 pub mod shares;
 pub mod task;
-mod time_stamp_counter;
+pub mod time_stamp_counter;
 
 pub use instance::{Start, Vm};
 
