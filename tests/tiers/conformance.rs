@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use crate::{
     cluster::Cluster,
-    support::{Kubectl, run, stage},
+    support::{Kubectl, run, stage, target_file},
 };
 
 /// The specs that cannot pass, each by a part of its name, and why. The suite is that of Kubernetes 1.20.
@@ -46,18 +46,12 @@ fn the_specs_that_the_focus_selects_pass_on_a_fork() {
     eprintln!("The report is in {}", report.display());
 }
 
-fn conformance_folder() -> PathBuf {
-    Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("conformance")
-}
-
 fn built(name: &str) -> PathBuf {
-    let path = conformance_folder().join(name);
-    assert!(path.exists(), "{} is missing; run `make conformance`", path.display());
-    path
+    target_file(&format!("conformance/{name}"), "make conformance")
 }
 
 fn new_report_folder() -> PathBuf {
-    let report = conformance_folder().join("report");
+    let report = built("programs").with_file_name("report");
     if report.exists() {
         fs::remove_dir_all(&report).unwrap();
     }
