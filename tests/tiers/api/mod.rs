@@ -10,6 +10,7 @@ mod crashes;
 mod hosts;
 mod monitoring;
 mod pods;
+mod python_clients;
 mod schemas;
 mod tenancy;
 
