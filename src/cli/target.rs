@@ -99,7 +99,7 @@ impl Target {
             None if self.is_local()? => connect::load(Some(&self.folders.host_kubeconfig()), None)?,
             None => match (connect::load(None, None), connect::in_cluster()) {
                 (Ok(kubectls), _) => kubectls,
-                (_, Some(pods)) => return Ok(pods),
+                (_, Some(pods)) => return Ok(pods?),
                 _ => return fail("there is no host API: `nestkube up` starts one, and --kubeconfig names one"),
             },
         };

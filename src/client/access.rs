@@ -4,6 +4,7 @@
 use std::{io, sync::Arc};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use hyper_util::rt::TokioIo;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::DeserializeOwned, de::Error as _};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
@@ -19,6 +20,7 @@ use tokio_rustls::{
     },
 };
 
+use super::proxy::{KeptOpen, Proxy};
 use crate::api::names::{self, ACCESS_SERVER_NAME};
 
 const MAX_MESSAGE: u32 = 64 << 20;
@@ -96,6 +98,20 @@ pub struct Credentials<'a> {
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
+trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Transport for T {}
+
+/// Connects to HOST:PORT, through the proxy that kubectl would use for the cluster's API beside it.
+async fn dial(endpoint: &str) -> Result<Box<dyn Transport>, Failure> {
+    let url = format!("https://{endpoint}").parse()?;
+    if let Some(proxy) = Proxy::from_environment(&url)? {
+        return Ok(Box::new(KeptOpen(TokioIo::new(proxy.connect(url).await?))));
+    }
+    let stream = TcpStream::connect(endpoint).await?;
+    stream.set_nodelay(true)?;
+    Ok(Box::new(stream))
+}
+
 impl Credentials<'_> {
     fn parse(&self) -> Result<(RootCertStore, Vec<CertificateDer<'static>>, PrivateKeyDer<'static>), Failure> {
         let mut roots = RootCertStore::empty();
@@ -113,7 +129,7 @@ impl Credentials<'_> {
         Ok(Arc::new(config.with_client_cert_verifier(clients).with_single_cert(chain, key)?).into())
     }
 
-    async fn ask(&self, endpoint: &str, request: &Request) -> Result<TlsStream<TcpStream>, Failure> {
+    async fn ask(&self, endpoint: &str, request: &Request) -> Result<TlsStream<Box<dyn Transport>>, Failure> {
         let (roots, chain, key) = self.parse()?;
         let config =
             ClientConfig::builder_with_provider(super::tls::provider()).with_safe_default_protocol_versions()?;
@@ -121,16 +137,9 @@ impl Credentials<'_> {
         // A gateway can read this, and passes the connection on to the node's host.
         config.alpn_protocols.extend(names::slot_of(&request.node).map(|slot| slot.to_string().into_bytes()));
         let connector = TlsConnector::from(Arc::new(config));
-        let connected = async {
-            connector
-                .connect(
-                    ServerName::try_from(ACCESS_SERVER_NAME).map_err(io::Error::other)?,
-                    TcpStream::connect(endpoint).await?,
-                )
-                .await
-        };
+        let name = ServerName::try_from(ACCESS_SERVER_NAME)?;
+        let connected = async { Ok::<_, Failure>(connector.connect(name, dial(endpoint).await?).await?) };
         let mut stream = connected.await.map_err(|error| format!("no agent answers at {endpoint}: {error}"))?;
-        stream.get_ref().0.set_nodelay(true)?;
         send(&mut stream, request).await?;
         Ok(stream)
     }

@@ -2,20 +2,22 @@
 
 use std::{path::Path, sync::Arc, time::Duration};
 
+use futures::FutureExt;
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
+use hyper_timeout::TimeoutConnector;
 use hyper_util::{
     client::legacy::{self, connect::HttpConnector},
     rt::{TokioExecutor, TokioTimer},
 };
 use kube::{
     Client, Config,
-    client::ConfigExt,
+    client::{ConfigExt, retry::RetryPolicy},
     config::{KubeConfigOptions, Kubeconfig},
 };
 use tokio_rustls::rustls::{client::Resumption, pki_types::ServerName};
-use tower::Layer;
+use tower::{BoxError, Layer, ServiceBuilder, retry::RetryLayer};
 
-use super::{Error, Result};
+use super::{Error, Result, proxy::Proxy};
 
 const IDLE_CONNECTION: Duration = Duration::from_millis(300);
 
@@ -32,19 +34,49 @@ pub fn load(path: Option<&Path>, context: Option<&str>) -> Result<Kubeconfig> {
     Ok(kubeconfig)
 }
 
-pub async fn configure(kubeconfig: Kubeconfig) -> Result<Config> {
+/// The settings of the current context, without a proxy, and apart from them its cluster's `proxy-url`.
+async fn configure(mut kubeconfig: Kubeconfig) -> Result<(Config, Option<String>)> {
+    let current = kubeconfig.contexts.iter().find(|it| Some(&it.name) == kubeconfig.current_context.as_ref());
+    let name = current.and_then(|it| it.context.as_ref()).map(|context| &context.cluster);
+    let cluster = kubeconfig.clusters.iter_mut().find(|it| Some(&it.name) == name).and_then(|it| it.cluster.as_mut());
+    // The placeholder keeps kube from reading HTTPS_PROXY, which it would refuse if malformed even where it is not needed.
+    let proxy_url = cluster.and_then(|cluster| cluster.proxy_url.replace("unused".into()));
     let mut config =
         Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await.map_err(unusable)?;
-    config.connect_timeout = Some(Duration::from_secs(10));
-    // As in kubectl, no proxy stands between a client and its own machine.
-    if config.cluster_url.host().is_some_and(|host| host == "localhost" || host.starts_with("127.")) {
-        config.proxy_url = None;
-    }
-    Ok(config)
+    (config.connect_timeout, config.proxy_url) = (Some(Duration::from_secs(10)), None);
+    Ok((config, proxy_url.filter(|url| !url.is_empty())))
+}
+
+/// As in kubectl, a kubeconfig's `proxy-url` is always used, whatever the environment says.
+fn build(config: Config, proxy_url: Option<String>) -> Result<Client> {
+    let proxy = match proxy_url {
+        Some(url) => Some(Proxy::parse("the kubeconfig's proxy-url", &url)?),
+        None => Proxy::from_environment(&config.cluster_url)?,
+    };
+    let Some(proxy) = proxy else { return Ok(Client::try_from(config)?) };
+
+    let tunnel = tower::service_fn(move |server| proxy.clone().connect(server).boxed());
+    let mut https = TimeoutConnector::new(config.rustls_https_connector_with_connector(tunnel)?);
+    https.set_connect_timeout(config.connect_timeout);
+    https.set_write_timeout(config.write_timeout);
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .layer(RetryLayer::new(RetryPolicy::server_retry()))
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
+        .map_err(BoxError::from)
+        .service(legacy::Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(https));
+    Ok(Client::new(service, config.default_namespace))
 }
 
 pub async fn client(kubeconfig: Kubeconfig) -> Result<Client> {
-    Ok(Client::try_from(configure(kubeconfig).await?)?)
+    let (config, proxy_url) = configure(kubeconfig).await?;
+    build(config, proxy_url)
+}
+
+/// The URL of the current context's API server.
+pub async fn server(kubeconfig: Kubeconfig) -> Result<String> {
+    Ok(configure(kubeconfig).await?.0.cluster_url.to_string())
 }
 
 /// Makes clients that share their connections. A client holds tens of kilobytes, so none is kept between uses.
@@ -59,7 +91,7 @@ impl Dialer {
 
 /// For one of many nested clusters: it uses no proxy, tries nothing twice, and keeps no idle connection for long.
 pub async fn direct(document: serde_json::Value) -> Result<Dialer> {
-    let config = configure(serde_json::from_value(document).map_err(unusable)?).await?;
+    let (config, _) = configure(serde_json::from_value(document).map_err(unusable)?).await?;
     let name = ServerName::try_from(config.tls_server_name.clone().unwrap_or_default()).map_err(unusable)?;
     let mut tls = config.rustls_client_config()?;
     tls.resumption = Resumption::disabled();
@@ -76,8 +108,8 @@ pub async fn direct(document: serde_json::Value) -> Result<Dialer> {
 }
 
 /// The client of the Pod that this process runs in, if it runs in one.
-pub fn in_cluster() -> Option<Client> {
-    Client::try_from(Config::incluster().ok()?).ok()
+pub fn in_cluster() -> Option<Result<Client>> {
+    Some(build(Config::incluster().ok()?, None))
 }
 
 /// Whether the API server says that it is ready, within a few seconds.

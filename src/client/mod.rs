@@ -9,6 +9,7 @@ pub mod groups;
 pub mod install;
 pub mod lease;
 pub mod manifests;
+mod proxy;
 mod queue;
 pub mod tls;
 mod tolerant;
@@ -21,6 +22,8 @@ pub enum Error {
     Api(#[from] kube::Error),
     #[error("cannot use the kubeconfig: {0}")]
     Kubeconfig(String),
+    #[error("{0} is not the URL of an http, https or socks5 proxy, such as http://proxy.example.com:3128")]
+    Proxy(&'static str),
     #[error("the API server did not accept the CRD {0} in time")]
     NotEstablished(String),
     #[error("the host API does not have nestkube's kinds; run `nestkube crds | kubectl apply --server-side -f -`")]

@@ -136,11 +136,10 @@ pub async fn run(
     };
     let telemetry = endpoints.start().await?;
     if let Some(kubeconfig) = external {
-        let config = connect::configure(kubeconfig.clone()).await?;
-        bind_state(&folders, Some(&config.cluster_url.to_string()))?;
+        bind_state(&folders, Some(&connect::server(kubeconfig.clone()).await?))?;
         let text = serde_saphyr::to_string(&kubeconfig).map_err(crate::kubeadm::Error::from)?;
         files::write(&folders.host_kubeconfig(), text)?;
-        let client = Client::try_from(config).map_err(client::Error::from)?;
+        let client = connect::client(kubeconfig).await?;
         install::install(&client).await?;
         return until_stopped(control(client, &folders, settings, &telemetry)).await;
     }
