@@ -57,6 +57,10 @@ pub struct LocalClusterSpec {
     /// The Service in front of the cluster's API. It exists only on a host cluster, in nestkube's namespace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expose: Option<Expose>,
+    /// Up to 32 more names for the API server's certificate: lower-case DNS names, which may start with `*.`, and IP addresses. It always has localhost, 127.0.0.1, ::1 and the host of each kubeconfig. A change restarts nothing.
+    #[serde(rename = "certSANs", default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32), inner(length(max = 253)))]
+    pub cert_sans: Vec<String>,
     /// Makes the cluster a fork. The fixed settings that are unset are then the snapshot's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub from: Option<Origin>,
@@ -232,7 +236,7 @@ pub enum Cni {
     None,
 }
 
-const DNS_NAME: &str = r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$";
+pub(super) const DNS_NAME: &str = r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$";
 const HOST_NAME: &str = r"^[A-Za-z0-9_][-A-Za-z0-9_]{0,62}(\.[A-Za-z0-9_][-A-Za-z0-9_]{0,62})*\.?$";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

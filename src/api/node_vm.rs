@@ -59,6 +59,9 @@ pub struct NodeVMSpec {
     /// For a node of a fork: a digest of the registry and proxy settings that it starts with.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub settings: Option<String>,
+    /// For a control-plane node of a fork: the names that nestkube had added to its API server's certificate. Empty means unknown.
+    #[serde(rename = "certSANs", default, skip_serializing_if = "Vec::is_empty")]
+    pub cert_sans: Vec<String>,
     /// The latest work to do inside the guest.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task: Option<Task>,
@@ -104,6 +107,13 @@ pub struct Task {
     /// A digest of the registry and proxy settings that the node has after it. Unset stands for none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub settings: Option<String>,
+    /// The names that nestkube has added to the certificate of the node's API server, after this task. Empty means unknown.
+    #[serde(rename = "certSANs", default, skip_serializing_if = "Vec::is_empty")]
+    pub cert_sans: Vec<String>,
+    /// Whether this RenewCertificates task only gives the API server a certificate with `certSANs`.
+    // Not a type of its own, because an agent that has yet to be upgraded could not read the NodeVM, and would stop its VM.
+    #[serde(rename = "setsCertSANs", default, skip_serializing_if = "std::ops::Not::not")]
+    pub sets_cert_sans: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -216,6 +226,16 @@ impl NodeVM {
     /// The digest of the settings that it has, or that its task is giving it.
     pub fn settings(&self) -> Option<&String> {
         self.spec.task.as_ref().map_or(self.spec.settings.as_ref(), |task| task.settings.as_ref())
+    }
+
+    /// The names that nestkube has added to its API server's certificate. Empty if they are not known for sure: on a node
+    /// of an earlier release, and from the start of a change until that has succeeded.
+    pub fn cert_sans(&self) -> &[String] {
+        match &self.spec.task {
+            Some(task) if task.sets_cert_sans && self.task_state() != Some(TaskState::Succeeded) => &[],
+            Some(task) => &task.cert_sans,
+            None => &self.spec.cert_sans,
+        }
     }
 
     /// Whether kubeadm may have made a Node of it.

@@ -80,6 +80,9 @@ pub struct Source {
     pub egress: Egress,
     /// Likewise its `dns`.
     pub dns: Dns,
+    /// Likewise its `certSANs`.
+    #[serde(rename = "certSANs", default, skip_serializing_if = "Vec::is_empty")]
+    pub cert_sans: Vec<String>,
     /// Likewise its `manifests`, `storage`, `registries` and `proxy`.
     #[serde(default)]
     pub workloads: Workloads,
@@ -115,6 +118,9 @@ pub struct SourceNode {
     /// A digest of its registry and proxy settings.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub settings: Option<String>,
+    /// The names that nestkube had added to its API server's certificate. Empty means unknown.
+    #[serde(rename = "certSANs", default, skip_serializing_if = "Vec::is_empty")]
+    pub cert_sans: Vec<String>,
 }
 
 impl Source {

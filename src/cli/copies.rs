@@ -118,6 +118,7 @@ pub async fn fork(target: &Target, Fork { snapshot, name, ttl, deadline }: Fork)
     if let Some(source) = find::<LocalClusterSnapshot>(&host, &snapshot).await?.source() {
         (spec.control_plane.schedulable, spec.network.egress) = (source.schedulable, source.egress);
         spec.dns = Dns { domain: None, ..source.dns.clone() };
+        spec.cert_sans = source.cert_sans.clone();
         spec.workloads = source.workloads.clone();
         if let Some(local) = spec.workloads.registries.as_mut().and_then(|registries| registries.local.as_mut()) {
             // The parent may still have it.

@@ -1,5 +1,7 @@
 //! kubeadm's and the CNI's configuration. It is all JSON, so a user's text stays inside its string.
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::api::core::v1::Taint;
 use serde_json::{Value, json};
 
@@ -36,6 +38,8 @@ pub struct NodeSettings {
     /// The other nodes that its task is about.
     pub peers: Vec<Slot>,
     pub serves_storage: bool,
+    /// The names of its API server, besides those that kubeadm gives every one.
+    pub cert_sans: Vec<String>,
 }
 
 pub fn pairs(pairs: &[(&str, &str)]) -> Vec<Value> {
@@ -82,6 +86,7 @@ pub fn init(cluster: &ClusterSettings, node: &NodeSettings) -> String {
         "encryptionAlgorithm": "ECDSA-P256",
         "imageRepository": REPOSITORY,
         "networking": {"podSubnet": ranges.pods, "serviceSubnet": ranges.services, "dnsDomain": domain},
+        "apiServer": {"certSANs": node.cert_sans},
         "etcd": {"local": {"imageTag": image.etcd_tag}},
         "dns": {"imageTag": image.coredns_tag},
         "proxy": {"disabled": *kube_proxy == KubeProxy::None},
@@ -96,6 +101,16 @@ pub fn init(cluster: &ClusterSettings, node: &NodeSettings) -> String {
     let proxy =
         json!({"apiVersion": "kubeproxy.config.k8s.io/v1alpha1", "kind": "KubeProxyConfiguration", "mode": mode});
     stream(cluster, vec![init, shared, kubelet, proxy])
+}
+
+/// All the names that kubeadm puts into an API server's certificate, given the configuration of [`init`].
+pub fn api_server_names(cluster: &ClusterSettings, node: &NodeSettings) -> BTreeSet<String> {
+    let Resolved { ranges, domain, .. } = &cluster.resolved;
+    let in_cluster = format!("kubernetes.default.svc.{domain}");
+    let names = [&node.name, "kubernetes", "kubernetes.default", "kubernetes.default.svc", &in_cluster];
+    let addresses = [ranges.api_service(), ranges.node(node.slot), ranges.control_plane()];
+    let own = names.into_iter().map(String::from).chain(addresses.map(|address| address.to_string()));
+    own.chain(node.cert_sans.clone()).collect()
 }
 
 pub fn join(cluster: &ClusterSettings, node: &NodeSettings, token: &Token, ca_hash: &str) -> String {

@@ -5,8 +5,10 @@ use serde_json::{Value, json};
 
 use super::{Result, pki::Identity};
 
-/// The name that clients verify, whatever address they dial. Every API server's certificate has it.
+/// The name that clients verify if they honour `tls-server-name`. Every API server's certificate has it.
 pub const SERVER_NAME: &str = "kubernetes";
+/// Every API server's certificate has these too, for clients at the end of an SSH tunnel or a port-forward.
+pub const LOOPBACK_NAMES: [&str; 3] = ["127.0.0.1", "::1", "localhost"];
 
 pub fn document(name: &str, server: &str, authority_certificate: &str, user: &Identity) -> Value {
     let encoded = |pem: &str| BASE64_STANDARD.encode(pem);

@@ -15,6 +15,8 @@ pub use config::{ClusterSettings, NodeSettings};
 pub enum Error {
     #[error("cannot issue a certificate: {0}")]
     Certificate(#[from] rcgen::Error),
+    #[error("cannot encode a private key: {0}")]
+    Key(String),
     #[error("{0} is missing")]
     MissingKey(String),
     #[error("cannot pack a task's files: {0}")]

@@ -7,13 +7,17 @@ use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
     KeyUsagePurpose, PKCS_ECDSA_P256_SHA256, PublicKeyData,
 };
+use sec1::{
+    EcParameters, EcPrivateKey, LineEnding,
+    der::{Decode, EncodePem},
+};
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Result};
 use crate::api::{SignedDuration, Timestamp, ids};
 
-const AUTHORITY_DAYS: i64 = 3650;
-const LEAF_DAYS: i64 = 365;
+pub const AUTHORITY_DAYS: i64 = 3650;
+pub const LEAF_DAYS: i64 = 365;
 
 /// A certificate and its key, in PEM.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -39,6 +43,14 @@ fn parameters(name: &str, alternative_names: &[&str], days: i64) -> Result<Certi
     Ok(parameters)
 }
 
+/// The key as `EC PRIVATE KEY` with its curve's name, as kubeadm writes it. Some clients take any PKCS#8 key for RSA.
+fn sec1_pem(key: &KeyPair) -> Result<String, Box<dyn std::error::Error>> {
+    let wrapper = pkcs8::PrivateKeyInfoRef::from_der(key.serialized_der())?;
+    let curve = wrapper.algorithm.parameters_oid().map_err(|error| error.to_string())?;
+    let key = EcPrivateKey::from_der(wrapper.private_key.as_bytes())?;
+    Ok(EcPrivateKey { parameters: Some(EcParameters::NamedCurve(curve)), ..key }.to_pem(LineEnding::LF)?)
+}
+
 impl Authority {
     pub fn create(name: &str) -> Result<Self> {
         let (mut parameters, key) =
@@ -58,7 +70,8 @@ impl Authority {
         let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
         parameters.extended_key_usages = usages.into();
         parameters.use_authority_key_identifier_extension = true;
-        Ok(Identity { certificate: parameters.signed_by(&key, &issuer)?.pem(), key: key.serialize_pem() })
+        let certificate = parameters.signed_by(&key, &issuer)?.pem();
+        Ok(Identity { certificate, key: sec1_pem(&key).map_err(|error| Error::Key(error.to_string()))? })
     }
 
     pub fn issue_client(&self, user: &str, group: Option<&str>) -> Result<Identity> {
@@ -72,6 +85,11 @@ impl Authority {
     /// A certificate for a server that is dialled by `name`, which may be an address.
     pub fn issue_server(&self, name: &str) -> Result<Identity> {
         self.issue(parameters(name, &[name], LEAF_DAYS)?, &[ExtendedKeyUsagePurpose::ServerAuth])
+    }
+
+    /// An API server's serving certificate. Each of `names` is a DNS name or an address.
+    pub fn issue_api_server(&self, names: &[&str], days: i64) -> Result<Identity> {
+        self.issue(parameters("kube-apiserver", names, days)?, &[ExtendedKeyUsagePurpose::ServerAuth])
     }
 
     /// For a part of the embedded host API, which may run for years: a user in `group`, or else a server that also dials.
@@ -144,8 +162,23 @@ mod tests {
     #[test]
     fn every_key_is_p256() {
         let authority = Authority::create("a").unwrap();
-        for key in [authority.issue_client("b", None).unwrap().key, authority.0.key, signing_keys().unwrap().0] {
+        for key in [authority.0.key, signing_keys().unwrap().0] {
             assert!(KeyPair::from_pem(&key).unwrap().is_compatible(&PKCS_ECDSA_P256_SHA256));
         }
+    }
+
+    #[test]
+    fn an_issued_key_is_p256_in_the_form_that_kubeadm_writes_and_fits_its_certificate() {
+        use tokio_rustls::rustls::{
+            pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+            sign::CertifiedKey,
+        };
+        let Identity { certificate, key } = Authority::create("a").unwrap().issue_client("b", None).unwrap();
+        assert!(key.starts_with("-----BEGIN EC PRIVATE KEY-----\n"));
+        let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).unwrap();
+        let curve = EcPrivateKey::from_der(key.secret_der()).unwrap().parameters.and_then(EcParameters::named_curve);
+        assert_eq!(curve.unwrap().to_string(), "1.2.840.10045.3.1.7");
+        let chain = vec![CertificateDer::from_pem_slice(certificate.as_bytes()).unwrap()];
+        CertifiedKey::from_der(chain, key, &crate::client::tls::provider()).unwrap().keys_match().unwrap();
     }
 }

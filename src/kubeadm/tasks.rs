@@ -2,7 +2,7 @@
 
 use super::{
     ClusterSettings, NodeSettings, Result, config, emulation, overrides,
-    pki::{ClusterKeys, Identity},
+    pki::{self, ClusterKeys, Identity},
     token::Token,
 };
 use crate::api::{
@@ -90,6 +90,16 @@ fn renewed(node: &NodeSettings, keys: &ClusterKeys) -> Result<Files> {
     Ok(files)
 }
 
+fn serving_certificate(cluster: &ClusterSettings, node: &NodeSettings, keys: &ClusterKeys) -> Result<Files> {
+    let names = config::api_server_names(cluster, node);
+    let names = Vec::from_iter(names.iter().map(String::as_str));
+    let Identity { certificate, key } = keys.authority().issue_api_server(&names, pki::LEAF_DAYS)?;
+    Ok(vec![
+        ("run/nestkube/serving/apiserver.crt".into(), certificate),
+        ("run/nestkube/serving/apiserver.key".into(), key),
+    ])
+}
+
 pub fn render(task: &Task, cluster: &ClusterSettings, node: &NodeSettings, keys: &ClusterKeys) -> Result<Payload> {
     let (script, mut files) = match task.kind {
         TaskKind::Init => (
@@ -120,6 +130,10 @@ pub fn render(task: &Task, cluster: &ClusterSettings, node: &NodeSettings, keys:
             scripts!("serve-storage", "configure"),
             [of_storage_server(cluster, keys)?, cluster.pulling.files().collect()].concat(),
         ),
+        TaskKind::RenewCertificates if task.sets_cert_sans => {
+            (scripts!("set-cert-sans"), serving_certificate(cluster, node, keys)?)
+        }
+        // kubeadm takes the names of each new certificate from the old one.
         TaskKind::RenewCertificates => (scripts!("api-server", "kubelet", "renew-certificates"), renewed(node, keys)?),
     };
     // A user's own settings may be about these very certificates, or about who can read them.
@@ -189,6 +203,7 @@ mod tests {
             mounts: Vec::new(),
             peers: Vec::new(),
             serves_storage: false,
+            cert_sans: vec!["*.example.com".into(), "2001:db8::7".into()],
         };
         let task = Task {
             id: id.into(),
@@ -199,6 +214,8 @@ mod tests {
             peer: None,
             previous_failure: None,
             settings: None,
+            cert_sans: Vec::new(),
+            sets_cert_sans: false,
         };
         let payload = render(&task, &cluster, &node, keys).unwrap();
         assert!(!payload.script.contains("ignore-preflight") && !payload.script.contains(text));
@@ -222,6 +239,16 @@ mod tests {
         let [first, second] = [first, second].map(|files| documents(&files)[0]["discovery"]["bootstrapToken"].clone());
         assert_eq!(first["caCertHashes"][0], keys.authority().hash().unwrap());
         assert_ne!(first["token"], second["token"]);
+    }
+
+    #[test]
+    fn kubeadm_gets_the_api_servers_names_on_every_control_plane_node_whatever_else_is_set() {
+        let (keys, spec) =
+            (ClusterKeys::create().unwrap(), json!({"kubeadm": {"extraArgs": {"apiServer": {"v": "2"}}}}));
+        for kind in [TaskKind::Init, TaskKind::JoinControlPlane] {
+            let files = files_of(spec.clone(), kind, "a", Accelerator::Emulated, "demo", &keys);
+            assert_eq!(documents(&files)[1]["apiServer"]["certSANs"], json!(["*.example.com", "2001:db8::7"]));
+        }
     }
 
     #[test]

@@ -8,7 +8,7 @@ use super::Result;
 use crate::{
     host::files,
     kubeadm::{
-        kubeconfig::{self, SERVER_NAME},
+        kubeconfig::{self, LOOPBACK_NAMES, SERVER_NAME},
         pki::{self, Authority, Identity},
     },
 };
@@ -21,7 +21,7 @@ struct Keys {
     service_accounts: (String, String),
 }
 
-/// Writes every certificate and key into `folder`, and returns the admin's kubeconfig for `server`.
+/// Writes every certificate and key into `folder`, and returns the admin's kubeconfig for `server`, which is on loopback.
 pub fn issue(folder: &Path, server: &str) -> Result<String> {
     let path = folder.join("keys.json");
     let keys = match files::read_json(&path)? {
@@ -40,7 +40,8 @@ pub fn issue(folder: &Path, server: &str) -> Result<String> {
     write("etcd-ca.crt", &keys.etcd.0.certificate)?;
     write("sa.key", &keys.service_accounts.0)?;
     write("sa.pub", &keys.service_accounts.1)?;
-    write_pair("apiserver", keys.api.issue_lasting(SERVER_NAME, None)?)?;
+    let names = [&[SERVER_NAME][..], &LOOPBACK_NAMES].concat();
+    write_pair("apiserver", keys.api.issue_api_server(&names, pki::AUTHORITY_DAYS)?)?;
     write_pair("etcd", keys.etcd.issue_lasting("127.0.0.1", None)?)?;
     write_pair("etcd-client", keys.etcd.issue_lasting("kube-apiserver", None)?)?;
 

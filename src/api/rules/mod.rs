@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     addressing::{DEFAULT_RANGES, MAX_NODES},
+    cluster::DNS_NAME,
     image::DEFAULT_VERSION,
     names::{CONTROL_PLANE_ROLE, MAX_CLUSTER_NAME},
     pool::LABEL_VALUE,
@@ -234,6 +235,15 @@ fn expose(schema: &mut Value) {
     require(schema, path, rule, "annotations must have keys such as example.com/tier, and none under nestkube.dev/");
 }
 
+/// A name of digits and dots is a mistyped address.
+fn cert_sans(schema: &mut Value) {
+    let name = DNS_NAME.replacen('^', r"^(\*\.)?", 1);
+    let rule = format!("isIP(self) || self.matches(r'{name}') && !self.matches('^[0-9.]+$')");
+    let message = "certSANs must be IP addresses, or lower-case DNS names such as api.example.com or *.example.com, \
+                   with no scheme or port";
+    require(schema, "spec.certSANs.[]", &rule, message);
+}
+
 fn lifetime(schema: &mut Value, name: &str) {
     let rule = "duration(self) > duration('0s') && duration(self) <= duration('8760h')";
     let message = format!("{name} must be between 1s and 8760h; leave it out for no limit");
@@ -262,6 +272,7 @@ pub fn quota(schema: &mut Value) {
 pub fn cluster(schema: &mut Value) {
     work::all(schema);
     expose(schema);
+    cert_sans(schema);
     lifetime(schema, "ttl");
     name_limit(schema, MAX_CLUSTER_NAME);
     upgrades(schema);

@@ -37,16 +37,18 @@ pub struct Plan {
 
 fn describe(cluster: &LocalCluster, observed: &Observed) -> Option<Source> {
     let (status, first) = (cluster.status.as_ref()?, observed.vms.iter().find(|vm| vm.is_control_plane())?);
-    let nodes: Vec<SourceNode> = (observed.vms.iter().map(|vm| (&vm.spec, vm.settings().cloned())))
-        .map(|(vm, settings)| SourceNode {
-            slot: vm.slot,
-            node_name: vm.node_name.clone(),
-            pool: vm.pool.as_ref().map(|pool| pool.name.clone()),
-            machine: vm.machine.clone(),
-            image: Some(vm.image.clone()).filter(|image| *image != first.spec.image),
-            settings,
-        })
-        .collect();
+    let nodes: Vec<SourceNode> =
+        (observed.vms.iter().map(|vm| (&vm.spec, vm.settings().cloned(), vm.cert_sans().to_vec())))
+            .map(|(vm, settings, cert_sans)| SourceNode {
+                slot: vm.slot,
+                node_name: vm.node_name.clone(),
+                pool: vm.pool.as_ref().map(|pool| pool.name.clone()),
+                machine: vm.machine.clone(),
+                image: Some(vm.image.clone()).filter(|image| *image != first.spec.image),
+                settings,
+                cert_sans,
+            })
+            .collect();
     let pools: Vec<SourcePool> = observed
         .pools
         .iter()
@@ -72,6 +74,7 @@ fn describe(cluster: &LocalCluster, observed: &Observed) -> Option<Source> {
         schedulable: cluster.spec.control_plane.schedulable,
         egress: cluster.spec.network.egress,
         dns: cluster.spec.dns.clone(),
+        cert_sans: cluster.spec.cert_sans.clone(),
         workloads: cluster.spec.workloads.clone(),
         pools,
         nodes,
@@ -111,6 +114,16 @@ fn begin(snapshot: &LocalClusterSnapshot, observed: &Observed) -> Result<Source,
     let source = describe(cluster, observed).filter(|_| is_whole).ok_or_else(unready)?;
     let wanted = Usage::of_disk(source.memory());
     quota::refusal(&observed.quotas, wanted, Usage::default(), observed.granted_to_others).map_or(Ok(source), Err)
+}
+
+/// A certificate that changes between the description of a cluster and its capture may be saved in either state.
+/// Its names then count as unknown, so that each fork replaces it.
+fn forget_changed_cert_sans(source: &mut Source, observed: &Observed) {
+    for node in &mut source.nodes {
+        if observed.vms.iter().any(|vm| vm.spec.slot == node.slot && vm.cert_sans() != node.cert_sans) {
+            node.cert_sans.clear();
+        }
+    }
 }
 
 struct Planner<'a> {
@@ -200,6 +213,9 @@ pub fn plan(snapshot: &LocalClusterSnapshot, observed: &Observed) -> Plan {
         }),
     };
     let Planner { mut status, step, .. } = planner;
+    if let Some(source) = status.source.as_mut().filter(|_| snapshot.status.iter().any(|it| it.taken_at.is_none())) {
+        forget_changed_cert_sans(source, observed);
+    }
     let problem = outcome.err();
     let ready = problem
         .as_ref()

@@ -199,7 +199,17 @@ fn forks_inherit_from_their_snapshot_and_quotas_and_expiry_bound_all_of_them() {
     assert_eq!(host.get("lc/b")["status"]["resolved"]["podCIDR"], "10.244.0.0/20");
     assert_eq!(host.get("nodepool/b-gpu")["spec"]["taints"][0]["key"], "gpu");
     site.expect("nodepool/b-workers", "/spec/labels", json!({"a": "b"}));
-    assert!(host.list("nodevms").iter().all(|vm| vm["spec"]["snapshot"].is_string() && vm["spec"]["task"].is_null()));
+    // The only task gives the API server the name of the fork's own Service, in place of its parent's.
+    let service = |names: &Value| {
+        Vec::from_iter(names.as_array().unwrap().iter().filter_map(Value::as_str).filter(|it| it.ends_with(".svc")))
+            .join(" ")
+    };
+    let (vms, control_plane) = (host.list("nodevms"), host.get("nodevm/b-0")["spec"].take());
+    assert!(vms.iter().all(|vm| vm["spec"]["snapshot"].is_string()));
+    assert_eq!(vms.iter().filter(|vm| vm["spec"]["task"].is_object()).count(), 1);
+    let [parents, own] = [&control_plane["certSANs"], &control_plane["task"]["certSANs"]].map(service);
+    assert!(!parents.is_empty() && parents != own, "{control_plane}");
+    assert_eq!(host.get("lc/b")["status"]["endpoint"], format!("https://{own}:6443"));
     used("cpus", json!(7));
     host.apply(&fork("c", "s", json!({"kubernetesVersion": "1.33.4", "workers": {"machine": {"cpus": 2}}})));
     let said = host.wait("lc/c", "Stalled", "True SnapshotMismatch", PATIENCE);

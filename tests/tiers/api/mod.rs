@@ -1,6 +1,7 @@
 //! The api tier: a real control plane, operator and agent as the chart installs them, and no VM.
 
 mod chart;
+mod clients;
 mod commands;
 mod controllers;
 mod copies;

@@ -118,6 +118,17 @@ fn the_kubeconfigs_follow_the_service_and_a_cluster_waits_for_its_load_balancer(
     servers(json!({"value": inside, "external": "https://a.example.com:6443"}));
     host.wait("lc/a", "InfrastructureReady", "True", 60);
 
+    // kubeadm began before the load balancer came, so its name follows in a task of its own.
+    let init = host.get("nodevm/a-0")["spec"]["task"].take();
+    let inside_name = format!("{name}.{SYSTEM}.svc");
+    let has = |task: &Value, name: &str| task["certSANs"].as_array().unwrap().contains(&json!(name));
+    assert!(has(&init, &inside_name) && !has(&init, "a.example.com"), "{init}");
+    SHARED.1.report(&host, "nodevm/a-0", json!({"task": {"id": init["id"], "state": "Succeeded", "step": ""}}));
+    let task = eventually("the certificate's task", 60, || {
+        when(host.get("nodevm/a-0")["spec"]["task"].take(), |task| task["setsCertSANs"] == true)
+    });
+    assert!(has(&task, &inside_name) && has(&task, "a.example.com"), "{task}");
+
     host.apply(&cluster("a", json!({})));
     servers(json!({"value": inside}));
     assert!(service("ClusterIP")["metadata"]["annotations"]["example.com/pool"].is_null());

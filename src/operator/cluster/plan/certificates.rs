@@ -1,15 +1,20 @@
-//! Renewing the nodes' certificates ahead of time. The kubeconfig and the node-access port follow.
+//! The nodes' certificates: renewing them ahead of time, and keeping the API servers' names up to date.
+//! The kubeconfig and the node-access port follow a renewal.
+
+use std::{collections::BTreeSet, net::IpAddr};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use super::{Planner, chores::Chore, machines::is_leaving};
+use super::{Action, Planner, chores::Chore, endpoints::host_of, guests::task_failure, machines::is_leaving};
 use crate::{
     api::{
         SignedDuration, Timestamp,
+        cluster::{LocalClusterSpec, LocalClusterStatus},
         conditions::{Reason, api_time},
-        node_vm::{TaskKind, VmState},
+        node_vm::{Task, TaskKind, VmState},
         upkeep::{CERTIFICATES_LAST, Renewal},
     },
+    kubeadm::kubeconfig::LOOPBACK_NAMES,
     operator::{notice::Notice, roster::Problem},
 };
 
@@ -26,7 +31,56 @@ pub fn certificate_problem(expiry: &Time, now: Timestamp, advice: &str) -> Optio
     (now > expiry.0).then(|| Problem::stall(Reason::CertificatesExpired, message))
 }
 
+/// The names that each API server's certificate needs besides kubeadm's own, sorted. `None` until there is an endpoint.
+///
+/// Many clients ignore a kubeconfig's `tls-server-name`, and verify the host that they dial.
+pub fn wanted_cert_sans(spec: &LocalClusterSpec, status: &LocalClusterStatus) -> Option<Vec<String>> {
+    let urls = [status.endpoint.as_ref()?].into_iter().chain(&status.external_endpoint);
+    let canonical = |name: &String| name.parse::<IpAddr>().map_or_else(|_| name.clone(), |address| address.to_string());
+    let mut names = BTreeSet::from(LOOPBACK_NAMES.map(String::from));
+    names.extend(urls.filter_map(|url| host_of(url)).chain(spec.cert_sans.iter().map(canonical)));
+    Some(names.into_iter().collect())
+}
+
 impl Planner<'_> {
+    /// Gives a new certificate to each API server whose names are not the wanted ones, and holds Ready back until then.
+    ///
+    /// A node has one task at a time, and any other goes first. This one does not wait for the API to answer, because
+    /// an earlier try that was cut short may be what keeps the API server from starting.
+    pub(super) fn update_cert_sans(&mut self) {
+        let Some(wanted) = wanted_cert_sans(&self.observed.cluster.spec, &self.status) else { return };
+        for vm in self.control_planes().filter(|vm| vm.is_provisioned() && !is_leaving(vm)) {
+            if vm.cert_sans() == wanted || vm.state() != VmState::Running {
+                continue;
+            }
+            let doing = format!("setting the names in the API server's certificate on {}", vm.spec.node_name);
+            let gets_another_task = (self.plan.steps.iter())
+                .any(|step| matches!(&step.action, Action::SetTask(other, _) if other.spec.slot == vm.spec.slot));
+            // A failed Configure task is the only record that the node lacks its settings.
+            let has_failed_configure =
+                vm.spec.task.iter().any(|task| task.kind == TaskKind::Configure) && task_failure(vm).is_some();
+            if gets_another_task || has_failed_configure {
+                self.upkeep.push(Problem::wait(Reason::UpdatingNodes, doing));
+                continue;
+            }
+            let chore = Chore {
+                kind: TaskKind::RenewCertificates,
+                subject: wanted.join(" "),
+                peer: None,
+                notice: Notice::normal("UpdatingCertificate", doing),
+                reason: Reason::UpdatingNodes,
+            };
+            // A guest runs each id once, and may have had these very names before.
+            let unique = self.new_id(&format!("certificate {}", vm.spec.slot));
+            self.see_to_with(vm, chore, |task| Task {
+                id: format!("{}-{}", task.id, &unique[..12]),
+                cert_sans: wanted.clone(),
+                sets_cert_sans: true,
+                ..task
+            });
+        }
+    }
+
     pub(super) fn certificates_expiry(&self) -> Option<Time> {
         Some(expiry(self.status.initialized_at.as_ref()?, &self.status.certificates_expire_at))
     }

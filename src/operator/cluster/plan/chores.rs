@@ -44,6 +44,11 @@ impl Chore {
 impl Planner<'_> {
     /// Returns whether it is done. If not, the conditions say what it waits for.
     pub(super) fn see_to(&mut self, vm: &Arc<NodeVM>, chore: Chore) -> bool {
+        self.see_to_with(vm, chore, |task| task)
+    }
+
+    /// Like [`Self::see_to`], but `amend` may change the task of each try, and lengthen its id.
+    pub(super) fn see_to_with(&mut self, vm: &Arc<NodeVM>, chore: Chore, amend: impl FnOnce(Task) -> Task) -> bool {
         let last = chore.on(vm);
         if last.is_some() && vm.task_state() == Some(TaskState::Succeeded) {
             return true;
@@ -71,7 +76,7 @@ impl Planner<'_> {
                 ..self.new_task(vm, chore.kind)
             };
             let notice = (tries == 0).then_some(chore.notice);
-            self.plan.steps.push(Step { action: Action::SetTask(vm.clone(), task), notice });
+            self.plan.steps.push(Step { action: Action::SetTask(vm.clone(), amend(task)), notice });
         }
         false
     }

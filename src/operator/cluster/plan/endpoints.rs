@@ -20,11 +20,23 @@ use crate::{
     },
 };
 
+/// A part of each kubeconfig Secret's mark, so that one in another format is written anew. In v2, the key is in SEC1.
+const KUBECONFIG_FORMAT: &str = "v2";
+
 /// The API and the node-access port, each as HOST:PORT.
 type Pair = [String; 2];
 
 pub fn host_and_port(host: &str, port: u16) -> String {
     if host.parse::<Ipv6Addr>().is_ok() { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
+}
+
+/// The host of a URL that [`url`] made, without an IPv6 address's brackets and zone.
+pub fn host_of(url: &str) -> Option<String> {
+    let address = url.strip_prefix("https://")?;
+    match address.parse::<SocketAddr>() {
+        Ok(address) => Some(address.ip().to_string()),
+        Err(_) => address.rsplit_once(':').map(|(host, _)| host.into()),
+    }
 }
 
 fn pair(host: &str, ports: [u16; 2]) -> Pair {
@@ -45,7 +57,8 @@ impl Planner<'_> {
         self.status.external_endpoint = endpoints.get(1).cloned();
         self.status.node_access_endpoint = Some(access);
         self.status.external_node_access_endpoint = external.map(|[_, access]| access);
-        let mark = endpoints.join(" ") + &self.renewal_mark().map(|mark| format!(" {mark}")).unwrap_or_default();
+        let renewal = self.renewal_mark().map(|mark| format!(" {mark}")).unwrap_or_default();
+        let mark = format!("{}{renewal} {KUBECONFIG_FORMAT}", endpoints.join(" "));
         if self.observed.kubeconfig == Held::Ours(mark.clone()) {
             self.status.kubeconfig_secret = Some(names::kubeconfig_secret(&self.name()));
         } else {

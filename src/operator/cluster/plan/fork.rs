@@ -175,6 +175,7 @@ impl<'a> Planner<'a> {
                     snapshot: origin.files.clone(),
                     image: node.image.as_ref().unwrap_or(&source.image).clone(),
                     settings: node.settings.clone(),
+                    cert_sans: node.cert_sans.clone(),
                     hibernated: self.is_to_sleep(),
                     ..self.vm_spec(ground, node.slot, node.machine.clone())
                 }));

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use k8s_openapi::api::core::v1::Taint;
 
-use super::{Action, Planner, foundation::Ground, machines::is_leaving};
+use super::{Action, Planner, certificates::wanted_cert_sans, foundation::Ground, machines::is_leaving};
 use crate::{
     api::{
         addressing::Slot,
@@ -68,6 +68,8 @@ impl Planner<'_> {
             created_at: Some(api_time(self.observed.now)),
             previous_failure: None,
             settings: vm.settings().cloned(),
+            cert_sans: vm.cert_sans().to_vec(),
+            sets_cert_sans: false,
         }
     }
 
@@ -118,6 +120,13 @@ impl Planner<'_> {
         if vm.spec.task.is_some() && failure.is_none() || attempt > MAX_TRIES || self.pulling.is_none() {
             return;
         }
+        let cert_sans = match (&vm.spec.task, wanted_cert_sans(&self.observed.cluster.spec, &self.status)) {
+            _ if !vm.is_control_plane() => Vec::new(),
+            // kubeadm keeps the certificate of an earlier try, and fails if that lacks a name.
+            (Some(earlier), _) => earlier.cert_sans.clone(),
+            (None, Some(wanted)) => wanted,
+            (None, None) => return,
+        };
         let kind = match vm.spec.slot {
             Slot::FIRST => TaskKind::Init,
             _ if vm.is_control_plane() => TaskKind::JoinControlPlane,
@@ -145,6 +154,7 @@ impl Planner<'_> {
             attempt,
             previous_failure: failure.as_ref().map(|text| shorten(text, 1500)),
             settings: self.settings_digest(),
+            cert_sans,
             ..self.new_task(vm, kind)
         };
         let set = Action::SetTask(vm.clone(), task);
@@ -195,6 +205,7 @@ impl Planner<'_> {
                         |peer| vec![peer],
                     ),
                     serves_storage: vm.spec.slot == self.storage().slot,
+                    cert_sans: task.cert_sans.clone(),
                 };
                 self.act(Action::CreateTaskSecret { task: task.clone(), cluster, node });
             }

@@ -119,6 +119,7 @@ impl<'a> Planner<'a> {
             resets: Vec::new(),
             mounts: self.observed.cluster.spec.mounts.clone(),
             settings: None,
+            cert_sans: Vec::new(),
             task: None,
         }
     }

@@ -272,6 +272,9 @@ impl Planner<'_> {
         self.guests(&ground);
         let workloads_problem = self.workloads(&ground);
         self.name_service(&ground);
+        if self.source.is_none() && !self.has_sleepers() {
+            self.update_cert_sans();
+        }
         self.put_joins_first();
         self.report(&ground, pool_problem.or(size_problem).or(self.over_quota.clone()), workloads_problem);
         if let Some(link) = &mut self.plan.link {

@@ -1,5 +1,6 @@
 //! Situations, each a change to one healthy three-node cluster.
 
+mod certificates;
 mod dns_health;
 mod hosts;
 mod nodes;
@@ -26,6 +27,7 @@ use crate::{
         quota::Usage,
         site::SiteNetwork,
     },
+    kubeadm::kubeconfig::LOOPBACK_NAMES,
     nested::{
         ApiState, DrainState, PodView, View,
         addons::Addon,
@@ -57,7 +59,8 @@ fn vm(slot: usize) -> Arc<NodeVM> {
         "clusterName": "demo", "host": "host", "slot": slot, "nodeName": NODES[slot], "accelerator": "KVM",
         "pool": (slot > 0).then(|| json!({"name": "pool", "uid": "pool"})),
         "machine": {"cpus": 2, "memory": "2Gi", "disk": "20Gi"}, "image": NodeImageInfo::example().id,
-        "task": {"id": "first", "type": if slot == 0 { "Init" } else { "Join" }, "secretName": "task-first", "attempt": 1},
+        "task": {"id": "first", "type": if slot == 0 { "Init" } else { "Join" }, "secretName": "task-first", "attempt": 1,
+            "certSANs": if slot == 0 { &LOOPBACK_NAMES[..] } else { &[] }},
     });
     let status = json!({"observedGeneration": 1, "state": "Running", "address": "a", "task": {"id": "first", "state": "Succeeded", "step": ""}});
     object("NodeVM", &format!("demo-{slot}"), spec, status)
@@ -127,7 +130,7 @@ fn healthy() -> Observed {
             status: from_value(json!({"architecture": "x86_64", "images": [image]})).unwrap(),
         }],
         keys: Held::Ours("hash".into()),
-        kubeconfig: Held::Ours("https://127.0.0.1:1".into()),
+        kubeconfig: Held::Ours("https://127.0.0.1:1 v2".into()),
         task_secrets: Vec::new(),
         sources: Default::default(),
         nested: View {
@@ -191,6 +194,19 @@ fn set_spec(observed: &mut Observed, spec: Value) {
 
 fn vm_mut(observed: &mut Observed, slot: usize) -> &mut NodeVM {
     Arc::make_mut(&mut observed.vms[slot])
+}
+
+/// Stores each task that the plan sets, as having come to `state`.
+fn run_tasks(observed: &mut Observed, state: TaskState) -> usize {
+    let steps = plan(observed).steps;
+    for step in &steps {
+        let Action::SetTask(vm, task) = &step.action else { panic!("{step:?}") };
+        let vm = vm_mut(observed, vm.spec.slot.0.into());
+        let report = vm.status.as_mut().unwrap().task.as_mut().unwrap();
+        (report.id, report.state, vm.spec.task) = (task.id.clone(), state, Some(task.clone()));
+    }
+    observed.entropy += "more";
+    steps.len()
 }
 
 fn fail(observed: &mut Observed, node: &str, label: &str, failure: &Failure) {

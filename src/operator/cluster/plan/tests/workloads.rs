@@ -3,19 +3,6 @@
 use super::*;
 use crate::{api::machine::Accelerator, nested::Applying};
 
-/// Stores each task that the plan sets, as having come to `state`.
-fn run_tasks(observed: &mut Observed, state: TaskState) -> usize {
-    let steps = plan(observed).steps;
-    for step in &steps {
-        let Action::SetTask(vm, task) = &step.action else { panic!("{step:?}") };
-        let vm = vm_mut(observed, vm.spec.slot.0.into());
-        let report = vm.status.as_mut().unwrap().task.as_mut().unwrap();
-        (report.id, report.state, vm.spec.task) = (task.id.clone(), state, Some(task.clone()));
-    }
-    observed.entropy += "more";
-    steps.len()
-}
-
 #[test]
 fn changed_settings_reach_every_node_once_and_a_failure_is_tried_three_times() {
     let mut observed = healthy();

@@ -29,6 +29,8 @@ pub struct Guest {
     pub has_volumes: bool,
     pub is_exporting: bool,
     pub is_serving: bool,
+    /// The names in its API server's certificate, besides kubeadm's own.
+    pub cert_sans: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -217,6 +219,10 @@ impl World {
         let (state, peers) = match known {
             None => {
                 let Some(peers) = self.inside.payloads.get(&task.secret_name).cloned() else { return };
+                // The files are in place long before the task ends, and stay if it fails. kubeadm keeps those that it finds.
+                if task.sets_cert_sans || task.kind.provisions() && guest.cert_sans.is_empty() {
+                    guest.cert_sans = task.cert_sans.clone();
+                }
                 self.inside.begin(vm, task.kind);
                 (TaskState::Running, peers)
             }

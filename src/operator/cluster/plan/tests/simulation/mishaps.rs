@@ -85,7 +85,7 @@ impl World {
     pub fn edit(&mut self) {
         let (replicas, power) = (self.pick(&[1, 1, 3, 3, 5]), self.rng.usize(..3));
         let power = [PowerState::Running, PowerState::Hibernated, PowerState::Stopped][power];
-        match self.rng.u8(..22) {
+        match self.rng.u8(..25) {
             0..6 => self.edit_workers(),
             6..10 => self.set(|spec| spec.control_plane.replicas = Some(replicas)),
             10 | 11 => self.set(|spec| spec.kubernetes_version = Some(DEFAULT_VERSION.into())),
@@ -98,6 +98,10 @@ impl World {
                 let Some((name, node)) = self.rng.choice(self.inside.nodes.iter_mut()) else { return };
                 tell(|| format!("== {name} asks to be replaced"));
                 Arc::make_mut(node).annotations_mut().insert(REPLACE_ANNOTATION.into(), "true".into());
+            }
+            21..24 => {
+                let names = self.pick(&[&[][..], &["a.test"], &["a.test", "192.0.2.7"]]);
+                self.set(|spec| spec.cert_sans = names.iter().map(|name| name.to_string()).collect());
             }
             _ => {
                 tell(|| "== the cluster is deleted".into());

@@ -91,6 +91,9 @@ impl World {
         }
         assert!(self.inside.is_majority(None, |_, uid| self.is_whole(uid)), "etcd has lost its quorum for good");
         for vm in &self.store.vms {
+            let guest = self.inside.guests.get(cache::uid(&**vm)).filter(|_| vm.is_provisioned());
+            let is_recorded = |guest: &guests::Guest| vm.cert_sans().is_empty() || vm.cert_sans() == guest.cert_sans;
+            assert!(guest.is_none_or(is_recorded), "{} has other names than its record says", vm.spec.node_name);
             let member = self.inside.etcd.get(&vm.spec.slot);
             assert!(member.is_none_or(|it| it.uid == cache::uid(&**vm)), "{} has a member's slot", vm.spec.node_name);
         }
@@ -198,6 +201,11 @@ impl World {
         assert_eq!(slots, inside.etcd.iter().filter(|it| it.1.votes).map(|it| *it.0).collect());
         assert_eq!(slots, status.etcd_members.iter().map(|member| member.slot).collect());
         assert_eq!(slots.len(), inside.etcd.len());
+        let names = BTreeSet::from_iter(cluster.spec.cert_sans.iter().map(String::as_str).chain(LOOPBACK_NAMES));
+        for vm in self.group(None) {
+            let served = inside.guests[cache::uid(vm)].cert_sans.iter().map(String::as_str).collect();
+            assert_eq!(names, served, "Ready is True with other names on {}", vm.spec.node_name);
+        }
         let server = inside.guests.values().find(|guest| guest.is_serving).expect("the volumes have no server");
         assert!(server.has_volumes || inside.may_lose_volumes, "the volumes are lost");
         assert!(inside.guests.values().all(|guest| !guest.is_broken), "Ready is True with a broken node");
