@@ -86,11 +86,12 @@ fn set_cert_sans(root: &Path, address: &str, keys: &ClusterKeys, names: &[&str])
 fn a_running_api_server_takes_up_each_certificate_that_the_task_installs() {
     let (root, keys) = (scratch(), ClusterKeys::create().unwrap());
     let (pki, authority) = (root.path().join("etc/kubernetes/pki"), keys.authority());
-    let first = authority.issue_server("kubernetes").unwrap();
+    let first = authority.issue_api_server(&["kubernetes"], 2).unwrap();
     fs::create_dir_all(&pki).unwrap();
     for (name, content) in [
         ("ca.crt", &authority.0.certificate),
         ("sa.key", &keys.entries()["sa.key"]),
+        ("sa.pub", &keys.entries()["sa.pub"]),
         ("apiserver.crt", &first.certificate),
         ("apiserver.key", &first.key),
     ] {
@@ -112,7 +113,7 @@ fn a_running_api_server_takes_up_each_certificate_that_the_task_installs() {
         &format!(
             "bind-address=127.0.6.1 advertise-address=127.0.6.1 secure-port=26443 endpoint-reconciler-type=none \
              etcd-servers={etcd} tls-cert-file=apiserver.crt tls-private-key-file=apiserver.key \
-             service-account-issuer=https://kubernetes.default.svc service-account-key-file=sa.key \
+             service-account-issuer=https://kubernetes.default.svc service-account-key-file=sa.pub \
              service-account-signing-key-file=sa.key service-cluster-ip-range=10.96.0.0/16"
         ),
     );
