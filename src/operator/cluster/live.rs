@@ -11,7 +11,7 @@ use kube::{Api, Resource, ResourceExt, api::ObjectMeta};
 
 use super::observe::Observed;
 use crate::{
-    api::{cluster::LocalCluster, names::CLUSTER_UID_LABEL},
+    api::{cluster::LocalCluster, names::CLUSTER_UID_LABEL, node_vm::NodeVM},
     client::{
         cache::{self, Kind},
         controller::lock,
@@ -60,6 +60,14 @@ async fn own<K: Kind + PartialEq + Resource<Scope = NamespaceResourceScope>>(
         made.retain(|it| it.0 != kind || found.iter().any(|object| object.name.as_ref() == Some(&it.1)));
     }
     Ok(found)
+}
+
+/// Whether the operator has tried to create a VM that was not observed. This makes no request.
+pub(super) fn has_unseen_vms(operator: &Operator, observed: &Observed) -> bool {
+    let is_unseen = |(kind, name): &(String, String)| {
+        *kind == NodeVM::kind(&()) && observed.vms.iter().all(|vm| vm.name_any() != *name)
+    };
+    lock(&operator.made).get(cache::uid(&*observed.cluster)).is_some_and(|made| made.iter().any(is_unseen))
 }
 
 /// If the cache is behind, its catching up brings the next reconcile.

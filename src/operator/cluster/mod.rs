@@ -74,7 +74,7 @@ async fn converge(operator: &Operator, cluster: &Arc<LocalCluster>) -> Result<Wa
     let ready = plan.report.as_ref().and_then(|(status, _)| conditions::find(&status.conditions, READY));
     let period = if plan.link.is_none() && ready.is_none_or(is_waiting) { AT_REST } else { PERIOD };
     link(operator, cluster, plan.link.take(), keys.as_deref()).await?;
-    if plan.needs_fresh_view() && !live::is_fresh(operator, &observed).await? {
+    if plan.needs_fresh_view(live::has_unseen_vms(operator, &observed)) && !live::is_fresh(operator, &observed).await? {
         return Ok(Some(Duration::from_secs(1)));
     }
     // The status comes first: what it records must be stored before anything is built on it.

@@ -72,10 +72,12 @@ pub struct Plan {
 
 impl Plan {
     /// Whether it could do harm if the cache is behind, so that what it rests on is first asked for again.
-    pub fn needs_fresh_view(&self) -> bool {
+    ///
+    /// A new cluster creates its VMs without asking, unless the operator has created some that the cache does not show yet.
+    pub fn needs_fresh_view(&self, has_unseen_vms: bool) -> bool {
         match &self.report {
             Some((status, _)) if status.phase == Phase::Deleting => false,
-            Some((status, _)) if status.initialized_at.is_none() => {
+            Some((status, _)) if status.initialized_at.is_none() && !has_unseen_vms => {
                 self.steps.iter().any(|step| step.action.is_delicate() && !matches!(step.action, Action::CreateVm(_)))
             }
             _ => self.steps.iter().any(|step| step.action.is_delicate()),

@@ -105,7 +105,8 @@ impl World {
             let asked = Vec::from_iter(self.store.vms.iter().filter(|vm| is_known(vm.spec.slot)).map(|vm| vm.meta()));
             observed.agrees_with(cluster.meta(), asked.into_iter())
         };
-        if plan.needs_fresh_view() && !self.store.cluster.as_ref().is_some_and(is_fresh) {
+        let has_unseen_vms = self.operator.made.iter().any(|slot| observed.vms.iter().all(|vm| vm.spec.slot != *slot));
+        if plan.needs_fresh_view(has_unseen_vms) && !self.store.cluster.as_ref().is_some_and(is_fresh) {
             return;
         }
         if let Some((status, roster)) = plan.report {
