@@ -72,10 +72,12 @@ pub struct Plan {
 
 impl Plan {
     /// Whether it could do harm if the cache is behind, so that what it rests on is first asked for again.
-    pub fn needs_fresh_view(&self) -> bool {
+    ///
+    /// A new cluster creates its VMs without asking, unless the operator has created some that the cache does not show yet.
+    pub fn needs_fresh_view(&self, has_unseen_vms: bool) -> bool {
         match &self.report {
             Some((status, _)) if status.phase == Phase::Deleting => false,
-            Some((status, _)) if status.initialized_at.is_none() => {
+            Some((status, _)) if status.initialized_at.is_none() && !has_unseen_vms => {
                 self.steps.iter().any(|step| step.action.is_delicate() && !matches!(step.action, Action::CreateVm(_)))
             }
             _ => self.steps.iter().any(|step| step.action.is_delicate()),
@@ -272,6 +274,9 @@ impl Planner<'_> {
         self.guests(&ground);
         let workloads_problem = self.workloads(&ground);
         self.name_service(&ground);
+        if self.source.is_none() && !self.has_sleepers() {
+            self.update_cert_sans();
+        }
         self.put_joins_first();
         self.report(&ground, pool_problem.or(size_problem).or(self.over_quota.clone()), workloads_problem);
         if let Some(link) = &mut self.plan.link {
