@@ -35,6 +35,24 @@ tests:
               summary: DNS is not proved to work in a/broken.
               description: "Run: nestkube status -n a broken"
 
+  - name: broken egress fires, and that of a healthy, a denied and a hibernated cluster does not, nor a short outage
+    interval: 1m
+    input_series:
+      - {series: 'nestkube_cluster_egress_healthy{namespace="a",localcluster="broken"}', values: 0x20}
+      - {series: 'nestkube_cluster_egress_healthy{namespace="a",localcluster="healthy"}', values: 1x20}
+      - {series: 'nestkube_cluster_egress_healthy{namespace="a",localcluster="outage"}', values: 0x8 1x12}
+      - {series: 'nestkube_cluster_egress_healthy{namespace="a",localcluster="hibernated"}', values: 0x8 stale}
+      - {series: 'nestkube_cluster_condition{namespace="a",localcluster="denied",type="EgressHealthy",status="False"}', values: 1x20}
+    alert_rule_test:
+      - {alertname: NestkubeEgressUnhealthy, eval_time: 9m, exp_alerts: []}
+      - alertname: NestkubeEgressUnhealthy
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: a, localcluster: broken}
+            exp_annotations:
+              summary: Outbound traffic of a/broken fails.
+              description: "Run: nestkube status -n a broken"
+
   - name: a cluster without VMs fires, and one that has another alert does not
     interval: 1m
     input_series:

@@ -120,6 +120,7 @@ struct Agent {
     snapshots: Store<HostSnapshot>,
     wake_vm: Trigger,
     holds: holds::Holds,
+    last_gateway_move: site::LastMove,
     /// Held while room on the host is counted and taken, and while the store is changed.
     admission: tokio::sync::Mutex<()>,
     /// By the NodeVM's UID.
@@ -207,6 +208,7 @@ pub async fn start(
         snapshots,
         wake_vm,
         holds: holds::Holds::default(),
+        last_gateway_move: site::LastMove::default(),
         admission: tokio::sync::Mutex::default(),
         monitors: Mutex::default(),
         access_servers: Mutex::default(),

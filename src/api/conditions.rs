@@ -9,6 +9,7 @@ pub const INFRASTRUCTURE_READY: &str = "InfrastructureReady";
 pub const CONTROL_PLANE_READY: &str = "ControlPlaneReady";
 pub const NODES_READY: &str = "NodesReady";
 pub const DNS_HEALTHY: &str = "DNSHealthy";
+pub const EGRESS_HEALTHY: &str = "EgressHealthy";
 pub const ACCELERATED: &str = "Accelerated";
 pub const PORTS_PUBLISHED: &str = "PortsPublished";
 pub const HIBERNATED: &str = "Hibernated";
@@ -41,7 +42,7 @@ macro_rules! reasons {
 
 reasons! {
     // All is well.
-    Ready, Running, Answering, AllNodesReady, Resolving, KVM, Settled, NotStalled,
+    Ready, Running, Answering, AllNodesReady, Resolving, Forwarding, KVM, Settled, NotStalled,
     // The host.
     NoHost, AgentSilent, ToolMissing, ImageMissing, UnsupportedVersion, KVMUnavailable, EmulationRequested,
     InsufficientMemory, InsufficientDisk, HostError, EmulationForbidden, DiskLost,
@@ -68,6 +69,8 @@ reasons! {
     SnapshotRefused, SnapshotIncompatible, CertificatesExpired, Restoring, Hibernating, Hibernated,
     // Pools, claims and expiry.
     Filled, Filling, PoolNotFound, PoolEmpty, PoolExhausted, ClusterLost, NotDue, ExpiringSoon, Expired,
+    // Egress.
+    EgressPending, EgressDenied, NoDefaultRoute, PastaFailed, EgressBlocked, NoResolver, ResolverFailed, GatewayOutdated,
     // DNS.
     WaitingForNodes, ProbePending, ProbeStale, NoEndpoints, CoreDNSOutsidePodCIDR, CrossNodeUnreachable,
     ServiceUnreachable, UpstreamFailed, WrongAnswer,
@@ -104,6 +107,7 @@ impl Reason {
                 | Self::Draining
                 | Self::WaitingForNodes
                 | Self::ProbePending
+                | Self::EgressPending
                 | Self::Deleting
                 | Self::Snapshotting
                 | Self::Restoring
@@ -175,6 +179,11 @@ impl Verdict {
 
     pub fn is_true(&self) -> bool {
         self.truth == Truth::True
+    }
+
+    /// For `EgressHealthy`: whether egress works, or `None` if that is unknown or egress is denied on purpose.
+    pub fn egress_works(&self) -> Option<bool> {
+        (self.truth != Truth::Unknown && self.reason != Reason::EgressDenied).then(|| self.is_true())
     }
 
     /// This verdict as a condition, which keeps its transition time from `previous` while its status stays the same.
@@ -252,6 +261,14 @@ mod tests {
             Verdict::yes(Reason::Ready, "").to_condition(READY, &first, 2, at(20)).last_transition_time.0,
             at(20)
         );
+    }
+
+    #[test]
+    fn egress_that_is_denied_on_purpose_or_not_observed_is_no_fault() {
+        assert_eq!(Verdict::yes(Reason::Forwarding, "").egress_works(), Some(true));
+        assert_eq!(Verdict::no(Reason::PastaFailed, "").egress_works(), Some(false));
+        assert_eq!(Verdict::no(Reason::EgressDenied, "").egress_works(), None);
+        assert_eq!(Verdict::unknown(Reason::Hibernated, "").egress_works(), None);
     }
 
     #[test]

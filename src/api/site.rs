@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     addressing::{NEVER_REACHED, Ranges, Slot},
     cluster::{Egress, Lan},
+    conditions::{Reason, Verdict},
     ids, never_observed,
     ports::{BoundPort, SitePort},
 };
@@ -111,7 +112,7 @@ pub struct Partition {
 }
 
 impl SiteNetwork {
-    /// A network with a way out to everywhere, and one control-plane node.
+    /// A network with egress to everywhere, and one control-plane node.
     pub fn open(ranges: Ranges) -> Self {
         let (egress, control_plane_slots) = (Egress::Allow, vec![Slot::FIRST]);
         Self {
@@ -163,7 +164,10 @@ pub struct ClusterSiteStatus {
     /// Whether the gateway's Pod is of a release that cannot provide the wanted network.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub outdated: bool,
-    /// Why the cluster has no way out, although egress is allowed.
+    /// What the gateway's check of egress has found. A gateway of the first release has no such check.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub egress: Option<EgressReport>,
+    /// Why pasta does not run, although egress is allowed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub egress_problem: Option<String>,
     /// Where the cluster's API is published. A gateway's Pod is reached through a Service instead.
@@ -183,6 +187,43 @@ pub struct ClusterSiteStatus {
     /// What has come of each port.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ports: Vec<BoundPort>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct EgressReport {
+    /// A reason of the condition EgressHealthy.
+    pub reason: String,
+    /// What was proved, or the cause of the fault.
+    pub message: String,
+}
+
+impl EgressReport {
+    pub fn new(reason: Reason, message: impl Into<String>) -> Self {
+        Self { reason: reason.as_str().into(), message: message.into() }
+    }
+
+    pub fn pending() -> Self {
+        Self::new(Reason::EgressPending, "the gateway's first check is under way")
+    }
+
+    pub fn healthy() -> Self {
+        let proved = "TCP, and UDP through pasta, reach the host, which has a default route, and a DNS server answers. \
+                      No other server was tried";
+        Self::new(Reason::Forwarding, proved)
+    }
+
+    pub fn is(&self, reason: Reason) -> bool {
+        self.reason == reason.as_str()
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        match Reason::parse(&self.reason) {
+            Some(reason @ Reason::Forwarding) => Verdict::yes(reason, &self.message),
+            Some(reason @ Reason::EgressPending) => Verdict::unknown(reason, &self.message),
+            // A gateway may be of a later release than the operator, and know more faults.
+            fault => Verdict::no(fault.unwrap_or(Reason::EgressBlocked), &self.message),
+        }
+    }
 }
 
 #[cfg(test)]

@@ -13,7 +13,7 @@ use crate::{
     api::{
         addressing::Slot,
         ports::{PortId, SitePort},
-        site::SiteNetwork,
+        site::{EgressReport, SiteNetwork},
     },
     host::{
         Context, Error, Result, files,
@@ -43,7 +43,10 @@ pub struct Report {
     /// Differs from one gateway process to the next. A tap of another instance leads nowhere.
     pub instance: String,
     pub network: Option<SiteNetwork>,
+    /// Why pasta does not run.
     pub egress_problem: Option<String>,
+    /// `None` from a gateway of the first release, which has no check and no TCP relay.
+    pub egress: Option<EgressReport>,
     /// `None` from a gateway of a release that published none.
     pub ports: Option<Vec<(SitePort, SocketAddr)>>,
     #[serde(default)]

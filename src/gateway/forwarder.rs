@@ -9,7 +9,7 @@ use std::{
 
 use futures::{StreamExt, stream::FuturesUnordered};
 use hickory_proto::{
-    op::{Message, MessageType, ResponseCode},
+    op::{Message, MessageType, Query, ResponseCode},
     rr::{Name, RData, Record, RecordType},
 };
 use tokio::{
@@ -19,8 +19,8 @@ use tokio::{
     time::timeout,
 };
 
-use super::relay::accept_all;
-use crate::api::{addressing::GATEWAY_ZONE, cluster::Egress, site::SiteNetwork};
+use super::{relay::accept_all, resolvers::Resolvers};
+use crate::api::{addressing::GATEWAY_ZONE, site::SiteNetwork};
 
 /// Below the 2 s after which CoreDNS gives up on the gateway, so that it hears a failure rather than silence.
 const UPSTREAM_PATIENCE: Duration = Duration::from_millis(1800);
@@ -91,7 +91,8 @@ impl Forwarder {
         } else {
             if let Ok(_permit) = self.in_flight.try_acquire()
                 && let Ok(Some(answer)) =
-                    timeout(UPSTREAM_PATIENCE, forward(query, &upstreams(&network), transport)).await
+                    timeout(UPSTREAM_PATIENCE, forward(query, Resolvers::current(&network).addresses(), transport))
+                        .await
             {
                 return Ok(answer);
             }
@@ -101,27 +102,40 @@ impl Forwarder {
     }
 }
 
-/// The host's resolvers are read for each query, so the cluster follows a VPN as it connects.
-fn upstreams(network: &SiteNetwork) -> Vec<IpAddr> {
-    if !network.upstreams.is_empty() || network.egress == Egress::Deny {
-        return network.upstreams.iter().copied().filter(|server| network.may_ask(*server)).collect();
+/// Asks for `localhost`, which a resolver knows without asking others. An error says what came instead of an answer.
+pub async fn probe(upstreams: &[SocketAddr]) -> Result<(), String> {
+    let mut query = Message::query();
+    query.metadata.recursion_desired = true;
+    let query = Name::from_ascii("localhost.")
+        .and_then(|name| query.add_query(Query::query(name, RecordType::A)).to_vec())
+        .map_err(|error| error.to_string())?;
+    let answer = timeout(UPSTREAM_PATIENCE, forward(&query, upstreams, Transport::Udp)).await;
+    match answer.ok().flatten().and_then(|answer| response_code(&answer)) {
+        None => Err("no answer".into()),
+        Some(code) if is_failure(code) => Err(format!("the answer \"{code}\"")),
+        Some(_) => Ok(()),
     }
-    let (config, _) = resolv_conf::Config::parse_with_errors(&std::fs::read("/etc/resolv.conf").unwrap_or_default());
-    config.nameservers.into_iter().map(IpAddr::from).collect()
 }
 
-async fn forward(query: &[u8], upstreams: &[IpAddr], transport: Transport) -> Option<Vec<u8>> {
+fn response_code(answer: &[u8]) -> Option<ResponseCode> {
+    answer.get(3).map(|flags| ResponseCode::from_low(flags & 0x0f))
+}
+
+/// After these answers glibc asks the next server.
+fn is_failure(code: ResponseCode) -> bool {
+    matches!(code, ResponseCode::ServFail | ResponseCode::Refused | ResponseCode::NotImp)
+}
+
+async fn forward(query: &[u8], upstreams: &[SocketAddr], transport: Transport) -> Option<Vec<u8>> {
     let staggered = (0..).zip(upstreams).map(|(place, upstream)| async move {
         tokio::time::sleep(HEAD_START * place).await;
-        ask(query, SocketAddr::new(*upstream, 53), transport).await
+        ask(query, *upstream, transport).await
     });
     let mut pending: FuturesUnordered<_> = staggered.collect();
     let mut refusal = None;
     while let Some(result) = pending.next().await {
         let Ok(answer) = result else { continue };
-        // As in the C library, a server that fails or refuses passes the turn to the next.
-        let code = answer.get(3).map(|flags| ResponseCode::from_low(flags & 0x0f));
-        if !matches!(code, Some(ResponseCode::ServFail | ResponseCode::Refused)) {
+        if !response_code(&answer).is_some_and(is_failure) {
             return Some(answer);
         }
         refusal = Some(answer);

@@ -1,17 +1,20 @@
 //! The gateway: one process for each cluster and host, which holds its network namespace and outlives the agent.
 //!
-//! Its threads stand on both sides. Those outside are in the host's namespace, and dial upstream DNS servers and run
-//! pasta. Those inside make taps and dial nodes.
+//! Its threads stand on both sides. Those outside are in the host's namespace, and dial upstream DNS servers and the
+//! servers that guests connect to, and run pasta. Those inside make taps and dial nodes.
 
 mod api_servers;
 mod control;
+mod egress_check;
 mod forwarder;
+mod pasta;
 mod process;
 mod relay;
+mod resolvers;
 mod services;
+mod tcp_egress;
 mod tunnel;
 mod vxlan;
-mod way_out;
 
 pub use control::{Gateway, Listeners, Report};
 pub use process::{Arguments, run};

@@ -19,19 +19,21 @@ use tokio::{
 use super::{
     api_servers::{self, ApiServers},
     control::{PATIENCE, Reply, Report, Request},
-    forwarder, relay,
+    egress_check, forwarder,
+    pasta::{self, PastaState},
+    relay,
     services::{self, Published},
-    tunnel, way_out,
+    tcp_egress, tunnel,
 };
 use crate::{
     api::{
         addressing::{ACCESS_PORT, API_PORT, Ranges},
         ids,
         ports::{PortId, SitePort},
-        site::{SiteNetwork, Tunnel},
+        site::{EgressReport, SiteNetwork, Tunnel},
     },
     host::{Context, Error, Result, launcher, sockets},
-    network::{bridge, filter, lan, peers, tap},
+    network::{bridge, diversion, filter, lan, peers, tap},
 };
 
 /// The numbers of the files that the launcher hands over.
@@ -51,7 +53,8 @@ struct State {
     api: Option<TcpListener>,
     published: IpAddr,
     network: Option<watch::Sender<SiteNetwork>>,
-    egress_problem: watch::Sender<Option<String>>,
+    pasta: watch::Sender<PastaState>,
+    egress: watch::Sender<EgressReport>,
     hang_ups: watch::Sender<Option<Instant>>,
     api_servers: watch::Sender<ApiServers>,
     ports: BTreeMap<PortId, Published>,
@@ -101,7 +104,8 @@ pub fn run(arguments: &Arguments) -> Result<Infallible> {
         published: api.local_addr().doing("read the published address")?.ip(),
         api: Some(api),
         network: None,
-        egress_problem: watch::Sender::new(None),
+        pasta: watch::Sender::new(PastaState::Starting),
+        egress: watch::Sender::new(EgressReport::pending()),
         hang_ups: watch::Sender::new(None),
         api_servers: watch::Sender::default(),
         ports: BTreeMap::new(),
@@ -139,7 +143,11 @@ impl State {
         let report = Report {
             instance: self.instance.clone(),
             network: self.network.as_ref().map(|network| network.borrow().clone()),
-            egress_problem: self.egress_problem.borrow().clone(),
+            egress_problem: match &*self.pasta.borrow() {
+                PastaState::Failed(cause) => Some(cause.clone()),
+                PastaState::Starting | PastaState::Running => None,
+            },
+            egress: Some(self.egress.borrow().clone()),
             failing_api_servers: self.api_servers.borrow().failing.clone(),
             ports: Some(self.ports.values().map(|it| (it.port.clone(), it.address)).collect()),
         };
@@ -206,6 +214,7 @@ impl State {
         let ranges = network.ranges;
         bridge::create(&ranges)?;
         network.lan.iter().try_for_each(|lan| lan::join(&ranges, lan))?;
+        let diversion = diversion::create()?;
         let dns_udp = UdpSocket::bind((ranges.gateway(), 53)).doing("listen for DNS")?;
         let dns_tcp = TcpListener::bind((ranges.gateway(), 53)).doing("listen for DNS")?;
         let stable =
@@ -222,7 +231,10 @@ impl State {
             Some(self.hang_ups.subscribe()),
         ));
         self.outside.spawn(forwarder::serve(dns_udp, dns_tcp, network.clone()));
-        self.outside.spawn(way_out::maintain(network, self.egress_problem.clone()));
+        self.outside.spawn(tcp_egress::serve(diversion));
+        self.outside.spawn(pasta::maintain(network.clone(), self.pasta.clone()));
+        let inside = self.inside.handle().clone();
+        self.outside.spawn(egress_check::maintain(network, self.pasta.subscribe(), inside, self.egress.clone()));
         Ok(sender)
     }
 }

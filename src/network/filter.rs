@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::{BRIDGE, PEERS, WAY_OUT};
+use super::{BRIDGE, PASTA, PEERS, REFUSED, RELAY, diversion::LISTENER};
 use crate::{
     api::{
         addressing::{NEVER_REACHED, Slot, mac_on_lan},
@@ -63,6 +63,7 @@ fn rules(network: &SiteNetwork, published: IpAddr) -> String {
         Some(_) => [format!("    {stranger} drop\n"), format!("    {stranger} ip daddr {gateway} th dport 53 drop\n")],
         None => Default::default(),
     };
+    let (syn, listener_address) = ("tcp flags & (syn | ack) == syn", LISTENER.ip());
     format!(
         r#"flush ruleset
 table ip nestkube {{
@@ -73,18 +74,41 @@ table ip nestkube {{
   chain leaving {{
 {no_routing}{refusals}    {otherwise}
   }}
+  # A SYN is tracked only once the relay gives it back, since NAT looks at the first tracked packet alone.
+  chain untracked_from_guests {{
+    type filter hook prerouting priority raw;
+    iifname "{BRIDGE}" ip daddr != {{ {nodes}, {pods} }} {syn} notrack
+  }}
+  chain untracked_from_egress_check {{
+    type filter hook output priority raw;
+    oifname "{RELAY}" {syn} notrack
+  }}
+  # A relayed connection still has its server's address here, so a range that closes cuts it at once.
+  chain before_diversion {{
+    type filter hook prerouting priority mangle;
+    iifname "{REFUSED}" goto refuse
+    iifname "{BRIDGE}" ct status dnat goto leaving
+  }}
+  chain diversion {{
+    type nat hook prerouting priority dstnat;
+    iifname "{RELAY}" meta l4proto tcp dnat to {LISTENER}
+  }}
   chain forward {{
     type filter hook forward priority filter; policy drop;
     iifname {{ "{BRIDGE}", "{PEERS}" }} oifname {{ "{BRIDGE}", "{PEERS}" }} accept
+    # A connection that this gateway does not know, as after a restore, is reset.
+    oifname "{RELAY}" ct state new goto refuse
     iifname "{BRIDGE}" goto leaving
     ct state established,related accept
   }}
   chain input {{
     type filter hook input priority filter;
-{no_lookups}  }}
+{no_lookups}    ct status dnat accept
+    ip daddr {listener_address} goto refuse
+  }}
   chain postrouting {{
     type nat hook postrouting priority srcnat;
-    oifname "{WAY_OUT}" masquerade
+    oifname "{PASTA}" masquerade
   }}
 }}
 "#

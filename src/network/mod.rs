@@ -1,6 +1,7 @@
 //! A cluster's network namespace: its bridge, taps and filter. All of it acts on the calling thread's namespace.
 
 pub mod bridge;
+pub mod diversion;
 pub mod filter;
 pub mod lan;
 pub mod peers;
@@ -10,5 +11,9 @@ pub mod tap;
 pub const BRIDGE: &str = "nodes";
 /// The interface by which a gateway reaches its cluster's other gateways.
 pub const PEERS: &str = "peers";
-/// The interface that leads out, through pasta.
-pub const WAY_OUT: &str = "out";
+/// pasta's interface, by which all but TCP leaves the cluster.
+pub const PASTA: &str = "out";
+/// The interface on which the gateway gets the SYNs of outbound TCP connections, and gives back those that it relays.
+pub const RELAY: &str = "relay";
+/// The interface on which it gives back those that it refuses.
+const REFUSED: &str = "refused";

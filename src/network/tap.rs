@@ -15,7 +15,7 @@ use crate::{
 
 /// A new tap: on the bridge if it is for a slot, and else leading nowhere.
 pub fn open(slot: Option<Slot>) -> Result<OwnedFd> {
-    let (tap, name) = create(libc::IFF_VNET_HDR).doing("make a tap")?;
+    let (tap, name) = create("", libc::IFF_TAP | libc::IFF_VNET_HDR).doing("make a tap")?;
     if let Some(slot) = slot {
         bridge::ip(&[format!("link set {name} alias slot-{slot} master {BRIDGE} up")])?;
     }
@@ -24,18 +24,27 @@ pub fn open(slot: Option<Slot>) -> Result<OwnedFd> {
 
 /// A tap on the bridge that gives whole frames with finished checksums, and never blocks.
 pub fn open_plain() -> Result<OwnedFd> {
-    let (tap, name) = create(0).doing("make a tap")?;
+    let (tap, name) = create("", libc::IFF_TAP).doing("make a tap")?;
     rustix::io::ioctl_fionbio(&tap, true).map_err(io::Error::from).doing("make a tap")?;
     bridge::ip(&[format!("link set {name} alias tunnel master {BRIDGE} up")])?;
     Ok(tap)
 }
 
-/// The kernel picks the name, so a tap that is still closing is in no one's way.
-fn create(flags: libc::c_int) -> io::Result<(OwnedFd, String)> {
+/// A device that gives IP packets with finished checksums, and never blocks.
+pub(super) fn open_tun(name: &str) -> Result<OwnedFd> {
+    let (tun, _) = create(name, libc::IFF_TUN).doing("make a tun device")?;
+    rustix::io::ioctl_fionbio(&tun, true).map_err(io::Error::from).doing("make a tun device")?;
+    bridge::ip(&[format!("link set {name} up")])?;
+    Ok(tun)
+}
+
+/// If `name` is empty the kernel picks one, so a tap that is still closing is in no one's way.
+fn create(name: &str, flags: libc::c_int) -> io::Result<(OwnedFd, String)> {
     let device = OpenOptions::new().read(true).write(true).open("/dev/net/tun")?;
     // SAFETY: `ifreq` is plain data, for which all zeroes are valid.
     let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
-    request.ifr_ifru.ifru_flags = (libc::IFF_TAP | libc::IFF_NO_PI | flags) as libc::c_short;
+    request.ifr_ifru.ifru_flags = (libc::IFF_NO_PI | flags) as libc::c_short;
+    request.ifr_name.iter_mut().zip(name.bytes()).for_each(|(place, byte)| *place = byte as libc::c_char);
     // SAFETY: TUNSETIFF reads and writes one `ifreq`, which outlives the call.
     if unsafe { libc::ioctl(device.as_raw_fd(), libc::TUNSETIFF, &raw mut request) } < 0 {
         return Err(io::Error::last_os_error());

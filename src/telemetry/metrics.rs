@@ -14,6 +14,8 @@ use crate::api::{Timestamp, conditions::Truth, machine::Accelerator, units::Size
 pub struct ClusterSample {
     /// The type and status of each.
     pub conditions: Vec<(String, String)>,
+    /// `None` if that is unknown, or egress is denied on purpose.
+    pub egress_healthy: Option<bool>,
     pub certificates_expire_at: Option<Timestamp>,
     pub cpus: u32,
     pub memory: Size,
@@ -171,6 +173,11 @@ impl Metrics {
             let each = sample.conditions.iter().flat_map(|found| Truth::ALL.map(|truth| (found, truth.as_str())));
             each.map(|((kind, status), it)| (vec![("type", &**kind), ("status", it)], (status == it).into())).collect()
         });
+        gauge(
+            "nestkube_cluster_egress_healthy",
+            "1 if the cluster's egress passes its check, 0 if it fails.",
+            |sample| Vec::from_iter(sample.egress_healthy.map(|healthy| (vec![], healthy.into()))),
+        );
         gauge("nestkube_cluster_requested_cpus", "CPUs of the cluster's VMs.", |it| vec![(vec![], it.cpus.into())]);
         gauge("nestkube_cluster_requested_memory_bytes", "Memory of the cluster's VMs.", |sample| {
             vec![(vec![], sample.memory.bytes() as f64)]

@@ -1,4 +1,4 @@
-"""Usage: far_link.py NEAR FAR ROUND_TRIP_MS
+"""Usage: far_link.py [--tun] NEAR FAR ROUND_TRIP_MS
 
 Makes two taps, and carries each one's frames to the other after half the round trip, in order. It returns once the
 taps exist, and goes on in the background. netem would do the same, but not every kernel has it.
@@ -16,16 +16,16 @@ from dataclasses import dataclass, field
 
 # From linux/if_tun.h.
 TUNSETIFF, TUNSETOFFLOAD = 0x400454CA, 0x400454D0
-IFF_TAP, IFF_NO_PI, IFF_VNET_HDR = 0x0002, 0x1000, 0x4000
+IFF_TUN, IFF_TAP, IFF_NO_PI, IFF_VNET_HDR = 0x0001, 0x0002, 0x1000, 0x4000
 TUN_F_CSUM, TUN_F_TSO4, TUN_F_TSO6 = 0x01, 0x02, 0x04
 
 LARGEST_FRAME = 1 << 17
 FRAMES_PER_READ = 64
 
 
-def open_tap(name: str) -> int:
+def open_tap(name: str, kind: int) -> int:
     tap = os.open("/dev/net/tun", os.O_RDWR | os.O_NONBLOCK)
-    fcntl.ioctl(tap, TUNSETIFF, struct.pack("16sH22x", name.encode(), IFF_TAP | IFF_NO_PI | IFF_VNET_HDR))
+    fcntl.ioctl(tap, TUNSETIFF, struct.pack("16sH22x", name.encode(), kind | IFF_NO_PI | IFF_VNET_HDR))
     # With segmentation offload, a bulk transfer crosses in frames of 64 KiB, and leaves the CPU to the test.
     fcntl.ioctl(tap, TUNSETOFFLOAD, TUN_F_CSUM | TUN_F_TSO4 | TUN_F_TSO6)
     return tap
@@ -65,13 +65,15 @@ def carry(directions: list[Direction]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Joins two new taps by a link with a delay.")
+    parser.add_argument("--tun", action="store_true", help="make tun devices, which have no MAC, as a VPN does")
     parser.add_argument("near")
     parser.add_argument("far")
     parser.add_argument("round_trip_ms", type=int)
     arguments = parser.parse_args()
     if arguments.round_trip_ms < 0:
         parser.error("the round trip cannot be negative")
-    near, far, delay = open_tap(arguments.near), open_tap(arguments.far), arguments.round_trip_ms / 2000
+    kind = IFF_TUN if arguments.tun else IFF_TAP
+    near, far, delay = open_tap(arguments.near, kind), open_tap(arguments.far, kind), arguments.round_trip_ms / 2000
     if os.fork() == 0:
         carry([Direction(near, far, delay), Direction(far, near, delay)])
 

@@ -4,17 +4,22 @@ mod apply;
 mod observe;
 mod plan;
 mod ports;
+mod upgrade;
 
 use std::{sync::Arc, time::Duration};
 
 use super::{Agent, Result};
 use crate::{
-    api::site::{ClusterSite, ClusterSiteStatus},
+    api::{
+        conditions::Reason,
+        site::{ClusterSite, ClusterSiteStatus},
+    },
     client::{cache, controller::Wake, crash, writes},
     gateway::Gateway,
     host::process,
 };
 use plan::{Plan, Step};
+pub(super) use upgrade::LastMove;
 
 const PERIOD: Duration = Duration::from_secs(5);
 const WHILE_WAITING: Duration = Duration::from_millis(250);
@@ -36,7 +41,9 @@ pub(super) async fn reconcile(agent: Arc<Agent>, site: Arc<ClusterSite>) -> Resu
             ..previous.clone()
         },
     };
-    let wake = if status.message.is_none() && !status.access_installed { WHILE_WAITING } else { PERIOD };
+    let is_checking = status.egress.as_ref().is_some_and(|egress| egress.is(Reason::EgressPending));
+    let wake =
+        if status.message.is_none() && (!status.access_installed || is_checking) { WHILE_WAITING } else { PERIOD };
     if status != previous {
         writes::replace_status(
             &writes::api_of(&agent.client, &*site),
@@ -56,9 +63,22 @@ async fn converge(agent: &Arc<Agent>, site: &ClusterSite) -> Result<Option<Clust
         match plan::plan(site, &observed) {
             Plan::Report(mut status) => {
                 if let Some(report) = &observed.gateway {
+                    if !done.contains(&Step::StartGateway) && upgrade::is_due(agent, site, report)? {
+                        if !agent.is_node {
+                            tracing::info!(
+                                cluster = site.spec.cluster_name,
+                                "replacing a gateway of an earlier release"
+                            );
+                            process::stop_in(&gateway_of(agent, site).folder).await?;
+                            done.clear();
+                            continue;
+                        }
+                        // The operator replaces the Pod, if it has another image for it. Until then this gateway serves.
+                        status.outdated = true;
+                    }
                     status.ports = ports::converge(agent, site, &gateway_of(agent, site), report).await?;
                 }
-                return Ok(Some(status));
+                return Ok(Some(*status));
             }
             Plan::Destroy => return apply::destroy(agent, site).await.map(|()| None),
             // It took the network and dropped a part, so it is of an earlier release. The VMs move to the next one.

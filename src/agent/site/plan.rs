@@ -18,7 +18,7 @@ pub enum Step {
 
 pub enum Plan {
     Do(Step),
-    Report(ClusterSiteStatus),
+    Report(Box<ClusterSiteStatus>),
     Destroy,
 }
 
@@ -27,7 +27,10 @@ pub fn plan(site: &ClusterSite, observed: &Observed) -> Plan {
         return Plan::Destroy;
     }
     if observed.lacks_pod {
-        return Plan::Report(ClusterSiteStatus { observed_generation: cache::generation(site), ..Default::default() });
+        return Plan::Report(Box::new(ClusterSiteStatus {
+            observed_generation: cache::generation(site),
+            ..Default::default()
+        }));
     }
     let Some(gateway) = &observed.gateway else { return Plan::Do(Step::StartGateway) };
     if gateway.network.as_ref() != Some(&site.spec.network) {
@@ -36,18 +39,19 @@ pub fn plan(site: &ClusterSite, observed: &Observed) -> Plan {
     match &observed.access {
         Access::Offered(secret) => Plan::Do(Step::KeepAccess(secret.clone())),
         Access::Kept => Plan::Do(Step::ServeAccess),
-        Access::Awaited | Access::Served => Plan::Report(ClusterSiteStatus {
+        Access::Awaited | Access::Served => Plan::Report(Box::new(ClusterSiteStatus {
             observed_generation: cache::generation(site),
             ready: true,
             name_service: Some(site.spec.network.name_service()),
             message: None,
             outdated: false,
+            egress: gateway.egress.clone(),
             egress_problem: gateway.egress_problem.clone(),
             api_address: observed.ports.map(|ports| ports.api),
             access_address: observed.ports.map(|ports| ports.access),
             access_installed: matches!(observed.access, Access::Served),
             failing_api_servers: gateway.failing_api_servers.clone(),
             ports: Vec::new(),
-        }),
+        })),
     }
 }

@@ -9,7 +9,10 @@ use crate::{
     api::{
         Timestamp,
         cluster::{LocalCluster, LocalClusterStatus, Phase},
-        conditions::{self, ACCELERATED, HIBERNATED, PORTS_PUBLISHED, READY, Reason, STAGES, STOPPED, Truth},
+        conditions::{
+            self, ACCELERATED, EGRESS_HEALTHY, HIBERNATED, PORTS_PUBLISHED, READY, Reason, STAGES, STOPPED, Truth,
+            Verdict,
+        },
     },
     client::{cache, controller::lock, groups::Key, writes},
     nested::dns,
@@ -41,7 +44,11 @@ pub async fn publish(operator: &Operator, observed: &Observed, plan: &Plan, is_h
         let starting = status.first_ready_at.is_none() || status.has_slept;
         let is_expected = |reason: Reason| reason.is_progress() || starting && reason.is_usual_at_start();
         let kinds = [&STAGES[..], &[ACCELERATED, READY, HIBERNATED, STOPPED, PORTS_PUBLISHED]].concat();
-        let notices = Notice::of_changes(&kinds, &before.conditions, &status.conditions, is_expected);
+        let mut notices = Notice::of_changes(&kinds, &before.conditions, &status.conditions, is_expected);
+        if has_broken_egress(&before) || has_broken_egress(status) {
+            let is_no_fault = |_| !has_broken_egress(status);
+            notices.extend(Notice::of_changes(&[EGRESS_HEALTHY], &before.conditions, &status.conditions, is_no_fault));
+        }
         for notice in notices.into_iter().chain(expiry::notice(&before.conditions, &status.conditions)) {
             notice.publish(&operator.client, cluster).await;
         }
@@ -52,6 +59,14 @@ pub async fn publish(operator: &Operator, observed: &Observed, plan: &Plan, is_h
         operator.wake_pools_of(&Key::of(cluster));
     }
     Ok(true)
+}
+
+fn egress_works(status: &LocalClusterStatus) -> Option<bool> {
+    Verdict::of(conditions::find(&status.conditions, EGRESS_HEALTHY)?)?.egress_works()
+}
+
+fn has_broken_egress(status: &LocalClusterStatus) -> bool {
+    egress_works(status) == Some(false)
 }
 
 fn record_stages(operator: &Operator, cluster: &LocalCluster, status: &LocalClusterStatus) {
@@ -91,6 +106,7 @@ fn sample(observed: &Observed, status: &LocalClusterStatus, roster: &Roster) -> 
     let awake = || observed.vms.iter().filter(|vm| !vm.is_at_rest());
     ClusterSample {
         conditions: status.conditions.iter().map(|it| (it.type_.clone(), it.status.clone())).collect(),
+        egress_healthy: egress_works(status),
         certificates_expire_at: status.certificates_expire_at.as_ref().map(|time| time.0),
         cpus: awake().map(|vm| vm.spec.machine.cpus).sum(),
         memory: awake().map(|vm| vm.spec.machine.memory).sum(),

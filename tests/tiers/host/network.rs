@@ -12,7 +12,7 @@ use super::{TestGateway, default_network};
 use crate::support::{Ran, Undo, assert_has, eventually, host_state, processes, set_resolver, sh, when};
 
 pub struct Node {
-    name: String,
+    pub(super) name: String,
     resolver: String,
     _undo: Undo,
 }
@@ -42,22 +42,22 @@ impl Node {
         sh(&format!("ip netns exec {} timeout 10 {command}", self.name))
     }
 
-    fn fetch(&self, host: &str) -> Ran {
+    pub(super) fn fetch(&self, host: &str) -> Ran {
         self.run(&format!("busybox wget -qO- http://{host}/"))
     }
 
-    fn look_up(&self, name: &str) -> Ran {
+    pub(super) fn look_up(&self, name: &str) -> Ran {
         self.run(&format!("busybox nslookup -type=a {name} {}", self.resolver))
     }
 
     #[track_caller]
-    fn assert_reaches_outside(&self) {
+    pub(super) fn assert_reaches_outside(&self) {
         assert_has(&self.look_up("outside.test").ok(), &["203.0.113.1"]);
         assert_has(&self.fetch("203.0.113.1").ok(), &["hello from outside"]);
     }
 }
 
-async fn connected(network: &SiteNetwork, publish_on: &str) -> (TestGateway, Node) {
+pub(super) async fn connected(network: &SiteNetwork, publish_on: &str) -> (TestGateway, Node) {
     let gateway = TestGateway::start(network, publish_on).await;
     gateway.wait_for_way_out();
     let node = Node::attach(&gateway, &network.ranges);
@@ -65,7 +65,7 @@ async fn connected(network: &SiteNetwork, publish_on: &str) -> (TestGateway, Nod
 }
 
 /// A DNS server on the host that knows one name.
-fn local_dns(address: &str) -> Undo {
+pub(super) fn local_dns(address: &str) -> Undo {
     let start = format!(
         "dnsmasq --conf-file=/dev/null --pid-file=/run/local-dns.pid --no-resolv --no-hosts --local=/#/ \
          --host-record=stub.test,203.0.113.3 {address}"
@@ -90,7 +90,7 @@ async fn dns_follows_the_hosts_resolver_from_loopback_to_a_vpn() {
 }
 
 #[tokio::test]
-async fn a_host_with_no_resolver_and_no_route_still_gets_a_network_and_a_way_out_later() {
+async fn a_host_with_no_resolver_and_no_route_still_gets_a_network_and_egress_later() {
     let offline = (set_resolver(""), Undo::after("ip route delete default", "ip route add default via 198.51.100.1"));
     let gateway = TestGateway::start(&default_network(), "127.0.0.1").await;
     let node = Node::attach(&gateway, &default_network().ranges);
@@ -170,7 +170,8 @@ async fn guests_reach_neither_loopback_nor_link_local_addresses_nor_published_po
     let (_gateway, node) = connected(&default_network(), "198.51.100.2").await;
     node.assert_reaches_outside();
     node.fetch("169.254.7.7").refused(&["Connection refused"]);
-    for address in ["10.213.0.1", "10.213.0.2", "169.254.213.1", "169.254.213.2", "198.51.100.2"] {
+    node.fetch("169.254.213.5:15001").refused(&["Connection refused"]);
+    for address in ["10.213.0.1", "10.213.0.2", "169.254.213.1", "169.254.213.2", "169.254.213.5", "198.51.100.2"] {
         node.fetch(&format!("{address}:{port}")).refused(&["Connection refused"]);
     }
     // A node's root can put packets for loopback on the wire.

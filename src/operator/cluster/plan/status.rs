@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use kube::ResourceExt;
 
 use super::{
-    Planner,
+    Planner, egress,
     foundation::Ground,
     guests::{MAX_TRIES, task_failure},
     machines::is_leaving,
@@ -15,8 +15,8 @@ use crate::{
         addressing::Slot,
         cluster::{Cni, Phase},
         conditions::{
-            self, ACCELERATED, CONTROL_PLANE_READY, EXPIRING, HIBERNATED, PORTS_PUBLISHED, READY, Reason, STAGES,
-            STOPPED, Truth, Verdict,
+            self, ACCELERATED, CONTROL_PLANE_READY, EGRESS_HEALTHY, EXPIRING, HIBERNATED, PORTS_PUBLISHED, READY,
+            Reason, STAGES, STOPPED, Truth, Verdict,
         },
         machine::{Acceleration, Accelerator, Machine},
         names::Seat,
@@ -244,8 +244,6 @@ impl Planner<'_> {
             obstacle.iter().chain(&self.upkeep).chain(active).chain(waiting).chain(&unsettled).chain(&of_workloads),
         );
 
-        let egress = self.site_reports().into_iter().find_map(|site| site.egress_problem.as_ref());
-        let egress = egress.map(|problem| format!(". The cluster has no way out: {problem}")).unwrap_or_default();
         let old_image = match ground.image.has_storage() {
             true => "",
             false => ". Its node image is of an earlier release, and has no shared volumes",
@@ -253,7 +251,7 @@ impl Planner<'_> {
         let stages = [
             (
                 self.infrastructure_problem(ground),
-                Verdict::yes(Reason::Running, format!("the network is up and every VM runs{egress}{old_image}")),
+                Verdict::yes(Reason::Running, format!("the network is up and every VM runs{old_image}")),
             ),
             (
                 self.control_plane_problem(&of_workloads),
@@ -376,7 +374,7 @@ impl Planner<'_> {
             _ => None,
         };
         let verdicts = ([(READY, ready.clone())].into_iter().chain(STAGES.into_iter().zip(stages)))
-            .chain([(ACCELERATED, self.accelerated())])
+            .chain([(ACCELERATED, self.accelerated()), (EGRESS_HEALTHY, egress::verdict(observed, self.status.phase))])
             .chain(conditions::kstatus(&ready, stall.as_ref()))
             .chain(self.ports_verdict.clone().map(|verdict| (PORTS_PUBLISHED, verdict)))
             .chain(at_rest)

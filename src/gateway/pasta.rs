@@ -1,4 +1,4 @@
-//! The way out: pasta turns the cluster's packets into ordinary sockets of the host, whose routes and rules stay as they are.
+//! Outbound UDP and ping: pasta turns them into ordinary sockets of the host, whose routes and rules stay as they are.
 
 use std::{path::Path, process::Stdio, time::Duration};
 
@@ -10,20 +10,29 @@ use tokio::{
 use crate::{
     api::{cluster::Egress, site::SiteNetwork},
     host::{Context, Result, files, program, tools},
-    network::WAY_OUT,
+    network::PASTA,
 };
 
 const RETRY_PERIOD: Duration = Duration::from_secs(3);
 /// pasta gives up at once or not at all.
 const SETTLED: Duration = Duration::from_secs(1);
 
-/// Keeps pasta running while egress is allowed. It ends on a host with no route out, and is tried again until there is one.
-pub async fn maintain(mut network: watch::Receiver<SiteNetwork>, problem: watch::Sender<Option<String>>) {
+#[derive(Clone, Debug, PartialEq)]
+pub enum PastaState {
+    /// Also while egress is denied.
+    Starting,
+    Running,
+    /// It cannot start, or has ended, for this cause. It is being tried again.
+    Failed(String),
+}
+
+/// Keeps pasta running while egress is allowed.
+pub async fn maintain(mut network: watch::Receiver<SiteNetwork>, state: watch::Sender<PastaState>) {
     while network.wait_for(|network| network.egress == Egress::Allow).await.is_ok() {
         let retrying = async {
             loop {
-                let cause = run_pasta(&problem).await.unwrap_or_else(|error| error.to_string());
-                problem.send_replace(Some(cause));
+                let cause = run_pasta(&state).await.unwrap_or_else(|error| error.to_string());
+                state.send_replace(PastaState::Failed(cause));
                 tokio::time::sleep(RETRY_PERIOD).await;
             }
         };
@@ -31,21 +40,24 @@ pub async fn maintain(mut network: watch::Receiver<SiteNetwork>, problem: watch:
             () = retrying => {}
             _ = network.wait_for(|network| network.egress == Egress::Deny) => {}
         }
-        problem.send_replace(None);
+        state.send_replace(PastaState::Starting);
     }
 }
 
 /// Returns what pasta said last before it ended.
-async fn run_pasta(problem: &watch::Sender<Option<String>>) -> Result<String> {
+async fn run_pasta(state: &watch::Sender<PastaState>) -> Result<String> {
     // AppArmor's profile for pasta undoes `die_with_parent`. The end of a PID namespace kills it all the same, and the
     // shell stays as the first process there.
     let mut command = program::command(tools::UNSHARE.path()?);
     command.args(["--pid", "--kill-child", "--", "/bin/sh", "-c", r#""$@"; exit"#, "sh"]).arg(tools::PASTA.path()?);
-    command.args(["--foreground", "--quiet", "--ipv4-only", "--runas", "0:0", "--config-net", "--ns-ifname", WAY_OUT]);
+    command.args(["--foreground", "--quiet", "--ipv4-only", "--runas", "0:0", "--config-net", "--ns-ifname", PASTA]);
     // Link-local, so that it overlaps no cluster's ranges and no guest may dial it.
     command.args(["--address", "169.254.213.2", "--netmask", "30", "--gateway", "169.254.213.1", "--no-dhcp"]);
+    // pasta would take these two from the host's default route, and exit if there is none or its device has no MAC, as a
+    // VPN's has not. The interface is only a template: pasta's sockets follow the host's routes as they change.
+    command.args(["--interface", "lo", "--mac-addr", "52:54:00:6e:6c:02"]);
     // By default pasta opens the host's loopback to the namespace, and forwards every port both ways.
-    command.args(["--no-map-gw", "-t", "none", "-u", "none", "-T", "none", "-U", "none"]);
+    command.args(["--no-map-gw", "--no-tcp", "-t", "none", "-u", "none", "-T", "none", "-U", "none"]);
     // pasta drops the right to look into this process, and closes all that it inherits except its standard streams.
     command.stdin(files::open(Path::new("/proc/self/ns/net"))?);
     command.args(["--netns", "/proc/self/fd/0", "--netns-only", "--no-netns-quit"]);
@@ -65,7 +77,7 @@ async fn run_pasta(problem: &watch::Sender<Option<String>>) -> Result<String> {
     };
     let settling = async {
         tokio::time::sleep(SETTLED).await;
-        problem.send_replace(None);
+        state.send_replace(PastaState::Running);
         std::future::pending::<()>().await;
     };
     tokio::select! { () = reading => {}, () = settling => {} }

@@ -1,0 +1,221 @@
+//! Outbound TCP. The gateway ends each connection in the cluster's namespace, and continues it from the host's.
+//!
+//! pasta could carry TCP too, but its uploads stall or are reset once the server is some milliseconds away: it
+//! acknowledges late, or takes more than its socket holds, and the guest's retransmission timer then doubles at every
+//! loss. Here both halves are the kernel's TCP.
+//!
+//! A guest's SYN is held until the server has accepted or refused. So `connect` fails or times out in a pod as it does on
+//! the host, and clients go on to a name's next address. Only SYNs that the filter has let through arrive here.
+
+use std::{
+    collections::HashMap,
+    fs::File,
+    io::{self, Read, Write},
+    net::{SocketAddr, SocketAddrV4},
+    pin::pin,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use rustix::{
+    net::sockopt,
+    process::{Resource, Rlimit, getrlimit, setrlimit},
+};
+use tokio::{
+    io::{AsyncWriteExt, BufReader, Interest, copy_buf, unix::AsyncFd},
+    net::{
+        TcpStream,
+        tcp::{ReadHalf, WriteHalf},
+    },
+    sync::{Semaphore, oneshot},
+    time::timeout,
+};
+
+use super::relay::{accept_all, tune};
+use crate::{client::controller::lock, network::diversion::Diversion};
+
+const MAX_CONNECTIONS: u64 = 8192;
+/// The descriptors that are left for the gateway's other work, however many connections guests open.
+const RESERVED_DESCRIPTORS: u64 = 512;
+/// For each of the two handshakes. A guest that is still trying after that starts a new attempt with its next SYN.
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a server's last answer may take to reach the guest, once that server has stopped reading.
+const LAST_ANSWER_TIMEOUT: Duration = Duration::from_secs(1);
+const BUFFER_BYTES: usize = 16 * 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Flow {
+    guest: SocketAddrV4,
+    server: SocketAddrV4,
+}
+
+enum Handshake {
+    WithServer,
+    /// The server has accepted, and the guest's end of the connection is awaited.
+    WithGuest(oneshot::Sender<TcpStream>),
+}
+
+struct Relay {
+    device: AsyncFd<File>,
+    refused: File,
+    handshakes: Mutex<HashMap<Flow, Handshake>>,
+    connections: Arc<Semaphore>,
+}
+
+/// It must run in the host's namespace.
+pub async fn serve(diversion: Diversion) -> io::Result<()> {
+    let descriptors = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: descriptors, maximum: descriptors })?;
+    let connections = MAX_CONNECTIONS.min(descriptors.unwrap_or(u64::MAX).saturating_sub(RESERVED_DESCRIPTORS) / 2);
+    let relay = Arc::new(Relay {
+        // SAFETY: a `File` stays open, and the same, until it is dropped.
+        device: unsafe { AsyncFd::register(diversion.relay.into()) }?,
+        refused: diversion.refused.into(),
+        handshakes: Mutex::default(),
+        connections: Arc::new(Semaphore::new(connections as usize)),
+    });
+    let accepting = accept_all(diversion.listener, |guest| std::future::ready(relay.hand_over(guest)));
+    tokio::try_join!(relay.read_syns(), accepting).map(drop)
+}
+
+impl Relay {
+    async fn read_syns(self: &Arc<Self>) -> io::Result<()> {
+        let mut buffer = [0; 2048];
+        loop {
+            let length = self.device.async_io(Interest::READABLE, |mut device| device.read(&mut buffer)).await?;
+            let packet = &buffer[..length];
+            let Some(flow) = flow_of_syn(packet) else { continue };
+            let mut handshakes = lock(&self.handshakes);
+            match handshakes.get(&flow) {
+                Some(Handshake::WithServer) => {}
+                Some(Handshake::WithGuest(_)) => inject(self.device.get_ref(), packet),
+                None => match self.connections.clone().try_acquire_owned() {
+                    Ok(permit) => {
+                        handshakes.insert(flow, Handshake::WithServer);
+                        let (relay, syn) = (self.clone(), packet.to_vec());
+                        tokio::spawn(async move {
+                            relay.connect_and_carry(flow, &syn).await;
+                            drop(permit);
+                        });
+                    }
+                    Err(_) => inject(&self.refused, packet),
+                },
+            }
+        }
+    }
+
+    async fn connect_and_carry(&self, flow: Flow, syn: &[u8]) {
+        let (sender, accepted) = oneshot::channel();
+        let server = match timeout(HANDSHAKE_TIMEOUT, TcpStream::connect(flow.server)).await {
+            Ok(Ok(server)) => server,
+            failed => {
+                lock(&self.handshakes).remove(&flow);
+                // A server that is silent is silent for the guest too.
+                if failed.is_ok() {
+                    inject(&self.refused, syn);
+                }
+                return;
+            }
+        };
+        lock(&self.handshakes).insert(flow, Handshake::WithGuest(sender));
+        inject(self.device.get_ref(), syn);
+        match timeout(HANDSHAKE_TIMEOUT, accepted).await {
+            Ok(Ok(guest)) => carry(guest, server).await,
+            _ => drop(lock(&self.handshakes).remove(&flow)),
+        }
+    }
+
+    /// Gives a guest's connection to the task that has dialled its server.
+    fn hand_over(&self, guest: TcpStream) -> io::Result<()> {
+        let SocketAddr::V4(from) = guest.peer_addr()? else { return Ok(()) };
+        let seen = Flow { guest: from, server: sockopt::ip_original_dst(&guest)? };
+        let mut handshakes = lock(&self.handshakes);
+        // NAT changes the guest's port if that port is connected to another server too. Any connection that was dialled
+        // for the same guest and server is then as good as its own.
+        let is_alike = |flow: &Flow| (flow.guest.ip(), flow.server) == (from.ip(), seen.server);
+        let is_awaited = |flow: &Flow| matches!(handshakes.get(flow), Some(Handshake::WithGuest(_)));
+        let flow = [seen].into_iter().chain(handshakes.keys().copied().filter(is_alike)).find(is_awaited);
+        match flow.and_then(|flow| handshakes.remove(&flow)) {
+            Some(Handshake::WithGuest(task)) => drop(task.send(guest)),
+            _ => reset_on_close(&guest),
+        }
+        Ok(())
+    }
+}
+
+/// A packet that cannot be written is as good as lost, and the guest sends it again.
+fn inject(mut device: &File, packet: &[u8]) {
+    let _ = device.write(packet);
+}
+
+fn reset_on_close(stream: &TcpStream) {
+    let _ = sockopt::set_socket_linger(stream, Some(Duration::ZERO));
+}
+
+/// Copies both ways until both have ended. A failure on one side resets the other, so that no cut stream looks whole.
+async fn carry(mut guest: TcpStream, mut server: TcpStream) {
+    let copy = async |from: ReadHalf<'_>, mut to: WriteHalf<'_>| {
+        copy_buf(&mut BufReader::with_capacity(BUFFER_BYTES, from), &mut to).await?;
+        to.shutdown().await
+    };
+    let copying = async {
+        tune(&guest)?;
+        tune(&server)?;
+        let ((from_guest, to_guest), (from_server, to_server)) = (guest.split(), server.split());
+        let (mut upload, mut download) = (pin!(copy(from_guest, to_server)), pin!(copy(from_server, to_guest)));
+        tokio::select! {
+            downloaded = &mut download => {
+                downloaded?;
+                upload.await
+            }
+            uploaded = &mut upload => match uploaded {
+                Ok(()) => download.await,
+                Err(error) => {
+                    let _ = timeout(LAST_ANSWER_TIMEOUT, download).await;
+                    Err(error)
+                }
+            },
+        }
+    };
+    if copying.await.is_err() {
+        reset_on_close(&guest);
+        reset_on_close(&server);
+    }
+}
+
+/// The addresses of an IPv4 packet that opens a TCP connection.
+fn flow_of_syn(packet: &[u8]) -> Option<Flow> {
+    const TCP: u8 = 6;
+    const SYN: u8 = 0x02;
+    const SYN_RST_ACK: u8 = 0x16;
+    let ip: &[u8; 20] = packet.first_chunk()?;
+    let tcp: &[u8; 20] = packet.get(usize::from(ip[0] & 0x0f) * 4..)?.first_chunk()?;
+    let is_fragment = u16::from_be_bytes([ip[6], ip[7]]) & 0x3fff != 0;
+    let address = |at: usize, port: usize| {
+        let host = [ip[at], ip[at + 1], ip[at + 2], ip[at + 3]];
+        SocketAddrV4::new(host.into(), u16::from_be_bytes([tcp[port], tcp[port + 1]]))
+    };
+    (ip[0] >> 4 == 4 && ip[9] == TCP && !is_fragment && tcp[13] & SYN_RST_ACK == SYN)
+        .then(|| Flow { guest: address(12, 0), server: address(16, 2) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_whole_syn_opens_a_connection() {
+        let ip = [0x45, 0, 0, 40, 0, 0, 0x40, 0, 64, 6, 0, 0, 10, 213, 0, 10, 203, 0, 113, 1];
+        let tcp = [0x9c, 0x40, 1, 187, 0, 0, 0, 1, 0, 0, 0, 0, 0x50, 0x02, 0xff, 0xff, 0, 0, 0, 0];
+        let syn = [ip, tcp].concat();
+        let flow = Flow { guest: "10.213.0.10:40000".parse().unwrap(), server: "203.0.113.1:443".parse().unwrap() };
+        let changed = |at: usize, value: u8| flow_of_syn(&[&syn[..at], &[value], &syn[at + 1..]].concat());
+        assert_eq!(flow_of_syn(&syn), Some(flow));
+        assert_eq!(changed(33, 0xc2), Some(flow), "with ECN");
+        assert_eq!(flow_of_syn(&[&[0x46], &ip[1..], &[1; 4], &tcp[..]].concat()), Some(flow), "with IP options");
+        for (what, at, value) in [("IPv6", 0, 0x65), ("UDP", 9, 17), ("a fragment", 7, 1), ("a SYN-ACK", 33, 0x12)] {
+            assert_eq!(changed(at, value), None, "{what}");
+        }
+        assert!((0..syn.len()).all(|length| flow_of_syn(&syn[..length]).is_none()));
+    }
+}

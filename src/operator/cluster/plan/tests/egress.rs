@@ -1,0 +1,71 @@
+//! `EgressHealthy`.
+
+use super::*;
+use crate::api::{
+    cluster::Phase,
+    conditions::Reason,
+    site::{ClusterSiteStatus, EgressReport},
+};
+
+fn gateway(observed: &mut Observed, site: usize) -> &mut ClusterSiteStatus {
+    Arc::make_mut(&mut observed.sites[site]).status.as_mut().unwrap()
+}
+
+fn no_route() -> Option<EgressReport> {
+    Some(EgressReport::new(Reason::NoDefaultRoute, "no route"))
+}
+
+#[test]
+fn egress_health_repeats_the_gateways_check_and_never_holds_back_ready() {
+    let cases = [
+        (Some(EgressReport::healthy()), "True Forwarding"),
+        (Some(EgressReport::pending()), "Unknown EgressPending"),
+        (Some(EgressReport::new(Reason::EgressDenied, "")), "Unknown EgressPending"),
+        (no_route(), "False NoDefaultRoute: on host, no route"),
+        (Some(EgressReport { reason: "OfALaterRelease".into(), message: "why".into() }), "False EgressBlocked"),
+        (None, "Unknown GatewayOutdated"),
+    ];
+    for (report, said) in cases {
+        let mut observed = healthy();
+        gateway(&mut observed, 0).egress = report;
+        store_status(&mut observed);
+        observed.now += SignedDuration::from_secs(5);
+        let plan = plan(&observed);
+        assert_says(&plan, "EgressHealthy", said);
+        assert_says(&plan, "Ready", "True");
+        assert_eq!(plan.report.map(|(status, _)| status), observed.cluster.status, "{said} causes writes");
+    }
+}
+
+#[test]
+fn a_gateway_of_the_first_release_still_tells_that_pasta_has_ended() {
+    let plan = after(|observed| gateway(observed, 0).egress_problem = Some("pasta ended".into()));
+    assert_says(&plan, "EgressHealthy", "False PastaFailed: on host, pasta ended");
+}
+
+#[test]
+fn egress_is_healthy_only_while_every_host_says_so() {
+    let mut observed = healthy();
+    gateway(&mut observed, 0).egress = Some(EgressReport::healthy());
+    observed.sites.push(observed.sites[0].clone());
+    gateway(&mut observed, 1).egress = no_route();
+    let reason = |observed: &Observed| super::super::egress::verdict(observed, Phase::Ready).reason;
+    assert_eq!(reason(&observed), Reason::NoDefaultRoute);
+    gateway(&mut observed, 1).ready = false;
+    assert_eq!(reason(&observed), Reason::WaitingForNetwork);
+    observed.hosts.clear();
+    assert_eq!(reason(&observed), Reason::AgentSilent);
+}
+
+#[test]
+fn a_cluster_that_wants_no_egress_or_is_at_rest_shows_no_fault() {
+    let mut observed = healthy();
+    gateway(&mut observed, 0).egress = no_route();
+    for (phase, reason) in [(Phase::Hibernated, Reason::Hibernated), (Phase::Stopped, Reason::Stopped)] {
+        assert_eq!(super::super::egress::verdict(&observed, phase), conditions::Verdict::unknown(reason, "no VM runs"));
+    }
+    set_spec(&mut observed, json!({"paused": true}));
+    assert_says(&plan(&observed), "EgressHealthy", "Unknown Paused");
+    set_spec(&mut observed, json!({"network": {"egress": "Deny"}}));
+    assert_says(&plan(&observed), "EgressHealthy", "False EgressDenied");
+}
