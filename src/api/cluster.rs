@@ -427,7 +427,7 @@ pub struct LocalClusterStatus {
     /// The renewal of certificates that is under way.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub renewal: Option<Renewal>,
-    /// Ready, InfrastructureReady, ControlPlaneReady, NodesReady, DNSHealthy, Accelerated, Reconciling and Stalled. Where they apply, PortsPublished, Hibernated, Stopped and Expiring.
+    /// Ready, InfrastructureReady, ControlPlaneReady, NodesReady, DNSHealthy, EgressHealthy, Accelerated, Reconciling and Stalled. Where they apply, PortsPublished, Hibernated, Stopped and Expiring.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
 }

@@ -93,6 +93,7 @@ pub async fn run(target: &Target) -> Result {
         "network",
         network.map(|()| "a gateway made a bridge and a tap").map_err(|error| format!("{error}\n{advice}")),
     );
+    findings.want("egress", super::egress::try_out(&launcher, &scratch.path().join("egress")).await);
     let unconfined =
         "the kernel has no Landlock, so QEMU can open all that its user can; add landlock to the lsm= boot option";
     findings.want("confinement", check(confine::has_landlock(), "QEMU can open only its own files", unconfined));

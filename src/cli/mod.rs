@@ -6,6 +6,7 @@ mod check;
 mod copies;
 mod doctor;
 mod down;
+mod egress;
 mod image;
 mod inspect;
 mod kubeconfig;

@@ -98,6 +98,7 @@ pub async fn run(target: &Target, arguments: Arguments) -> Result {
             ensure_image(target, &host, name, &arguments, &progress).await?;
         }
         arguments.deadline.bound(name, wait::for_condition(&host, name, &arguments.wait_for, &progress)).await?;
+        super::egress::warn_if_broken(&host, name, &progress).await?;
         lines += &(save_kubeconfig(target, &host, name).await? + FIRST_COMMAND);
     }
     drop(progress);

@@ -1,5 +1,6 @@
 //! The host tier: real namespaces, bridges and QEMU, with guests that only boot.
 
+mod egress;
 mod faults;
 mod guests;
 mod images;

@@ -4,6 +4,7 @@ mod action;
 mod certificates;
 mod chores;
 mod control_plane;
+mod egress;
 mod endpoints;
 mod faults;
 mod fork;

@@ -1,6 +1,7 @@
 //! Situations, each a change to one healthy three-node cluster.
 
 mod dns_health;
+mod egress;
 mod hosts;
 mod nodes;
 mod ports;
