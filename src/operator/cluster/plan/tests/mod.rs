@@ -2,6 +2,7 @@
 
 mod certificates;
 mod dns_health;
+mod egress;
 mod hosts;
 mod nodes;
 mod ports;
