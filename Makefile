@@ -2,6 +2,8 @@
 # `prepare` step, and the rest works offline.
 
 export PATH := $(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(PATH)
+# Make would expand a $ in this regular expression.
+unexport FOCUS
 
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 NESTKUBE := $(TARGET)/release/nestkube
@@ -84,6 +86,12 @@ test-kvm: prepare-kvm
 ## The chart under a real kubelet, on KVM.
 test-kvm-chart: container-image
 	$(KVM_TIER) kvm::chart::
+
+## Kubernetes' own conformance tests, on a fork of the sample. FOCUS=regex picks some.
+conformance: export NESTKUBE_TEST_FOCUS := $(value FOCUS)
+conformance: prepare
+	scripts/build-conformance $(TARGET)/conformance
+	$(TIERS) conformance::
 
 ## Build the Dockerfile with buildah, on base images made from Debian's packages. This uses the network.
 container-image: prepare

@@ -12,7 +12,14 @@ use std::{
     sync::atomic::{AtomicBool, Ordering},
 };
 
-use nestkube::host::files;
+use nestkube::{
+    api::{
+        machine::{Accelerator, Machine},
+        overhead,
+        units::Size,
+    },
+    host::files,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -44,7 +51,9 @@ impl Parent {
 /// An empty installation. Its `serve` has the same addresses at every start, unless a flag gives others.
 pub fn installation() -> Installation {
     let memory = nestkube::host::capacity::memory_for_vms();
-    assert!(memory.mib() >= 8 << 10, "this test needs 8Gi, and the host has {memory} for VMs");
+    // A rolling change or a repair adds a fourth node.
+    let needed: Size = [overhead::host_memory(&Machine::resolve(&None), Accelerator::Emulated); 4].into_iter().sum();
+    assert!(memory >= needed, "this test needs {needed}, and the host has {memory} for VMs");
     let mut installation = Installation::new();
     let addresses = [("NESTKUBE_PUBLISH_ADDRESS", PUBLISHED), ("NESTKUBE_METRICS_ADDRESS", "127.0.0.1:19213")];
     installation.environment.extend(addresses.map(|(name, address)| (name, address.into())));

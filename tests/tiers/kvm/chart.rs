@@ -77,6 +77,7 @@ impl Node {
             mounts: Vec::new(),
             peers: Vec::new(),
             serves_storage: false,
+            cert_sans: Vec::new(),
         };
         let task: Task =
             from_value(json!({"id": "init", "type": TaskKind::Init, "secretName": "", "attempt": 1})).unwrap();
