@@ -156,6 +156,22 @@ spec:
                 x-kubernetes-validations:
                 - message: acceleration is fixed after creation
                   rule: self == oldSelf
+              certSANs:
+                description: 'Up to 32 more names for the API server''s certificate:
+                  lower-case DNS names, which may start with `*.`, and IP addresses.
+                  It always has localhost, 127.0.0.1, ::1 and the host of each kubeconfig.
+                  A change restarts nothing.'
+                items:
+                  maxLength: 253
+                  type: string
+                  x-kubernetes-validations:
+                  - message: certSANs must be IP addresses, or lower-case DNS names
+                      such as api.example.com or *.example.com, with no scheme or
+                      port
+                    rule: isIP(self) || self.matches(r'^(\*\.)?[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$')
+                      && !self.matches('^[0-9.]+$')
+                maxItems: 32
+                type: array
               controlPlane:
                 default: {}
                 description: The control-plane nodes.
@@ -253,11 +269,20 @@ spec:
                           rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('1800Mi'))
                             && !quantity(string(self)).isGreaterThan(quantity('512Gi'))
                       nestedVirtualization:
-                        description: True gives the node a /dev/kvm of its own, and
-                          false withholds it. Unset leaves it to the host's KVM.
+                        description: True gives the node a /dev/kvm of its own. Unset
+                          means false.
                         type: boolean
                         x-kubernetes-validations:
                         - message: controlPlane.machine.nestedVirtualization is fixed
+                            after creation
+                          rule: self == oldSelf
+                      performanceCounters:
+                        description: True gives the node the CPU's performance counters,
+                          for `perf` and profilers, where the host has them. It needs
+                          KVM. Unset means false.
+                        type: boolean
+                        x-kubernetes-validations:
+                        - message: controlPlane.machine.performanceCounters is fixed
                             after creation
                           rule: self == oldSelf
                     type: object
@@ -1107,8 +1132,13 @@ spec:
                           rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('512Mi'))
                             && !quantity(string(self)).isGreaterThan(quantity('512Gi'))
                       nestedVirtualization:
-                        description: True gives the node a /dev/kvm of its own, and
-                          false withholds it. Unset leaves it to the host's KVM.
+                        description: True gives the node a /dev/kvm of its own. Unset
+                          means false.
+                        type: boolean
+                      performanceCounters:
+                        description: True gives the node the CPU's performance counters,
+                          for `perf` and profilers, where the host has them. It needs
+                          KVM. Unset means false.
                         type: boolean
                     type: object
                   placement:
@@ -1324,6 +1354,10 @@ spec:
               message: controlPlane.machine.nestedVirtualization is fixed after creation
               rule: self.?controlPlane.?machine.?nestedVirtualization.hasValue() ==
                 oldSelf.?controlPlane.?machine.?nestedVirtualization.hasValue()
+            - fieldPath: .controlPlane.machine.performanceCounters
+              message: controlPlane.machine.performanceCounters is fixed after creation
+              rule: self.?controlPlane.?machine.?performanceCounters.hasValue() ==
+                oldSelf.?controlPlane.?machine.?performanceCounters.hasValue()
             - fieldPath: .controlPlane.machine.extraDisks
               message: controlPlane.machine.extraDisks is fixed after creation
               rule: self.?controlPlane.?machine.?extraDisks.hasValue() == oldSelf.?controlPlane.?machine.?extraDisks.hasValue()
@@ -1380,8 +1414,8 @@ spec:
                 type: string
               conditions:
                 description: Ready, InfrastructureReady, ControlPlaneReady, NodesReady,
-                  DNSHealthy, Accelerated, Reconciling and Stalled. Where they apply,
-                  PortsPublished, Hibernated, Stopped and Expiring.
+                  DNSHealthy, EgressHealthy, Accelerated, Reconciling and Stalled.
+                  Where they apply, PortsPublished, Hibernated, Stopped and Expiring.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -1666,8 +1700,13 @@ spec:
                         pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                         x-kubernetes-int-or-string: true
                       nestedVirtualization:
-                        description: True gives the node a /dev/kvm of its own, and
-                          false withholds it. Unset leaves it to the host's KVM.
+                        description: True gives the node a /dev/kvm of its own. Unset
+                          means false.
+                        type: boolean
+                      performanceCounters:
+                        description: True gives the node the CPU's performance counters,
+                          for `perf` and profilers, where the host has them. It needs
+                          KVM. Unset means false.
                         type: boolean
                     required:
                     - cpus
@@ -2124,8 +2163,13 @@ spec:
                       rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('512Mi'))
                         && !quantity(string(self)).isGreaterThan(quantity('512Gi'))
                   nestedVirtualization:
-                    description: True gives the node a /dev/kvm of its own, and false
-                      withholds it. Unset leaves it to the host's KVM.
+                    description: True gives the node a /dev/kvm of its own. Unset
+                      means false.
+                    type: boolean
+                  performanceCounters:
+                    description: True gives the node the CPU's performance counters,
+                      for `perf` and profilers, where the host has them. It needs
+                      KVM. Unset means false.
                     type: boolean
                 type: object
               placement:
@@ -2546,6 +2590,11 @@ spec:
                   caHash:
                     description: The hash of the cluster's CA.
                     type: string
+                  certSANs:
+                    description: Likewise its `certSANs`.
+                    items:
+                      type: string
+                    type: array
                   certificatesExpireAt:
                     description: When its certificates expire. Unset means a year
                       after `initializedAt`.
@@ -2607,6 +2656,12 @@ spec:
                     description: Its nodes.
                     items:
                       properties:
+                        certSANs:
+                          description: The names that nestkube had added to its API
+                            server's certificate. Empty means unknown.
+                          items:
+                            type: string
+                          type: array
                         image:
                           description: The id of its node image, if that is not the
                             control plane's.
@@ -2658,9 +2713,13 @@ spec:
                               pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                               x-kubernetes-int-or-string: true
                             nestedVirtualization:
-                              description: True gives the node a /dev/kvm of its own,
-                                and false withholds it. Unset leaves it to the host's
-                                KVM.
+                              description: True gives the node a /dev/kvm of its own.
+                                Unset means false.
+                              type: boolean
+                            performanceCounters:
+                              description: True gives the node the CPU's performance
+                                counters, for `perf` and profilers, where the host
+                                has them. It needs KVM. Unset means false.
                               type: boolean
                           required:
                           - cpus
@@ -2762,9 +2821,13 @@ spec:
                               pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                               x-kubernetes-int-or-string: true
                             nestedVirtualization:
-                              description: True gives the node a /dev/kvm of its own,
-                                and false withholds it. Unset leaves it to the host's
-                                KVM.
+                              description: True gives the node a /dev/kvm of its own.
+                                Unset means false.
+                              type: boolean
+                            performanceCounters:
+                              description: True gives the node the CPU's performance
+                                counters, for `perf` and profilers, where the host
+                                has them. It needs KVM. Unset means false.
                               type: boolean
                           type: object
                         name:
@@ -2962,9 +3025,13 @@ spec:
                             pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                             x-kubernetes-int-or-string: true
                           nestedVirtualization:
-                            description: True gives the node a /dev/kvm of its own,
-                              and false withholds it. Unset leaves it to the host's
-                              KVM.
+                            description: True gives the node a /dev/kvm of its own.
+                              Unset means false.
+                            type: boolean
+                          performanceCounters:
+                            description: True gives the node the CPU's performance
+                              counters, for `perf` and profilers, where the host has
+                              them. It needs KVM. Unset means false.
                             type: boolean
                         required:
                         - cpus
@@ -3465,6 +3532,22 @@ spec:
                         - KVM
                         - Emulated
                         type: string
+                      certSANs:
+                        description: 'Up to 32 more names for the API server''s certificate:
+                          lower-case DNS names, which may start with `*.`, and IP
+                          addresses. It always has localhost, 127.0.0.1, ::1 and the
+                          host of each kubeconfig. A change restarts nothing.'
+                        items:
+                          maxLength: 253
+                          type: string
+                          x-kubernetes-validations:
+                          - message: certSANs must be IP addresses, or lower-case
+                              DNS names such as api.example.com or *.example.com,
+                              with no scheme or port
+                            rule: isIP(self) || self.matches(r'^(\*\.)?[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$')
+                              && !self.matches('^[0-9.]+$')
+                        maxItems: 32
+                        type: array
                       controlPlane:
                         default: {}
                         description: The control-plane nodes.
@@ -3543,8 +3626,12 @@ spec:
                                     && !quantity(string(self)).isGreaterThan(quantity('512Gi'))
                               nestedVirtualization:
                                 description: True gives the node a /dev/kvm of its
-                                  own, and false withholds it. Unset leaves it to
-                                  the host's KVM.
+                                  own. Unset means false.
+                                type: boolean
+                              performanceCounters:
+                                description: True gives the node the CPU's performance
+                                  counters, for `perf` and profilers, where the host
+                                  has them. It needs KVM. Unset means false.
                                 type: boolean
                             type: object
                           repairAfter:
@@ -4392,8 +4479,12 @@ spec:
                                     && !quantity(string(self)).isGreaterThan(quantity('512Gi'))
                               nestedVirtualization:
                                 description: True gives the node a /dev/kvm of its
-                                  own, and false withholds it. Unset leaves it to
-                                  the host's KVM.
+                                  own. Unset means false.
+                                type: boolean
+                              performanceCounters:
+                                description: True gives the node the CPU's performance
+                                  counters, for `perf` and profilers, where the host
+                                  has them. It needs KVM. Unset means false.
                                 type: boolean
                             type: object
                           placement:
@@ -5418,6 +5509,12 @@ spec:
                 - KVM
                 - Emulated
                 type: string
+              certSANs:
+                description: 'For a control-plane node of a fork: the names that nestkube
+                  had added to its API server''s certificate. Empty means unknown.'
+                items:
+                  type: string
+                type: array
               clusterName:
                 description: The LocalCluster that the node belongs to.
                 type: string
@@ -5486,8 +5583,13 @@ spec:
                     pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                     x-kubernetes-int-or-string: true
                   nestedVirtualization:
-                    description: True gives the node a /dev/kvm of its own, and false
-                      withholds it. Unset leaves it to the host's KVM.
+                    description: True gives the node a /dev/kvm of its own. Unset
+                      means false.
+                    type: boolean
+                  performanceCounters:
+                    description: True gives the node the CPU's performance counters,
+                      for `perf` and profilers, where the host has them. It needs
+                      KVM. Unset means false.
                     type: boolean
                 required:
                 - cpus
@@ -5567,6 +5669,12 @@ spec:
                     format: int64
                     minimum: 0
                     type: integer
+                  certSANs:
+                    description: The names that nestkube has added to the certificate
+                      of the node's API server, after this task. Empty means unknown.
+                    items:
+                      type: string
+                    type: array
                   createdAt:
                     description: When this try was asked for.
                     format: date-time
@@ -5588,6 +5696,10 @@ spec:
                     description: The Secret in nestkube's namespace that holds the
                       task's files. It is deleted after use.
                     type: string
+                  setsCertSANs:
+                    description: Whether this RenewCertificates task only gives the
+                      API server a certificate with `certSANs`.
+                    type: boolean
                   settings:
                     description: A digest of the registry and proxy settings that
                       the node has after it. Unset stands for none.
@@ -5639,7 +5751,8 @@ spec:
                 format: int64
                 type: integer
               reason:
-                description: Why the VM is not running, as a condition reason.
+                description: Why the VM is not running, or was last restarted, as
+                  a condition reason.
                 type: string
               restarts:
                 default: 0
@@ -5985,8 +6098,22 @@ spec:
                 description: Where the cluster's API is published. A gateway's Pod
                   is reached through a Service instead.
                 type: string
+              egress:
+                description: What the gateway's check of egress has found. A gateway
+                  of the first release has no such check.
+                properties:
+                  message:
+                    description: What was proved, or the cause of the fault.
+                    type: string
+                  reason:
+                    description: A reason of the condition EgressHealthy.
+                    type: string
+                required:
+                - message
+                - reason
+                type: object
               egressProblem:
-                description: Why the cluster has no way out, although egress is allowed.
+                description: Why pasta does not run, although egress is allowed.
                 type: string
               failingApiServers:
                 description: The slots whose API servers fail the gateway's checks.
@@ -6341,7 +6468,7 @@ spec:
                   VMs and gateways run in Pods.
                 type: boolean
               memory:
-                description: The memory that VMs may request in total.
+                description: The memory that VMs may take in total, with QEMU's overhead.
                 maxLength: 24
                 pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                 x-kubernetes-int-or-string: true
@@ -6750,6 +6877,7 @@ spec:
             - --pod-image=$(POD_IMAGE)
             - --pod-image-pull-policy=IfNotPresent
             - "--pod-state-dir=/var/lib/nestkube-agent"
+            - --pod-cpu-overcommit=10
           resources: {"limits":{"memory":"512Mi"},"requests":{"cpu":"100m","memory":"128Mi"}}
           securityContext:
             runAsNonRoot: true

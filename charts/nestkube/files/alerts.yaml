@@ -23,6 +23,16 @@ groups:
           summary: "DNS is not proved to work in {{ $labels.namespace }}/{{ $labels.localcluster }}."
           description: "Run: nestkube status -n {{ $labels.namespace }} {{ $labels.localcluster }}"
 
+      # A cluster that is at rest, or has `egress: Deny`, has no such series.
+      - alert: NestkubeEgressUnhealthy
+        expr: max by (namespace, localcluster) (nestkube_cluster_egress_healthy) == 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Outbound traffic of {{ $labels.namespace }}/{{ $labels.localcluster }} fails."
+          description: "Run: nestkube status -n {{ $labels.namespace }} {{ $labels.localcluster }}"
+
       # A node that has no VM has no series either.
       - alert: NestkubeClusterPending
         expr: |

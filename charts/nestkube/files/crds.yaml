@@ -81,6 +81,20 @@ spec:
                 x-kubernetes-validations:
                 - message: acceleration is fixed after creation
                   rule: self == oldSelf
+              certSANs:
+                description: "Up to 32 more names for the API server's certificate: lower-case DNS names, which may start with `*.`, and IP addresses. It always has localhost, 127.0.0.1, ::1 and the host of each kubeconfig. A change restarts nothing."
+                items:
+                  maxLength: 253
+                  type: string
+                  x-kubernetes-validations:
+                  - message: >-
+                      certSANs must be IP addresses, or lower-case DNS names such as api.example.com
+                      or *.example.com, with no scheme or port
+                    rule: >-
+                      isIP(self) ||
+                      self.matches(r'^(\*\.)?[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$') && !self.matches('^[0-9.]+$')
+                maxItems: 32
+                type: array
               controlPlane:
                 default: {}
                 description: The control-plane nodes.
@@ -183,12 +197,18 @@ spec:
                             isQuantity(string(self)) &&
                             !quantity(string(self)).isLessThan(quantity('1800Mi')) && !quantity(string(self)).isGreaterThan(quantity('512Gi'))
                       nestedVirtualization:
-                        description: >-
-                          True gives the node a /dev/kvm of its own, and false withholds it. Unset leaves
-                          it to the host's KVM.
+                        description: True gives the node a /dev/kvm of its own. Unset means false.
                         type: boolean
                         x-kubernetes-validations:
                         - message: controlPlane.machine.nestedVirtualization is fixed after creation
+                          rule: self == oldSelf
+                      performanceCounters:
+                        description: >-
+                          True gives the node the CPU's performance counters, for `perf` and profilers,
+                          where the host has them. It needs KVM. Unset means false.
+                        type: boolean
+                        x-kubernetes-validations:
+                        - message: controlPlane.machine.performanceCounters is fixed after creation
                           rule: self == oldSelf
                     type: object
                   repairAfter:
@@ -1019,9 +1039,12 @@ spec:
                             isQuantity(string(self)) &&
                             !quantity(string(self)).isLessThan(quantity('512Mi')) && !quantity(string(self)).isGreaterThan(quantity('512Gi'))
                       nestedVirtualization:
+                        description: True gives the node a /dev/kvm of its own. Unset means false.
+                        type: boolean
+                      performanceCounters:
                         description: >-
-                          True gives the node a /dev/kvm of its own, and false withholds it. Unset leaves
-                          it to the host's KVM.
+                          True gives the node the CPU's performance counters, for `perf` and profilers,
+                          where the host has them. It needs KVM. Unset means false.
                         type: boolean
                     type: object
                   placement:
@@ -1245,6 +1268,11 @@ spec:
               rule: >-
                 self.?controlPlane.?machine.?nestedVirtualization.hasValue() ==
                 oldSelf.?controlPlane.?machine.?nestedVirtualization.hasValue()
+            - fieldPath: .controlPlane.machine.performanceCounters
+              message: controlPlane.machine.performanceCounters is fixed after creation
+              rule: >-
+                self.?controlPlane.?machine.?performanceCounters.hasValue() ==
+                oldSelf.?controlPlane.?machine.?performanceCounters.hasValue()
             - fieldPath: .controlPlane.machine.extraDisks
               message: controlPlane.machine.extraDisks is fixed after creation
               rule: >-
@@ -1302,8 +1330,8 @@ spec:
               conditions:
                 description: >-
                   Ready, InfrastructureReady, ControlPlaneReady, NodesReady, DNSHealthy,
-                  Accelerated, Reconciling and Stalled. Where they apply, PortsPublished, Hibernated,
-                  Stopped and Expiring.
+                  EgressHealthy, Accelerated, Reconciling and Stalled. Where they apply, PortsPublished,
+                  Hibernated, Stopped and Expiring.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -1591,9 +1619,12 @@ spec:
                         pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                         x-kubernetes-int-or-string: true
                       nestedVirtualization:
+                        description: True gives the node a /dev/kvm of its own. Unset means false.
+                        type: boolean
+                      performanceCounters:
                         description: >-
-                          True gives the node a /dev/kvm of its own, and false withholds it. Unset leaves
-                          it to the host's KVM.
+                          True gives the node the CPU's performance counters, for `perf` and profilers,
+                          where the host has them. It needs KVM. Unset means false.
                         type: boolean
                     required:
                     - cpus
@@ -2031,9 +2062,12 @@ spec:
                         isQuantity(string(self)) &&
                         !quantity(string(self)).isLessThan(quantity('512Mi')) && !quantity(string(self)).isGreaterThan(quantity('512Gi'))
                   nestedVirtualization:
+                    description: True gives the node a /dev/kvm of its own. Unset means false.
+                    type: boolean
+                  performanceCounters:
                     description: >-
-                      True gives the node a /dev/kvm of its own, and false withholds it. Unset leaves
-                      it to the host's KVM.
+                      True gives the node the CPU's performance counters, for `perf` and profilers,
+                      where the host has them. It needs KVM. Unset means false.
                     type: boolean
                 type: object
               placement:
@@ -2448,6 +2482,11 @@ spec:
                   caHash:
                     description: The hash of the cluster's CA.
                     type: string
+                  certSANs:
+                    description: Likewise its `certSANs`.
+                    items:
+                      type: string
+                    type: array
                   certificatesExpireAt:
                     description: When its certificates expire. Unset means a year after `initializedAt`.
                     format: date-time
@@ -2509,6 +2548,13 @@ spec:
                     description: Its nodes.
                     items:
                       properties:
+                        certSANs:
+                          description: >-
+                            The names that nestkube had added to its API server's certificate. Empty means
+                            unknown.
+                          items:
+                            type: string
+                          type: array
                         image:
                           description: The id of its node image, if that is not the control plane's.
                           type: string
@@ -2560,9 +2606,12 @@ spec:
                               pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                               x-kubernetes-int-or-string: true
                             nestedVirtualization:
+                              description: True gives the node a /dev/kvm of its own. Unset means false.
+                              type: boolean
+                            performanceCounters:
                               description: >-
-                                True gives the node a /dev/kvm of its own, and false withholds it. Unset leaves
-                                it to the host's KVM.
+                                True gives the node the CPU's performance counters, for `perf` and profilers,
+                                where the host has them. It needs KVM. Unset means false.
                               type: boolean
                           required:
                           - cpus
@@ -2665,9 +2714,12 @@ spec:
                               pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                               x-kubernetes-int-or-string: true
                             nestedVirtualization:
+                              description: True gives the node a /dev/kvm of its own. Unset means false.
+                              type: boolean
+                            performanceCounters:
                               description: >-
-                                True gives the node a /dev/kvm of its own, and false withholds it. Unset leaves
-                                it to the host's KVM.
+                                True gives the node the CPU's performance counters, for `perf` and profilers,
+                                where the host has them. It needs KVM. Unset means false.
                               type: boolean
                           type: object
                         name:
@@ -2863,9 +2915,12 @@ spec:
                             pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                             x-kubernetes-int-or-string: true
                           nestedVirtualization:
+                            description: True gives the node a /dev/kvm of its own. Unset means false.
+                            type: boolean
+                          performanceCounters:
                             description: >-
-                              True gives the node a /dev/kvm of its own, and false withholds it. Unset leaves
-                              it to the host's KVM.
+                              True gives the node the CPU's performance counters, for `perf` and profilers,
+                              where the host has them. It needs KVM. Unset means false.
                             type: boolean
                         required:
                         - cpus
@@ -3348,6 +3403,20 @@ spec:
                         - KVM
                         - Emulated
                         type: string
+                      certSANs:
+                        description: "Up to 32 more names for the API server's certificate: lower-case DNS names, which may start with `*.`, and IP addresses. It always has localhost, 127.0.0.1, ::1 and the host of each kubeconfig. A change restarts nothing."
+                        items:
+                          maxLength: 253
+                          type: string
+                          x-kubernetes-validations:
+                          - message: >-
+                              certSANs must be IP addresses, or lower-case DNS names such as api.example.com
+                              or *.example.com, with no scheme or port
+                            rule: >-
+                              isIP(self) ||
+                              self.matches(r'^(\*\.)?[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$') && !self.matches('^[0-9.]+$')
+                        maxItems: 32
+                        type: array
                       controlPlane:
                         default: {}
                         description: The control-plane nodes.
@@ -3427,9 +3496,12 @@ spec:
                                     isQuantity(string(self)) &&
                                     !quantity(string(self)).isLessThan(quantity('1800Mi')) && !quantity(string(self)).isGreaterThan(quantity('512Gi'))
                               nestedVirtualization:
+                                description: True gives the node a /dev/kvm of its own. Unset means false.
+                                type: boolean
+                              performanceCounters:
                                 description: >-
-                                  True gives the node a /dev/kvm of its own, and false withholds it. Unset leaves
-                                  it to the host's KVM.
+                                  True gives the node the CPU's performance counters, for `perf` and profilers,
+                                  where the host has them. It needs KVM. Unset means false.
                                 type: boolean
                             type: object
                           repairAfter:
@@ -4229,9 +4301,12 @@ spec:
                                     isQuantity(string(self)) &&
                                     !quantity(string(self)).isLessThan(quantity('512Mi')) && !quantity(string(self)).isGreaterThan(quantity('512Gi'))
                               nestedVirtualization:
+                                description: True gives the node a /dev/kvm of its own. Unset means false.
+                                type: boolean
+                              performanceCounters:
                                 description: >-
-                                  True gives the node a /dev/kvm of its own, and false withholds it. Unset leaves
-                                  it to the host's KVM.
+                                  True gives the node the CPU's performance counters, for `perf` and profilers,
+                                  where the host has them. It needs KVM. Unset means false.
                                 type: boolean
                             type: object
                           placement:
@@ -5203,6 +5278,11 @@ spec:
                 - KVM
                 - Emulated
                 type: string
+              certSANs:
+                description: "For a control-plane node of a fork: the names that nestkube had added to its API server's certificate. Empty means unknown."
+                items:
+                  type: string
+                type: array
               clusterName:
                 description: The LocalCluster that the node belongs to.
                 type: string
@@ -5271,9 +5351,12 @@ spec:
                     pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                     x-kubernetes-int-or-string: true
                   nestedVirtualization:
+                    description: True gives the node a /dev/kvm of its own. Unset means false.
+                    type: boolean
+                  performanceCounters:
                     description: >-
-                      True gives the node a /dev/kvm of its own, and false withholds it. Unset leaves
-                      it to the host's KVM.
+                      True gives the node the CPU's performance counters, for `perf` and profilers,
+                      where the host has them. It needs KVM. Unset means false.
                     type: boolean
                 required:
                 - cpus
@@ -5348,6 +5431,13 @@ spec:
                     format: int64
                     minimum: 0.0
                     type: integer
+                  certSANs:
+                    description: >-
+                      The names that nestkube has added to the certificate of the node's API server,
+                      after this task. Empty means unknown.
+                    items:
+                      type: string
+                    type: array
                   createdAt:
                     description: When this try was asked for.
                     format: date-time
@@ -5370,6 +5460,11 @@ spec:
                       The Secret in nestkube's namespace that holds the task's files. It is deleted
                       after use.
                     type: string
+                  setsCertSANs:
+                    description: >-
+                      Whether this RenewCertificates task only gives the API server a certificate
+                      with `certSANs`.
+                    type: boolean
                   settings:
                     description: >-
                       A digest of the registry and proxy settings that the node has after it. Unset
@@ -5422,7 +5517,7 @@ spec:
                 format: int64
                 type: integer
               reason:
-                description: Why the VM is not running, as a condition reason.
+                description: Why the VM is not running, or was last restarted, as a condition reason.
                 type: string
               restarts:
                 default: 0
@@ -5744,8 +5839,23 @@ spec:
                   Where the cluster's API is published. A gateway's Pod is reached through a
                   Service instead.
                 type: string
+              egress:
+                description: >-
+                  What the gateway's check of egress has found. A gateway of the first release
+                  has no such check.
+                properties:
+                  message:
+                    description: What was proved, or the cause of the fault.
+                    type: string
+                  reason:
+                    description: A reason of the condition EgressHealthy.
+                    type: string
+                required:
+                - message
+                - reason
+                type: object
               egressProblem:
-                description: Why the cluster has no way out, although egress is allowed.
+                description: Why pasta does not run, although egress is allowed.
                 type: string
               failingApiServers:
                 description: >-
@@ -6076,7 +6186,7 @@ spec:
                   Pods.
                 type: boolean
               memory:
-                description: The memory that VMs may request in total.
+                description: The memory that VMs may take in total, with QEMU's overhead.
                 maxLength: 24
                 pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                 x-kubernetes-int-or-string: true
