@@ -16,7 +16,7 @@ TIERS := $(ISOLATED) cargo test $(BUILD) --offline --test tiers -- --test-thread
 NOT_IN_TEST := --skip long:: --skip kvm:: --skip conformance::
 # 20 ms by the clock of a host that is slowed ten times.
 KVM_TIER := NESTKUBE_TEST_ROUND_TRIP_MS=200 $(TIERS)
-# The commit whose stored data the KVM tier opens. tests/tiers/kvm/clusters.rs names it too.
+# The commit whose stored data the KVM tier opens. tests/tiers/kvm/mod.rs names it too.
 RELEASE := 1591576
 SCRIPTS := .ci/run $(wildcard scripts/* config/debian/*) $(shell find src -name '*.sh')
 

@@ -58,7 +58,7 @@ pub struct Settings {
     /// The host address on which clusters' APIs, Services and registries are published. Guests cannot reach it.
     #[arg(long, env = "NESTKUBE_PUBLISH_ADDRESS", default_value = "127.0.0.1", value_parser = one_address)]
     pub publish_address: IpAddr,
-    /// The memory that VMs may take in total, with QEMU's overhead [default: the host's or its cgroup's, less 1Gi]
+    /// The memory that VMs may take in total, with QEMU's overhead [default: the host's or its cgroup's, less 768Mi]
     #[arg(long, env = "NESTKUBE_MEMORY_LIMIT", value_name = "SIZE")]
     pub memory_limit: Option<Size>,
     /// The free space that the state folder must have for a VM to be created.

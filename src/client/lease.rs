@@ -59,18 +59,26 @@ pub struct Observer {
 struct Observation {
     spec: Option<LeaseSpec>,
     since: Instant,
+    is_first_sight: bool,
 }
 
 impl Observer {
     /// Notes the Lease's state, and returns for how long it has been expired, released or missing. `None` while it is held.
     pub fn expired_for(&self, name: &str, lease: Option<&Lease>, now: Instant) -> Option<Duration> {
         let (mut by_name, spec) = (lock(&self.by_name), lease.and_then(|lease| lease.spec.as_ref()));
-        let observe = || Observation { spec: spec.cloned(), since: now };
+        let observe = || Observation { spec: spec.cloned(), since: now, is_first_sight: true };
         let observation = by_name.entry(name.into()).or_insert_with(observe);
         if observation.spec.as_ref() != spec {
-            *observation = observe();
+            *observation = Observation { is_first_sight: false, ..observe() };
         }
         now.saturating_duration_since(observation.since).checked_sub(lease.map_or(Duration::ZERO, duration))
+    }
+
+    /// Whether the Lease had already expired when this process first saw it, by the API server's own times, and has not
+    /// been renewed since. That is reason to distrust its holder's reports, but not to take anything from it.
+    pub fn was_found_expired(&self, name: &str, lease: &Lease, server_time: Timestamp) -> bool {
+        let is_unchanged = lock(&self.by_name).get(name).is_some_and(|observation| observation.is_first_sight);
+        is_unchanged && holder(lease, Some(server_time)).is_none()
     }
 
     /// Forgets the Leases whose names fail `test`.
@@ -196,6 +204,19 @@ mod tests {
         assert_eq!(observer.expired_for("a", Some(&lease), start), None);
         (lease.metadata.resource_version, lease.metadata.labels) = (Some("2".into()), Some(Default::default()));
         assert_eq!(observer.expired_for("a", Some(&lease), start + seconds(41)), Some(seconds(1)));
+    }
+
+    #[test]
+    fn a_lease_that_is_found_expired_counts_so_only_until_it_changes() {
+        for skew in SKEWS {
+            let (observer, stored) = (Observer::default(), Timestamp::UNIX_EPOCH);
+            let was_expired = |lease: Lease, server_seconds| {
+                observer.expired_for("a", Some(&lease), Instant::now());
+                observer.was_found_expired("a", &lease, stored + seconds(server_seconds))
+            };
+            assert_eq!([39, 41].map(|now| was_expired(renewed(stored, skew), now)), [false, true]);
+            assert!(!was_expired(renewed(stored + seconds(50), skew), 900), "from here on the observer times it");
+        }
     }
 
     #[test]

@@ -102,11 +102,12 @@ impl Forwarder {
     }
 }
 
-/// Asks for `localhost`, which a resolver knows without asking others. An error says what came instead of an answer.
+/// Asks for an outside name, since a stub resolver answers `localhost` even without an upstream. "No such name" counts
+/// as an answer, and an error says what came instead of one.
 pub async fn probe(upstreams: &[SocketAddr]) -> Result<(), String> {
     let mut query = Message::query();
     query.metadata.recursion_desired = true;
-    let query = Name::from_ascii("localhost.")
+    let query = Name::from_ascii("example.com.")
         .and_then(|name| query.add_query(Query::query(name, RecordType::A)).to_vec())
         .map_err(|error| error.to_string())?;
     let answer = timeout(UPSTREAM_PATIENCE, forward(&query, upstreams, Transport::Udp)).await;

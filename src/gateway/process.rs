@@ -231,7 +231,11 @@ impl State {
             Some(self.hang_ups.subscribe()),
         ));
         self.outside.spawn(forwarder::serve(dns_udp, dns_tcp, network.clone()));
-        self.outside.spawn(tcp_egress::serve(diversion));
+        self.outside.spawn(async {
+            if let Err(error) = tcp_egress::serve(diversion).await {
+                eprintln!("the relay of outbound TCP has ended: {error}");
+            }
+        });
         self.outside.spawn(pasta::maintain(network.clone(), self.pasta.clone()));
         let inside = self.inside.handle().clone();
         self.outside.spawn(egress_check::maintain(network, self.pasta.subscribe(), inside, self.egress.clone()));

@@ -13,7 +13,10 @@ use std::{
     io::{self, Read, Write},
     net::{SocketAddr, SocketAddrV4},
     pin::pin,
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -64,8 +67,10 @@ struct Relay {
 
 /// It must run in the host's namespace.
 pub async fn serve(diversion: Diversion) -> io::Result<()> {
-    let descriptors = getrlimit(Resource::Nofile).maximum;
-    setrlimit(Resource::Nofile, Rlimit { current: descriptors, maximum: descriptors })?;
+    let most = getrlimit(Resource::Nofile).maximum;
+    // If the limit cannot be raised, the relay has fewer connections.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+    let descriptors = getrlimit(Resource::Nofile).current;
     let connections = MAX_CONNECTIONS.min(descriptors.unwrap_or(u64::MAX).saturating_sub(RESERVED_DESCRIPTORS) / 2);
     let relay = Arc::new(Relay {
         // SAFETY: a `File` stays open, and the same, until it is dropped.
@@ -154,33 +159,49 @@ fn reset_on_close(stream: &TcpStream) {
 
 /// Copies both ways until both have ended. A failure on one side resets the other, so that no cut stream looks whole.
 async fn carry(mut guest: TcpStream, mut server: TcpStream) {
-    let copy = async |from: ReadHalf<'_>, mut to: WriteHalf<'_>| {
-        copy_buf(&mut BufReader::with_capacity(BUFFER_BYTES, from), &mut to).await?;
-        to.shutdown().await
-    };
+    let has_failed = AtomicBool::new(false);
     let copying = async {
         tune(&guest)?;
         tune(&server)?;
-        let ((from_guest, to_guest), (from_server, to_server)) = (guest.split(), server.split());
-        let (mut upload, mut download) = (pin!(copy(from_guest, to_server)), pin!(copy(from_server, to_guest)));
-        tokio::select! {
-            downloaded = &mut download => {
-                downloaded?;
-                upload.await
-            }
+        let ((mut from_guest, to_guest), (mut from_server, to_server)) = (guest.split(), server.split());
+        let mut upload = pin!(copy(&mut from_guest, to_server, &has_failed));
+        let mut download = pin!(copy(&mut from_server, to_guest, &has_failed));
+        let (finished, rest) = tokio::select! {
+            downloaded = &mut download => (downloaded?, upload),
             uploaded = &mut upload => match uploaded {
-                Ok(()) => download.await,
+                Ok(finished) => (finished, download),
                 Err(error) => {
+                    has_failed.store(true, Ordering::Relaxed);
                     let _ = timeout(LAST_ANSWER_TIMEOUT, download).await;
-                    Err(error)
+                    return Err(error);
                 }
             },
+        };
+        // Nothing reads the finished side any more, so its failed keep-alives would go unnoticed.
+        tokio::select! {
+            copied = rest => copied.map(drop),
+            _ = finished.ready(Interest::ERROR) => Err(io::ErrorKind::ConnectionReset.into()),
         }
     };
     if copying.await.is_err() {
         reset_on_close(&guest);
         reset_on_close(&server);
     }
+}
+
+/// Copies one direction, passes its end on, and returns the socket that has ended.
+///
+/// Once a write has consumed a socket's error, reading it looks like a clean end. `has_failed` keeps that from being passed on.
+async fn copy<'a>(
+    from: &'a mut ReadHalf<'_>,
+    mut to: WriteHalf<'_>,
+    has_failed: &AtomicBool,
+) -> io::Result<&'a TcpStream> {
+    copy_buf(&mut BufReader::with_capacity(BUFFER_BYTES, &mut *from), &mut to).await?;
+    if !has_failed.load(Ordering::Relaxed) {
+        to.shutdown().await?;
+    }
+    Ok((*from).as_ref())
 }
 
 /// The addresses of an IPv4 packet that opens a TCP connection.
@@ -202,6 +223,26 @@ fn flow_of_syn(packet: &[u8]) -> Option<Flow> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// The far end of a connection, and the relay's end.
+    async fn connection() -> (TcpStream, TcpStream) {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        (TcpStream::connect(listener.local_addr().unwrap()).await.unwrap(), listener.accept().await.unwrap().0)
+    }
+
+    #[tokio::test]
+    async fn a_guest_that_goes_away_after_its_request_frees_the_connection_to_a_silent_server() {
+        use tokio::io::AsyncReadExt;
+        let ((mut guest, near), (mut server, far)) = (connection().await, connection().await);
+        let carrying = tokio::spawn(carry(near, far));
+        guest.write_all(b"request").await.and(guest.shutdown().await).unwrap();
+        let mut request = String::new();
+        server.read_to_string(&mut request).await.unwrap();
+        assert_eq!(request, "request");
+        reset_on_close(&guest);
+        drop(guest);
+        timeout(Duration::from_secs(60), carrying).await.expect("the relay holds on").unwrap();
+    }
 
     #[test]
     fn only_a_whole_syn_opens_a_connection() {

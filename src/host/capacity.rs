@@ -6,7 +6,7 @@ use super::{Context, Result};
 use crate::api::units::Size;
 
 /// Left for the host itself, `serve` and the host API.
-const MEMORY_RESERVE: Size = Size::from_gib(1);
+const MEMORY_RESERVE: Size = Size::from_mib(768);
 
 pub fn cpus() -> u32 {
     std::thread::available_parallelism().map_or(1, |cpus| cpus.get() as u32)

@@ -22,6 +22,7 @@ use crate::{
     },
     client::{
         cache::{self, Kind},
+        clock,
         groups::Key,
         writes,
     },
@@ -51,7 +52,8 @@ impl Operator {
         let (caches, key, lease_name) = (&self.caches, Key::new("", host), names::agent_lease(host));
         let lease = Key::new(&self.settings.namespace, &lease_name).find_in(&caches.leases);
         let Some(silence) = self.agent_leases.expired_for(&lease_name, lease.as_deref(), Instant::now()) else {
-            return Presence::Alive;
+            let is_stale = lease.is_some_and(|it| self.agent_leases.was_found_expired(&lease_name, &it, clock::now()));
+            return if is_stale { Presence::Silent } else { Presence::Alive };
         };
         let lacks_node = |host: &VMHost| host.status.iter().any(|it| it.is_node) && caches.nodes.find(&key).is_none();
         match key.find_in(&caches.hosts).is_none_or(|host| lacks_node(&host)) {

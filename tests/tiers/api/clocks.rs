@@ -4,15 +4,13 @@ use std::time::Duration;
 
 use kube::Api;
 use nestkube::{
-    api::{SignedDuration, Timestamp},
+    api::{SignedDuration, Timestamp, names::SYSTEM_NAMESPACE},
     client::{connect, lease::Candidate},
 };
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use crate::support::{
-    Installation, Kubectl, SYSTEM, assert_has, cluster, eventually, kill, process_in, processes, sh, when,
-};
+use crate::support::{Installation, Kubectl, assert_has, cluster, eventually, kill, process_in, processes, sh, when};
 
 const SKEW_MINUTES: i64 = 20;
 /// Longer than the test takes, and shorter than the skew.
@@ -33,7 +31,7 @@ fn with_skew(minutes: i64) -> Installation {
 fn renew(host: &Kubectl, lease: &str, skew: i64, seconds: u32) {
     let time = (Timestamp::now() + SignedDuration::from_mins(skew)).strftime("%FT%T%.6fZ").to_string();
     let spec = json!({"holderIdentity": "other", "renewTime": time, "leaseDurationSeconds": seconds});
-    host.within(SYSTEM).patch(&format!("lease/{lease}"), json!({"spec": spec})).ok();
+    host.within(SYSTEM_NAMESPACE).patch(&format!("lease/{lease}"), json!({"spec": spec})).ok();
 }
 
 #[test]
@@ -67,7 +65,7 @@ fn leases_and_lifetimes_are_timed_rightly_by_a_machine_whose_clock_is_ahead_or_b
         host.wait(&format!("lc/{name}"), "Ready", "False ImageMissing", 120);
         let time = |value: &Value| value.as_str().unwrap().parse::<Timestamp>().unwrap();
         let minutes_ahead = |value: &Value| time(value).duration_since(Timestamp::now()).as_secs_f64() / 60.0;
-        let lease = host.within(SYSTEM).get(&format!("lease/{operator_lease}"));
+        let lease = host.within(SYSTEM_NAMESPACE).get(&format!("lease/{operator_lease}"));
         assert!((minutes_ahead(&lease["spec"]["renewTime"]) - skew as f64).abs() < 5.0, "no skew: {lease}");
         let status = host.get(&format!("lc/{name}"))["status"].take();
         assert!(minutes_ahead(&status["conditions"][0]["lastTransitionTime"]).abs() < 5.0, "{status}");

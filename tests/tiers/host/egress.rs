@@ -173,11 +173,17 @@ async fn the_gateway_names_each_fault_of_egress_and_sees_it_end() {
             format!("type filter hook output priority 0; ip daddr 198.51.100.2 meta l4proto {protocol} reject;");
         [format!("nft 'table ip firewall {{ chain output {{ {chain} }}; }}'"), "nft delete table ip firewall".into()]
     };
+    // As Ubuntu's, it knows `localhost` by itself.
+    let stub = "dnsmasq --conf-file=/dev/null --pid-file=/run/stub.pid --no-resolv --no-hosts --bind-interfaces \
+                --listen-address=127.0.0.9 --host-record=localhost,127.0.0.1";
+    let _stub = Undo::after(stub, "kill $(cat /run/stub.pid)");
+    let stub_without_upstream = resolver("nameserver 127.0.0.9");
     let faults = [
         (WITHOUT_DEFAULT_ROUTE.map(String::from), Reason::NoDefaultRoute, "no IPv4 default route"),
         (resolver(""), Reason::NoResolver, "names no DNS server"),
         (firewall("tcp"), Reason::EgressBlocked, "a TCP connection"),
         (resolver("nameserver 203.0.113.1"), Reason::ResolverFailed, "(203.0.113.1) give no answer"),
+        (stub_without_upstream, Reason::ResolverFailed, "(127.0.0.9) give the answer"),
         (firewall("udp"), Reason::EgressBlocked, "UDP through pasta"),
     ];
     for ([cause, cure], reason, words) in faults {

@@ -3,17 +3,14 @@
 use serde_json::{Value, json};
 
 use super::{
-    TIMEOUT,
+    RELEASE, TIMEOUT,
     debian::{Debian, STATE},
-    prepared,
+    release,
 };
 use crate::support::{
     PublicRegistry, READ_CLOCKS, assert_clocks_run, assert_has, cluster, eventually, fork, image_archive, scratch,
     stage,
 };
-
-/// The commit whose snapshots must keep working. scripts/build-release has built it.
-const RELEASE: &str = "1591576";
 
 /// A cluster on the host.
 struct Cluster<'a> {
@@ -114,7 +111,7 @@ fn two_nodes_pull_from_a_far_registry_and_keep_time_through_a_snapshot_a_fork_an
 fn a_snapshot_that_the_release_made_forks_with_right_clocks() {
     let host = Debian::start();
     host.use_state(RELEASE, || {
-        host.send_file(&prepared(&format!("release-{RELEASE}/nestkube")), "~/release");
+        host.send_file(&release(), "~/release");
         let parent = Cluster::up(&host, "~/release/nestkube", &cluster("parent", json!({})));
         parent.run_pod("control-plane-0", "nestkube.local/busybox:latest");
         stage("a snapshot");

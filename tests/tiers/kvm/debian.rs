@@ -41,6 +41,8 @@ impl Debian {
         host.install_package();
         host.fill_cache();
         host.sh("sudo usermod --append --groups kvm tester; sudo loginctl disable-linger tester").ok();
+        // The last test has killed the user's service manager, and logind starts none for a quick new login.
+        host.sh("sudo systemctl restart user@$(id -u).service").ok();
         host.log_out();
         host
     }

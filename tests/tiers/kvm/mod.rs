@@ -7,6 +7,7 @@ mod debian;
 mod host_vm;
 mod install;
 mod qemus;
+mod upgrade;
 
 use std::path::PathBuf;
 
@@ -14,6 +15,14 @@ use crate::support::target_file;
 
 /// For any one step. Tests wait by the real clock, which may run ten times as fast as the host's.
 const TIMEOUT: u64 = 3600;
+
+/// The commit whose stored data and running VMs must keep working. The Makefile names it too.
+const RELEASE: &str = "1591576";
+
+/// The `nestkube` of [`RELEASE`].
+fn release() -> PathBuf {
+    prepared(&format!("release-{RELEASE}/nestkube"))
+}
 
 /// Something that `make test-kvm` has prepared.
 fn prepared(name: &str) -> PathBuf {

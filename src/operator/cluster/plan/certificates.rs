@@ -59,7 +59,7 @@ impl Planner<'_> {
             // A failed Configure task is the only record that the node lacks its settings.
             let has_failed_configure =
                 vm.spec.task.iter().any(|task| task.kind == TaskKind::Configure) && task_failure(vm).is_some();
-            if gets_another_task || has_failed_configure {
+            if gets_another_task || self.busy_nodes.contains(&vm.spec.slot) || has_failed_configure {
                 self.upkeep.push(Problem::wait(Reason::UpdatingNodes, doing));
                 continue;
             }

@@ -53,6 +53,7 @@ impl Planner<'_> {
         if last.is_some() && vm.task_state() == Some(TaskState::Succeeded) {
             return true;
         }
+        self.busy_nodes.push(vm.spec.slot);
         let (tries, doing) = (last.map_or(0, |task| task.attempt), &chore.notice.note);
         let failure = last.and_then(|task| task_failure(vm).or(task.previous_failure.clone()));
         self.upkeep.push(match &failure {

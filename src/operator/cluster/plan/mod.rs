@@ -115,6 +115,8 @@ struct Planner<'a> {
     pulling: Option<Pulling>,
     /// What is being done to the cluster as a whole, or cannot be.
     upkeep: Vec<Problem>,
+    /// The nodes that have an unfinished chore in this plan, also one that waits for its next try.
+    busy_nodes: Vec<Slot>,
     /// The nodes whose repair is held back, each with the cause.
     unrepaired: Vec<(Slot, String)>,
     /// Whether this plan already has a change of etcd's members.
@@ -145,6 +147,7 @@ pub fn plan(observed: &Observed) -> Plan {
         ports_verdict: None,
         pulling: None,
         upkeep: Vec::new(),
+        busy_nodes: Vec::new(),
         unrepaired: Vec::new(),
         changes_members: false,
         plan: Plan { granted: observed.granted, ..Plan::default() },
