@@ -114,7 +114,10 @@ impl World {
     fn can_spare(&self, vm: &NodeVM) -> bool {
         let is_left =
             |slot, uid: &str| slot != vm.spec.slot && self.is_whole(uid) && !self.inside.guests[uid].is_broken;
-        !vm.is_control_plane() || self.inside.is_majority(None, is_left)
+        // A member whose removal has been asked for may be gone at any moment.
+        let tasks = self.store.vms.iter().filter_map(|vm| vm.open_task());
+        let leaving = tasks.filter(|task| task.kind == TaskKind::RemoveMember).map(|task| task.peer);
+        !vm.is_control_plane() || leaving.chain([None]).all(|without| self.inside.is_majority(without, is_left))
     }
 
     pub fn break_something(&mut self) {
