@@ -38,14 +38,16 @@ prepare-up:
 	cargo build $(BUILD) --bins
 	$(NESTKUBE) image build >/dev/null
 
-## The same, and then the tests, their servers and clients, and the node image that upgrades start from.
-prepare: prepare-up
+## The same, and also the tests, their servers and clients, and the node image that upgrades start from.
+## One cargo run builds nestkube and its tests side by side.
+prepare:
 	@scripts/install-packages test $(NESTKUBE)
 	@scripts/unpack-test-servers $(TARGET)/servers
 	@scripts/install-python-clients $(TARGET)/servers
 	cargo fetch --locked
 	cargo build $(BUILD) --bins --tests --examples
 	@$(TARGET)/release/examples/fetch-test-tools $(TARGET)/servers
+	$(NESTKUBE) image build >/dev/null
 	$(NESTKUBE) image build --kubernetes-version v1.33.4 >/dev/null
 
 ## The unit tests, which need no root, node image or network. ONLY=name picks some.
@@ -70,7 +72,7 @@ test: $(if $(ONLY),prepare,check unit)
 ## The tests that are too slow for `make test`. ONLY=name picks some.
 test-long: container-image
 	scripts/prepare-long-tests $(NESTKUBE) $(TARGET)/servers
-	$(TIERS) $(or $(ONLY),long::)
+	$(TIERS) --skip kvm:: --skip conformance:: $(or $(ONLY),long::)
 
 ## Build the KVM tier's host, and get what it is given: the .deb, the release's nestkube and three QEMUs.
 prepare-kvm: prepare
