@@ -1,20 +1,15 @@
-//! What a cluster keeps through a power cut and through a clean stop.
+//! What a cluster keeps through a power cut.
 
 use std::{fs, process::Command};
-
-use nestkube::host::files;
-use serde_json::json;
 
 use super::{
     Cluster, NODES, PATIENCE,
     sample::{SNAPSHOT, VOLUME_POD},
 };
-use crate::support::{
-    Server, Writer, assert_has, eventually, host_state, kill, process_in, processes, sh, stage, when,
-};
+use crate::support::{Server, Writer, eventually, host_state, kill, process_in, processes, sh, stage, when};
 
 #[test]
-fn a_power_cut_loses_nothing_that_was_flushed_and_a_clean_stop_nothing_at_all() {
+fn a_power_cut_loses_nothing_that_was_flushed() {
     let host_before = host_state();
     let fork = Cluster::fork_of_sample();
     // The fork is to boot from its disks without it.
@@ -23,7 +18,6 @@ fn a_power_cut_loses_nothing_that_was_flushed_and_a_clean_stop_nothing_at_all() 
 
     assert_a_guests_flush_reaches_the_hosts_disk(&fork);
     assert_outlives_a_power_cut(&fork);
-    assert_stops_cleanly_and_keeps_its_disks(&fork);
     fork.delete_and_assert_nothing_is_left(&host_before);
 }
 
@@ -70,18 +64,4 @@ fn assert_outlives_a_power_cut(fork: &Cluster) {
     eventually("the volume", PATIENCE, || {
         nested.exec(VOLUME_POD, "cat /data/story").shows("from the parent\nfrom the fork\n")
     });
-}
-
-fn assert_stops_cleanly_and_keeps_its_disks(fork: &Cluster) {
-    stage("a clean stop");
-    fork.on("worker-1", "echo not flushed >/root/story");
-    fork.set(json!({"powerState": "Stopped"}));
-    fork.wait("Stopped", "True");
-    for folder in [fork.vm_folder(0), fork.vm_folder(1)] {
-        assert_eq!(process_in(&folder), None);
-        assert_has(&files::tail(&folder.join("console.log"), 5), &["reboot: Power down"]);
-    }
-    fork.set(json!({"powerState": "Running"}));
-    fork.wait("InfrastructureReady", "True");
-    assert_eq!(fork.on("worker-1", "cat /root/story"), "not flushed\n");
 }

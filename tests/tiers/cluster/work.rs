@@ -76,7 +76,7 @@ pub(super) fn pushed_image(cluster: &Cluster) -> String {
 }
 
 /// Runs the image that the sample loaded and the one that it pushed, in a fork with `registries.local`.
-pub(super) fn assert_both_images_run(fork: &Cluster, nodes: &[&str]) {
+pub fn assert_both_images_run(fork: &Cluster, nodes: &[&str]) {
     stage("both images");
     let (nested, pushed) = (&fork.nested, pushed_image(fork));
     let containers = json!([{"name": "loaded", "image": "loaded:1"}, {"name": "pushed", "image": pushed}]);
