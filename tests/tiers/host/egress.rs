@@ -178,13 +178,14 @@ async fn the_gateway_names_each_fault_of_egress_and_sees_it_end() {
                 --listen-address=127.0.0.9 --host-record=localhost,127.0.0.1";
     let _stub = Undo::after(stub, "kill $(cat /run/stub.pid)");
     let stub_without_upstream = resolver("nameserver 127.0.0.9");
+    // Neighbours differ in their reason, so that no report of the last fault passes for the next.
     let faults = [
         (WITHOUT_DEFAULT_ROUTE.map(String::from), Reason::NoDefaultRoute, "no IPv4 default route"),
         (resolver(""), Reason::NoResolver, "names no DNS server"),
         (firewall("tcp"), Reason::EgressBlocked, "a TCP connection"),
         (resolver("nameserver 203.0.113.1"), Reason::ResolverFailed, "(203.0.113.1) give no answer"),
-        (stub_without_upstream, Reason::ResolverFailed, "(127.0.0.9) give the answer"),
         (firewall("udp"), Reason::EgressBlocked, "UDP through pasta"),
+        (stub_without_upstream, Reason::ResolverFailed, "(127.0.0.9) give the answer"),
     ];
     for ([cause, cure], reason, words) in faults {
         let _fault = Undo::after(&cause, &cure);

@@ -62,14 +62,13 @@ fn a_failed_change_is_tried_again_without_the_api_and_is_not_undone_by_taking_th
 #[test]
 fn a_failed_renewal_gets_its_next_try_although_the_names_differ() {
     let mut observed = healthy();
-    observed.vms.truncate(1);
-    Arc::make_mut(&mut observed.pools[0]).spec.replicas = 0;
     vm_mut(&mut observed, 0).spec.task.as_mut().unwrap().cert_sans.clear();
     observed.now += SignedDuration::from_hours(300 * 24);
     Arc::make_mut(&mut observed.cluster).status = Some(plan(&observed).report.unwrap().0);
-    assert_eq!([TaskState::Failed; 2].map(|state| run_tasks(&mut observed, state)), [1, 0]);
+    assert_eq!([TaskState::Failed; 2].map(|state| run_tasks(&mut observed, state)), [3, 0]);
     observed.now += SignedDuration::from_mins(1);
-    let task = next_task(&observed);
+    assert_eq!(run_tasks(&mut observed, TaskState::Running), 3);
+    let task = observed.vms[0].spec.task.as_ref().unwrap();
     assert_eq!((task.attempt, task.sets_cert_sans), (2, false));
 }
 

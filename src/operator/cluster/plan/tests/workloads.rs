@@ -61,7 +61,7 @@ fn a_cluster_on_an_image_of_an_earlier_release_stays_ready_until_it_asks_for_mor
 #[test]
 fn an_emulated_worker_that_asks_for_performance_counters_is_refused() {
     let mut observed = healthy();
-    Arc::make_mut(&mut observed.cluster).status.as_mut().unwrap().accelerator = Some(Accelerator::Emulated);
+    (0..3).for_each(|slot| vm_mut(&mut observed, slot).spec.accelerator = Accelerator::Emulated);
     let pool = Arc::make_mut(&mut observed.pools[0]);
     pool.spec.replicas = 3;
     pool.spec.template.machine = from_value(json!({"performanceCounters": true})).unwrap();
