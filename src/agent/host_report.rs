@@ -65,7 +65,8 @@ async fn publish(agent: &Agent, known: &VMHostStatus) -> Result<()> {
         None => api.create(&PostParams::default(), &VMHost::new(&agent.host, VMHostSpec::default())).await?,
     };
     let buried = orphans::bury(agent, &host.spec.tombstones).await?;
-    let status = VMHostStatus { observed_generation: cache::generation(&host), buried, ..known.clone() };
+    let stopped = orphans::stop_abandoned(agent, &host.spec.abandoned).await?;
+    let status = VMHostStatus { observed_generation: cache::generation(&host), buried, stopped, ..known.clone() };
     if host.status.as_ref() != Some(&status) {
         host.status = Some(status);
         writes::replace_status(&api, &host).await?;

@@ -24,6 +24,7 @@ use crate::{
 
 const PERIOD: Duration = Duration::from_secs(5);
 const OWNER: &str = "owner.json";
+const GIVEN_UP: &str = "given-up.json";
 
 /// The object that a folder was made for. It is the first file written there.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -46,6 +47,13 @@ impl Owner {
 pub struct Orphan {
     pub folder: PathBuf,
     pub owner: Owner,
+    /// Why nestkube gave the VM up, if it did.
+    pub given_up: Option<String>,
+}
+
+/// Records why a VM's folder outlives its NodeVM, if there is a folder.
+pub(super) fn mark_given_up(folder: &Path, cause: &str) -> host::Result<()> {
+    if folder.exists() { files::write_json(&folder.join(GIVEN_UP), &cause) } else { Ok(()) }
 }
 
 /// The folders whose object the API server itself says is gone. Those in `present` are not asked about.
@@ -62,7 +70,7 @@ async fn find_in<K: Kind + Resource<Scope = NamespaceResourceScope>>(
         };
         let live = Api::<K>::namespaced(client.clone(), &owner.namespace).get_opt(&owner.name).await?;
         if live.is_none_or(|live| cache::uid(&live) != owner.uid) && folder.exists() {
-            orphans.push(Orphan { folder, owner });
+            orphans.push(Orphan { given_up: files::read_json(&folder.join(GIVEN_UP))?, folder, owner });
         }
     }
     Ok(orphans)
@@ -92,6 +100,12 @@ fn present(agent: &Agent) -> BTreeSet<String> {
     present
 }
 
+/// Those, and the VMs that were given up and have been stopped. The API server need not be asked about either.
+fn settled(agent: &Agent) -> Result<BTreeSet<String>> {
+    let kept = files::entries(&agent.folders.vms())?.into_iter().filter(|folder| folder.join(GIVEN_UP).exists());
+    Ok(kept.map(|folder| files::name(&folder)).chain(present(agent)).collect())
+}
+
 async fn stop(agent: &Agent, folder: &Path) -> Result<()> {
     process::stop_in(folder).await?;
     let vm = Vm { folder: folder.into() };
@@ -115,7 +129,7 @@ pub(super) async fn bury(agent: &Agent, tombstones: &BTreeMap<String, Tombstone>
             else {
                 continue;
             };
-            tracing::info!(owner.namespace, owner.name, "it was deleted while the host was lost: destroying it");
+            tracing::info!(owner.namespace, owner.name, "it has a tombstone: destroying it");
             let destroyed: Result<()> = async {
                 stop(agent, &folder).await?;
                 super::seats::release(agent, &files::name(&folder))?;
@@ -131,8 +145,23 @@ pub(super) async fn bury(agent: &Agent, tombstones: &BTreeMap<String, Tombstone>
     Ok(buried)
 }
 
+/// Stops the VMs that were given up while the host was lost, and returns the UIDs of those that no longer run.
+pub(super) async fn stop_abandoned(agent: &Agent, abandoned: &BTreeMap<String, Tombstone>) -> Result<Vec<String>> {
+    if abandoned.is_empty() {
+        return Ok(Vec::new());
+    }
+    let present = present(agent);
+    for folder in files::entries(&agent.folders.vms())? {
+        if abandoned.contains_key(&files::name(&folder)) && !present.contains(&files::name(&folder)) {
+            stop(agent, &folder).await?;
+            mark_given_up(&folder, "its host was lost")?;
+        }
+    }
+    Ok(abandoned.keys().filter(|uid| !present.contains(*uid)).cloned().collect())
+}
+
 async fn sweep_once(agent: &Agent) -> Result<()> {
-    for Orphan { folder, owner } in find(&agent.client, &agent.folders, &present(agent)).await? {
+    for Orphan { folder, owner, .. } in find(&agent.client, &agent.folders, &settled(agent)?).await? {
         if process::Process::find(&folder)?.is_some() {
             tracing::warn!(owner.namespace, owner.name, folder = %folder.display(), "its object is gone: stopping it and keeping its files");
         }

@@ -21,7 +21,7 @@ use super::{
     ports::{FixedPort, ServiceStatus},
     quota::Usage,
     units::Span,
-    upkeep::{EtcdMember, Renewal, Repairs, StorageServer, UnwellNode},
+    upkeep::{EtcdMember, KeptDisk, Renewal, Repairs, StorageServer, UnwellNode},
     workloads::{Mount, Workloads},
 };
 
@@ -139,6 +139,9 @@ pub struct ControlPlane {
     /// The size of each control-plane VM.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub machine: Option<MachineSpec>,
+    /// How long a leaving control-plane node's pods may resist eviction before it is removed anyway. Unset means no limit.
+    #[serde(rename = "drainTimeout", skip_serializing_if = "Option::is_none")]
+    pub drain_timeout: Option<Span>,
     #[serde(flatten)]
     pub repair: Repair,
 }
@@ -419,6 +422,12 @@ pub struct LocalClusterStatus {
     /// The control-plane node that has the shared volumes, loaded images and the registry. Unset means slot 0.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub storage_server: Option<StorageServer>,
+    /// True from the loss of the volumes' server until no volume is left whose data went with it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_lost_volumes: bool,
+    /// The disks of the nodes that nestkube has given up by itself. They stay on their hosts until the cluster is deleted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub kept_disks: Vec<KeptDisk>,
     /// The nodes whose time until a repair is running.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unwell_nodes: Vec<UnwellNode>,

@@ -58,7 +58,7 @@ reasons! {
     UpdatingNodes, Draining,
     // Changes and repairs.
     RollingOut, Upgrading, UpgradeRefused, ScalingControlPlane, MovingStorage, RenewingCertificates, TaskFailed,
-    RepairHalted, Stopping, Stopped,
+    RepairHalted, VolumesUnavailable, VolumesLost, Stopping, Stopped,
     // Faults on request.
     Faulted, Injecting, Injected, Healing, Healed, NodeNotFound,
     // What workloads are given.

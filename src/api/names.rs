@@ -40,6 +40,12 @@ pub const DIGEST_ANNOTATION: &str = "nestkube.dev/digest";
 pub const REPLACE_ANNOTATION: &str = "nestkube.dev/replace";
 /// On a NodeVM: when its drain began.
 pub const DRAINING_SINCE: &str = "nestkube.dev/draining-since";
+/// On a NodeVM: why nestkube replaces it without a user having asked. Its disks then outlive the NodeVM.
+pub const GIVEN_UP: &str = "nestkube.dev/given-up";
+/// On a LocalCluster, from a user: the UIDs of the kept disks to destroy, with commas.
+pub const DISCARD_DISKS: &str = "nestkube.dev/discard-disks";
+/// On the Pod whose eviction shows that its Node is being drained. As an annotation on a VMHost: that Pod has existed.
+pub const DRAIN_SENTINEL: &str = "nestkube.dev/drain-sentinel";
 
 pub const OPERATOR_FINALIZER: &str = "nestkube.dev/operator";
 pub const AGENT_FINALIZER: &str = "nestkube.dev/agent";
@@ -105,9 +111,10 @@ pub fn pod(cluster: &str, cluster_uid: &str, seat: Seat, host: Option<&str>) -> 
     format!("{}-{}{host}", service(cluster, cluster_uid), seat.name())
 }
 
-/// The slot of a node whose name nestkube gave out.
+/// The slot for which nestkube would give out this name. A user's own Node can have such a name too.
 pub fn slot_of(node: &str) -> Option<Slot> {
-    node.strip_prefix("worker-").or(node.strip_prefix("control-plane-"))?.parse().ok().map(Slot)
+    let number = node.strip_prefix("worker-").or(node.strip_prefix("control-plane-"))?;
+    number.parse().ok().map(Slot).filter(|slot| slot.to_string() == number)
 }
 
 /// Whether `text` matches [`NAME`].

@@ -7,12 +7,18 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     addressing::Slot,
+    conditions::Reason,
     machine::{Accelerator, Machine},
+    names::GIVEN_UP,
     never_observed,
     workloads::Mount,
 };
 
 const ID: &str = "^[a-z0-9][-a-z0-9]{0,62}$";
+/// How the id of a reset starts if the guest is to shut down cleanly first.
+pub const CLEAN_REBOOT: &str = "reboot-";
+/// Stands for the digest of a node's settings after a Configure task that failed. It matches no wanted settings.
+const UNKNOWN_SETTINGS: &str = "unknown";
 
 /// The wanted VM. Only the operator writes it.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -50,7 +56,7 @@ pub struct NodeVMSpec {
     /// What keeps it from running: a clean shutdown, or a NodeFault.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub halt: Option<Halt>,
-    /// The ids of the latest resets. The VM is reset once whenever the last one changes.
+    /// The ids of the latest resets. The VM is reset once whenever the last one changes, after a clean shutdown if that starts with `reboot-`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub resets: Vec<String>,
     /// The host folders that it shares.
@@ -208,6 +214,11 @@ impl NodeVM {
         self.status.as_ref().map(|status| status.state).unwrap_or_default()
     }
 
+    /// Why it does not run, or was last restarted.
+    pub fn reason(&self) -> Option<Reason> {
+        Reason::parse(self.status.as_ref()?.reason.as_deref()?)
+    }
+
     /// The progress of the task in the spec, once the guest has begun it.
     pub fn task_status(&self) -> Option<&TaskStatus> {
         let wanted = self.spec.task.as_ref()?;
@@ -226,6 +237,20 @@ impl NodeVM {
     /// The digest of the settings that it has, or that its task is giving it.
     pub fn settings(&self) -> Option<&String> {
         self.spec.task.as_ref().map_or(self.spec.settings.as_ref(), |task| task.settings.as_ref())
+    }
+
+    /// The digest for a further task to record, which must not hide that the last Configure task has not succeeded.
+    pub fn confirmed_settings(&self) -> Option<String> {
+        let is_configuring = self.spec.task.as_ref().is_some_and(|task| task.kind == TaskKind::Configure);
+        match is_configuring && self.task_state() != Some(TaskState::Succeeded) {
+            true => Some(UNKNOWN_SETTINGS.into()),
+            false => self.settings().cloned(),
+        }
+    }
+
+    /// Why nestkube replaces the node without a user having asked. Its disks are then kept.
+    pub fn given_up(&self) -> Option<&str> {
+        self.metadata.annotations.as_ref()?.get(GIVEN_UP).map(String::as_str)
     }
 
     /// The names that nestkube has added to its API server's certificate. Empty if they are not known for sure: on a node

@@ -38,7 +38,7 @@ pub const fn default_replicas() -> u32 {
     1
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct NodeTemplate {
     /// The size of each worker's VM. A change replaces the workers, within `rollout`.
@@ -51,8 +51,9 @@ pub struct NodeTemplate {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16))]
     pub taints: Vec<Taint>,
-    /// How long a leaving worker's pods may resist eviction before it is removed anyway, such as 90s or 1h30m.
-    pub drain_timeout: Span,
+    /// How long a leaving worker's pods may resist eviction before it is removed anyway, such as 90s or 1h30m. Unset means no limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub drain_timeout: Option<Span>,
     /// How fast workers are replaced after a change of `machine` or of the cluster's version.
     pub rollout: Rollout,
     #[serde(flatten)]
@@ -86,30 +87,31 @@ impl Default for Rollout {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Repair {
-    /// Whether to reset a node that hangs, and to replace one that stays NotReady. A cluster's only control-plane node is never replaced.
+    /// Whether to repair a node that hangs or stays NotReady, and to replace one whose disk or host is lost.
     pub auto_repair: bool,
     /// How long a node must be so before it is repaired, such as 90s or 1h.
     pub repair_after: Span,
+    /// What is done to a node that stays NotReady. Replace destroys its disks. Unset means Reboot.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repair_action: Option<RepairAction>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum RepairAction {
+    Reboot,
+    Replace,
+}
+
+impl Repair {
+    /// Whether the user has allowed repairs that lose a node's data.
+    pub fn may_replace(self) -> bool {
+        self.auto_repair && self.repair_action == Some(RepairAction::Replace)
+    }
 }
 
 impl Default for Repair {
     fn default() -> Self {
-        Self { auto_repair: true, repair_after: Span(SignedDuration::from_mins(5)) }
-    }
-}
-
-impl Default for NodeTemplate {
-    fn default() -> Self {
-        Self {
-            machine: None,
-            labels: BTreeMap::new(),
-            taints: Vec::new(),
-            drain_timeout: Span(SignedDuration::from_mins(5)),
-            rollout: Rollout::default(),
-            repair: Repair::default(),
-            remove_first: Vec::new(),
-            placement: None,
-        }
+        Self { auto_repair: true, repair_after: Span(SignedDuration::from_mins(5)), repair_action: None }
     }
 }
 

@@ -1,10 +1,10 @@
-//! The parts of a cluster's status in which the operator keeps track of etcd, the volumes' server, repairs and certificates.
+//! The parts of a cluster's status in which the operator keeps track of etcd, the volumes' server, kept disks, repairs and certificates.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{SignedDuration, addressing::Slot};
+use super::{SignedDuration, addressing::Slot, units::Size};
 
 /// kubeadm's certificates last a year from shortly before the time that is recorded for them.
 pub const CERTIFICATES_LAST: SignedDuration = SignedDuration::from_hours(364 * 24);
@@ -36,6 +36,21 @@ pub enum StorageState {
     Serving,
     Moved,
     Lost,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct KeptDisk {
+    /// The UID of its NodeVM, which is also the name of its folder in `vms` in the host's state folder.
+    pub uid: String,
+    /// The name that its node had.
+    pub node_name: String,
+    /// The VMHost that has it.
+    pub host: String,
+    /// The full size of the node's disks, as quotas count it.
+    pub size: Size,
+    /// Why the node was given up.
+    pub cause: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

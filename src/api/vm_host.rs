@@ -13,9 +13,13 @@ use super::{addressing::Slot, image::NodeImageInfo, machine::Accelerator, never_
 #[kube(group = "nestkube.dev", version = "v1alpha1", kind = "VMHost", status = "VMHostStatus")]
 #[kube(category = "nestkube", doc = "Internal: a machine on which an agent runs VMs.")]
 pub struct VMHostSpec {
-    /// By UID: the NodeVMs, ClusterSites and HostSnapshots that were deleted while the host was lost. The agent destroys their files.
+    /// By UID: the NodeVMs, ClusterSites and HostSnapshots that are gone, and whose files the agent is to destroy.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub tombstones: BTreeMap<String, Tombstone>,
+    /// By UID: the NodeVMs that were given up while the host was lost. The agent stops them, and keeps their files.
+    // Not a field of a tombstone, because an agent that has yet to be upgraded would ignore that, and destroy the files.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub abandoned: BTreeMap<String, Tombstone>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -74,4 +78,7 @@ pub struct VMHostStatus {
     /// The UIDs of the tombstones of which nothing is left on the host.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub buried: Vec<String>,
+    /// The UIDs of the abandoned VMs that no longer run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stopped: Vec<String>,
 }

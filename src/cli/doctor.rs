@@ -196,6 +196,14 @@ async fn check_serve(target: &Target, findings: &mut Findings) -> Result {
     let Ok(host) = target.connect().await else { return Ok(()) };
     for orphan in orphans::find(&host.client, &target.folders, &BTreeSet::new()).await? {
         let (owner, folder) = (orphan.owner, terminal::shell_word(&orphan.folder.to_string_lossy()));
+        if let Some(cause) = orphan.given_up {
+            let (namespace, name) = (owner.namespace, owner.name);
+            let text = format!(
+                "{namespace}/{name} was given up, since {cause}. Its disks stay in {folder} until its cluster goes"
+            );
+            findings.add("warning", "kept disk", text);
+            continue;
+        }
         let text = format!(
             "{}/{} is not in the host API. Its files are kept; to destroy them: rm -r {folder}",
             owner.namespace, owner.name

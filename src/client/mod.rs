@@ -13,7 +13,7 @@ pub mod manifests;
 mod proxy;
 mod queue;
 pub mod tls;
-mod tolerant;
+pub mod tolerant;
 pub mod turns;
 pub mod writes;
 

@@ -1,6 +1,9 @@
-//! Draining nodes by eviction, so that PodDisruptionBudgets hold.
+//! Draining nodes as `kubectl drain` does: by eviction, so that PodDisruptionBudgets hold.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::{
@@ -15,11 +18,14 @@ use crate::client::{cache, connect::Dialer, describe, writes};
 const PERIOD: Duration = Duration::from_secs(2);
 
 pub(super) async fn drain(dialer: &Dialer, mut wishes: watch::Receiver<Wishes>, view: &watch::Sender<View>) {
+    let mut drains: BTreeMap<String, Drain> = BTreeMap::new();
     loop {
         let draining = wishes.borrow_and_update().draining.clone();
+        drains.retain(|node, _| draining.contains(node));
         let mut states = BTreeMap::new();
         for node in draining {
-            let state = Box::pin(bounded(evict_from(&dialer.client(), &node))).await;
+            let state =
+                Box::pin(bounded(evict_from(&dialer.client(), &node, drains.entry(node.clone()).or_default()))).await;
             states.insert(node, state.unwrap_or_else(|error| DrainState::Waiting(error.to_string())));
         }
         let pause = if states.is_empty() { Duration::MAX } else { PERIOD };
@@ -33,10 +39,25 @@ fn stays(pod: &Pod) -> bool {
     has_ended(pod) || pod.owner_references().iter().any(|owner| ["DaemonSet", "Node"].contains(&owner.kind.as_str()))
 }
 
-async fn evict_from(client: &Client, node: &str) -> Result<DrainState> {
+/// One node's drain. It evicts only the pods that it found at first, since one that tolerates the cordon comes back.
+#[derive(Default)]
+struct Drain {
+    /// Their UIDs.
+    first_pods: Option<BTreeSet<String>>,
+}
+
+impl Drain {
+    /// Those of the node's `pods` that have yet to go. A kubelet that is down never says that a pod has ended.
+    fn remaining<'p>(&mut self, pods: &'p [Pod], is_down: bool) -> Vec<&'p Pod> {
+        let first = self.first_pods.get_or_insert_with(|| pods.iter().map(|pod| cache::uid(pod).into()).collect());
+        let is_settled = |pod: &Pod| stays(pod) || is_down && cache::is_deleting(pod);
+        pods.iter().filter(|pod| first.contains(cache::uid(*pod)) && !is_settled(pod)).collect()
+    }
+}
+
+async fn evict_from(client: &Client, node: &str, drain: &mut Drain) -> Result<DrainState> {
     let nodes: Api<Node> = Api::all(client.clone());
     let Some(current) = nodes.get_opt(node).await? else { return Ok(DrainState::Done) };
-    // A kubelet that is down never says that a pod has ended.
     let is_down = super::nodes::readiness(&current).is_err();
     if current.spec.and_then(|spec| spec.unschedulable) != Some(true) {
         nodes.cordon(node).await?;
@@ -44,7 +65,7 @@ async fn evict_from(client: &Client, node: &str) -> Result<DrainState> {
     let pods =
         Api::<Pod>::all(client.clone()).list(&ListParams::default().fields(&format!("spec.nodeName={node}"))).await?;
     let (mut blocked, mut ending) = (None, None);
-    for pod in pods.iter().filter(|pod| !(stays(pod) || is_down && cache::is_deleting(*pod))) {
+    for pod in drain.remaining(&pods.items, is_down) {
         let name = format!("{}/{}", pod.namespace().unwrap_or_default(), pod.name_any());
         if !cache::is_deleting(pod)
             && let Err(error) = writes::api_of(client, pod).evict(&pod.name_any(), &EvictParams::default()).await
@@ -54,4 +75,20 @@ async fn evict_from(client: &Client, node: &str) -> Result<DrainState> {
         ending.get_or_insert(format!("pod {name} is ending"));
     }
     Ok(blocked.or(ending).map_or(DrainState::Done, DrainState::Waiting))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_pod_that_comes_back_to_the_cordoned_node_is_not_evicted_again() {
+        let pod = |uid: &str| from_value::<Pod>(json!({"metadata": {"name": "web-0", "uid": uid}})).unwrap();
+        let mut drain = Drain::default();
+        assert_eq!(drain.remaining(&[pod("first")], false).len(), 1);
+        assert_eq!(drain.remaining(&[pod("first")], false).len(), 1);
+        assert_eq!(drain.remaining(&[pod("second")], false).len(), 0);
+    }
 }

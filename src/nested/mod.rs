@@ -4,6 +4,7 @@ pub mod addons;
 pub mod dns;
 mod drain;
 mod listing;
+mod lost_volumes;
 mod manifests;
 pub mod nodes;
 pub mod services;

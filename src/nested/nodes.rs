@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 
 use crate::api::{
     SignedDuration, Timestamp,
-    names::{CONTROL_PLANE_ROLE, REPLACE_ANNOTATION},
+    addressing::Ranges,
+    names::{self, CONTROL_PLANE_ROLE, REPLACE_ANNOTATION},
 };
 
 /// Lists what nestkube has set, so that it can take that away again and leave all else alone.
@@ -43,7 +44,11 @@ pub(super) fn essentials(node: &Node) -> Node {
     Node {
         metadata: ObjectMeta { annotations: Some(kept.collect()), managed_fields: None, ..node.metadata.clone() },
         spec: node.spec.clone(),
-        status: Some(NodeStatus { conditions: Some(ready), ..NodeStatus::default() }),
+        status: Some(NodeStatus {
+            conditions: Some(ready),
+            addresses: node.status.as_ref().and_then(|it| it.addresses.clone()),
+            ..NodeStatus::default()
+        }),
     }
 }
 
@@ -54,6 +59,14 @@ pub fn readiness(node: &Node) -> Result<(), String> {
         Some(ready) if ready.status == "True" => Ok(()),
         ready => Err(ready.and_then(|ready| ready.message.clone()).unwrap_or_else(|| "it has posted no status".into())),
     }
+}
+
+/// Whether one of nestkube's VMs made this Node. The name alone does not tell, since users join Nodes of their own.
+pub fn is_ours(node: &Node, ranges: &Ranges) -> bool {
+    let Some(slot) = names::slot_of(&node.name_any()) else { return false };
+    let mut addresses = node.status.iter().flat_map(|status| status.addresses.iter().flatten());
+    node.annotations().contains_key(MANAGED)
+        || ranges.slots().any(|known| known == slot) && addresses.any(|it| it.address == ranges.node(slot).to_string())
 }
 
 pub fn asks_for_replacement(node: &Node) -> bool {

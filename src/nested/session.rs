@@ -9,7 +9,8 @@ use kube::Client;
 use tokio::sync::{Notify, Semaphore, watch};
 
 use super::{
-    ApiState, Applying, Error, Result, TURNS, View, addons::Addon, dns, drain, listing, manifests, services, within,
+    ApiState, Applying, Error, Result, TURNS, View, addons::Addon, dns, drain, listing, lost_volumes, manifests,
+    services, within,
 };
 use crate::client::{connect::Dialer, controller::Background};
 
@@ -28,6 +29,8 @@ const LOOKS_PER_FULL_LOOK: u32 = 8;
 pub struct Wishes {
     pub dns: dns::Settings,
     pub draining: BTreeSet<String>,
+    /// Whether to list the volumes that have lost their data.
+    pub lost_volumes: bool,
     /// Whether the cluster is not Ready, and its next change is awaited.
     pub changing: bool,
 }
@@ -166,6 +169,7 @@ impl Worker {
                     error = self.observe() => error,
                     () = dns::probe(dialer, wishes.clone(), view, [doubt, probed]) => return,
                     () = services::follow_local_pods(dialer, view) => return,
+                    () = lost_volumes::follow(dialer, wishes.clone(), view) => return,
                     () = drain::drain(dialer, wishes.clone(), view) => return,
                 },
             };

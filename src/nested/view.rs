@@ -37,6 +37,8 @@ pub struct View {
     pub probed: bool,
     /// By node.
     pub drains: BTreeMap<String, DrainState>,
+    /// The claims whose volumes have lost their data, if they were asked for and are known.
+    pub lost_volumes: Option<Vec<String>>,
     /// Those of the types NodePort and LoadBalancer, sorted.
     pub services: Vec<Arc<ServiceView>>,
     /// For each of those that is served only where it has a ready pod: those nodes, once they are known.

@@ -17,9 +17,18 @@ use super::{
 };
 use crate::{
     api::{
-        claim::LocalClusterClaim, cluster::LocalCluster, cluster_pool::LocalClusterPool, fault::NodeFault,
-        host_snapshot::HostSnapshot, names::CLUSTER_UID_LABEL, node_vm::NodeVM, pool::NodePool,
-        quota::LocalClusterQuota, site::ClusterSite, snapshot::LocalClusterSnapshot, vm_host::VMHost,
+        claim::LocalClusterClaim,
+        cluster::LocalCluster,
+        cluster_pool::LocalClusterPool,
+        fault::NodeFault,
+        host_snapshot::HostSnapshot,
+        names::{CLUSTER_UID_LABEL, DRAIN_SENTINEL},
+        node_vm::NodeVM,
+        pool::NodePool,
+        quota::LocalClusterQuota,
+        site::ClusterSite,
+        snapshot::LocalClusterSnapshot,
+        vm_host::VMHost,
     },
     client::{
         cache::{self, Kind},
@@ -51,6 +60,8 @@ pub struct Caches {
     /// By name.
     pub nodes: Groups<NodeFacts>,
     pub service_ranges: Groups<Vec<IpNet>>,
+    /// By the Pod's name: the UID of each drain sentinel that is not being deleted.
+    pub drain_sentinels: Groups<String>,
 }
 
 /// Polling all of these keeps the caches current.
@@ -69,8 +80,8 @@ pub struct Changes {
     pub children: BoxStream<'static, Key>,
     /// The namespaces whose quotas' limits have changed.
     pub limits: BoxStream<'static, Key>,
-    /// Of Nodes and the Service ranges.
-    pub addresses: BoxStream<'static, Key>,
+    /// Of Nodes, their drain sentinels and the Service ranges.
+    pub nodes: BoxStream<'static, Key>,
 }
 
 fn by_cluster<K: Kind, T: PartialEq + Send + Sync + 'static>(
@@ -109,13 +120,16 @@ impl Caches {
         let (sites, sites_changed) = by_cluster(Api::all(client.clone()), settings, Some);
 
         let (mut pods, mut services) = (Groups::empty(), Groups::empty());
-        let (mut nodes, mut service_ranges) = (Groups::empty(), Groups::empty());
+        let (mut nodes, mut service_ranges, mut sentinels) = (Groups::empty(), Groups::empty(), Groups::empty());
         if settings.pods.is_some() {
             pods = by_cluster(Api::namespaced(client.clone(), &system), settings, |pod: Pod| PodFacts::of(&pod));
             services = by_cluster(Api::namespaced(client.clone(), &system), settings, |service: Service| {
                 Some(ServiceFacts::of(&service))
             });
             nodes = Groups::watch(Api::all(client.clone()), "", |it: Node| Some((Key::of(&it), NodeFacts::of(&it))));
+            sentinels = Groups::watch(Api::namespaced(client.clone(), &system), DRAIN_SENTINEL, |pod: Pod| {
+                Some((Key::of(&pod), pod.uid().filter(|_| !cache::is_deleting(&pod))?))
+            });
             service_ranges = Groups::watch(Api::all(client.clone()), "", |object: ServiceCIDR| {
                 Some((Key::of(&object), facts::service_ranges(&object)))
             });
@@ -137,7 +151,7 @@ impl Caches {
             workers: stream::select(pools_changed, vms_changed).boxed(),
             children: stream::select_all([sites_changed, faults_changed, secrets_changed, pods.1, services.1]).boxed(),
             limits,
-            addresses: stream::select(nodes.1, service_ranges.1).boxed(),
+            nodes: stream::select_all([nodes.1, sentinels.1, service_ranges.1]).boxed(),
         };
         let (pods, services, nodes, service_ranges) = (pods.0, services.0, nodes.0, service_ranges.0);
         let caches = Self {
@@ -159,6 +173,7 @@ impl Caches {
             quotas_by_namespace,
             nodes,
             service_ranges,
+            drain_sentinels: sentinels.0,
         };
         (caches, changes)
     }
@@ -183,6 +198,7 @@ impl Caches {
             self.quotas_by_namespace.filled(),
             self.nodes.filled(),
             self.service_ranges.filled(),
+            self.drain_sentinels.filled(),
         );
     }
 

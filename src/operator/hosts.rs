@@ -1,7 +1,8 @@
 //! Whether each host is there, and finishing the deletions that wait for one which is lost.
 //!
 //! ```text
-//! deleted -> a tombstone on the VMHost -> its finalizer removed -> ... the agent destroys its files -> no tombstone
+//! deleted  -> a tombstone on the VMHost -> its finalizer removed -> ... the agent destroys its files -> no tombstone
+//! given up -> listed there as abandoned -> its finalizer removed -> ... the agent stops the VM       -> no longer listed
 //! ```
 
 use std::{
@@ -17,7 +18,8 @@ use super::{Operator, Result, facts::PodState};
 use crate::{
     api::{
         addressing::Slot,
-        names::{self, AGENT_FINALIZER, CLUSTER_UID_LABEL},
+        names::{self, AGENT_FINALIZER, CLUSTER_UID_LABEL, GIVEN_UP},
+        upkeep::KeptDisk,
         vm_host::{Tombstone, VMHost},
     },
     client::{
@@ -108,10 +110,16 @@ pub(super) async fn tend_tombstones(operator: &Operator) {
     }
 }
 
-/// A null removes one.
-async fn set_tombstones(operator: &Operator, host: &str, tombstones: Value) -> Result<()> {
+/// Merges `entries` into one of the maps in a VMHost's spec. A null removes an entry.
+async fn amend(operator: &Operator, host: &str, map: &str, entries: Value) -> Result<()> {
     let hosts: Api<VMHost> = Api::all(operator.client.clone());
-    Ok(writes::amend(&hosts, host, json!({"spec": {"tombstones": tombstones}})).await.map(drop)?)
+    Ok(writes::amend(&hosts, host, json!({"spec": {map: entries}})).await.map(drop)?)
+}
+
+/// Has the agent destroy a kept disk, now or when its host returns.
+pub(super) async fn discard(operator: &Operator, disk: &KeptDisk) -> Result<()> {
+    let tombstone = Tombstone { cluster_uid: None, slot: None };
+    amend(operator, &disk.host, "tombstones", json!({&disk.uid: tombstone})).await
 }
 
 /// The finalizer goes only once the cache has the tombstone, so no plan sees the slot free.
@@ -123,11 +131,13 @@ where
     if !is_waiting || !operator.presence(host).is_lost() {
         return Ok(());
     }
-    let uid = cache::uid(object);
-    if Key::new("", host).find_in(&operator.caches.hosts).is_some_and(|it| !it.spec.tombstones.contains_key(uid)) {
-        tracing::warn!(host, name = object.name_any(), "its host is lost: leaving a tombstone");
+    let (uid, is_kept) = (cache::uid(object), cache::annotation(object, GIVEN_UP).is_some());
+    let is_listed =
+        |host: &VMHost| if is_kept { &host.spec.abandoned } else { &host.spec.tombstones }.contains_key(uid);
+    if Key::new("", host).find_in(&operator.caches.hosts).is_some_and(|it| !is_listed(&it)) {
+        tracing::warn!(host, name = object.name_any(), is_kept, "its host is lost: finishing its deletion");
         let tombstone = Tombstone { cluster_uid: cache::label(object, CLUSTER_UID_LABEL).map(String::from), slot };
-        return set_tombstones(operator, host, json!({uid: tombstone})).await;
+        return amend(operator, host, if is_kept { "abandoned" } else { "tombstones" }, json!({uid: tombstone})).await;
     }
     Ok(writes::set_finalizer(&writes::api_of(&operator.client, object), object, AGENT_FINALIZER, false)
         .await
@@ -156,10 +166,16 @@ async fn finish_deletions(operator: &Operator) -> Result<()> {
 
 async fn clear_tombstones(operator: &Operator) -> Result<()> {
     for host in operator.caches.hosts.state() {
-        let buried = host.status.iter().flat_map(|it| &it.buried).filter(|uid| host.spec.tombstones.contains_key(*uid));
-        let nulls = serde_json::Map::from_iter(buried.map(|uid| (uid.clone(), Value::Null)));
-        if !nulls.is_empty() {
-            set_tombstones(operator, &host.name_any(), nulls.into()).await?;
+        let Some(status) = &host.status else { continue };
+        for (map, asked, done) in [
+            ("tombstones", &host.spec.tombstones, &status.buried),
+            ("abandoned", &host.spec.abandoned, &status.stopped),
+        ] {
+            let finished = done.iter().filter(|uid| asked.contains_key(*uid));
+            let nulls = serde_json::Map::from_iter(finished.map(|uid| (uid.clone(), Value::Null)));
+            if !nulls.is_empty() {
+                amend(operator, &host.name_any(), map, nulls.into()).await?;
+            }
         }
     }
     Ok(())

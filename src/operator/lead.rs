@@ -9,7 +9,8 @@ use futures::{
 use kube::{Api, Client};
 
 use super::{
-    Operator, Settings, caches::Caches, claim, cluster, cluster_pool, fault, hosts, leftovers, pool, quota, snapshot,
+    Operator, Settings, caches::Caches, claim, cluster, cluster_pool, drain_sentinel, fault, hosts, leftovers,
+    migration, pool, quota, snapshot,
 };
 use crate::{
     api::{
@@ -60,6 +61,7 @@ fn those(operator: &Operator, test: impl Fn(&LocalCluster) -> bool) -> Vec<Key> 
 }
 
 async fn lead(client: Client, settings: Arc<Settings>, metrics: Metrics) {
+    migration::run(&client, &settings.namespace).await;
     let (caches, changes) = Caches::open(&client, &settings);
     let (wake_cluster, woken_clusters) = Trigger::new();
     let ((wake_pool, woken_pools), (wake_quota, woken_quotas)) = (Trigger::new(), Trigger::new());
@@ -137,7 +139,7 @@ async fn lead(client: Client, settings: Arc<Settings>, metrics: Metrics) {
             those(operator, |it| it.metadata.namespace == quota.metadata.namespace && it.status.iter().any(is_over))
         }),
         on(&operator, changes.hosts.ready_chunks(1000), |operator, _| those(operator, |_| true)),
-        on(&operator, changes.addresses.ready_chunks(1000), |operator, _| {
+        on(&operator, changes.nodes.ready_chunks(1000), |operator, _| {
             operator.close_host_ranges();
             those(operator, |_| true)
         }),
@@ -156,6 +158,7 @@ async fn lead(client: Client, settings: Arc<Settings>, metrics: Metrics) {
     tokio::join!(
         hosts::follow(&operator),
         hosts::tend_tombstones(&operator),
+        drain_sentinel::maintain(&operator),
         leftovers::sweep(&operator),
         controller::run("localcluster", triggers, &metrics, for_cluster),
         controller::run("nodefault", woken_faults, &metrics, for_fault),

@@ -5,11 +5,12 @@ operator:
     - apiGroups: [nestkube.dev]
       resources: [localclusters, localclustersnapshots]
       verbs: [get, list, watch, create, patch, delete]
-    - {apiGroups: [nestkube.dev], resources: [localclusterpools], verbs: [get, list, watch]}
+    # patch is for removing a former default from their templates.
+    - {apiGroups: [nestkube.dev], resources: [localclusterpools], verbs: [get, list, watch, patch]}
     - {apiGroups: [nestkube.dev], resources: [localclusterclaims], verbs: [list, watch, delete]}
     - {apiGroups: [nestkube.dev], resources: [nodepools], verbs: [list, watch, create, update, patch, delete]}
     - {apiGroups: [nestkube.dev], resources: [localclusterquotas, nodefaults], verbs: [list, watch]}
-    # patch is for tombstones.
+    # patch is for tombstones, and for the record of a drain sentinel.
     - {apiGroups: [nestkube.dev], resources: [vmhosts], verbs: [list, watch, patch]}
     - apiGroups: [nestkube.dev]
       resources: [nodevms, clustersites]

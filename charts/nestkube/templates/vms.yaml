@@ -1,5 +1,5 @@
 {{- if dig "disruptionBudget" true .Values.vms }}
-# An eviction would cut a VM's power. The operator moves the nodes of a cordoned Node, and deletes their Pods itself.
+# An eviction would cut a VM's power. The operator moves the nodes of a Node that is drained, and deletes their Pods itself.
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:

@@ -144,14 +144,17 @@ async fn start(agent: &Agent, vm: &NodeVM, before: Record) -> Result<()> {
     Ok(())
 }
 
-pub async fn destroy(agent: &Agent, vm: &NodeVM) -> Result<()> {
+pub async fn destroy(agent: &Agent, vm: &NodeVM, given_up: Option<&str>) -> Result<()> {
     let folder = instance_of(agent, vm).folder;
     lock(&agent.monitors).remove(cache::uid(vm));
     process::stop_in(&folder).await?;
     crash::after(|| format!("Destroy {}", vm.spec.node_name));
     instance_of(agent, vm).abandon_saving().await?;
     instance_of(agent, vm).end_shares().await?;
-    program::blocking(move || files::remove(&folder)).await?;
+    match given_up {
+        Some(cause) => orphans::mark_given_up(&folder, cause)?,
+        None => program::blocking(move || files::remove(&folder)).await?,
+    }
     crash::after(|| format!("Remove {}", vm.spec.node_name));
     orphans::collect_images(agent).await?;
     writes::set_finalizer(&writes::api_of(&agent.client, vm), vm, AGENT_FINALIZER, false).await?;

@@ -73,9 +73,9 @@ pub(super) async fn reconcile(agent: Arc<Agent>, vm: Arc<NodeVM>) -> Result<Wake
                 break (status, WHILE_WAITING);
             }
             Plan::Report(status) => break (status, PERIOD),
-            Plan::Destroy => {
+            Plan::Destroy { given_up } => {
                 drop(admission);
-                return apply::destroy(&agent, &vm).await.map(|()| None);
+                return apply::destroy(&agent, &vm, given_up.as_deref()).await.map(|()| None);
             }
             Plan::Do(step) => step,
         };

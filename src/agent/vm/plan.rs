@@ -12,7 +12,7 @@ use crate::{
     api::{
         conditions::Reason,
         machine::Accelerator,
-        node_vm::{Halt, NodeVM, NodeVMStatus, VmState},
+        node_vm::{CLEAN_REBOOT, Halt, NodeVM, NodeVMStatus, VmState},
         overhead,
         site::SiteNetwork,
         units::Size,
@@ -61,7 +61,10 @@ impl Step {
 pub enum Plan {
     Do(Step),
     Report(NodeVMStatus),
-    Destroy,
+    /// End the VM, and remove its files unless there is a cause for which it was given up.
+    Destroy {
+        given_up: Option<String>,
+    },
 }
 
 fn boot_limit(accelerator: Accelerator) -> Duration {
@@ -92,7 +95,7 @@ pub fn lack_of_disk(free: Size, needs: impl IntoIterator<Item = Size>) -> Option
 
 pub fn plan(vm: &NodeVM, observed: &Observed) -> Plan {
     if cache::is_deleting(vm) {
-        return Plan::Destroy;
+        return Plan::Destroy { given_up: vm.given_up().map(String::from) };
     }
     let heard_task = observed.monitor.as_ref().and_then(|(heard, _)| heard.task.clone());
     let address = (observed.record.as_ref().map(|record| record.hardware.address.addr().to_string()))
@@ -155,13 +158,15 @@ pub fn plan(vm: &NodeVM, observed: &Observed) -> Plan {
     // The cause stays in the status for as long as the start that followed the crash lasts.
     let crashed = (record.crash.as_ref().filter(|crash| crash.start + 1 >= record.starts))
         .map(|crash| (Reason::VMCrashed, format!("it was restarted, since QEMU stopped it: {}", crash.message)));
+    let is_reset = vm.spec.resets.last() != record.reset.as_ref();
+    let is_rebooting = is_reset && vm.spec.resets.last().is_some_and(|id| id.starts_with(CLEAN_REBOOT));
     match (observed.running, vm.spec.hibernated) {
         // It has not run since, so nothing is lost.
         (true, _) if observed.saved => return Plan::Do(Step::Stop("its memory is saved")),
         (true, false) if vm.spec.halt == Some(Halt::PowerOff) => {
             return Plan::Do(Step::Stop("a NodeFault powers it off"));
         }
-        (true, false) if vm.spec.resets.last() != record.reset.as_ref() => return Plan::Do(Step::Stop("it is reset")),
+        (true, false) if is_reset && !is_rebooting => return Plan::Do(Step::Stop("it is reset")),
         (true, false) if vm.spec.halt == Some(Halt::Pause) => {
             return match (record.clock, observed.run_state.as_deref()) {
                 (Clock::Stopped, state) if state != Some("running") => {
@@ -188,7 +193,7 @@ pub fn plan(vm: &NodeVM, observed: &Observed) -> Plan {
         (false, true) => return note(Record { asleep: true, ..record.clone() }),
         (_, false) => {}
     }
-    let is_ended_on_purpose = vm.spec.halt == Some(Halt::PowerOff) || vm.spec.resets.last() != record.reset.as_ref();
+    let is_ended_on_purpose = vm.spec.halt == Some(Halt::PowerOff) || is_reset;
     let is_stranded =
         observed.gateway.as_ref().map(|(instance, _)| instance).filter(|instance| **instance != record.gateway);
     // A boot that was cut short from outside is not the guest's failure.
@@ -244,7 +249,7 @@ pub fn plan(vm: &NodeVM, observed: &Observed) -> Plan {
     let work = Work {
         refresh: (record.clock == Clock::Behind).then_some(record.pauses),
         task: vm.open_task().cloned(),
-        shut_down: vm.spec.halt == Some(Halt::Shutdown),
+        shut_down: vm.spec.halt == Some(Halt::Shutdown) || is_rebooting,
     };
     if *assigned != work {
         return Plan::Do(Step::Assign(work));
@@ -364,6 +369,21 @@ mod tests {
         let Plan::Report(status) = plan(&vm, &observed) else { panic!("it is made anew") };
         assert_eq!((status.state, status.reason.as_deref()), (VmState::Failed, Some("DiskLost")));
         assert_eq!(plan(&NodeVM { status: Some(status.clone()), ..vm }, &observed), Plan::Report(status));
+    }
+
+    #[test]
+    fn a_reboot_lets_the_guest_shut_down_first_and_a_reset_does_not() {
+        let with_reset = |id: &str| {
+            let mut vm = vm();
+            vm.spec.resets.push(id.into());
+            vm
+        };
+        let (rebooted, observed) = (with_reset("reboot-1"), running(0, 0, Some("first")));
+        assert_eq!(plan(&with_reset("1"), &observed), Plan::Do(Step::Stop("it is reset")));
+        assert_eq!(plan(&rebooted, &observed), Plan::Do(Step::Assign(Work { shut_down: true, ..Work::default() })));
+        let ended = Observed { running: false, ..observed };
+        let Plan::Do(Step::Note(record)) = plan(&rebooted, &ended) else { panic!("the reboot is not recorded") };
+        assert!(matches!(plan(&rebooted, &Observed { record: Some(record), ..ended }), Plan::Do(Step::Start(_))));
     }
 
     #[test]

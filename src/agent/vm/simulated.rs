@@ -33,7 +33,7 @@ pub struct Machine {
 pub enum Outcome {
     Acted,
     Report(NodeVMStatus),
-    Destroyed,
+    Ended { keeps_disk: bool },
 }
 
 impl Machine {
@@ -78,7 +78,7 @@ impl Machine {
         match plan(vm, &observed) {
             Plan::Do(step) => self.take(vm, step, instance),
             Plan::Report(status) => return Outcome::Report(status),
-            Plan::Destroy => return Outcome::Destroyed,
+            Plan::Destroy { given_up } => return Outcome::Ended { keeps_disk: given_up.is_some() },
         }
         Outcome::Acted
     }

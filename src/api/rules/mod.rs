@@ -86,7 +86,9 @@ fn name_limit(schema: &mut Value, most: usize) {
     require(schema, "", &rule, &format!("metadata.name must have at most {most} characters, and no dot"));
 }
 
-fn repair(schema: &mut Value, parent: &str) {
+fn repair_and_drain(schema: &mut Value, parent: &str) {
+    let rule = "duration(self) <= duration('24h')";
+    require(schema, &format!("{parent}.drainTimeout"), rule, "drainTimeout must be at most 24h");
     let rule = "duration(self) >= duration('10s') && duration(self) <= duration('24h')";
     let message = "repairAfter must be between 10s and 24h; set autoRepair to false for never";
     require(schema, &format!("{parent}.repairAfter"), rule, message);
@@ -148,7 +150,7 @@ fn placement(schema: &mut Value, parent: &str) {
 fn node_template(schema: &mut Value, parent: &str) {
     placement(schema, parent);
     machine_limits(schema, &format!("{parent}.machine"), "512Mi");
-    repair(schema, parent);
+    repair_and_drain(schema, parent);
     let message = "maxSurge and maxUnavailable cannot both be 0, since no worker could then be replaced";
     require(schema, &format!("{parent}.rollout"), "self.maxSurge > 0 || self.maxUnavailable > 0", message);
 
@@ -164,9 +166,6 @@ fn node_template(schema: &mut Value, parent: &str) {
 
     keyed(schema, &format!("{parent}.taints"), &["key", "effect"]);
     taint_key(schema, &format!("{parent}.taints.[].key"));
-
-    let rule = "duration(self) <= duration('24h')";
-    require(schema, &format!("{parent}.drainTimeout"), rule, "drainTimeout must be at most 24h");
 }
 
 fn ranges(schema: &mut Value) {
@@ -276,7 +275,7 @@ pub fn cluster(schema: &mut Value) {
     lifetime(schema, "ttl");
     name_limit(schema, MAX_CLUSTER_NAME);
     upgrades(schema);
-    repair(schema, "spec.controlPlane");
+    repair_and_drain(schema, "spec.controlPlane");
     let message = "replicas must be 1, 3 or 5, since an even number survives no more failures than the one below";
     require(schema, "spec.controlPlane.replicas", "self % 2 == 1", message);
     for path in ["acceleration", "network.mode", "network.cni", "dns.domain", "from.snapshot"] {

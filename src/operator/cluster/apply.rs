@@ -20,7 +20,7 @@ use crate::{
         Timestamp,
         cluster::LocalCluster,
         names::{
-            self, ACCESS_KEYS, ACCESS_SERVER_NAME, DRAINING_SINCE, ENTRANCE_LABEL, OPERATOR_FINALIZER,
+            self, ACCESS_KEYS, ACCESS_SERVER_NAME, DRAINING_SINCE, ENTRANCE_LABEL, GIVEN_UP, OPERATOR_FINALIZER,
             REPLACE_ANNOTATION, TASK_FILES_KEY, TASK_SCRIPT_KEY,
         },
         node_vm::{NodeVM, Task, TaskKind},
@@ -34,7 +34,7 @@ use crate::{
     },
     kubeadm::{ClusterSettings, NodeSettings, kubeconfig, pki::ClusterKeys, tasks, token::Token},
     nested::{self, Session, bounded},
-    operator::{Error, Operator, Result, Settings, facts::JOIN_TASK_ANNOTATION, leftovers},
+    operator::{Error, Operator, Result, Settings, facts::JOIN_TASK_ANNOTATION, hosts, leftovers},
 };
 
 const NESTED_STEPS_FOR: Duration = Duration::from_secs(10);
@@ -182,7 +182,12 @@ impl Target<'_> {
             Action::BeginDrain(vm, now) => {
                 writes::patch(&vms, &vm, json!({"metadata": {"annotations": {DRAINING_SINCE: now}}})).await?
             }
+            Action::GiveUp(vm, cause, now) => {
+                writes::patch(&vms, &vm, json!({"metadata": {"annotations": {GIVEN_UP: cause, DRAINING_SINCE: now}}}))
+                    .await?
+            }
             Action::DeleteVm(vm) => writes::delete(&vms, &vm).await?,
+            Action::DiscardDisk(disk) => hosts::discard(self.operator, &disk).await.map(|()| true)?,
 
             Action::CreateHostPod(wanted) => {
                 let Settings { namespace, pods, .. } = &*self.operator.settings;
@@ -233,6 +238,9 @@ impl Target<'_> {
     async fn release(&self) -> Result<bool> {
         if !live::has_left_hosts(self.operator, self.cluster).await? {
             return Ok(false);
+        }
+        for disk in self.cluster.status.iter().flat_map(|status| &status.kept_disks) {
+            hosts::discard(self.operator, disk).await?;
         }
         let namespace = self.cluster.namespace().unwrap_or_default();
         leftovers::remove_all(self.operator, &namespace, cache::uid(self.cluster)).await?;

@@ -26,7 +26,7 @@ use crate::{
     kubeadm::pki::ClusterKeys,
     nested::View,
     operator::{
-        Operator, Result, Settings,
+        Operator, Result, Settings, drain_sentinel,
         facts::{Held, NodeFacts, PodFacts, SecretRole, ServiceFacts},
         hosts::Presence,
         quota::Ledger,
@@ -83,7 +83,9 @@ pub struct Host {
     pub status: VMHostStatus,
     pub presence: Presence,
     pub node: Option<Arc<NodeFacts>>,
-    /// Those of this cluster.
+    /// Whether its Node is cordoned, and its Pods are being evicted.
+    pub is_draining: bool,
+    /// Those of this cluster, with the ones of its abandoned VMs.
     pub tombstones: Vec<Tombstone>,
 }
 
@@ -142,11 +144,12 @@ fn hosts(operator: &Operator, cluster_uid: &str, in_use: BTreeSet<String>) -> Ve
     let observed = names.into_iter().map(|name| {
         let key = Key::new("", &name);
         let host = key.find_in(&caches.hosts);
-        let tombstones = host.iter().flat_map(|host| host.spec.tombstones.values());
+        let tombstones = host.iter().flat_map(|host| host.spec.tombstones.values().chain(host.spec.abandoned.values()));
         Host {
             status: host.as_ref().and_then(|host| host.status.clone()).unwrap_or_default(),
             presence: operator.presence(&name),
             node: caches.nodes.find(&key),
+            is_draining: host.as_ref().is_some_and(|host| drain_sentinel::is_draining(operator, host)),
             tombstones: tombstones.filter(|it| it.cluster_uid.as_deref() == Some(cluster_uid)).cloned().collect(),
             name,
         }

@@ -26,14 +26,18 @@ fn the_operator_converges_although_it_is_killed_after_each_action() {
             && owned("secrets,roles,rolebindings").is_empty()
     };
 
-    host.apply(&cluster("a", json!({"workers": {"drainTimeout": "0s"}})));
+    // As the first release's CRD has stored it.
+    host.apply(&cluster("a", json!({"workers": {"drainTimeout": "5m"}})));
     let actions = ["create Secret a-ca", "create RoleBinding", "create NodeVM a-1", "create Secret bootstrap-token-"];
     converge_despite_crashes("a create", operator, || has_only(&["a-0", "a-1"]), &actions);
     let authority = host.get("secret/a-ca");
+    assert!(host.get("lc/a")["spec"]["workers"]["drainTimeout"].is_null());
+    site.set("lc/a", json!({"workers": {"drainTimeout": "5m"}}));
 
     site.set("lc/a", json!({"workers": {"replicas": 2}}));
     converge_despite_crashes("a scale-up", operator, || has_only(&["a-0", "a-1", "a-2"]), &["create NodeVM a-2"]);
-    site.set("lc/a", json!({"workers": {"replicas": 1}}));
+    assert_eq!(host.get("nodepool/a-workers")["spec"]["drainTimeout"], "5m", "the migration ran twice");
+    site.set("lc/a", json!({"workers": {"replicas": 1, "drainTimeout": "0s"}}));
     converge_despite_crashes("a scale-down", operator, || has_only(&["a-0", "a-1"]), &["delete NodeVM a-2"]);
 
     host.apply(&snapshot("s", "a"));

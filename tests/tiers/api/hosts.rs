@@ -147,12 +147,25 @@ fn nodes_follow_selectors_and_tolerations_and_leave_a_host_that_is_drained() {
     host.wait("lcs/s", "Ready", "True", PATIENCE);
     host.run("delete nodepool/special").ok();
 
+    stage("a cordon moves nothing");
+    let recorded =
+        || host.get(&format!("vmhost/{home}"))["metadata"]["annotations"]["nestkube.dev/drain-sentinel"].take();
+    eventually("the host's drain sentinel", 60, || when(recorded(), |it| *it == "true"));
+    let before = fleet.settled("a", |hosts| hosts.len() == 3);
+    host.run(&format!("cordon {home}")).ok();
+    host.patch("lc/a", json!({"spec": {"workers": {"labels": {"after": "cordon"}}}})).ok();
+    host.wait("lc/a", "Ready", "True", PATIENCE);
+    assert_eq!(fleet.site.hosts_of("a"), before);
+
     stage("a drain");
-    let drain = || host.run(&format!("drain {home} --force --pod-selector=nestkube.dev/seat --timeout=2s"));
+    // The operator's own Pod may be on this Node.
+    let drain = || host.run(&format!("drain {home} --force --pod-selector=!app.kubernetes.io/component --timeout=2s"));
     drain().refused(&["disruption budget"]);
     let hosts = fleet.settled("a", |hosts| hosts.values().filter(|at| **at == home).count() == 1);
     assert_eq!((&hosts["control-plane-0"], distinct(&hosts)), (&home, 2));
     host.wait_for_event("Normal", "NodeRemoved", &["worker-1, which is drained"]);
+    let kept = host.get("lc/a")["status"]["keptDisks"].take();
+    assert_eq!(kept.as_array().unwrap().iter().filter(|it| it["cause"] == "its host is drained").count(), 2, "{kept}");
     drain().refused(&["disruption budget"]);
     host.apply(&fork("copy", "s", json!({})));
     host.wait("lc/copy", "Ready", "False Unschedulable", PATIENCE);
@@ -164,7 +177,7 @@ fn nodes_follow_selectors_and_tolerations_and_leave_a_host_that_is_drained() {
 }
 
 #[test]
-fn a_lost_hosts_nodes_are_replaced_elsewhere_and_leave_tombstones_until_it_returns() {
+fn a_lost_hosts_nodes_are_replaced_elsewhere_and_their_disks_are_kept_until_the_cluster_goes() {
     let fleet = Fleet::start(4, 64);
     let spec = json!({"controlPlane": {"replicas": 3}, "workers": {"replicas": 5}, "placement": {"policy": "Spread"}});
     let (host, before) = (&fleet.host, fleet.create("a", spec));
@@ -172,31 +185,42 @@ fn a_lost_hosts_nodes_are_replaced_elsewhere_and_leave_tombstones_until_it_retur
         BTreeSet::from_iter(hosts.iter().filter(|(node, _)| node.starts_with("control")).map(|(_, at)| at.clone()))
     };
     assert_eq!((distinct(&before), fleet.entrances().len(), fleet.entrances()), (4, 3, of_control_plane(&before)));
-    let (lost, kubeconfig) = (&before["control-plane-0"], host.get("secret/a-kubeconfig")["data"].take());
+    let (lost, kubeconfig) = (&before["control-plane-1"], host.get("secret/a-kubeconfig")["data"].take());
 
     fleet.lose(lost, "a");
     let after = fleet.settled("a", |hosts| hosts.values().all(|at| at != lost));
     assert_eq!((fleet.entrances().len(), fleet.entrances()), (3, of_control_plane(&after)));
     assert_eq!(host.get("secret/a-kubeconfig")["data"], kubeconfig);
-    host.wait_for_event("Warning", "HostLost", &["replacing control-plane-0", lost]);
+    host.wait_for_event("Warning", "HostLost", &["replacing control-plane-1", lost]);
     let gone = Vec::from_iter(before.keys().filter(|node| before[*node] == *lost));
     assert!(gone.iter().all(|node| !after.contains_key(*node)), "{after:?}");
-    let tombstones =
-        || host.get(&format!("vmhost/{lost}"))["spec"]["tombstones"].as_object().cloned().unwrap_or_default();
-    assert_eq!(tombstones().len(), gone.len() + 1);
+    let listed = |map: &str| {
+        let entries = host.get(&format!("vmhost/{lost}"))["spec"][map].as_object().cloned().unwrap_or_default();
+        BTreeSet::from_iter(entries.keys().cloned())
+    };
+    let kept = host.get("lc/a")["status"]["keptDisks"].take();
+    let kept = BTreeSet::from_iter(kept.as_array().unwrap().iter().map(|disk| text(&disk["uid"])));
+    assert_eq!((kept.len(), &listed("abandoned"), listed("tombstones").len()), (gone.len(), &kept, 1));
     let pods = format!("pods -l nestkube.dev/seat --field-selector spec.nodeName={lost}");
     eventually("its Pods to go", 60, || when(fleet.site.system().names(&pods), Vec::is_empty));
 
     stage("it returns");
     fleet.site.set_deaf(lost, false);
     fleet.set_lease(lost, 86400);
-    fleet.agents[lost].report(host, &format!("vmhost/{lost}"), json!({"buried": Vec::from_iter(tombstones().keys())}));
-    eventually("no tombstone", 60, || when(tombstones(), |left| left.is_empty()));
+    fleet.agents[lost].report(
+        host,
+        &format!("vmhost/{lost}"),
+        json!({"buried": listed("tombstones"), "stopped": kept}),
+    );
+    eventually("empty lists", 60, || {
+        when([listed("tombstones"), listed("abandoned")], |it| it.iter().all(BTreeSet::is_empty))
+    });
 
     stage("a deletion that waits for a lost host");
     fleet.lose(after.values().next().unwrap(), "a");
     host.run("delete lc/a --timeout=120s").ok();
     assert!(host.list("nodevms,clustersites").is_empty());
+    assert!(listed("tombstones").is_superset(&kept));
 }
 
 #[test]

@@ -29,7 +29,6 @@ fn assert_half_an_archive_is_not_loaded(fork: &Cluster) {
 fn assert_shrinks_despite_a_disruption_budget(fork: &Cluster) {
     stage("scaling down");
     fork.nested.run("create poddisruptionbudget keep --selector pod=on-worker-2 --min-available 1").ok();
-    fork.set_pool(json!({"drainTimeout": "1h"}));
     fork.host.run(&format!("scale {} --replicas=1", fork.pool())).ok();
     eventually("worker-2 to be held", PATIENCE, || {
         let (ready, nodes) = (condition(&fork.host.get(&fork.pool()), "Ready"), fork.nested.names("nodes"));

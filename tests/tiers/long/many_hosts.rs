@@ -113,12 +113,13 @@ fn a_cluster_over_two_hosts_moves_a_file_reports_a_partition_and_outlives_a_host
     sh(&format!("kill -CONT {agent}")).ok();
     eventually("the tombstones to go", PATIENCE, || {
         when(host.get(&format!("vmhost/{away}")), |it| {
-            it["spec"]["tombstones"].as_object().is_none_or(|it| it.is_empty())
+            ["tombstones", "abandoned"].iter().all(|map| it["spec"][map].as_object().is_none_or(|it| it.is_empty()))
         })
     });
-    assert!(!stale.exists() && a.folders(away, "sites").is_empty());
+    assert!(stale.exists() && process_in(&stale).is_none() && a.folders(away, "sites").is_empty());
     writer.assert_nothing_is_lost();
     host.run("delete lc/a --timeout=120s").ok();
+    eventually("the kept disk to go", PATIENCE, || when(stale.exists(), |exists| !exists));
 }
 
 #[test]

@@ -26,9 +26,10 @@ fn a_clean_stop_loses_nothing_at_all() {
 }
 
 #[test]
-fn a_dead_worker_is_restarted_and_one_that_stays_not_ready_is_replaced() {
+fn a_dead_worker_is_restarted_and_one_that_stays_not_ready_is_rebooted_and_replaced_only_on_request() {
     let fork = Cluster::fork_of_sample_with(&[], json!({"registries": {"local": {}}}));
     assert_restarts_a_dead_worker(&fork);
+    assert_reboots_a_worker_without_a_kubelet(&fork);
     assert_replaces_a_worker_that_stays_not_ready(&fork);
     work::assert_both_images_run(&fork, &["worker-3"]);
 }
@@ -45,6 +46,18 @@ fn assert_restarts_a_dead_worker(fork: &Cluster) {
     assert_eq!(fork.on("worker-1", "cat /root/story"), "kept\n");
 }
 
+fn assert_reboots_a_worker_without_a_kubelet(fork: &Cluster) {
+    stage("a worker's kubelet is stopped");
+    fork.wait("Ready", "True");
+    fork.on("worker-1", "systemctl stop kubelet; echo not flushed >/root/story");
+    fork.set_pool(json!({"repairAfter": "10s"}));
+    eventually("a repair", PATIENCE, || when(fork.object()["status"]["repairs"]["count"].take(), |count| *count == 1));
+    fork.set_pool(json!({"repairAfter": null}));
+    fork.host.wait_for_event("Warning", "Repairing", &["rebooting worker-1"]);
+    fork.wait("Ready", "True");
+    assert_eq!(fork.on("worker-1", "cat /root/story"), "not flushed\n");
+}
+
 fn assert_replaces_a_worker_that_stays_not_ready(fork: &Cluster) {
     stage("a worker stays NotReady");
     let nested = &fork.nested;
@@ -59,9 +72,9 @@ fn assert_replaces_a_worker_that_stays_not_ready(fork: &Cluster) {
     };
 
     eventually("its pool's label and taint", PATIENCE, || when(has_both("worker-1"), |has| *has));
-    fork.set_pool(json!({"repairAfter": "10s"}));
+    fork.set_pool(json!({"repairAfter": "10s", "repairAction": "Replace"}));
     let repairs = || fork.object()["status"]["repairs"]["count"].take();
-    eventually("a repair", PATIENCE, || when(repairs(), |count| *count == 1));
+    eventually("a repair", PATIENCE, || when(repairs(), |count| *count == 2));
     fork.set_pool(json!({"repairAfter": null}));
     fork.host.wait_for_event("Warning", "Repairing", &["replacing worker-1"]);
     fork.wait("Ready", "True");

@@ -131,7 +131,8 @@ async fn follow(site: Site, running: Running) {
     let pretences = pod_changes.filter_map(|pod| {
         let node = pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref());
         let is_vms = pod.labels().contains_key(SEAT_LABEL) || pod.name_any().starts_with("nestkube-agent-");
-        let pretends = node.is_some_and(|node| node.starts_with(PRETENDS) && is_vms);
+        let is_idle = pod.labels().contains_key(nestkube::api::names::DRAIN_SENTINEL);
+        let pretends = node.is_some_and(|node| node.starts_with(PRETENDS) && is_vms || is_idle);
         if node.is_some() && !pretends && !started.iter().any(|uid| uid == cache::uid(&*pod)) {
             started.push(cache::uid(&*pod).into());
             tokio::spawn(shared.clone().tend(pod.clone(), started.len() as u32));

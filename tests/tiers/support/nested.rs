@@ -135,7 +135,9 @@ impl Nested {
             let status = if kind == "Ready" { "True" } else { "False" };
             json!({"type": kind, "status": status, "reason": "KubeletReady", "message": "kubelet is posting ready status"})
         });
-        let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"labels": labels}, "status": {"conditions": conditions}});
+        let address = nestkube::api::addressing::DEFAULT_RANGES.node(nestkube::api::names::slot_of(name).unwrap());
+        let status = json!({"conditions": conditions, "addresses": [{"type": "InternalIP", "address": address}]});
+        let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"labels": labels}, "status": status});
         self.put("nodes", name, &node);
     }
 

@@ -12,6 +12,7 @@ use crate::{
         ports::SitePort,
         site::{ClusterSite, ClusterSiteSpec},
         snapshot::LocalClusterSnapshot,
+        upkeep::KeptDisk,
     },
     client::groups::Key,
     kubeadm::{ClusterSettings, NodeSettings},
@@ -29,7 +30,7 @@ pub struct Step {
 #[derive(Debug)]
 pub enum Action {
     AddFinalizer,
-    /// Delete the Secrets, Pods and Service, and remove the finalizer.
+    /// Discard the kept disks, delete the Secrets, Pods and Service, and remove the finalizer.
     Release,
 
     /// Delete the LocalCluster, unless it has changed.
@@ -72,7 +73,10 @@ pub enum Action {
     Reset(Arc<NodeVM>, String),
     MarkForReplacement(Arc<NodeVM>),
     BeginDrain(Arc<NodeVM>, Timestamp),
+    /// Marks a node that no user has asked to remove with the cause, so that its disks are kept. With a time, its drain begins too.
+    GiveUp(Arc<NodeVM>, &'static str, Option<Timestamp>),
     DeleteVm(Arc<NodeVM>),
+    DiscardDisk(KeptDisk),
 
     // In nestkube's namespace, on a host cluster.
     CreateHostPod(WantedPod),
@@ -98,7 +102,8 @@ impl Action {
     /// Whether it counts on there being no other change of the nodes, or on the status that comes with it.
     pub fn is_delicate(&self) -> bool {
         match self {
-            Self::CreateVm(_) | Self::BeginDrain(..) | Self::DeleteVm(_) | Self::Reset(..) => true,
+            Self::CreateVm(_) | Self::BeginDrain(..) | Self::GiveUp(..) | Self::DeleteVm(_) | Self::Reset(..) => true,
+            Self::DiscardDisk(_) => true,
             Self::SetTask(_, task) => {
                 !matches!(task.kind, TaskKind::Init | TaskKind::Join | TaskKind::Configure | TaskKind::RepairNetwork)
             }

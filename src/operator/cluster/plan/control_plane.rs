@@ -7,7 +7,12 @@
 
 use std::sync::Arc;
 
-use super::{Action, Planner, chores::Chore, machines::is_leaving, rollout::Group};
+use super::{
+    Action, Planner,
+    chores::Chore,
+    machines::{draining_since, is_leaving},
+    rollout::Group,
+};
 use crate::{
     api::{
         addressing::Slot,
@@ -195,8 +200,13 @@ impl<'a> Planner<'a> {
         }
         self.remove_a_member();
         for vm in self.control_planes().filter(|vm| is_leaving(vm) && !cache::is_deleting(&***vm)) {
-            let holds_data = vm.spec.slot == self.storage().slot && !self.is_dead(vm);
-            if !self.is_member(vm) && !holds_data {
+            let has_volumes = vm.spec.slot == self.storage().slot;
+            if self.is_member(vm) || has_volumes && !self.gives_up_volumes(vm) {
+                continue;
+            }
+            if has_volumes && vm.given_up().is_none() {
+                self.act(Action::GiveUp(vm.clone(), "its volumes could not be copied", draining_since(vm)));
+            } else {
                 let note = format!("removing {}, which has left etcd", vm.spec.node_name);
                 self.announce(Action::DeleteVm(vm.clone()), Notice::normal("NodeRemoved", note));
             }

@@ -9,14 +9,14 @@ use crate::{
     api::{
         addressing::Slot,
         cluster::Schedulable,
-        conditions::{api_time, shorten},
-        names::{self, POOL_LABEL},
+        conditions::{Reason, api_time, shorten},
+        names::POOL_LABEL,
         node_vm::{NodeVM, Task, TaskKind, TaskState, VmState},
     },
     client::cache,
     kubeadm::{ClusterSettings, NodeSettings, pulling::Pulling},
     nested::{ApiState, addons::Addon, nodes},
-    operator::notice::Notice,
+    operator::{notice::Notice, roster::Problem},
 };
 
 pub const MAX_TRIES: u32 = 3;
@@ -67,7 +67,7 @@ impl Planner<'_> {
             peer: None,
             created_at: Some(api_time(self.observed.now)),
             previous_failure: None,
-            settings: vm.settings().cloned(),
+            settings: vm.confirmed_settings(),
             cert_sans: vm.cert_sans().to_vec(),
             sets_cert_sans: false,
         }
@@ -107,7 +107,7 @@ impl Planner<'_> {
                     }
                 }
                 // Others were joined by someone else, and are left alone.
-                None if names::slot_of(name).is_some() => self.act(Action::DeleteNode(node.clone())),
+                None if nodes::is_ours(node, &self.resolved.ranges) => self.act(Action::DeleteNode(node.clone())),
                 None => {}
             }
         }
@@ -140,7 +140,14 @@ impl Planner<'_> {
             // kubeadm will not take the name of a Node that an earlier try, or an earlier VM in this slot, left.
             let is_own = kind == TaskKind::JoinControlPlane && vm.has_begun();
             if let Some(stale) = self.observed.nested.nodes.get(&vm.spec.node_name).filter(|_| !is_own) {
-                return self.act(Action::DeleteNode(stale.clone()));
+                if nodes::is_ours(stale, &self.resolved.ranges) {
+                    return self.act(Action::DeleteNode(stale.clone()));
+                }
+                let message = format!(
+                    "the cluster has a Node {} that nestkube did not make; delete or rename it",
+                    vm.spec.node_name
+                );
+                return self.upkeep.push(Problem::stall(Reason::NameTaken, message));
             }
         }
         if kind == TaskKind::JoinControlPlane {

@@ -1,4 +1,4 @@
-//! On a host cluster: where each further VM may go, and which nodes leave a host that is cordoned or lost.
+//! On a host cluster: where each further VM may go, and which nodes leave a host that is drained or lost.
 
 use kube::ResourceExt;
 
@@ -126,15 +126,32 @@ impl<'a> Planner<'a> {
         Ok(Destination::AnyOf(hosts.into_iter().map(|host| host.name.clone()).collect()))
     }
 
-    /// Why a node is to be replaced by one on another host. An only control-plane node stays on one that is cordoned.
-    pub(super) fn displaced(&self, vm: &NodeVM) -> Option<&'static str> {
+    /// Why a node is to be replaced by one on another host. An only control-plane node stays on one that is drained.
+    fn displaced(&self, vm: &NodeVM) -> Option<&'static str> {
         let host = self.observed.host(&vm.spec.host).filter(|host| host.node.is_some())?;
         let may_move = !vm.is_control_plane() || self.resolved.control_plane_replicas > 1;
         match host.matches(&self.placement_of(vm)) {
             false if vm.is_control_plane() && self.single_node_image().is_some() => None,
             false => Some("its host does not match placement.nodeSelector"),
             true => {
-                (host.is_cordoned() && may_move && self.refuges(vm).next().is_some()).then_some("its host is cordoned")
+                (host.is_draining && may_move && self.refuges(vm).next().is_some()).then_some("its host is drained")
+            }
+        }
+    }
+
+    /// Gives up only as many nodes as are replaced side by side, and never takes that back. So a drain that is called
+    /// off leaves the others where they are, and no surplus node whose disk would have to go.
+    pub(super) fn move_displaced(&mut self, groups: &[Group<'a>]) {
+        for group in groups {
+            let moving = group.outdated.iter().filter(|vm| vm.given_up().is_some()).count();
+            let displaced =
+                Vec::from_iter(group.current.iter().rev().filter_map(|vm| Some((*vm, self.displaced(vm)?))));
+            for (index, (vm, cause)) in displaced.into_iter().enumerate() {
+                let note = format!("{} is to be replaced, since {cause}", vm.spec.node_name);
+                self.upkeep.push(Problem::wait(Reason::RollingOut, &note));
+                if moving + index < group.width() && !self.is_sent_away(vm) {
+                    self.announce(Action::GiveUp(vm.clone(), cause, None), Notice::normal("NodeMoving", note));
+                }
             }
         }
     }
@@ -149,7 +166,7 @@ impl<'a> Planner<'a> {
         vm.state() == VmState::Failed || self.is_lost(vm)
     }
 
-    /// Without a successor, giving up a member gains nothing, and loses its disk if its host returns.
+    /// Without a successor, giving up a member gains nothing.
     fn is_worth_waiting_for(&self, member: &NodeVM) -> bool {
         let is_taken = |host: &Host| {
             self.placement_of(member).spreads() && self.control_planes().any(|vm| vm.spec.host == host.name)
@@ -174,7 +191,8 @@ impl<'a> Planner<'a> {
             }
             self.changes_members |= vm.is_control_plane();
             let note = format!("replacing {}, whose host {} is lost", vm.spec.node_name, vm.spec.host);
-            self.announce(Action::BeginDrain(vm.clone(), self.observed.now), Notice::warning("HostLost", note));
+            let give_up = Action::GiveUp(vm.clone(), "its host is lost", Some(self.observed.now));
+            self.announce(give_up, Notice::warning("HostLost", note));
         }
     }
 }

@@ -11,12 +11,12 @@ use crate::{
         addressing::Slot,
         conditions::{Reason, Verdict},
         machine::Machine,
-        names::{DRAINING_SINCE, Seat},
+        names::{self, DRAINING_SINCE, Seat},
         node_vm::{NodeVM, NodeVMSpec, PoolRef, VmState},
         pool::NodePool,
     },
     client::cache,
-    nested::DrainState,
+    nested::{DrainState, nodes},
     operator::{cluster::manifests::WantedPod, hosts::Presence, notice::Notice, roster::Problem},
 };
 
@@ -129,7 +129,10 @@ impl<'a> Planner<'a> {
         let (observed, status) = (self.observed, &self.status);
         let mut tombstones =
             observed.hosts.iter().filter(|host| host.presence != Presence::Removed).flat_map(|host| &host.tombstones);
+        let is_named_for_it = |name: &String| names::slot_of(name) == Some(slot);
+        let mut namesakes = observed.nested.nodes.iter().filter(|(name, _)| is_named_for_it(name));
         slot != Slot::FIRST
+            && namesakes.all(|(_, node)| nodes::is_ours(node, &self.resolved.ranges))
             && observed.vms.iter().all(|vm| vm.spec.slot != slot)
             && status.etcd_members.iter().all(|member| member.slot != slot)
             && status.storage_server.is_none_or(|server| server.slot != slot)
@@ -231,7 +234,9 @@ impl<'a> Planner<'a> {
     /// Whether this very plan makes the node leave.
     pub(super) fn is_sent_away(&self, vm: &NodeVM) -> bool {
         self.plan.steps.iter().any(|step| match &step.action {
-            Action::DeleteVm(leaving) | Action::BeginDrain(leaving, _) => leaving.spec.slot == vm.spec.slot,
+            Action::DeleteVm(leaving) | Action::BeginDrain(leaving, _) | Action::GiveUp(leaving, _, Some(_)) => {
+                leaving.spec.slot == vm.spec.slot
+            }
             _ => false,
         })
     }
@@ -247,8 +252,11 @@ impl<'a> Planner<'a> {
 
     /// What to say of a leaving node's removal, once its drain is over.
     pub(super) fn drained(&mut self, vm: &NodeVM) -> Option<Notice> {
-        let (name, timeout) = (&vm.spec.node_name, self.template_of(vm).drain_timeout);
-        let left = self.observed.now.duration_until(draining_since(vm)? + timeout.0);
+        let (name, since) = (&vm.spec.node_name, draining_since(vm)?);
+        let timeout = match vm.is_control_plane() {
+            true => self.observed.cluster.spec.control_plane.drain_timeout,
+            false => self.template_of(vm).drain_timeout,
+        };
         match self.drain_obstacle(vm) {
             None => Some(Notice::normal("NodeRemoved", format!("removing {name}, which is drained"))),
             _ if vm.state() == VmState::Failed => {
@@ -257,14 +265,10 @@ impl<'a> Planner<'a> {
             _ if self.is_dead(vm) => {
                 Some(Notice::normal("NodeRemoved", format!("removing {name}, whose host is lost")))
             }
-            Some(obstacle) if !left.is_positive() => Some(Notice::warning(
-                "DrainTimedOut",
-                format!("removing {name} although it is not drained after {timeout}: {obstacle}"),
-            )),
-            Some(_) => {
-                self.wake_in(left.unsigned_abs());
-                None
-            }
+            Some(obstacle) => timeout.filter(|timeout| self.has_come(since + timeout.0)).map(|timeout| {
+                let note = format!("removing {name} although it is not drained after {timeout}: {obstacle}");
+                Notice::warning("DrainTimedOut", note)
+            }),
         }
     }
 }

@@ -11,6 +11,7 @@ mod fork;
 mod foundation;
 mod guests;
 mod hosts;
+mod kept_disks;
 mod machines;
 mod name_service;
 mod placement;
@@ -129,6 +130,7 @@ pub fn plan(observed: &Observed) -> Plan {
     let mut status = cluster.status.clone().unwrap_or_default();
     // Only repair keeps them, so their time starts anew after whatever kept it from looking.
     status.unwell_nodes.clear();
+    let discards = kept_disks::update(&mut status.kept_disks, observed);
     let resolved = status.resolved.clone().unwrap_or_else(|| cluster.spec.resolve());
     if cluster.spec.from.is_none() {
         status.resolved = Some(resolved.clone());
@@ -150,7 +152,7 @@ pub fn plan(observed: &Observed) -> Plan {
         busy_nodes: Vec::new(),
         unrepaired: Vec::new(),
         changes_members: false,
-        plan: Plan { granted: observed.granted, ..Plan::default() },
+        plan: Plan { steps: discards, granted: observed.granted, ..Plan::default() },
     };
     planner.count_down();
     match (cache::has_finalizer(cluster, OPERATOR_FINALIZER), cache::is_deleting(cluster)) {
@@ -269,6 +271,7 @@ impl Planner<'_> {
         self.choose_pulling(&ground);
         if self.source.is_none() && !self.has_sleepers() {
             self.note_replacements();
+            self.move_displaced(&groups);
             self.evacuate(&ground);
             self.repair_nodes();
             self.shrink_control_plane(&groups[0]);

@@ -85,7 +85,12 @@ impl<'a> Planner<'a> {
                 self.observed.vms.iter().filter(|vm| draining_since(vm).is_some()).map(|vm| vm.spec.node_name.clone());
             self.plan.link = Some(Link {
                 endpoint,
-                wishes: Wishes { dns: self.dns_settings(), draining: draining.collect(), changing: true },
+                wishes: Wishes {
+                    dns: self.dns_settings(),
+                    draining: draining.collect(),
+                    lost_volumes: self.is_looking_for_lost_volumes(),
+                    changing: true,
+                },
             });
         }
         if !self.api_is_up() {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use kube::ResourceExt;
 
-use super::{Action, Planner, quota::usage_asleep};
+use super::{Action, Planner, kept_disks, quota::usage_asleep};
 use crate::{
     api::{
         Timestamp,
@@ -87,7 +87,7 @@ impl<'a> Planner<'a> {
     }
 
     fn sleeping_usage(&self) -> Usage {
-        usage_asleep(self.observed.vms.iter().map(|vm| (&vm.spec.machine, runs(vm))))
+        usage_asleep(self.observed.vms.iter().map(|vm| (&vm.spec.machine, runs(vm)))) + kept_disks::usage(self.observed)
     }
 
     /// Why the quota has no room for the saved memory.
@@ -133,7 +133,7 @@ impl<'a> Planner<'a> {
         let observed = self.observed;
         self.keep_ranges_closed();
         self.shrink(&self.groups(), |pool| pool.is_none_or(cache::is_deleting));
-        let usage = observed.vms.iter().fold(Usage::of([]), |sum, vm| {
+        let usage = observed.vms.iter().fold(Usage::of([]) + kept_disks::usage(observed), |sum, vm| {
             let (machine, saved) = (
                 &vm.spec.machine,
                 Usage::of_disk(if vm.spec.hibernated { vm.spec.machine.memory } else { Size::default() }),

@@ -1,6 +1,6 @@
 //! A cluster's share of its namespace's quotas. It gets all that it asks for, or keeps what it has.
 
-use super::{Planner, rollout::Group};
+use super::{Planner, kept_disks, rollout::Group};
 use crate::{
     api::{machine::Machine, quota::Usage},
     operator::{quota, roster::Problem},
@@ -25,6 +25,7 @@ impl Planner<'_> {
         let missing = (groups.iter().map(|group| (group.missing(), &group.machine)))
             .chain(to_come.iter().map(|(count, machine)| (*count as usize, machine)));
         Usage::of(existing.chain(missing.flat_map(|(count, machine)| std::iter::repeat_n(machine, count))))
+            + kept_disks::usage(self.observed)
     }
 
     pub(super) fn quota_problem(&self, wanted: Usage) -> Option<Problem> {

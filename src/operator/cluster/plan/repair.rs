@@ -1,14 +1,14 @@
-//! Resetting a node that hangs, and replacing one that stays NotReady. It is the agent that restarts a VM which ends.
+//! Resetting a node that hangs, and rebooting or replacing one that stays NotReady. It is the agent that restarts a VM which ends.
 
 use std::sync::Arc;
 
-use super::{Action, Planner, guests::has_given_up, machines::is_leaving};
+use super::{Action, Planner, Step, guests::has_given_up, machines::is_leaving};
 use crate::{
     api::{
         SignedDuration, Timestamp,
         cluster::Cni,
         conditions::{Reason, api_time},
-        node_vm::{NodeVM, VmState},
+        node_vm::{CLEAN_REBOOT, NodeVM, VmState},
         pool::Repair,
         upkeep::{Repairs, UnwellNode},
     },
@@ -25,8 +25,13 @@ const FORGOTTEN: SignedDuration = SignedDuration::from_hours(24);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Remedy {
+    /// For a guest that cannot shut down.
     Reset,
+    Reboot,
+    /// Destroys the node's disks, so only `repairAction` chooses it.
     Replace,
+    /// Replaces a node whose disk is lost, and keeps whatever is left of that.
+    GiveUp,
 }
 
 impl Planner<'_> {
@@ -43,16 +48,24 @@ impl Planner<'_> {
         let node = self.observed.nested.nodes.get(&vm.spec.node_name);
         let awaits_cni = self.resolved.cni == Cni::None && node.is_some_and(|node| nodes::lacks_cni(node));
         let works = self.api_is_up() && (self.is_ready(vm) || awaits_cni) && !self.has_failing_api_server(vm);
-        let reason = vm.status.as_ref().and_then(|status| Reason::parse(status.reason.as_deref()?));
+        let may_replace = self.repair_settings(vm).may_replace();
+        // Even one that is leaving must run once more, for its volumes to be copied.
+        let is_needed = !is_leaving(vm) || vm.is_control_plane() && vm.spec.slot == self.storage().slot;
         match vm.state() {
             _ if self.is_spared(vm) || vm.spec.halt.is_some() || !vm.is_current() => None,
             VmState::Unresponsive if !works && (self.api_is_up() || vm.is_control_plane()) => Some(Remedy::Reset),
-            _ if !self.api_is_up() || is_leaving(vm) => None,
-            VmState::Failed if matches!(reason, Some(Reason::BootFailed | Reason::DiskLost)) => {
-                (vm.is_provisioned() || self.is_member(vm)).then_some(Remedy::Replace)
+            VmState::Failed if vm.reason() == Some(Reason::BootFailed) && !may_replace => {
+                (is_needed && (vm.is_provisioned() || self.is_member(vm))).then_some(Remedy::Reset)
             }
-            VmState::Running if vm.is_provisioned() => (!works).then_some(Remedy::Replace),
-            VmState::Running => (self.is_member(vm) && has_given_up(vm)).then_some(Remedy::Replace),
+            _ if !self.api_is_up() || is_leaving(vm) => None,
+            VmState::Failed if matches!(vm.reason(), Some(Reason::BootFailed | Reason::DiskLost)) => {
+                let remedy = if may_replace { Remedy::Replace } else { Remedy::GiveUp };
+                (vm.is_provisioned() || self.is_member(vm)).then_some(remedy)
+            }
+            VmState::Running if vm.is_provisioned() => {
+                (!works).then_some(if may_replace { Remedy::Replace } else { Remedy::Reboot })
+            }
+            VmState::Running => (may_replace && self.is_member(vm) && has_given_up(vm)).then_some(Remedy::Replace),
             _ => None,
         }
     }
@@ -67,13 +80,13 @@ impl Planner<'_> {
             _ if self.status.repairs.as_ref().is_some_and(|repairs| repairs.count >= MAX_REPAIRS) => {
                 Some(format!("{MAX_REPAIRS} repairs in a row have not helped, so the next is a day after the last"))
             }
-            Remedy::Reset => None,
-            Remedy::Replace if !vm.is_control_plane() => (down > 1 && down * 2 >= all)
+            Remedy::Reset | Remedy::Reboot => None,
+            _ if !vm.is_control_plane() => (down > 1 && down * 2 >= all)
                 .then(|| format!("{down} of {all} workers are down at once, which new ones would hardly mend")),
-            Remedy::Replace if self.status.etcd_members.len() == 1 => {
+            _ if self.status.etcd_members.len() == 1 => {
                 Some("it is the only control-plane node, and its disk is the cluster".into())
             }
-            Remedy::Replace => (!self.can_do_without(vm.spec.slot)).then(|| "etcd has no quorum without it".into()),
+            _ => (!self.can_do_without(vm.spec.slot)).then(|| "etcd has no quorum without it".into()),
         }
     }
 
@@ -82,7 +95,14 @@ impl Planner<'_> {
         let count = self.status.repairs.as_ref().map_or(0, |repairs| repairs.count);
         self.status.repairs = Some(Repairs { count: count + 1, last: api_time(now) });
         let (action, doing, state) = match remedy {
-            Remedy::Reset => (Action::Reset(vm.clone(), self.new_id("reset")), "resetting", "has hung"),
+            Remedy::Reset => (Action::Reset(vm.clone(), self.new_id("reset")), "resetting", "has not answered"),
+            Remedy::Reboot => {
+                let id = format!("{CLEAN_REBOOT}{}", self.new_id("reset"));
+                (Action::Reset(vm.clone(), id), "rebooting", "has not been Ready")
+            }
+            Remedy::GiveUp => {
+                (Action::GiveUp(vm.clone(), "its disk is lost", Some(now)), "replacing", "has had no disk")
+            }
             Remedy::Replace => (Action::BeginDrain(vm.clone(), now), "replacing", "has not been Ready"),
         };
         self.changes_members |= vm.is_control_plane();
@@ -95,7 +115,11 @@ impl Planner<'_> {
     /// A node that is about to be repaired stalls nothing, and one that is not says why.
     pub(super) fn with_repair(&self, vm: &NodeVM, problem: Problem) -> Problem {
         let Some((_, why)) = self.unrepaired.iter().find(|(slot, _)| *slot == vm.spec.slot) else {
-            let is_due = self.is_sent_away(vm) || self.status.unwell_nodes.iter().any(|it| it.uid == cache::uid(vm));
+            let is_reset =
+                |step: &Step| matches!(&step.action, Action::Reset(reset, _) if reset.spec.slot == vm.spec.slot);
+            let is_due = self.is_sent_away(vm)
+                || self.plan.steps.iter().any(is_reset)
+                || self.status.unwell_nodes.iter().any(|it| it.uid == cache::uid(vm));
             return Problem { stalled: problem.stalled && !is_due, ..problem };
         };
         let message = format!("{}. It is not repaired: {why}", problem.verdict.message);

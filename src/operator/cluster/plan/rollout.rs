@@ -53,6 +53,11 @@ impl Group<'_> {
         Occupant::Vm { slot, group: self.id().into(), machine: self.machine.clone(), accelerator }
     }
 
+    /// How many of its nodes a rolling change replaces side by side.
+    pub fn width(&self) -> usize {
+        (self.rollout.max_surge + self.rollout.max_unavailable) as usize
+    }
+
     pub fn staying(&self) -> usize {
         self.current.len() + self.outdated.len()
     }
@@ -77,7 +82,9 @@ impl<'a> Planner<'a> {
         match self.has_old_version(vm) {
             true => Some("it has an older version of Kubernetes"),
             false if vm.spec.machine != *machine => Some("its pool has another machine"),
-            false => is_marked(vm).then_some("its Node asks for that").or_else(|| self.displaced(vm)),
+            false => {
+                is_marked(vm).then_some("its Node asks for that").or(vm.given_up().map(|_| "it is to leave its host"))
+            }
         }
     }
 

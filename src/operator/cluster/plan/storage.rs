@@ -10,7 +10,7 @@ use crate::{
         upkeep::{StorageServer, StorageState},
     },
     client::cache,
-    operator::{notice::Notice, roster::Problem},
+    operator::{hosts::Presence, notice::Notice, roster::Problem},
 };
 
 fn chore(kind: TaskKind, server: &NodeVM, notice: Notice) -> Chore {
@@ -18,9 +18,31 @@ fn chore(kind: TaskKind, server: &NodeVM, notice: Notice) -> Chore {
     Chore { kind, subject, peer, notice, reason: Reason::MovingStorage }
 }
 
+/// `lost` has the claims of the volumes without data, once those are known.
+fn lost_volumes_problem(lost: Option<&[String]>) -> Option<Problem> {
+    match lost {
+        None => Some(Problem::wait(Reason::MovingStorage, "looking for volumes that have lost their data")),
+        Some([]) => None,
+        Some(claims) => Some(Problem::stall(
+            Reason::VolumesLost,
+            format!(
+                "these volumes lost their data with their server, and do not mount until you delete and recreate them: {}",
+                claims.join(", ")
+            ),
+        )),
+    }
+}
+
 impl<'a> Planner<'a> {
     pub(super) fn storage(&self) -> StorageServer {
         self.status.storage_server.unwrap_or_default()
+    }
+
+    /// Whether the volumes' server goes without its data being copied. While its disk may come back, that is the user's choice.
+    pub(super) fn gives_up_volumes(&self, server: &NodeVM) -> bool {
+        let is_gone =
+            server.reason() == Some(Reason::DiskLost) || self.observed.presence(&server.spec.host) == Presence::Removed;
+        self.is_dead(server) && (is_gone || self.repair_settings(server).may_replace())
     }
 
     /// One that is to stay, so that the data moves only once.
@@ -38,8 +60,17 @@ impl<'a> Planner<'a> {
         let (slot, to) = (successor.spec.slot, &successor.spec.node_name);
         let Some(server) = server else {
             self.status.storage_server = Some(StorageServer { slot, state: StorageState::Lost });
+            self.status.has_lost_volumes = true;
             return;
         };
+        if self.is_dead(server) {
+            let message = format!(
+                "the volumes, loaded images and registry are only on {}, on {}, and are copied once it runs again. \
+                 To go on without them, set controlPlane.repairAction to Replace",
+                server.spec.node_name, server.spec.host
+            );
+            return self.upkeep.push(Problem::wait(Reason::VolumesUnavailable, message));
+        }
         let notice = |doing: &str| {
             Notice::normal("MovingStorage", format!("{doing} the volumes of {} for {to}", server.spec.node_name))
         };
@@ -55,9 +86,7 @@ impl<'a> Planner<'a> {
         let notice = match state {
             StorageState::Lost => Notice::warning(
                 "VolumesLost",
-                format!(
-                    "the volumes, loaded images and registry were lost with their server; {name} serves them empty"
-                ),
+                format!("the volumes, loaded images and registry were lost with their server; {name} serves new ones"),
             ),
             _ => Notice::normal("MovingStorage", format!("serving the volumes from {name}")),
         };
@@ -83,5 +112,15 @@ impl<'a> Planner<'a> {
         if let Some(server) = server.filter(|_| self.storage().state != StorageState::Serving) {
             self.serve(server);
         }
+        if self.is_looking_for_lost_volumes() {
+            let lost = self.observed.nested.lost_volumes.as_deref();
+            self.status.has_lost_volumes = lost != Some(&[]);
+            self.upkeep.extend(lost_volumes_problem(lost));
+        }
+    }
+
+    /// It is the new server that labels the volumes whose data it does not have.
+    pub(super) fn is_looking_for_lost_volumes(&self) -> bool {
+        self.status.has_lost_volumes && self.storage().state == StorageState::Serving
     }
 }

@@ -65,6 +65,9 @@ impl Planner<'_> {
         let settings = self.settings_digest();
         let is_idle = |vm: &NodeVM| vm.is_provisioned() && vm.open_task().is_none() && vm.state() == VmState::Running;
         for vm in self.observed.vms.iter().filter(|vm| !is_leaving(vm) && is_idle(vm)) {
+            if self.busy_nodes.contains(&vm.spec.slot) {
+                continue;
+            }
             let failed =
                 vm.spec.task.as_ref().filter(|it| it.kind == TaskKind::Configure && task_failure(vm).is_some());
             let attempt = match failed {

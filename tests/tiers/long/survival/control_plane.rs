@@ -48,17 +48,17 @@ fn a_control_plane_grows_to_three_replaces_a_lost_member_and_shrinks_back() {
     a.set(json!({"controlPlane": {"repairAfter": null}}));
     a.host.wait_for_event("Warning", "Repairing", &["replacing control-plane-0"]);
     a.host.wait_until_gone("nodevm/a-0", LONG);
+    assert_has(&a.host.wait("lc/a", "Ready", "False VolumesLost", LONG), &["do not mount", "default/"]);
+    a.nested.run("delete deployments,pvc --all --timeout=600s").ok();
     a.wait_until_ready();
     a.assert_members_are(&["control-plane-1", "control-plane-2", "control-plane-3"]);
-    a.host.wait_for_event("Warning", "VolumesLost", &["serves them empty"]);
-    assert_eq!(a.in_keeper("ls /data"), "");
-    a.in_keeper("echo again >/data/story; sync");
+    a.keep_a_story();
 
     stage("back to one");
     a.set(json!({"controlPlane": {"replicas": 1}}));
     a.wait_until_ready();
     a.assert_members_are(&[&format!("control-plane-{}", a.status()["storageServer"]["slot"])]);
-    assert_eq!((a.in_keeper("cat /data/story"), a.status()["endpoint"].take()), ("again\n".into(), endpoint));
+    assert_eq!((a.in_keeper("cat /data/story"), a.status()["endpoint"].take()), ("story\n".into(), endpoint));
     a.end();
 }
 

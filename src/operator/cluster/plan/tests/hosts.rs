@@ -6,6 +6,7 @@ use crate::{
         addressing::Slot,
         names::Seat,
         node_vm::Halt,
+        pool::RepairAction,
         upkeep::{EtcdMember, StorageServer},
         vm_host::Tombstone,
     },
@@ -36,6 +37,7 @@ fn changes(plan: &Plan) -> Vec<String> {
     let change = |step: &Step| match &step.action {
         Action::CreateVm(spec) => Some(format!("create {} on {}", spec.slot, spec.host)),
         Action::BeginDrain(vm, _) | Action::DeleteVm(vm) => Some(format!("remove {}", vm.spec.slot)),
+        Action::GiveUp(vm, ..) => Some(format!("give up {}", vm.spec.slot)),
         _ => None,
     };
     plan.steps.iter().filter_map(change).collect()
@@ -52,9 +54,14 @@ fn cordon(observed: &mut Observed, hosts: &[usize]) {
     }
 }
 
+fn drain(observed: &mut Observed, hosts: &[usize]) {
+    cordon(observed, hosts);
+    hosts.iter().for_each(|index| observed.hosts[*index].is_draining = true);
+}
+
 #[test]
 fn a_lost_hosts_workers_go_all_at_once_and_none_while_it_is_only_their_agent_that_is_down() {
-    assert_eq!(changes(&on_hosts(lose_second)), ["remove 1", "remove 2"]);
+    assert_eq!(changes(&on_hosts(lose_second)), ["give up 1", "give up 2"]);
     let working = on_hosts(|observed| observed.hosts[1].presence = Presence::Lost);
     assert_says(&working, "InfrastructureReady", "Unknown AgentSilent: the agent on second");
     let early = on_hosts(|observed| {
@@ -83,10 +90,16 @@ fn a_slot_with_a_tombstone_is_held_until_its_host_is_removed() {
 }
 
 #[test]
-fn a_cordon_rolls_workers_only_if_they_have_somewhere_to_go_and_never_an_only_control_plane() {
-    assert_eq!(changes(&on_hosts(|observed| cordon(observed, &[1]))), ["create 3 on host"]);
+fn only_a_drain_rolls_workers_only_if_they_have_somewhere_to_go_and_never_an_only_control_plane() {
+    assert_eq!(changes(&on_hosts(|observed| cordon(observed, &[1]))), [""; 0]);
+    assert_eq!(changes(&on_hosts(|observed| drain(observed, &[1]))), ["give up 2"]);
+    let next = on_hosts(|observed| {
+        drain(observed, &[1]);
+        give_up(observed, 2);
+    });
+    assert_eq!(changes(&next), ["create 3 on host"]);
     for hosts in [&[0][..], &[0, 1, 2]] {
-        assert_eq!(changes(&on_hosts(|observed| cordon(observed, hosts))), [""; 0]);
+        assert_eq!(changes(&on_hosts(|observed| drain(observed, hosts))), [""; 0]);
     }
 }
 
@@ -187,7 +200,37 @@ fn a_member_on_a_lost_host_is_given_up_only_for_a_successor_or_if_the_host_is_re
             observed.hosts[1].presence = presence;
             observed.nested.nodes.remove(NODES[1]);
         });
-        assert_eq!(changes(&plan), vec!["remove 1"; leaving], "{presence:?}");
+        assert_eq!(changes(&plan), vec!["give up 1"; leaving], "{presence:?}");
+    }
+}
+
+#[test]
+fn the_volumes_server_outlasts_its_lost_host_unless_that_is_removed_or_the_user_gives_the_volumes_up() {
+    let cases = [
+        (Presence::Lost, None, false),
+        (Presence::Lost, Some(RepairAction::Replace), true),
+        (Presence::Removed, None, true),
+    ];
+    for (presence, action, goes) in cases {
+        let plan = on_hosts(|observed| {
+            spread_control_plane(observed);
+            observed.hosts[1].presence = presence;
+            observed.nested.nodes.remove(NODES[1]);
+            give_up(observed, 1);
+            let now = observed.now.to_string();
+            vm_mut(observed, 1).metadata.annotations.as_mut().unwrap().insert(DRAINING_SINCE.into(), now);
+            let cluster = Arc::make_mut(&mut observed.cluster);
+            cluster.spec.control_plane.repair.repair_action = action;
+            let status = cluster.status.as_mut().unwrap();
+            status.etcd_members.remove(1);
+            status.storage_server = Some(StorageServer { slot: Slot(1), ..Default::default() });
+            // The spare host for its successor.
+            observed.hosts.push(Host { name: "spare".into(), ..observed.hosts[0].clone() });
+        });
+        assert_eq!(changes(&plan).contains(&"remove 1".into()), goes, "{presence:?} {action:?}");
+        if !goes {
+            assert_says(&plan, "NodesReady", "False VolumesUnavailable");
+        }
     }
 }
 

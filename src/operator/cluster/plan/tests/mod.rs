@@ -4,6 +4,7 @@ mod certificates;
 mod dns_health;
 mod egress;
 mod hosts;
+mod kept_disks;
 mod nodes;
 mod ports;
 mod power;
@@ -23,7 +24,7 @@ use crate::{
         addressing::DEFAULT_RANGES,
         conditions,
         image::NodeImageInfo,
-        names::{DRAINING_SINCE, OPERATOR_FINALIZER},
+        names::{DRAINING_SINCE, GIVEN_UP, OPERATOR_FINALIZER},
         node_vm::{NodeVM, TaskKind, TaskState, VmState},
         quota::Usage,
         site::SiteNetwork,
@@ -127,6 +128,7 @@ fn healthy() -> Observed {
             name: "host".into(),
             presence: Presence::Alive,
             node: None,
+            is_draining: false,
             tombstones: Vec::new(),
             status: from_value(json!({"architecture": "x86_64", "images": [image]})).unwrap(),
         }],
@@ -196,6 +198,14 @@ fn set_spec(observed: &mut Observed, spec: Value) {
 
 fn vm_mut(observed: &mut Observed, slot: usize) -> &mut NodeVM {
     Arc::make_mut(&mut observed.vms[slot])
+}
+
+fn give_up(observed: &mut Observed, slot: usize) {
+    vm_mut(observed, slot)
+        .metadata
+        .annotations
+        .get_or_insert_default()
+        .insert(GIVEN_UP.into(), "its host is drained".into());
 }
 
 /// Stores each task that the plan sets, as having come to `state`.

@@ -46,6 +46,43 @@ fn a_join_waits_for_a_stale_node_to_go_and_its_token_goes_after_use() {
 }
 
 #[test]
+fn a_node_that_a_user_has_joined_is_never_deleted_whatever_its_name() {
+    let join = |observed: &mut Observed, name: &str, address: &str| {
+        let status = json!({"addresses": [{"type": "InternalIP", "address": address}]});
+        observed.nested.nodes.insert(name.into(), object("Node", name, json!({}), status));
+    };
+    for (name, address) in [("worker-01", "10.213.0.11"), ("worker-3", "192.0.2.7"), ("worker-250", "192.0.2.7")] {
+        assert_eq!(actions(&after(|observed| join(observed, name, address))), [""; 0], "{name}");
+    }
+    assert_eq!(actions(&after(|observed| join(observed, "worker-3", "10.213.0.13"))), ["DeleteNode"]);
+
+    let grown = after(|observed| {
+        join(observed, "worker-3", "192.0.2.7");
+        Arc::make_mut(&mut observed.pools[0]).spec.replicas = 3;
+    });
+    assert!(matches!(&grown.steps[..], [Step { action: Action::CreateVm(spec), .. }] if spec.node_name == "worker-4"));
+    let overtaken = after(|observed| {
+        join(observed, "worker-2", "192.0.2.7");
+        vm_mut(observed, 2).spec.task = None;
+    });
+    assert_says(&overtaken, "Stalled", "True NameTaken");
+    assert_eq!(actions(&overtaken), [""; 0]);
+}
+
+#[test]
+fn a_node_whose_settings_failed_stays_a_problem_after_another_task() {
+    let mut observed = healthy();
+    set_spec(&mut observed, json!({"proxy": {"httpProxy": "http://proxy.test:3128"}}));
+    (0..3).for_each(|_| assert_eq!(run_tasks(&mut observed, TaskState::Failed), 3));
+    assert_says(&plan(&observed), "Stalled", "True ConfigureFailed");
+    Arc::make_mut(&mut observed.cluster).spec.cert_sans.push("a.test".into());
+    assert_eq!(run_tasks(&mut observed, TaskState::Succeeded), 1);
+    let again = plan(&observed);
+    let is_retry = |vm: &NodeVM, kind| vm.is_control_plane() && kind == TaskKind::Configure;
+    assert!(matches!(&again.steps[..], [Step { action: Action::SetTask(vm, task), .. }] if is_retry(vm, task.kind)));
+}
+
+#[test]
 fn a_change_to_workers_is_not_ready_before_it_has_reached_the_nodes() {
     let plan = after(|observed| {
         let owner = kube::Resource::controller_owner_ref(&*observed.cluster, &());
@@ -74,15 +111,16 @@ fn a_pool_gives_up_its_broken_worker_first_and_shrinks_in_a_stalled_cluster_too(
 }
 
 #[test]
-fn a_leaving_worker_is_drained_and_removed_anyway_at_the_timeout() {
+fn a_drain_has_no_limit_unless_its_pool_sets_one() {
     let shrunk = |observed: &mut Observed| Arc::make_mut(&mut observed.pools[0]).spec.replicas = 1;
     assert!(
         matches!(&after(shrunk).steps[..], [step] if matches!(&step.action, Action::BeginDrain(vm, _) if vm.spec.slot.0 == 2))
     );
 
-    let draining = |seconds, state: DrainState| {
+    let with_timeout = |timeout: Option<&str>, seconds, state: DrainState| {
         after(|observed| {
             shrunk(observed);
+            Arc::make_mut(&mut observed.pools[0]).spec.template.drain_timeout = timeout.map(|it| it.parse().unwrap());
             let since = observed.now - SignedDuration::from_secs(seconds);
             vm_mut(observed, 2).metadata.annotations =
                 Some(BTreeMap::from([(DRAINING_SINCE.into(), since.to_string())]));
@@ -90,6 +128,8 @@ fn a_leaving_worker_is_drained_and_removed_anyway_at_the_timeout() {
         })
     };
     let blocked = || DrainState::Waiting("pod a/b cannot be evicted".into());
+    assert_eq!(actions(&with_timeout(None, 900_000, blocked())), [""; 0]);
+    let draining = |seconds, state| with_timeout(Some("5m"), seconds, state);
     let waiting = draining(290, blocked());
     assert_says(&waiting, "NodesReady", "False Draining: worker-2 is leaving: pod a/b");
     assert_eq!((waiting.steps.len(), waiting.wake.unwrap().as_secs()), (0, 10));

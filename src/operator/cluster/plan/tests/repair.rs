@@ -1,7 +1,7 @@
-//! When a node that is not Ready is replaced, and when it is not.
+//! When a node that is not Ready is rebooted or replaced, and when it is not.
 
 use super::*;
-use crate::api::upkeep::Repairs;
+use crate::api::{node_vm::CLEAN_REBOOT, pool::RepairAction, upkeep::Repairs};
 
 fn wait(observed: &mut Observed, seconds: i64) {
     store_status(observed);
@@ -9,9 +9,20 @@ fn wait(observed: &mut Observed, seconds: i64) {
     probe(observed);
 }
 
-/// These nodes have not been Ready for `seconds`.
+fn set_action(observed: &mut Observed, action: Option<RepairAction>) {
+    Arc::make_mut(&mut observed.pools[0]).spec.template.repair.repair_action = action;
+    Arc::make_mut(&mut observed.cluster).spec.control_plane.repair.repair_action = action;
+}
+
+fn set_failed(observed: &mut Observed, slot: usize, reason: &str) {
+    let status = vm_mut(observed, slot).status.as_mut().unwrap();
+    (status.state, status.reason, status.message) = (VmState::Failed, Some(reason.into()), Some("gone".into()));
+}
+
+/// These nodes have not been Ready for `seconds`, in a cluster that allows replacements.
 fn unwell(slots: &[usize], seconds: i64, change: impl FnOnce(&mut Observed)) -> Observed {
     let mut observed = healthy();
+    set_action(&mut observed, Some(RepairAction::Replace));
     for slot in slots {
         let node = Arc::make_mut(observed.nested.nodes.get_mut(NODES[*slot]).unwrap());
         node.status = from_value(json!({"conditions": [{"type": "Ready", "status": "Unknown"}]})).unwrap();
@@ -30,6 +41,22 @@ fn assert_halted(observed: &Observed, cause: &str) {
     let plan = plan(observed);
     assert_says(&plan, "NodesReady", "False RepairHalted");
     assert!(format!("{:?}", plan.report).contains(cause) && !replaces(observed), "{plan:?}");
+}
+
+#[test]
+fn by_default_a_node_is_rebooted_and_no_repair_destroys_a_disk() {
+    let by_default = |slot, failure: Option<&str>| {
+        plan(&unwell(&[slot], 300, |observed| {
+            set_action(observed, None);
+            failure.into_iter().for_each(|reason| set_failed(observed, slot, reason));
+        }))
+    };
+    for slot in [0, 1] {
+        let is_clean = |action: &Action| matches!(action, Action::Reset(_, id) if id.starts_with(CLEAN_REBOOT));
+        assert!(matches!(&by_default(slot, None).steps[..], [step] if is_clean(&step.action)));
+        assert_eq!(actions(&by_default(slot, Some("BootFailed"))), ["Reset"]);
+    }
+    assert_eq!(actions(&by_default(1, Some("DiskLost"))), ["GiveUp"]);
 }
 
 #[test]
@@ -81,11 +108,7 @@ fn a_guest_that_hangs_is_reset_even_if_it_is_the_only_control_plane() {
 fn a_lost_disk_stalls_the_cluster_only_if_no_repair_is_coming() {
     let lose_disks = |slots: &[usize], seconds| {
         plan(&unwell(slots, seconds, |it| {
-            for slot in slots {
-                let status = vm_mut(it, *slot).status.as_mut().unwrap();
-                (status.state, status.reason, status.message) =
-                    (VmState::Failed, Some("DiskLost".into()), Some("gone".into()));
-            }
+            slots.iter().for_each(|slot| set_failed(it, *slot, "DiskLost"));
         }))
     };
     [10, 300].into_iter().for_each(|seconds| assert_says(&lose_disks(&[1], seconds), "Stalled", "False"));

@@ -10,9 +10,10 @@ use crate::{
     agent::simulated::{Machine, Outcome},
     api::{
         addressing::Slot,
+        names::slot_of,
         node_vm::{Task, TaskStatus},
         ports::BoundPort,
-        site::ClusterSiteStatus,
+        site::{ClusterSite, ClusterSiteStatus},
     },
     nested::{nodes, services::ServiceView},
 };
@@ -26,11 +27,21 @@ pub struct Guest {
     pub has_api_server: bool,
     /// Its kubelet never becomes Ready again.
     pub is_broken: bool,
+    /// The boot during which its kubelet was stopped.
+    pub stopped_kubelet_in: Option<u32>,
+    /// Its host is down.
+    pub is_cut_off: bool,
     pub has_volumes: bool,
     pub is_exporting: bool,
     pub is_serving: bool,
     /// The names in its API server's certificate, besides kubeadm's own.
     pub cert_sans: Vec<String>,
+}
+
+impl Guest {
+    pub fn kubelet_works(&self) -> bool {
+        !self.is_broken && self.stopped_kubelet_in != Some(self.machine.boots)
+    }
 }
 
 #[derive(Clone)]
@@ -61,9 +72,9 @@ impl Inside {
         self.guests.values_mut().for_each(|guest| guest.machine.wait(time));
     }
 
-    fn is_reached(&self, slot: Slot, uid: &str) -> bool {
+    pub fn is_reached(&self, slot: Slot, uid: &str) -> bool {
         let is_linked = self.gateway.as_ref().is_some_and(|it| it.1.partitions.iter().all(|it| it.slot != slot));
-        is_linked && self.guests.get(uid).is_some_and(|guest| guest.machine.works())
+        is_linked && self.guests.get(uid).is_some_and(|guest| guest.machine.works() && !guest.is_cut_off)
     }
 
     /// Whether the voters that pass `test` are a majority, once `without` is none.
@@ -139,7 +150,8 @@ impl Inside {
             TaskKind::RemoveMember if !self.etcd.contains_key(&slot) || !self.has_quorum(peer) => return Some(false),
             TaskKind::RemoveMember => drop(self.etcd.remove(&peer.unwrap())),
             TaskKind::ExportStorage => (guest.is_exporting, guest.is_serving) = (true, false),
-            TaskKind::FetchStorage => match server.filter(|it| it.is_exporting && it.machine.works()) {
+            TaskKind::FetchStorage => match server.filter(|it| it.is_exporting && it.machine.works() && !it.is_cut_off)
+            {
                 Some(server) => guest.has_volumes = server.has_volumes,
                 None => return Some(false),
             },
@@ -153,11 +165,14 @@ impl Inside {
 }
 
 impl World {
-    pub fn run_gateway(&mut self) {
-        let Some(site) = self.store.sites.first().cloned() else { return };
-        if cache::is_deleting(&*site) {
-            self.inside.gateway = None;
-            return self.store.set_finalizer(&*site, false);
+    /// The gateways of all hosts count as one.
+    pub fn run_gateway(&mut self, site: &ClusterSite) {
+        if !self.is_up(&site.spec.host) {
+            return;
+        }
+        if cache::is_deleting(site) {
+            self.inside.gateway.take_if(|_| self.store.sites.len() == 1);
+            return self.store.set_finalizer(site, false);
         }
         self.inside.gateway = Some((self.inside.gateways.to_string(), site.spec.network.clone()));
         let (slots, before) = (&site.spec.network.control_plane_slots, site.status.clone().unwrap_or_default());
@@ -170,7 +185,7 @@ impl World {
         };
         let secret = &site.spec.access_secret_name;
         let status = ClusterSiteStatus {
-            observed_generation: cache::generation(&*site),
+            observed_generation: cache::generation(site),
             ready: true,
             name_service: Some(site.spec.network.name_service()),
             api_address: Some(([127, 0, 0, 1], 1).into()),
@@ -186,7 +201,7 @@ impl World {
             ..ClusterSiteStatus::default()
         };
         if status != before {
-            self.store.write(&*site, |site| site.status = Some(status));
+            self.store.write(site, |site| site.status = Some(status));
         }
     }
 
@@ -201,14 +216,19 @@ impl World {
                     self.store.write(vm, |vm| vm.status = Some(status));
                     return;
                 }
-                Outcome::Destroyed => {
-                    self.inside.guests.remove(cache::uid(vm));
-                    return self.store.set_finalizer(vm, false);
-                }
+                Outcome::Ended { keeps_disk } => return self.end_vm(vm, keeps_disk),
             }
         }
         tell(|| "the agent crashes".into());
         self.inside.guests.values_mut().for_each(|guest| guest.machine.restart_agent());
+    }
+
+    pub fn end_vm(&mut self, vm: &NodeVM, keeps_disk: bool) {
+        if !keeps_disk {
+            self.check_destruction(vm);
+        }
+        self.inside.guests.remove(cache::uid(vm));
+        self.store.set_finalizer(vm, false);
     }
 
     pub fn run_guest(&mut self, vm: &NodeVM) {
@@ -254,21 +274,24 @@ impl World {
         let mut readiness = BTreeMap::from_iter(self.inside.nodes.keys().map(|name| (name.clone(), false)));
         for vm in self.store.vms.iter().filter(|vm| self.inside.is_reached(vm.spec.slot, cache::uid(&***vm))) {
             let guest = &self.inside.guests[cache::uid(&**vm)];
-            readiness.extend(guest.has_kubelet.then(|| (vm.spec.node_name.clone(), !guest.is_broken)));
+            readiness.extend(guest.has_kubelet.then(|| (vm.spec.node_name.clone(), guest.kubelet_works())));
         }
         for (name, is_ready) in readiness {
             let new = || object("Node", &name, json!({}), json!({}));
             let node = self.inside.nodes.entry(name.clone()).or_insert_with(new);
-            if nodes::readiness(node).is_ok() != is_ready {
+            if nodes::readiness(node).is_ok() != is_ready || node.status == Some(Default::default()) {
                 let ready = json!({"type": "Ready", "status": if is_ready { "True" } else { "Unknown" }});
-                Arc::make_mut(node).status = from_value(json!({"conditions": [ready]})).unwrap();
+                let addresses =
+                    json!([{"type": "InternalIP", "address": DEFAULT_RANGES.node(slot_of(&name).unwrap())}]);
+                Arc::make_mut(node).status =
+                    from_value(json!({"conditions": [ready], "addresses": addresses})).unwrap();
                 self.store.version += 1;
             }
         }
     }
 
     pub fn view(&self, draining: &BTreeSet<String>) -> View {
-        let (inside, name_service) = (&self.inside, self.store.sites.first().and_then(|it| it.status.as_ref()));
+        let (inside, name_service) = (&self.inside, self.store.sites.iter().find_map(|it| it.status.as_ref()));
         if !inside.api_is_up() {
             return View { api: ApiState::Failing("no answer".into()), ..View::default() };
         }
@@ -292,6 +315,7 @@ impl World {
             probed: true,
             drains: draining.iter().map(|name| (name.clone(), drain.clone())).collect(),
             services: inside.services.clone(),
+            lost_volumes: Some(Vec::new()),
             ..View::default()
         }
     }

@@ -10,7 +10,7 @@ use crate::{
         fault::NodeFault,
         image::DEFAULT_VERSION,
         names::REPLACE_ANNOTATION,
-        pool::{NodePool, Rollout},
+        pool::{NodePool, RepairAction, Rollout},
     },
     nested::services::ServiceView,
     operator::cluster::plan::guests::has_given_up,
@@ -85,7 +85,7 @@ impl World {
     pub fn edit(&mut self) {
         let (replicas, power) = (self.pick(&[1, 1, 3, 3, 5]), self.rng.usize(..3));
         let power = [PowerState::Running, PowerState::Hibernated, PowerState::Stopped][power];
-        match self.rng.u8(..25) {
+        match self.rng.u8(..27) {
             0..6 => self.edit_workers(),
             6..10 => self.set(|spec| spec.control_plane.replicas = Some(replicas)),
             10 | 11 => self.set(|spec| spec.kubernetes_version = Some(DEFAULT_VERSION.into())),
@@ -103,6 +103,10 @@ impl World {
                 let names = self.pick(&[&[][..], &["a.test"], &["a.test", "192.0.2.7"]]);
                 self.set(|spec| spec.cert_sans = names.iter().map(|name| name.to_string()).collect());
             }
+            24 | 25 => self.set(|spec| {
+                spec.control_plane.repair.repair_action = Some(RepairAction::Replace);
+                spec.workers.iter_mut().for_each(|it| it.template.repair = spec.control_plane.repair);
+            }),
             _ => {
                 tell(|| "== the cluster is deleted".into());
                 self.store.cluster.clone().into_iter().for_each(|cluster| self.store.delete(&*cluster, self.now));
@@ -113,7 +117,7 @@ impl World {
     /// No product survives the loss of etcd's majority, so that is not among the mishaps.
     fn can_spare(&self, vm: &NodeVM) -> bool {
         let is_left =
-            |slot, uid: &str| slot != vm.spec.slot && self.is_whole(uid) && !self.inside.guests[uid].is_broken;
+            |slot, uid: &str| slot != vm.spec.slot && self.is_whole(uid) && self.inside.guests[uid].kubelet_works();
         // A member whose removal has been asked for may be gone at any moment.
         let tasks = self.store.vms.iter().filter_map(|vm| vm.open_task());
         let leaving = tasks.filter(|task| task.kind == TaskKind::RemoveMember).map(|task| task.peer);
@@ -121,7 +125,7 @@ impl World {
     }
 
     pub fn break_something(&mut self) {
-        let (choice, Some(vm)) = (self.rng.u8(..11), self.any_vm()) else { return };
+        let (choice, Some(vm)) = (self.rng.u8(..12), self.any_vm()) else { return };
         let (can_spare, inside) = (self.can_spare(&vm), &mut self.inside);
         let Some(guest) = inside.guests.get_mut(cache::uid(&*vm)) else { return };
         let has_joined = vm.is_provisioned();
@@ -135,6 +139,7 @@ impl World {
             }
             7 if can_spare => {
                 inside.may_lose_volumes |= guest.has_volumes;
+                self.doomed.insert(cache::uid(&*vm).into());
                 (self.store.delete(&*vm, self.now), "is deleted by hand").1
             }
             8 => {
@@ -149,6 +154,9 @@ impl World {
             9 if !std::mem::replace(&mut self.has_aged, true) => {
                 (self.pass(Duration::from_hours(250 * 24)), "and all others are 250 days older").1
             }
+            10 if can_spare && has_joined => {
+                (guest.stopped_kubelet_in = Some(guest.machine.boots), "has its kubelet stopped").1
+            }
             _ => (inside.blocks_drains = true, "and all others resist a drain").1,
         };
         tell(|| format!("== {} {what}", vm.spec.node_name));
@@ -159,13 +167,15 @@ impl World {
         self.set(|spec| (spec.paused, spec.power_state) = (false, PowerState::Running));
     }
 
-    /// Where the status says that nestkube has given up on a node, the user deletes its NodeVM, as the manual says.
+    /// The user lifts a disruption budget that holds a drain up. Where the status says that nestkube has given up on a
+    /// node, the user deletes its NodeVM, as the manual says.
     pub fn follow_advice(&mut self) {
+        self.inside.blocks_drains = false;
         let status = self.store.cluster.as_ref().and_then(|cluster| cluster.status.as_ref());
         let Some(nodes) = status.and_then(|status| conditions::find(&status.conditions, "NodesReady")) else { return };
         let is_hopeless = |vm: &&Arc<NodeVM>| {
             let guest = &self.inside.guests[cache::uid(&***vm)];
-            let is_down = guest.is_broken || !guest.machine.has_disk() || guest.machine.is_hung;
+            let is_down = !guest.kubelet_works() || !guest.machine.has_disk() || guest.machine.is_hung;
             match Reason::parse(&nodes.reason).unwrap() {
                 Reason::InitFailed | Reason::JoinFailed => has_given_up(vm) && !vm.is_provisioned(),
                 Reason::RepairHalted => is_down && self.can_spare(vm),
@@ -177,6 +187,7 @@ impl World {
         if let Some(vm) = self.store.vms.iter().filter(is_named).find(is_hopeless).cloned() {
             tell(|| format!("== the user deletes {}", vm.spec.node_name));
             self.inside.may_lose_volumes |= self.inside.guests[cache::uid(&*vm)].has_volumes;
+            self.doomed.insert(cache::uid(&*vm).into());
             self.store.delete(&*vm, self.now);
         }
     }

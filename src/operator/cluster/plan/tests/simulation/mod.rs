@@ -4,6 +4,7 @@
 //! converge. `NESTKUBE_SEED=n` tells one history step by step, and `NESTKUBE_HISTORIES=n` runs another number of them.
 
 mod guests;
+mod hosts;
 mod mishaps;
 mod operator;
 mod rules;
@@ -11,6 +12,7 @@ mod store;
 
 use std::{
     cell::Cell,
+    collections::BTreeSet,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::atomic::{AtomicU64, Ordering},
     time::Duration,
@@ -18,6 +20,7 @@ use std::{
 
 use fastrand::Rng;
 use guests::Inside;
+use hosts::SimulatedHost;
 use operator::Process;
 use store::Store;
 
@@ -45,6 +48,12 @@ struct World {
     store: Store,
     operator: Process,
     inside: Inside,
+    /// Empty on bare metal.
+    hosts: Vec<SimulatedHost>,
+    /// The UIDs of the VMs whose disks a user has asked to destroy, in one way or another.
+    doomed: BTreeSet<String>,
+    /// For how many calm rounds in a row a node has not worked.
+    broken_rounds: u32,
     has_aged: bool,
 }
 
@@ -58,7 +67,19 @@ impl World {
         (metadata.finalizers, metadata.resource_version) = (None, Some("0".into()));
         let (store, now) = (Store::with(cluster), healthy().now);
         let (operator, inside) = (Process::new(&store), Inside::default());
-        Self { rng: Rng::with_seed(0), now, is_rough: false, store, operator, inside, has_aged: false }
+        let (hosts, doomed, broken_rounds, has_aged) = Default::default();
+        Self {
+            rng: Rng::with_seed(0),
+            now,
+            is_rough: false,
+            store,
+            operator,
+            inside,
+            hosts,
+            doomed,
+            broken_rounds,
+            has_aged,
+        }
     }
 
     fn happens(&mut self, one_in: u32) -> bool {
@@ -78,10 +99,11 @@ impl World {
             self.check();
         }
         if !self.happens(4) {
-            self.run_gateway();
+            self.store.sites.clone().iter().for_each(|site| self.run_gateway(site));
+            self.finish_deletions();
         }
         for vm in self.store.vms.clone() {
-            if !self.happens(3) {
+            if !self.happens(3) && self.is_up(&vm.spec.host) {
                 self.run_guest(&vm);
                 self.run_agent(&vm);
                 self.check();
@@ -91,6 +113,7 @@ impl World {
             self.run_node_controller();
             self.store.delete_orphans(self.now);
         }
+        self.check_ready_is_true();
     }
 
     fn settle(&mut self) {
@@ -113,13 +136,15 @@ impl World {
     fn live(mut self, seed: u64) {
         (self.rng, self.is_rough) = (Rng::with_seed(seed), true);
         for _ in 0..self.rng.u32(1..=5) {
-            if self.rng.bool() {
-                self.edit()
-            } else {
-                self.break_something()
+            match self.rng.u8(..if self.hosts.is_empty() { 2 } else { 4 }) {
+                0 => self.edit(),
+                1 => self.break_something(),
+                _ => self.befall_a_host(),
             }
+            self.is_rough = self.rng.u8(..4) > 0;
             (0..self.rng.u32(..12)).for_each(|_| self.round());
         }
+        self.restore_hosts();
         self.take_faults_away();
         self.settle();
     }
@@ -131,12 +156,11 @@ fn number(variable: &str) -> Option<u64> {
 
 #[test]
 fn every_history_keeps_the_rules_and_converges() {
-    let settled = [(1, 0), (1, 2), (1, 3), (3, 0), (3, 1), (3, 2), (5, 0)].map(|(control_planes, workers)| {
-        let mut world = World::new(control_planes, workers);
-        world.settle();
-        world
-    });
-    let starts = [&settled[..], &[World::new(1, 2), World::new(3, 1)]].concat();
+    let settled = [(1, 0), (1, 2), (1, 3), (3, 0), (3, 1), (3, 2), (5, 0)]
+        .map(|(control_planes, workers)| World::new(control_planes, workers));
+    let mut starts = [&settled[..], &[World::on_hosts(1, 2), World::on_hosts(3, 2)]].concat();
+    starts.iter_mut().for_each(World::settle);
+    starts.extend([World::new(1, 2), World::new(3, 1)]);
     let live = |seed: u64| starts[seed as usize % starts.len()].clone().live(seed);
     if let Some(seed) = number("NESTKUBE_SEED") {
         IS_TOLD.set(true);

@@ -8,9 +8,13 @@ use super::{store::create, *};
 use crate::{
     api::{
         addressing::Slot,
-        names::{self, REPLACE_ANNOTATION},
+        names::{self, GIVEN_UP, REPLACE_ANNOTATION},
     },
-    operator::{cluster::objects, fault, pool, roster::Roster},
+    operator::{
+        cluster::{manifests, objects},
+        fault, pool,
+        roster::Roster,
+    },
 };
 
 /// What the operator loses in a crash.
@@ -54,6 +58,13 @@ static BLANK: LazyLock<Observed> = LazyLock::new(|| {
     observed
 });
 
+static BLANK_ON_HOSTS: LazyLock<Observed> = LazyLock::new(|| {
+    let mut observed = BLANK.clone();
+    install_chart(&mut observed);
+    observed.hosts[0].status.is_node = true;
+    observed
+});
+
 impl World {
     /// Each kind has a watch of its own, which may be late.
     fn refresh_caches(&mut self) {
@@ -64,13 +75,19 @@ impl World {
                 }
             )+};
         }
-        refresh!(cluster, pools, vms, sites, faults, secrets);
+        refresh!(cluster, pools, vms, sites, faults, secrets, pods, service);
         self.operator.caches.vms.sort_by_key(|vm| vm.spec.slot);
     }
 
     fn observe(&mut self) -> Option<Observed> {
         let Process { caches, session, granted, .. } = &self.operator;
         let own_pool = names::owned_pool("demo");
+        let mut blank = if self.hosts.is_empty() { BLANK.clone() } else { BLANK_ON_HOSTS.clone() };
+        if !self.hosts.is_empty() {
+            blank.hosts = self.hosts.iter().map(|host| host.observed(&blank.hosts[0], self.now)).collect();
+        }
+        let mut sites = caches.sites.clone();
+        sites.sort_by_key(|site| site.name_any());
         Some(Observed {
             now: self.now,
             entropy: self.rng.u64(..).to_string(),
@@ -78,7 +95,9 @@ impl World {
             pools: caches.pools.clone(),
             shorthand_pool: caches.pools.iter().find(|pool| pool.metadata.name.as_ref() == Some(&own_pool)).cloned(),
             vms: caches.vms.clone(),
-            sites: caches.sites.clone(),
+            sites,
+            pods: caches.pods.clone(),
+            service: caches.service.clone(),
             faults: caches.faults.clone(),
             keys: caches.secrets.keys.clone(),
             kubeconfig: caches.secrets.kubeconfig.clone(),
@@ -86,7 +105,7 @@ impl World {
             nested: session.as_ref().filter(|it| it.0 < self.now).map(|it| self.view(&it.1)).unwrap_or_default(),
             nested_for: session.as_ref().map(|it| self.now.duration_since(it.0).unsigned_abs()).unwrap_or_default(),
             granted: *granted,
-            ..BLANK.clone()
+            ..blank
         })
     }
 
@@ -127,7 +146,7 @@ impl World {
                 return;
             }
             self.check_action(&observed, &action);
-            self.apply(&observed.cluster, action);
+            self.apply(&observed, action);
             self.check();
         }
     }
@@ -162,8 +181,8 @@ impl World {
         }
     }
 
-    fn apply(&mut self, cluster: &LocalCluster, action: Action) {
-        let (now, store) = (self.now, &mut self.store);
+    fn apply(&mut self, observed: &Observed, action: Action) {
+        let (now, store, cluster) = (self.now, &mut self.store, &*observed.cluster);
         let annotate = |store: &mut Store, vm: &NodeVM, key: &str, value: String| {
             store.write(vm, |vm| drop(vm.annotations_mut().insert(key.into(), value)));
         };
@@ -172,6 +191,7 @@ impl World {
             Action::AddFinalizer => store.set_finalizer(cluster, true),
             Action::Release if store.vms.is_empty() && store.sites.is_empty() => {
                 store.secrets = Store::with(cluster.clone().into()).secrets;
+                (store.pods, store.service) = Default::default();
                 store.set_finalizer(cluster, false);
             }
             Action::Release => {}
@@ -202,7 +222,22 @@ impl World {
             Action::Reset(vm, id) => _ = store.respecify(&*vm, |vm| vm.spec.resets = vm.resets_with(id)),
             Action::MarkForReplacement(vm) => annotate(store, &vm, REPLACE_ANNOTATION, "true".into()),
             Action::BeginDrain(vm, since) => annotate(store, &vm, DRAINING_SINCE, since.to_string()),
+            Action::GiveUp(vm, cause, since) => {
+                let draining = since.map(|since| (DRAINING_SINCE.into(), since.to_string()));
+                store.write(&*vm, |vm| {
+                    vm.annotations_mut().extend(draining.into_iter().chain([(GIVEN_UP.into(), cause.into())]))
+                });
+            }
             Action::DeleteVm(vm) => store.delete(&*vm, now),
+            Action::CreateHostPod(wanted) => self.create_pod(observed, &wanted),
+            Action::DeleteHostPod(pod) => store.pods.retain(|other| other.uid != pod.uid),
+            Action::SetEntrance(seen, is_entrance) => {
+                let named = store.pods.iter_mut().filter(|pod| pod.name == seen.name);
+                named.for_each(|pod| Arc::make_mut(pod).is_entrance = Some(is_entrance));
+            }
+            Action::WriteService { ports, selects_entrances } => {
+                self.write_service(&manifests::service(cluster, "system", &ports, selects_entrances));
+            }
             nested => self.inside.apply(nested),
         }
     }

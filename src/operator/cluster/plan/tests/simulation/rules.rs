@@ -1,7 +1,5 @@
 //! What holds after every step, of every action, and at the end.
 
-use std::collections::BTreeSet;
-
 use kube::ResourceExt;
 
 use super::*;
@@ -15,6 +13,9 @@ use crate::{
     nested::nodes,
     operator::cluster::plan::machines::{draining_since, is_leaving},
 };
+
+/// Of 5 s each.
+const ROUNDS_TO_NOTICE: u32 = 6;
 
 #[track_caller]
 fn assert_distinct<T: Ord + std::fmt::Debug>(what: &str, all: impl Iterator<Item = T>) {
@@ -37,7 +38,13 @@ impl Wanted {
     fn of(pool: Option<&str>, cluster: &LocalCluster, pools: &[Arc<NodePool>]) -> Self {
         let found = pools.iter().find(|it| Some(cache::uid(&***it)) == pool && !cache::is_deleting(&***it));
         let (replicas, template) = match (found, &cluster.spec.workers) {
-            _ if pool.is_none() => (cluster.spec.control_plane.replicas.unwrap(), NodeTemplate::default()),
+            _ if pool.is_none() => {
+                let control_plane = &cluster.spec.control_plane;
+                (
+                    control_plane.replicas.unwrap(),
+                    NodeTemplate { repair: control_plane.repair, ..NodeTemplate::default() },
+                )
+            }
             (Some(it), _) if it.name_any() != names::owned_pool("demo") => (it.spec.replicas, it.spec.template.clone()),
             (Some(it), Some(workers)) => (workers.replicas.unwrap_or(it.spec.replicas), workers.template.clone()),
             _ => (0, NodeTemplate::default()),
@@ -56,12 +63,14 @@ impl Wanted {
 
 fn seems_well(observed: &Observed, vm: &NodeVM) -> bool {
     let Some(seen) = observed.vms.iter().find(|it| it.uid() == vm.uid()) else { return false };
-    let site = observed.site().and_then(|site| site.status.as_ref());
+    let heard = observed.sites.iter().filter(|site| observed.presence(&site.spec.host) == Presence::Alive);
+    let says_it_fails =
+        heard.filter_map(|site| site.status.as_ref()).map(|it| it.failing_api_servers.contains(&vm.spec.slot));
     seen.is_provisioned()
         && seen.state() == VmState::Running
         && seen.spec.halt.is_none()
         && observed.nested.nodes.get(&vm.spec.node_name).is_some_and(|node| nodes::readiness(node).is_ok())
-        && !site.is_some_and(|site| site.failing_api_servers.contains(&vm.spec.slot))
+        && says_it_fails.min() != Some(true)
         && observed.faults.iter().all(|fault| fault.spec.node_name != vm.spec.node_name)
 }
 
@@ -82,7 +91,7 @@ impl World {
 
     pub fn check(&self) {
         assert_distinct("a slot", self.store.vms.iter().map(|vm| vm.spec.slot));
-        let ports = || self.store.sites.iter().flat_map(|site| &site.spec.ports);
+        let ports = || self.store.sites.iter().take(1).flat_map(|site| &site.spec.ports);
         assert_distinct("a node port", ports().map(|port| port.id()));
         assert_distinct("a host port", ports().filter_map(|port| port.host_port));
         assert_distinct("an address", self.inside.services.iter().filter_map(|service| service.address.as_ref()));
@@ -110,7 +119,7 @@ impl World {
     fn check_creation(&self, observed: &Observed, new: &NodeVM) {
         let wanted = Wanted::of(pool_uid(new), &observed.cluster, &observed.pools);
         let is_alike = |vm: &&NodeVM| {
-            let is_marked = vm.annotations().contains_key(REPLACE_ANNOTATION);
+            let is_marked = vm.annotations().contains_key(REPLACE_ANNOTATION) || vm.given_up().is_some();
             !is_leaving(vm) && !is_marked && (&vm.spec.machine, &vm.spec.image) == (&new.spec.machine, &new.spec.image)
         };
         assert!(self.group(pool_uid(new)).filter(is_alike).count() < wanted.replicas, "a VM is doubled");
@@ -126,10 +135,39 @@ impl World {
         if !seems_well(observed, vm) {
             return;
         }
-        assert!(!wanted.is_met_by(vm) || staying().count() > wanted.replicas, "{name} is still wanted");
+        let is_wanted = wanted.is_met_by(vm) && vm.given_up().is_none();
+        assert!(!is_wanted || staying().count() > wanted.replicas, "{name} is still wanted");
         let floor = wanted.replicas.saturating_sub(wanted.template.rollout.max_unavailable as usize);
         let available = staying().filter(|vm| may_work(observed, vm)).count();
         assert!(available > floor || wanted.template.remove_first.contains(name), "{name} exceeds maxUnavailable");
+    }
+
+    /// Whether the user has asked for the node to go: by a scale-down, a rollout, an upgrade, its annotation or `repairAction`.
+    fn is_asked_to_go(&self, observed: &Observed, vm: &NodeVM) -> bool {
+        let wanted = Wanted::of(pool_uid(vm), &observed.cluster, &observed.pools);
+        let staying =
+            observed.vms.iter().filter(|it| pool_uid(it) == pool_uid(vm) && !is_leaving(it) && it.given_up().is_none());
+        staying.count() > wanted.replicas
+            || !wanted.is_met_by(vm)
+            || wanted.template.repair.may_replace() && !seems_well(observed, vm)
+    }
+
+    /// A disk is destroyed only because a user asked.
+    pub fn check_destruction(&self, vm: &NodeVM) {
+        let is_asked = self.doomed.contains(cache::uid(vm)) || self.status().is_none();
+        assert!(is_asked, "the disk of {} is destroyed, and no user has asked for that", vm.spec.node_name);
+    }
+
+    /// Ready turns False or Unknown within 30 s of a node's fault, while the operator runs and its caches are current.
+    pub fn check_ready_is_true(&mut self) {
+        let works = |vm: &Arc<NodeVM>| {
+            let uid = cache::uid(&**vm);
+            self.inside.is_reached(vm.spec.slot, uid) && self.inside.guests[uid].kubelet_works()
+        };
+        let is_broken = !self.is_rough && !self.store.vms.iter().all(works);
+        self.broken_rounds = if is_broken { self.broken_rounds + 1 } else { 0 };
+        let is_ready = self.store.cluster.as_ref().is_some_and(|cluster| cluster.is("Ready"));
+        assert!(!is_ready || self.broken_rounds < ROUNDS_TO_NOTICE, "Ready is True with a node that does not work");
     }
 
     pub fn check_action(&mut self, observed: &Observed, action: &Action) {
@@ -138,8 +176,15 @@ impl World {
             Action::SetTask(vm, task) => format!("SetTask {} {:?} {:?}", vm.spec.node_name, task.kind, task.peer),
             Action::BeginDrain(vm, _) => format!("BeginDrain {}", vm.spec.node_name),
             Action::DeleteVm(vm) => format!("DeleteVm {}", vm.spec.node_name),
+            Action::GiveUp(vm, cause, _) => format!("GiveUp {}: {cause}", vm.spec.node_name),
             other => crate::client::crash::variant(other),
         });
+        if let Action::BeginDrain(vm, _) | Action::DeleteVm(vm) = action
+            && !is_leaving(vm)
+            && self.is_asked_to_go(observed, vm)
+        {
+            self.doomed.insert(cache::uid(&**vm).into());
+        }
         if cache::is_deleting(&*observed.cluster) {
             return;
         }
@@ -159,6 +204,13 @@ impl World {
                 let Some(vm) = self.store.current(&**seen).filter(|vm| !cache::is_deleting(&**vm)) else { return };
                 let is_undrained = vm.has_begun() && draining_since(&vm).is_none() && !seen.is_at_rest();
                 assert!(!is_undrained, "{} is deleted without a drain", vm.spec.node_name);
+                let is_held = matches!(observed.nested.drains.get(&vm.spec.node_name), Some(DrainState::Waiting(_)));
+                let is_dead = seen.state() == VmState::Failed || observed.presence(&vm.spec.host).is_lost();
+                let overrides = is_held && !is_dead && !vm.is_control_plane();
+                assert!(!overrides, "{} is deleted despite a disruption budget", vm.spec.node_name);
+                let has_volumes = self.inside.guests.get(cache::uid(&*vm)).is_some_and(|guest| guest.has_volumes);
+                let may_replace = observed.cluster.spec.control_plane.repair.may_replace();
+                self.inside.may_lose_volumes |= has_volumes && is_dead && may_replace;
                 assert!(!self.inside.etcd.contains_key(&vm.spec.slot), "{} is deleted as a member", vm.spec.node_name);
             }
             Action::SetTask(_, task) if task.kind == TaskKind::RemoveMember => {
@@ -208,7 +260,7 @@ impl World {
         }
         let server = inside.guests.values().find(|guest| guest.is_serving).expect("the volumes have no server");
         assert!(server.has_volumes || inside.may_lose_volumes, "the volumes are lost");
-        assert!(inside.guests.values().all(|guest| !guest.is_broken), "Ready is True with a broken node");
+        assert!(inside.guests.values().all(guests::Guest::kubelet_works), "Ready is True with a broken node");
         assert!(status.certificates_expire_at.as_ref().unwrap().0 > self.now + SignedDuration::from_hours(119 * 24));
     }
 }

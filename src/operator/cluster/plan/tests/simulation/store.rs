@@ -4,7 +4,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{Resource, ResourceExt};
 
 use super::*;
-use crate::api::{fault::NodeFault, pool::NodePool, site::ClusterSite};
+use crate::{
+    api::{fault::NodeFault, pool::NodePool, site::ClusterSite},
+    operator::facts::{PodFacts, ServiceFacts},
+};
 
 #[derive(Clone)]
 pub struct Store {
@@ -15,6 +18,8 @@ pub struct Store {
     pub sites: Vec<Arc<ClusterSite>>,
     pub faults: Vec<Arc<NodeFault>>,
     pub secrets: Secrets,
+    pub pods: Vec<Arc<PodFacts>>,
+    pub service: Option<Arc<ServiceFacts>>,
 }
 
 #[derive(Clone)]
@@ -53,8 +58,8 @@ pub fn create<K: Resource>(all: &mut Vec<Arc<K>>, version: &mut u64, mut object:
 impl Store {
     pub fn with(cluster: Arc<LocalCluster>) -> Self {
         let secrets = Secrets { keys: Held::Missing, kubeconfig: Held::Missing, of_tasks: Vec::new() };
-        let (pools, vms, sites, faults) = Default::default();
-        Self { version: 0, cluster: Some(cluster), pools, vms, sites, faults, secrets }
+        let (pools, vms, sites, faults, pods, service) = Default::default();
+        Self { version: 0, cluster: Some(cluster), pools, vms, sites, faults, secrets, pods, service }
     }
 
     pub fn current<K: Stored>(&mut self, seen: &K) -> Option<Arc<K>> {

@@ -1,0 +1,35 @@
+//! Listing the volumes whose data was lost with their server. Its successor labels them, in serve-storage.sh.
+
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::PersistentVolume;
+use kube::{Api, Client, ResourceExt, api::ListParams};
+use tokio::sync::watch;
+
+use super::{Result, View, Wishes, bounded, session::update};
+use crate::client::connect::Dialer;
+
+const LABEL: &str = "nestkube.dev/data=lost";
+const PERIOD: Duration = Duration::from_secs(5);
+/// Enough for a condition's message.
+const MOST_NAMED: u32 = 20;
+
+pub(super) async fn follow(dialer: &Dialer, mut wishes: watch::Receiver<Wishes>, view: &watch::Sender<View>) {
+    loop {
+        let is_wanted = wishes.borrow_and_update().lost_volumes;
+        let claims = if is_wanted { Box::pin(list(dialer.client())).await.ok() } else { None };
+        update(view, |view| view.lost_volumes = claims);
+        let _ = tokio::time::timeout(if is_wanted { PERIOD } else { Duration::MAX }, wishes.changed()).await;
+    }
+}
+
+/// The claim of each such volume, or else the volume's own name.
+async fn list(client: Client) -> Result<Vec<String>> {
+    let which = ListParams::default().labels(LABEL).limit(MOST_NAMED);
+    let volumes = bounded(Api::<PersistentVolume>::all(client).list(&which)).await?;
+    let claim_of = |volume: &PersistentVolume| {
+        let claim = volume.spec.as_ref()?.claim_ref.as_ref()?;
+        Some(format!("{}/{}", claim.namespace.as_ref()?, claim.name.as_ref()?))
+    };
+    Ok(volumes.iter().map(|volume| claim_of(volume).unwrap_or_else(|| volume.name_any())).collect())
+}

@@ -1,0 +1,135 @@
+//! A host cluster: hosts that are drained, lost and come back, and the Pods and the Service that the operator makes there.
+
+use kube::ResourceExt;
+
+use super::*;
+use crate::{
+    api::vm_host::Tombstone,
+    operator::{
+        cluster::manifests::{self, WantedPod},
+        facts::{NodeFacts, PodFacts, PodState, ServiceFacts},
+    },
+};
+
+const LOST_AFTER: Duration = Duration::from_secs(340);
+
+#[derive(Clone, Default)]
+pub struct SimulatedHost {
+    pub name: String,
+    down_since: Option<Timestamp>,
+    is_cordoned: bool,
+    is_draining: bool,
+    tombstones: Vec<Tombstone>,
+}
+
+impl SimulatedHost {
+    fn presence(&self, now: Timestamp) -> Presence {
+        match self.down_since {
+            None => Presence::Alive,
+            Some(since) if now < since + LOST_AFTER => Presence::Silent,
+            Some(_) => Presence::Lost,
+        }
+    }
+
+    pub fn observed(&self, model: &Host, now: Timestamp) -> Host {
+        Host {
+            name: self.name.clone(),
+            presence: self.presence(now),
+            node: Some(NodeFacts { is_cordoned: self.is_cordoned, ..NodeFacts::default() }.into()),
+            is_draining: self.is_draining,
+            tombstones: self.tombstones.clone(),
+            status: model.status.clone(),
+        }
+    }
+}
+
+impl World {
+    /// A spread cluster on four hosts.
+    pub fn on_hosts(control_planes: u32, workers: u32) -> Self {
+        let mut world = Self::new(control_planes, workers);
+        world.hosts = ["a", "b", "c", "d"].map(|name| SimulatedHost { name: name.into(), ..Default::default() }).into();
+        let cluster = Arc::make_mut(world.store.cluster.as_mut().unwrap());
+        cluster.spec.placement = from_value(json!({"policy": "Spread"})).unwrap();
+        world.operator = Process::new(&world.store);
+        world
+    }
+
+    pub fn is_up(&self, host: &str) -> bool {
+        self.hosts.iter().all(|it| it.name != host || it.down_since.is_none())
+    }
+
+    /// The scheduler takes the best of the hosts that the Pod may have, and the Pod runs at once.
+    pub fn create_pod(&mut self, observed: &Observed, wanted: &WantedPod) {
+        let mut pod = manifests::pod(&observed.cluster, "system", observed.settings.pods.as_ref().unwrap(), wanted);
+        if self.store.pods.iter().any(|other| other.name == pod.name_any()) {
+            return;
+        }
+        let load =
+            |host: &SimulatedHost| self.store.pods.iter().filter(|pod| pod.node.as_ref() == Some(&host.name)).count();
+        let allowed = self.hosts.iter().filter(|host| wanted.hosts.contains(&host.name));
+        let host = allowed.min_by_key(|host| (host.down_since.is_some(), host.is_cordoned, load(host))).unwrap();
+        pod.spec.as_mut().unwrap().node_name = Some(host.name.clone());
+        pod.metadata.uid = Some(self.store.version.to_string());
+        pod.metadata.creation_timestamp = Some(conditions::api_time(self.now));
+        self.store.pods.push(PodFacts { state: PodState::Running, ..PodFacts::of(&pod).unwrap() }.into());
+    }
+
+    pub fn write_service(&mut self, service: &k8s_openapi::api::core::v1::Service) {
+        self.store.service =
+            Some(ServiceFacts { address: Some([10, 0, 0, 1].into()), ..ServiceFacts::of(service) }.into());
+    }
+
+    /// What `operator::hosts` does for the deletions that wait for a lost host.
+    pub fn finish_deletions(&mut self) {
+        for index in 0..self.hosts.len() {
+            let (name, presence) = (self.hosts[index].name.clone(), self.hosts[index].presence(self.now));
+            if !presence.is_lost() {
+                continue;
+            }
+            for vm in self.store.vms.clone().iter().filter(|vm| vm.spec.host == name && cache::is_deleting(&***vm)) {
+                self.hosts[index].tombstones.push(Tombstone { cluster_uid: None, slot: Some(vm.spec.slot) });
+                self.end_vm(vm, vm.given_up().is_some());
+            }
+            for site in self.store.sites.clone().iter().filter(|it| it.spec.host == name && cache::is_deleting(&***it))
+            {
+                self.store.set_finalizer(&**site, false);
+            }
+        }
+    }
+
+    fn set_up(&mut self, index: usize, is_up: bool) {
+        let host = &mut self.hosts[index];
+        host.down_since = (!is_up).then(|| host.down_since.unwrap_or(self.now));
+        if is_up {
+            host.tombstones.clear();
+        }
+        for vm in self.store.vms.iter().filter(|vm| vm.spec.host == host.name) {
+            self.inside.guests.entry(cache::uid(&**vm).into()).or_default().is_cut_off = !is_up;
+        }
+        self.store.version += 1;
+    }
+
+    pub fn befall_a_host(&mut self) {
+        let (index, choice) = (self.rng.usize(..self.hosts.len()), self.rng.u8(..8));
+        let host = &mut self.hosts[index];
+        let what = match choice {
+            0 => (host.is_cordoned = true, "is cordoned").1,
+            1 | 2 => ((host.is_cordoned, host.is_draining) = (true, true), "is drained").1,
+            3 => (self.restore_hosts(), "and all others are back in service").1,
+            4 => (self.set_up(index, false), "is down").1,
+            _ => {
+                self.set_up(index, false);
+                self.pass(LOST_AFTER);
+                "is lost"
+            }
+        };
+        tell(|| format!("== host {} {what}", self.hosts[index].name));
+    }
+
+    pub fn restore_hosts(&mut self) {
+        for index in 0..self.hosts.len() {
+            (self.hosts[index].is_cordoned, self.hosts[index].is_draining) = (false, false);
+            self.set_up(index, true);
+        }
+    }
+}
