@@ -218,6 +218,11 @@ impl NodeVM {
         self.task_status().map(|task| task.state)
     }
 
+    /// Whether its task has failed only because the node restarted, as in a power cut. The task runner names that step.
+    pub fn task_was_interrupted(&self) -> bool {
+        self.task_status().is_some_and(|task| task.state == TaskState::Failed && task.step == "restart")
+    }
+
     /// The task in the spec, until it has succeeded or failed.
     pub fn open_task(&self) -> Option<&Task> {
         self.spec.task.as_ref().filter(|_| matches!(self.task_state(), None | Some(TaskState::Running)))

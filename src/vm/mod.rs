@@ -11,6 +11,7 @@ pub mod platform;
 pub mod qmp;
 pub mod refresh;
 pub mod saved_memory;
+pub mod setup;
 pub mod shares;
 pub mod task;
 pub mod time_stamp_counter;

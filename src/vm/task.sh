@@ -18,6 +18,7 @@ finish() {
   # Not all file systems: a volume whose server is away would block.
   sync --file-system /
   mv "$kept/result.new" "$kept/result"
+  sync "$kept"
   [ ! -e "$live" ] || echo >>"$live/steps"
 }
 
@@ -31,6 +32,8 @@ fi
 read -ra own </proc/$$/stat
 began=${own[21]}
 mkdir -p "$kept" "$live"
+# After a power cut, a task that has begun must not pass for a new one.
+sync "$kept"
 (umask 077 && cat >"$live/files.tar")
 echo files >"$live/steps"
 {

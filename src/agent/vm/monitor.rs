@@ -18,7 +18,7 @@ use crate::{
     },
     client::controller::Background,
     host::process::Process,
-    vm::{self, command::PlainName, guest_agent::GuestAgent, task},
+    vm::{self, command::PlainName, guest_agent::GuestAgent, setup::Setup, task},
 };
 
 const PING_PERIOD: Duration = Duration::from_secs(10);
@@ -65,6 +65,7 @@ struct Listener<Wake> {
     guest: Arc<GuestAgent>,
     secrets: Api<Secret>,
     limit: Duration,
+    setup: Setup,
     news: watch::Sender<News>,
     wake: Wake,
 }
@@ -84,7 +85,7 @@ impl Monitor {
         let (sender, news) =
             watch::channel(News { answered: false, since: Instant::now(), task: None, refreshed: None });
         let limit = Duration::from_secs(60 * if accelerator == Accelerator::Kvm { 10 } else { 20 });
-        let listener = Listener { guest: guest.clone(), secrets, limit, news: sender, wake };
+        let listener = Listener { guest: guest.clone(), secrets, limit, setup: Setup::default(), news: sender, wake };
         let listening = Background::spawn(async move {
             tokio::select! { () = listener.listen(tasks) => {}, _ = process.exited() => {} }
             (listener.wake)();
@@ -168,6 +169,7 @@ impl<Wake: Fn()> Listener<Wake> {
         let Some(wanted) = wanted.filter(|task| !ended(task)) else {
             self.guest.ping().await?;
             self.publish(None);
+            self.setup.ensure(&self.guest).await?;
             return Ok(PING_PERIOD);
         };
         let id = PlainName::try_from(wanted.id)?;
@@ -178,6 +180,7 @@ impl<Wake: Fn()> Listener<Wake> {
         if begun {
             return Ok(task::POLL);
         }
+        self.setup.ensure(&self.guest).await?;
         let Some(mut data) = task_secret(&self.secrets, &wanted.secret_name).await?.and_then(|secret| secret.data)
         else {
             return Ok(SECRET_POLL);

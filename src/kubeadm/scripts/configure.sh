@@ -7,7 +7,7 @@ if [ -d $staged ] || [ -e /etc/containerd/config.base ]; then
   hosts=/etc/containerd/certs.d
   mkdir -p $staged/mirrors $staged/local /etc/systemd/system/containerd.service.d
   touch $staged/{logins.toml,authorities.pem,proxy.env}
-  [ -e /etc/containerd/config.base ] || cp /etc/containerd/config.toml /etc/containerd/config.base
+  [ -s /etc/containerd/config.base ] || cp /etc/containerd/config.toml /etc/containerd/config.base
 
   # Pods may still use an earlier name of the cluster's own registry, as they do in a fork, so those stay.
   find $hosts -name .mirror -printf '%h\0' | xargs -0 rm -rf

@@ -5,14 +5,18 @@ step prepare
 systemctl start containerd
 if [ -e /var/lib/nestkube/kubeadm-began ] && [ ! -e /var/lib/nestkube/etcd-kept ]; then
   step "kubeadm reset"
-  # A reset empties the PKI folder, and with it the CAs that this try has just been given.
-  [ ! -d /etc/kubernetes/pki ] || cp -a /etc/kubernetes/pki /run/nestkube/pki
+  # A reset empties the PKI folder, and with it the CAs that this try has just been given. Only those are put back:
+  # kubeadm refuses a certificate that an earlier try has left empty, and a worker that has a CA's certificate already.
+  authorities=/run/nestkube/authorities.tar
+  [ ! -e /etc/kubernetes/pki/ca.key ] ||
+    (umask 077 && tar --create --file $authorities --directory /etc/kubernetes pki/{ca,front-proxy-ca,etcd/ca}.{crt,key} pki/sa.{key,pub})
   kubeadm reset --force --skip-phases remove-etcd-member
   rm -rf /var/lib/etcd
-  if [ -d /run/nestkube/pki ]; then
-    rm -rf /etc/kubernetes/pki
-    mv /run/nestkube/pki /etc/kubernetes/pki
-  fi
+  [ ! -e $authorities ] || tar --extract --file $authorities --directory /etc/kubernetes
+  rm -f $authorities
+  # The reset has removed this folder, whose writes the agent's setup had made synchronous.
+  mkdir -p /var/lib/kubelet/pki
+  chattr +S /var/lib/kubelet/pki
 fi
 : >/var/lib/nestkube/kubeadm-began
 ip -batch /etc/nestkube/routes

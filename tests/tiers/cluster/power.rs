@@ -6,7 +6,7 @@ use super::{
     Cluster, NODES, PATIENCE,
     sample::{SNAPSHOT, VOLUME_POD},
 };
-use crate::support::{Server, Writer, eventually, host_state, kill, process_in, processes, sh, stage, when};
+use crate::support::{Server, Writer, eventually, host_state, process_in, stage, when};
 
 #[test]
 fn a_power_cut_loses_nothing_that_was_flushed() {
@@ -40,21 +40,16 @@ fn assert_outlives_a_power_cut(fork: &Cluster) {
     stage("a power cut");
     let (installation, nested) = (&fork.installation, &fork.nested);
     nested.exec(VOLUME_POD, "echo from the fork >>/data/story; sync").ok();
-    // containerd does not flush what it records of a new pod, and cannot remove a pod whose record is cut short.
-    NODES[..2].iter().for_each(|node| _ = fork.on(node, "sync"));
+    // A cut soon after a pod's start can leave its CNI result empty. Here that happens to every pod.
+    let empty_results = "cd /var/lib/cni/results; truncate --no-create --size 0 *; sync *";
+    NODES[..2].iter().for_each(|node| _ = fork.on(node, empty_results));
     let identity = || {
         let addresses = nested.run("get nodes -o jsonpath={.items[*].status.addresses}").ok();
         (installation.run(&format!("kubeconfig {}", fork.name)).ok(), addresses)
     };
     let (before, writer) = (identity(), Writer::start(nested));
     writer.wait_for_writes(3);
-    // All at once, so that none can act on another's end. The cluster's namespace goes with them.
-    let mut all = installation.host_processes();
-    all.extend(process_in(&installation.folders.serve()));
-    sh(&format!("kill -STOP {}", Vec::from_iter(all.iter().map(u32::to_string)).join(" "))).ok();
-    all.into_iter().for_each(kill);
-    let is_ours = |it: &String| ["qemu", "pasta", "kube-apiserver", "etcd"].iter().any(|name| it.contains(name));
-    eventually("every process to be gone", 60, || when(processes(), |all| !all.values().any(is_ours)));
+    installation.cut_power();
 
     installation.serve(&[]);
     fork.wait("Ready", "False");

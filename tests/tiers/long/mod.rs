@@ -5,6 +5,7 @@ mod forks;
 mod host_cluster;
 mod installs;
 mod many_hosts;
+mod power_cuts;
 mod stop_and_repair;
 mod survival;
 mod tutorial;

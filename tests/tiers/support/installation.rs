@@ -113,6 +113,17 @@ impl Installation {
         kill(process_in(&self.folders.serve()).expect("serve is not running"));
     }
 
+    /// Ends `serve`, the gateways and the VMs at once, so that none can act on another's end.
+    pub fn cut_power(&self) {
+        let serve = process_in(&self.folders.serve()).expect("serve is not running");
+        sh(&format!("kill -STOP {serve}")).ok();
+        let all = [self.host_processes(), vec![serve]].concat();
+        sh(&format!("kill -STOP {}", Vec::from_iter(all.iter().map(u32::to_string)).join(" "))).ok();
+        all.into_iter().for_each(kill);
+        let is_ours = |it: &String| ["qemu", "pasta", "kube-apiserver", "etcd"].iter().any(|name| it.contains(name));
+        eventually("every process to be gone", 60, || when(processes(), |all| !all.values().any(is_ours)));
+    }
+
     /// Asks `serve` to end, and returns once it has, and its host API with it.
     pub fn stop_serve(&self) {
         let pid = process_in(&self.folders.serve()).expect("serve is not running");

@@ -116,7 +116,7 @@ impl Planner<'_> {
     /// Gives a node its init or join, or the next try of it.
     fn provision(&mut self, ground: &Ground<'_>, vm: &Arc<NodeVM>) {
         let failure = task_failure(vm);
-        let attempt = vm.spec.task.as_ref().map_or(1, |task| task.attempt + 1);
+        let attempt = vm.spec.task.as_ref().map_or(1, |task| task.attempt + u32::from(!vm.task_was_interrupted()));
         if vm.spec.task.is_some() && failure.is_none() || attempt > MAX_TRIES || self.pulling.is_none() {
             return;
         }

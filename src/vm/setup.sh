@@ -1,0 +1,32 @@
+#!/bin/bash
+# Usage: setup.sh MARKER <ctr.sh
+# Adds to a node what its image may lack, and then creates MARKER. It runs on fresh VMs and on nodes with pods, so each
+# step can be repeated, and none stops a container.
+set -euo pipefail
+
+cat >/usr/local/bin/ctr.new
+chmod 755 /usr/local/bin/ctr.new
+sync /usr/local/bin/ctr.new
+mv /usr/local/bin/ctr.new /usr/local/bin/ctr
+
+# kubeadm, the kubelet and CNI plugins do not flush their files, and cannot recover from one that a power cut has left
+# empty. Writes to these folders are synchronous, and new files inherit that.
+folders=(/etc/containerd /etc/kubernetes /var/lib/cni /var/lib/kubelet/pki)
+mkdir -p "${folders[@]}" /var/lib/nestkube
+find "${folders[@]}" -type d,f -exec chattr +S {} +
+
+# containerd cannot remove a sandbox whose cached CNI result is empty. No pod's network outlives a boot, so no result is
+# needed after one. The second command frees the sandboxes that are stuck already.
+echo 'R! /var/lib/cni/results' >/etc/tmpfiles.d/cni-results.conf
+find /var/lib/cni -path '/var/lib/cni/results/*' -type f -empty -delete
+
+# Without this, a power cut after a pull leaves an image of empty files, which is never pulled again.
+if ! grep -q image_pull_with_sync_fs /etc/containerd/config.toml; then
+  for config in /etc/containerd/config.{base,toml}; do
+    [ ! -e "$config" ] || sed -i -e '/^image_pull_with_sync_fs/d' -e '/^sandbox_image/a image_pull_with_sync_fs = true' "$config"
+  done
+  systemctl try-restart --no-block containerd
+fi
+
+sync --file-system /
+: >"$1"
