@@ -126,6 +126,12 @@ pub fn join(cluster: &ClusterSettings, node: &NodeSettings, token: &Token, ca_ha
     stream(cluster, vec![join])
 }
 
+/// A patch for emulated nodes. A worker takes its kubelet's settings from the cluster, and an emulated cluster of the
+/// first release has stored there that CPU limits are not enforced. A user's own patches are applied after this one.
+pub fn cpu_limits_patch() -> (String, String) {
+    (format!("{}/kubeletconfiguration+merge.json", &PATCHES[1..]), json!({"cpuCFSQuota": true}).to_string())
+}
+
 /// Pods keep their own addresses up to the gateway, which alone translates them.
 pub fn cni(ranges: &Ranges, slot: Slot) -> String {
     let bridge = json!({

@@ -45,11 +45,10 @@ pub fn tune(document: &mut Value, is_alone: bool) {
         arguments.extend(pairs(&[("housekeeping-interval", "60s")]));
     }
     match document["kind"].as_str() {
-        Some("InitConfiguration") => {
+        Some("InitConfiguration" | "JoinConfiguration") => {
             document["timeouts"] = timeouts;
             document["patches"] = json!({"directory": PATCHES});
         }
-        Some("JoinConfiguration") => document["timeouts"] = timeouts,
         Some("ClusterConfiguration") => {
             // With one control-plane node, an election can only be lost by being slow.
             let election: &[(&str, &str)] = if is_alone { &[("leader-elect", "false")] } else { &PATIENT_ELECTION };
@@ -73,8 +72,6 @@ pub fn tune(document: &mut Value, is_alone: bool) {
             // It is also how long the kubelet waits for its Lease to be written, before it asks a slow server again.
             document["nodeStatusUpdateFrequency"] = json!("20s");
             document["nodeStatusReportFrequency"] = json!("5m");
-            // A CPU limit that suits a real core would leave a pod no time to start.
-            document["cpuCFSQuota"] = json!(false);
         }
         _ => {}
     }

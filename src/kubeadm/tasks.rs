@@ -47,7 +47,9 @@ fn of_any_node(cluster: &ClusterSettings, node: &NodeSettings) -> Files {
     files.extend((!node.mounts.is_empty()).then(|| ("etc/nestkube/fstab".into(), config::fstab(&node.mounts))));
     files.extend(cluster.resolved.kubeadm.iter().flat_map(overrides::patches));
     files.extend(cluster.pulling.files());
-    files.extend((cluster.accelerator == Accelerator::Emulated).then(emulation::kernel_scheduler));
+    if cluster.accelerator == Accelerator::Emulated {
+        files.extend([emulation::kernel_scheduler(), config::cpu_limits_patch()]);
+    }
     files
 }
 
@@ -278,6 +280,17 @@ mod tests {
         assert_eq!(files["etc/nestkube/patches/kube-apiserver00+json.yaml"], "[]");
         assert!(shared["proxy"]["disabled"] == true && files["etc/nestkube/routes"].is_empty());
         assert!(!files.keys().any(|path| path.contains("cni")));
+    }
+
+    #[test]
+    fn emulated_nodes_enforce_cpu_limits_whatever_their_cluster_has_stored() {
+        let keys = ClusterKeys::create().unwrap();
+        for kind in [TaskKind::Init, TaskKind::JoinControlPlane, TaskKind::Join] {
+            let files = files(kind, "a", Accelerator::Emulated, "demo", &keys);
+            assert!(!files[KUBEADM_CONFIG].contains("cpuCFSQuota"));
+            assert_eq!(documents(&files)[0]["patches"]["directory"], config::PATCHES);
+            assert_eq!(files["etc/nestkube/patches/kubeletconfiguration+merge.json"], r#"{"cpuCFSQuota":true}"#);
+        }
     }
 
     #[test]

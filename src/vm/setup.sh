@@ -28,5 +28,12 @@ if ! grep -q image_pull_with_sync_fs /etc/containerd/config.toml; then
   systemctl try-restart --no-block containerd
 fi
 
+# The first release turned CPU limits off on emulated nodes. They stay off only if a patch of the user's says so.
+if grep -qsx 'cpuCFSQuota: false' /var/lib/kubelet/config.yaml &&
+  ! grep -qs cpuCFSQuota /etc/nestkube/patches/kubeletconfiguration*; then
+  sed -i 's/^cpuCFSQuota: false$/cpuCFSQuota: true/' /var/lib/kubelet/config.yaml
+  systemctl try-restart --no-block kubelet
+fi
+
 sync --file-system /
 : >"$1"

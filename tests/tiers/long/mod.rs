@@ -4,6 +4,7 @@ mod clusters;
 mod forks;
 mod host_cluster;
 mod installs;
+mod limits;
 mod many_hosts;
 mod power_cuts;
 mod stop_and_repair;
