@@ -15,7 +15,7 @@ pub struct MachineSpec {
     /// Memory, such as 2Gi. Unset means 2Gi.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory: Option<Size>,
-    /// Size of the root disk, which takes host space only as it is written. Unset means 20Gi.
+    /// Size of the root disk, which takes host space only as it is written. Unset means 20Gi. A control-plane node has a second disk of this size, for volumes, loaded images and the registry.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub disk: Option<Size>,
     #[serde(flatten)]
@@ -53,6 +53,7 @@ pub struct ExtraDisk {
 
 /// A VM with all defaults filled in.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Machine {
     /// Virtual CPUs.
     pub cpus: u32,
@@ -60,6 +61,9 @@ pub struct Machine {
     pub memory: Size,
     /// Size of the root disk.
     pub disk: Size,
+    /// Size of the disk for volumes, loaded images and the registry. Every new control-plane VM has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub data_disk: Option<Size>,
     #[serde(flatten)]
     pub equipment: Equipment,
 }
@@ -67,7 +71,17 @@ pub struct Machine {
 impl Machine {
     /// The full size of all its disks.
     pub fn disks(&self) -> Size {
-        self.equipment.extra_disks.iter().map(|disk| disk.size).chain([self.disk]).sum()
+        self.equipment.extra_disks.iter().map(|disk| disk.size).chain([self.disk]).chain(self.data_disk).sum()
+    }
+
+    /// This machine as a new control-plane node gets it.
+    pub fn with_data_disk(self) -> Self {
+        Self { data_disk: Some(self.disk), ..self }
+    }
+
+    /// Whether the two differ in anything that a user has asked for. No VM is replaced only to give it a data disk.
+    pub fn differs_from(&self, other: &Self) -> bool {
+        Self { data_disk: other.data_disk, ..self.clone() } != *other
     }
 
     /// Whether it has all that `spec` sets.
@@ -108,6 +122,7 @@ impl Machine {
             cpus: spec.cpus.unwrap_or(2),
             memory: spec.memory.unwrap_or(Size::from_gib(2)),
             disk: spec.disk.unwrap_or(Size::from_gib(20)),
+            data_disk: None,
             equipment: spec.equipment,
         }
     }

@@ -105,11 +105,11 @@ fn serving_certificate(cluster: &ClusterSettings, node: &NodeSettings, keys: &Cl
 pub fn render(task: &Task, cluster: &ClusterSettings, node: &NodeSettings, keys: &ClusterKeys) -> Result<Payload> {
     let (script, mut files) = match task.kind {
         TaskKind::Init => (
-            scripts!("prepare", "configure", "api-server", "kubelet", "init"),
+            scripts!("prepare", "data-disk", "configure", "api-server", "kubelet", "init"),
             [of_control_plane(cluster, node, keys), of_storage_server(cluster, keys)?].concat(),
         ),
         TaskKind::JoinControlPlane => (
-            scripts!("prepare", "configure", "api-server", "etcd", "join-control-plane"),
+            scripts!("prepare", "data-disk", "configure", "api-server", "etcd", "join-control-plane"),
             [of_control_plane(cluster, node, keys), members(cluster, node)].concat(),
         ),
         TaskKind::Join => {

@@ -102,7 +102,7 @@ pub struct Descriptors {
     pub tap: RawFd,
     /// The VM's own disk, and then each that is below it. A VM that only receives memory has none.
     pub disks: Vec<RawFd>,
-    /// Likewise for each extra disk.
+    /// Likewise for each extra disk, and then for the data disk.
     pub extra_disks: Vec<Vec<RawFd>>,
     /// The connection to the server of each host folder.
     pub shares: Vec<RawFd>,
@@ -125,6 +125,9 @@ const NODE_KERNEL_ARGUMENTS: &str = "root=/dev/vda rw net.ifnames=0";
 /// runtime naps for 20 µs at a time. That and page-table isolation switch address spaces, which empties the emulator's caches.
 const EMULATION_KERNEL_ARGUMENTS: &str = "tsc=reliable no_timer_check highres=off mitigations=off \
     systemd.setenv=GOMAXPROCS=1 systemd.setenv=GOGC=400 systemd.setenv=HTTP2_PING_TIMEOUT_SECONDS=120";
+
+/// The guest finds its data disk by this. No extra disk can have it, since their names are in lower case.
+const DATA_DISK_SERIAL: &str = "NESTKUBE-DATA";
 
 /// QEMU can emulate AMD's virtualisation, and not Intel's.
 pub const EMULATED_NESTING_CPU: &str = "qemu64,+svm,+npt,+ssse3,+sse4.1,+sse4.2,+popcnt,+aes,+pclmulqdq";
@@ -285,6 +288,10 @@ pub fn node(hardware: &Hardware, files: &Descriptors, qemu: QemuVersion, counter
     for (index, (disk, chain)) in machine.equipment.extra_disks.iter().zip(&files.extra_disks).enumerate() {
         all.disk(&format!("extra{index}"), disk.name.clone().try_into().ok(), disk.size, chain);
     }
+    // After the extra disks, which are /dev/vdb and onwards on every node.
+    if let Some((size, chain)) = machine.data_disk.zip(files.extra_disks.last()) {
+        all.disk("data", Some(PlainName(DATA_DISK_SERIAL.into())), size, chain);
+    }
     for (index, share) in files.shares.iter().enumerate() {
         all.add("-chardev", format!("socket,id=share{index},fd={share}"));
         all.add("-device", format!("vhost-user-fs-pci,chardev=share{index},tag={}", Mount::tag(index)));
@@ -297,22 +304,22 @@ mod tests {
     use super::*;
 
     fn line(accelerator: Accelerator, kvm: Option<RawFd>) -> String {
-        line_of(json!({}), KvmFeatures::Requested, accelerator, kvm)
+        line_of(resolve(json!({})), KvmFeatures::Requested, accelerator, kvm)
     }
 
-    fn line_of(
-        machine: serde_json::Value,
-        kvm_features: KvmFeatures,
-        accelerator: Accelerator,
-        kvm: Option<RawFd>,
-    ) -> String {
+    fn resolve(spec: serde_json::Value) -> Machine {
+        Machine::resolve(&serde_json::from_value(spec).unwrap())
+    }
+
+    fn line_of(machine: Machine, kvm_features: KvmFeatures, accelerator: Accelerator, kvm: Option<RawFd>) -> String {
+        let further_disks = machine.equipment.extra_disks.len() + usize::from(machine.data_disk.is_some());
         let hardware = Hardware {
             uuid: "0-1".to_owned().try_into().unwrap(),
             host_name: "worker-1".to_owned().try_into().unwrap(),
             slot: Slot(1),
             address: "10.213.0.11/24".parse().unwrap(),
             gateway: "10.213.0.1".parse().unwrap(),
-            machine: Machine::resolve(&serde_json::from_value(machine).unwrap()),
+            machine,
             on_lan: false,
             kvm_features,
             accelerator,
@@ -325,7 +332,7 @@ mod tests {
             guest_agent: 7,
             tap: 8,
             disks: vec![9, 10],
-            extra_disks: Vec::new(),
+            extra_disks: (20..).take(further_disks).map(|descriptor| vec![descriptor]).collect(),
             shares: Vec::new(),
             memory: Memory::Anonymous,
         };
@@ -358,9 +365,18 @@ mod tests {
             (stored, json!({}), "smbus=off -accel kvm -cpu host "),
             (stored, json!({"nestedVirtualization": false}), "smbus=off -accel kvm -cpu host,-vmx,-svm "),
         ] {
-            let line = line_of(machine, features, Accelerator::Kvm, None);
+            let line = line_of(resolve(machine), features, Accelerator::Kvm, None);
             assert!(line.contains(expected), "{line}");
         }
+    }
+
+    #[test]
+    fn the_data_disk_comes_after_every_other_device_and_moves_none() {
+        let machine = resolve(json!({"extraDisks": [{"name": "data", "size": "1Gi"}]}));
+        let [without, with] = [machine.clone(), machine.with_data_disk()]
+            .map(|machine| line_of(machine, KvmFeatures::Requested, Accelerator::Kvm, None));
+        let added = with.strip_prefix(&without).unwrap();
+        assert!(added.contains("/dev/fdset/21") && added.ends_with("drive=data,serial=NESTKUBE-DATA"), "{added}");
     }
 
     #[test]

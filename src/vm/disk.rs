@@ -22,21 +22,32 @@ use crate::{
 /// Where a qcow2 header has the bit that puts the data in another file.
 const DATA_FILE_BIT: (u64, u8) = (79, 0b100);
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Role {
+    Root,
+    /// With its place among the user's extra disks.
+    Extra(usize),
+    Data,
+}
+
 /// One of the disks in a VM's folder.
 #[derive(Clone, Debug)]
 pub struct Disk {
     folder: PathBuf,
-    /// Its place among the extra disks, or `None` for the root disk.
-    extra: Option<usize>,
+    role: Role,
     size: Size,
 }
 
 impl Vm {
-    /// The root disk, and then the extra ones.
+    /// The root disk, the extra ones, and then the data disk.
     pub fn disks(&self, machine: &Machine) -> Vec<Disk> {
-        let extra = machine.equipment.extra_disks.iter().enumerate().map(|(index, disk)| (Some(index), disk.size));
-        let all = [(None, machine.disk)].into_iter().chain(extra);
-        all.map(|(extra, size)| Disk { folder: self.folder.clone(), extra, size }).collect()
+        let extra =
+            machine.equipment.extra_disks.iter().enumerate().map(|(index, disk)| (Role::Extra(index), disk.size));
+        let all = [(Role::Root, machine.disk)]
+            .into_iter()
+            .chain(extra)
+            .chain(machine.data_disk.map(|size| (Role::Data, size)));
+        all.map(|(role, size)| Disk { folder: self.folder.clone(), role, size }).collect()
     }
 
     /// Makes those of the VM's disks that it lacks.
@@ -73,7 +84,11 @@ impl Vm {
 
 impl Disk {
     fn file(&self, name: &str) -> PathBuf {
-        self.folder.join(self.extra.map_or(name.into(), |index| format!("extra-{index}-{name}")))
+        self.folder.join(match self.role {
+            Role::Root => name.into(),
+            Role::Extra(index) => format!("extra-{index}-{name}"),
+            Role::Data => format!("data-{name}"),
+        })
     }
 
     /// What the VM writes to.
@@ -87,7 +102,7 @@ impl Disk {
     }
 
     fn base(&self, image: &NodeImage) -> Option<PathBuf> {
-        self.extra.is_none().then(|| image.file(IMAGE_DISK))
+        (self.role == Role::Root).then(|| image.file(IMAGE_DISK))
     }
 
     /// The files under the overlay, from the top.

@@ -35,5 +35,11 @@ if grep -qsx 'cpuCFSQuota: false' /var/lib/kubelet/config.yaml &&
   systemctl try-restart --no-block kubelet
 fi
 
+# A storage server without a data disk shares its root disk with etcd. Only root may use reserved blocks, so neither the
+# registry nor a pod that runs as another user can take the last of it.
+if [ -e /etc/nestkube/volumes.pem ] && [ ! -L /var/lib/docker-registry ]; then
+  tune2fs -m 5 /dev/vda
+fi
+
 sync --file-system /
 : >"$1"

@@ -104,8 +104,10 @@ async fn capture(agent: &Agent, snapshot: &HostSnapshot, vms: &[Arc<NodeVM>], ke
 }
 
 async fn copy_disks(agent: &Agent, nodes: &[Node], kept: &Kept) -> host::Result<()> {
-    let copy = |(vm, _): &Node| {
-        let (instance, copy, machine) = (instance_of(agent, vm), kept.node(vm.spec.slot), vm.spec.machine.clone());
+    let copy = |(vm, record): &Node| {
+        let (instance, copy) = (instance_of(agent, vm), kept.node(vm.spec.slot));
+        // A VM that an agent of the first release has made lacks the data disk that its spec may have.
+        let machine = record.hardware.machine.clone();
         program::blocking(move || instance.copy_disks(&copy, &machine))
     };
     on_all(nodes.iter().map(copy)).await.map(drop)

@@ -6,7 +6,8 @@ step "copying the volumes"
 mkdir -p $source
 mountpoint -q $source || mount -t nfs4 -o ro,soft,port=2050,retry=1 "$server:/" $source
 trap 'umount --lazy $source' EXIT
-rm -rf /srv/nestkube
 mkdir -p /srv/nestkube
+find /srv/nestkube -mindepth 1 -delete
 tar --create --sparse --numeric-owner --xattrs --xattrs-include='user.*' --directory $source . |
   tar --extract --preserve-permissions --numeric-owner --xattrs --directory /srv/nestkube
+sync --file-system /srv/nestkube

@@ -4,7 +4,10 @@ read -r address _ </etc/nestkube/hosts
 kubectl() { command kubectl --kubeconfig /etc/kubernetes/admin.conf --request-timeout 60s "$@"; }
 
 step "serving the volumes"
-if [ -d /srv/nestkube/registry ]; then
+if [ -L /var/lib/docker-registry ]; then
+  # On a node with a data disk, the registry stays there.
+  install -d -o docker-registry -g docker-registry /srv/nestkube/registry
+elif [ -d /srv/nestkube/registry ]; then
   rm -rf /var/lib/docker-registry
   mv -T /srv/nestkube/registry /var/lib/docker-registry
 fi

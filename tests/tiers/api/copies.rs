@@ -174,7 +174,7 @@ fn forks_inherit_from_their_snapshot_and_quotas_and_expiry_bound_all_of_them() {
     let site = Site::start();
     let (host, used) =
         (&site.host, |field: &str, amount: Value| site.expect("lcq/team", &format!("/status/used/{field}"), amount));
-    host.apply(&quota("team", json!({"disk": "64Gi"})));
+    host.apply(&quota("team", json!({"disk": "84Gi"})));
     host.apply(&fork("b", "s", json!({"workers": {"labels": {"a": "b"}}})));
     assert_has(&site.wait("lc/b", "False WaitingForSnapshot"), &["does not exist"]);
     host.apply(&snapshot("s", "a"));
@@ -183,13 +183,13 @@ fn forks_inherit_from_their_snapshot_and_quotas_and_expiry_bound_all_of_them() {
     host.apply(&cluster("a", json!({"workers": {"machine": {"cpus": 3}}, "network": {"podCIDR": "10.244.0.0/20"}})));
     assert_has(&site.wait("lcs/s", "False QuotaExceeded"), &["disk: it needs 6Gi"]);
     site.set("lc/a", json!({"powerState": "Hibernated"}));
-    assert_has(&site.wait("lc/a", "False QuotaExceeded"), &["cannot be hibernated", "it needs 66Gi"]);
+    assert_has(&site.wait("lc/a", "False QuotaExceeded"), &["cannot be hibernated", "it needs 86Gi"]);
 
-    site.set("lcq/team", json!({"disk": "100Gi"}));
+    site.set("lcq/team", json!({"disk": "120Gi"}));
     site.wait("lcs/s", "True Captured");
     host.wait("lc/a", "Hibernated", "True", PATIENCE);
     used("cpus", json!(0));
-    used("disk", json!("67Gi"));
+    used("disk", json!("87Gi"));
     site.wait("lc/b", "False QuotaExceeded");
     host.run("delete lc/a nodepool/gpu").ok();
 

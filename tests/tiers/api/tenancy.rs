@@ -153,7 +153,7 @@ fn of_clusters_that_come_at_once_only_those_that_fit_get_anything_and_the_others
         &["memory: it needs 2Gi, other clusters have 4Gi, and the quota team allows 5Gi"],
     );
     assert_eq!((&first["status"]["phase"], &condition(&first, "Stalled")[..5]), (&json!("Pending"), "False"));
-    used(json!({"clusters": 2, "cpus": 4, "memory": "4Gi", "disk": "40Gi"}));
+    used(json!({"clusters": 2, "cpus": 4, "memory": "4Gi", "disk": "80Gi"}));
     let vms = eventually("two VMs", 60, || when(host.list("nodevms"), |vms| vms.len() == 2));
 
     // One that grows past the quota keeps what it has.
@@ -171,7 +171,7 @@ fn of_clusters_that_come_at_once_only_those_that_fit_get_anything_and_the_others
     waiting(5);
     host.patch("lcq/team", json!({"spec": {"memory": null, "cpus": 100}})).ok();
     waiting(4);
-    used(json!({"clusters": 3, "cpus": 6, "memory": "6Gi", "disk": "60Gi"}));
+    used(json!({"clusters": 3, "cpus": 6, "memory": "6Gi", "disk": "120Gi"}));
 }
 
 #[test]

@@ -76,6 +76,8 @@ fn assert_has_three_ready_nodes(demo: &Cluster) {
     });
     NODES.iter().for_each(|node| nodes::assert_clock_is_right(&demo.installation, "demo", node));
     assert_eq!(demo.on("worker-1", "ls /etc/kubernetes/pki"), "ca.crt\n");
+    let mounts = demo.on(NODES[0], "stat --format %m /srv/nestkube/ /var/lib/docker-registry/ /var/lib/etcd/");
+    assert_eq!(mounts, "/srv/nestkube\n/srv/nestkube\n/\n", "volumes and the registry share no disk with etcd");
     let rotated =
         demo.on(NODES[0], "grep -c ': /var/lib/kubelet/pki/kubelet-client-current.pem$' /etc/kubernetes/kubelet.conf");
     assert_eq!(rotated, "2\n", "the first kubelet would not find its next certificate");

@@ -20,6 +20,7 @@ pub mod work;
 mod workers;
 
 pub use fixture::Cluster;
+pub use sample::VOLUME_POD;
 pub use work::web_pod;
 
 const NODES: [&str; 3] = ["control-plane-0", "worker-1", "worker-2"];

@@ -51,7 +51,8 @@ fn hardware() -> Hardware {
         slot: Slot::FIRST,
         address: DEFAULT_RANGES.on_link(DEFAULT_RANGES.node(Slot::FIRST)),
         gateway: DEFAULT_RANGES.gateway(),
-        machine: Machine { cpus: 2, memory: Size::from_gib(1), disk: Size::from_gib(4), equipment: Default::default() },
+        machine: Machine { memory: Size::from_gib(1), disk: Size::from_gib(4), ..Machine::resolve(&None) }
+            .with_data_disk(),
         on_lan: false,
         kvm_features: KvmFeatures::Requested,
         accelerator: test_accelerator(),

@@ -91,7 +91,7 @@ fn a_fork_gains_a_worker_is_forked_in_its_turn_and_works_30_days_later() {
     let chains =
         |vm: &PathBuf| files::entries(vm).unwrap().iter().filter(|it| files::name(it).ends_with(".qcow2")).count();
     let counts = BTreeSet::from_iter(files::entries(&installation.folders.vms()).unwrap().iter().map(chains));
-    assert_eq!(counts, [2, 4].into(), "each disk has an overlay and one layer");
+    assert_eq!(counts, [2, 6].into(), "each disk has an overlay and one layer");
 
     stage("a second fork beside it");
     write(&grandchild, "web", "grandchild");

@@ -24,7 +24,7 @@ use crate::{
     operator::{cluster::observe::Origin, roster::Problem},
 };
 
-fn size(Machine { cpus, memory, disk, equipment }: Machine) -> String {
+fn size(Machine { cpus, memory, disk, equipment, .. }: Machine) -> String {
     let more = if equipment == Equipment::default() { String::new() } else { format!(", with {}", json!(equipment)) };
     format!("{cpus} CPUs, {memory} of memory and {disk} of disk{more}")
 }

@@ -76,7 +76,7 @@ impl<'a> Planner<'a> {
     pub(super) fn outdated(&self, vm: &NodeVM, machine: &Machine) -> Option<&'static str> {
         match self.has_old_version(vm) {
             true => Some("it has an older version of Kubernetes"),
-            false if vm.spec.machine != *machine => Some("its pool has another machine"),
+            false if vm.spec.machine.differs_from(machine) => Some("its pool has another machine"),
             false => is_marked(vm).then_some("its Node asks for that").or_else(|| self.displaced(vm)),
         }
     }
@@ -85,7 +85,9 @@ impl<'a> Planner<'a> {
         let template = pool.map(|pool| self.template_in(pool)).unwrap_or_default();
         let (replicas, machine) = match pool {
             Some(pool) => (self.replicas_of(pool), Machine::resolve(&template.machine)),
-            None => (self.resolved.control_plane_replicas, self.resolved.control_plane_machine.clone()),
+            None => {
+                (self.resolved.control_plane_replicas, self.resolved.control_plane_machine.clone().with_data_disk())
+            }
         };
         let is_member =
             |vm: &&Arc<NodeVM>| vm.spec.pool.as_ref().map(|it| &*it.uid) == pool.map(|it| cache::uid(&**it));
