@@ -11,12 +11,7 @@ elif [ -d /srv/nestkube/registry ]; then
   rm -rf /var/lib/docker-registry
   mv -T /srv/nestkube/registry /var/lib/docker-registry
 fi
-found=$(kubectl get persistentvolumes --output json)
-volumes=$(jq -c '[.items[].spec | select(.nfs.server == "storage.nestkube.internal")]' <<<"$found")
-# The volumes of a lost server start empty, so that their pods can run.
-for name in $(jq -r '.[].nfs.path | capture("^/volumes/(?<name>pvc-[-0-9a-f]+)$").name' <<<"$volumes"); do
-  [ -d "/srv/nestkube/volumes/$name" ] || install -d -m 777 "/srv/nestkube/volumes/$name"
-done
+# A volume whose data is not on this node gets no folder, and so does not mount. An empty one would pass for the data.
 /usr/lib/nestkube/serve-storage
 mkdir -p /etc/systemd/system/nestkube-network.service.d
 printf '[Service]\nExecStartPost=/usr/bin/ip address replace %s/32 dev eth0\n' "$address" \
@@ -27,6 +22,8 @@ systemctl start --no-block nestkube-volumes
 
 # The files have new NFS handles, so every mount is stale. A pod without a controller would not come back.
 step "replacing the pods that use volumes"
+found=$(kubectl get persistentvolumes --output json)
+volumes=$(jq -c '[.items[].spec | select(.nfs.server == "storage.nestkube.internal")]' <<<"$found")
 pods=$(kubectl get pods --all-namespaces --output json)
 jq -r --argjson volumes "$volumes" '
   [$volumes[].claimRef | "\(.namespace)/\(.name)"] as $claims

@@ -51,7 +51,11 @@ fn a_control_plane_grows_to_three_replaces_a_lost_member_and_shrinks_back() {
     a.wait_until_ready();
     a.assert_members_are(&["control-plane-1", "control-plane-2", "control-plane-3"]);
     a.host.wait_for_event("Warning", "VolumesLost", &["serves them empty"]);
-    assert_eq!(a.in_keeper("ls /data"), "");
+    eventually("the volume not to mount", PATIENCE, || {
+        a.nested.run("get events --field-selector reason=FailedMount").shows("No such file or directory")
+    });
+    let (server, volume) = (a.status()["storageServer"]["slot"].take(), a.nested.names("pv").remove(0));
+    a.on(&format!("control-plane-{server}"), &format!("mkdir -m 777 /srv/nestkube/volumes/{volume}"));
     a.in_keeper("echo again >/data/story; sync");
 
     stage("back to one");
