@@ -18,7 +18,11 @@ fn a_clean_stop_loses_nothing_at_all() {
     fork.wait("Stopped", "True");
     for folder in [fork.vm_folder(0), fork.vm_folder(1)] {
         assert_eq!(process_in(&folder), None);
-        assert_has(&files::tail(&folder.join("console.log"), 5), &["reboot: Power down"]);
+        let console = files::tail(&folder.join("console.log"), 40);
+        assert_has(&console, &["reboot: Power down"]);
+        // The sample's pods run httpd, which ignores SIGTERM.
+        let is_left_over = |line: &str| line.contains("Waiting for process") && line.contains("httpd");
+        assert!(!console.lines().any(is_left_over), "{console}");
     }
     fork.set(json!({"powerState": "Running"}));
     fork.wait("InfrastructureReady", "True");
