@@ -72,6 +72,7 @@ test: $(if $(ONLY),prepare,check unit)
 ## The tests that are too slow for `make test`. ONLY=name picks some.
 test-long: container-image
 	scripts/prepare-long-tests $(NESTKUBE) $(TARGET)/servers
+	scripts/build-release $(RELEASE) $(TARGET)/kvm/release-$(RELEASE)
 	$(TIERS) --skip kvm:: --skip conformance:: $(or $(ONLY),long::)
 
 ## Build the KVM tier's host, and get what it is given: the .deb, the release's nestkube and three QEMUs.

@@ -20,8 +20,8 @@ const TIMEOUT: u64 = 3600;
 const RELEASE: &str = "1591576";
 
 /// The `nestkube` of [`RELEASE`].
-fn release() -> PathBuf {
-    prepared(&format!("release-{RELEASE}/nestkube"))
+pub fn release() -> PathBuf {
+    target_file(&format!("kvm/release-{RELEASE}/nestkube"), "make test-long")
 }
 
 /// Something that `make test-kvm` has prepared.

@@ -11,3 +11,4 @@ mod stop_and_repair;
 mod survival;
 mod tutorial;
 mod unusual;
+mod upgrade_from_release;
