@@ -35,10 +35,11 @@ if grep -qsx 'cpuCFSQuota: false' /var/lib/kubelet/config.yaml &&
   systemctl try-restart --no-block kubelet
 fi
 
-# A storage server without a data disk shares its root disk with etcd. Only root may use reserved blocks, so neither the
-# registry nor a pod that runs as another user can take the last of it.
-if [ -e /etc/nestkube/volumes.pem ] && [ ! -L /var/lib/docker-registry ]; then
-  tune2fs -m 5 /dev/vda
+# On a node without a data disk, a volume can fill the disk that etcd is on. etcd allocates its log ahead of time, but
+# not its database, and ends at the first write that fails.
+database=/var/lib/etcd/member/snap/db
+if [ -e $database ] && [ ! -L /var/lib/docker-registry ]; then
+  fallocate --keep-size --length $(($(stat --format %s $database) + 256 * 1024 ** 2)) $database
 fi
 
 sync --file-system /
