@@ -47,7 +47,9 @@ fn of_any_node(cluster: &ClusterSettings, node: &NodeSettings) -> Files {
     files.extend((!node.mounts.is_empty()).then(|| ("etc/nestkube/fstab".into(), config::fstab(&node.mounts))));
     files.extend(cluster.resolved.kubeadm.iter().flat_map(overrides::patches));
     files.extend(cluster.pulling.files());
-    files.extend((cluster.accelerator == Accelerator::Emulated).then(emulation::kernel_scheduler));
+    if cluster.accelerator == Accelerator::Emulated {
+        files.extend([emulation::kernel_scheduler(), config::cpu_limits_patch()]);
+    }
     files
 }
 
@@ -103,11 +105,11 @@ fn serving_certificate(cluster: &ClusterSettings, node: &NodeSettings, keys: &Cl
 pub fn render(task: &Task, cluster: &ClusterSettings, node: &NodeSettings, keys: &ClusterKeys) -> Result<Payload> {
     let (script, mut files) = match task.kind {
         TaskKind::Init => (
-            scripts!("prepare", "configure", "api-server", "kubelet", "init"),
+            scripts!("prepare", "data-disk", "configure", "api-server", "kubelet", "init"),
             [of_control_plane(cluster, node, keys), of_storage_server(cluster, keys)?].concat(),
         ),
         TaskKind::JoinControlPlane => (
-            scripts!("prepare", "configure", "api-server", "etcd", "join-control-plane"),
+            scripts!("prepare", "data-disk", "configure", "api-server", "etcd", "join-control-plane"),
             [of_control_plane(cluster, node, keys), members(cluster, node)].concat(),
         ),
         TaskKind::Join => {
@@ -278,6 +280,17 @@ mod tests {
         assert_eq!(files["etc/nestkube/patches/kube-apiserver00+json.yaml"], "[]");
         assert!(shared["proxy"]["disabled"] == true && files["etc/nestkube/routes"].is_empty());
         assert!(!files.keys().any(|path| path.contains("cni")));
+    }
+
+    #[test]
+    fn emulated_nodes_enforce_cpu_limits_whatever_their_cluster_has_stored() {
+        let keys = ClusterKeys::create().unwrap();
+        for kind in [TaskKind::Init, TaskKind::JoinControlPlane, TaskKind::Join] {
+            let files = files(kind, "a", Accelerator::Emulated, "demo", &keys);
+            assert!(!files[KUBEADM_CONFIG].contains("cpuCFSQuota"));
+            assert_eq!(documents(&files)[0]["patches"]["directory"], config::PATCHES);
+            assert_eq!(files["etc/nestkube/patches/kubeletconfiguration+merge.json"], r#"{"cpuCFSQuota":true}"#);
+        }
     }
 
     #[test]

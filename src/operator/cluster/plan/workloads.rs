@@ -72,6 +72,7 @@ impl Planner<'_> {
                 vm.spec.task.as_ref().filter(|it| it.kind == TaskKind::Configure && task_failure(vm).is_some());
             let attempt = match failed {
                 _ if vm.settings() != settings.as_ref() => 1,
+                Some(task) if vm.task_was_interrupted() => task.attempt,
                 Some(task) if task.attempt < MAX_TRIES => task.attempt + 1,
                 _ => continue,
             };

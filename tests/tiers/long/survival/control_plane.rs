@@ -49,6 +49,9 @@ fn a_control_plane_grows_to_three_replaces_a_lost_member_and_shrinks_back() {
     a.host.wait_for_event("Warning", "Repairing", &["replacing control-plane-0"]);
     a.host.wait_until_gone("nodevm/a-0", LONG);
     assert_has(&a.host.wait("lc/a", "Ready", "False VolumesLost", LONG), &["do not mount", "default/"]);
+    eventually("the volume not to mount", PATIENCE, || {
+        a.nested.run("get events --field-selector reason=FailedMount").shows("No such file or directory")
+    });
     a.nested.run("delete deployments,pvc --all --timeout=600s").ok();
     a.wait_until_ready();
     a.assert_members_are(&["control-plane-1", "control-plane-2", "control-plane-3"]);
