@@ -238,10 +238,11 @@ pub fn is_true(conditions: &[Condition], kind: &str) -> bool {
     find(conditions, kind).is_some_and(|condition| condition.status == Truth::True.as_str())
 }
 
-/// `text` in at most `bytes` bytes. The middle goes, since the start has the subject and the end has the cause.
+/// `text` in at most `bytes` printable bytes. The middle goes, since the start has the subject and the end has the cause.
 pub fn shorten(text: &str, bytes: usize) -> String {
+    let text = super::text::printable(text);
     if text.len() <= bytes {
-        return text.into();
+        return text;
     }
     let start = &text[..text.floor_char_boundary(bytes / 4)];
     format!("{start}...{}", &text[text.ceil_char_boundary(text.len() - (bytes - 3 - start.len()))..])
@@ -269,6 +270,12 @@ mod tests {
         assert_eq!(Verdict::no(Reason::PastaFailed, "").egress_works(), Some(false));
         assert_eq!(Verdict::no(Reason::EgressDenied, "").egress_works(), None);
         assert_eq!(Verdict::unknown(Reason::Hibernated, "").egress_works(), None);
+    }
+
+    #[test]
+    fn a_condition_has_no_escape_code() {
+        let verdict = Verdict::no(Reason::Booting, "a\x1b]0;b\x07\r\u{9b}2J\n\té");
+        assert_eq!(verdict.to_condition(READY, &[], 1, Timestamp::now()).message, "a]0;b2J\n\té");
     }
 
     #[test]

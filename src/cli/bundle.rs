@@ -15,7 +15,7 @@ use super::{
     terminal::{self, Progress},
 };
 use crate::{
-    api::{names::CLUSTER_UID_LABEL, pool::NodePool, site::ClusterSite},
+    api::{names::CLUSTER_UID_LABEL, pool::NodePool, site::ClusterSite, text::printable},
     client::{access::Operation, cache},
     gateway::Gateway,
     host::{Context, files, launcher},
@@ -107,7 +107,8 @@ pub async fn write(target: &Target, host: &HostApi, name: &str, lines: u32, file
     }
     // A component logs its flags. Short values, such as true, are everywhere.
     struck.retain(|text| text.len() >= 8);
-    let clean = |text: &str| redact(&struck.iter().fold(text.to_owned(), |text, it| text.replace(it, "[redacted]")));
+    let without_struck = |text: &str| struck.iter().fold(text.to_owned(), |text, it| text.replace(it, "[redacted]"));
+    let clean = |text: &str| redact(&printable(&without_struck(text)));
     let parts = Vec::from_iter(parts.iter().map(|(part, text)| (format!("{name}-bundle/{part}"), clean(text))));
     let packed = tasks::archive(&parts).and_then(|archive| {
         let mut packer = GzEncoder::new(Vec::new(), Compression::default());

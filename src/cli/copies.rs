@@ -153,5 +153,5 @@ pub async fn claim(target: &Target, Claim { pool, name, ttl, deadline }: Claim) 
     let export = up::save_kubeconfig(target, &host, &cluster).await?;
     drop(progress);
     eprintln!("To release it: nestkube down {cluster}");
-    terminal::result(format!("{export}export NESTKUBE_CLAIM={name} NESTKUBE_CLUSTER={cluster}\n"))
+    terminal::verbatim(format!("{export}export NESTKUBE_CLAIM={name} NESTKUBE_CLUSTER={cluster}\n"))
 }

@@ -26,7 +26,7 @@ use std::{path::PathBuf, process::ExitCode};
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::{
-    api::{crd, reference},
+    api::{crd, reference, text::printable},
     client, gateway,
     host::{self, Context, launcher, seat},
 };
@@ -128,7 +128,7 @@ pub fn main() -> ExitCode {
     match run(Cli::parse()) {
         Ok(status) => status,
         Err(error) => {
-            eprintln!("error: {error}");
+            eprintln!("error: {}", printable(&error.to_string()));
             ExitCode::FAILURE
         }
     }

@@ -10,6 +10,7 @@ use super::{
     terminal,
 };
 use crate::{
+    api::text::printable,
     client::access::{Credentials, Operation, Output, Request},
     kubeadm::{kubeconfig, pki::Identity},
 };
@@ -107,11 +108,16 @@ pub async fn logs(target: &Target, Logs { name, node, tail, bundle }: Logs) -> R
             .map(|()| ExitCode::SUCCESS);
     }
     let operation = Operation::Logs { lines: tail.unwrap_or(200) };
-    show(Nodes::of(&host, &name).await?.call(&node.unwrap_or_default(), operation).await?)
+    let mut output = Nodes::of(&host, &name).await?.call(&node.unwrap_or_default(), operation).await?;
+    for stream in [&mut output.stdout, &mut output.stderr] {
+        stream.0 = printable(&String::from_utf8_lossy(&stream.0)).into_bytes();
+    }
+    show(output)
 }
 
+/// Passes a command's output on byte for byte, since it may be an archive, or meant for the terminal.
 pub fn show(output: Output) -> Result<ExitCode> {
-    terminal::result(output.stdout.0)?;
+    terminal::verbatim(output.stdout.0)?;
     let _ = std::io::stderr().write_all(&output.stderr.0);
     Ok(ExitCode::from(u8::try_from(output.status).unwrap_or(u8::MAX)))
 }

@@ -9,10 +9,15 @@ use std::{
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::Result;
-use crate::{client::controller::lock, host::Context};
+use crate::{api::text::printable, client::controller::lock, host::Context};
 
-/// Prints a result. A reader that has seen enough, as `head` does, is no error.
+/// Prints a result, without any escape codes that a guest has put into it.
 pub fn result(content: impl AsRef<[u8]>) -> Result {
+    verbatim(printable(&String::from_utf8_lossy(content.as_ref())))
+}
+
+/// Prints exactly these bytes. A reader that has seen enough, as `head` does, is no error.
+pub fn verbatim(content: impl AsRef<[u8]>) -> Result {
     let mut output = std::io::stdout();
     match output.write_all(content.as_ref()).and_then(|()| output.flush()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
@@ -61,7 +66,8 @@ impl Progress {
 
     /// Prints `step`, unless it was the last one too.
     pub fn step(&self, step: &str) {
-        if std::mem::replace(&mut *lock(&self.last), step.into()) != step {
+        let step = printable(step);
+        if std::mem::replace(&mut *lock(&self.last), step.clone()) != step {
             let seconds = self.began.elapsed().as_secs();
             self.spinner
                 .suspend(|| eprintln!("[{:2}:{:02}] {}", seconds / 60, seconds % 60, step.replace('\n', "\n        ")));

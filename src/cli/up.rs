@@ -125,7 +125,7 @@ pub fn farewell(target: &Target, is_served_here: bool, lines: &str) -> Result {
         eprintln!("\nTo manage clusters: kubectl --kubeconfig {kubeconfig} get nestkube");
     }
     eprintln!("To use this one, paste:\n");
-    terminal::result(path_line + lines)
+    terminal::verbatim(path_line + lines)
 }
 
 /// Also returns whether this machine's `serve` runs the clusters, which it starts if no other operator does.

@@ -1,6 +1,7 @@
 //! Metrics, health endpoints and logs.
 
 mod endpoints;
+mod fields;
 mod metrics;
 
 pub use endpoints::{Readiness, serve};
@@ -19,7 +20,7 @@ pub fn start_logging(format: LogFormat) {
     let colours = std::io::IsTerminal::is_terminal(&std::io::stderr());
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
     match format {
-        LogFormat::Text => logs.with_ansi(colours).init(),
+        LogFormat::Text => logs.with_ansi(colours).fmt_fields(fields::PrintableFields).init(),
         LogFormat::Json => logs.json().flatten_event(true).with_span_list(false).init(),
     }
 }

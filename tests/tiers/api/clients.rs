@@ -11,7 +11,7 @@ use std::{
 use nestkube::{
     api::{addressing::Slot, cluster::LocalClusterSpec, machine::Accelerator},
     client::{
-        access::{self, Bytes, Credentials, Output, Reply, Request},
+        access::{self, Bytes, Credentials, Operation, Output, Reply, Request},
         cache,
     },
     host::store,
@@ -217,8 +217,33 @@ fn a_command_in_a_pod_follows_the_proxy_variables() {
     }
 }
 
+/// What a stand-in for the agent answers. All but `hostname` get what a hostile guest could say.
+fn answer(request: Request) -> Reply {
+    let hostile = |text: &str| Bytes(format!("{CLEAR_SCREEN}\n{text}").into());
+    match request.operation {
+        _ if request.node == "worker-9" => Err(format!("{CLEAR_SCREEN}refused")),
+        Operation::Exec { command } if command == ["hostname"] => {
+            Ok(Output { stdout: Bytes(request.node.into()), ..Output::default() })
+        }
+        _ => Ok(Output { status: 0, stdout: hostile(JOURNAL), stderr: hostile("") }),
+    }
+}
+
+const CLEAR_SCREEN: &str = "\x1b[2J";
+const JOURNAL: &str = "Jan 01 00:00:01 worker-1 qemu-ga[301]: info: guest-exec called: \"mysql -phunter2\"\n\
+                       Jan 01 00:00:02 worker-1 kubelet[402]: started\n";
+
+fn assert_only_exec_passes_on_escape_codes(nestkube: &impl Fn(&str) -> Ran) {
+    assert_has(&nestkube("exec a control-plane-0 -- clear").ok(), &[CLEAR_SCREEN]);
+    for (words, text) in [("logs a control-plane-0", "kubelet[402]"), ("logs a worker-9", "refused")] {
+        let ran = nestkube(words);
+        let printed = ran.stdout + &ran.stderr;
+        assert!(printed.contains(text) && !printed.contains('\x1b'), "{printed:?}");
+    }
+}
+
 #[test]
-fn exec_reaches_the_node_access_port_through_the_proxy() {
+fn exec_reaches_the_node_access_port_through_the_proxy_and_logs_are_cleaned() {
     let (host, tenant, proxy) = (namespace("proxied-exec"), Installation::without_images(), Proxy::start());
     host.apply(&cluster("a", json!({"expose": {"type": "NodePort"}})));
     SHARED.1.bring_up(&host, "a");
@@ -239,15 +264,22 @@ fn exec_reaches_the_node_access_port_through_the_proxy() {
     listener.set_nonblocking(true).unwrap();
     let runtime = tokio::runtime::Runtime::new().unwrap();
     runtime.spawn(async move {
-        let (stream, _) = tokio::net::TcpListener::from_std(listener).unwrap().accept().await.unwrap();
-        let mut stream = acceptor.accept(stream).await.unwrap();
-        let request: Request = access::receive(&mut stream).await.unwrap();
-        let reply = Reply::Ok(Output { stdout: Bytes(request.node.into()), ..Output::default() });
-        access::send(&mut stream, &reply).await.unwrap();
+        let listener = tokio::net::TcpListener::from_std(listener).unwrap();
+        loop {
+            let mut stream = acceptor.accept(listener.accept().await.unwrap().0).await.unwrap();
+            let reply = answer(access::receive(&mut stream).await.unwrap());
+            access::send(&mut stream, &reply).await.unwrap();
+        }
     });
 
     let mut command = tenant.command();
     command.args(["exec", "a", "control-plane-0", "-n", "proxied-exec", "--kubeconfig"]).arg(&host.kubeconfig);
     let (ran, is_proxied) = proxy.run(command.args(["--", "hostname"]), &[("HTTPS_PROXY", &proxy.url)], endpoint);
     assert_eq!((ran.ok().as_str(), is_proxied), ("control-plane-0", true));
+
+    let nestkube = |words: &str| {
+        let mut command = tenant.command();
+        run(command.args(["-n", "proxied-exec", "--kubeconfig"]).arg(&host.kubeconfig).args(words.split(' ')), &[])
+    };
+    assert_only_exec_passes_on_escape_codes(&nestkube);
 }
