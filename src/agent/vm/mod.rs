@@ -85,7 +85,7 @@ pub(super) async fn reconcile(agent: Arc<Agent>, vm: Arc<NodeVM>) -> Result<Wake
         name.into_iter().for_each(|name| crash::after(|| format!("{name} {}", vm.spec.node_name)));
         drop(turn);
         if let Err(error) = outcome {
-            tracing::warn!(node = vm.spec.node_name, cluster = vm.spec.cluster_name, %error, "a step of a VM failed");
+            tracing::warn!(namespace = vm.metadata.namespace, node = vm.spec.node_name, cluster = vm.spec.cluster_name, %error, "a step of a VM failed");
             // Pending says that nothing runs, and the operator may then replace the VM's Pod.
             let state = match (Process::find(&instance_of(&agent, &vm).folder)?, previous.state) {
                 (None, _) => VmState::Pending,

@@ -282,4 +282,9 @@ fn exec_reaches_the_node_access_port_through_the_proxy_and_logs_are_cleaned() {
         run(command.args(["-n", "proxied-exec", "--kubeconfig"]).arg(&host.kubeconfig).args(words.split(' ')), &[])
     };
     assert_only_exec_passes_on_escape_codes(&nestkube);
+
+    let bundle = tenant.root.path().join("bundle.tar.gz").display().to_string();
+    nestkube(&format!("logs a --bundle {bundle}")).ok();
+    let all = run(Command::new("tar").args(["-xzOf", &bundle]), &[]).ok();
+    assert!(all.contains("kubelet[402]") && !all.contains("hunter2") && !all.contains('\x1b'), "{all}");
 }

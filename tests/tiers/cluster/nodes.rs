@@ -30,11 +30,13 @@ fn assert_a_bundle_has_no_secret(fork: &Cluster) {
     stage("a bundle");
     let identity = "/var/lib/kubelet/pki/kubelet-client-current.pem";
     let leak = format!("systemd-cat cat {identity}; journalctl --sync; grep -A 1 'BEGIN.*KEY' {identity} | tail -n 1");
+    fork.on("worker-1", ": typed-into-exec\n\n: typed-into-exec");
     let (key, file) = (fork.on("worker-1", &leak), fork.installation.root.path().join("bundle.tar.gz"));
     fork.installation.run(&format!("logs fork --bundle {}", file.display())).ok();
     let all = sh(&format!("tar -xzOf {}", file.display())).ok();
     assert_has(&all, &["\"DNSHealthy\"", "This node has joined the cluster", "kube-system_etcd", "[redacted]"]);
     assert!(key.len() > 60 && !all.contains(key.trim()));
+    assert_eq!(all.lines().find(|line| line.contains("typed-into-exec")), None);
 }
 
 fn assert_wrong_clocks_are_corrected(fork: &Cluster) {

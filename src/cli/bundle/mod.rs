@@ -1,10 +1,12 @@
 //! `nestkube logs --bundle`. It reads no Secret, and strikes out what looks like one in all that it does read.
 
-use std::{path::Path, sync::LazyLock, time::Duration};
+mod serve_log;
+
+use std::{fs::File, io::Write, os::unix::fs::OpenOptionsExt, path::Path, sync::LazyLock, time::Duration};
 
 use flate2::{Compression, write::GzEncoder};
 use k8s_openapi::api::core::v1::Event;
-use kube::api::ListParams;
+use kube::{ResourceExt, api::ListParams};
 use regex::Regex;
 use serde_json::{Value, json};
 
@@ -34,6 +36,8 @@ tail -v -n "$1" /dev/null /var/log/pods/kube-system_{etcd,kube-apiserver,kube-co
 /// Each keeps its first group, and loses the rest.
 static SECRETS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     let patterns = [
+        // The guest agent logs every command of `nestkube exec`. journalctl indents a message's further lines.
+        r"(guest-exec called: ).*(\n[ \t].*)*",
         r"(?s)()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(-----END [A-Z ]*PRIVATE KEY-----|\z)",
         // The same in base64, and a service account's token.
         r"()(LS0tLS1CRUdJT|eyJ[-\w]{8,}\.)[-\w+/=.]+",
@@ -84,7 +88,10 @@ pub async fn write(target: &Target, host: &HostApi, name: &str, lines: u32, file
     let gateway = Gateway::of(&target.folders, uid).folder;
     if gateway.exists() {
         parts.push(("gateway.log".into(), files::tail(&gateway.join(launcher::LOG), lines as usize)));
-        parts.push(("serve.log".into(), files::tail(&background::log(&target.folders), lines as usize)));
+        let names = pools.iter().map(ResourceExt::name_any).chain(vms.iter().map(ResourceExt::name_any));
+        let names = names.chain(sites.iter().map(ResourceExt::name_any)).collect();
+        let own = serve_log::Subjects { namespace: &host.namespace, cluster: name, parts: names };
+        parts.push(("serve.log".into(), own.select(&files::tail(&background::log(&target.folders), lines as usize))));
     }
     // A broken cluster is what a bundle is for, so what cannot be had is only noted.
     let nodes = Nodes::of(host, name).await;
@@ -112,9 +119,12 @@ pub async fn write(target: &Target, host: &HostApi, name: &str, lines: u32, file
     let parts = Vec::from_iter(parts.iter().map(|(part, text)| (format!("{name}-bundle/{part}"), clean(text))));
     let packed = tasks::archive(&parts).and_then(|archive| {
         let mut packer = GzEncoder::new(Vec::new(), Compression::default());
-        std::io::Write::write_all(&mut packer, &archive).and_then(|()| packer.finish())
+        packer.write_all(&archive).and_then(|()| packer.finish())
     });
-    files::write(&std::path::absolute(file).doing("find the bundle's folder")?, packed.doing("pack the bundle")?)?;
+    let packed = packed.doing("pack the bundle")?;
+    // Written in place, so that a device, a pipe or a link stays one.
+    let opened = File::options().write(true).create(true).truncate(true).mode(0o600).open(file);
+    opened.and_then(|mut opened| opened.write_all(&packed)).doing(format_args!("write {}", file.display()))?;
     drop(progress);
     terminal::result(format!("{}\n", file.display()))
 }
@@ -125,12 +135,16 @@ mod tests {
 
     #[test]
     fn keys_tokens_and_passwords_are_struck_out_and_the_rest_stays() {
-        assert_eq!(SECRETS.len(), 7);
+        assert_eq!(SECRETS.len(), 8);
         for (text, left) in [
             ("a -----BEGIN EC PRIVATE KEY-----\nMHc\n-----END EC PRIVATE KEY----- b", "a [redacted] b"),
             ("-----BEGIN PRIVATE KEY-----\ncut short", "[redacted]"),
             ("data LS0tLS1CRUdJTiBQUklW+/= b", "data [redacted] b"),
             ("a eyJhbGciOiJFUzI1NiJ9.eyJhdWQi.c2ln b", "a [redacted] b"),
+            (
+                "qemu-ga[1]: guest-exec called: \"sh -c a\n   \n   b\"\nJan 1",
+                "qemu-ga[1]: guest-exec called: [redacted]\nJan 1",
+            ),
             ("join abcdef.0123456789abcdef", "join [redacted]"),
             ("http://me:pw@proxy:3128", "http://[redacted]proxy:3128"),
             ("Authorization: Basic YTpiYTpi", "Authorization: Basic [redacted]"),

@@ -1,0 +1,72 @@
+//! One cluster's share of `serve`'s log, which has the Events and errors of every cluster on the host.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+/// The first line of a record, as text or as JSON. A message may have more lines, and its fields then follow the last.
+static RECORD_START: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r#"(?m)^(\d{4}-\S+Z +(TRACE|DEBUG|INFO|WARN|ERROR) [\w:]+: |\{"timestamp":)"#).ok());
+/// A field that says which object a record is about.
+static SUBJECT: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r#"[ ."](namespace|name|cluster)(?:=|":)"?([-\w.]*)"#).ok());
+
+pub struct Subjects<'a> {
+    pub namespace: &'a str,
+    pub cluster: &'a str,
+    /// The names of the cluster's NodePools, NodeVMs and ClusterSites.
+    pub parts: Vec<String>,
+}
+
+impl Subjects<'_> {
+    /// The records of `log` that are about this cluster, or about no object.
+    pub fn select(&self, log: &str) -> String {
+        let (Some(record_start), Some(subject)) = (&*RECORD_START, &*SUBJECT) else { return String::new() };
+        let bounds = Vec::from_iter(record_start.find_iter(log).map(|found| found.start()).chain([log.len()]));
+        let is_own = |record: &&str| {
+            // An Event does not name its object's kind, and another cluster may be called like one of these NodeVMs.
+            let is_event = record.contains("nestkube::operator::notice");
+            subject.captures_iter(record).all(|field| match (&field[1], &field[2]) {
+                ("namespace", namespace) => namespace == self.namespace,
+                ("name", name) if !is_event && self.parts.iter().any(|part| part == name) => true,
+                (_, name) => name == self.cluster,
+            })
+        };
+        bounds.windows(2).map(|record| &log[record[0]..record[1]]).filter(is_own).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tracing::{info, subscriber::with_default, warn};
+
+    use super::*;
+
+    fn write_records() {
+        const EVENTS: &str = "nestkube::operator::notice";
+        info!("own: the host API is ready");
+        info!(target: EVENTS, namespace = "a", name = "demo", reason = "JoinFailed", "own: first\nown: second");
+        info!(target: EVENTS, namespace = "a", name = "shop", reason = "JoinFailed", "other: first\nother: second");
+        info!(target: EVENTS, namespace = "b", name = "demo", reason = "Ready", "other: a namesake");
+        info!(target: EVENTS, namespace = "a", name = "demo-1", reason = "Ready", "other: called like a VM");
+        warn!(namespace = "a", name = "demo-1", "own: reconcile failed");
+        warn!(owner.namespace = "b", owner.name = "demo-1", "other: an orphan");
+        info!(cluster = "shop", "other: started a VM");
+        info!(cluster = "demo", "own: started a VM");
+    }
+
+    #[test]
+    fn records_about_other_clusters_are_left_out_in_both_log_formats() {
+        for is_json in [false, true] {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            let logs = tracing_subscriber::fmt().with_ansi(false).with_writer(file.reopen().unwrap());
+            match is_json {
+                true => with_default(logs.json().flatten_event(true).finish(), write_records),
+                false => with_default(logs.finish(), write_records),
+            }
+            let log = format!("other: the end of a record\n{}", std::fs::read_to_string(file.path()).unwrap());
+            let kept = Subjects { namespace: "a", cluster: "demo", parts: vec!["demo-1".into()] }.select(&log);
+            assert_eq!((kept.matches("own: ").count(), kept.matches("other: ").count()), (5, 0), "{kept}");
+        }
+    }
+}
