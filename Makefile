@@ -28,9 +28,9 @@ SCRIPTS := .ci/run $(wildcard scripts/* config/debian/*) $(shell find src -name 
 up: prepare-up
 	$(NESTKUBE) up -f config/samples/localcluster.yaml
 
-## Delete every cluster, and stop the background `serve`.
+## Delete the sample cluster, and stop the background `serve` unless it has others.
 down:
-	$(NESTKUBE) down --all
+	$(NESTKUBE) down demo --ignore-not-found --stop-serve
 
 ## Install what `make up` lacks, and build nestkube and its node image.
 prepare-up:

@@ -152,6 +152,7 @@ pub async fn claim(target: &Target, Claim { pool, name, ttl, deadline }: Claim) 
     let cluster = find::<LocalClusterClaim>(&host, &name).await?.cluster_name().unwrap_or_default().to_owned();
     let export = up::save_kubeconfig(target, &host, &cluster).await?;
     drop(progress);
-    eprintln!("To release it: nestkube down {cluster}");
+    let flag = if target.is_local()? { "" } else { " --kubeconfig HOST_KUBECONFIG" };
+    eprintln!("To release it: nestkube down {cluster}{flag}");
     terminal::verbatim(format!("{export}export NESTKUBE_CLAIM={name} NESTKUBE_CLUSTER={cluster}\n"))
 }

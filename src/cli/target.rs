@@ -12,7 +12,7 @@ use super::{Result, fail};
 use crate::{
     api::{
         cluster::LocalCluster,
-        names::{CLUSTER_UID_LABEL, EXTERNAL_KUBECONFIG_KEY, KUBECONFIG_KEY, OPERATOR_LEASE, SYSTEM_NAMESPACE},
+        names::{self, CLUSTER_UID_LABEL, EXTERNAL_KUBECONFIG_KEY, KUBECONFIG_KEY, OPERATOR_LEASE, SYSTEM_NAMESPACE},
         node_vm::NodeVM,
     },
     client::{
@@ -26,7 +26,7 @@ use crate::{
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
-    /// The namespace of the host API.
+    /// The namespace of the host API [default: the context's]
     #[arg(short, long, global = true)]
     namespace: Option<String>,
     /// The kubeconfig of the host API [default: the state folder's, and else kubectl's]
@@ -59,8 +59,14 @@ impl Target {
         Ok(Self { folders: Folders::choose(options.state_dir.clone(), options.cache_dir.clone())?, options })
     }
 
+    /// As in kubectl, `-n ""` names none, and so means the context's.
     pub fn named_namespace(&self) -> Option<&str> {
-        self.options.namespace.as_deref()
+        self.options.namespace.as_deref().filter(|namespace| !namespace.is_empty())
+    }
+
+    /// Whether `-n` was given, even an empty one.
+    pub fn has_namespace_flag(&self) -> bool {
+        self.options.namespace.is_some()
     }
 
     /// The host API that the user has named with a flag, unless that is the state folder's own.
@@ -106,7 +112,16 @@ impl Target {
     }
 
     pub async fn connect(&self) -> Result<HostApi> {
-        let client = self.client().await?;
+        self.connect_with(self.client().await?).await
+    }
+
+    pub async fn connect_with(&self, client: Client) -> Result<HostApi> {
+        // In a request's path, an empty namespace means all of them.
+        let of_context = Some(client.default_namespace()).filter(|namespace| !namespace.is_empty());
+        let namespace = self.named_namespace().or(of_context).unwrap_or("default").to_owned();
+        if !names::is_name(&namespace) {
+            return fail(format!("{namespace:?} is not a namespace's name: use lower-case letters, digits and dashes"));
+        }
         if let Err(error) = client.apiserver_version().await {
             if self.is_local()? && !background::is_running(&self.folders)? {
                 return fail(
@@ -115,7 +130,7 @@ impl Target {
             }
             return fail(format!("cannot reach the host API: {}", client::describe(&error)));
         }
-        Ok(HostApi { namespace: self.named_namespace().unwrap_or(client.default_namespace()).into(), client })
+        Ok(HostApi { client, namespace })
     }
 }
 
@@ -133,8 +148,12 @@ impl HostApi {
         Self { client: self.client.clone(), namespace: namespace.unwrap_or(&self.namespace).into() }
     }
 
+    pub async fn find_cluster(&self, name: &str) -> Result<Option<LocalCluster>> {
+        if names::is_name(name) { Ok(self.api().get_opt(name).await?) } else { Ok(None) }
+    }
+
     pub async fn cluster(&self, name: &str) -> Result<LocalCluster> {
-        match self.api::<LocalCluster>().get_opt(name).await? {
+        match self.find_cluster(name).await? {
             Some(cluster) => Ok(cluster),
             None => {
                 fail(format!("there is no cluster {name:?} in the namespace {}; see `nestkube list`", self.namespace))

@@ -7,6 +7,7 @@ mod commands;
 mod controllers;
 mod copies;
 mod crashes;
+mod down;
 mod hosts;
 mod monitoring;
 mod pods;
