@@ -162,7 +162,8 @@ fn export(transfer: &Transfer<'_>, choice: ImageChoice<'_>, file: &Path) -> Resu
         return fail(format!("{} is no plain file; name one, or - for standard output", file.display()));
     }
     let writing = || format!("write {}", file.display());
-    let path = std::path::absolute(file).doing(writing())?;
+    // A link stays a link.
+    let path = file.canonicalize().or_else(|_| std::path::absolute(file)).doing(writing())?;
     let as_any_file = std::os::unix::fs::PermissionsExt::from_mode(0o666);
     let draft = tempfile::Builder::new().permissions(as_any_file).tempfile_in(path.parent().unwrap_or(&path));
     let draft = draft.doing(writing())?;

@@ -41,13 +41,21 @@ fn decode(bytes: &[u8]) -> Result<String, String> {
     Ok(text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n"))
 }
 
+/// For reading YAML as kubectl does.
+pub fn yaml_options() -> serde_saphyr::Options {
+    serde_saphyr::options! {
+        // As in `defaultMode: 0644`.
+        legacy_octal_numbers: true,
+        // One anchor may have many aliases. What they expand to is limited all the same.
+        budget: serde_saphyr::budget! { enforce_alias_anchor_ratio: false },
+    }
+}
+
 pub fn parse(bytes: &[u8]) -> Result<Vec<DynamicObject>, String> {
     let text = decode(bytes)?;
-    // As in `defaultMode: 0644`.
-    let options = serde_saphyr::options! { legacy_octal_numbers: true };
     let as_json: Result<Vec<Value>, _> = serde_json::Deserializer::from_str(&text).into_iter().collect();
     let documents = as_json
-        .or_else(|_| serde_saphyr::from_multiple_with_options::<Value>(&text, options))
+        .or_else(|_| serde_saphyr::from_multiple_with_options::<Value>(&text, yaml_options()))
         .map_err(|error| error.to_string())?;
     let mut objects = Vec::new();
     for (number, mut document) in (1..).zip(documents.into_iter().filter(|document| !document.is_null())) {
@@ -92,6 +100,16 @@ mod tests {
         let object =
             &parse(b"{apiVersion: v1, kind: A, metadata: {name: a}, modes: [0644, 0o400, 10, '010']}").unwrap()[0];
         assert_eq!(object.data["modes"], serde_json::json!([420, 256, 10, "010"]));
+    }
+
+    #[test]
+    fn an_anchor_may_have_many_aliases_but_not_fill_the_memory() {
+        let with = |rest: &str| parse(format!("apiVersion: v1\nkind: A\nmetadata: {{name: a}}\n{rest}").as_bytes());
+        let aliases = |value: &str| format!("a: &a {value}\nb: [{}]", ["*a"; 1000].join(", "));
+        assert_eq!(with(&aliases("{c: 1}")).unwrap()[0].data["b"][999]["c"], 1);
+        assert!(with(&aliases(&"x".repeat(100_000))).is_err());
+        let level = |n: u32| format!("l{n}: &l{n} [{}]\n", vec![format!("*l{}", n - 1); 9].join(", "));
+        assert!(with(&format!("l0: &l0 a\n{}", String::from_iter((1..10).map(level)))).is_err());
     }
 
     const SAMPLE: &str = include_str!("../../config/samples/localcluster.yaml");
