@@ -7,6 +7,7 @@ mod copies;
 mod doctor;
 mod down;
 mod egress;
+mod eval;
 mod image;
 mod inspect;
 mod kubeconfig;
@@ -125,9 +126,19 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    match run(Cli::parse()) {
+    let cli = Cli::try_parse().unwrap_or_else(|error| {
+        if error.use_stderr() && std::env::args_os().any(|word| eval::COMMANDS.iter().any(|command| word == *command)) {
+            eval::print_failure();
+        }
+        error.exit()
+    });
+    let is_for_eval = matches!(cli.command, Command::Up(_) | Command::Fork(_) | Command::Claim(_));
+    match run(cli) {
         Ok(status) => status,
         Err(error) => {
+            if is_for_eval {
+                eval::print_failure();
+            }
             eprintln!("error: {}", printable(&error.to_string()));
             ExitCode::FAILURE
         }
@@ -173,6 +184,10 @@ fn completion(shell: clap_complete::Shell) -> Vec<u8> {
 }
 
 async fn dispatch(command: Command, target: Target) -> Result<ExitCode> {
+    // `claim` has more to do when it is stopped.
+    if matches!(command, Command::Up(_) | Command::Fork(_)) {
+        eval::fail_when_stopped();
+    }
     match command {
         Command::Up(arguments) => up::run(&target, arguments).await?,
         Command::Down(arguments) => down::run(&target, arguments).await?,

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::{Result, Target, fail, terminal};
+use super::{Result, Target, eval, fail, terminal};
 use crate::host::{files, folders::Folders};
 
 /// Each list of a kubeconfig, and the key under which an entry has its settings.
@@ -28,7 +28,8 @@ pub struct Arguments {
 /// kubectl's own choice, unless that is a file which nestkube writes.
 fn users_file(folders: &Folders) -> Option<PathBuf> {
     let listed = std::env::var_os("KUBECONFIG").unwrap_or_default();
-    let named = std::env::split_paths(&listed).find(|it| !it.as_os_str().is_empty() && !it.starts_with(&folders.state));
+    let is_nestkubes = |path: &Path| path.starts_with(&folders.state) || path == Path::new(eval::UNUSABLE_KUBECONFIG);
+    let named = std::env::split_paths(&listed).find(|path| !path.as_os_str().is_empty() && !is_nestkubes(path));
     std::path::absolute(named.or_else(|| Some(std::env::home_dir()?.join(".kube/config")))?).ok()
 }
 

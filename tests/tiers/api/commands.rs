@@ -63,6 +63,24 @@ fn nodes_counts_every_node_and_up_without_it_changes_nothing() {
 }
 
 #[test]
+fn the_eval_of_a_command_that_fails_fails_and_kubectl_then_reaches_no_cluster() {
+    let (host, tenant) = (namespace("up-eval"), Installation::without_images());
+    let until_created = "until $KUBECTL get -n up-eval lc/b >&2; do sleep 0.1; done";
+    let terminated = format!("$NESTKUBE up b $FLAGS & {until_created}; kill $!; wait");
+    let refused = ["up A/b", "up --nodes 0", "fork none a", "claim none"].map(|it| format!("$NESTKUBE {it} $FLAGS"));
+    for command in refused.iter().chain([&terminated]) {
+        let script = format!("eval \"$({command})\"; echo eval=$?; $KUBECTL get namespaces; echo kubectl=$?");
+        let mut shell = std::process::Command::new("sh");
+        shell.envs(tenant.command().get_envs().filter_map(|(key, value)| Some((key, value?))));
+        shell.env("NESTKUBE", NESTKUBE).env("KUBECTL", &host.program).env("KUBECONFIG", &host.kubeconfig);
+        shell.env("FLAGS", format!("-n up-eval --kubeconfig {}", host.kubeconfig.display()));
+        let ran = run(shell.args(["-c", &script]), &[]);
+        assert_eq!(ran.stdout, "eval=1\nkubectl=1\n", "{ran:?}");
+        assert_has(&ran.stderr, &["nestkube-has-failed"]);
+    }
+}
+
+#[test]
 fn serve_keeps_off_a_cluster_that_the_chart_runs() {
     as_tenant(&Installation::without_images(), "default", "serve", &[])
         .refused(&["the chart in the namespace", SYSTEM]);
