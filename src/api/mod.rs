@@ -20,7 +20,7 @@ pub mod pool;
 pub mod ports;
 pub mod quota;
 pub mod reference;
-mod rules;
+pub(crate) mod rules;
 pub mod site;
 pub mod snapshot;
 pub mod text;

@@ -10,6 +10,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error as _};
 use super::SignedDuration;
 
 const MIB: u64 = 1 << 20;
+pub(super) const SIZE_PATTERN: &str = r"^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$";
+pub(super) const SPAN_PATTERN: &str = "^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$";
+pub(super) const SPAN_FORM: &str = "whole hours, minutes and seconds, such as 90s, 1h30m or 48h";
 
 /// An amount of memory or disk, rounded up to whole mebibytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -113,7 +116,7 @@ impl JsonSchema for Size {
         json_schema!({
             "x-kubernetes-int-or-string": true,
             "maxLength": 24,
-            "pattern": r"^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$",
+            "pattern": SIZE_PATTERN,
         })
     }
 }
@@ -161,7 +164,11 @@ impl JsonSchema for Span {
             "type": "string",
             "minLength": 2,
             "maxLength": 20,
-            "pattern": "^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$",
+            "pattern": SPAN_PATTERN,
+            // The pattern's own message only quotes it.
+            "x-kubernetes-validations": [
+                {"rule": format!("self.matches('{SPAN_PATTERN}')"), "message": format!("must be {SPAN_FORM}")},
+            ],
         })
     }
 }

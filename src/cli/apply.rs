@@ -8,7 +8,7 @@ use kube::{
     api::{DynamicObject, Patch, PatchParams},
 };
 
-use super::{Result, Target, fail, target::HostApi};
+use super::{Result, Target, fail, schema, target::HostApi};
 use crate::{
     api::ids,
     client::{self, manifests},
@@ -62,7 +62,7 @@ pub async fn all(host: &HostApi, objects: &[DynamicObject], intent: Intent) -> R
 
 fn refused(object: &DynamicObject, error: &kube::Error) -> Result {
     let kind = object.types.clone().unwrap_or_default().kind;
-    fail(format!("{kind} {} was refused: {}", object.name_any(), client::describe(error)))
+    fail(format!("{kind} {} was refused: {}", object.name_any(), schema::explain(object, &client::describe(error))))
 }
 
 async fn api_for(host: &HostApi, object: &DynamicObject) -> Result<Api<DynamicObject>> {

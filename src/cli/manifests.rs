@@ -4,7 +4,7 @@ use std::{io::Read, path::Path};
 
 use kube::api::DynamicObject;
 
-use super::{Result, fail};
+use super::{Result, fail, schema};
 use crate::{
     client::manifests::parse,
     host::{Context, files},
@@ -32,5 +32,7 @@ pub fn read(path: &Path) -> Result<Vec<DynamicObject>> {
     if bytes.len() as u64 > MAX_BYTES {
         return fail(format!("{name} is larger than {} MiB, the most that a manifest may be", MAX_BYTES >> 20));
     }
-    parse(&bytes).or_else(|cause| fail(format!("{name}: {cause}")))
+    let mut objects = parse(&bytes).or_else(|cause| fail(format!("{name}: {cause}")))?;
+    objects.iter_mut().for_each(schema::drop_empty_fields);
+    Ok(objects)
 }

@@ -15,6 +15,7 @@ mod load;
 mod manifests;
 mod node;
 mod roles;
+mod schema;
 mod service;
 mod shell;
 mod target;

@@ -62,6 +62,7 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<DynamicObject>, String> {
         let is_list = document["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
         let items = match document.get_mut("items") {
             Some(Value::Array(items)) if is_list => std::mem::take(items),
+            Some(Value::Null) if is_list => Vec::new(),
             _ => vec![document],
         };
         for item in items {
@@ -71,12 +72,22 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<DynamicObject>, String> {
     Ok(objects)
 }
 
-fn object(document: Value) -> Result<DynamicObject, String> {
+fn object(mut document: Value) -> Result<DynamicObject, String> {
     if let Some(missing) = ["/apiVersion", "/kind", "/metadata/name"]
         .iter()
         .find(|path| !document.pointer(path).is_some_and(Value::is_string))
     {
         return Err(format!("{} is missing, or is not text", missing[1..].replace('/', ".")));
+    }
+    for map in ["labels", "annotations"] {
+        let entries = document["metadata"].get_mut(map).and_then(Value::as_object_mut);
+        for (key, value) in entries.into_iter().flatten() {
+            match value {
+                Value::String(_) => {}
+                Value::Null => *value = Value::String(String::new()),
+                _ => return Err(format!("metadata.{map}.{key} is {value}, but must be text, in quotes")),
+            }
+        }
     }
     let mut object: DynamicObject =
         serde_json::from_value(document.clone()).map_err(|error| format!("metadata: {error}"))?;
@@ -88,6 +99,8 @@ fn object(document: Value) -> Result<DynamicObject, String> {
     }
     // So that what `kubectl get -o yaml` printed can be applied again.
     (object.metadata.managed_fields, object.metadata.resource_version, object.metadata.uid) = (None, None, None);
+    // As a template leaves it that was given no namespace.
+    object.metadata.namespace.take_if(|namespace| namespace.is_empty());
     Ok(object)
 }
 
@@ -100,6 +113,12 @@ mod tests {
         let object =
             &parse(b"{apiVersion: v1, kind: A, metadata: {name: a}, modes: [0644, 0o400, 10, '010']}").unwrap()[0];
         assert_eq!(object.data["modes"], serde_json::json!([420, 256, 10, "010"]));
+    }
+
+    #[test]
+    fn an_empty_namespace_is_none_and_a_label_without_a_value_is_empty() {
+        let objects = parse(b"{apiVersion: v1, kind: A, metadata: {name: a, namespace: '', labels: {b: }}}").unwrap();
+        assert_eq!(serde_json::json!(objects[0].metadata), serde_json::json!({"name": "a", "labels": {"b": ""}}));
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! The CEL rules with which the API server refuses mistakes, so that nestkube needs no webhook.
 
+pub mod forms;
 mod work;
 
 use serde_json::{Value, json};
@@ -276,6 +277,8 @@ pub fn cluster(schema: &mut Value) {
     lifetime(schema, "ttl");
     name_limit(schema, MAX_CLUSTER_NAME);
     upgrades(schema);
+    let message = format!("kubernetesVersion must be {}", forms::VERSION_FORM);
+    require(schema, "spec.kubernetesVersion", "self.matches('^v?[0-9]+[.][0-9]+[.][0-9]+$')", &message);
     repair(schema, "spec.controlPlane");
     let message = "replicas must be 1, 3 or 5, since an even number survives no more failures than the one below";
     require(schema, "spec.controlPlane.replicas", "self % 2 == 1", message);

@@ -35,6 +35,29 @@ fn up_reads_standard_input_and_applies_nothing_of_a_manifest_with_a_misspelled_f
 }
 
 #[test]
+fn up_takes_what_kubectl_takes_and_refuses_the_rest_in_words() {
+    let (host, tenant) = (namespace("up-words"), Installation::without_images());
+    let up = |object: &Value| as_tenant(&tenant, "up-words", "up -f - --timeout 1ms", object.to_string().as_bytes());
+    for (spec, words) in [
+        (json!({"kubernetesVersion": 1.34}), "such as 1.34.3"),
+        (json!({"kubernetesVersion": "1.34"}), "such as 1.34.3"),
+        (json!({"ttl": "1.5h"}), "such as 90s, 1h30m"),
+    ] {
+        let ran = up(&cluster("a", spec));
+        assert!(ran.stderr.contains(words) && !ran.stderr.contains(['^', '&']), "{ran:?}");
+    }
+    host.send("create", &cluster("a", json!({"ttl": "1.5h"}))).refused(&["such as 90s, 1h30m"]);
+    let numbers = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "data": {"port": 80}});
+    up(&json!({"apiVersion": "v1", "kind": "List", "items": [numbers, cluster("a", json!({}))]}))
+        .refused(&[".data.port: 80 must be text"]);
+
+    let mut sparse = cluster("a", json!({"workers": null, "paused": true}));
+    sparse["metadata"]["namespace"] = json!("");
+    up(&sparse).refused(&["gave up on a"]);
+    assert_eq!(host.names("lc"), ["a"]);
+}
+
+#[test]
 fn up_checks_what_belongs_in_a_new_namespace_before_it_makes_that() {
     let (host, tenant) = (namespace("up-namespace"), Installation::without_images());
     let up = |objects: &[&Value]| {
