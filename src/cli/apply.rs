@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{
     Api, Resource, ResourceExt,
-    api::{DynamicObject, Patch, PatchParams},
+    api::{DeleteParams, DynamicObject, Patch, PatchParams, Preconditions},
 };
 
 use super::{Result, Target, fail, schema, target::HostApi};
@@ -35,11 +35,12 @@ pub fn namespace_of(target: &Target, host: &HostApi, object: &DynamicObject) -> 
     }
 }
 
-/// Applies nothing unless a dry run accepts every object.
-pub async fn all(host: &HostApi, objects: &[DynamicObject], intent: Intent) -> Result {
-    let mut new_namespaces: BTreeSet<String> = BTreeSet::new();
+/// Has the API server check every object, and returns them as it would store them.
+pub async fn dry_run(host: &HostApi, objects: &[DynamicObject], intent: Intent) -> Result<Vec<DynamicObject>> {
+    let (mut new_namespaces, mut accepted) = (BTreeSet::<String>::new(), Vec::new());
     for object in objects {
         let (mut place, mut trial) = (host.within(object.metadata.namespace.as_deref()), object.clone());
+        let namespace = place.namespace.clone();
         // A dry run makes no namespace, so what belongs in a new one is tried as a new object in `default`.
         if new_namespaces.contains(&place.namespace) {
             (place, trial.metadata.namespace) = (host.within(Some("default")), None);
@@ -48,19 +49,44 @@ pub async fn all(host: &HostApi, objects: &[DynamicObject], intent: Intent) -> R
             }
         }
         let api = api_for(&place, object).await?;
-        write(&api, &trial, intent, true).await.or_else(|error| refused(object, &error))?;
+        let mut stored = write(&api, &trial, intent, true).await.or_else(|error| refused(object, &error))?;
+        (stored.metadata.namespace, stored.metadata.name) = (Some(namespace), Some(object.name_any()));
+        accepted.push(stored);
         if is_kind::<Namespace>(object) && api.get_opt(&object.name_any()).await?.is_none() {
             new_namespaces.insert(object.name_any());
         }
     }
-    for object in objects {
-        let api = api_for(&host.within(object.metadata.namespace.as_deref()), object).await?;
-        write(&api, object, intent, false).await.or_else(|error| refused(object, &error))?;
-    }
-    Ok(())
+    Ok(accepted)
 }
 
-fn refused(object: &DynamicObject, error: &kube::Error) -> Result {
+/// Applies the objects. If one is refused although it passed the dry run, as under a quota, the new ones are deleted.
+pub async fn all(host: &HostApi, objects: &[DynamicObject], intent: Intent) -> Result {
+    let (mut created, mut changed) = (Vec::new(), Vec::new());
+    let applying = async {
+        for object in objects {
+            let api = api_for(&host.within(object.metadata.namespace.as_deref()), object).await?;
+            let before = api.get_opt(&object.name_any()).await?;
+            let after = write(&api, object, intent, false).await.or_else(|error| refused(object, &error))?;
+            match before {
+                None => created.push((api, after)),
+                Some(before) if before.resource_version() != after.resource_version() => changed.push(after.name_any()),
+                Some(_) => {}
+            }
+        }
+        Result::<()>::Ok(())
+    };
+    let Err(error) = applying.await else { return Ok(()) };
+    for (api, object) in created.iter().rev() {
+        let only = DeleteParams::default().preconditions(Preconditions { uid: object.uid(), resource_version: None });
+        if api.delete(&object.name_any(), &only).await.is_err() {
+            changed.push(object.name_any());
+        }
+    }
+    // Setting an object back could be another rollout or scale-down, so that is left to the user.
+    if changed.is_empty() { Err(error) } else { fail(format!("{error}. Already applied: {}", changed.join(", "))) }
+}
+
+fn refused<T>(object: &DynamicObject, error: &kube::Error) -> Result<T> {
     let kind = object.types.clone().unwrap_or_default().kind;
     fail(format!("{kind} {} was refused: {}", object.name_any(), schema::explain(object, &client::describe(error))))
 }
@@ -71,11 +97,16 @@ async fn api_for(host: &HostApi, object: &DynamicObject) -> Result<Api<DynamicOb
     manifests::api_for(&host.client, &host.namespace, object).await?.map_or_else(unknown, Ok)
 }
 
-async fn write(api: &Api<DynamicObject>, object: &DynamicObject, intent: Intent, dry_run: bool) -> kube::Result<()> {
+async fn write(
+    api: &Api<DynamicObject>,
+    object: &DynamicObject,
+    intent: Intent,
+    dry_run: bool,
+) -> kube::Result<DynamicObject> {
     let name = object.name_any();
     let parameters = PatchParams { dry_run, ..PatchParams::apply("nestkube-up").validation_strict() };
     match intent == Intent::Merge && api.get_opt(&name).await?.is_some() {
-        true => api.patch(&name, &parameters, &Patch::Merge(object)).await.map(drop),
-        false => api.patch(&name, &parameters.force(), &Patch::Apply(object)).await.map(drop),
+        true => api.patch(&name, &parameters, &Patch::Merge(object)).await,
+        false => api.patch(&name, &parameters.force(), &Patch::Apply(object)).await,
     }
 }

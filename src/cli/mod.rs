@@ -14,6 +14,7 @@ mod kubeconfig;
 mod load;
 mod manifests;
 mod node;
+mod preflight;
 mod roles;
 mod schema;
 mod service;

@@ -14,7 +14,7 @@ use super::{
     apply::{self, Intent, is_kind},
     fail,
     image::Sources,
-    manifests,
+    manifests, preflight,
     target::HostApi,
     terminal::{self, Progress, shell_word},
     wait::{self, Deadline},
@@ -22,12 +22,11 @@ use super::{
 use crate::{
     api::{
         addressing::MAX_NODES,
-        cluster::{LocalCluster, LocalClusterSpec},
+        cluster::LocalCluster,
         conditions::{READY, STAGES},
         image::ImageChoice,
-        machine::Machine,
         names,
-        pool::{NodePool, NodeTemplate},
+        pool::NodePool,
         vm_host::VMHost,
     },
     client::{cache, install},
@@ -89,14 +88,21 @@ pub async fn run(target: &Target, arguments: Arguments) -> Result {
     if clusters.is_empty() {
         return fail("the manifests hold no LocalCluster and no NodePool; apply them with kubectl");
     }
-    apply::all(&host, &objects, if arguments.filename.is_empty() { Intent::Merge } else { Intent::Whole }).await?;
+    let intent = if arguments.filename.is_empty() { Intent::Merge } else { Intent::Whole };
+    let accepted = apply::dry_run(&host, &objects, intent).await?;
+    let mut standard_images = Vec::new();
+    for (namespace, name) in &clusters {
+        let version = preflight::check(&host.within(Some(namespace)), name, &accepted).await?;
+        standard_images.extend(version.map(|version| (name, version)));
+    }
+    for (name, version) in standard_images.iter().filter(|_| is_served_here) {
+        ensure_image(target, &host, name, version, &arguments, &progress).await?;
+    }
+    apply::all(&host, &objects, intent).await?;
 
     let mut lines = String::new();
     for (namespace, name) in &clusters {
         let host = host.within(Some(namespace));
-        if is_served_here {
-            ensure_image(target, &host, name, &arguments, &progress).await?;
-        }
         arguments.deadline.bound(name, wait::for_condition(&host, name, &arguments.wait_for, &progress)).await?;
         super::egress::warn_if_broken(&host, name, &progress).await?;
         lines += &(save_kubeconfig(target, &host, name).await? + FIRST_COMMAND);
@@ -168,31 +174,17 @@ async fn reach_host_api(target: &Target, sources: &Sources, progress: &Progress)
     Ok((target.connect().await?, true))
 }
 
-/// A snapshot keeps its image, and a machine may name another.
-fn needs_standard_image<'a>(spec: &'a LocalClusterSpec, pools: impl Iterator<Item = &'a NodeTemplate>) -> bool {
-    let workers = pools.chain(spec.workers.as_ref().map(|workers| &workers.template)).map(|it| &it.machine);
-    let mut machines = workers.chain([&spec.control_plane.machine]);
-    spec.from.is_none() && machines.any(|machine| Machine::resolve(machine).equipment.image.is_none())
-}
-
-/// Builds the standard node image if the cluster needs it, unless the host has one or its agent pulls one.
+/// Builds the standard node image that the cluster `name` needs, unless the host has one or its agent pulls one.
 async fn ensure_image(
     target: &Target,
     host: &HostApi,
     name: &str,
+    version: &str,
     arguments: &Arguments,
     progress: &Progress,
 ) -> Result {
-    let cluster = host.cluster(name).await?;
-    let pools = host.api::<NodePool>().list(&ListParams::default()).await?;
-    let templates = pools.iter().filter(|pool| pool.spec.cluster_name == name).map(|pool| &pool.spec.template);
-    if !needs_standard_image(&cluster.spec, templates) {
-        return Ok(());
-    }
-    let resolved = cluster.status.and_then(|status| status.resolved);
-    let version = resolved.unwrap_or_else(|| cluster.spec.resolve()).kubernetes_version;
     let is_missing =
-        || store::images(&target.folders).newest(ImageChoice::standard(&version)).map(|image| image.is_none());
+        || store::images(&target.folders).newest(ImageChoice::standard(version)).map(|image| image.is_none());
     let (hosts, own) = (Api::<VMHost>::all(host.client.clone()), target.folders.host_name()?);
     let pulls_have_ended = wait::until(progress, async || {
         if !is_missing()? {
@@ -205,7 +197,7 @@ async fn ensure_image(
     arguments.deadline.bound(name, pulls_have_ended).await?;
     if is_missing()? {
         progress.step(&format!("Building the node image for Kubernetes {version}"));
-        arguments.sources.builder(target).node_image(&version, &Variant::default(), &|step| progress.step(step))?;
+        arguments.sources.builder(target).node_image(version, &Variant::default(), &|step| progress.step(step))?;
     }
     Ok(())
 }
@@ -245,26 +237,4 @@ async fn from_flags(host: &HostApi, name: &str, nodes: Option<u32>) -> Result<Op
     let object =
         DynamicObject::new(name, &discovery::ApiResource::erase::<LocalCluster>(&())).data(json!({"spec": spec}));
     Ok((existing.is_none() || nodes.is_some()).then_some(object))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_standard_image_is_needed_only_if_a_machine_names_no_other() {
-        let own = json!({"machine": {"image": "own"}});
-        for (spec, pools, is_needed) in [
-            (json!({}), json!([]), true),
-            (json!({"workers": own}), json!([own]), true),
-            (json!({"controlPlane": own, "workers": {}}), json!([]), true),
-            (json!({"controlPlane": own}), json!([own, {}]), true),
-            (json!({"controlPlane": own}), json!([]), false),
-            (json!({"controlPlane": own, "workers": own}), json!([own]), false),
-        ] {
-            let templates: Vec<NodeTemplate> = serde_json::from_value(pools.clone()).unwrap();
-            let parsed = serde_json::from_value(spec.clone()).unwrap();
-            assert_eq!(needs_standard_image(&parsed, templates.iter()), is_needed, "{spec} {pools}");
-        }
-    }
 }

@@ -94,6 +94,8 @@ fn repair(schema: &mut Value, parent: &str) {
 }
 
 /// The version is compared with the one that the operator has begun on, so that one which cannot be had can be taken back.
+///
+/// A cluster gets its CA only once a host has its node image, and a VM only after that. Until then any version may follow.
 fn upgrades(schema: &mut Value) {
     let (new, old, begun) =
         ("self.spec.kubernetesVersion", "oldSelf.spec.kubernetesVersion", "oldSelf.status.resolved.kubernetesVersion");
@@ -117,7 +119,7 @@ fn upgrades(schema: &mut Value) {
         ),
     ];
     for (rule, message) in rules {
-        let rule = format!("{is_same} || {rule}");
+        let rule = format!("!{} || {is_same} || {rule}", is_set("oldSelf.status.caHash"));
         push(schema, "", json!({"rule": rule, "message": message, "fieldPath": ".spec.kubernetesVersion"}));
     }
     field(schema, "status.resolved.kubernetesVersion")["maxLength"] = json!(17);

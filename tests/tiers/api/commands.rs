@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::{SHARED, namespace};
 use crate::support::{
-    Installation, NESTKUBE, Ran, SAMPLE, SYSTEM, assert_has, cluster, eventually, kill, process_in, processes, run, sh,
-    when,
+    Installation, NESTKUBE, Ran, SAMPLE, SYSTEM, assert_has, cluster, eventually, kill, pool, process_in, processes,
+    run, sh, when,
 };
 
 /// Runs a command of another installation against the shared host API.
@@ -23,7 +23,15 @@ fn up_reads_standard_input_and_applies_nothing_of_a_manifest_with_a_misspelled_f
     up(&sample.replace("replicas:", "replcias:")).refused(&["NodePool demo-pool", "replcias"]);
     up(&sample.replace("kind: NodePool", "kind: NodePoll")).refused(&["no kind NodePoll"]);
     up("# nothing").refused(&["no object"]);
+    up(&sample.replace("spec: {}", "spec: {kubernetesVersion: 1.43.3}")).refused(&["and not v1.43.3"]);
+    up(&sample.replace("clusterName: demo", "clusterName: deno")).refused(&["names the cluster deno"]);
     assert!(host.list("lc,nodepools").is_empty());
+
+    // Each passes its dry run, but the second would change a fixed field of the first.
+    let twice = ["a", "b"].map(|name| pool("twice", json!({"clusterName": name})));
+    let clusters = ["a", "b"].map(|name| cluster(name, json!({})));
+    up(&String::from_iter(twice.iter().chain(&clusters).map(Value::to_string))).refused(&["is fixed after creation"]);
+    host.wait_until_gone("nodepool/twice", 60);
 
     up(&format!("\u{feff}{}", sample.replace('\n', "\r\n"))).refused(&["gave up on demo after 1s"]);
     assert_eq!(host.get("nodepool/demo-pool")["spec"]["replicas"], 2);

@@ -264,6 +264,7 @@ fn a_version_goes_only_up_by_one_minor_and_one_that_has_not_begun_can_be_taken_b
     let host = namespace("versions");
     host.apply(&cluster("a", json!({"kubernetesVersion": "1.33.4", "paused": true})));
     host.wait("lc/a", "Ready", "Unknown Paused", 60);
+    host.patch("lc/a --subresource=status", json!({"status": {"caHash": "as if it had begun"}})).ok();
     let set = |version: Value| host.patch("lc/a", json!({"spec": {"kubernetesVersion": version}}));
     set(json!("1.33.3")).refused(&["cannot be lowered"]);
     set(json!("v1.32.10")).refused(&["cannot be lowered"]);
@@ -272,6 +273,18 @@ fn a_version_goes_only_up_by_one_minor_and_one_that_has_not_begun_can_be_taken_b
         set(version).ok();
     }
     set(json!("1.35.0")).refused(&["cannot skip a minor version"]);
+}
+
+#[test]
+fn a_mistyped_version_can_be_corrected_or_left_out() {
+    let host = namespace("mistyped-version");
+    host.apply(&cluster("a", json!({"kubernetesVersion": "1.43.3"})));
+    host.wait("lc/a", "Stalled", "True UnsupportedVersion", 60);
+    let set = |version: Value| host.patch("lc/a", json!({"spec": {"kubernetesVersion": version}}));
+    set(json!("1.33.44")).ok();
+    host.wait("lc/a", "Ready", "False ImageMissing", 60);
+    set(Value::Null).ok();
+    host.run("wait lc/a --for=jsonpath={.status.resolved.kubernetesVersion}=v1.34.3").ok();
 }
 
 #[test]

@@ -79,7 +79,10 @@ impl<'a> Planner<'a> {
             Some(problem) => self.upkeep.push(problem),
             None => self.resolved.control_plane_replicas = replicas,
         }
-        let wanted = spec.kubernetes_version.as_deref().map(canonical_version);
+        // Until the cluster has begun, a mistyped version can also be corrected by leaving it out.
+        let has_begun = self.status.ca_hash.is_some() || spec.from.is_some() || !self.observed.vms.is_empty();
+        let default = (!has_begun).then_some(image::DEFAULT_VERSION);
+        let wanted = spec.kubernetes_version.as_deref().or(default).map(canonical_version);
         if let Some(wanted) = wanted.filter(|wanted| *wanted != self.resolved.kubernetes_version) {
             match if self.observed.vms.is_empty() { Ok(()) } else { self.upgrade_obstacle(&wanted) } {
                 Ok(()) => self.resolved.kubernetes_version = wanted,

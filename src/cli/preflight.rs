@@ -1,0 +1,86 @@
+//! What `up` checks before it applies anything, beyond what the API server checks in each object by itself.
+
+use kube::{
+    Resource, ResourceExt,
+    api::{DynamicObject, ListParams},
+};
+use serde::de::DeserializeOwned;
+
+use super::{Result, apply::is_kind, fail, target::HostApi};
+use crate::{
+    api::{
+        cluster::{LocalCluster, LocalClusterSpec},
+        image::{self, canonical_version},
+        machine::Machine,
+        pool::{NodePool, NodeTemplate},
+    },
+    client::cache,
+};
+
+/// The objects of one kind and namespace, the last first.
+fn of_kind<K: Resource<DynamicType = ()> + DeserializeOwned>(objects: &[DynamicObject], namespace: &str) -> Vec<K> {
+    let is_wanted = |it: &&DynamicObject| is_kind::<K>(it) && it.metadata.namespace.as_deref() == Some(namespace);
+    objects.iter().rev().filter(is_wanted).filter_map(|object| object.clone().try_parse().ok()).collect()
+}
+
+/// Checks that the cluster `name` can run once the `accepted` objects are applied.
+///
+/// Returns the version of the standard node image, if the cluster needs that.
+pub async fn check(host: &HostApi, name: &str, accepted: &[DynamicObject]) -> Result<Option<String>> {
+    let applied = of_kind::<LocalCluster>(accepted, &host.namespace).into_iter().find(|it| it.name_any() == name);
+    let Some(cluster) = applied.or(host.find_cluster(name).await?) else {
+        let namespace = &host.namespace;
+        return fail(format!(
+            "a NodePool names the cluster {name}, which is neither in the manifests nor in the namespace {namespace}"
+        ));
+    };
+    if cache::is_deleting(&cluster) {
+        return fail(format!("{name} is being deleted; `nestkube down {name}` waits until it is gone"));
+    }
+    // As in the operator, a version counts only once the cluster has begun with it.
+    let status = cluster.status.unwrap_or_default();
+    let running = status.resolved.filter(|_| status.ca_hash.is_some()).map(|resolved| resolved.kubernetes_version);
+    let named = cluster.spec.kubernetes_version.as_deref().map(canonical_version);
+    let version = named.or(running.clone()).unwrap_or_else(|| image::DEFAULT_VERSION.into());
+    if let Some(cause) = image::unsupported(&version).filter(|_| running.as_ref() != Some(&version)) {
+        return fail(format!("LocalCluster {name} was refused: kubernetesVersion: {cause}"));
+    }
+
+    let mut pools = of_kind::<NodePool>(accepted, &host.namespace);
+    let mut stored = host.api::<NodePool>().list(&ListParams::default()).await?.items;
+    stored.retain(|old| pools.iter().all(|new| new.metadata.name != old.metadata.name));
+    pools.extend(stored);
+    let templates = pools.iter().filter(|pool| pool.spec.cluster_name == name).map(|pool| &pool.spec.template);
+    Ok(needs_standard_image(&cluster.spec, templates).then_some(version))
+}
+
+/// A snapshot keeps its image, and a machine may name another.
+fn needs_standard_image<'a>(spec: &'a LocalClusterSpec, pools: impl Iterator<Item = &'a NodeTemplate>) -> bool {
+    let workers = pools.chain(spec.workers.as_ref().map(|workers| &workers.template)).map(|it| &it.machine);
+    let mut machines = workers.chain([&spec.control_plane.machine]);
+    spec.from.is_none() && machines.any(|machine| Machine::resolve(machine).equipment.image.is_none())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_standard_image_is_needed_only_if_a_machine_names_no_other() {
+        let own = json!({"machine": {"image": "own"}});
+        for (spec, pools, is_needed) in [
+            (json!({}), json!([]), true),
+            (json!({"workers": own}), json!([own]), true),
+            (json!({"controlPlane": own, "workers": {}}), json!([]), true),
+            (json!({"controlPlane": own}), json!([own, {}]), true),
+            (json!({"controlPlane": own}), json!([]), false),
+            (json!({"controlPlane": own, "workers": own}), json!([own]), false),
+        ] {
+            let templates: Vec<NodeTemplate> = serde_json::from_value(pools.clone()).unwrap();
+            let parsed = serde_json::from_value(spec.clone()).unwrap();
+            assert_eq!(needs_standard_image(&parsed, templates.iter()), is_needed, "{spec} {pools}");
+        }
+    }
+}
