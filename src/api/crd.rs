@@ -217,6 +217,7 @@ fn finish(derived: CustomResourceDefinition, columns: &[Column], refine: impl Fn
         conditions["x-kubernetes-list-type"] = json!("map");
         conditions["x-kubernetes-list-map-keys"] = json!(["type"]);
     }
+    rules::forms::explain_durations(field(schema, "spec"));
     refine(schema);
     crd
 }

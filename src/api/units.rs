@@ -165,10 +165,6 @@ impl JsonSchema for Span {
             "minLength": 2,
             "maxLength": 20,
             "pattern": SPAN_PATTERN,
-            // The pattern's own message only quotes it.
-            "x-kubernetes-validations": [
-                {"rule": format!("self.matches('{SPAN_PATTERN}')"), "message": format!("must be {SPAN_FORM}")},
-            ],
         })
     }
 }

@@ -1,5 +1,8 @@
 //! The patterns of the schemas, in words.
 
+use serde_json::Value;
+
+use super::require;
 use crate::api::{
     cluster::DNS_NAME,
     names::{NAME, NODE_NAME},
@@ -30,4 +33,15 @@ pub fn in_words(field: &str, pattern: &str) -> Option<&'static str> {
         ("nodePath", _) => "an absolute path of letters, digits and - _ . such as /mnt/src",
         _ => return None,
     })
+}
+
+/// Gives each duration in `schema` a rule that says its form, since a pattern's message only quotes the pattern.
+///
+/// Lists are left out: in one without a limit, the rule would exceed the API server's budget.
+pub fn explain_durations(schema: &mut Value) {
+    if schema["pattern"] == SPAN_PATTERN {
+        require(schema, "", &format!("self.matches('{SPAN_PATTERN}')"), &format!("must be {SPAN_FORM}"));
+    }
+    let fields = schema.get_mut("properties").and_then(Value::as_object_mut);
+    fields.into_iter().flatten().for_each(|(_, field)| explain_durations(field));
 }
