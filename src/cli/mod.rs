@@ -7,13 +7,16 @@ mod copies;
 mod doctor;
 mod down;
 mod egress;
+mod eval;
 mod image;
 mod inspect;
 mod kubeconfig;
 mod load;
 mod manifests;
 mod node;
+mod preflight;
 mod roles;
+mod schema;
 mod service;
 mod shell;
 mod target;
@@ -26,7 +29,7 @@ use std::{path::PathBuf, process::ExitCode};
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::{
-    api::{crd, reference},
+    api::{crd, reference, text::printable},
     client, gateway,
     host::{self, Context, launcher, seat},
 };
@@ -125,10 +128,20 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    match run(Cli::parse()) {
+    let cli = Cli::try_parse().unwrap_or_else(|error| {
+        if error.use_stderr() && std::env::args_os().any(|word| eval::COMMANDS.iter().any(|command| word == *command)) {
+            eval::print_failure();
+        }
+        error.exit()
+    });
+    let is_for_eval = matches!(cli.command, Command::Up(_) | Command::Fork(_) | Command::Claim(_));
+    match run(cli) {
         Ok(status) => status,
         Err(error) => {
-            eprintln!("error: {error}");
+            if is_for_eval {
+                eval::print_failure();
+            }
+            eprintln!("error: {}", printable(&error.to_string()));
             ExitCode::FAILURE
         }
     }
@@ -173,6 +186,10 @@ fn completion(shell: clap_complete::Shell) -> Vec<u8> {
 }
 
 async fn dispatch(command: Command, target: Target) -> Result<ExitCode> {
+    // `claim` has more to do when it is stopped.
+    if matches!(command, Command::Up(_) | Command::Fork(_)) {
+        eval::fail_when_stopped();
+    }
     match command {
         Command::Up(arguments) => up::run(&target, arguments).await?,
         Command::Down(arguments) => down::run(&target, arguments).await?,

@@ -41,19 +41,28 @@ fn decode(bytes: &[u8]) -> Result<String, String> {
     Ok(text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n"))
 }
 
+/// For reading YAML as kubectl does.
+pub fn yaml_options() -> serde_saphyr::Options {
+    serde_saphyr::options! {
+        // As in `defaultMode: 0644`.
+        legacy_octal_numbers: true,
+        // One anchor may have many aliases. What they expand to is limited all the same.
+        budget: serde_saphyr::budget! { enforce_alias_anchor_ratio: false },
+    }
+}
+
 pub fn parse(bytes: &[u8]) -> Result<Vec<DynamicObject>, String> {
     let text = decode(bytes)?;
-    // As in `defaultMode: 0644`.
-    let options = serde_saphyr::options! { legacy_octal_numbers: true };
     let as_json: Result<Vec<Value>, _> = serde_json::Deserializer::from_str(&text).into_iter().collect();
     let documents = as_json
-        .or_else(|_| serde_saphyr::from_multiple_with_options::<Value>(&text, options))
+        .or_else(|_| serde_saphyr::from_multiple_with_options::<Value>(&text, yaml_options()))
         .map_err(|error| error.to_string())?;
     let mut objects = Vec::new();
     for (number, mut document) in (1..).zip(documents.into_iter().filter(|document| !document.is_null())) {
         let is_list = document["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
         let items = match document.get_mut("items") {
             Some(Value::Array(items)) if is_list => std::mem::take(items),
+            Some(Value::Null) if is_list => Vec::new(),
             _ => vec![document],
         };
         for item in items {
@@ -63,12 +72,22 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<DynamicObject>, String> {
     Ok(objects)
 }
 
-fn object(document: Value) -> Result<DynamicObject, String> {
+fn object(mut document: Value) -> Result<DynamicObject, String> {
     if let Some(missing) = ["/apiVersion", "/kind", "/metadata/name"]
         .iter()
         .find(|path| !document.pointer(path).is_some_and(Value::is_string))
     {
         return Err(format!("{} is missing, or is not text", missing[1..].replace('/', ".")));
+    }
+    for map in ["labels", "annotations"] {
+        let entries = document["metadata"].get_mut(map).and_then(Value::as_object_mut);
+        for (key, value) in entries.into_iter().flatten() {
+            match value {
+                Value::String(_) => {}
+                Value::Null => *value = Value::String(String::new()),
+                _ => return Err(format!("metadata.{map}.{key} is {value}, but must be text, in quotes")),
+            }
+        }
     }
     let mut object: DynamicObject =
         serde_json::from_value(document.clone()).map_err(|error| format!("metadata: {error}"))?;
@@ -80,6 +99,8 @@ fn object(document: Value) -> Result<DynamicObject, String> {
     }
     // So that what `kubectl get -o yaml` printed can be applied again.
     (object.metadata.managed_fields, object.metadata.resource_version, object.metadata.uid) = (None, None, None);
+    // As a template leaves it that was given no namespace.
+    object.metadata.namespace.take_if(|namespace| namespace.is_empty());
     Ok(object)
 }
 
@@ -92,6 +113,22 @@ mod tests {
         let object =
             &parse(b"{apiVersion: v1, kind: A, metadata: {name: a}, modes: [0644, 0o400, 10, '010']}").unwrap()[0];
         assert_eq!(object.data["modes"], serde_json::json!([420, 256, 10, "010"]));
+    }
+
+    #[test]
+    fn an_empty_namespace_is_none_and_a_label_without_a_value_is_empty() {
+        let objects = parse(b"{apiVersion: v1, kind: A, metadata: {name: a, namespace: '', labels: {b: }}}").unwrap();
+        assert_eq!(serde_json::json!(objects[0].metadata), serde_json::json!({"name": "a", "labels": {"b": ""}}));
+    }
+
+    #[test]
+    fn an_anchor_may_have_many_aliases_but_not_fill_the_memory() {
+        let with = |rest: &str| parse(format!("apiVersion: v1\nkind: A\nmetadata: {{name: a}}\n{rest}").as_bytes());
+        let aliases = |value: &str| format!("a: &a {value}\nb: [{}]", ["*a"; 1000].join(", "));
+        assert_eq!(with(&aliases("{c: 1}")).unwrap()[0].data["b"][999]["c"], 1);
+        assert!(with(&aliases(&"x".repeat(100_000))).is_err());
+        let level = |n: u32| format!("l{n}: &l{n} [{}]\n", vec![format!("*l{}", n - 1); 9].join(", "));
+        assert!(with(&format!("l0: &l0 a\n{}", String::from_iter((1..10).map(level)))).is_err());
     }
 
     const SAMPLE: &str = include_str!("../../config/samples/localcluster.yaml");

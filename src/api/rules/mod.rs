@@ -1,5 +1,6 @@
 //! The CEL rules with which the API server refuses mistakes, so that nestkube needs no webhook.
 
+pub mod forms;
 mod work;
 
 use serde_json::{Value, json};
@@ -95,6 +96,8 @@ fn repair_and_drain(schema: &mut Value, parent: &str) {
 }
 
 /// The version is compared with the one that the operator has begun on, so that one which cannot be had can be taken back.
+///
+/// A cluster gets its CA only once a host has its node image, and a VM only after that. Until then any version may follow.
 fn upgrades(schema: &mut Value) {
     let (new, old, begun) =
         ("self.spec.kubernetesVersion", "oldSelf.spec.kubernetesVersion", "oldSelf.status.resolved.kubernetesVersion");
@@ -118,7 +121,7 @@ fn upgrades(schema: &mut Value) {
         ),
     ];
     for (rule, message) in rules {
-        let rule = format!("{is_same} || {rule}");
+        let rule = format!("!{} || {is_same} || {rule}", is_set("oldSelf.status.caHash"));
         push(schema, "", json!({"rule": rule, "message": message, "fieldPath": ".spec.kubernetesVersion"}));
     }
     field(schema, "status.resolved.kubernetesVersion")["maxLength"] = json!(17);
@@ -275,6 +278,8 @@ pub fn cluster(schema: &mut Value) {
     lifetime(schema, "ttl");
     name_limit(schema, MAX_CLUSTER_NAME);
     upgrades(schema);
+    let message = format!("kubernetesVersion must be {}", forms::VERSION_FORM);
+    require(schema, "spec.kubernetesVersion", "self.matches('^v?[0-9]+[.][0-9]+[.][0-9]+$')", &message);
     repair_and_drain(schema, "spec.controlPlane");
     let message = "replicas must be 1, 3 or 5, since an even number survives no more failures than the one below";
     require(schema, "spec.controlPlane.replicas", "self % 2 == 1", message);

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::{SHARED, namespace};
 use crate::support::{
-    Installation, NESTKUBE, Ran, SAMPLE, SYSTEM, assert_has, cluster, eventually, kill, process_in, processes, run, sh,
-    when,
+    Installation, NESTKUBE, Ran, SAMPLE, SYSTEM, assert_has, cluster, eventually, kill, pool, process_in, processes,
+    run, sh, when,
 };
 
 /// Runs a command of another installation against the shared host API.
@@ -23,7 +23,15 @@ fn up_reads_standard_input_and_applies_nothing_of_a_manifest_with_a_misspelled_f
     up(&sample.replace("replicas:", "replcias:")).refused(&["NodePool demo-pool", "replcias"]);
     up(&sample.replace("kind: NodePool", "kind: NodePoll")).refused(&["no kind NodePoll"]);
     up("# nothing").refused(&["no object"]);
+    up(&sample.replace("spec: {}", "spec: {kubernetesVersion: 1.43.3}")).refused(&["and not v1.43.3"]);
+    up(&sample.replace("clusterName: demo", "clusterName: deno")).refused(&["names the cluster deno"]);
     assert!(host.list("lc,nodepools").is_empty());
+
+    // Each passes its dry run, but the second would change a fixed field of the first.
+    let twice = ["a", "b"].map(|name| pool("twice", json!({"clusterName": name})));
+    let clusters = ["a", "b"].map(|name| cluster(name, json!({})));
+    up(&String::from_iter(twice.iter().chain(&clusters).map(Value::to_string))).refused(&["is fixed after creation"]);
+    host.wait_until_gone("nodepool/twice", 60);
 
     up(&format!("\u{feff}{}", sample.replace('\n', "\r\n"))).refused(&["gave up on demo after 1s"]);
     assert_eq!(host.get("nodepool/demo-pool")["spec"]["replicas"], 2);
@@ -32,6 +40,29 @@ fn up_reads_standard_input_and_applies_nothing_of_a_manifest_with_a_misspelled_f
     let listed: Value = serde_json::from_str(&as_tenant(&tenant, "up-f", "list -o json", &[]).ok()).unwrap();
     assert_eq!(listed["items"][0]["metadata"]["name"], "demo");
     as_tenant(&tenant, "up-f", "status nothing", &[]).refused(&["no cluster \"nothing\""]);
+}
+
+#[test]
+fn up_takes_what_kubectl_takes_and_refuses_the_rest_in_words() {
+    let (host, tenant) = (namespace("up-words"), Installation::without_images());
+    let up = |object: &Value| as_tenant(&tenant, "up-words", "up -f - --timeout 1ms", object.to_string().as_bytes());
+    for (spec, words) in [
+        (json!({"kubernetesVersion": 1.34}), "such as 1.34.3"),
+        (json!({"kubernetesVersion": "1.34"}), "such as 1.34.3"),
+        (json!({"ttl": "1.5h"}), "such as 90s, 1h30m"),
+    ] {
+        let ran = up(&cluster("a", spec));
+        assert!(ran.stderr.contains(words) && !ran.stderr.contains(['^', '&']), "{ran:?}");
+    }
+    host.send("create", &cluster("a", json!({"ttl": "1.5h"}))).refused(&["such as 90s, 1h30m"]);
+    let numbers = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "data": {"port": 80}});
+    up(&json!({"apiVersion": "v1", "kind": "List", "items": [numbers, cluster("a", json!({}))]}))
+        .refused(&[".data.port: 80 must be text"]);
+
+    let mut sparse = cluster("a", json!({"workers": null, "paused": true}));
+    sparse["metadata"]["namespace"] = json!("");
+    up(&sparse).refused(&["gave up on a"]);
+    assert_eq!(host.names("lc"), ["a"]);
 }
 
 #[test]
@@ -60,6 +91,24 @@ fn nodes_counts_every_node_and_up_without_it_changes_nothing() {
     }
     as_tenant(&tenant, "up-nodes", "up a --nodes 101", &[]).refused(&["--nodes", "100"]);
     as_tenant(&tenant, "up-nodes", "up A/b", &[]).refused(&["not a cluster name"]);
+}
+
+#[test]
+fn the_eval_of_a_command_that_fails_fails_and_kubectl_then_reaches_no_cluster() {
+    let (host, tenant) = (namespace("up-eval"), Installation::without_images());
+    let until_created = "until $KUBECTL get -n up-eval lc/b >&2; do sleep 0.1; done";
+    let terminated = format!("$NESTKUBE up b $FLAGS & {until_created}; kill $!; wait");
+    let refused = ["up A/b", "up --nodes 0", "fork none a", "claim none"].map(|it| format!("$NESTKUBE {it} $FLAGS"));
+    for command in refused.iter().chain([&terminated]) {
+        let script = format!("eval \"$({command})\"; echo eval=$?; $KUBECTL get namespaces; echo kubectl=$?");
+        let mut shell = std::process::Command::new("sh");
+        shell.envs(tenant.command().get_envs().filter_map(|(key, value)| Some((key, value?))));
+        shell.env("NESTKUBE", NESTKUBE).env("KUBECTL", &host.program).env("KUBECONFIG", &host.kubeconfig);
+        shell.env("FLAGS", format!("-n up-eval --kubeconfig {}", host.kubeconfig.display()));
+        let ran = run(shell.args(["-c", &script]), &[]);
+        assert_eq!(ran.stdout, "eval=1\nkubectl=1\n", "{ran:?}");
+        assert_has(&ran.stderr, &["nestkube-has-failed"]);
+    }
 }
 
 #[test]
