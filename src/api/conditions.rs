@@ -56,6 +56,8 @@ reasons! {
     // Kubernetes inside them.
     Initializing, InitFailed, APIUnreachable, WaitingForControlPlane, Joining, JoinFailed, NodeMissing, NodeNotReady,
     UpdatingNodes, Draining,
+    // The nodes' health.
+    ComponentDown, DiskFull, DiskReadOnly, NodePressure, HealthUnknown,
     // Changes and repairs.
     RollingOut, Upgrading, UpgradeRefused, ScalingControlPlane, MovingStorage, RenewingCertificates, TaskFailed,
     RepairHalted, Stopping, Stopped,
@@ -86,9 +88,9 @@ impl Reason {
         matches!(self, Self::Paused | Self::Hibernated | Self::Stopped)
     }
 
-    /// CoreDNS has to start and to hear of a new Service, and until it has, lookups fail.
+    /// Components have to start, and CoreDNS to hear of a new Service. Until then, checks and lookups fail.
     pub const fn is_usual_at_start(self) -> bool {
-        matches!(self, Self::NoEndpoints | Self::ServiceUnreachable | Self::WrongAnswer)
+        matches!(self, Self::ComponentDown | Self::NoEndpoints | Self::ServiceUnreachable | Self::WrongAnswer)
     }
 
     /// Whether the reason is a step on the way to Ready rather than a fault.

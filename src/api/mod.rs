@@ -7,6 +7,7 @@ pub mod cluster_pool;
 pub mod conditions;
 pub mod crd;
 pub mod fault;
+pub mod health;
 pub mod host_snapshot;
 pub mod ids;
 pub mod image;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     addressing::Slot,
+    health::Finding,
     machine::{Accelerator, Machine},
     never_observed,
     workloads::Mount,
@@ -177,6 +178,9 @@ pub struct NodeVMStatus {
     /// The progress of the latest task that the guest has begun.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task: Option<TaskStatus>,
+    /// What the health checks in the guest find wrong, while the VM is Running.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<Finding>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

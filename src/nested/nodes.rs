@@ -16,6 +16,9 @@ use crate::api::{
 /// Lists what nestkube has set, so that it can take that away again and leave all else alone.
 const MANAGED: &str = "nestkube.dev/managed";
 
+/// While one of these conditions is True, the kubelet refuses new pods.
+const PRESSURES: [&str; 3] = ["DiskPressure", "MemoryPressure", "PIDPressure"];
+
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 struct Managed {
     labels: BTreeSet<String>,
@@ -39,11 +42,13 @@ pub(super) fn essentials(node: &Node) -> Node {
         .into_iter()
         .filter_map(|key| Some((key.into(), node.annotations().get(key)?.clone())));
     let conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
-    let ready = conditions.filter(|condition| condition.type_ == "Ready").take(1).cloned().collect();
+    let pressure = pressure(node);
+    let is_read = |kind: &str| kind == "Ready" || Some(kind) == pressure;
+    let conditions = conditions.filter(|condition| is_read(&condition.type_)).cloned().collect();
     Node {
         metadata: ObjectMeta { annotations: Some(kept.collect()), managed_fields: None, ..node.metadata.clone() },
         spec: node.spec.clone(),
-        status: Some(NodeStatus { conditions: Some(ready), ..NodeStatus::default() }),
+        status: Some(NodeStatus { conditions: Some(conditions), ..NodeStatus::default() }),
     }
 }
 
@@ -54,6 +59,12 @@ pub fn readiness(node: &Node) -> Result<(), String> {
         Some(ready) if ready.status == "True" => Ok(()),
         ready => Err(ready.and_then(|ready| ready.message.clone()).unwrap_or_else(|| "it has posted no status".into())),
     }
+}
+
+/// The type of a pressure condition that the Node has.
+pub fn pressure(node: &Node) -> Option<&'static str> {
+    let conditions = node.status.as_ref()?.conditions.as_ref()?;
+    PRESSURES.into_iter().find(|kind| conditions.iter().any(|it| it.type_ == *kind && it.status == "True"))
 }
 
 pub fn asks_for_replacement(node: &Node) -> bool {

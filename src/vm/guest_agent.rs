@@ -114,8 +114,19 @@ impl GuestAgent {
     pub async fn open(&self, path: &str) -> Result<Option<GuestFile<'_>>> {
         match self.call("guest-file-open", json!({"path": path})).await {
             Err(Error::Refused { .. }) => Ok(None),
-            handle => Ok(Some(GuestFile { guest: self, handle: handle? })),
+            handle => Ok(Some(self.file(handle?.as_i64().unwrap_or_default()))),
         }
+    }
+
+    /// Creates or empties a file, to read what the guest then writes to it. The caller closes it.
+    pub async fn create(&self, path: &str) -> Result<GuestFile<'_>> {
+        let handle = self.call("guest-file-open", json!({"path": path, "mode": "w+"})).await?;
+        Ok(self.file(handle.as_i64().unwrap_or_default()))
+    }
+
+    /// A file that is open already. Handles outlast connections.
+    pub fn file(&self, handle: i64) -> GuestFile<'_> {
+        GuestFile { guest: self, handle }
     }
 
     /// Runs a command as root, to its end. Arguments reach the guest's log, so secrets go in `input`.
@@ -146,10 +157,14 @@ impl GuestAgent {
 
 pub struct GuestFile<'a> {
     guest: &'a GuestAgent,
-    handle: Value,
+    handle: i64,
 }
 
 impl GuestFile<'_> {
+    pub fn handle(&self) -> i64 {
+        self.handle
+    }
+
     /// Up to 16 KiB of what has not been read yet. This starts no process and logs nothing, so it suits polling.
     pub async fn read(&self) -> Result<String> {
         let content = self.guest.call("guest-file-read", json!({"handle": self.handle, "count": 16384})).await?;

@@ -4,6 +4,7 @@ pub mod accelerator;
 pub mod command;
 mod disk;
 pub mod guest_agent;
+pub mod health;
 mod instance;
 mod json_lines;
 mod kvmclock;

@@ -1,4 +1,5 @@
-//! The long work beside a running VM: listening for its guest, keeping its clock right, and seeing its task through.
+//! The long work beside a running VM: listening for its guest, keeping its clock right, checking its health, and seeing
+//! its task through.
 
 use std::{
     sync::Arc,
@@ -12,13 +13,14 @@ use tokio::sync::watch;
 use crate::{
     agent::{Result, task_secret},
     api::{
+        health::Finding,
         machine::Accelerator,
         names::{TASK_FILES_KEY, TASK_SCRIPT_KEY},
         node_vm::{Task, TaskKind, TaskState, TaskStatus},
     },
     client::controller::Background,
     host::process::Process,
-    vm::{self, command::PlainName, guest_agent::GuestAgent, task},
+    vm::{self, command::PlainName, guest_agent::GuestAgent, health::{self, Role}, task},
 };
 
 const PING_PERIOD: Duration = Duration::from_secs(10);
@@ -33,6 +35,15 @@ pub struct Work {
     pub refresh: Option<u32>,
     pub task: Option<Task>,
     pub shut_down: bool,
+    /// Set once the guest is a node, whose health is then checked.
+    pub role: Option<Role>,
+}
+
+impl Work {
+    /// The checks rest while a guest is being refreshed or shut down.
+    fn role_to_check(&self) -> Option<Role> {
+        self.role.filter(|_| self.refresh.is_none() && !self.shut_down)
+    }
 }
 
 /// What has been heard of a guest.
@@ -43,6 +54,8 @@ pub struct Heard {
     pub silence: Duration,
     pub task: Option<TaskStatus>,
     pub refreshed: Option<u32>,
+    /// `None` until the health checks have a result.
+    pub findings: Option<Vec<Finding>>,
 }
 
 struct News {
@@ -50,6 +63,7 @@ struct News {
     since: Instant,
     refreshed: Option<u32>,
     task: Option<TaskStatus>,
+    findings: Option<Vec<Finding>>,
 }
 
 pub struct Monitor {
@@ -82,11 +96,15 @@ impl Monitor {
         let guest = Arc::new(guest);
         let (wanted, tasks) = watch::channel(Work::default());
         let (sender, news) =
-            watch::channel(News { answered: false, since: Instant::now(), task: None, refreshed: None });
+            watch::channel(News { answered: false, since: Instant::now(), task: None, refreshed: None, findings: None });
         let limit = Duration::from_secs(60 * if accelerator == Accelerator::Kvm { 10 } else { 20 });
         let listener = Listener { guest: guest.clone(), secrets, limit, news: sender, wake };
         let listening = Background::spawn(async move {
-            tokio::select! { () = listener.listen(tasks) => {}, _ = process.exited() => {} }
+            tokio::select! {
+                () = listener.listen(tasks.clone()) => {}
+                () = listener.check_health(tasks) => {}
+                _ = process.exited() => {}
+            }
             (listener.wake)();
         });
         Self { guest, start, wanted, news, _listening: listening }
@@ -107,6 +125,7 @@ impl Monitor {
             silence: news.since.elapsed(),
             task: news.task.clone(),
             refreshed: news.refreshed,
+            findings: news.findings.clone(),
         }
     }
 }
@@ -130,6 +149,30 @@ impl<Wake: Fn()> Listener<Wake> {
         }
     }
 
+    /// This runs beside [`Self::listen`], which a task can keep waiting.
+    async fn check_health(&self, mut work: watch::Receiver<Work>) {
+        loop {
+            let role = work.borrow_and_update().role_to_check();
+            let checking = async {
+                match role {
+                    Some(role) => health::monitor(&self.guest, role, |found| self.publish_findings(Some(found))).await,
+                    None => std::future::pending().await,
+                }
+            };
+            tokio::select! {
+                () = checking => {}
+                changed = work.wait_for(|work| work.role_to_check() != role) => if changed.is_err() { return },
+            }
+            self.publish_findings(None);
+        }
+    }
+
+    fn publish_findings(&self, findings: Option<Vec<Finding>>) {
+        if self.news.send_if_modified(|news| std::mem::replace(&mut news.findings, findings) != news.findings) {
+            (self.wake)();
+        }
+    }
+
     async fn correct_clock(&self) {
         match vm::refresh::correct_drift(&self.guest).await {
             Ok(None) => {}
@@ -142,7 +185,7 @@ impl<Wake: Fn()> Listener<Wake> {
         let mut changed = false;
         self.news.send_modify(|news| {
             changed = !news.answered || task.is_some() && task != news.task;
-            *news = News { answered: true, since: Instant::now(), task: task.or(news.task.take()), ..*news };
+            (news.answered, news.since, news.task) = (true, Instant::now(), task.or(news.task.take()));
         });
         if changed {
             (self.wake)();
@@ -150,7 +193,7 @@ impl<Wake: Fn()> Listener<Wake> {
     }
 
     /// Asks the guest one thing, and returns how long to wait before the next.
-    async fn step(&self, Work { refresh, task: wanted, shut_down }: Work) -> Result<Duration> {
+    async fn step(&self, Work { refresh, task: wanted, shut_down, .. }: Work) -> Result<Duration> {
         if shut_down {
             self.guest.ping().await?;
             self.publish(None);

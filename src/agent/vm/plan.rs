@@ -18,7 +18,7 @@ use crate::{
         units::Size,
     },
     client::cache,
-    vm::Vm,
+    vm::{Vm, health::Role},
 };
 
 const MAX_BOOTS: u32 = 3;
@@ -97,6 +97,9 @@ pub fn plan(vm: &NodeVM, observed: &Observed) -> Plan {
     let heard_task = observed.monitor.as_ref().and_then(|(heard, _)| heard.task.clone());
     let address = (observed.record.as_ref().map(|record| record.hardware.address.addr().to_string()))
         .or_else(|| vm.status.as_ref()?.address.clone());
+    // A new agent repeats the last one's findings until it has its own.
+    let findings = (observed.monitor.as_ref().and_then(|(heard, _)| heard.findings.as_ref()))
+        .or(vm.status.as_ref().map(|status| &status.findings));
     let report = |state: VmState, why: Option<(Reason, String)>| {
         Plan::Report(NodeVMStatus {
             observed_generation: cache::generation(vm),
@@ -106,6 +109,7 @@ pub fn plan(vm: &NodeVM, observed: &Observed) -> Plan {
             address: address.clone(),
             restarts: observed.record.as_ref().map_or(0, |record| record.starts.saturating_sub(1)),
             task: heard_task.clone().or_else(|| vm.status.as_ref()?.task.clone()),
+            findings: findings.filter(|_| state == VmState::Running).cloned().unwrap_or_default(),
         })
     };
     let no_network = || report(VmState::Pending, Some((Reason::WaitingForNetwork, "the gateway is not up".into())));
@@ -245,6 +249,7 @@ pub fn plan(vm: &NodeVM, observed: &Observed) -> Plan {
         refresh: (record.clock == Clock::Behind).then_some(record.pauses),
         task: vm.open_task().cloned(),
         shut_down: vm.spec.halt == Some(Halt::Shutdown),
+        role: vm.is_provisioned().then_some(if vm.is_control_plane() { Role::ControlPlane } else { Role::Worker }),
     };
     if *assigned != work {
         return Plan::Do(Step::Assign(work));
@@ -328,6 +333,22 @@ mod tests {
             let planned = format!("{:?}", plan(&vm, &observed));
             assert!(planned.starts_with(next), "{hibernated} {is_running} {saved} {clock:?}: {planned}");
         }
+    }
+
+    #[test]
+    fn a_joined_node_is_checked_and_its_findings_outlast_the_agent_but_not_a_reboot() {
+        let (mut vm, mut observed) = (vm(), running(0, 0, Some("first")));
+        vm.spec.snapshot = Some("joined".into());
+        let Plan::Do(Step::Assign(work)) = plan(&vm, &observed) else { panic!("it is not checked") };
+        assert_eq!(work.role, Some(Role::ControlPlane));
+        vm.status = from_value(json!({"findings": [{"part": "Kubelet", "symptom": "Frozen"}]})).unwrap();
+        let mut reported = |findings, unanswered_starts| {
+            observed.monitor = Some((Heard { findings, ..Heard::default() }, work.clone()));
+            observed.record.as_mut().unwrap().unanswered_starts = unanswered_starts;
+            let Plan::Report(status) = plan(&vm, &observed) else { panic!("nothing is reported") };
+            status.findings.len()
+        };
+        assert_eq!([reported(None, 0), reported(Some(Vec::new()), 0), reported(None, 1)], [1, 0, 0]);
     }
 
     #[test]

@@ -10,6 +10,7 @@ mod faults;
 mod fork;
 mod foundation;
 mod guests;
+mod health;
 mod hosts;
 mod machines;
 mod name_service;

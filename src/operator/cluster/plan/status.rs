@@ -8,6 +8,7 @@ use super::{
     Planner, egress,
     foundation::Ground,
     guests::{MAX_TRIES, task_failure},
+    health,
     machines::is_leaving,
 };
 use crate::{
@@ -92,12 +93,14 @@ impl Planner<'_> {
     /// What is wrong with a node long before its Node says so.
     fn unseen_problem(&self, vm: &NodeVM) -> Option<Problem> {
         let name = &vm.spec.node_name;
-        match self.lasting_fault(vm) {
-            Some(fault) => no(Reason::Faulted, format!("{name} has the NodeFault {}", fault.name_any())),
-            None if self.has_failing_api_server(vm) => {
+        let node = self.observed.nested.nodes.get(name).map(|node| &**node);
+        match (self.lasting_fault(vm), health::node_fault(vm, node, &self.resolved, self.observed.now)) {
+            (Some(fault), _) => no(Reason::Faulted, format!("{name} has the NodeFault {}", fault.name_any())),
+            (None, Some(verdict)) => Some(Problem::passing(verdict)),
+            (None, None) if self.has_failing_api_server(vm) => {
                 no(Reason::NodeNotReady, format!("the API server on {name} is not ready"))
             }
-            None => None,
+            (None, None) => None,
         }
     }
 
@@ -216,7 +219,11 @@ impl Planner<'_> {
             ApiState::Connecting => {
                 Some(Problem::passing(Verdict::unknown(Reason::APIUnreachable, "connecting to the cluster's API")))
             }
-            ApiState::Failing(cause) => self.lost_quorum().or(no(Reason::APIUnreachable, cause)),
+            ApiState::Failing(cause) => {
+                let found = self.control_planes().filter_map(|vm| health::describe(vm, &self.resolved));
+                let causes = Vec::from_iter(found.chain([cause.clone()]));
+                self.lost_quorum().or(no(Reason::APIUnreachable, causes.join("; ")))
+            }
         }
     }
 

@@ -3,6 +3,7 @@
 mod certificates;
 mod dns_health;
 mod egress;
+mod health;
 mod hosts;
 mod nodes;
 mod ports;

@@ -1,0 +1,63 @@
+//! What the health checks inside a node can find.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Finding {
+    /// The part of the node that does not work.
+    pub part: Part,
+    /// What is wrong with it.
+    pub symptom: Symptom,
+}
+
+// Causes come before their effects, and findings are reported in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum Part {
+    RootDisk,
+    VolumeDisk,
+    Containerd,
+    Kubelet,
+    Etcd,
+    APIServer,
+    ControllerManager,
+    Scheduler,
+    KubeProxy,
+    CNIConfig,
+    HealthChecks,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Symptom {
+    Full,
+    ReadOnly,
+    NotRunning,
+    Frozen,
+    Missing,
+}
+
+impl std::fmt::Display for Finding {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let part = match self.part {
+            Part::RootDisk => "the root disk",
+            Part::VolumeDisk => "the volumes' disk",
+            Part::Containerd => "containerd",
+            Part::Kubelet => "the kubelet",
+            Part::Etcd => "etcd",
+            Part::APIServer => "kube-apiserver",
+            Part::ControllerManager => "kube-controller-manager",
+            Part::Scheduler => "kube-scheduler",
+            Part::KubeProxy => "kube-proxy",
+            Part::CNIConfig => "the CNI config in /etc/cni/net.d",
+            Part::HealthChecks => "nestkube's health check",
+        };
+        let symptom = match self.symptom {
+            Symptom::Full => "is full",
+            Symptom::ReadOnly => "is read-only",
+            Symptom::NotRunning => "is not running",
+            Symptom::Frozen => "is frozen",
+            Symptom::Missing => "is missing",
+        };
+        write!(formatter, "{part} {symptom}")
+    }
+}

@@ -1,0 +1,71 @@
+//! Faults of a node and of Kubernetes' components, while every Node is still Ready.
+
+use super::*;
+
+fn find(observed: &mut Observed, slot: usize, findings: &[(&str, &str)]) {
+    let findings = findings.iter().map(|(part, symptom)| json!({"part": part, "symptom": symptom}));
+    vm_mut(observed, slot).status.as_mut().unwrap().findings = from_value(findings.collect()).unwrap();
+}
+
+#[test]
+fn each_finding_ends_ready_with_its_node_and_cause_and_gets_no_node_repaired() {
+    for (slot, part, symptom, said) in [
+        (0, "Scheduler", "Frozen", "False ComponentDown: control-plane-0: kube-scheduler is frozen"),
+        (0, "ControllerManager", "NotRunning", "False ComponentDown: control-plane-0: kube-controller-manager is not"),
+        (0, "VolumeDisk", "Full", "False DiskFull: control-plane-0: the volumes' disk is full"),
+        (1, "Kubelet", "NotRunning", "False ComponentDown: worker-1: the kubelet is not running"),
+        (1, "RootDisk", "ReadOnly", "False DiskReadOnly: worker-1: the root disk is read-only"),
+        (2, "KubeProxy", "Missing", "False ComponentDown: worker-2: kube-proxy is missing"),
+        (2, "HealthChecks", "NotRunning", "Unknown HealthUnknown: worker-2: "),
+    ] {
+        let plan = after(|observed| find(observed, slot, &[(part, symptom)]));
+        assert_says(&plan, "Ready", said);
+        let status = &plan.report.as_ref().unwrap().0;
+        assert_eq!((status.ready_nodes, status.unwell_nodes.len(), plan.steps.len()), (2, 0, 0), "{said}");
+    }
+}
+
+#[test]
+fn an_api_that_does_not_answer_is_explained_by_its_nodes_findings() {
+    let plan = after(|observed| {
+        find(observed, 0, &[("RootDisk", "Full"), ("Etcd", "NotRunning")]);
+        observed.nested = View { api: ApiState::Failing("refused".into()), ..View::default() };
+    });
+    let said = "False APIUnreachable: control-plane-0: the root disk is full, and etcd is not running; refused";
+    assert_says(&plan, "Ready", said);
+}
+
+#[test]
+fn parts_that_the_user_replaces_are_not_missed() {
+    let has_fault = |network: Value, part: &str, symptom: &str| {
+        let mut observed = healthy();
+        set_spec(&mut observed, json!({"network": network}));
+        find(&mut observed, 1, &[(part, symptom)]);
+        !super::super::health::findings(&observed.vms[1], &observed.cluster.spec.resolve()).is_empty()
+    };
+    assert!(!has_fault(json!({"kubeProxy": "None"}), "KubeProxy", "Missing"));
+    assert!(!has_fault(json!({"cni": "None"}), "KubeProxy", "Missing"));
+    assert!(!has_fault(json!({"cni": "None"}), "CNIConfig", "Missing"));
+    assert!(has_fault(json!({"cni": "None"}), "KubeProxy", "Frozen"));
+    assert!(has_fault(json!({}), "CNIConfig", "Missing"));
+}
+
+#[test]
+fn a_node_that_has_just_joined_waits_for_its_kube_proxy_without_a_fault() {
+    let plan = after(|observed| {
+        find(observed, 1, &[("KubeProxy", "Missing")]);
+        let node = Arc::make_mut(observed.nested.nodes.get_mut("worker-1").unwrap());
+        node.metadata.creation_timestamp = Some(conditions::api_time(observed.now));
+    });
+    assert_says(&plan, "Ready", "False Joining: worker-1: kube-proxy is missing");
+}
+
+#[test]
+fn a_node_under_pressure_is_named() {
+    let plan = after(|observed| {
+        let conditions = json!([{"type": "DiskPressure", "status": "True"}, {"type": "Ready", "status": "True"}]);
+        let node = Arc::make_mut(observed.nested.nodes.get_mut("worker-1").unwrap());
+        node.status = from_value(json!({"conditions": conditions})).unwrap();
+    });
+    assert_says(&plan, "Ready", "False NodePressure: worker-1 has DiskPressure");
+}

@@ -1,0 +1,102 @@
+#!/bin/bash
+# Usage: health.sh HANDLE control-plane|worker
+# Checks the node in the background, and appends a line to the report after each check: a word PART=SYMPTOM for each fault.
+# HANDLE is the guest agent's for the report. This ends the checks that ran before, and prints their handle.
+#
+# The checks ask the kernel, and not the components, so a component that is only slow always passes. Starting a process is
+# costly under emulation, so a check starts one.
+set -u
+shopt -s nullglob
+report=/run/nestkube-health
+identity="$1 $$"
+role=$2
+
+# Each part's process name, which the kernel cuts to 15 characters.
+declare -A names=([Containerd]=containerd [Kubelet]=kubelet [KubeProxy]=kube-proxy)
+if [ "$role" = control-plane ]; then
+  names+=([Etcd]=etcd [APIServer]=kube-apiserver [ControllerManager]=kube-controller [Scheduler]=kube-scheduler)
+fi
+declare -A pids=() cgroups=()
+
+# Usage: find_processes PART...
+# A user's pod may run an etcd too, but not in the node's own network namespace.
+find_processes() {
+  local folder name part cgroup
+  for folder in /proc/[0-9]*; do
+    read -r name <"$folder/comm" || continue
+    [[ $name == kube* || $name == etcd || $name == containerd ]] || continue
+    for part; do
+      if [[ $name == "${names[$part]}" && $folder/ns/net -ef /proc/1/ns/net ]] && read -r cgroup <"$folder/cgroup"; then
+        pids[$part]=${folder#/proc/}
+        cgroups[$part]=/sys/fs/cgroup${cgroup#0::}
+      fi
+    done
+  done
+}
+
+# A process counts as running from the second check that sees it, so one that keeps crashing never does.
+check_processes() {
+  local part name state events lost=() kube_proxy_pods
+  for part in "${!names[@]}"; do
+    name='' state='' events=''
+    read -r _ name state _ <"/proc/${pids[$part]-none}/stat"
+    if [[ $name == "(${names[$part]})" && $state != Z ]]; then
+      read -r -d '' events <"${cgroups[$part]}/cgroup.events"
+      [[ $state != [Tt] && $events != *'frozen 1'* ]] || found+=" $part=Frozen"
+      continue
+    fi
+    # A cluster may have no kube-proxy for good, and must not pay for a search at each check.
+    kube_proxy_pods=(/var/log/pods/kube-system_kube-proxy-*)
+    if [[ $part == KubeProxy && ${#kube_proxy_pods[@]} == 0 && $is_first_check == no ]]; then
+      found+=" $part=Missing"
+    else
+      found+=" $part=NotRunning"
+      lost+=("$part")
+    fi
+  done
+  [ ${#lost[@]} = 0 ] || find_processes "${lost[@]}"
+}
+
+check_disks() {
+  local parts=(RootDisk VolumeDisk) folders=(/) index=0 folder usage blocks block_size inodes free_inodes
+  if [ "$role" = control-plane ]; then
+    for folder in /srv/nestkube /srv/nestkube/volumes; do
+      [ ! -d $folder ] || folders[1]=$folder
+    done
+  fi
+  usage=$(busybox stat -f -c '%a %S %c %d' "${folders[@]}")
+  while read -r blocks block_size inodes free_inodes && [ -n "$blocks" ]; do
+    if [ ! -w "${folders[index]}" ]; then
+      found+=" ${parts[index]}=ReadOnly"
+    elif ((blocks * block_size < 64 * 1024 * 1024 || (inodes > 0 && free_inodes < 100))); then
+      found+=" ${parts[index]}=Full"
+    fi
+    index=$((index + 1))
+  done <<<"$usage"
+}
+
+keep_checking() {
+  local found before='' repeats=0 is_first_check=yes configs owner pause silent_pipe
+  exec {silent_pipe}<> <(:)
+  while :; do
+    found=''
+    check_disks
+    check_processes
+    configs=(/etc/cni/net.d/*.{conf,conflist,json})
+    [ ${#configs[@]} != 0 ] || found+=' CNIConfig=Missing'
+
+    read -r owner <$report.owner && [ "$owner" = "$identity" ] || return 0
+    echo "$found" >>$report
+    # A new fault is checked more often for a minute, to confirm it and to see it end.
+    if [ "$found" = "$before" ]; then repeats=$((repeats + 1)); else repeats=0; fi
+    if [ -n "$found" ] && ((repeats < 30)); then pause=2; else pause=10; fi
+    before=$found is_first_check=no
+    read -r -t $pause -u "$silent_pipe"
+  done
+}
+
+if [ -e $report.owner ] && read -r earlier_handle _ <$report.owner; then
+  echo "$earlier_handle"
+fi
+echo "$identity" >$report.owner
+keep_checking </dev/null >/dev/null 2>&1 &
