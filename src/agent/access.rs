@@ -120,7 +120,7 @@ impl Server {
     async fn answer(&self, Request { node, operation }: Request) -> Reply {
         let (vm, monitor) = self.find(&node)?;
         let run = async |command: &[String]| match &monitor {
-            Some(monitor) => monitor.guest.run(command, &[]).await.map_err(|error| format!("{node}: {error}")),
+            Some(monitor) => monitor.guest.run_for_user(command, &[]).await.map_err(|error| format!("{node}: {error}")),
             None => Err(format!("{node} is not running")),
         };
         match operation {

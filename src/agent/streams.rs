@@ -90,7 +90,7 @@ pub async fn run(
 
     let (tell_end, ended) = watch::channel(false);
     let running = async {
-        let ran = guest.run(&command, input.as_bytes()).await;
+        let ran = guest.run_for_user(&command, input.as_bytes()).await;
         tell_end.send_replace(true);
         Ok(ran)
     };

@@ -8,7 +8,7 @@ use tokio::{io::BufReader, sync::Mutex};
 
 use super::{
     Error, Result,
-    json_lines::{self, JsonLines},
+    json_lines::{self, JsonLines, MAX_REPLY_BYTES},
 };
 use crate::{
     api::{Timestamp, ids},
@@ -21,6 +21,9 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const GREETING_PERIOD: Duration = Duration::from_secs(2);
 /// Resets the agent's parser, and marks the start of its reply to a greeting.
 const SENTINEL: u8 = 0xFF;
+/// The guest agent's two 16 MiB outputs in base64.
+const MAX_OUTPUT_REPLY_BYTES: u64 = 48 << 20;
+const READ_BYTES: usize = 16 << 10;
 
 /// What a command in the guest came to.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -55,7 +58,11 @@ async fn greet(lines: &mut JsonLines) -> std::io::Result<()> {
             .await?;
         let echoed = async {
             loop {
-                let line = lines.line().await?;
+                let line = match lines.line(MAX_REPLY_BYTES).await {
+                    // The output of a command that nobody waited for.
+                    Err(error) if error.kind() == std::io::ErrorKind::InvalidData => continue,
+                    line => line?,
+                };
                 let reply = line.rsplit(|byte| *byte == SENTINEL).next().unwrap_or_default();
                 if serde_json::from_slice::<Value>(reply).is_ok_and(|reply| reply["return"] == id) {
                     return Ok(());
@@ -80,6 +87,10 @@ impl GuestAgent {
     }
 
     async fn call(&self, command: &str, arguments: Value) -> Result<Value> {
+        self.call_with_limit(command, arguments, MAX_REPLY_BYTES).await
+    }
+
+    async fn call_with_limit(&self, command: &str, arguments: Value, max_bytes: u64) -> Result<Value> {
         let mut connection = self.connection.lock().await;
         let Connection { lines, in_step } = &mut *connection;
         let open = match lines {
@@ -91,7 +102,7 @@ impl GuestAgent {
             if !std::mem::take(in_step) {
                 json_lines::within(PEER, PATIENCE, greet(open)).await?;
             }
-            open.exchange(command, &json_lines::request(command, arguments), PATIENCE).await
+            open.exchange(command, &json_lines::request(command, arguments), PATIENCE, max_bytes).await
         };
         let reply = reply.await;
         match reply {
@@ -129,18 +140,27 @@ impl GuestAgent {
         GuestFile { guest: self, handle }
     }
 
-    /// Runs a command as root, to its end. Arguments reach the guest's log, so secrets go in `input`.
+    /// Runs a command that prints little as root, to its end. Arguments reach the guest's log, so secrets go in `input`.
     pub async fn run(&self, command: &[impl AsRef<str>], input: &[u8]) -> Result<Output> {
+        self.run_with_limit(command, input, MAX_REPLY_BYTES).await
+    }
+
+    /// Like [`Self::run`], but accepts as much output as the guest agent keeps.
+    pub async fn run_for_user(&self, command: &[impl AsRef<str>], input: &[u8]) -> Result<Output> {
+        self.run_with_limit(command, input, MAX_OUTPUT_REPLY_BYTES).await
+    }
+
+    async fn run_with_limit(&self, command: &[impl AsRef<str>], input: &[u8], max_bytes: u64) -> Result<Output> {
         let words: Vec<&str> = command.iter().map(AsRef::as_ref).collect();
         let mut request = json!({"path": words.first(), "arg": words.get(1..), "capture-output": true});
         if !input.is_empty() {
             request["input-data"] = json!(BASE64_STANDARD.encode(input));
         }
-        let process = self.call("guest-exec", request).await?;
+        let process = json!({"pid": self.call("guest-exec", request).await?["pid"].as_i64()});
         let mut pause = Duration::from_millis(20);
         loop {
             tokio::time::sleep(pause).await;
-            let reply = self.call("guest-exec-status", process.clone()).await?;
+            let reply = self.call_with_limit("guest-exec-status", process.clone(), max_bytes).await?;
             if reply["exited"] == true {
                 let status = reply["exitcode"].as_i64().or(reply["signal"].as_i64().map(|signal| 128 + signal % 128));
                 return Ok(Output {
@@ -167,11 +187,58 @@ impl GuestFile<'_> {
 
     /// Up to 16 KiB of what has not been read yet. This starts no process and logs nothing, so it suits polling.
     pub async fn read(&self) -> Result<String> {
-        let content = self.guest.call("guest-file-read", json!({"handle": self.handle, "count": 16384})).await?;
-        Ok(String::from_utf8_lossy(&decode(&content["buf-b64"])).into_owned())
+        let content = self.guest.call("guest-file-read", json!({"handle": self.handle, "count": READ_BYTES})).await?;
+        let mut bytes = decode(&content["buf-b64"]);
+        bytes.truncate(READ_BYTES);
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
     pub async fn close(self) -> Result<()> {
         self.guest.call("guest-file-close", json!({"handle": self.handle})).await.map(drop)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::{
+        io::{AsyncBufReadExt, AsyncWriteExt},
+        net::UnixListener,
+    };
+
+    use super::*;
+
+    /// A guest agent whose every command has ended with `status`, and which otherwise answers as a real one does.
+    async fn serve(listener: UnixListener, status: Value) {
+        while let Ok((stream, _)) = listener.accept().await {
+            let (requests, mut replies) = stream.into_split();
+            let mut requests = BufReader::new(requests).split(b'\n');
+            while let Ok(Some(line)) = requests.next_segment().await {
+                let request: Value = serde_json::from_slice(line.strip_prefix(&[SENTINEL]).unwrap_or(&line)).unwrap();
+                let reply = match request["execute"].as_str().unwrap() {
+                    "guest-sync-delimited" => &request["arguments"]["id"],
+                    "guest-exec-status" => &status,
+                    _ => &json!({"pid": 7}),
+                };
+                let _ = replies.write_all(format!("{{\"return\": {reply}}}\n").as_bytes()).await;
+            }
+        }
+    }
+
+    #[tokio::test]
+    async fn a_reply_beyond_a_limit_is_refused_and_the_guest_stays_usable() {
+        let folder = tempfile::tempdir().unwrap();
+        let guest_with = |name: &str, status: Value| {
+            let socket = folder.path().join(name);
+            tokio::spawn(serve(UnixListener::bind(&socket).unwrap(), status));
+            GuestAgent::new(socket)
+        };
+        let long = guest_with("long", json!({"exited": true, "out-data": BASE64_STANDARD.encode(vec![0; 1 << 20])}));
+        assert!(long.run(&["true"], &[]).await.unwrap_err().to_string().ends_with("its reply has over 1 MiB"));
+        assert_eq!(long.run_for_user(&["true"], &[]).await.unwrap().stdout.len(), 1 << 20);
+
+        let many = guest_with("many", json!({"exited": true, "filler": vec![0; 20_000]}));
+        let refusal = many.run_for_user(&["true"], &[]).await.unwrap_err().to_string();
+        assert!(refusal.ends_with("its reply has over 20000 values"), "{refusal}");
+        many.ping().await.unwrap();
     }
 }

@@ -9,9 +9,12 @@ use tokio::{
 };
 
 use super::{Error, Result};
+use crate::api::conditions::shorten;
 
-/// The guest agent's two 16 MiB outputs in base64. A guest cannot make the host hold more.
-const MAX_LINE: u64 = 48 << 20;
+/// The limit of every reply but the output of a user's command.
+pub const MAX_REPLY_BYTES: u64 = 1 << 20;
+/// A decoded value takes up to a hundred times its text, so a limit on bytes alone would let a guest take gigabytes.
+const MAX_VALUES: usize = 20_000;
 
 pub struct JsonLines {
     pub peer: &'static str,
@@ -27,19 +30,34 @@ impl JsonLines {
         self.stream.get_mut().write_all(bytes).await
     }
 
-    pub async fn line(&mut self) -> io::Result<Vec<u8>> {
+    /// The next line. Beyond a limit it fails with `InvalidData`, and the next call reads on from there.
+    pub async fn line(&mut self, max_bytes: u64) -> io::Result<Vec<u8>> {
         let mut line = Vec::new();
-        (&mut self.stream).take(MAX_LINE).read_until(b'\n', &mut line).await?;
-        if line.last() == Some(&b'\n') { Ok(line) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+        (&mut self.stream).take(max_bytes).read_until(b'\n', &mut line).await?;
+        let too_large = |limit| Err(io::Error::new(io::ErrorKind::InvalidData, format!("its reply has over {limit}")));
+        match line.last() {
+            Some(b'\n') if line.iter().filter(|byte| matches!(byte, b'{' | b'[' | b',')).count() > MAX_VALUES => {
+                too_large(format!("{MAX_VALUES} values"))
+            }
+            Some(b'\n') => Ok(line),
+            _ if line.len() as u64 == max_bytes => too_large(format!("{} MiB", max_bytes >> 20)),
+            _ => Err(io::ErrorKind::UnexpectedEof.into()),
+        }
     }
 
     /// Sends `request`, if it is not empty, and waits for the next line that is a reply rather than an event.
-    pub async fn exchange(&mut self, command: &str, request: &[u8], patience: Duration) -> Result<Value> {
+    pub async fn exchange(
+        &mut self,
+        command: &str,
+        request: &[u8],
+        patience: Duration,
+        max_bytes: u64,
+    ) -> Result<Value> {
         let peer = self.peer;
         let reply = within(peer, patience, async {
             self.send(request).await?;
             loop {
-                let reply: Value = serde_json::from_slice(&self.line().await?)?;
+                let reply: Value = serde_json::from_slice(&self.line(max_bytes).await?)?;
                 if reply.get("return").or(reply.get("error")).is_some() {
                     return Ok(reply);
                 }
@@ -47,7 +65,7 @@ impl JsonLines {
         });
         let mut reply = reply.await?;
         match reply["error"]["desc"].as_str() {
-            Some(cause) => Err(Error::Refused { peer, command: command.into(), cause: cause.into() }),
+            Some(cause) => Err(Error::Refused { peer, command: command.into(), cause: shorten(cause, 1000) }),
             None => Ok(reply["return"].take()),
         }
     }

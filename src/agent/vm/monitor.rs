@@ -20,7 +20,13 @@ use crate::{
     },
     client::controller::Background,
     host::process::Process,
-    vm::{self, command::PlainName, guest_agent::GuestAgent, health::{self, Role}, task},
+    vm::{
+        self,
+        command::PlainName,
+        guest_agent::GuestAgent,
+        health::{self, Role},
+        task,
+    },
 };
 
 const PING_PERIOD: Duration = Duration::from_secs(10);
@@ -95,8 +101,13 @@ impl Monitor {
     ) -> Self {
         let guest = Arc::new(guest);
         let (wanted, tasks) = watch::channel(Work::default());
-        let (sender, news) =
-            watch::channel(News { answered: false, since: Instant::now(), task: None, refreshed: None, findings: None });
+        let (sender, news) = watch::channel(News {
+            answered: false,
+            since: Instant::now(),
+            task: None,
+            refreshed: None,
+            findings: None,
+        });
         let limit = Duration::from_secs(60 * if accelerator == Accelerator::Kvm { 10 } else { 20 });
         let listener = Listener { guest: guest.clone(), secrets, limit, news: sender, wake };
         let listening = Background::spawn(async move {
