@@ -57,7 +57,7 @@ reasons! {
     Initializing, InitFailed, APIUnreachable, WaitingForControlPlane, Joining, JoinFailed, NodeMissing, NodeNotReady,
     UpdatingNodes, Draining,
     // The nodes' health.
-    ComponentDown, DiskFull, DiskReadOnly, NodePressure, HealthUnknown,
+    ComponentDown, DiskFull, DiskReadOnly, NodePressure, HealthUnknown, APITooLarge,
     // Changes and repairs.
     RollingOut, Upgrading, UpgradeRefused, ScalingControlPlane, MovingStorage, RenewingCertificates, TaskFailed,
     RepairHalted, Stopping, Stopped,

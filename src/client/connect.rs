@@ -2,7 +2,7 @@
 
 use std::{path::Path, sync::Arc, time::Duration};
 
-use futures::FutureExt;
+use futures::{FutureExt, TryFutureExt};
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_timeout::TimeoutConnector;
 use hyper_util::{
@@ -15,9 +15,9 @@ use kube::{
     config::{KubeConfigOptions, Kubeconfig},
 };
 use tokio_rustls::rustls::{client::Resumption, pki_types::ServerName};
-use tower::{BoxError, Layer, ServiceBuilder, retry::RetryLayer};
+use tower::{BoxError, Layer, ServiceBuilder, ServiceExt, retry::RetryLayer};
 
-use super::{Error, Result, proxy::Proxy};
+use super::{Error, Result, limits::Budget, proxy::Proxy};
 
 const IDLE_CONNECTION: Duration = Duration::from_millis(300);
 
@@ -89,7 +89,8 @@ impl Dialer {
     }
 }
 
-/// For one of many nested clusters: it uses no proxy, tries nothing twice, and keeps no idle connection for long.
+/// For one of many nested clusters: it uses no proxy, tries nothing twice, keeps no idle connection for long, and
+/// reads no response beyond a [`Budget`].
 pub async fn direct(document: serde_json::Value) -> Result<Dialer> {
     let (config, _) = configure(serde_json::from_value(document).map_err(unusable)?).await?;
     let name = ServerName::try_from(config.tls_server_name.clone().unwrap_or_default()).map_err(unusable)?;
@@ -104,6 +105,10 @@ pub async fn direct(document: serde_json::Value) -> Result<Dialer> {
     let mut http = legacy::Client::builder(TokioExecutor::new());
     http.pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_CONNECTION).pool_max_idle_per_host(1);
     let service = config.base_uri_layer().layer(http.build(https));
+    let service = tower::service_fn(move |request: http::Request<kube::client::Body>| {
+        let budget = Budget::of(&request);
+        service.clone().oneshot(request).map_ok(move |response| budget.enforce(response.map(axum::body::Body::new)))
+    });
     Ok(Dialer(Arc::new(move || Client::new(service.clone(), "default"))))
 }
 

@@ -9,11 +9,12 @@ pub(crate) mod crash;
 pub mod groups;
 pub mod install;
 pub mod lease;
+pub mod limits;
 pub mod manifests;
 mod proxy;
 mod queue;
 pub mod tls;
-mod tolerant;
+pub(crate) mod tolerant;
 pub mod turns;
 pub mod writes;
 
@@ -41,6 +42,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub fn describe(error: &kube::Error) -> String {
     if let kube::Error::Api(status) = error {
         return status.message.clone();
+    }
+    if let Some(limit) = limits::TooLarge::within(error) {
+        return limit.to_string();
     }
     let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
     format!("no answer from the API server: {}", causes.last().map(ToString::to_string).unwrap_or_default())

@@ -1,6 +1,7 @@
 //! Talking to a nested cluster: watching it, its add-ons, its Nodes, draining, and the DNS verdict.
 
 pub mod addons;
+mod collection;
 pub mod dns;
 mod drain;
 mod listing;
@@ -16,17 +17,24 @@ pub use manifests::{Applying, Object};
 pub use session::{Session, Watches, Wishes};
 pub use view::{ApiState, DrainState, PodView, View};
 
-use crate::client::turns::Turns;
+use crate::{
+    api::conditions::shorten,
+    client::{limits::MaxBytes, turns::Turns},
+};
 
 /// The namespace of all that nestkube puts into a cluster.
 pub const NAMESPACE: &str = "kube-system";
 const PATIENCE: Duration = Duration::from_secs(30);
+/// Of a message that the cluster has written.
+const MAX_QUOTED_BYTES: usize = 2000;
+/// The limit for `/readyz` and for a probe's results.
+const SHORT_RESPONSE: MaxBytes = MaxBytes(64 << 10);
 /// For the periodic calls of all sessions.
 static TURNS: Turns = Turns::new(16, Duration::from_millis(250));
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("{}", crate::client::describe(.0))]
+    #[error("{}", shorten(&crate::client::describe(.0), MAX_QUOTED_BYTES))]
     Api(#[from] kube::Error),
     #[error("no answer from the API server within {} s", .0.as_secs())]
     Silent(Duration),
@@ -34,6 +42,8 @@ pub enum Error {
     Json(#[from] serde_json::Error),
     #[error("{0}")]
     Probe(String),
+    #[error("{0}")]
+    TooLarge(String),
 }
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;

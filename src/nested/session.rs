@@ -9,7 +9,8 @@ use kube::Client;
 use tokio::sync::{Notify, Semaphore, watch};
 
 use super::{
-    ApiState, Applying, Error, Result, TURNS, View, addons::Addon, dns, drain, listing, manifests, services, within,
+    ApiState, Applying, Error, Result, SHORT_RESPONSE, TURNS, View, addons::Addon, dns, drain, listing, manifests,
+    services, within,
 };
 use crate::client::{connect::Dialer, controller::Background};
 
@@ -17,6 +18,8 @@ const PING_PATIENCE: Duration = Duration::from_secs(15);
 const PING_PERIOD: Duration = Duration::from_secs(10);
 const GATHERING: Duration = Duration::from_millis(50);
 const RETRY_PERIOD: Duration = Duration::from_secs(1);
+/// Each try reads up to the limit again.
+const RETRY_PERIOD_IF_TOO_LARGE: Duration = Duration::from_secs(30);
 /// One slow answer from a busy API server is not an outage.
 const FAILURES_TO_GIVE_UP: u32 = 3;
 
@@ -138,7 +141,8 @@ pub(super) fn update(view: &watch::Sender<View>, change: impl FnOnce(&mut View))
 }
 
 async fn ping(client: &Client) -> Result<()> {
-    let request = http::Request::get("/readyz").body(Vec::new()).map_err(kube::Error::HttpError)?;
+    let request = http::Request::get("/readyz").extension(SHORT_RESPONSE);
+    let request = request.body(Vec::new()).map_err(kube::Error::HttpError)?;
     match within(PING_PATIENCE, client.request_text(request)).await {
         Err(Error::Api(kube::Error::Api(status))) => {
             let failed: Vec<&str> = status.message.lines().filter(|line| line.starts_with("[-]")).take(3).collect();
@@ -169,8 +173,12 @@ impl Worker {
                     () = drain::drain(dialer, wishes.clone(), view) => return,
                 },
             };
-            update(view, |view| *view = View { api: ApiState::Failing(error.to_string()), ..View::default() });
-            tokio::time::sleep(RETRY_PERIOD).await;
+            let (api, pause) = match error {
+                Error::TooLarge(limit) => (ApiState::TooLarge(limit), RETRY_PERIOD_IF_TOO_LARGE),
+                error => (ApiState::Failing(error.to_string()), RETRY_PERIOD),
+            };
+            update(view, |view| *view = View { api, ..View::default() });
+            tokio::time::sleep(pause).await;
         }
     }
 
@@ -193,7 +201,7 @@ impl Worker {
             };
             tokio::select! {
                 () = self.until_changing_is(false), if is_reserved => {}
-                () = Box::pin(listing::follow(self.dialer.client(), &self.view)) => {}
+                Err(error) = Box::pin(listing::follow(self.dialer.client(), &self.view)) => return error,
                 error = self.until_failing(false) => return error,
             }
         }
@@ -218,6 +226,7 @@ impl Worker {
             };
             failures = match self.look(look).await {
                 Ok(()) => 0,
+                Err(error @ Error::TooLarge(_)) => return error,
                 Err(error) if failures + 1 >= FAILURES_TO_GIVE_UP => return error,
                 Err(_) => failures + 1,
             };

@@ -20,6 +20,8 @@ pub enum ApiState {
     /// It answers, and the rest of the view is current.
     Answering,
     Failing(String),
+    /// It has more than nestkube reads of a cluster. The text names the limit.
+    TooLarge(String),
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -1,6 +1,6 @@
 //! Calls the probe on every node through the nested API: at once after any change, and then periodically.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::Service;
@@ -16,9 +16,12 @@ use tokio::{
 
 use super::{Check, CheckResult, NodeProbe, PERIOD, Settings};
 use crate::{
-    api::ids,
+    api::{ids, names},
     client::{clock, connect::Dialer, turns::Turns, writes},
-    nested::{ApiState, Error, NAMESPACE, PodView, Result, TURNS, View, Wishes, bounded, session::update, within},
+    nested::{
+        ApiState, Error, NAMESPACE, PodView, Result, SHORT_RESPONSE, TURNS, View, Wishes, bounded, session::update,
+        within,
+    },
     probe::protocol::{self, Request, Response},
 };
 
@@ -31,6 +34,8 @@ const SOONEST_WHILE_STARTING: Duration = Duration::from_millis(500);
 const LATEST_WHILE_STARTING: Duration = Duration::from_secs(2);
 /// By then a probe has sent its last try, and only waits. In a first proof, DNS may begin to work meanwhile.
 const LAST_TRY: Duration = Duration::from_millis(2500);
+/// A worker and a control-plane node for each slot.
+const MAX_PROBES: usize = 2 * 256;
 const NEW_SERVICE_LABEL: &str = "nestkube.dev/dns-proof";
 
 /// All that a round depends on. A change of it starts a new round.
@@ -46,7 +51,11 @@ impl Round {
     fn of(wishes: &Wishes, view: &View) -> Option<Self> {
         let checks = Check::all(&wishes.dns, &view.dns_pods);
         let has_dns = view.dns_pods.iter().any(|pod| pod.ready);
-        let probes = view.probe_pods.iter().filter(|pod| has_dns && pod.ready).cloned().collect();
+        // One for each node that nestkube may have made, however many pods have the probe's label.
+        let probes = view.probe_pods.iter().filter(|pod| has_dns && pod.ready);
+        let probes = probes.filter(|pod| names::slot_of(&pod.node).is_some());
+        let probes = BTreeMap::from_iter(probes.map(|pod| (&pod.node, pod))).into_values().take(MAX_PROBES);
+        let probes = probes.cloned().collect();
         (view.api == ApiState::Answering).then(|| Self { settings: wishes.dns.clone(), checks, has_dns, probes })
     }
 }
@@ -190,7 +199,7 @@ impl Prober<'_> {
         let body = serde_json::to_vec(&Request { nonce: nonce.clone(), lookups })?;
         let path =
             format!("/api/v1/namespaces/{NAMESPACE}/pods/{}:{}/proxy{}", pod.name, protocol::PORT, protocol::PATH);
-        let request = http::Request::post(path).body(body).map_err(kube::Error::HttpError)?;
+        let request = http::Request::post(path).extension(SHORT_RESPONSE).body(body).map_err(kube::Error::HttpError)?;
         let response: Response = within(CALL_PATIENCE, self.dialer.client().request(request)).await?;
         if response.nonce != nonce || response.results.len() != checks.len() {
             return Err(Error::Probe("it answered another request".into()));

@@ -219,6 +219,7 @@ impl Planner<'_> {
             ApiState::Connecting => {
                 Some(Problem::passing(Verdict::unknown(Reason::APIUnreachable, "connecting to the cluster's API")))
             }
+            ApiState::TooLarge(limit) => Some(Problem::passing(Verdict::unknown(Reason::APITooLarge, limit))),
             ApiState::Failing(cause) => {
                 let found = self.control_planes().filter_map(|vm| health::describe(vm, &self.resolved));
                 let causes = Vec::from_iter(found.chain([cause.clone()]));

@@ -69,3 +69,11 @@ fn a_node_under_pressure_is_named() {
     });
     assert_says(&plan, "Ready", "False NodePressure: worker-1 has DiskPressure");
 }
+
+#[test]
+fn a_cluster_beyond_a_limit_is_unknown_and_left_alone() {
+    let plan =
+        after(|observed| observed.nested = View { api: ApiState::TooLarge("a limit".into()), ..View::default() });
+    assert_says(&plan, "Ready", "Unknown APITooLarge: a limit");
+    assert!(plan.steps.is_empty() && plan.report.unwrap().0.unwell_nodes.is_empty());
+}
