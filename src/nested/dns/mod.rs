@@ -33,6 +33,7 @@ pub struct Settings {
 pub struct NodeProbe {
     /// When the latest results came.
     pub at: Option<Timestamp>,
+    /// Empty once the probe has stopped answering.
     pub results: Vec<CheckResult>,
     /// That of the settings with which they were made.
     pub name_service: Option<String>,

@@ -16,7 +16,7 @@ use tokio::{
 
 use super::{Check, CheckResult, NodeProbe, PERIOD, Settings};
 use crate::{
-    api::{ids, names},
+    api::{Timestamp, ids, names},
     client::{clock, connect::Dialer, turns::Turns, writes},
     nested::{
         ApiState, Error, NAMESPACE, PodView, Result, SHORT_RESPONSE, TURNS, View, Wishes, bounded, session::update,
@@ -26,6 +26,10 @@ use crate::{
 };
 
 const CALL_PATIENCE: Duration = Duration::from_secs(20);
+/// After this long without new results, a node's last ones are withdrawn. With [`PERIOD`], that makes under 30 s.
+const OVERDUE: Duration = Duration::from_secs(12);
+/// Likewise if calls fail at once: the third in a row is this long after the first.
+const FAILING_FOR: Duration = Duration::from_secs(8);
 const HEAD_START: Duration = Duration::from_millis(20);
 const WHILE_FAILING: Duration = Duration::from_secs(5);
 /// A first proof rests as long as its last round took, but its rounds begin at least this far apart.
@@ -85,6 +89,14 @@ pub async fn probe(
 
 fn all_passed(results: &[CheckResult]) -> bool {
     results.iter().all(|result| result.failure.is_none())
+}
+
+/// Records that a call which `began` has brought no results by `now`. If that lasts, earlier passes no longer count.
+fn note_silence(probe: &mut NodeProbe, cause: String, began: Timestamp, now: Timestamp) {
+    let (_, since) = probe.silence.get_or_insert((cause, began));
+    if now >= *since + FAILING_FOR && all_passed(&probe.results) {
+        probe.results.clear();
+    }
 }
 
 /// The results of `call`, unless a second one that begins `later` passes sooner.
@@ -166,6 +178,37 @@ impl Prober<'_> {
 
     /// Publishes one node's results, and returns whether all passed.
     async fn probe_node(&self, settings: &Settings, checks: &[Check], pod: &PodView) -> bool {
+        let began = clock::now();
+        let mut results = std::pin::pin!(self.confirmed_results(settings, checks, pod));
+        let results = match tokio::time::timeout(OVERDUE, &mut results).await {
+            Ok(results) => results,
+            Err(_) => {
+                if !settings.first_proof {
+                    let cause = format!("no answer within {} s", OVERDUE.as_secs());
+                    self.update_probe(pod, |probe| note_silence(probe, cause, began, clock::now()));
+                }
+                results.await
+            }
+        };
+        let (passed, now) = (results.as_ref().is_ok_and(|results| all_passed(results)), clock::now());
+        let name_service = settings.name_service.clone();
+        self.update_probe(pod, |probe| match results {
+            Ok(results) => *probe = NodeProbe { at: Some(now), results, name_service, silence: None },
+            Err(error) => note_silence(probe, error.to_string(), began, now),
+        });
+        passed
+    }
+
+    fn update_probe(&self, pod: &PodView, change: impl FnOnce(&mut NodeProbe)) {
+        update(self.view, |view| change(view.probes.entry(pod.node.clone()).or_default()));
+    }
+
+    async fn confirmed_results(
+        &self,
+        settings: &Settings,
+        checks: &[Check],
+        pod: &PodView,
+    ) -> Result<Vec<CheckResult>> {
         let was_well = (self.view.borrow().probes.get(&pod.node)).is_none_or(|probe| all_passed(&probe.results));
         let call = || self.call(settings, checks, pod);
         let mut results = if settings.first_proof {
@@ -181,16 +224,7 @@ impl Prober<'_> {
             tokio::time::sleep(Duration::from_secs(1)).await;
             results = call().await;
         }
-        let (passed, now) = (results.as_ref().is_ok_and(|results| all_passed(results)), clock::now());
-        let name_service = settings.name_service.clone();
-        update(self.view, |view| {
-            let probe = view.probes.entry(pod.node.clone()).or_default();
-            match results {
-                Ok(results) => *probe = NodeProbe { at: Some(now), results, name_service, silence: None },
-                Err(error) => drop(probe.silence.get_or_insert((error.to_string(), now))),
-            }
-        });
-        passed
+        results
     }
 
     async fn call(&self, settings: &Settings, checks: &[Check], pod: &PodView) -> Result<Vec<CheckResult>> {
@@ -215,7 +249,7 @@ mod tests {
     use futures::FutureExt;
 
     use super::*;
-    use crate::nested::dns::Failure;
+    use crate::nested::dns::{Failure, fresh_results};
 
     #[derive(Clone, Copy, Debug, PartialEq)]
     enum Call {
@@ -247,6 +281,23 @@ mod tests {
             Some(Ok(results)) if all_passed(&results) => Passes,
             Some(Ok(_)) => Fails,
         }
+    }
+
+    #[test]
+    fn a_node_that_stops_answering_loses_its_results_within_30_s_but_not_for_one_failed_call() {
+        let at = |seconds| Timestamp::UNIX_EPOCH + Duration::from_secs(seconds);
+        let (period, retry) = (PERIOD.as_secs(), WHILE_FAILING.as_secs());
+        let counts_after = |calls: &[(u64, u64)]| {
+            let results = vec![CheckResult { check: Check::Gateway, failure: None, seconds: 0.0 }];
+            let mut probe = NodeProbe { at: Some(at(0)), results, ..NodeProbe::default() };
+            calls.iter().for_each(|(began, ended)| note_silence(&mut probe, "refused".into(), at(*began), at(*ended)));
+            let view = View { probes: [("worker-1".into(), probe)].into(), ..View::default() };
+            fresh_results(&view, "worker-1", at(29)).is_some()
+        };
+        let refused = [0, 1, 2].map(|tries| (period + tries * retry, period + tries * retry));
+        let hanging = (period, period + OVERDUE.as_secs());
+        assert!(refused[2].1 < 30 && hanging.1 < 30);
+        assert!(counts_after(&refused[..2]) && !counts_after(&refused) && !counts_after(&[hanging]));
     }
 
     #[test]

@@ -19,11 +19,11 @@ fn is_stale(at: Timestamp, now: Timestamp) -> bool {
     now > at + PERIOD * STALE_AFTER_PERIODS
 }
 
-/// A node's latest results, unless they are too old to mean anything.
+/// A node's latest results, unless they are withdrawn or too old to mean anything.
 pub fn fresh_results<'a>(view: &'a View, node: &str, now: Timestamp) -> Option<&'a [CheckResult]> {
     view.probes
         .get(node)
-        .filter(|probe| probe.at.is_some_and(|at| !is_stale(at, now)))
+        .filter(|probe| !probe.results.is_empty() && probe.at.is_some_and(|at| !is_stale(at, now)))
         .map(|probe| probe.results.as_slice())
 }
 
@@ -60,10 +60,18 @@ fn first_cause(node: &str, results: &[CheckResult], wanted: &[Check]) -> Option<
     let current = results
         .iter()
         .filter(|result| wanted.contains(&result.check) || matches!(result.check, Check::NewService { .. }));
+    let direct = Vec::from_iter(current.clone().filter(|result| matches!(result.check, Check::Direct { .. })));
+    let pods_answer = !direct.is_empty() && direct.iter().all(|result| result.failure.is_none());
     let failures = current.filter_map(|result| {
         let failure = result.failure.as_ref()?;
         let (Failure::Unreachable(cause) | Failure::Refusal(cause) | Failure::Wrong(cause)) = failure;
-        Some((reason(node, &result.check, failure), format!("{node}: {}: {cause}", result.check.describe())))
+        let hint = match (&result.check, failure) {
+            (Check::Service { .. }, Failure::Unreachable(_)) if pods_answer => {
+                ", although CoreDNS's pods answer, so the node's Service rules do not work"
+            }
+            _ => "",
+        };
+        Some((reason(node, &result.check, failure), format!("{node}: {}: {cause}{hint}", result.check.describe())))
     });
     failures.min_by_key(|(reason, _)| rank(*reason))
 }

@@ -271,15 +271,15 @@ impl Planner<'_> {
             ),
         ];
         let dns = match (self.api_is_up(), self.status.initialized_at.is_some()) {
-            (true, _) => self.dns_verdict(),
-            (false, _) if self.is_restoring() || self.is_paused_by_agent() => {
+            (true, _) if !self.is_paused_by_agent() => self.dns_verdict(),
+            _ if self.is_restoring() || self.is_paused_by_agent() => {
                 Problem::passing(Verdict::unknown(Reason::ProbePending, "waiting for the nodes to run again"))
             }
-            (false, true) => Problem::passing(Verdict::unknown(
+            (_, true) => Problem::passing(Verdict::unknown(
                 Reason::ProbeStale,
                 "the probes cannot be called while the cluster's API does not answer",
             )),
-            (false, false) => Problem::passing(Verdict::no(Reason::WaitingForNodes, "no node has joined")),
+            (_, false) => Problem::passing(Verdict::no(Reason::WaitingForNodes, "no node has joined")),
         };
         let dns = self.forbidden_upstream().unwrap_or(dns);
         let stall = stages.iter().filter_map(|(problem, _)| problem.as_ref()).chain([&dns]).find(|it| it.stalled);

@@ -14,7 +14,8 @@ fn each_dns_fault_has_its_reason_and_names_its_node() {
         (
             "service_tcp",
             silence.clone(),
-            "ServiceUnreachable: DNS fails on worker-2. worker-2: kubernetes.default at the DNS Service over TCP",
+            "ServiceUnreachable: DNS fails on worker-2. worker-2: kubernetes.default at the DNS Service over TCP: timed out, \
+             although CoreDNS's pods answer, so the node's Service rules do not work",
         ),
         ("service_udp", Failure::Refusal("NXDOMAIN".into()), "WrongAnswer: DNS fails on worker-2"),
         ("gateway", Failure::Wrong("gave another".into()), "WrongAnswer: DNS fails on worker-2"),
