@@ -75,7 +75,7 @@ reasons! {
     EgressPending, EgressDenied, NoDefaultRoute, PastaFailed, EgressBlocked, NoResolver, ResolverFailed, GatewayOutdated,
     // DNS.
     WaitingForNodes, ProbePending, ProbeStale, NoEndpoints, CoreDNSOutsidePodCIDR, CrossNodeUnreachable,
-    ServiceUnreachable, UpstreamFailed, WrongAnswer,
+    ServiceUnreachable, UpstreamFailed, WrongAnswer, ProofRefused,
 }
 
 impl Reason {

@@ -37,6 +37,8 @@ pub struct View {
     pub probes: BTreeMap<String, NodeProbe>,
     /// Whether this session has asked every probe that there is at least once.
     pub probed: bool,
+    /// Why the Service that a first proof of DNS needs cannot be created.
+    pub proof_refusal: Option<String>,
     /// By node.
     pub drains: BTreeMap<String, DrainState>,
     /// Those of the types NodePort and LoadBalancer, sorted.

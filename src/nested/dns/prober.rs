@@ -41,6 +41,7 @@ const LAST_TRY: Duration = Duration::from_millis(2500);
 /// A worker and a control-plane node for each slot.
 const MAX_PROBES: usize = 2 * 256;
 const NEW_SERVICE_LABEL: &str = "nestkube.dev/dns-proof";
+const NEW_SERVICE_PREFIX: &str = "nestkube-proof-";
 
 /// All that a round depends on. A change of it starts a new round.
 #[derive(Clone, PartialEq)]
@@ -91,6 +92,12 @@ fn all_passed(results: &[CheckResult]) -> bool {
     results.iter().all(|result| result.failure.is_none())
 }
 
+/// What the API server has against the new Service `name`, in the same words for every try. A webhook may also hang.
+fn refusal_of(error: &Error, name: &str) -> Option<String> {
+    let is_refusal = matches!(error, Error::Api(kube::Error::Api(_)) | Error::Silent(_));
+    is_refusal.then(|| error.to_string().replace(name, &format!("{NEW_SERVICE_PREFIX}*")))
+}
+
 /// Records that a call which `began` has brought no results by `now`. If that lasts, earlier passes no longer count.
 fn note_silence(probe: &mut NodeProbe, cause: String, began: Timestamp, now: Timestamp) {
     let (_, since) = probe.silence.get_or_insert((cause, began));
@@ -132,7 +139,8 @@ impl Prober<'_> {
             self.probed.notify_waiters();
             let complete =
                 passed.iter().all(|passed| *passed) && round.settings.first_proof == self.new_service.is_some();
-            let interval = match (complete, round.settings.first_proof) {
+            let is_starting = round.settings.first_proof && self.view.borrow().proof_refusal.is_none();
+            let interval = match (complete, is_starting) {
                 (true, _) => PERIOD,
                 (false, true) => (began.elapsed() * 2).clamp(SOONEST_WHILE_STARTING, LATEST_WHILE_STARTING),
                 (false, false) => WHILE_FAILING,
@@ -144,9 +152,13 @@ impl Prober<'_> {
     /// When it began, and whether all passed on each node.
     async fn once(&mut self, round: &Round) -> (Instant, Vec<bool>) {
         let began = Instant::now();
-        if let Err(error) = bounded(self.tend_new_service(round)).await {
+        let name = format!("{NEW_SERVICE_PREFIX}{}", ids::random(4));
+        let tended = bounded(self.tend_new_service(round, &name)).await;
+        if let Err(error) = &tended {
             tracing::debug!(%error, "cannot make or remove the Service that proves DNS");
         }
+        let refusal = tended.err().and_then(|error| refusal_of(&error, &name)).filter(|_| round.settings.first_proof);
+        update(self.view, |view| view.proof_refusal = refusal);
         let checks: Vec<Check> = round.checks.iter().chain(&self.new_service).cloned().collect();
         // While the nodes answer at once, all calls share one connection.
         let in_turn = Turns::new(1, HEAD_START);
@@ -155,7 +167,7 @@ impl Prober<'_> {
     }
 
     /// Makes the new Service once CoreDNS runs, and removes every such Service when the proof is over.
-    async fn tend_new_service(&mut self, round: &Round) -> Result<()> {
+    async fn tend_new_service(&mut self, round: &Round, name: &str) -> Result<()> {
         let services = || Api::<Service>::namespaced(self.dialer.client(), NAMESPACE);
         if !round.settings.first_proof {
             self.new_service = None;
@@ -166,12 +178,11 @@ impl Prober<'_> {
                 self.cleaned = true;
             }
         } else if self.new_service.is_none() && !round.probes.is_empty() {
-            let name = format!("nestkube-proof-{}", ids::random(4));
             let service = json!({"metadata": {"name": name, "labels": {NEW_SERVICE_LABEL: ""}}, "spec": {"ports": [{"port": 1}]}});
             self.cleaned = false;
             let created = services().create(&PostParams::default(), &serde_json::from_value(service)?).await?;
             let address = created.spec.and_then(|spec| spec.cluster_ip?.parse().ok());
-            self.new_service = address.map(|address| Check::NewService { name, address });
+            self.new_service = address.map(|address| Check::NewService { name: name.into(), address });
         }
         Ok(())
     }
@@ -298,6 +309,14 @@ mod tests {
         let hanging = (period, period + OVERDUE.as_secs());
         assert!(refused[2].1 < 30 && hanging.1 < 30);
         assert!(counts_after(&refused[..2]) && !counts_after(&refused) && !counts_after(&[hanging]));
+    }
+
+    #[test]
+    fn a_refusal_of_the_new_service_is_quoted_without_its_random_name() {
+        let status = json!({"code": 403, "message": "services \"nestkube-proof-0a1b\" is forbidden: no team label"});
+        let error = Error::Api(kube::Error::Api(serde_json::from_value(status).unwrap()));
+        let quoted = refusal_of(&error, "nestkube-proof-0a1b").unwrap();
+        assert_eq!(quoted, "services \"nestkube-proof-*\" is forbidden: no team label");
     }
 
     #[test]

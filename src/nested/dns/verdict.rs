@@ -6,7 +6,7 @@ use crate::{
         Timestamp,
         conditions::{Reason, Verdict},
     },
-    nested::{PodView, View, nodes},
+    nested::{NAMESPACE, PodView, View, nodes},
 };
 
 const STALE_AFTER_PERIODS: u32 = 3;
@@ -150,6 +150,10 @@ pub fn judge(settings: &Settings, view: &View, nodes: &[&str], now: Timestamp) -
             reason,
             format!("DNS fails on {}. {}{}", names.join(", "), details.join("; "), naming(&silent)),
         );
+    }
+    if let Some(refusal) = view.proof_refusal.as_ref().filter(|_| settings.first_proof) {
+        let message = format!("the cluster refuses the Service in {NAMESPACE} that proves DNS: {refusal}");
+        return Verdict::unknown(Reason::ProofRefused, message);
     }
     match (unproved.into_iter().min_by_key(|(_, verdict)| verdict.reason != Reason::ProbeStale), nodes.len()) {
         (Some((_, first)), _) => {

@@ -80,6 +80,16 @@ fn dns_is_never_true_without_a_current_proof_from_every_node() {
 }
 
 #[test]
+fn a_resume_that_an_admission_webhook_holds_up_quotes_the_refusal() {
+    let plan = after(|observed| {
+        Arc::make_mut(&mut observed.cluster).status.as_mut().unwrap().has_slept = true;
+        observed.nested.proof_refusal = Some("no team label".into());
+    });
+    let said = "Unknown ProofRefused: the cluster refuses the Service in kube-system that proves DNS: no team label";
+    assert_says(&plan, "Ready", said);
+}
+
+#[test]
 fn coredns_waits_for_a_node_that_has_just_joined_but_not_for_ever() {
     let with_unready_node = |age| {
         actions(&after(|observed| {
