@@ -8,6 +8,7 @@ mod controllers;
 mod copies;
 mod crashes;
 mod hosts;
+mod limits;
 mod monitoring;
 mod pods;
 mod python_clients;

@@ -116,7 +116,7 @@ impl Nested {
         Self { acceptor: credentials.acceptor().unwrap(), objects, silent: false.into(), probes: 0.into() }
     }
 
-    fn put(&self, plural: &str, name: &str, patch: &Value) -> Value {
+    pub fn put(&self, plural: &str, name: &str, patch: &Value) -> Value {
         let mut object = Value::Null;
         self.objects.send_modify(|objects| {
             object = objects.put(plural, name, patch);
