@@ -3,6 +3,7 @@
 mod egress;
 mod faults;
 mod guests;
+mod health;
 mod images;
 mod installs;
 mod lifecycle;

@@ -2,6 +2,7 @@
 
 mod clusters;
 mod forks;
+mod health;
 mod host_cluster;
 mod installs;
 mod many_hosts;
