@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     addressing::Slot,
     conditions::Reason,
+    health::Finding,
     machine::{Accelerator, Machine},
     names::GIVEN_UP,
     never_observed,
@@ -183,6 +184,9 @@ pub struct NodeVMStatus {
     /// The progress of the latest task that the guest has begun.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task: Option<TaskStatus>,
+    /// What the health checks in the guest find wrong, while the VM is Running.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<Finding>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

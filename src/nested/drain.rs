@@ -62,8 +62,8 @@ async fn evict_from(client: &Client, node: &str, drain: &mut Drain) -> Result<Dr
     if current.spec.and_then(|spec| spec.unschedulable) != Some(true) {
         nodes.cordon(node).await?;
     }
-    let pods =
-        Api::<Pod>::all(client.clone()).list(&ListParams::default().fields(&format!("spec.nodeName={node}"))).await?;
+    let live = format!("spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed");
+    let pods = Api::<Pod>::all(client.clone()).list(&ListParams::default().fields(&live)).await?;
     let (mut blocked, mut ending) = (None, None);
     for pod in drain.remaining(&pods.items, is_down) {
         let name = format!("{}/{}", pod.namespace().unwrap_or_default(), pod.name_any());

@@ -20,6 +20,8 @@ pub enum ApiState {
     /// It answers, and the rest of the view is current.
     Answering,
     Failing(String),
+    /// It has more than nestkube reads of a cluster. The text names the limit.
+    TooLarge(String),
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -35,6 +37,8 @@ pub struct View {
     pub probes: BTreeMap<String, NodeProbe>,
     /// Whether this session has asked every probe that there is at least once.
     pub probed: bool,
+    /// Why the Service that a first proof of DNS needs cannot be created.
+    pub proof_refusal: Option<String>,
     /// By node.
     pub drains: BTreeMap<String, DrainState>,
     /// The claims whose volumes have lost their data, if they were asked for and are known.

@@ -1,6 +1,6 @@
 //! Calls the probe on every node through the nested API: at once after any change, and then periodically.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::Service;
@@ -16,13 +16,20 @@ use tokio::{
 
 use super::{Check, CheckResult, NodeProbe, PERIOD, Settings};
 use crate::{
-    api::ids,
+    api::{Timestamp, ids, names},
     client::{clock, connect::Dialer, turns::Turns, writes},
-    nested::{ApiState, Error, NAMESPACE, PodView, Result, TURNS, View, Wishes, bounded, session::update, within},
+    nested::{
+        ApiState, Error, NAMESPACE, PodView, Result, SHORT_RESPONSE, TURNS, View, Wishes, bounded, session::update,
+        within,
+    },
     probe::protocol::{self, Request, Response},
 };
 
 const CALL_PATIENCE: Duration = Duration::from_secs(20);
+/// After this long without new results, a node's last ones are withdrawn. With [`PERIOD`], that makes under 30 s.
+const OVERDUE: Duration = Duration::from_secs(12);
+/// Likewise if calls fail at once: the third in a row is this long after the first.
+const FAILING_FOR: Duration = Duration::from_secs(8);
 const HEAD_START: Duration = Duration::from_millis(20);
 const WHILE_FAILING: Duration = Duration::from_secs(5);
 /// A first proof rests as long as its last round took, but its rounds begin at least this far apart.
@@ -31,7 +38,10 @@ const SOONEST_WHILE_STARTING: Duration = Duration::from_millis(500);
 const LATEST_WHILE_STARTING: Duration = Duration::from_secs(2);
 /// By then a probe has sent its last try, and only waits. In a first proof, DNS may begin to work meanwhile.
 const LAST_TRY: Duration = Duration::from_millis(2500);
+/// A worker and a control-plane node for each slot.
+const MAX_PROBES: usize = 2 * 256;
 const NEW_SERVICE_LABEL: &str = "nestkube.dev/dns-proof";
+const NEW_SERVICE_PREFIX: &str = "nestkube-proof-";
 
 /// All that a round depends on. A change of it starts a new round.
 #[derive(Clone, PartialEq)]
@@ -46,7 +56,11 @@ impl Round {
     fn of(wishes: &Wishes, view: &View) -> Option<Self> {
         let checks = Check::all(&wishes.dns, &view.dns_pods);
         let has_dns = view.dns_pods.iter().any(|pod| pod.ready);
-        let probes = view.probe_pods.iter().filter(|pod| has_dns && pod.ready).cloned().collect();
+        // One for each node that nestkube may have made, however many pods have the probe's label.
+        let probes = view.probe_pods.iter().filter(|pod| has_dns && pod.ready);
+        let probes = probes.filter(|pod| names::slot_of(&pod.node).is_some());
+        let probes = BTreeMap::from_iter(probes.map(|pod| (&pod.node, pod))).into_values().take(MAX_PROBES);
+        let probes = probes.cloned().collect();
         (view.api == ApiState::Answering).then(|| Self { settings: wishes.dns.clone(), checks, has_dns, probes })
     }
 }
@@ -76,6 +90,20 @@ pub async fn probe(
 
 fn all_passed(results: &[CheckResult]) -> bool {
     results.iter().all(|result| result.failure.is_none())
+}
+
+/// What the API server has against the new Service `name`, in the same words for every try. A webhook may also hang.
+fn refusal_of(error: &Error, name: &str) -> Option<String> {
+    let is_refusal = matches!(error, Error::Api(kube::Error::Api(_)) | Error::Silent(_));
+    is_refusal.then(|| error.to_string().replace(name, &format!("{NEW_SERVICE_PREFIX}*")))
+}
+
+/// Records that a call which `began` has brought no results by `now`. If that lasts, earlier passes no longer count.
+fn note_silence(probe: &mut NodeProbe, cause: String, began: Timestamp, now: Timestamp) {
+    let (_, since) = probe.silence.get_or_insert((cause, began));
+    if now >= *since + FAILING_FOR && all_passed(&probe.results) {
+        probe.results.clear();
+    }
 }
 
 /// The results of `call`, unless a second one that begins `later` passes sooner.
@@ -111,7 +139,8 @@ impl Prober<'_> {
             self.probed.notify_waiters();
             let complete =
                 passed.iter().all(|passed| *passed) && round.settings.first_proof == self.new_service.is_some();
-            let interval = match (complete, round.settings.first_proof) {
+            let is_starting = round.settings.first_proof && self.view.borrow().proof_refusal.is_none();
+            let interval = match (complete, is_starting) {
                 (true, _) => PERIOD,
                 (false, true) => (began.elapsed() * 2).clamp(SOONEST_WHILE_STARTING, LATEST_WHILE_STARTING),
                 (false, false) => WHILE_FAILING,
@@ -123,9 +152,13 @@ impl Prober<'_> {
     /// When it began, and whether all passed on each node.
     async fn once(&mut self, round: &Round) -> (Instant, Vec<bool>) {
         let began = Instant::now();
-        if let Err(error) = bounded(self.tend_new_service(round)).await {
+        let name = format!("{NEW_SERVICE_PREFIX}{}", ids::random(4));
+        let tended = bounded(self.tend_new_service(round, &name)).await;
+        if let Err(error) = &tended {
             tracing::debug!(%error, "cannot make or remove the Service that proves DNS");
         }
+        let refusal = tended.err().and_then(|error| refusal_of(&error, &name)).filter(|_| round.settings.first_proof);
+        update(self.view, |view| view.proof_refusal = refusal);
         let checks: Vec<Check> = round.checks.iter().chain(&self.new_service).cloned().collect();
         // While the nodes answer at once, all calls share one connection.
         let in_turn = Turns::new(1, HEAD_START);
@@ -134,7 +167,7 @@ impl Prober<'_> {
     }
 
     /// Makes the new Service once CoreDNS runs, and removes every such Service when the proof is over.
-    async fn tend_new_service(&mut self, round: &Round) -> Result<()> {
+    async fn tend_new_service(&mut self, round: &Round, name: &str) -> Result<()> {
         let services = || Api::<Service>::namespaced(self.dialer.client(), NAMESPACE);
         if !round.settings.first_proof {
             self.new_service = None;
@@ -145,18 +178,48 @@ impl Prober<'_> {
                 self.cleaned = true;
             }
         } else if self.new_service.is_none() && !round.probes.is_empty() {
-            let name = format!("nestkube-proof-{}", ids::random(4));
             let service = json!({"metadata": {"name": name, "labels": {NEW_SERVICE_LABEL: ""}}, "spec": {"ports": [{"port": 1}]}});
             self.cleaned = false;
             let created = services().create(&PostParams::default(), &serde_json::from_value(service)?).await?;
             let address = created.spec.and_then(|spec| spec.cluster_ip?.parse().ok());
-            self.new_service = address.map(|address| Check::NewService { name, address });
+            self.new_service = address.map(|address| Check::NewService { name: name.into(), address });
         }
         Ok(())
     }
 
     /// Publishes one node's results, and returns whether all passed.
     async fn probe_node(&self, settings: &Settings, checks: &[Check], pod: &PodView) -> bool {
+        let began = clock::now();
+        let mut results = std::pin::pin!(self.confirmed_results(settings, checks, pod));
+        let results = match tokio::time::timeout(OVERDUE, &mut results).await {
+            Ok(results) => results,
+            Err(_) => {
+                if !settings.first_proof {
+                    let cause = format!("no answer within {} s", OVERDUE.as_secs());
+                    self.update_probe(pod, |probe| note_silence(probe, cause, began, clock::now()));
+                }
+                results.await
+            }
+        };
+        let (passed, now) = (results.as_ref().is_ok_and(|results| all_passed(results)), clock::now());
+        let name_service = settings.name_service.clone();
+        self.update_probe(pod, |probe| match results {
+            Ok(results) => *probe = NodeProbe { at: Some(now), results, name_service, silence: None },
+            Err(error) => note_silence(probe, error.to_string(), began, now),
+        });
+        passed
+    }
+
+    fn update_probe(&self, pod: &PodView, change: impl FnOnce(&mut NodeProbe)) {
+        update(self.view, |view| change(view.probes.entry(pod.node.clone()).or_default()));
+    }
+
+    async fn confirmed_results(
+        &self,
+        settings: &Settings,
+        checks: &[Check],
+        pod: &PodView,
+    ) -> Result<Vec<CheckResult>> {
         let was_well = (self.view.borrow().probes.get(&pod.node)).is_none_or(|probe| all_passed(&probe.results));
         let call = || self.call(settings, checks, pod);
         let mut results = if settings.first_proof {
@@ -172,16 +235,7 @@ impl Prober<'_> {
             tokio::time::sleep(Duration::from_secs(1)).await;
             results = call().await;
         }
-        let (passed, now) = (results.as_ref().is_ok_and(|results| all_passed(results)), clock::now());
-        let name_service = settings.name_service.clone();
-        update(self.view, |view| {
-            let probe = view.probes.entry(pod.node.clone()).or_default();
-            match results {
-                Ok(results) => *probe = NodeProbe { at: Some(now), results, name_service, silence: None },
-                Err(error) => drop(probe.silence.get_or_insert((error.to_string(), now))),
-            }
-        });
-        passed
+        results
     }
 
     async fn call(&self, settings: &Settings, checks: &[Check], pod: &PodView) -> Result<Vec<CheckResult>> {
@@ -190,7 +244,7 @@ impl Prober<'_> {
         let body = serde_json::to_vec(&Request { nonce: nonce.clone(), lookups })?;
         let path =
             format!("/api/v1/namespaces/{NAMESPACE}/pods/{}:{}/proxy{}", pod.name, protocol::PORT, protocol::PATH);
-        let request = http::Request::post(path).body(body).map_err(kube::Error::HttpError)?;
+        let request = http::Request::post(path).extension(SHORT_RESPONSE).body(body).map_err(kube::Error::HttpError)?;
         let response: Response = within(CALL_PATIENCE, self.dialer.client().request(request)).await?;
         if response.nonce != nonce || response.results.len() != checks.len() {
             return Err(Error::Probe("it answered another request".into()));
@@ -206,7 +260,7 @@ mod tests {
     use futures::FutureExt;
 
     use super::*;
-    use crate::nested::dns::Failure;
+    use crate::nested::dns::{Failure, fresh_results};
 
     #[derive(Clone, Copy, Debug, PartialEq)]
     enum Call {
@@ -238,6 +292,31 @@ mod tests {
             Some(Ok(results)) if all_passed(&results) => Passes,
             Some(Ok(_)) => Fails,
         }
+    }
+
+    #[test]
+    fn a_node_that_stops_answering_loses_its_results_within_30_s_but_not_for_one_failed_call() {
+        let at = |seconds| Timestamp::UNIX_EPOCH + Duration::from_secs(seconds);
+        let (period, retry) = (PERIOD.as_secs(), WHILE_FAILING.as_secs());
+        let counts_after = |calls: &[(u64, u64)]| {
+            let results = vec![CheckResult { check: Check::Gateway, failure: None, seconds: 0.0 }];
+            let mut probe = NodeProbe { at: Some(at(0)), results, ..NodeProbe::default() };
+            calls.iter().for_each(|(began, ended)| note_silence(&mut probe, "refused".into(), at(*began), at(*ended)));
+            let view = View { probes: [("worker-1".into(), probe)].into(), ..View::default() };
+            fresh_results(&view, "worker-1", at(29)).is_some()
+        };
+        let refused = [0, 1, 2].map(|tries| (period + tries * retry, period + tries * retry));
+        let hanging = (period, period + OVERDUE.as_secs());
+        assert!(refused[2].1 < 30 && hanging.1 < 30);
+        assert!(counts_after(&refused[..2]) && !counts_after(&refused) && !counts_after(&[hanging]));
+    }
+
+    #[test]
+    fn a_refusal_of_the_new_service_is_quoted_without_its_random_name() {
+        let status = json!({"code": 403, "message": "services \"nestkube-proof-0a1b\" is forbidden: no team label"});
+        let error = Error::Api(kube::Error::Api(serde_json::from_value(status).unwrap()));
+        let quoted = refusal_of(&error, "nestkube-proof-0a1b").unwrap();
+        assert_eq!(quoted, "services \"nestkube-proof-*\" is forbidden: no team label");
     }
 
     #[test]

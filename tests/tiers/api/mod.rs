@@ -9,6 +9,7 @@ mod copies;
 mod crashes;
 mod down;
 mod hosts;
+mod limits;
 mod monitoring;
 mod pods;
 mod python_clients;

@@ -10,6 +10,7 @@ mod faults;
 mod fork;
 mod foundation;
 mod guests;
+mod health;
 mod hosts;
 mod kept_disks;
 mod machines;

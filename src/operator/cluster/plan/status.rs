@@ -8,6 +8,7 @@ use super::{
     Planner, egress,
     foundation::Ground,
     guests::{MAX_TRIES, task_failure},
+    health,
     machines::is_leaving,
 };
 use crate::{
@@ -92,12 +93,14 @@ impl Planner<'_> {
     /// What is wrong with a node long before its Node says so.
     fn unseen_problem(&self, vm: &NodeVM) -> Option<Problem> {
         let name = &vm.spec.node_name;
-        match self.lasting_fault(vm) {
-            Some(fault) => no(Reason::Faulted, format!("{name} has the NodeFault {}", fault.name_any())),
-            None if self.has_failing_api_server(vm) => {
+        let node = self.observed.nested.nodes.get(name).map(|node| &**node);
+        match (self.lasting_fault(vm), health::node_fault(vm, node, &self.resolved, self.observed.now)) {
+            (Some(fault), _) => no(Reason::Faulted, format!("{name} has the NodeFault {}", fault.name_any())),
+            (None, Some(verdict)) => Some(Problem::passing(verdict)),
+            (None, None) if self.has_failing_api_server(vm) => {
                 no(Reason::NodeNotReady, format!("the API server on {name} is not ready"))
             }
-            None => None,
+            (None, None) => None,
         }
     }
 
@@ -216,7 +219,12 @@ impl Planner<'_> {
             ApiState::Connecting => {
                 Some(Problem::passing(Verdict::unknown(Reason::APIUnreachable, "connecting to the cluster's API")))
             }
-            ApiState::Failing(cause) => self.lost_quorum().or(no(Reason::APIUnreachable, cause)),
+            ApiState::TooLarge(limit) => Some(Problem::passing(Verdict::unknown(Reason::APITooLarge, limit))),
+            ApiState::Failing(cause) => {
+                let found = self.control_planes().filter_map(|vm| health::describe(vm, &self.resolved));
+                let causes = Vec::from_iter(found.chain([cause.clone()]));
+                self.lost_quorum().or(no(Reason::APIUnreachable, causes.join("; ")))
+            }
         }
     }
 
@@ -263,15 +271,15 @@ impl Planner<'_> {
             ),
         ];
         let dns = match (self.api_is_up(), self.status.initialized_at.is_some()) {
-            (true, _) => self.dns_verdict(),
-            (false, _) if self.is_restoring() || self.is_paused_by_agent() => {
+            (true, _) if !self.is_paused_by_agent() => self.dns_verdict(),
+            _ if self.is_restoring() || self.is_paused_by_agent() => {
                 Problem::passing(Verdict::unknown(Reason::ProbePending, "waiting for the nodes to run again"))
             }
-            (false, true) => Problem::passing(Verdict::unknown(
+            (_, true) => Problem::passing(Verdict::unknown(
                 Reason::ProbeStale,
                 "the probes cannot be called while the cluster's API does not answer",
             )),
-            (false, false) => Problem::passing(Verdict::no(Reason::WaitingForNodes, "no node has joined")),
+            (_, false) => Problem::passing(Verdict::no(Reason::WaitingForNodes, "no node has joined")),
         };
         let dns = self.forbidden_upstream().unwrap_or(dns);
         let stall = stages.iter().filter_map(|(problem, _)| problem.as_ref()).chain([&dns]).find(|it| it.stalled);

@@ -14,7 +14,8 @@ fn each_dns_fault_has_its_reason_and_names_its_node() {
         (
             "service_tcp",
             silence.clone(),
-            "ServiceUnreachable: DNS fails on worker-2. worker-2: kubernetes.default at the DNS Service over TCP",
+            "ServiceUnreachable: DNS fails on worker-2. worker-2: kubernetes.default at the DNS Service over TCP: timed out, \
+             although CoreDNS's pods answer, so the node's Service rules do not work",
         ),
         ("service_udp", Failure::Refusal("NXDOMAIN".into()), "WrongAnswer: DNS fails on worker-2"),
         ("gateway", Failure::Wrong("gave another".into()), "WrongAnswer: DNS fails on worker-2"),
@@ -76,6 +77,16 @@ fn dns_is_never_true_without_a_current_proof_from_every_node() {
     for (change, said) in cases {
         assert_says(&after(change), "DNSHealthy", said);
     }
+}
+
+#[test]
+fn a_resume_that_an_admission_webhook_holds_up_quotes_the_refusal() {
+    let plan = after(|observed| {
+        Arc::make_mut(&mut observed.cluster).status.as_mut().unwrap().has_slept = true;
+        observed.nested.proof_refusal = Some("no team label".into());
+    });
+    let said = "Unknown ProofRefused: the cluster refuses the Service in kube-system that proves DNS: no team label";
+    assert_says(&plan, "Ready", said);
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod certificates;
 mod dns_health;
 mod egress;
 mod guests;
+mod health;
 mod hosts;
 mod kept_disks;
 mod nodes;
