@@ -41,6 +41,11 @@ impl Owner {
         files::create_folder(folder)?;
         files::write_json(&folder.join(OWNER), &Self { namespace, name, uid })
     }
+
+    /// `None` also if the file cannot be read, so that one foreign or damaged folder does not block the others.
+    fn of(folder: &Path) -> Option<Self> {
+        files::read_json(&folder.join(OWNER)).ok()?
+    }
 }
 
 pub struct Orphan {
@@ -56,8 +61,7 @@ async fn find_in<K: Kind + Resource<Scope = NamespaceResourceScope>>(
 ) -> Result<Vec<Orphan>> {
     let mut orphans = Vec::new();
     for folder in files::entries(parent)? {
-        let Some(owner) = files::read_json::<Owner>(&folder.join(OWNER))?.filter(|owner| !present.contains(&owner.uid))
-        else {
+        let Some(owner) = Owner::of(&folder).filter(|owner| !present.contains(&owner.uid)) else {
             continue;
         };
         let live = Api::<K>::namespaced(client.clone(), &owner.namespace).get_opt(&owner.name).await?;
@@ -111,8 +115,7 @@ pub(super) async fn bury(agent: &Agent, tombstones: &BTreeMap<String, Tombstone>
     let mut buried = Vec::from_iter(tombstones.keys().filter(|uid| !present.contains(*uid)).cloned());
     for parent in [folders.vms(), folders.sites(), folders.snapshots()] {
         for folder in files::entries(&parent)? {
-            let Some(owner) = files::read_json::<Owner>(&folder.join(OWNER))?.filter(|it| buried.contains(&it.uid))
-            else {
+            let Some(owner) = Owner::of(&folder).filter(|it| buried.contains(&it.uid)) else {
                 continue;
             };
             tracing::info!(owner.namespace, owner.name, "it was deleted while the host was lost: destroying it");
@@ -139,11 +142,18 @@ async fn sweep_once(agent: &Agent) -> Result<()> {
         stop(agent, &folder).await?;
     }
     super::seats::collect(agent)?;
-    collect_images(agent).await
+    remove_unused_images(agent).await
+}
+
+/// For the end of a deletion, which must not depend on other folders being readable. The sweep tries again.
+pub(super) async fn collect_images(agent: &Agent) {
+    if let Err(error) = remove_unused_images(agent).await {
+        tracing::warn!(%error, "cannot remove unused node images");
+    }
 }
 
 /// Removes from the store the images that no disk on this host stands on.
-pub(super) async fn collect_images(agent: &Agent) -> Result<()> {
+async fn remove_unused_images(agent: &Agent) -> Result<()> {
     let _admission = agent.admission.lock().await;
     let mut reachable: BTreeSet<String> = BTreeSet::new();
     for folder in files::entries(&agent.folders.vms())? {

@@ -78,7 +78,7 @@ pub async fn run(target: &Target, arguments: Arguments) -> Result {
     // While it has VMs of other namespaces, `serve` is still needed.
     let is_ours = is_local
         || host.operator().await.is_ok_and(|operator| operator.is_some() && operator == folders.host_name().ok());
-    let is_idle = everywhere || files::entries(&folders.vms())?.is_empty();
+    let is_idle = everywhere || files::subfolders(&folders.vms())?.is_empty();
     if arguments.all && is_ours && is_idle && background::stop(folders).await? {
         progress.step("Stopped `nestkube serve`");
     }

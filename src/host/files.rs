@@ -71,10 +71,15 @@ pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     write(path, serde_json::to_vec_pretty(value).doing(format_args!("encode {}", path.display()))?)
 }
 
+/// Whether the error says that there is no such path. That includes a path below a plain file.
+pub fn is_absent(error: &std::io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+}
+
 /// The file's text, or `None` if there is no such file.
 pub fn read(path: &Path) -> Result<Option<String>> {
     match fs::read_to_string(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        Err(error) if is_absent(&error) => Ok(None),
         text => text.map(Some).doing(format_args!("read {}", path.display())),
     }
 }
@@ -95,13 +100,18 @@ pub fn append(path: &Path) -> Result<File> {
 /// The entries of a folder, sorted, without hidden ones. A missing folder has none.
 pub fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
     let listed = match fs::read_dir(folder) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+        Err(error) if is_absent(&error) => return Ok(Vec::new()),
         listed => listed.and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect()),
     };
     let mut paths: Vec<PathBuf> = listed.doing(format_args!("list {}", folder.display()))?;
     paths.retain(|path| !name(path).starts_with('.'));
     paths.sort();
     Ok(paths)
+}
+
+/// The [`entries`] that are folders.
+pub fn subfolders(folder: &Path) -> Result<Vec<PathBuf>> {
+    Ok(entries(folder)?.into_iter().filter(|entry| entry.is_dir()).collect())
 }
 
 pub fn name(path: &Path) -> String {
@@ -133,4 +143,21 @@ pub fn trim_log(path: &Path, most: u64) -> Result<()> {
         log.set_len(0).and_then(|()| log.write_all(end.as_bytes())).doing(format_args!("trim {}", path.display()))?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::host::process::Process;
+
+    #[test]
+    fn a_stray_file_among_folders_has_no_record_entry_or_process() {
+        let root = tempfile::tempdir().unwrap();
+        let (stray, vm) = (root.path().join("notes.txt"), root.path().join("vm"));
+        write(&stray, "").unwrap();
+        create_folder(&vm).unwrap();
+        assert_eq!(read(&stray.join("vm.json")).unwrap(), None);
+        assert!(entries(&stray).unwrap().is_empty() && Process::find(&stray).unwrap().is_none());
+        assert_eq!(subfolders(root.path()).unwrap(), [vm]);
+    }
 }

@@ -5,7 +5,6 @@
 
 use std::{
     fs::{File, OpenOptions},
-    io::ErrorKind,
     os::{fd::OwnedFd, unix::fs::OpenOptionsExt},
     path::{Path, PathBuf},
     time::Duration,
@@ -19,7 +18,7 @@ use rustix::{
 use tokio::io::unix::AsyncFd;
 
 use super::{
-    Context, Error, Result,
+    Context, Error, Result, files,
     launcher::{self, Request},
     seat,
 };
@@ -93,7 +92,7 @@ impl Process {
     pub fn find(folder: &Path) -> Result<Option<Self>> {
         let path = folder.join(LOCK);
         let lock = match File::open(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            Err(error) if files::is_absent(&error) => return Ok(None),
             opened => opened.doing(format_args!("open {}", path.display()))?,
         };
         let visible = visible_holder(&lock)?;

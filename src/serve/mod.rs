@@ -111,7 +111,7 @@ fn bind_state(folders: &Folders, server: Option<&str>) -> Result<()> {
     let (path, server) = (folders.state.join(BOUND_TO), server.unwrap_or(EMBEDDED));
     match files::read(&path)? {
         Some(bound) if bound == server => Ok(()),
-        Some(bound) if !files::entries(&folders.vms())?.is_empty() => refused(format!(
+        Some(bound) if !files::subfolders(&folders.vms())?.is_empty() => refused(format!(
             "the VMs in {} belong to {bound}, not to {server}; use that, or another --state-dir",
             folders.state.display()
         )),

@@ -75,7 +75,7 @@ pub(super) async fn reconcile(agent: Arc<Agent>, snapshot: Arc<HostSnapshot>) ->
     let (kept, api) = (Kept::of(&agent, cache::uid(&*snapshot)), writes::api_of(&agent.client, &*snapshot));
     if cache::is_deleting(&*snapshot) {
         kept.remove().await?;
-        orphans::collect_images(&agent).await?;
+        orphans::collect_images(&agent).await;
         writes::set_finalizer(&api, &*snapshot, AGENT_FINALIZER, false).await?;
         return Ok(None);
     }

@@ -153,7 +153,7 @@ pub async fn destroy(agent: &Agent, vm: &NodeVM) -> Result<()> {
     instance_of(agent, vm).end_shares().await?;
     program::blocking(move || files::remove(&folder)).await?;
     crash::after(|| format!("Remove {}", vm.spec.node_name));
-    orphans::collect_images(agent).await?;
+    orphans::collect_images(agent).await;
     writes::set_finalizer(&writes::api_of(&agent.client, vm), vm, AGENT_FINALIZER, false).await?;
     Ok(())
 }

@@ -9,6 +9,7 @@ mod lifecycle;
 mod network;
 mod pods;
 mod rootless;
+mod serving;
 mod survival;
 mod tunnel;
 
