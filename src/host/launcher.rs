@@ -16,7 +16,10 @@ use std::{
     time::Duration,
 };
 
-use rustix::io::{FdFlags, fcntl_dupfd_cloexec, fcntl_setfd};
+use rustix::{
+    io::{FdFlags, fcntl_dupfd_cloexec, fcntl_setfd},
+    process::{Pid, Signal},
+};
 use serde::{Deserialize, Serialize};
 
 use super::{Context, Error, Result, confine, files, process, program, scheduling, seat, sockets};
@@ -56,7 +59,13 @@ pub struct Order {
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Request {
     /// Also comes with the log, and then the process's own files.
-    Become { identity: String, order: Order },
+    Become {
+        identity: String,
+        order: Order,
+        /// Whether the process is killed when its parent ends.
+        #[serde(default)]
+        tied: bool,
+    },
     /// Signals the lock's holder, for an agent that is in another PID namespace.
     Signal { kill: bool },
 }
@@ -89,6 +98,8 @@ pub fn inherit(descriptor: RawFd) -> Result<OwnedFd> {
 pub enum Launcher {
     /// This nestkube binary is run as a child.
     Child(PathBuf),
+    /// The same, but the kernel kills the launched process when the thread that launched it ends.
+    TiedChild(PathBuf),
     /// The Pod that attends this seat starts it.
     InPod(PathBuf),
 }
@@ -98,10 +109,18 @@ impl Launcher {
         Self::Child(MYSELF.into())
     }
 
+    /// This launcher, for a process that must not outlive its caller. A Pod's process ends with the Pod in any case.
+    pub fn tied(&self) -> Self {
+        match self {
+            Self::Child(program) => Self::TiedChild(program.clone()),
+            other => other.clone(),
+        }
+    }
+
     /// Whether there is anyone to start it.
     pub fn is_at_hand(&self) -> Result<bool> {
         match self {
-            Self::Child(_) => Ok(true),
+            Self::Child(_) | Self::TiedChild(_) => Ok(true),
             Self::InPod(seat) => seat::is_attended(seat),
         }
     }
@@ -110,7 +129,7 @@ impl Launcher {
     pub async fn launch(&self, folder: &Path, order: Order, handover: Handover) -> Result<()> {
         let own = [process::lock_file(folder)?.into(), files::append(&folder.join(LOG))?.into()];
         let stream = match self {
-            Self::Child(program) => {
+            Self::Child(program) | Self::TiedChild(program) => {
                 let (ours, theirs) = UnixStream::pair().doing("make a socket")?;
                 let mut child =
                     tokio::process::Command::from(command(program, theirs)).spawn().doing("start a launcher")?;
@@ -122,7 +141,8 @@ impl Launcher {
                 seat::summon(place).await?
             }
         };
-        let request = Request::Become { identity: files::name(folder), order };
+        let request =
+            Request::Become { identity: files::name(folder), order, tied: matches!(self, Self::TiedChild(_)) };
         ask(stream, request, own.into_iter().chain(handover.0).collect()).await
     }
 }
@@ -162,17 +182,32 @@ fn obey(stream: &UnixStream) -> Result<()> {
     let mut parked = parked.doing("renumber files")?.into_iter();
     match (request, parked.next(), parked.next()) {
         (Request::Signal { kill }, Some(lock), _) => process::signal_holder(lock.into(), kill),
-        (Request::Become { identity, order }, Some(lock), Some(log)) => {
+        (Request::Become { identity, order, tied }, Some(lock), Some(log)) => {
             let taken = || Error::Refused(format!("{identity} already has a process"));
             let claim = process::claim_file(lock.into())?.ok_or_else(taken)?;
             fcntl_setfd(&claim, FdFlags::empty()).doing("keep the lock")?;
-            match become_process(&identity, &order, log, &Vec::from_iter(parked))? {}
+            // The parent made the socket.
+            let peer = tied.then(|| rustix::net::sockopt::socket_peercred(stream)).transpose();
+            let parent = peer.doing("identify the agent")?.map(|peer| peer.pid);
+            match become_process(&identity, &order, parent, log, &Vec::from_iter(parked))? {}
         }
         _ => Err(Error::Refused("an order came without its files".into())),
     }
 }
 
-fn become_process(identity: &str, order: &Order, log: OwnedFd, parked: &[OwnedFd]) -> Result<Infallible> {
+/// Must follow any change of user, which clears the parent-death signal.
+fn tie_to(parent: Pid) -> Result<()> {
+    rustix::process::set_parent_process_death_signal(Some(Signal::KILL)).doing("set the parent-death signal")?;
+    if rustix::process::getppid() == Some(parent) { Ok(()) } else { Err(Error::Refused("the agent has ended".into())) }
+}
+
+fn become_process(
+    identity: &str,
+    order: &Order,
+    tied_to: Option<Pid>,
+    log: OwnedFd,
+    parked: &[OwnedFd],
+) -> Result<Infallible> {
     rustix::process::setsid().doing("leave the agent's session")?;
     let nothing = fcntl_dupfd_cloexec(files::open(Path::new("/dev/null"))?, PARKED).doing("renumber files")?;
     if order.yields {
@@ -186,6 +221,7 @@ fn become_process(identity: &str, order: &Order, log: OwnedFd, parked: &[OwnedFd
         Confinement::UserNamespace => confine::to_user_namespace(identity)?,
         Confinement::ItsOwn => {}
     }
+    tied_to.map_or(Ok(()), tie_to)?;
     for (number, file) in (FIRST_DESCRIPTOR..).zip(parked) {
         // SAFETY: all that this process still uses is parked, so `number` is free.
         if unsafe { libc::dup2(file.as_raw_fd(), number) } < 0 {

@@ -58,7 +58,8 @@ async fn start(vm: &Vm, accelerator: Accelerator, launcher: &Launcher, image: &N
     files::create_folder(&vm.folder)?;
     let mut handover = Handover::default();
     let boot = vm.boot_files(&mut handover, image, accelerator, program::blocking(tools::qemu_version).await?)?;
-    vm.launch(launcher, command::trial(accelerator, boot), handover, accelerator, false).await
+    // A guest that KVM cannot run never ends by itself.
+    vm.launch(&launcher.tied(), command::trial(accelerator, boot), handover, accelerator, false).await
 }
 
 async fn outcome(vm: &Vm) -> Result<(), String> {
