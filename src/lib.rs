@@ -3,6 +3,14 @@
 //! The modules are public only for its own binary, tests and benchmarks, and may change in any release.
 //! Imports point down this list, as `tests/project.rs` checks.
 
+/// Replaces the standard macro in all modules below. That one panics if standard error is a closed pipe or on a full disk.
+macro_rules! eprintln {
+    ($($argument:tt)*) => {{
+        let line = format!($($argument)*) + "\n";
+        let _ = std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes());
+    }};
+}
+
 #[doc(hidden)]
 pub mod cli;
 

@@ -45,3 +45,14 @@ fn a_trials_process_ends_with_its_caller_and_a_vms_does_not() {
     assert!(alive(vm));
     kill(vm);
 }
+
+#[test]
+fn a_full_standard_error_is_no_panic() {
+    let (installation, full) = (Installation::without_images(), std::fs::File::create("/dev/full").unwrap());
+    // `serve` logs its metrics address, and then prints that this names no server.
+    let kubeconfig = installation.root.path().join("kubeconfig");
+    files::write(&kubeconfig, "kind: Config").unwrap();
+    let status = installation.command().args(["serve", "--kubeconfig"]).arg(kubeconfig).stderr(full).status().unwrap();
+    assert!(installation.folders.serve().exists());
+    assert_eq!(status.code(), Some(1));
+}
