@@ -7,6 +7,8 @@ use crate::{
     agent,
     api::{ids, names::SYSTEM_NAMESPACE},
     client::{clock, install},
+    host::store,
+    image::{Builder, RELEASES},
     operator,
     serve::{self, Endpoints},
 };
@@ -19,6 +21,9 @@ pub struct Serve {
     policy: operator::Policy,
     #[command(flatten)]
     endpoints: Endpoints,
+    /// The conda channel from which missing programs of the embedded host API come: a name, or the URL of a mirror.
+    #[arg(long, env = "NESTKUBE_CONDA_CHANNEL", default_value = "conda-forge")]
+    conda_channel: String,
 }
 
 #[derive(Debug, clap::Args)]
@@ -63,8 +68,13 @@ fn allow_many_connections() {
     let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
 }
 
-pub async fn serve(target: &Target, Serve { settings, policy, endpoints }: Serve) -> Result {
-    Ok(serve::run(target.folders.clone(), target.named()?, (settings, policy), endpoints).await?)
+pub async fn serve(target: &Target, Serve { settings, policy, endpoints, conda_channel }: Serve) -> Result {
+    let (folders, external) = (target.folders.clone(), target.named()?);
+    // After an upgrade, systemd or `down` may be the first to start `serve`.
+    if external.is_none() && store::host_api_programs(&folders).current()?.is_none() {
+        Builder::new(&folders, &conda_channel, RELEASES).host_api_programs(&|step| eprintln!("{step}"))?;
+    }
+    Ok(serve::run(folders, external, (settings, policy), endpoints).await?)
 }
 
 pub async fn operator(target: &Target, Operator { role, policy, pods }: Operator) -> Result {

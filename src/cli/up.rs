@@ -156,7 +156,7 @@ async fn reach_host_api(target: &Target, sources: &Sources, progress: &Progress)
         if !is_named {
             folders.state_folder().require_executable()?;
         }
-        if !is_named && store::host_api_programs(folders).available()?.is_empty() {
+        if !is_named && store::host_api_programs(folders).current()?.is_none() {
             sources.builder(target).host_api_programs(&|step| progress.step(step))?;
         }
         progress.step(&format!("Starting `nestkube serve`; its log is {}", background::log(folders).display()));

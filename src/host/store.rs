@@ -11,6 +11,9 @@ pub type NodeImage = Bundle<NodeImageInfo>;
 /// The programs of the embedded host API, with their Kubernetes version.
 pub type HostApiPrograms = Bundle<String>;
 
+pub const HOST_API_PROGRAMS: [&str; 6] =
+    ["etcd", "etcdctl", "etcdutl", "kube-apiserver", "kube-controller-manager", "kubectl"];
+
 pub const IMAGE_KERNEL: &str = "vmlinuz";
 pub const IMAGE_INITRD: &str = "initrd";
 pub const IMAGE_DISK: &str = "disk.qcow2";
@@ -34,6 +37,14 @@ impl Shelf<NodeImageInfo> {
     /// The image that new clusters get.
     pub fn newest(&self, choice: ImageChoice<'_>) -> Result<Option<NodeImage>> {
         Ok(self.available()?.into_iter().find(|image| image.manifest.contents.choice() == choice))
+    }
+}
+
+impl Shelf<String> {
+    /// The newest bundle that has all the programs. The first release's lacks etcd's tools, and its etcd can lose writes.
+    pub fn current(&self) -> Result<Option<HostApiPrograms>> {
+        let is_complete = |bundle: &HostApiPrograms| HOST_API_PROGRAMS.iter().all(|name| bundle.file(name).exists());
+        Ok(self.available()?.into_iter().find(is_complete))
     }
 }
 
@@ -104,6 +115,24 @@ mod tests {
         let available = shelf.available().unwrap();
         assert_eq!(Vec::from_iter(available.iter().map(|bundle| bundle.manifest.contents.as_str())), ["good", "bad"]);
         assert!(available.iter().all(|bundle| shelf.is_stored(bundle)));
+    }
+
+    #[test]
+    fn the_first_releases_programs_are_never_current() {
+        let root = tempfile::tempdir().unwrap();
+        let shelf = host_api_programs(&Folders { state: root.path().join("state"), cache: root.path().join("cache") });
+        let arrive = |names: &[&str]| {
+            let draft = root.path().join("draft");
+            files::create_folder(&draft).unwrap();
+            names.iter().for_each(|name| files::write(&draft.join(name), "").unwrap());
+            Bundle::seal(&draft, &shelf.cached, "", |_| String::new()).unwrap().manifest.id
+        };
+        let of_the_release = ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl"];
+        arrive(&of_the_release);
+        assert!(shelf.current().unwrap().is_none());
+        let complete = arrive(&HOST_API_PROGRAMS);
+        arrive(&of_the_release);
+        assert_eq!(shelf.current().unwrap().unwrap().manifest.id, complete);
     }
 
     #[test]

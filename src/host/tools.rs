@@ -19,6 +19,7 @@ pub const PASTA: Tool = Tool { name: "pasta", package: "passt", on_fedora: "pass
 pub const IP: Tool = Tool { name: "ip", package: "iproute2", on_fedora: "iproute" };
 pub const NFT: Tool = Tool { name: "nft", package: "nftables", on_fedora: "nftables" };
 pub const SKOPEO: Tool = Tool { name: "skopeo", package: "skopeo", on_fedora: "skopeo" };
+pub const DPKG_DEB: Tool = Tool { name: "dpkg-deb", package: "dpkg", on_fedora: "dpkg" };
 pub const UNSHARE: Tool = Tool { name: "unshare", package: "util-linux", on_fedora: "util-linux-core" };
 
 pub const VIRTIOFSD: Tool = Tool { name: "virtiofsd", package: "virtiofsd", on_fedora: "virtiofsd" };

@@ -13,7 +13,7 @@ use super::{
     Error, Progress,
     cache::{Turn, isolated},
     conda::Downloads,
-    debian_keys, pins,
+    debian, debian_keys, pins,
     upstream::Release,
 };
 use crate::{
@@ -137,11 +137,16 @@ impl Builder {
     pub fn host_api_programs(&self, progress: Progress<'_>) -> Result<HostApiPrograms, Error> {
         let [server, _, client] =
             pins::kubernetes(DEFAULT_VERSION).ok_or_else(|| Error::UnsupportedVersion(DEFAULT_VERSION.into()))?;
-        let packages = [server, client, pins::ETCD];
-        let recipe = ids::fingerprint(packages.map(|package| package.sha256).concat(), 16);
+        let packages = [server, client];
+        let checksums = [packages.map(|package| package.sha256), pins::ETCD.map(|package| package.sha256)];
+        let recipe = ids::fingerprint(checksums.concat().concat(), 16);
         let shelf = store::host_api_programs(&self.folders).cached;
         Self::once(&Turn::wait(&self.folders, progress)?, &shelf, &recipe, progress, |work| {
-            let wanted = ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl"];
+            let wanted = store::HOST_API_PROGRAMS;
+            for package in pins::ETCD {
+                progress(&format!("Fetching {}", files::name(Path::new(package.path))));
+                debian::unpack(package, &self.downloads.folder, &wanted, &work.join("out"))?;
+            }
             for package in packages {
                 progress(&format!("Fetching {}", package.file));
                 self.downloads.unpack(package, &wanted, &work.join("out"))?;

@@ -3,6 +3,7 @@
 mod build;
 mod cache;
 mod conda;
+mod debian;
 mod debian_keys;
 mod download;
 mod layout;

@@ -1,4 +1,4 @@
-//! The conda-forge packages that nestkube uses. They are not signed, so each has its checksum here.
+//! The packages that nestkube downloads by itself, each with its checksum. All but etcd are conda-forge's.
 
 #[derive(Clone, Copy, Debug)]
 pub struct Package {
@@ -12,11 +12,30 @@ pub const COREDNS: Package = Package {
     sha256: "c08a38880c25d4e5ac2be81f308530d3be55a25b7ee6cbeea67552a449273c7e",
 };
 
-/// For the embedded host API. Nodes have Debian's etcd.
-pub const ETCD: Package = Package {
-    file: "etcd-3.4.16-ha8f183a_0.tar.bz2",
-    sha256: "0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4",
-};
+#[derive(Clone, Copy, Debug)]
+pub struct DebianPackage {
+    /// Below `pool/`.
+    pub path: &'static str,
+    pub sha256: &'static str,
+    /// The file's name at snapshot.debian.org. It is not used for verification.
+    pub sha1: &'static str,
+}
+
+/// Debian 13's etcd and its tools, for the embedded host API. They need only glibc 2.34.
+///
+/// conda-forge has only 3.4.16, which can lose acknowledged writes. etcd opens the data of the previous minor version.
+pub const ETCD: [DebianPackage; 2] = [
+    DebianPackage {
+        path: "main/e/etcd/etcd-server_3.5.16-4_amd64.deb",
+        sha256: "0875921bb0d023f2af9b8e15cdfbe417a03e65731345fb832c40f9c2dd72967b",
+        sha1: "25b8e91e5774b53cf079e2a91db91889ac6c166f",
+    },
+    DebianPackage {
+        path: "main/e/etcd/etcd-client_3.5.16-4_amd64.deb",
+        sha256: "7eb67e305ba2ce523a5a0b29bf88750ded3f724769c7111a83382b7909f9977b",
+        sha1: "747699e2bce9f5fc1e1f5db492514cf69ff286ab",
+    },
+];
 
 /// The control plane, the node's programs and kubectl.
 pub fn kubernetes(version: &str) -> Option<[Package; 3]> {

@@ -59,7 +59,7 @@ async fn choose_ports(before: [u16; 3]) -> Result<[u16; 3]> {
 /// Paths are relative to the host API's folder, so no character in the state folder's name means anything to a flag.
 ///
 /// The API server fails a watch without a resourceVersion unless its cache hears of etcd's latest revision within 3 s.
-/// It cannot ask etcd 3.4.16 for that, so etcd reports its progress every second.
+/// Unless it knows that it may ask etcd for that, it relies on the progress that etcd reports every second.
 fn components([api, etcd, peer]: [u16; 3]) -> [Component; 3] {
     let component = |program: &'static str, flags: String| Component {
         program,
@@ -102,7 +102,7 @@ impl HostApi {
     pub async fn prepare(folders: &Folders) -> Result<Self> {
         folders.state_folder().require_executable()?;
         let shelf = store::host_api_programs(folders);
-        let Some(newest) = shelf.available()?.into_iter().next() else {
+        let Some(newest) = shelf.current()? else {
             return refused("the programs of the embedded host API are missing; run `nestkube image build`".into());
         };
         let programs = shelf.keep(&newest.manifest.id)?;

@@ -1,4 +1,4 @@
-//! Usage: fetch-test-tools FOLDER [--release]. Puts Helm 3, Helm 4 and kube-scheduler there, from conda-forge.
+//! Usage: fetch-test-tools FOLDER [--release]. Puts Helm 3, Helm 4, kube-scheduler and etcd 3.4 there, from conda-forge.
 //! With `--release`, it puts the programs of a Kubernetes version there that nestkube itself does not pin.
 
 use std::{error::Error, path::PathBuf};
@@ -16,6 +16,11 @@ const HELM_3: Package = Package {
 const HELM_4: Package = Package {
     file: "kubernetes-helm-4.2.0-h519d9b9_0.conda",
     sha256: "3ffe57d53a8e727ac8c896efad0c2cd334bda2aa9d79332a0b63beccbbff693b",
+};
+/// What the first release's embedded host API ran.
+const OLD_ETCD: Package = Package {
+    file: "etcd-3.4.16-ha8f183a_0.tar.bz2",
+    sha256: "0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4",
 };
 const RELEASE: [(Package, &[&str]); 3] = [
     (
@@ -50,7 +55,12 @@ fn main() -> Result<(), Box<dyn Error>> {
         return Ok(RELEASE.into_iter().try_for_each(|(package, names)| downloads.unpack(package, names, &folder))?);
     }
     let [server, ..] = kubernetes_packages(DEFAULT_VERSION).ok_or("the default version is not pinned")?;
-    let wanted = [("helm3", HELM_3, "helm"), ("helm4", HELM_4, "helm"), ("kube-scheduler", server, "kube-scheduler")];
+    let wanted = [
+        ("helm3", HELM_3, "helm"),
+        ("helm4", HELM_4, "helm"),
+        ("kube-scheduler", server, "kube-scheduler"),
+        ("etcd-3.4", OLD_ETCD, "etcd"),
+    ];
     for (name, package, program) in wanted.into_iter().filter(|(name, ..)| !folder.join(name).exists()) {
         eprintln!("==> Fetching {name}");
         let draft = tempfile::tempdir_in(&folder)?;
