@@ -14,8 +14,11 @@ use crate::{
         units::Size,
     },
     gateway::{Gateway, Listeners},
-    host::{self, Context, capacity, confine, kvm_access, launcher::Launcher, process, rights, store, tools},
-    serve::background,
+    host::{
+        self, Context, capacity, confine, folders::Folders, kvm_access, launcher::Launcher, process, rights, store,
+        tools,
+    },
+    serve::{self, background, backups, etcd_failure, restore},
     vm::accelerator,
 };
 
@@ -178,6 +181,23 @@ fn check_folders(target: &Target, findings: &mut Findings) -> Result {
     Ok(())
 }
 
+async fn check_host_api(folders: &Folders, findings: &mut Findings) -> Result {
+    let mut failure = etcd_failure::recorded(folders)?;
+    if failure.is_none() && !background::is_running(folders)? {
+        failure = etcd_failure::check_database(folders).await?;
+    }
+    let backup = match backups::list(folders)?.first() {
+        Some(newest) => format!("its newest backup is {}", newest.display()),
+        None => "it has no backup yet".into(),
+    };
+    findings.need("host API", failure.map_or(Ok(backup), Err));
+    for kept in restore::kept_folders(folders)? {
+        let kept = terminal::shell_word(&kept.to_string_lossy());
+        findings.add("warning", "restore", format!("disks from before a restore are kept; to free them: rm -r {kept}"));
+    }
+    Ok(())
+}
+
 async fn check_serve(target: &Target, findings: &mut Findings) -> Result {
     match background::ready(&target.folders)? {
         Some(serve) => findings.add(
@@ -189,6 +209,9 @@ async fn check_serve(target: &Target, findings: &mut Findings) -> Result {
     }
     for warning in background::warnings(&target.folders)? {
         findings.add("warning", "serve", warning);
+    }
+    if serve::is_embedded(&target.folders)? {
+        check_host_api(&target.folders, findings).await?;
     }
     if !target.is_local()? && target.named()?.is_none() {
         return Ok(());

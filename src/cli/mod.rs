@@ -13,6 +13,7 @@ mod kubeconfig;
 mod load;
 mod manifests;
 mod node;
+mod restore;
 mod roles;
 mod service;
 mod shell;
@@ -98,6 +99,8 @@ enum Command {
     Logs(node::Logs),
     /// Check this host, and say how to fix each problem.
     Doctor,
+    /// Replace the embedded host API's data by a backup. No disk is destroyed.
+    Restore(restore::Arguments),
     /// Check the installation in a host API.
     #[command(subcommand)]
     Check(check::Command),
@@ -189,6 +192,7 @@ async fn dispatch(command: Command, target: Target) -> Result<ExitCode> {
         Command::Exec(arguments) => return node::exec(&target, arguments).await,
         Command::Logs(arguments) => return node::logs(&target, arguments).await,
         Command::Doctor => doctor::run(&target).await?,
+        Command::Restore(arguments) => restore::run(&target, arguments).await?,
         Command::Check(command) => check::run(&target, command).await?,
         Command::Image(command) => image::run(&target, command)?,
         Command::Crds => terminal::result(crd::yaml().or_else(|error| fail(error.to_string()))?)?,

@@ -106,6 +106,11 @@ impl Target {
     }
 
     pub async fn connect(&self) -> Result<HostApi> {
+        if self.is_local()?
+            && let Some(failure) = crate::serve::etcd_failure::recorded(&self.folders)?
+        {
+            return fail(failure);
+        }
         let client = self.client().await?;
         if let Err(error) = client.apiserver_version().await {
             if self.is_local()? && !background::is_running(&self.folders)? {

@@ -134,6 +134,15 @@ impl Folders {
         self.state.join("host-api")
     }
 
+    /// The embedded etcd's data folder.
+    pub fn etcd(&self) -> PathBuf {
+        self.host_api().join("etcd")
+    }
+
+    pub fn etcd_database(&self) -> PathBuf {
+        self.etcd().join("member/snap/db")
+    }
+
     /// The folder of the `serve` process: its lock, log and address.
     pub fn serve(&self) -> PathBuf {
         self.state.join("serve")

@@ -21,7 +21,7 @@ pub const IMAGE_DISK: &str = "disk.qcow2";
 /// One kind of bundle, in the cache and in the store.
 pub struct Shelf<T> {
     pub cached: PathBuf,
-    stored: PathBuf,
+    pub stored: PathBuf,
     contents: std::marker::PhantomData<T>,
 }
 

@@ -4,7 +4,7 @@ use std::{ffi::OsString, net::SocketAddr, path::PathBuf, process::Stdio, time::D
 
 use serde::{Deserialize, Serialize};
 
-use super::{Error, Result};
+use super::{Error, Result, etcd_failure, refused};
 use crate::host::{
     self, Context, files,
     folders::Folders,
@@ -56,11 +56,11 @@ pub async fn ensure(folders: &Folders, arguments: &[OsString]) -> Result<()> {
         let ended = child.as_mut().is_none_or(|child| !matches!(child.try_wait(), Ok(None)));
         if ended && !is_running(folders)? || tokio::time::Instant::now() > deadline {
             let log = log(folders);
-            return Err(Error::Start {
-                program: "nestkube serve",
-                last_lines: files::tail(&log, 12),
-                log: log.display().to_string(),
-            });
+            let last_lines = files::tail(&log, 12);
+            if let Some(failure) = etcd_failure::recorded(folders)?.filter(|failure| last_lines.ends_with(failure)) {
+                return refused(failure);
+            }
+            return Err(Error::Start { program: "nestkube serve", last_lines, log: log.display().to_string() });
         }
         tokio::time::sleep(Duration::from_millis(50)).await;
     }

@@ -11,7 +11,11 @@ use std::{
 use kube::Client;
 use tokio::{process::Child, time::Instant};
 
-use super::{Error, Result, host_pki, refused};
+use super::{
+    Error, Result,
+    backups::{self, Backups},
+    etcd_failure, host_pki, refused,
+};
 use crate::{
     client::{connect, install},
     host::{
@@ -25,15 +29,22 @@ use crate::{
 const START_PATIENCE: Duration = Duration::from_secs(120);
 const MAX_LOG_BYTES: u64 = 8 << 20;
 
+// Indices of the components.
+const ETCD: usize = 0;
+const API_SERVER: usize = 1;
+const CONTROLLER_MANAGER: usize = 2;
+
 struct Component {
     program: &'static str,
     arguments: Vec<String>,
     child: Option<Child>,
+    /// Where the log of its last start begins.
+    log_offset: u64,
 }
 
 pub struct HostApi {
-    folder: PathBuf,
-    kubeconfig: PathBuf,
+    folders: Folders,
+    etcd_port: u16,
     programs: HostApiPrograms,
     /// In the order of starting.
     components: [Component; 3],
@@ -65,6 +76,7 @@ fn components([api, etcd, peer]: [u16; 3]) -> [Component; 3] {
         program,
         arguments: flags.split_whitespace().map(|flag| format!("--{flag}")).collect(),
         child: None,
+        log_offset: 0,
     };
     let (etcd, peer) = (format!("https://127.0.0.1:{etcd}"), format!("https://127.0.0.1:{peer}"));
     [
@@ -98,6 +110,19 @@ fn components([api, etcd, peer]: [u16; 3]) -> [Component; 3] {
     ]
 }
 
+/// etcd takes a folder without a write-ahead log for a new one. A backup shows that it is not.
+fn check_for_lost_data(folders: &Folders) -> Result<()> {
+    if folders.etcd().join("member/wal").exists() || backups::list(folders)?.is_empty() {
+        return Ok(());
+    }
+    if folders.etcd().exists() {
+        return refused(etcd_failure::record(folders, "its write-ahead log is missing"));
+    }
+    let aside = backups::set_aside(folders)?;
+    tracing::warn!("the host API starts empty; `nestkube restore FILE` goes back to a backup in {}", aside.display());
+    Ok(())
+}
+
 impl HostApi {
     pub async fn prepare(folders: &Folders) -> Result<Self> {
         folders.state_folder().require_executable()?;
@@ -120,19 +145,30 @@ impl HostApi {
             &folders.host_kubeconfig(),
             host_pki::issue(&folder, &format!("https://127.0.0.1:{}", ports[0]))?,
         )?;
-        Ok(Self { folder, kubeconfig: folders.host_kubeconfig(), programs, components: components(ports) })
+        Ok(Self { folders: folders.clone(), etcd_port: ports[1], programs, components: components(ports) })
+    }
+
+    pub fn backups(&self) -> Backups {
+        let endpoint = format!("https://127.0.0.1:{}", self.etcd_port);
+        Backups { folders: self.folders.clone(), programs: self.programs.clone(), endpoint }
     }
 
     fn log(&self, index: usize) -> PathBuf {
-        self.folder.join(format!("{}.log", self.components[index].program))
+        self.folders.host_api().join(format!("{}.log", self.components[index].program))
     }
 
     /// Must be called on the main thread, whose end is the child's.
     fn spawn(&mut self, index: usize) -> Result<()> {
         let log = files::append(&self.log(index))?;
         let component = &mut self.components[index];
+        component.log_offset = log.metadata().map_or(0, |log| log.len());
         let mut command = program::command(self.programs.file(component.program));
-        command.args(&component.arguments).current_dir(&self.folder).env_clear().stdout(Stdio::null()).stderr(log);
+        command
+            .args(&component.arguments)
+            .current_dir(self.folders.host_api())
+            .env_clear()
+            .stdout(Stdio::null())
+            .stderr(log);
         // In its own group, Ctrl-C reaches only `serve`, which then stops things in order.
         std::os::unix::process::CommandExt::process_group(program::die_with_parent(&mut command), 0);
         let child =
@@ -156,35 +192,58 @@ impl HostApi {
         }
     }
 
+    /// Why etcd has ended.
+    fn etcd_cause(&mut self) -> String {
+        let (log, etcd) = (self.log(ETCD), &mut self.components[ETCD]);
+        let status = etcd.child.as_mut().and_then(|child| child.try_wait().ok()?);
+        let ended = || format!("it ended ({}); see {}", status.unwrap_or_default(), log.display());
+        etcd_failure::cause_in(&log, etcd.log_offset).unwrap_or_else(ended)
+    }
+
     /// Returns when the API is ready and has nestkube's kinds.
     pub async fn start(&mut self) -> Result<Client> {
-        self.spawn(0)?;
-        self.spawn(1)?;
-        let client = connect::client(connect::load(Some(&self.kubeconfig), None)?).await?;
+        check_for_lost_data(&self.folders)?;
+        self.spawn(ETCD)?;
+        self.spawn(API_SERVER)?;
+        let client = connect::client(connect::load(Some(&self.folders.host_kubeconfig()), None)?).await?;
         let deadline = Instant::now() + START_PATIENCE;
         while !connect::is_ready(&client).await {
-            if let Some(index) = self.ended().or((Instant::now() > deadline).then_some(1)) {
-                return Err(self.failure(index));
+            match self.ended().or((Instant::now() > deadline).then_some(API_SERVER)) {
+                Some(ETCD) => {
+                    let cause = self.etcd_cause();
+                    return refused(etcd_failure::record(&self.folders, &cause));
+                }
+                Some(index) => return Err(self.failure(index)),
+                None => {}
             }
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
+        etcd_failure::clear(&self.folders)?;
         install::install(&client).await?;
         // Only now, since its garbage collector looks for new kinds only twice a minute.
-        self.spawn(2)?;
+        self.spawn(CONTROLLER_MANAGER)?;
         Ok(client)
     }
 
-    /// Starts again whatever ends.
-    pub async fn supervise(&mut self) -> Result<()> {
+    /// Starts again whatever ends, for ever.
+    pub async fn supervise(&mut self, client: &Client) {
+        // Whether the API has not been ready since etcd last ended.
+        let mut is_recovering = false;
         loop {
             tokio::time::sleep(Duration::from_secs(1)).await;
+            if is_recovering && self.ended().is_none() && connect::is_ready(client).await {
+                is_recovering = etcd_failure::clear(&self.folders).is_err();
+            }
             if let Some(index) = self.ended() {
-                tracing::warn!(
-                    program = self.components[index].program,
-                    last_lines = files::tail(&self.log(index), 3),
-                    "ended; starting it again"
-                );
-                self.spawn(index)?;
+                let program = self.components[index].program;
+                let mut cause = if index == ETCD { self.etcd_cause() } else { files::tail(&self.log(index), 3) };
+                if index == ETCD && std::mem::replace(&mut is_recovering, true) {
+                    cause = etcd_failure::record(&self.folders, &cause);
+                }
+                tracing::warn!(program, cause, "ended; starting it again");
+                if let Err(error) = self.spawn(index) {
+                    tracing::warn!(program, %error, "cannot start it");
+                }
             }
             for index in 0..self.components.len() {
                 // A full disk is no reason to stop serving.

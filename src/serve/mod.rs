@@ -1,8 +1,11 @@
 //! Bare-metal mode: operator and agent in one process, on the embedded host API or on one that the user names.
 
 pub mod background;
+pub mod backups;
+pub mod etcd_failure;
 mod host_api;
 mod host_pki;
+pub mod restore;
 
 use std::net::{Ipv4Addr, SocketAddr};
 
@@ -149,9 +152,11 @@ pub async fn run(
     let mut host_api = HostApi::prepare(&folders).await?;
     let served = until_stopped(async {
         let client = host_api.start().await?;
+        let backups = host_api.backups();
         tokio::select! {
-            ended = control(client, &folders, settings, &telemetry) => ended,
-            ended = host_api.supervise() => ended,
+            ended = control(client.clone(), &folders, settings, &telemetry) => ended,
+            () = host_api.supervise(&client) => Ok(()),
+            () = backups.maintain(client.clone()) => Ok(()),
         }
     });
     let served = served.await;

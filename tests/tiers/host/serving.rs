@@ -1,13 +1,17 @@
 //! `serve` and its embedded host API, on a host where no VM has room to boot.
 
+use std::{fs, os::unix::fs::symlink};
+
 use nestkube::host::{
     files,
     launcher::{Confinement, Handover, Order},
-    program,
+    program, store,
 };
 use serde_json::json;
 
-use crate::support::{Installation, alive, cluster, eventually, kill, process_in, scratch, when};
+use crate::support::{
+    Installation, alive, assert_has, cluster, eventually, kill, process_in, processes, scratch, server_program, when,
+};
 
 #[test]
 fn clusters_without_room_are_deleted_whatever_else_is_in_the_state_folder() {
@@ -55,4 +59,73 @@ fn a_full_standard_error_is_no_panic() {
     let status = installation.command().args(["serve", "--kubeconfig"]).arg(kubeconfig).stderr(full).status().unwrap();
     assert!(installation.folders.serve().exists());
     assert_eq!(status.code(), Some(1));
+}
+
+fn etcd_of(installation: &Installation) -> u32 {
+    let store = installation.folders.state.join("store").display().to_string();
+    processes().into_iter().find(|(_, command)| command.starts_with(&store) && command.contains("/etcd ")).unwrap().0
+}
+
+#[test]
+fn the_releases_etcd_data_is_opened_and_after_damage_is_restored_with_every_disk() {
+    let installation = Installation::without_images();
+    let (folders, shelf) = (&installation.folders, store::host_api_programs(&installation.folders));
+    let backups = || files::entries(&folders.host_api().join("backups")).unwrap();
+
+    // The store's copy of the programs is preferred, and this one has the release's etcd.
+    let programs = shelf.current().unwrap().unwrap();
+    let (copy, old_etcd) = (shelf.stored.join(&programs.manifest.id), server_program("etcd-3.4"));
+    files::create_folder(&copy).unwrap();
+    for file in files::entries(&programs.folder).unwrap() {
+        let name = files::name(&file);
+        symlink(if name == "etcd" { &old_etcd } else { &file }, copy.join(name)).unwrap();
+    }
+    let host = installation.serve(&[]);
+    let runs_old_etcd =
+        || fs::read_link(format!("/proc/{}/exe", etcd_of(&installation))).unwrap().ends_with("etcd-3.4");
+    assert!(runs_old_etcd());
+    host.apply(&cluster("a", json!({})));
+    let uid = host.get("lc/a")["metadata"]["uid"].take();
+    installation.stop_serve();
+    files::remove(&folders.host_api().join("backups")).unwrap();
+    files::remove(&copy.join("etcd")).unwrap();
+    symlink(programs.file("etcd"), copy.join("etcd")).unwrap();
+
+    let host = installation.serve(&[]);
+    assert!(!runs_old_etcd());
+    assert_eq!(host.get("lc/a")["metadata"]["uid"], uid);
+    let backup = eventually("a backup", 60, || when(backups(), |all| !all.is_empty())).remove(0);
+    installation.run("restore").refused(&["has not failed"]);
+
+    // Damage under a running `serve`, and then before one.
+    let damage = || files::write(&folders.etcd_database(), [0xff; 1 << 16]).unwrap();
+    damage();
+    kill(etcd_of(&installation));
+    eventually("the failure", 60, || {
+        when(folders.host_api().join("etcd-failure").exists(), |is_recorded| *is_recorded)
+    });
+    let explanation = ["etcd cannot start", "invalid database", "`nestkube restore`", &files::name(&backup)];
+    installation.run("list").refused(&explanation);
+    installation.stop_serve();
+    let refused = installation.run("down a");
+    assert!(!refused.stderr.contains("goroutine"), "{refused:?}");
+    refused.refused(&explanation);
+    files::remove(&folders.host_api().join("etcd-failure")).unwrap();
+    installation.run("doctor").refused(&explanation);
+
+    let disk = folders.vms().join("newer-than-the-backup/disk.qcow2");
+    files::create_folder(disk.parent().unwrap()).unwrap();
+    files::write(&disk, "data").unwrap();
+    let torn = backup.with_file_name("29990101T000000.000Z.db");
+    files::write(&torn, &fs::read(&backup).unwrap()[..8192]).unwrap();
+    let restored = installation.run("restore").ok();
+    assert!(!restored.contains("29990101"), "{restored}");
+    assert_has(&restored, &["Restored", "before-restore-"]);
+    let host = installation.serve(&[]);
+    assert_eq!(host.get("lc/a")["metadata"]["uid"], uid);
+    host.run("delete lc/a --timeout=60s").ok();
+    // As if the restored objects had asked for it.
+    fs::remove_file(disk).unwrap();
+    let kept = files::entries(&folders.state).unwrap().into_iter().find(|it| files::name(it).starts_with("before-"));
+    assert_eq!(fs::read_to_string(kept.unwrap().join("vms/newer-than-the-backup/disk.qcow2")).unwrap(), "data");
 }

@@ -74,5 +74,8 @@ pub fn process_in(folder: &Path) -> Option<u32> {
 pub fn host_state() -> String {
     let network = sh("ip -brief link; ip -4 -brief address; ip route; ip netns; nft list ruleset; \
                       ss -Hlntu | awk '{print $1, $5}' | sort; cat /proc/sys/net/ipv4/ip_forward /proc/self/mounts");
-    format!("{}{:#?}", network.ok(), processes())
+    let mut processes = processes();
+    // A backup of the host API may be under way at any time.
+    processes.retain(|_, command| !["/etcdctl ", "/etcdutl "].iter().any(|tool| command.contains(tool)));
+    format!("{}{processes:#?}", network.ok())
 }
