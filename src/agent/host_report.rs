@@ -8,6 +8,7 @@ use super::{Agent, Result, orphans};
 use crate::{
     api::{
         machine::Accelerator,
+        units::Size,
         vm_host::{VMHost, VMHostSpec, VMHostStatus},
     },
     client::{cache, controller::lock, writes},
@@ -16,6 +17,8 @@ use crate::{
 };
 
 const PERIOD: Duration = Duration::from_secs(2);
+const ROOM_FOR_A_TRIAL: Size = Size::from_mib(16);
+const DISK_IS_FULL: &str = "the state folder's disk is full";
 
 pub async fn maintain(agent: &Agent) {
     let mut known = VMHostStatus {
@@ -41,7 +44,9 @@ async fn report(agent: &Agent, known: &mut VMHostStatus) -> Result<()> {
     let infos: Vec<_> = images.iter().map(|image| image.manifest.contents.clone()).collect();
     // Finding out starts programs, so it is done again only if something is amiss or has changed.
     let gone = tools::TO_RUN.iter().any(|tool| tool.path().is_err());
-    let is_untried = known.accelerator.is_none() && !images.is_empty();
+    let is_untried = known.accelerator.is_none()
+        && !images.is_empty()
+        && capacity::free_disk(&agent.folders.state)? >= ROOM_FOR_A_TRIAL;
     if known.architecture.is_none() || is_untried || infos != known.images || gone || !known.missing_tools.is_empty() {
         known.architecture = Some(std::env::consts::ARCH.into());
         (known.cpus, known.images) = (capacity::cpus(), infos);
@@ -51,8 +56,13 @@ async fn report(agent: &Agent, known: &mut VMHostStatus) -> Result<()> {
             publish(agent, known).await?;
             let folder = agent.folders.agent().join("trial");
             let trial = accelerator::try_out(Accelerator::Kvm, &Launcher::myself(), image, &folder).await;
-            known.accelerator = Some(if trial.is_ok() { Accelerator::Kvm } else { Accelerator::Emulated });
-            known.accelerator_message = trial.err();
+            if trial.is_err() && capacity::free_disk(&agent.folders.state)? < ROOM_FOR_A_TRIAL {
+                // That says nothing of KVM, and new clusters would stay emulated for good.
+                (known.accelerator, known.accelerator_message) = (None, Some(DISK_IS_FULL.into()));
+            } else {
+                known.accelerator = Some(if trial.is_ok() { Accelerator::Kvm } else { Accelerator::Emulated });
+                known.accelerator_message = trial.err();
+            }
         }
     }
     publish(agent, known).await

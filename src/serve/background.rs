@@ -70,7 +70,8 @@ pub async fn ensure(folders: &Folders, arguments: &[OsString]) -> Result<()> {
 fn spawn(folders: &Folders, arguments: &[OsString]) -> host::Result<std::process::Child> {
     // The new process may get the id of the last one, as in a container or after a reboot.
     files::remove(&folders.serve().join(ANNOUNCEMENT))?;
-    files::trim_log(&log(folders), 8 << 20)?;
+    // A full disk is no reason not to start.
+    let _ = files::trim_log(&log(folders), 8 << 20);
     let program = std::env::current_exe().doing("find this program")?;
     let (state, cache) = (folders.state.clone().into(), folders.cache.clone().into());
     let words: [OsString; 6] =

@@ -14,7 +14,7 @@ use tokio::{process::Child, time::Instant};
 use super::{
     Error, Result,
     backups::{self, Backups},
-    etcd_failure, host_pki, refused,
+    etcd_failure, host_pki, refused, reserve,
 };
 use crate::{
     client::{connect, install},
@@ -27,6 +27,7 @@ use crate::{
 };
 
 const START_PATIENCE: Duration = Duration::from_secs(120);
+const REFILL_PERIOD: Duration = Duration::from_secs(10);
 const MAX_LOG_BYTES: u64 = 8 << 20;
 
 // Indices of the components.
@@ -192,6 +193,13 @@ impl HostApi {
         }
     }
 
+    fn refill_reserve(&self) {
+        if let Err(error) = reserve::refill(&self.folders) {
+            // The disk is full already, or its file system cannot preallocate.
+            tracing::debug!(%error, "cannot refill the reserve");
+        }
+    }
+
     /// Why etcd has ended.
     fn etcd_cause(&mut self) -> String {
         let (log, etcd) = (self.log(ETCD), &mut self.components[ETCD]);
@@ -211,7 +219,16 @@ impl HostApi {
             match self.ended().or((Instant::now() > deadline).then_some(API_SERVER)) {
                 Some(ETCD) => {
                     let cause = self.etcd_cause();
-                    return refused(etcd_failure::record(&self.folders, &cause));
+                    if !reserve::is_etcd_out_of_space(&self.folders, &cause) {
+                        return refused(etcd_failure::record(&self.folders, &cause));
+                    }
+                    if !reserve::release_for_etcd(&self.folders) {
+                        let state = self.folders.state.display();
+                        return refused(format!(
+                            "the disk of {state} is full, so the host API cannot start; make room"
+                        ));
+                    }
+                    self.spawn(ETCD)?;
                 }
                 Some(index) => return Err(self.failure(index)),
                 None => {}
@@ -219,6 +236,7 @@ impl HostApi {
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
         etcd_failure::clear(&self.folders)?;
+        self.refill_reserve();
         install::install(&client).await?;
         // Only now, since its garbage collector looks for new kinds only twice a minute.
         self.spawn(CONTROLLER_MANAGER)?;
@@ -229,6 +247,7 @@ impl HostApi {
     pub async fn supervise(&mut self, client: &Client) {
         // Whether the API has not been ready since etcd last ended.
         let mut is_recovering = false;
+        let mut refilled = Instant::now();
         loop {
             tokio::time::sleep(Duration::from_secs(1)).await;
             if is_recovering && self.ended().is_none() && connect::is_ready(client).await {
@@ -237,13 +256,23 @@ impl HostApi {
             if let Some(index) = self.ended() {
                 let program = self.components[index].program;
                 let mut cause = if index == ETCD { self.etcd_cause() } else { files::tail(&self.log(index), 3) };
-                if index == ETCD && std::mem::replace(&mut is_recovering, true) {
-                    cause = etcd_failure::record(&self.folders, &cause);
+                if index == ETCD {
+                    if reserve::is_etcd_out_of_space(&self.folders, &cause) {
+                        reserve::release_for_etcd(&self.folders);
+                        cause = "the disk is full".into();
+                    } else if is_recovering {
+                        cause = etcd_failure::record(&self.folders, &cause);
+                    }
+                    is_recovering = true;
                 }
                 tracing::warn!(program, cause, "ended; starting it again");
                 if let Err(error) = self.spawn(index) {
                     tracing::warn!(program, %error, "cannot start it");
                 }
+            }
+            if !is_recovering && refilled.elapsed() >= REFILL_PERIOD {
+                self.refill_reserve();
+                refilled = Instant::now();
             }
             for index in 0..self.components.len() {
                 // A full disk is no reason to stop serving.

@@ -5,6 +5,7 @@ pub mod backups;
 pub mod etcd_failure;
 mod host_api;
 mod host_pki;
+mod reserve;
 pub mod restore;
 
 use std::net::{Ipv4Addr, SocketAddr};
@@ -149,7 +150,7 @@ pub async fn run(
     }
 
     bind_state(&folders, None)?;
-    let mut host_api = HostApi::prepare(&folders).await?;
+    let mut host_api = reserve::with_room(&folders, async || HostApi::prepare(&folders).await).await?;
     let served = until_stopped(async {
         let client = host_api.start().await?;
         let backups = host_api.backups();
@@ -177,7 +178,7 @@ async fn control(
     let lease = operator::candidate(&client, &deciding, folders.host_name()?);
     let operator = operator::run(client, deciding, &lease, telemetry.metrics.clone());
     telemetry.readiness.set(true);
-    background::announce(folders, telemetry.address)?;
+    reserve::with_room(folders, async || Ok(background::announce(folders, telemetry.address)?)).await?;
     tracing::info!("ready; the host API's kubeconfig is {}", folders.host_kubeconfig().display());
     tokio::join!(agent, operator);
     Ok(())

@@ -1,6 +1,6 @@
 //! `serve` and its embedded host API, on a host where no VM has room to boot.
 
-use std::{fs, os::unix::fs::symlink};
+use std::{fs, os::unix::fs::symlink, path::PathBuf};
 
 use nestkube::host::{
     files,
@@ -10,7 +10,8 @@ use nestkube::host::{
 use serde_json::json;
 
 use crate::support::{
-    Installation, alive, assert_has, cluster, eventually, kill, process_in, processes, scratch, server_program, when,
+    Installation, Undo, alive, assert_has, cluster, eventually, kill, process_in, processes, scratch, server_program,
+    sh, when,
 };
 
 #[test]
@@ -66,20 +67,29 @@ fn etcd_of(installation: &Installation) -> u32 {
     processes().into_iter().find(|(_, command)| command.starts_with(&store) && command.contains("/etcd ")).unwrap().0
 }
 
+/// Fills the store with links to the cached programs, which takes no room or time. Returns that folder.
+fn link_programs(installation: &Installation) -> PathBuf {
+    let shelf = store::host_api_programs(&installation.folders);
+    let programs = shelf.current().unwrap().expect("run `make prepare`");
+    let copy = shelf.stored.join(&programs.manifest.id);
+    files::create_folder(&copy).unwrap();
+    for file in files::entries(&programs.folder).unwrap() {
+        symlink(&file, copy.join(files::name(&file))).unwrap();
+    }
+    copy
+}
+
 #[test]
 fn the_releases_etcd_data_is_opened_and_after_damage_is_restored_with_every_disk() {
     let installation = Installation::without_images();
-    let (folders, shelf) = (&installation.folders, store::host_api_programs(&installation.folders));
+    let folders = &installation.folders;
     let backups = || files::entries(&folders.host_api().join("backups")).unwrap();
 
-    // The store's copy of the programs is preferred, and this one has the release's etcd.
-    let programs = shelf.current().unwrap().unwrap();
-    let (copy, old_etcd) = (shelf.stored.join(&programs.manifest.id), server_program("etcd-3.4"));
-    files::create_folder(&copy).unwrap();
-    for file in files::entries(&programs.folder).unwrap() {
-        let name = files::name(&file);
-        symlink(if name == "etcd" { &old_etcd } else { &file }, copy.join(name)).unwrap();
-    }
+    let etcd = link_programs(&installation).join("etcd");
+    let new_etcd = fs::read_link(&etcd).unwrap();
+    let use_etcd = |program: PathBuf| fs::remove_file(&etcd).and_then(|()| symlink(program, &etcd)).unwrap();
+
+    use_etcd(server_program("etcd-3.4"));
     let host = installation.serve(&[]);
     let runs_old_etcd =
         || fs::read_link(format!("/proc/{}/exe", etcd_of(&installation))).unwrap().ends_with("etcd-3.4");
@@ -88,9 +98,8 @@ fn the_releases_etcd_data_is_opened_and_after_damage_is_restored_with_every_disk
     let uid = host.get("lc/a")["metadata"]["uid"].take();
     installation.stop_serve();
     files::remove(&folders.host_api().join("backups")).unwrap();
-    files::remove(&copy.join("etcd")).unwrap();
-    symlink(programs.file("etcd"), copy.join("etcd")).unwrap();
 
+    use_etcd(new_etcd);
     let host = installation.serve(&[]);
     assert!(!runs_old_etcd());
     assert_eq!(host.get("lc/a")["metadata"]["uid"], uid);
@@ -128,4 +137,38 @@ fn the_releases_etcd_data_is_opened_and_after_damage_is_restored_with_every_disk
     fs::remove_file(disk).unwrap();
     let kept = files::entries(&folders.state).unwrap().into_iter().find(|it| files::name(it).starts_with("before-"));
     assert_eq!(fs::read_to_string(kept.unwrap().join("vms/newer-than-the-backup/disk.qcow2")).unwrap(), "data");
+}
+
+#[test]
+fn on_a_full_disk_serve_lives_and_starts_and_down_works() {
+    // First, so that it is unmounted last.
+    let _disk;
+    let mut installation = Installation::without_images();
+    let disk = installation.root.path().join("small");
+    installation.folders.state = disk.join("state");
+    let (folders, disk) = (&installation.folders, disk.display());
+    _disk = Undo::after(
+        &format!("mkdir {disk}; mount -t tmpfs -o size=600m tmpfs {disk}"),
+        &format!("umount --lazy {disk}"),
+    );
+    link_programs(&installation);
+    let fill = || sh(&format!("cat /dev/zero >>{disk}/filler")).refused(&["No space left"]);
+
+    let host = installation.serve(&[]);
+    installation.kill_serve();
+    fill();
+    // This starts `serve` with its log on that disk.
+    installation.run("down missing").refused(&["there is no cluster"]);
+    let (serve, etcd) = (process_in(&folders.serve()), etcd_of(&installation));
+
+    fill();
+    // These make the database grow.
+    for name in ["a", "b", "c", "d"] {
+        let mut large = cluster(name, json!({}));
+        large["metadata"]["annotations"] = json!({"padding": "x".repeat(200 << 10)});
+        host.send("create", &large).ok();
+    }
+    installation.run("down a --timeout 60s").ok();
+    assert_eq!((process_in(&folders.serve()), etcd_of(&installation)), (serve, etcd));
+    assert_eq!(host.names("lc"), ["b", "c", "d"]);
 }

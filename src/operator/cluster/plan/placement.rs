@@ -182,6 +182,9 @@ impl<'a> Planner<'a> {
                 Err(Problem::stall(Reason::EmulationForbidden, format!("acceleration is Emulated, but {forbidden}")))
             }
             (_, Some(Accelerator::Kvm)) => Ok(Accelerator::Kvm),
+            (_, None) if !cause.is_empty() => {
+                Err(Problem::wait(Reason::InsufficientDisk, format!("{name} cannot try out KVM: {cause}")))
+            }
             (_, None) => Err(Problem::wait(Reason::WaitingForInfrastructure, format!("{name} is trying out KVM"))),
             (Acceleration::Auto, Some(Accelerator::Emulated)) => {
                 Err(Problem::stall(Reason::KVMUnavailable, format!("{forbidden}, and on {name}: {cause}")))

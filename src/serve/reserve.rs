@@ -1,0 +1,80 @@
+//! Disk space that `serve` holds, so that the host API works on a full disk and clusters can still be deleted.
+//!
+//! Blocks beyond the end of etcd's database let that grow, and no other process can take them. etcd preallocates its
+//! write-ahead log itself. For all else there is a reserve file, which shrinks when a write has failed.
+
+use std::{fs::File, io, path::PathBuf};
+
+use rustix::fs::{FallocateFlags, fallocate};
+
+use super::{Error, Result};
+use crate::{
+    api::units::Size,
+    host::{self, Context, capacity, files, folders::Folders},
+};
+
+/// Less than the 256Mi at which a VM that a full disk has paused runs on, since that would use up what is released.
+const RESERVE: Size = Size::from_mib(192);
+const DATABASE_GROWTH: Size = Size::from_mib(32);
+/// A segment of the write-ahead log, and some growth of the database.
+const FOR_ETCD: Size = Size::from_mib(80);
+const FOR_SMALL_FILES: Size = Size::from_mib(4);
+/// What refilling the reserve must leave free. More than is released at once, so that it takes nothing back too early.
+const LEFT_FREE: Size = Size::from_mib(128);
+
+fn path(folders: &Folders) -> PathBuf {
+    folders.serve().join("reserve")
+}
+
+/// Takes the space that is missing, as far as the disk has room.
+pub fn refill(folders: &Folders) -> host::Result<()> {
+    let database = File::options().write(true).open(folders.etcd_database()).doing("open etcd's database")?;
+    let length = database.metadata().doing("measure etcd's database")?.len();
+    fallocate(&database, FallocateFlags::KEEP_SIZE, 0, length + DATABASE_GROWTH.bytes())
+        .doing("reserve space for etcd")?;
+
+    let file = files::append(&path(folders))?;
+    let held = file.metadata().doing("measure the reserve")?.len();
+    let wanted = RESERVE.bytes().min(held + capacity::free_disk(&folders.state)?.minus(LEFT_FREE).bytes());
+    if wanted <= held {
+        return Ok(());
+    }
+    // A call that fails, as under a quota, keeps what it has got.
+    let grown =
+        fallocate(&file, FallocateFlags::empty(), held, wanted - held).inspect_err(|_| drop(file.set_len(held)));
+    grown.doing("reserve disk space")
+}
+
+/// Returns false if nothing was left to release.
+fn release(folders: &Folders, size: Size) -> bool {
+    let shrunk = File::options().write(true).open(path(folders)).and_then(|file| {
+        let held = file.metadata()?.len();
+        file.set_len(held.saturating_sub(size.bytes()))?;
+        // ext4 and XFS reuse the blocks only once that is committed.
+        file.sync_all().map(|()| held > 0)
+    });
+    shrunk.unwrap_or(false)
+}
+
+/// Whether a full disk explains why etcd has ended. Its log may have had no room for the `cause`.
+pub fn is_etcd_out_of_space(folders: &Folders, cause: &str) -> bool {
+    ["no space left", "disk quota exceeded"].iter().any(|words| cause.contains(words))
+        || capacity::free_disk(&folders.state).is_ok_and(|free| free < FOR_ETCD)
+}
+
+/// Returns false if nothing was left to release.
+pub fn release_for_etcd(folders: &Folders) -> bool {
+    release(folders, FOR_ETCD)
+}
+
+/// Repeats `write`, with more of the reserve released each time, for as long as it fails for lack of space.
+pub async fn with_room<T>(folders: &Folders, write: impl AsyncFn() -> Result<T>) -> Result<T> {
+    let is_full = |error: &io::Error| matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded);
+    loop {
+        match write().await {
+            Err(Error::Host(host::Error::Io { source, .. }))
+                if is_full(&source) && release(folders, FOR_SMALL_FILES) => {}
+            outcome => return outcome,
+        }
+    }
+}
