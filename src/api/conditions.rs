@@ -45,7 +45,7 @@ reasons! {
     Ready, Running, Answering, AllNodesReady, Resolving, Forwarding, KVM, Settled, NotStalled,
     // The host.
     NoHost, AgentSilent, ToolMissing, ImageMissing, UnsupportedVersion, KVMUnavailable, EmulationRequested,
-    InsufficientMemory, InsufficientDisk, HostError, EmulationForbidden, DiskLost,
+    InsufficientMemory, InsufficientDisk, HostError, EmulationForbidden, DiskLost, Unconfirmed,
     // The host cluster.
     WaitingForPod, Unschedulable, PodNotRunning, HostAPIRefused, WaitingForAddress, ExposeUnavailable,
     QuotaExceeded, UpstreamForbidden, PlacementUnavailable,
@@ -97,6 +97,7 @@ impl Reason {
             self,
             Self::WaitingForNetwork
                 | Self::WaitingForInfrastructure
+                | Self::Unconfirmed
                 | Self::WaitingForPod
                 | Self::WaitingForAddress
                 | Self::Booting

@@ -23,6 +23,7 @@ pub mod reference;
 mod rules;
 pub mod site;
 pub mod snapshot;
+pub mod unconfirmed;
 pub mod units;
 pub mod upkeep;
 pub mod vm_host;

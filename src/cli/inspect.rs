@@ -3,7 +3,7 @@
 use kube::{Api, ResourceExt, api::ListParams};
 use serde_json::json;
 
-use super::{Result, Target, terminal};
+use super::{Result, Target, confirmed, terminal};
 use crate::api::{
     cluster::LocalCluster,
     conditions::{self, DNS_HEALTHY, READY, RECONCILING, STALLED},
@@ -41,7 +41,9 @@ pub fn heading(titles: &str) -> Vec<String> {
 pub async fn list(target: &Target, arguments: List) -> Result {
     let host = target.connect().await?;
     let api: Api<LocalCluster> = if arguments.all_namespaces { Api::all(host.client.clone()) } else { host.api() };
+    let is_unattended = confirmed::is_unattended(target, &host).await?;
     let mut clusters = api.list(&ListParams::default()).await?.items;
+    clusters.iter_mut().for_each(|cluster| confirmed::withhold_unconfirmed(cluster, is_unattended));
     host.warn_without_operator().await;
     if arguments.output == Format::Json {
         clusters.iter_mut().for_each(|cluster| cluster.metadata.managed_fields = None);
@@ -72,7 +74,9 @@ pub async fn list(target: &Target, arguments: List) -> Result {
 
 pub async fn status(target: &Target, arguments: Status) -> Result {
     let host = target.connect().await?;
+    let is_unattended = confirmed::is_unattended(target, &host).await?;
     let mut cluster = host.cluster(&arguments.name).await?;
+    confirmed::withhold_unconfirmed(&mut cluster, is_unattended);
     let mut vms = host.vms_of(&cluster).await?;
     host.warn_without_operator().await;
     if arguments.output == Format::Json {

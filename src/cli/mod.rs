@@ -3,6 +3,7 @@
 mod apply;
 mod bundle;
 mod check;
+mod confirmed;
 mod copies;
 mod doctor;
 mod down;

@@ -5,13 +5,13 @@ use std::{net::SocketAddr, time::Duration};
 use serde_json::json;
 
 use super::{
-    Result, Target, fail,
+    Result, Target, confirmed, fail,
     inspect::{Format, heading},
     target::{self, HostApi},
     terminal::{self, Progress},
     wait,
 };
-use crate::api::{SignedDuration, ports::ServiceStatus};
+use crate::api::{SignedDuration, ports::ServiceStatus, unconfirmed};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -46,13 +46,17 @@ async fn obstacle(endpoint: &str) -> Option<&'static str> {
 }
 
 /// Each has either a `url` or a `reason`.
-async fn from_here(host: &HostApi, name: &str) -> Result<Vec<ServiceStatus>> {
+async fn from_here(target: &Target, host: &HostApi, name: &str) -> Result<Vec<ServiceStatus>> {
+    let is_unattended = confirmed::is_unattended(target, host).await?;
     let status = host.cluster(name).await?.status.unwrap_or_default();
     let endpoint = status.endpoint.unwrap_or_default();
     let (needs_external, mut obstacle) =
         (endpoint.contains(".svc:") && !target::is_in_pod(), obstacle(&endpoint).await);
     if needs_external && status.external_endpoint.is_none() {
         obstacle = Some("only the host cluster's Pods can reach it; set spec.expose.type");
+    }
+    if is_unattended || unconfirmed::is_withdrawn(&status.conditions) {
+        obstacle = Some("no running operator has confirmed it");
     }
     let for_here = |mut service: ServiceStatus| {
         let external = service.external_url.take();
@@ -67,12 +71,12 @@ pub async fn run(target: &Target, command: Command) -> Result {
     let host = target.connect().await?;
     host.warn_without_operator().await;
     match command {
-        Command::List { name, output } => list(&name, from_here(&host, &name).await?, output),
+        Command::List { name, output } => list(&name, from_here(target, &host, &name).await?, output),
         Command::Url { name, service, timeout } => {
             let wanted = service.split_once('/').unwrap_or(("default", &service));
             let (progress, mut ports) = (Progress::new(), Vec::new());
             let waiting = wait::until(&progress, async || {
-                ports = from_here(&host, &name).await?;
+                ports = from_here(target, &host, &name).await?;
                 ports.retain(|port| (port.namespace.as_str(), port.name.as_str()) == wanted);
                 Ok(!ports.is_empty() && ports.iter().all(|port| port.url.is_some()))
             });

@@ -1,21 +1,23 @@
 //! Waiting for a cluster, and showing meanwhile what it is doing.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use kube::{ResourceExt, api::ListParams};
 
-use super::{Error, Result, fail, target::HostApi, terminal::Progress};
+use super::{Error, Result, confirmed, fail, target::HostApi, terminal::Progress};
 use crate::{
     api::{
         SignedDuration,
         cluster::LocalCluster,
         conditions::{self, ACCELERATED, PORTS_PUBLISHED, READY, Reason, STAGES, STALLED},
         pool::NodePool,
+        unconfirmed,
     },
     client::cache,
 };
 
 const POLL: Duration = Duration::from_millis(250);
+const LEASE_POLL: Duration = Duration::from_secs(2);
 
 #[derive(Debug, clap::Args)]
 pub struct Deadline {
@@ -69,7 +71,15 @@ async fn pools_are_seen(host: &HostApi, name: &str, must_be_ready: bool) -> Resu
 pub async fn for_condition(host: &HostApi, name: &str, wanted: &str, progress: &Progress) -> Result {
     let wanted = STAGES.into_iter().find(|stage| stage.eq_ignore_ascii_case(wanted)).unwrap_or(READY);
     let mut told: Vec<&str> = Vec::new();
+    let mut operator_seen: Option<Instant> = None;
     until(progress, async || {
+        if operator_seen.is_none_or(|seen| seen.elapsed() > LEASE_POLL) {
+            if confirmed::lacks_operator(host).await {
+                progress.step(&format!("  waiting, since {}", confirmed::NO_OPERATOR));
+                return Ok(false);
+            }
+            operator_seen = Some(Instant::now());
+        }
         let pools_are_seen = pools_are_seen(host, name, wanted == READY).await?;
         let cluster: LocalCluster = host.cluster(name).await?;
         let Some(status) =
@@ -77,6 +87,9 @@ pub async fn for_condition(host: &HostApi, name: &str, wanted: &str, progress: &
         else {
             return Ok(false);
         };
+        if unconfirmed::is_withdrawn(&status.conditions) {
+            return Ok(false);
+        }
         let found = |kind: &str| conditions::find(&status.conditions, kind);
         if let Some(emulated) = found(ACCELERATED).filter(|it| it.status == "False" && !told.contains(&ACCELERATED)) {
             told.push(ACCELERATED);

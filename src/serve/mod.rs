@@ -7,6 +7,7 @@ mod host_api;
 mod host_pki;
 mod reserve;
 pub mod restore;
+mod withdrawal;
 
 use std::net::{Ipv4Addr, SocketAddr};
 
@@ -173,6 +174,7 @@ async fn control(
 ) -> Result<()> {
     let deciding = operator::Settings::on_bare_metal(policy);
     let place = agent::Place { namespace: deciding.namespace.clone(), node: None };
+    withdrawal::withdraw(&client, folders, &folders.host_name()?).await;
     let agent = agent::start(client.clone(), place, folders.clone(), settings, telemetry.metrics.clone()).await?;
     // The lock on the state folder makes this identity unique, so the next `serve` leads at once.
     let lease = operator::candidate(&client, &deciding, folders.host_name()?);

@@ -10,8 +10,8 @@ use nestkube::host::{
 use serde_json::json;
 
 use crate::support::{
-    Installation, Undo, alive, assert_has, cluster, eventually, kill, process_in, processes, scratch, server_program,
-    sh, when,
+    Installation, Undo, alive, assert_has, cluster, condition, eventually, kill, process_in, processes, scratch,
+    server_program, sh, when,
 };
 
 #[test]
@@ -171,4 +171,47 @@ fn on_a_full_disk_serve_lives_and_starts_and_down_works() {
     installation.run("down a --timeout 60s").ok();
     assert_eq!((process_in(&folders.serve()), etcd_of(&installation)), (serve, etcd));
     assert_eq!(host.names("lc"), ["b", "c", "d"]);
+}
+
+#[test]
+fn no_command_reports_a_ready_that_the_last_operator_left() {
+    let (owner, installation) = (Installation::without_images(), Installation::without_images());
+    link_programs(&owner);
+    let (host, kubeconfig) = super::lifecycle::plain_host_api(&owner);
+    // The operator cannot change a status while this policy stands, but `serve` may withdraw one.
+    let policy = |kind: &str, spec| json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": "slow"}, "spec": spec});
+    let rule = json!({"apiGroups": ["nestkube.dev"], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": ["localclusters/status"]});
+    let allowed = "object.status.conditions.exists(it, it.reason in ['Ready', 'Unconfirmed'])";
+    let spec = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": allowed}]});
+    host.apply(&policy("ValidatingAdmissionPolicy", spec));
+    host.apply(&policy(
+        "ValidatingAdmissionPolicyBinding",
+        json!({"policyName": "slow", "validationActions": ["Deny"]}),
+    ));
+    host.apply(&cluster("a", json!({"controlPlane": {"machine": {"image": "own"}}})));
+    let report = |reason: &str| {
+        let conditions = ["Ready", "DNSHealthy"].map(|kind| {
+            json!({"type": kind, "status": "True", "reason": reason, "message": "", "observedGeneration": 1,
+                   "lastTransitionTime": "2020-01-01T00:00:00Z"})
+        });
+        let status =
+            json!({"observedGeneration": 1, "phase": "Ready", "kubeconfigSecret": "a", "conditions": conditions});
+        host.patch("lc/a --subresource=status", json!({"status": status}))
+    };
+    eventually("the policy", 60, || when(report("Other"), |ran| ran.stderr.contains("slow")));
+    report("Ready").ok();
+
+    let command = |words: &str| installation.run(&format!("{words} --kubeconfig {kubeconfig}"));
+    let assert_nothing_is_true = || {
+        for shown in [command("list").ok(), command("status a").ok()] {
+            assert!(shown.contains("Unconfirmed") && !shown.contains("True"), "{shown}");
+        }
+    };
+    assert_nothing_is_true();
+    command("up a --timeout 1s --wait-for DNSHealthy").refused(&["gave up on a"]);
+    assert!(condition(&host.get("lc/a"), "Ready").starts_with("Unknown Unconfirmed"));
+    assert_nothing_is_true();
+
+    host.run("delete validatingadmissionpolicybinding/slow").ok();
+    host.wait("lc/a", "Ready", "False", 60);
 }
