@@ -119,6 +119,7 @@ struct Agent {
     sites: Store<ClusterSite>,
     snapshots: Store<HostSnapshot>,
     wake_vm: Trigger,
+    wake_site: Trigger,
     holds: holds::Holds,
     last_gateway_move: site::LastMove,
     /// Held while room on the host is counted and taken, and while the store is changed.
@@ -198,6 +199,7 @@ pub async fn start(
     let (sites, site_changes) = cache::watch::<ClusterSite>(Api::all(client.clone()), &mine);
     let (snapshots, snapshot_changes) = cache::watch::<HostSnapshot>(Api::all(client.clone()), &mine);
     let (wake_vm, woken_vms) = Trigger::new();
+    let (wake_site, woken_sites) = Trigger::new();
     let agent = Arc::new(Agent {
         secrets: Api::namespaced(client.clone(), &namespace),
         client,
@@ -209,6 +211,7 @@ pub async fn start(
         sites,
         snapshots,
         wake_vm,
+        wake_site,
         holds: holds::Holds::default(),
         last_gateway_move: site::LastMove::default(),
         admission: tokio::sync::Mutex::default(),
@@ -218,7 +221,7 @@ pub async fn start(
     });
 
     let vm_triggers = stream::select(vm_changes.map(|vm| Key::of(&*vm)), woken_vms);
-    let site_triggers = site_changes.map(|site| Key::of(&*site));
+    let site_triggers = stream::select(site_changes.map(|site| Key::of(&*site)), woken_sites);
     let snapshot_triggers = snapshot_changes.map(|snapshot| Key::of(&*snapshot));
     Ok(async move {
         let for_snapshot = |key: &Key| Some(snapshot::reconcile(agent.clone(), key.find_in(&agent.snapshots)?));

@@ -29,6 +29,11 @@ pub(super) fn gateway_of(agent: &Agent, object: &impl kube::Resource) -> Gateway
     Gateway::of(&agent.folders, super::cluster_uid(object))
 }
 
+/// This host's site of the cluster that `object` belongs to.
+pub(super) fn site_of(agent: &Agent, object: &impl kube::Resource) -> Option<Arc<ClusterSite>> {
+    agent.sites.find(|site| super::cluster_uid(site) == super::cluster_uid(object))
+}
+
 pub(super) async fn reconcile(agent: Arc<Agent>, site: Arc<ClusterSite>) -> Result<Wake> {
     let previous = site.status.clone().unwrap_or_default();
     let status = match converge(&agent, &site).await {
@@ -42,8 +47,13 @@ pub(super) async fn reconcile(agent: Arc<Agent>, site: Arc<ClusterSite>) -> Resu
         },
     };
     let is_checking = status.egress.as_ref().is_some_and(|egress| egress.is(Reason::EgressPending));
-    let wake =
-        if status.message.is_none() && (!status.access_installed || is_checking) { WHILE_WAITING } else { PERIOD };
+    // Then the admission of a VM brings the next reconcile.
+    let waits_for_a_vm = !agent.is_node && !status.ready;
+    let wake = if !waits_for_a_vm && status.message.is_none() && (!status.access_installed || is_checking) {
+        WHILE_WAITING
+    } else {
+        PERIOD
+    };
     if status != previous {
         writes::replace_status(
             &writes::api_of(&agent.client, &*site),

@@ -6,9 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::gateway_of;
 use crate::{
-    agent::{Agent, Result, task_secret},
+    agent::{Agent, Result, cluster_uid, task_secret, vm::instance_of},
     api::{
         names::{FIRST_ACCESS, Seat},
+        node_vm::NodeVM,
         site::ClusterSite,
     },
     client::{cache, controller::lock},
@@ -34,6 +35,8 @@ pub struct Observed {
     pub gateway: Option<Report>,
     /// Looked at only if no gateway runs.
     pub lacks_pod: bool,
+    /// Whether the cluster has never had a gateway here, and none of its VMs has been admitted.
+    pub is_unneeded: bool,
     pub ports: Option<Ports>,
     pub access: Access,
 }
@@ -51,7 +54,13 @@ pub enum Access {
 pub async fn observe(agent: &Agent, site: &ClusterSite) -> Result<Observed> {
     let gateway = gateway_of(agent, site);
     if cache::is_deleting(site) || Process::find(&gateway.folder)?.is_none() {
-        return Ok(Observed { lacks_pod: !agent.launcher(site, Seat::Gateway).is_at_hand()?, ..Observed::default() });
+        let is_admitted = |vm: &NodeVM| cluster_uid(vm) == cluster_uid(site) && instance_of(agent, vm).folder.exists();
+        return Ok(Observed {
+            lacks_pod: !agent.launcher(site, Seat::Gateway).is_at_hand()?,
+            // On a Node, a site exists only once the scheduler has found room.
+            is_unneeded: !agent.is_node && !gateway.folder.exists() && agent.vms.find(is_admitted).is_none(),
+            ..Observed::default()
+        });
     }
     let served = lock(&agent.access_servers).contains_key(&files::name(&gateway.folder));
     let (wanted, kept) =
@@ -72,5 +81,6 @@ pub async fn observe(agent: &Agent, site: &ClusterSite) -> Result<Observed> {
         ports: files::read_json(&gateway.folder.join(PORTS))?,
         access,
         lacks_pod: false,
+        is_unneeded: false,
     })
 }

@@ -26,7 +26,7 @@ pub fn plan(site: &ClusterSite, observed: &Observed) -> Plan {
     if cache::is_deleting(site) {
         return Plan::Destroy;
     }
-    if observed.lacks_pod {
+    if observed.lacks_pod || observed.is_unneeded {
         return Plan::Report(Box::new(ClusterSiteStatus {
             observed_generation: cache::generation(site),
             ..Default::default()

@@ -22,8 +22,8 @@ pub(crate) mod simulated;
 use std::{sync::Arc, time::Duration};
 
 pub(super) use monitor::Monitor;
-use plan::Plan;
 pub(super) use plan::lack_of_disk;
+use plan::{Plan, Step};
 pub(super) use record::Record;
 
 use super::{Agent, Result};
@@ -81,7 +81,11 @@ pub(super) async fn reconcile(agent: Arc<Agent>, vm: Arc<NodeVM>) -> Result<Wake
         };
         let turn = crash::turn().await;
         let name = (turn.is_some() && step.is_action()).then(|| crash::variant(&step));
+        let needs_gateway = matches!(step, Step::Admit(_) | Step::Fork(_));
         let outcome = apply::apply(&agent, &vm, step).await;
+        if needs_gateway && let Some(site) = super::site::site_of(&agent, &*vm) {
+            agent.wake_site.pull(Key::of(&*site));
+        }
         name.into_iter().for_each(|name| crash::after(|| format!("{name} {}", vm.spec.node_name)));
         drop(turn);
         if let Err(error) = outcome {

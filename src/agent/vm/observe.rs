@@ -5,7 +5,11 @@ use super::{
     monitor::{Heard, Work},
 };
 use crate::{
-    agent::{Agent, Result, site::gateway_of, snapshot::Kept},
+    agent::{
+        Agent, Result,
+        site::{gateway_of, site_of},
+        snapshot::Kept,
+    },
     api::{names::Seat, node_vm::NodeVM, overhead, site::SiteNetwork, units::Size},
     client::{cache, controller::lock},
     host::{self, capacity, process::Process, program, store},
@@ -22,6 +26,8 @@ pub struct Observed {
     pub monitor: Option<(Heard, Work)>,
     /// The instance and network of the cluster's gateway, if it answers.
     pub gateway: Option<(String, SiteNetwork)>,
+    /// The network that the cluster's site asks for. Looked at only on bare metal, for a VM that has no record yet.
+    pub planned_network: Option<SiteNetwork>,
     /// Why it cannot have one of its host folders. Looked at only for a VM that does not run.
     pub forbidden_mount: Option<String>,
     pub lost_a_share: bool,
@@ -82,6 +88,9 @@ pub async fn observe(agent: &Agent, vm: &NodeVM) -> Result<Observed> {
         room: if is_changing || is_stranded || is_in("io-error") { room(agent, vm)? } else { Room::default() },
         last_lines: if running { String::new() } else { instance.last_lines() },
         gateway: report.and_then(|report| Some((report.instance, report.network?))),
+        planned_network: (record.is_none() && !agent.is_node)
+            .then(|| Some(site_of(agent, vm)?.spec.network.clone()))
+            .flatten(),
         internal_error: is_in("internal-error").then(|| instance.internal_error()),
         lost_a_share: instance.has_lost_a_share()?,
         forbidden_mount: (!running).then(|| shares(agent, vm).err()).flatten().map(|error| error.to_string()),

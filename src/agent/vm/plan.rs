@@ -137,9 +137,11 @@ pub fn plan(vm: &NodeVM, observed: &Observed) -> Plan {
         if observed.lacks_pod {
             return no_pod();
         }
-        return match (lack_of_room(vm, &observed.room), &observed.gateway) {
+        // A gateway is started only for a cluster that has room.
+        let network = observed.gateway.as_ref().map(|(_, network)| network).or(observed.planned_network.as_ref());
+        return match (lack_of_room(vm, &observed.room), network) {
             (Some(lack), _) => report(VmState::Pending, Some(lack)),
-            (None, Some((_, network))) => Plan::Do(Step::Admit(network.clone())),
+            (None, Some(network)) => Plan::Do(Step::Admit(network.clone())),
             (None, None) => no_network(),
         };
     };

@@ -99,9 +99,9 @@ fn copy_of(kubeconfig: &std::path::Path, installation: &Installation) -> String 
 #[tokio::test]
 async fn the_node_access_port_serves_the_clusters_admin_and_no_one_else() {
     let installation = Installation::new();
-    let host = installation.serve(&["--memory-limit", "1Gi"]);
+    let host = installation.serve(&[]);
     host.apply(&emulated("a"));
-    host.wait("lc/a", "Ready", "False InsufficientMemory", 120);
+    host.wait("lc/a", "Ready", "False Booting", 120);
     installation.run("exec a worker-9 -- true").refused(&["no node \"worker-9\"", "it has control-plane-0"]);
 
     let found = host.get("lc/a");

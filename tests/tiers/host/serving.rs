@@ -15,11 +15,13 @@ use crate::support::{
 };
 
 #[test]
-fn clusters_without_room_are_deleted_whatever_else_is_in_the_state_folder() {
+fn a_cluster_without_room_gets_no_gateway_and_is_deleted_whatever_else_is_in_the_state_folder() {
     let installation = Installation::new();
     let (folders, host) = (&installation.folders, installation.serve(&["--memory-limit", "1Gi"]));
     host.apply(&cluster("a", json!({"acceleration": "Emulated"})));
     host.wait("lc/a", "Ready", "False InsufficientMemory", 120);
+    eventually("the site's report", 60, || when(host.list("clustersites"), |sites| sites[0]["status"].is_object()));
+    assert_eq!(installation.host_folders(), Vec::<PathBuf>::new());
 
     for parent in [folders.vms(), folders.sites(), folders.snapshots()] {
         files::create_folder(&parent.join("foreign")).unwrap();

@@ -173,6 +173,15 @@ impl Planner<'_> {
             && report.access_installed
             && (self.status.kubeconfig_secret.is_some() || self.unexposed.is_some());
         let setting_up = no(Reason::WaitingForNetwork, "setting up the network");
+        // An agent starts no gateway until it has admitted a VM, so what keeps that from happening is the cause.
+        let vms = || self.observed.vms.iter().filter(|vm| vm.spec.host == *host);
+        if !report.ready && report.message.is_none() && vms().all(|vm| vm.status.iter().all(|it| it.address.is_none()))
+        {
+            let mut faults = vms().filter_map(|vm| reported_problem(vm)).filter(|it| !it.verdict.reason.is_progress());
+            if let Some(fault) = faults.next() {
+                return Some(fault);
+            }
+        }
         match report.message {
             Some(cause) => no(Reason::HostError, format!("the gateway on {host}: {cause}")),
             None if !report.ready => self.pod_problem(self.gateway_pod(host), "the gateway").or(setting_up),
