@@ -25,6 +25,7 @@ pub(crate) mod rules;
 pub mod site;
 pub mod snapshot;
 pub mod text;
+pub mod unconfirmed;
 pub mod units;
 pub mod upkeep;
 pub mod vm_host;

@@ -3,6 +3,7 @@
 mod apply;
 mod bundle;
 mod check;
+mod confirmed;
 mod copies;
 mod doctor;
 mod down;
@@ -15,6 +16,7 @@ mod load;
 mod manifests;
 mod node;
 mod preflight;
+mod restore;
 mod roles;
 mod schema;
 mod service;
@@ -101,6 +103,8 @@ enum Command {
     Logs(node::Logs),
     /// Check this host, and say how to fix each problem.
     Doctor,
+    /// Replace the embedded host API's data by a backup. No disk is destroyed.
+    Restore(restore::Arguments),
     /// Check the installation in a host API.
     #[command(subcommand)]
     Check(check::Command),
@@ -206,6 +210,7 @@ async fn dispatch(command: Command, target: Target) -> Result<ExitCode> {
         Command::Exec(arguments) => return node::exec(&target, arguments).await,
         Command::Logs(arguments) => return node::logs(&target, arguments).await,
         Command::Doctor => doctor::run(&target).await?,
+        Command::Restore(arguments) => restore::run(&target, arguments).await?,
         Command::Check(command) => check::run(&target, command).await?,
         Command::Image(command) => image::run(&target, command)?,
         Command::Crds => terminal::result(crd::yaml().or_else(|error| fail(error.to_string()))?)?,

@@ -112,6 +112,11 @@ impl Target {
     }
 
     pub async fn connect(&self) -> Result<HostApi> {
+        if self.is_local()?
+            && let Some(failure) = crate::serve::etcd_failure::recorded(&self.folders)?
+        {
+            return fail(failure);
+        }
         self.connect_with(self.client().await?).await
     }
 

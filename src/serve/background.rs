@@ -4,7 +4,7 @@ use std::{ffi::OsString, net::SocketAddr, path::PathBuf, process::Stdio, time::D
 
 use serde::{Deserialize, Serialize};
 
-use super::{Error, Result};
+use super::{Error, Result, etcd_failure, refused};
 use crate::host::{
     self, Context, files,
     folders::Folders,
@@ -56,11 +56,11 @@ pub async fn ensure(folders: &Folders, arguments: &[OsString]) -> Result<()> {
         let ended = child.as_mut().is_none_or(|child| !matches!(child.try_wait(), Ok(None)));
         if ended && !is_running(folders)? || tokio::time::Instant::now() > deadline {
             let log = log(folders);
-            return Err(Error::Start {
-                program: "nestkube serve",
-                last_lines: files::tail(&log, 12),
-                log: log.display().to_string(),
-            });
+            let last_lines = files::tail(&log, 12);
+            if let Some(failure) = etcd_failure::recorded(folders)?.filter(|failure| last_lines.ends_with(failure)) {
+                return refused(failure);
+            }
+            return Err(Error::Start { program: "nestkube serve", last_lines, log: log.display().to_string() });
         }
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
@@ -70,7 +70,8 @@ pub async fn ensure(folders: &Folders, arguments: &[OsString]) -> Result<()> {
 fn spawn(folders: &Folders, arguments: &[OsString]) -> host::Result<std::process::Child> {
     // The new process may get the id of the last one, as in a container or after a reboot.
     files::remove(&folders.serve().join(ANNOUNCEMENT))?;
-    files::trim_log(&log(folders), 8 << 20)?;
+    // A full disk is no reason not to start.
+    let _ = files::trim_log(&log(folders), 8 << 20);
     let program = std::env::current_exe().doing("find this program")?;
     let (state, cache) = (folders.state.clone().into(), folders.cache.clone().into());
     let words: [OsString; 6] =

@@ -1,8 +1,13 @@
 //! Bare-metal mode: operator and agent in one process, on the embedded host API or on one that the user names.
 
 pub mod background;
+pub mod backups;
+pub mod etcd_failure;
 mod host_api;
 mod host_pki;
+mod reserve;
+pub mod restore;
+mod withdrawal;
 
 use std::net::{Ipv4Addr, SocketAddr};
 
@@ -111,7 +116,7 @@ fn bind_state(folders: &Folders, server: Option<&str>) -> Result<()> {
     let (path, server) = (folders.state.join(BOUND_TO), server.unwrap_or(EMBEDDED));
     match files::read(&path)? {
         Some(bound) if bound == server => Ok(()),
-        Some(bound) if !files::entries(&folders.vms())?.is_empty() => refused(format!(
+        Some(bound) if !files::subfolders(&folders.vms())?.is_empty() => refused(format!(
             "the VMs in {} belong to {bound}, not to {server}; use that, or another --state-dir",
             folders.state.display()
         )),
@@ -146,12 +151,14 @@ pub async fn run(
     }
 
     bind_state(&folders, None)?;
-    let mut host_api = HostApi::prepare(&folders).await?;
+    let mut host_api = reserve::with_room(&folders, async || HostApi::prepare(&folders).await).await?;
     let served = until_stopped(async {
         let client = host_api.start().await?;
+        let backups = host_api.backups();
         tokio::select! {
-            ended = control(client, &folders, settings, &telemetry) => ended,
-            ended = host_api.supervise() => ended,
+            ended = control(client.clone(), &folders, settings, &telemetry) => ended,
+            () = host_api.supervise(&client) => Ok(()),
+            () = backups.maintain(client.clone()) => Ok(()),
         }
     });
     let served = served.await;
@@ -167,12 +174,13 @@ async fn control(
 ) -> Result<()> {
     let deciding = operator::Settings::on_bare_metal(policy);
     let place = agent::Place { namespace: deciding.namespace.clone(), node: None };
+    withdrawal::withdraw(&client, folders, &folders.host_name()?).await;
     let agent = agent::start(client.clone(), place, folders.clone(), settings, telemetry.metrics.clone()).await?;
     // The lock on the state folder makes this identity unique, so the next `serve` leads at once.
     let lease = operator::candidate(&client, &deciding, folders.host_name()?);
     let operator = operator::run(client, deciding, &lease, telemetry.metrics.clone());
     telemetry.readiness.set(true);
-    background::announce(folders, telemetry.address)?;
+    reserve::with_room(folders, async || Ok(background::announce(folders, telemetry.address)?)).await?;
     tracing::info!("ready; the host API's kubeconfig is {}", folders.host_kubeconfig().display());
     tokio::join!(agent, operator);
     Ok(())

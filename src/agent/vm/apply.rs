@@ -156,7 +156,7 @@ pub async fn destroy(agent: &Agent, vm: &NodeVM, given_up: Option<&str>) -> Resu
         None => program::blocking(move || files::remove(&folder)).await?,
     }
     crash::after(|| format!("Remove {}", vm.spec.node_name));
-    orphans::collect_images(agent).await?;
+    orphans::collect_images(agent).await;
     writes::set_finalizer(&writes::api_of(&agent.client, vm), vm, AGENT_FINALIZER, false).await?;
     Ok(())
 }
