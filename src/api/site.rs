@@ -60,6 +60,9 @@ pub struct SiteNetwork {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(with = "Vec<String>")]
     pub opened: Vec<IpNet>,
+    /// The mirrors and proxies that the cluster names. Guests reach them also on the host's own addresses.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub servers: Vec<NamedServer>,
     /// The LAN that the nodes are linked to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lan: Option<Lan>,
@@ -69,6 +72,29 @@ pub struct SiteNetwork {
     /// The link to the cluster's other hosts, if it has any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tunnel: Option<Tunnel>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct NamedServer {
+    /// An IPv4 address, or a DNS name in lower case and without a final dot.
+    pub host: String,
+    /// Its TCP port.
+    pub port: u16,
+}
+
+impl NamedServer {
+    /// The server of a mirror's or a proxy's URL, or `None` if its port is out of range.
+    pub fn of(url: &str) -> Option<Self> {
+        let (scheme, rest) = url.split_once("://")?;
+        let authority = rest.split('/').next()?.rsplit('@').next()?;
+        let (host, port) = match (authority.split_once(':'), scheme) {
+            (Some((host, port)), _) => (host, port.parse().ok()?),
+            (None, "https") => (authority, 443),
+            (None, "socks5") => (authority, 1080),
+            (None, _) => (authority, 80),
+        };
+        Some(Self { host: host.trim_end_matches('.').to_ascii_lowercase(), port })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -122,6 +148,7 @@ impl SiteNetwork {
             control_plane_slots,
             closed: Vec::new(),
             opened: Vec::new(),
+            servers: Vec::new(),
             lan: None,
             partitions: Vec::new(),
             tunnel: None,
@@ -135,8 +162,13 @@ impl SiteNetwork {
             IpAddr::V4(server) => NEVER_REACHED.iter().any(|range| range.contains(&server)),
             IpAddr::V6(server) => server.is_loopback() || server.is_unspecified() || server.is_unicast_link_local(),
         };
-        let within = |ranges: &[IpNet]| ranges.iter().any(|range| range.contains(&server));
-        self.closed.is_empty() || !is_the_host && (!within(&self.closed) || within(&self.opened))
+        self.closed.is_empty() || !is_the_host && !self.is_closed(server)
+    }
+
+    /// Whether `address` is in a range that the admin has closed, and that no quota opens.
+    pub fn is_closed(&self, address: IpAddr) -> bool {
+        let within = |ranges: &[IpNet]| ranges.iter().any(|range| range.contains(&address));
+        within(&self.closed) && !within(&self.opened)
     }
 
     /// A digest of all that a DNS lookup depends on.
@@ -230,6 +262,24 @@ impl EgressReport {
 mod tests {
     use super::*;
     use crate::api::addressing::DEFAULT_RANGES;
+
+    #[test]
+    fn a_url_names_one_host_and_port() {
+        let cases = [
+            ("http://192.0.2.7:5000/v2/a:b", Some(("192.0.2.7", 5000))),
+            ("https://Mirror.Test./v2", Some(("mirror.test", 443))),
+            ("http://user:1234@proxy.test/", Some(("proxy.test", 80))),
+            ("socks5://proxy.test", Some(("proxy.test", 1080))),
+            ("http://proxy.test:99999", None),
+        ];
+        for (url, server) in cases {
+            assert_eq!(
+                NamedServer::of(url),
+                server.map(|(host, port)| NamedServer { host: host.into(), port }),
+                "{url}"
+            );
+        }
+    }
 
     #[test]
     fn an_upstream_is_no_way_into_a_closed_range_however_it_is_spelled() {

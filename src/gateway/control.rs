@@ -24,11 +24,13 @@ use crate::{
 };
 
 pub(super) const RELAY_SOCKET: &str = "agent.sock";
+/// Raise this when running gateways must be replaced after an upgrade.
+pub(super) const REVISION: u32 = 1;
 pub(super) const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Request {
-    Configure(SiteNetwork),
+    Configure(Box<SiteNetwork>),
     OpenTap(Option<Slot>),
     Report,
     HangUp,
@@ -42,6 +44,9 @@ pub(super) enum Request {
 pub struct Report {
     /// Differs from one gateway process to the next. A tap of another instance leads nowhere.
     pub instance: String,
+    /// 0 from a gateway that leaves the host's addresses open to guests.
+    #[serde(default)]
+    pub revision: u32,
     pub network: Option<SiteNetwork>,
     /// Why pasta does not run.
     pub egress_problem: Option<String>,
@@ -54,6 +59,10 @@ pub struct Report {
 }
 
 impl Report {
+    pub fn is_outdated(&self) -> bool {
+        self.revision < REVISION
+    }
+
     pub fn published(&self) -> Result<&[(SitePort, SocketAddr)]> {
         let advice =
             "the cluster's gateway is of an earlier release; end its process, and a new one takes the nodes over";
@@ -140,7 +149,7 @@ impl Gateway {
     }
 
     pub async fn configure(&self, network: &SiteNetwork) -> Result<Report> {
-        Ok(self.ask(Request::Configure(network.clone())).await?.0)
+        Ok(self.ask(Request::Configure(network.clone().into())).await?.0)
     }
 
     /// Publishes a port on `socket`, or changes the nodes of one that is published.

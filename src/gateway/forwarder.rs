@@ -19,7 +19,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::{relay::accept_all, resolvers::Resolvers};
+use super::{firewall::Firewall, relay::accept_all, resolvers::Resolvers};
 use crate::api::{addressing::GATEWAY_ZONE, site::SiteNetwork};
 
 /// Below the 2 s after which CoreDNS gives up on the gateway, so that it hears a failure rather than silence.
@@ -37,6 +37,7 @@ enum Transport {
 
 struct Forwarder {
     network: watch::Receiver<SiteNetwork>,
+    firewall: Arc<Firewall>,
     in_flight: Semaphore,
 }
 
@@ -44,8 +45,9 @@ pub async fn serve(
     udp: std::net::UdpSocket,
     tcp: std::net::TcpListener,
     network: watch::Receiver<SiteNetwork>,
+    firewall: Arc<Firewall>,
 ) -> io::Result<()> {
-    let forwarder = Arc::new(Forwarder { network, in_flight: Semaphore::new(MAX_IN_FLIGHT) });
+    let forwarder = Arc::new(Forwarder { network, firewall, in_flight: Semaphore::new(MAX_IN_FLIGHT) });
     let over_tcp = accept_all(tcp, |stream| forwarder.clone().serve_connection(stream));
     tokio::try_join!(forwarder.clone().serve_packets(udp), over_tcp).map(drop)
 }
@@ -94,11 +96,28 @@ impl Forwarder {
                     timeout(UPSTREAM_PATIENCE, forward(query, Resolvers::current(&network).addresses(), transport))
                         .await
             {
+                self.open_if_named(&network, &question.name, &answer).await;
                 return Ok(answer);
             }
             reply.metadata.response_code = ResponseCode::ServFail;
         }
         reply.to_vec().map_err(io::Error::other)
+    }
+
+    /// A named mirror or proxy may run on the host. The filter learns its address here, before the guest does.
+    async fn open_if_named(&self, network: &SiteNetwork, name: &Name, answer: &[u8]) {
+        let name = name.to_ascii().trim_end_matches('.').to_ascii_lowercase();
+        if network.servers.iter().all(|server| server.host != name) {
+            return;
+        }
+        let records = Message::from_vec(answer).map(|answer| answer.answers).unwrap_or_default();
+        let address = |record: &Record| if let RData::A(address) = &record.data { Some(address.0) } else { None };
+        let addresses = Vec::from_iter(records.iter().filter_map(address));
+        if !addresses.is_empty()
+            && let Err(error) = self.firewall.learn(name, addresses).await
+        {
+            eprintln!("cannot open a named server to guests: {error}");
+        }
     }
 }
 

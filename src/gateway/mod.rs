@@ -6,6 +6,7 @@
 mod api_servers;
 mod control;
 mod egress_check;
+mod firewall;
 mod forwarder;
 mod pasta;
 mod process;

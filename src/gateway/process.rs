@@ -8,6 +8,7 @@ use std::{
         fd::{AsFd, OwnedFd, RawFd},
         unix::net::{UnixListener, UnixStream},
     },
+    sync::Arc,
     time::Instant,
 };
 
@@ -18,8 +19,10 @@ use tokio::{
 
 use super::{
     api_servers::{self, ApiServers},
-    control::{PATIENCE, Reply, Report, Request},
-    egress_check, forwarder,
+    control::{PATIENCE, REVISION, Reply, Report, Request},
+    egress_check,
+    firewall::Firewall,
+    forwarder,
     pasta::{self, PastaState},
     relay,
     services::{self, Published},
@@ -33,7 +36,7 @@ use crate::{
         site::{EgressReport, SiteNetwork, Tunnel},
     },
     host::{Context, Error, Result, launcher, sockets},
-    network::{bridge, diversion, filter, lan, peers, tap},
+    network::{bridge, diversion, host_addresses, lan, peers, tap},
 };
 
 /// The numbers of the files that the launcher hands over.
@@ -52,6 +55,7 @@ struct State {
     /// Waits here until the network is known.
     api: Option<TcpListener>,
     published: IpAddr,
+    firewall: Arc<Firewall>,
     network: Option<watch::Sender<SiteNetwork>>,
     pasta: watch::Sender<PastaState>,
     egress: watch::Sender<EgressReport>,
@@ -92,16 +96,23 @@ pub fn run(arguments: &Arguments) -> Result<Infallible> {
     let relay_folder = launcher::inherit(arguments.relay_folder)?;
 
     let outside = runtime_here("outside")?;
+    // The subscription comes before the listing, so that no change falls between them.
+    let address_changes = run_on(&outside, host_addresses::Changes::subscribe).doing("watch the host's addresses")?;
+    let host_addresses = host_addresses::list()?;
     // The main thread goes inside, so that /proc/PID/ns/net is the cluster's namespace, for pasta and for nsenter.
     bridge::enter_new_namespace()?;
     let inside = runtime_here("inside")?;
     let tunnel = watch::Sender::new(None);
     outside.spawn(relay::to_agent(access, relay_folder, tunnel.subscribe()));
+    let published = api.local_addr().doing("read the published address")?.ip();
+    let firewall = Firewall::new(inside.handle().clone(), published, host_addresses);
+    outside.spawn(firewall.clone().follow_host(address_changes));
     let mut state = State {
         outside,
         inside,
         instance: ids::random(8),
-        published: api.local_addr().doing("read the published address")?.ip(),
+        published,
+        firewall,
         api: Some(api),
         network: None,
         pasta: watch::Sender::new(PastaState::Starting),
@@ -132,7 +143,7 @@ impl State {
             Request::Listen => self.ranges().and_then(|ranges| {
                 Ok(Some(TcpListener::bind((ranges.gateway(), 0)).doing("listen for a guest")?.into()))
             }),
-            Request::Configure(network) => self.configure(network).map(|()| None),
+            Request::Configure(network) => self.configure(*network).map(|()| None),
             Request::OpenTap(slot) => tap::open(slot).map(Some),
             Request::Report => Ok(None),
             Request::HangUp => {
@@ -142,6 +153,7 @@ impl State {
         };
         let report = Report {
             instance: self.instance.clone(),
+            revision: REVISION,
             network: self.network.as_ref().map(|network| network.borrow().clone()),
             egress_problem: match &*self.pasta.borrow() {
                 PastaState::Failed(cause) => Some(cause.clone()),
@@ -180,7 +192,7 @@ impl State {
         if self.network.as_ref().is_some_and(|current| current.borrow().ranges != network.ranges) {
             return Err(Error::Refused("a gateway's ranges cannot change".into()));
         }
-        filter::install(&network, self.published)?;
+        self.firewall.configure(&network)?;
         if self.network.is_none() {
             self.network = Some(self.open(SiteNetwork { tunnel: None, ..network.clone() })?);
         }
@@ -230,7 +242,7 @@ impl State {
             self.api_servers.subscribe(),
             Some(self.hang_ups.subscribe()),
         ));
-        self.outside.spawn(forwarder::serve(dns_udp, dns_tcp, network.clone()));
+        self.outside.spawn(forwarder::serve(dns_udp, dns_tcp, network.clone(), self.firewall.clone()));
         self.outside.spawn(async {
             if let Err(error) = tcp_egress::serve(diversion).await {
                 eprintln!("the relay of outbound TCP has ended: {error}");

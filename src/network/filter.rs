@@ -1,6 +1,6 @@
 //! The nftables rules that decide what leaves a cluster, and which of its nodes are cut off.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddrV4};
 
 use ipnet::IpNet;
 
@@ -14,13 +14,21 @@ use crate::{
     host::{Result, program, tools},
 };
 
-/// Replaces the rules at once. `published` is the host address on which all clusters' ports are.
-pub fn install(network: &SiteNetwork, published: IpAddr) -> Result<()> {
-    program::run(
-        program::command(tools::NFT.path()?).args(["-f", "-"]),
-        &(rules(network, published) + &partitions(network)),
-    )
-    .map(drop)
+/// The host, as far as the rules depend on it.
+pub struct Host<'a> {
+    /// The address on which all clusters' ports are.
+    pub published: IpAddr,
+    pub addresses: &'a [IpNet],
+}
+
+/// `servers` are the addresses of the mirrors and proxies that the cluster names.
+pub fn render(network: &SiteNetwork, host: &Host<'_>, servers: &[SocketAddrV4]) -> String {
+    rules(network, host, servers) + &partitions(network)
+}
+
+/// Replaces all rules at once.
+pub fn install(rules: &str) -> Result<()> {
+    program::run(program::command(tools::NFT.path()?).args(["-f", "-"]), rules).map(drop)
 }
 
 /// A rule for the IPv4 ranges among `ranges`. Guests have no other addresses.
@@ -49,13 +57,28 @@ fn partitions(network: &SiteNetwork) -> String {
     }
 }
 
-fn rules(network: &SiteNetwork, published: IpAddr) -> String {
+/// Rules for the named servers and resolvers that run on the host. None leads into a range that the admin has closed.
+fn named_on_host(network: &SiteNetwork, host: &Host<'_>, servers: &[SocketAddrV4], verdict: &str) -> String {
+    let servers = servers.iter().map(|server| (IpAddr::V4(*server.ip()), "tcp", server.port()));
+    let resolvers = network.upstreams.iter().map(|resolver| (resolver.to_canonical(), "{ tcp, udp }", 53));
+    let mut rules = String::new();
+    for (address, protocols, port) in servers.chain(resolvers) {
+        if host.addresses.iter().any(|range| range.contains(&address)) && !network.is_closed(address) {
+            rules += &format!("    ip daddr {address} meta l4proto {protocols} th dport {port} {verdict}\n");
+        }
+    }
+    rules
+}
+
+fn rules(network: &SiteNetwork, host: &Host<'_>, servers: &[SocketAddrV4]) -> String {
     let own = [network.ranges.nodes, network.ranges.pods, network.ranges.services];
-    let never = NEVER_REACHED.into_iter().chain(own).map(IpNet::V4).chain([published.into()]);
+    let never = NEVER_REACHED.into_iter().chain(own).map(IpNet::V4);
     let otherwise = if network.egress == Egress::Allow { "accept" } else { "goto refuse" };
     let refusals = rule(never, "goto refuse")
+        + &named_on_host(network, host, servers, otherwise)
+        + &rule([host.published.into()], "goto refuse")
         + &rule(network.opened.iter().copied(), otherwise)
-        + &rule(network.closed.iter().copied(), "goto refuse");
+        + &rule(network.closed.iter().chain(host.addresses).copied(), "goto refuse");
     // On a LAN, the gateway is no resolver and no router for others.
     let (nodes, pods, gateway) = (network.ranges.nodes, network.ranges.pods, network.ranges.gateway());
     let stranger = format!("ip saddr != {{ {nodes}, {pods} }}");

@@ -3,6 +3,7 @@
 pub mod bridge;
 pub mod diversion;
 pub mod filter;
+pub mod host_addresses;
 pub mod lan;
 pub mod peers;
 pub mod tap;

@@ -85,7 +85,7 @@ pub async fn apply(agent: &Arc<Agent>, site: &ClusterSite, step: &Step) -> Resul
             tracing::info!(cluster = site.spec.cluster_name, "started a gateway");
             crash::after(|| "Start the gateway".into());
         }
-        Step::Configure => {
+        Step::Configure(wanted) => {
             let is_new = gateway.report().await?.network.is_none();
             let configured = async {
                 if let Some(lan) = site.spec.network.lan.as_ref().filter(|_| is_new) {
@@ -96,7 +96,7 @@ pub async fn apply(agent: &Arc<Agent>, site: &ClusterSite, step: &Step) -> Resul
                     );
                     program::blocking(move || network::lan::link(&bridge, process, &cluster_uid)).await?;
                 }
-                gateway.configure(&site.spec.network).await
+                gateway.configure(wanted).await
             };
             if let Err(error) = configured.await {
                 // No VM is attached yet, and a half-made network is easiest to make again from nothing.

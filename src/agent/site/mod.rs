@@ -82,8 +82,8 @@ async fn converge(agent: &Arc<Agent>, site: &ClusterSite) -> Result<Option<Clust
             }
             Plan::Destroy => return apply::destroy(agent, site).await.map(|()| None),
             // It took the network and dropped a part, so it is of an earlier release. The VMs move to the next one.
-            Plan::Do(Step::Configure)
-                if done.last() == Some(&Step::Configure) && !done.contains(&Step::StartGateway) =>
+            Plan::Do(step @ Step::Configure(_))
+                if done.last() == Some(&step) && !done.contains(&Step::StartGateway) =>
             {
                 // The next one in the same Pod would be no newer.
                 if agent.is_node {

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, net::SocketAddr};
 
+use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 use super::gateway_of;
@@ -13,7 +14,8 @@ use crate::{
     },
     client::{cache, controller::lock},
     gateway::Report,
-    host::{files, process::Process},
+    host::{files, process::Process, program},
+    network::host_addresses,
 };
 
 pub const PORTS: &str = "ports.json";
@@ -34,6 +36,8 @@ pub struct Observed {
     pub gateway: Option<Report>,
     /// Looked at only if no gateway runs.
     pub lacks_pod: bool,
+    /// Looked at only for an outdated gateway on bare metal. A current one follows them itself.
+    pub host_addresses: Vec<IpNet>,
     pub ports: Option<Ports>,
     pub access: Access,
 }
@@ -67,8 +71,11 @@ pub async fn observe(agent: &Agent, site: &ClusterSite) -> Result<Observed> {
         let secret = task_secret(&agent.secrets, &site.spec.access_secret_name).await?;
         secret.map_or(Access::Awaited, |secret| Access::Offered(cache::secret_text(&secret)))
     };
+    let report = gateway.report().await?;
+    let needs_addresses = report.is_outdated() && !agent.is_node;
     Ok(Observed {
-        gateway: Some(gateway.report().await?),
+        gateway: Some(report),
+        host_addresses: if needs_addresses { program::blocking(host_addresses::list).await? } else { Vec::new() },
         ports: files::read_json(&gateway.folder.join(PORTS))?,
         access,
         lacks_pod: false,

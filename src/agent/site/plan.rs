@@ -2,16 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use super::observe::{Access, Observed};
+use super::{
+    observe::{Access, Observed},
+    upgrade,
+};
 use crate::{
-    api::site::{ClusterSite, ClusterSiteStatus},
+    api::site::{ClusterSite, ClusterSiteStatus, SiteNetwork},
     client::cache,
 };
 
 #[derive(PartialEq)]
 pub enum Step {
     StartGateway,
-    Configure,
+    Configure(Box<SiteNetwork>),
     KeepAccess(BTreeMap<String, String>),
     ServeAccess,
 }
@@ -33,8 +36,12 @@ pub fn plan(site: &ClusterSite, observed: &Observed) -> Plan {
         }));
     }
     let Some(gateway) = &observed.gateway else { return Plan::Do(Step::StartGateway) };
-    if gateway.network.as_ref() != Some(&site.spec.network) {
-        return Plan::Do(Step::Configure);
+    let network = match gateway.is_outdated() {
+        true => upgrade::network_for_outdated(&site.spec.network, &observed.host_addresses),
+        false => site.spec.network.clone(),
+    };
+    if gateway.network.as_ref() != Some(&network) {
+        return Plan::Do(Step::Configure(network.into()));
     }
     match &observed.access {
         Access::Offered(secret) => Plan::Do(Step::KeepAccess(secret.clone())),

@@ -1,19 +1,21 @@
-//! When to replace a gateway of the first release, whose connections to far servers fail.
+//! When to replace a gateway of an earlier release, and what it can be asked to do until then.
 //!
 //! A new gateway pauses the cluster's VMs on this host, which move to it by way of their saved memory. A VM that cannot be
 //! saved is rebooted instead, and an upgrade must reboot none. So the old gateway stays until all of them can move.
 
 use std::{
+    net::IpAddr,
     sync::Mutex,
     time::{Duration, Instant},
 };
 
+use ipnet::IpNet;
+
 use crate::{
     agent::{Agent, Result, cluster_uid},
     api::{
-        cluster::Egress,
         node_vm::{NodeVM, VmState},
-        site::ClusterSite,
+        site::{ClusterSite, NamedServer, SiteNetwork},
         units::Size,
     },
     client::controller::lock,
@@ -42,7 +44,7 @@ impl LastMove {
 
 /// Whether the site's gateway is to be replaced now.
 pub fn is_due(agent: &Agent, site: &ClusterSite, gateway: &Report) -> Result<bool> {
-    if gateway.egress.is_some() || site.spec.network.egress == Egress::Deny {
+    if !gateway.is_outdated() {
         return Ok(false);
     }
     let on_host = agent.vms.state_filter(|vm| vm.spec.host == agent.host && !vm.is_at_rest());
@@ -58,6 +60,19 @@ pub fn is_due(agent: &Agent, site: &ClusterSite, gateway: &Report) -> Result<boo
     Ok(is_safe && (is_announced || agent.last_gateway_move.try_next()))
 }
 
+/// The part of `wanted` that an outdated gateway understands.
+///
+/// Such a gateway closes only whole addresses. So it closes the host's, unless that might cut off a named server.
+pub fn network_for_outdated(wanted: &SiteNetwork, host_addresses: &[IpNet]) -> SiteNetwork {
+    let known = SiteNetwork { servers: Vec::new(), ..wanted.clone() };
+    let closing = SiteNetwork { closed: [&known.closed[..], host_addresses].concat(), ..known.clone() };
+    let is_elsewhere = |server: &NamedServer| {
+        server.host.parse::<IpAddr>().is_ok_and(|address| !host_addresses.iter().any(|range| range.contains(&address)))
+    };
+    let keeps_resolvers = wanted.upstreams.iter().all(|server| closing.may_ask(*server) == known.may_ask(*server));
+    if keeps_resolvers && wanted.servers.iter().all(is_elsewhere) { closing } else { known }
+}
+
 fn can_move(vm: &NodeVM) -> bool {
     let is_left_alone = vm.spec.halt.is_none() && !vm.spec.hibernated && vm.open_task().is_none();
     vm.state() == VmState::Running && vm.is_current() && is_left_alone && vm.spec.mounts.is_empty()
@@ -68,6 +83,7 @@ mod tests {
     use serde_json::{Value, from_value, json};
 
     use super::*;
+    use crate::api::addressing::DEFAULT_RANGES;
 
     fn vm(state: &str, changes: &Value) -> NodeVM {
         let machine = json!({"cpus": 2, "memory": "2Gi", "disk": "20Gi"});
@@ -98,9 +114,29 @@ mod tests {
     }
 
     #[test]
-    fn the_first_releases_gateway_is_known_by_its_report() {
-        let report =
+    fn a_gateway_that_reports_no_revision_is_outdated() {
+        let mut report =
             json!({"instance": "i", "network": null, "egress_problem": null, "ports": [], "failing_api_servers": []});
-        assert_eq!(from_value::<Report>(report).unwrap().egress, None);
+        assert!(from_value::<Report>(report.clone()).unwrap().is_outdated());
+        report["egress"] = json!({"reason": "Forwarding", "message": ""});
+        assert!(from_value::<Report>(report).unwrap().is_outdated());
+    }
+
+    #[test]
+    fn an_outdated_gateway_gets_no_field_that_it_would_drop_and_closes_the_host_if_nothing_named_is_there() {
+        let host = ["192.0.2.7/32".parse().unwrap()];
+        let cases = [
+            ("http://198.51.100.1", "198.51.100.53", true),
+            ("http://192.0.2.7:5000", "198.51.100.53", false),
+            ("http://mirror.test", "198.51.100.53", false),
+            ("http://198.51.100.1", "192.0.2.7", false),
+            ("http://198.51.100.1", "127.0.0.53", false),
+        ];
+        for (mirror, resolver, closes) in cases {
+            let plain = SiteNetwork { upstreams: vec![resolver.parse().unwrap()], ..SiteNetwork::open(DEFAULT_RANGES) };
+            let wanted = SiteNetwork { servers: vec![NamedServer::of(mirror).unwrap()], ..plain.clone() };
+            let closed = if closes { host.to_vec() } else { Vec::new() };
+            assert_eq!(network_for_outdated(&wanted, &host), SiteNetwork { closed, ..plain }, "{mirror} {resolver}");
+        }
     }
 }

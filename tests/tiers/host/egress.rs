@@ -48,7 +48,7 @@ async fn reported(gateway: &TestGateway, network: &SiteNetwork, reason: Reason) 
 }
 
 /// Runs `work` on a thread in a named network namespace. Its sockets stay there.
-fn within<T: Send>(namespace: &str, work: impl FnOnce() -> T + Send) -> T {
+pub(super) fn within<T: Send>(namespace: &str, work: impl FnOnce() -> T + Send) -> T {
     let file = std::fs::File::open(format!("/run/netns/{namespace}")).unwrap();
     let enter = || rustix::thread::move_into_link_name_space(file.as_fd(), Some(LinkNameSpaceType::Network)).unwrap();
     std::thread::scope(|scope| scope.spawn(|| (enter(), work()).1).join().unwrap())

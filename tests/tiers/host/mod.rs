@@ -3,6 +3,7 @@
 mod egress;
 mod faults;
 mod guests;
+mod host_access;
 mod images;
 mod installs;
 mod lifecycle;

@@ -42,7 +42,8 @@ fn of_site(observed: &Observed, site: &ClusterSite) -> Verdict {
         (None, Some(problem)) => Verdict::no(Reason::PastaFailed, problem),
         (None, None) => Verdict::unknown(
             Reason::GatewayOutdated,
-            "the gateway is of an earlier release, which checks nothing, and whose connections to far servers can fail. \
+            "the gateway is of an earlier release, which checks nothing, can leave the host and the registry open, \
+             and whose connections to far servers can fail. \
              It is replaced once every VM there can move to a new one without a reboot",
         ),
     };

@@ -69,3 +69,26 @@ fn a_cluster_that_wants_no_egress_or_is_at_rest_shows_no_fault() {
     set_spec(&mut observed, json!({"network": {"egress": "Deny"}}));
     assert_says(&plan(&observed), "EgressHealthy", "False EgressDenied");
 }
+
+/// The network of the site as the plan wants it.
+fn wanted_network(observed: &Observed) -> SiteNetwork {
+    let updated = plan(observed).steps.into_iter().find_map(|step| match step.action {
+        Action::UpdateSite(site) => Some(site),
+        _ => None,
+    });
+    updated.unwrap_or_else(|| observed.sites[0].clone()).spec.network.clone()
+}
+
+#[test]
+fn mirrors_and_proxies_stay_open_on_bare_metal_also_while_paused_and_open_nothing_of_a_host_cluster() {
+    let mut observed = healthy();
+    let mirrors = json!([{"registry": "docker.io", "endpoints": ["https://mirror.test"]}]);
+    let proxy = json!({"httpProxy": "http://a:secret@192.0.2.7:3128", "httpsProxy": "http://192.0.2.7:3128"});
+    for paused in [false, true] {
+        set_spec(&mut observed, json!({"paused": paused, "registries": {"mirrors": mirrors}, "proxy": proxy}));
+        let expected = json!([{"host": "192.0.2.7", "port": 3128}, {"host": "mirror.test", "port": 443}]);
+        assert_eq!(json!(wanted_network(&observed).servers), expected);
+    }
+    install_chart(&mut observed);
+    assert_eq!(wanted_network(&observed).servers, []);
+}

@@ -200,7 +200,9 @@ fn vm_mut(observed: &mut Observed, slot: usize) -> &mut NodeVM {
 
 /// Stores each task that the plan sets, as having come to `state`.
 fn run_tasks(observed: &mut Observed, state: TaskState) -> usize {
-    let steps = plan(observed).steps;
+    let mut steps = plan(observed).steps;
+    // A change of the proxy also goes to the gateway.
+    steps.retain(|step| !matches!(step.action, Action::UpdateSite(_)));
     for step in &steps {
         let Action::SetTask(vm, task) = &step.action else { panic!("{step:?}") };
         let vm = vm_mut(observed, vm.spec.slot.0.into());
