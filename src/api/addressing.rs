@@ -26,6 +26,10 @@ pub const NEVER_REACHED: [Ipv4Net; 4] = [
 ];
 /// Names under this zone are answered by a cluster's gateway, with its own address, and by no one else.
 pub const GATEWAY_ZONE: &str = "gateway.nestkube.internal";
+/// What guests call their host. The gateway answers it, so it needs no entry in a Corefile or a hosts file.
+pub const HOST_NAME: &str = "host.nestkube.internal";
+/// The address of [`HOST_NAME`]. Link-local, so that it overlaps no cluster's ranges. No interface has it.
+pub const HOST_ADDRESS: Ipv4Addr = Ipv4Addr::new(169, 254, 213, 10);
 
 const FIRST_NODE_OFFSET: u32 = 10;
 const POD_SUBNET_PREFIX: u8 = 24;

@@ -18,7 +18,7 @@ use super::{
     never_observed,
     placement::Placement,
     pool::{NodeTemplate, Repair},
-    ports::{FixedPort, ServiceStatus},
+    ports::{FixedPort, HostService, ServiceStatus},
     quota::Usage,
     units::Span,
     upkeep::{EtcdMember, Renewal, Repairs, StorageServer, UnwellNode},
@@ -182,7 +182,7 @@ pub struct Network {
     #[serde(rename = "serviceCIDR", skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>", length(max = 18))]
     pub service_cidr: Option<Ipv4Net>,
-    /// Deny lets no packet leave the cluster. Outside names then resolve only through dns.upstreams.
+    /// Deny lets no packet leave the cluster, except to hostServices. Outside names then resolve only through dns.upstreams.
     #[serde(default)]
     pub egress: Egress,
     /// Builtin is the standard bridge plugin with static routes. With None, bring your own in `manifests`. Unset means Builtin.
@@ -195,6 +195,10 @@ pub struct Network {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
     pub ports: Vec<FixedPort>,
+    /// Up to 64 ports of the host's loopback that pods and nodes reach at host.nestkube.internal. For bare metal only. It can be changed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub host_services: Vec<HostService>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -48,7 +48,7 @@ reasons! {
     InsufficientMemory, InsufficientDisk, HostError, EmulationForbidden, DiskLost,
     // The host cluster.
     WaitingForPod, Unschedulable, PodNotRunning, HostAPIRefused, WaitingForAddress, ExposeUnavailable,
-    QuotaExceeded, UpstreamForbidden, PlacementUnavailable,
+    QuotaExceeded, UpstreamForbidden, PlacementUnavailable, HostServicesUnavailable,
     // The cluster's own objects.
     Paused, Deleting, NameTaken, CALost, ControlPlaneLost, TooManyNodes, ClusterNotFound,
     // VMs and their network.

@@ -47,6 +47,13 @@ pub struct FixedPort {
     pub protocol: Protocol,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct HostService {
+    /// A TCP port on the host's loopback.
+    #[schemars(range(min = 1, max = 65535))]
+    pub port: u16,
+}
+
 /// A port that a gateway is to publish.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

@@ -63,6 +63,9 @@ pub struct SiteNetwork {
     /// The mirrors and proxies that the cluster names. Guests reach them also on the host's own addresses.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub servers: Vec<NamedServer>,
+    /// The TCP ports of the host's loopback that guests reach at host.nestkube.internal.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub host_services: Vec<u16>,
     /// The LAN that the nodes are linked to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lan: Option<Lan>,
@@ -149,6 +152,7 @@ impl SiteNetwork {
             closed: Vec::new(),
             opened: Vec::new(),
             servers: Vec::new(),
+            host_services: Vec::new(),
             lan: None,
             partitions: Vec::new(),
             tunnel: None,
@@ -190,6 +194,9 @@ pub struct ClusterSiteStatus {
     /// A digest of the egress and the upstreams that the gateway has.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name_service: Option<String>,
+    /// The ports of the host's loopback that the gateway has opened to guests.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub host_services: Vec<u16>,
     /// Why the gateway does not run as wanted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,

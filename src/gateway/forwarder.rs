@@ -20,7 +20,10 @@ use tokio::{
 };
 
 use super::{firewall::Firewall, relay::accept_all, resolvers::Resolvers};
-use crate::api::{addressing::GATEWAY_ZONE, site::SiteNetwork};
+use crate::api::{
+    addressing::{GATEWAY_ZONE, HOST_ADDRESS, HOST_NAME},
+    site::SiteNetwork,
+};
 
 /// Below the 2 s after which CoreDNS gives up on the gateway, so that it hears a failure rather than silence.
 const UPSTREAM_PATIENCE: Duration = Duration::from_millis(1800);
@@ -82,13 +85,9 @@ impl Forwarder {
         reply.metadata.recursion_desired = parsed.metadata.recursion_desired;
         reply.metadata.recursion_available = true;
 
-        if Name::from_ascii(GATEWAY_ZONE).is_ok_and(|zone| zone.zone_of(&question.name)) {
+        if let Some(address) = own_address(&question.name, &network) {
             if question.query_type == RecordType::A {
-                reply.add_answer(Record::from_rdata(
-                    question.name.clone(),
-                    0,
-                    RData::A(network.ranges.gateway().into()),
-                ));
+                reply.add_answer(Record::from_rdata(question.name.clone(), 0, RData::A(address.into())));
             }
         } else {
             if let Ok(_permit) = self.in_flight.try_acquire()
@@ -119,6 +118,13 @@ impl Forwarder {
             eprintln!("cannot open a named server to guests: {error}");
         }
     }
+}
+
+/// The address of a name that the gateway answers itself.
+fn own_address(name: &Name, network: &SiteNetwork) -> Option<Ipv4Addr> {
+    let zones = [(GATEWAY_ZONE, network.ranges.gateway()), (HOST_NAME, HOST_ADDRESS)];
+    let has_name = |zone: &str| Name::from_ascii(zone).is_ok_and(|zone| zone.zone_of(name));
+    zones.into_iter().find(|(zone, _)| has_name(zone)).map(|(_, address)| address)
 }
 
 /// Asks for an outside name, since a stub resolver answers `localhost` even without an upstream. "No such name" counts

@@ -11,7 +11,7 @@ use std::{
     collections::HashMap,
     fs::File,
     io::{self, Read, Write},
-    net::{SocketAddr, SocketAddrV4},
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4},
     pin::pin,
     sync::{
         Arc, Mutex,
@@ -35,7 +35,7 @@ use tokio::{
 };
 
 use super::relay::{accept_all, tune};
-use crate::{client::controller::lock, network::diversion::Diversion};
+use crate::{api::addressing::HOST_ADDRESS, client::controller::lock, network::diversion::Diversion};
 
 const MAX_CONNECTIONS: u64 = 8192;
 /// The descriptors that are left for the gateway's other work, however many connections guests open.
@@ -111,7 +111,7 @@ impl Relay {
 
     async fn connect_and_carry(&self, flow: Flow, syn: &[u8]) {
         let (sender, accepted) = oneshot::channel();
-        let server = match timeout(HANDSHAKE_TIMEOUT, TcpStream::connect(flow.server)).await {
+        let server = match timeout(HANDSHAKE_TIMEOUT, connect(flow.server)).await {
             Ok(Ok(server)) => server,
             failed => {
                 lock(&self.handshakes).remove(&flow);
@@ -146,6 +146,16 @@ impl Relay {
         }
         Ok(())
     }
+}
+
+/// The host's alias stands for both loopback addresses, since a server that listens on `localhost` may have either.
+async fn connect(server: SocketAddrV4) -> io::Result<TcpStream> {
+    if *server.ip() != HOST_ADDRESS {
+        return TcpStream::connect(server).await;
+    }
+    let port = server.port();
+    let loopback: [SocketAddr; 2] = [(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()];
+    TcpStream::connect(&loopback[..]).await
 }
 
 /// A packet that cannot be written is as good as lost, and the guest sends it again.

@@ -7,7 +7,7 @@ use ipnet::IpNet;
 use super::{BRIDGE, PASTA, PEERS, REFUSED, RELAY, diversion::LISTENER};
 use crate::{
     api::{
-        addressing::{NEVER_REACHED, Slot, mac_on_lan},
+        addressing::{HOST_ADDRESS, NEVER_REACHED, Slot, mac_on_lan},
         cluster::Egress,
         site::{Partition, SiteNetwork},
     },
@@ -74,7 +74,9 @@ fn rules(network: &SiteNetwork, host: &Host<'_>, servers: &[SocketAddrV4]) -> St
     let own = [network.ranges.nodes, network.ranges.pods, network.ranges.services];
     let never = NEVER_REACHED.into_iter().chain(own).map(IpNet::V4);
     let otherwise = if network.egress == Egress::Allow { "accept" } else { "goto refuse" };
-    let refusals = rule(never, "goto refuse")
+    let host_service = |port: &u16| format!("    ip daddr {HOST_ADDRESS} tcp dport {port} accept\n");
+    let refusals = String::from_iter(network.host_services.iter().map(host_service))
+        + &rule(never, "goto refuse")
         + &named_on_host(network, host, servers, otherwise)
         + &rule([host.published.into()], "goto refuse")
         + &rule(network.opened.iter().copied(), otherwise)

@@ -50,6 +50,7 @@ pub fn plan(site: &ClusterSite, observed: &Observed) -> Plan {
             observed_generation: cache::generation(site),
             ready: true,
             name_service: Some(site.spec.network.name_service()),
+            host_services: network.host_services,
             message: None,
             outdated: false,
             egress: gateway.egress.clone(),

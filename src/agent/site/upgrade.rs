@@ -64,7 +64,7 @@ pub fn is_due(agent: &Agent, site: &ClusterSite, gateway: &Report) -> Result<boo
 ///
 /// Such a gateway closes only whole addresses. So it closes the host's, unless that might cut off a named server.
 pub fn network_for_outdated(wanted: &SiteNetwork, host_addresses: &[IpNet]) -> SiteNetwork {
-    let known = SiteNetwork { servers: Vec::new(), ..wanted.clone() };
+    let known = SiteNetwork { servers: Vec::new(), host_services: Vec::new(), ..wanted.clone() };
     let closing = SiteNetwork { closed: [&known.closed[..], host_addresses].concat(), ..known.clone() };
     let is_elsewhere = |server: &NamedServer| {
         server.host.parse::<IpAddr>().is_ok_and(|address| !host_addresses.iter().any(|range| range.contains(&address)))
@@ -134,7 +134,8 @@ mod tests {
         ];
         for (mirror, resolver, closes) in cases {
             let plain = SiteNetwork { upstreams: vec![resolver.parse().unwrap()], ..SiteNetwork::open(DEFAULT_RANGES) };
-            let wanted = SiteNetwork { servers: vec![NamedServer::of(mirror).unwrap()], ..plain.clone() };
+            let servers = vec![NamedServer::of(mirror).unwrap()];
+            let wanted = SiteNetwork { servers, host_services: vec![8080], ..plain.clone() };
             let closed = if closes { host.to_vec() } else { Vec::new() };
             assert_eq!(network_for_outdated(&wanted, &host), SiteNetwork { closed, ..plain }, "{mirror} {resolver}");
         }

@@ -14,6 +14,7 @@ pub fn all(schema: &mut Value) {
 }
 
 fn ports(schema: &mut Value) {
+    keyed(schema, "spec.network.hostServices", &["port"]);
     let path = "spec.network.ports";
     keyed(schema, path, &["name"]);
     for port in ["nodePort", "hostPort"] {
@@ -69,7 +70,7 @@ fn sources(schema: &mut Value) {
     require(schema, "spec.registries.mirrors.[].registry", &format!("self != '{REPOSITORY}'"), &message);
     for path in ["spec.proxy.httpProxy", "spec.proxy.httpsProxy", "spec.registries.mirrors.[].endpoints.[]"] {
         let rule = "!self.matches('(://|@)(localhost|127[.][0-9.]+)(:[0-9]+)?(/|$)')";
-        require(schema, path, rule, "to a node, loopback is itself; give an address of the host that others can reach");
+        require(schema, path, rule, "to a node, loopback is itself; the host's is host.nestkube.internal");
     }
 }
 

@@ -130,6 +130,8 @@ fn mistakes_are_refused_with_the_name_of_the_field() {
             "network.ports",
             json!([{"name": "a", "nodePort": 1, "hostPort": 80}, {"name": "b", "nodePort": 2, "hostPort": 80}]),
         ),
+        ("network.hostServices", json!([{"port": 0}])),
+        ("network.hostServices", json!([{"port": 80}, {"port": 80}])),
         ("network.kubeProxy", json!("IPVS")),
         ("manifests", json!([{}])),
         ("manifests", json!([{"secret": "../other/a"}])),

@@ -1,5 +1,7 @@
 //! Pods' connections: within the cluster, and to an outside host that is as far away as a user's servers.
 
+use std::process::Command;
+
 use serde_json::json;
 
 use super::{Cluster, NODES, PATIENCE};
@@ -16,6 +18,17 @@ fn pods_reach_each_other_pull_from_a_far_registry_and_move_20_mb_each_way() {
     assert_a_pod_runs_from(&fork, &image);
     assert_a_pod_fetches_and_sends_20_mb(&fork);
     fork.wait("EgressHealthy", "True");
+    assert_only_listed_ports_of_the_host_are_open(&fork);
+}
+
+fn assert_only_listed_ports_of_the_host_are_open(fork: &Cluster) {
+    stage("the host's services");
+    let _server = Server::start(Command::new("busybox").args(["httpd", "-f", "-p", "18081", "-h", "/run/outside"]));
+    let from_pod = || fork.nested.exec("on-worker-1", "timeout 20 wget -qO- http://host.nestkube.internal:18081/");
+    from_pod().refused(&["Connection refused"]);
+    fork.set(json!({"network": {"hostServices": [{"port": 18081}]}}));
+    eventually("the host's loopback", PATIENCE, || from_pod().shows("hello from outside"));
+    assert_eq!(fork.on("worker-1", "curl -sS http://host.nestkube.internal:18081/"), "hello from outside\n");
 }
 
 fn assert_pods_reach_services_each_other_and_the_outside(fork: &Cluster) {

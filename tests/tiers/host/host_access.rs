@@ -1,12 +1,16 @@
 //! What guests reach of the host itself.
 
 use std::{
-    io::ErrorKind,
+    io::{ErrorKind, Read, Write},
     net::{SocketAddr, TcpListener, TcpStream, UdpSocket},
     time::Duration,
 };
 
-use nestkube::api::site::{NamedServer, SiteNetwork};
+use nestkube::api::{
+    addressing::HOST_ADDRESS,
+    cluster::Egress,
+    site::{NamedServer, SiteNetwork},
+};
 
 use super::{
     default_network,
@@ -86,4 +90,32 @@ async fn named_mirrors_and_resolvers_on_the_host_are_open_on_their_ports_alone()
     assert!([by_address, by_name, 53].into_iter().all(|port| is_refused(&node, HOST, port)));
     gateway.gateway.configure(&SiteNetwork { opened: range, ..default_network() }).await.unwrap();
     connect(&node, HOST, unnamed).unwrap();
+}
+
+#[tokio::test]
+async fn the_hosts_name_leads_to_the_listed_ports_of_its_loopback_for_as_long_as_they_are_listed() {
+    let servers = ["127.0.0.1:0", "[::1]:0", "127.0.0.1:0"].map(|address| TcpListener::bind(address).unwrap());
+    let [v4, v6, unlisted] = servers.each_ref().map(|server| server.local_addr().unwrap().port());
+    let (alias, idle) = (HOST_ADDRESS.to_string(), server().1);
+    let (gateway, node) = connected(&default_network(), "127.0.0.1").await;
+    assert_has(&node.look_up("host.nestkube.internal").ok(), &[&format!("Address: {alias}\n")]);
+    assert!(is_refused(&node, &alias, v4));
+
+    let network = SiteNetwork { host_services: vec![v4, v6, idle], egress: Egress::Deny, ..default_network() };
+    gateway.gateway.configure(&network).await.unwrap();
+    let [mut client, _] = [(v4, &servers[0]), (v6, &servers[1])].map(|(port, server)| {
+        let (mut client, mut greeting) = (connect(&node, &alias, port).unwrap(), [0; 5]);
+        let mut accepted = server.accept().unwrap().0;
+        accepted.write_all(b"hello").unwrap();
+        client.set_read_timeout(Some(TIMEOUT)).unwrap();
+        client.read_exact(&mut greeting).unwrap();
+        assert_eq!(&greeting, b"hello");
+        (client, accepted)
+    });
+    assert!(is_refused(&node, &alias, unlisted) && is_refused(&node, &alias, idle));
+
+    gateway.gateway.configure(&default_network()).await.unwrap();
+    assert!(is_refused(&node, &alias, v4));
+    client.0.write_all(b"too late").unwrap();
+    assert_eq!(client.0.read(&mut [0; 8]).unwrap_err().kind(), ErrorKind::ConnectionReset);
 }

@@ -22,7 +22,8 @@ fn a_guest_of_the_release_runs_on_behind_a_new_gateway() {
     installation.program = vec![NESTKUBE.into()];
     installation.serve(&[]);
     host.wait("lc/a", "EgressHealthy", "True", 300);
-    let script = format!("curl -sS --max-time 20 http://outside.test/; {read_boot_id}");
+    let script =
+        format!("getent hosts host.nestkube.internal && curl -sS --max-time 20 http://outside.test/ && {read_boot_id}");
     eventually("the same guest to reach the outside", 300, || {
         installation.exec("a", "control-plane-0", &script).shows(&format!("hello from outside\n{boot_id}"))
     });

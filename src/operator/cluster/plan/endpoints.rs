@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 
-use super::{Action, Planner, ports::fit_for_service};
+use super::{Action, Planner, host_access, ports::fit_for_service};
 use crate::{
     api::{
         addressing::{ACCESS_PORT, API_PORT},
@@ -51,6 +51,8 @@ impl Planner<'_> {
     pub(super) fn publish(&mut self, host: &Host, site: &ClusterSite) {
         let found =
             if self.observed.settings.pods.is_some() { self.by_service(host, site) } else { self.by_ports(site) };
+        let problems = [self.unexposed.take(), host_access::problem(self.observed, site)];
+        self.unexposed = Problem::worst(problems.iter().flatten()).cloned();
         let Some(([api, access], external)) = found else { return };
         let endpoints: Vec<String> = [&api].into_iter().chain(external.iter().map(|[api, _]| api)).map(url).collect();
         self.status.endpoint = endpoints.first().cloned();

@@ -10,6 +10,7 @@ mod faults;
 mod fork;
 mod foundation;
 mod guests;
+mod host_access;
 mod hosts;
 mod machines;
 mod name_service;
@@ -107,7 +108,7 @@ struct Planner<'a> {
     over_quota: Option<Problem>,
     /// Why a missing VM has no host yet.
     unplaced: Option<Problem>,
-    /// Why the cluster is not published as `spec.expose` asks.
+    /// Why the cluster is not published as `spec.expose` asks, or lacks its `network.hostServices`.
     unexposed: Option<Problem>,
     /// `PortsPublished`, for a cluster that has anything to publish.
     ports_verdict: Option<Verdict>,

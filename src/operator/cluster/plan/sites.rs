@@ -4,13 +4,12 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use ipnet::IpNet;
 
-use super::{Action, Planner};
+use super::{Action, Planner, host_access};
 use crate::{
     api::{
         conditions::Reason,
         ids, names,
-        site::{ClusterSite, ClusterSiteSpec, ClusterSiteStatus, NamedServer, Peer, SiteNetwork, Tunnel},
-        workloads::Workloads,
+        site::{ClusterSite, ClusterSiteSpec, ClusterSiteStatus, Peer, SiteNetwork, Tunnel},
     },
     client::cache,
     operator::{cluster::observe::Host, facts::PodState, hosts::Presence, roster::Problem},
@@ -23,13 +22,6 @@ fn numbers(sites: &[&Arc<ClusterSite>]) -> Vec<u8> {
     let kept = Vec::from_iter(kept);
     let mut free = (1..u8::MAX).filter(|number| !taken.contains(number));
     kept.into_iter().map(|number| number.or_else(|| free.next()).unwrap_or_default()).collect()
-}
-
-/// The mirrors and proxies of a cluster, sorted.
-fn named_servers(workloads: &Workloads) -> Vec<NamedServer> {
-    let mirrors = workloads.registries.iter().flat_map(|it| &it.mirrors).flat_map(|mirror| &mirror.endpoints);
-    let proxies = workloads.proxy.iter().flat_map(|proxy| proxy.http_proxy.iter().chain(&proxy.https_proxy));
-    BTreeSet::from_iter(mirrors.chain(proxies).filter_map(|url| NamedServer::of(url))).into_iter().collect()
 }
 
 impl<'a> Planner<'a> {
@@ -52,14 +44,13 @@ impl<'a> Planner<'a> {
     pub(super) fn wanted_network(&self) -> SiteNetwork {
         let (observed, spec) = (self.observed, &self.observed.cluster.spec);
         let opened = observed.quotas.iter().flat_map(|quota| quota.spec.allowed_egress_cidrs.iter().copied());
-        // On a host cluster, only a quota opens anything of the host.
-        let is_bare_metal = observed.settings.pods.is_none();
         SiteNetwork {
             egress: spec.network.egress,
             upstreams: spec.dns.upstreams.clone(),
             closed: observed.closed.clone(),
             opened: IpNet::aggregate(&opened.collect()),
-            servers: if is_bare_metal { named_servers(&spec.workloads) } else { Vec::new() },
+            servers: host_access::named_servers(observed),
+            host_services: host_access::loopback_ports(observed),
             lan: spec.network.bridge.clone(),
             control_plane_slots: self.serving_slots(),
             partitions: self.partitions(),
@@ -101,10 +92,10 @@ impl<'a> Planner<'a> {
     /// Ranges close also in a cluster that is paused or stalled, since its tenant can bring that about.
     pub(super) fn keep_ranges_closed(&mut self) {
         for site in self.open_sites() {
-            let SiteNetwork { closed, opened, servers, partitions, .. } = self.wanted_network();
+            let SiteNetwork { closed, opened, servers, host_services, partitions, .. } = self.wanted_network();
             let mut updated = (**site).clone();
             (updated.spec.network.closed, updated.spec.network.opened) = (closed, opened);
-            updated.spec.network.servers = servers;
+            (updated.spec.network.servers, updated.spec.network.host_services) = (servers, host_services);
             if !self.observed.cluster.spec.paused {
                 (updated.spec.network.partitions, updated.spec.network.tunnel) = (partitions, self.tunnel_of(site));
             }

@@ -92,3 +92,29 @@ fn mirrors_and_proxies_stay_open_on_bare_metal_also_while_paused_and_open_nothin
     install_chart(&mut observed);
     assert_eq!(wanted_network(&observed).servers, []);
 }
+
+#[test]
+fn host_services_hold_back_ready_until_the_gateway_has_them_and_an_old_gateway_is_named() {
+    let mut observed = healthy();
+    let proxy = json!({"httpProxy": "http://host.nestkube.internal:3128"});
+    set_spec(&mut observed, json!({"network": {"hostServices": [{"port": 8080}]}, "proxy": proxy}));
+    let network = wanted_network(&observed);
+    assert_eq!(network.host_services, [3128, 8080]);
+    assert_says(&plan(&observed), "InfrastructureReady", "False WaitingForNetwork");
+    Arc::make_mut(&mut observed.sites[0]).spec.network = network;
+    assert_says(&plan(&observed), "InfrastructureReady", "False GatewayOutdated");
+    gateway(&mut observed, 0).host_services = vec![3128, 8080];
+    assert_says(&plan(&observed), "InfrastructureReady", "True");
+
+    set_spec(&mut observed, json!({"network": {"egress": "Deny"}, "proxy": proxy}));
+    assert!(wanted_network(&observed).host_services.is_empty());
+}
+
+#[test]
+fn host_services_open_nothing_on_a_host_cluster_and_say_so() {
+    let mut observed = healthy();
+    install_chart(&mut observed);
+    set_spec(&mut observed, json!({"network": {"hostServices": [{"port": 8080}]}}));
+    assert!(wanted_network(&observed).host_services.is_empty());
+    assert_says(&plan(&observed), "Stalled", "True HostServicesUnavailable: network.hostServices is for bare metal");
+}
