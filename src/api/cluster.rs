@@ -54,7 +54,7 @@ pub struct LocalClusterSpec {
     /// While true, the operator neither changes nor observes the cluster. Its VMs keep running, and deletion still works.
     #[serde(default)]
     pub paused: bool,
-    /// The Service in front of the cluster's API. It exists only on a host cluster, in nestkube's namespace.
+    /// The Service in front of the cluster's API, its node access and `network.ports`. It exists only on a host cluster, in nestkube's namespace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expose: Option<Expose>,
     /// Up to 32 more names for the API server's certificate: lower-case DNS names, which may start with `*.`, and IP addresses. It always has localhost, 127.0.0.1, ::1 and the host of each kubeconfig. A change restarts nothing.
@@ -191,7 +191,7 @@ pub struct Network {
     /// How kube-proxy implements Services. With None, bring a replacement in `manifests`. Unset means NFTables.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kube_proxy: Option<KubeProxy>,
-    /// Fixes the host ports of node ports. All others get a free one.
+    /// Fixes the host ports of node ports. All others get a free one. On a host cluster, only these are open to other namespaces and to `expose`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
     pub ports: Vec<FixedPort>,

@@ -99,6 +99,11 @@ pub fn service(cluster: &str, cluster_uid: &str) -> String {
     format!("lc-{cluster}-{}", ids::fingerprint(cluster_uid, 9))
 }
 
+/// The second Service of an exposed cluster, with the ports that are not exposed.
+pub fn private_service(cluster: &str, cluster_uid: &str) -> String {
+    format!("lp-{cluster}-{}", ids::fingerprint(cluster_uid, 9))
+}
+
 /// `host` tells a cluster's gateways apart.
 pub fn pod(cluster: &str, cluster_uid: &str, seat: Seat, host: Option<&str>) -> String {
     let host = host.map(|host| format!("-{}", ids::fingerprint(host, 8))).unwrap_or_default();

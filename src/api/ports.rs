@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{addressing::Slot, names::NAME};
 
+/// The most Pod addresses of one namespace that private ports admit.
+pub const MAX_CLIENT_ADDRESSES: usize = 5000;
 /// The most ports that one cluster publishes, besides its own two.
 pub const MAX_PORTS: usize = 100;
 
@@ -72,6 +74,9 @@ pub struct SitePort {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub balancer: Option<SocketAddrV4>,
+    /// Whether it is only for the cluster's owner: the user who runs the agent, or on a host cluster `clientAddresses`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub private: bool,
 }
 
 impl SitePort {
@@ -118,10 +123,10 @@ pub struct ServiceStatus {
     pub port: u16,
     /// TCP, UDP or SCTP.
     pub protocol: String,
-    /// Where it is reached. On a host cluster, that is from that cluster's Pods.
+    /// Where it is reached. On a host cluster, that is from the Pods of the cluster's namespace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
-    /// Where it is reached from outside the host cluster, if `spec.expose` allows that.
+    /// Where it is reached from outside the host cluster, if `spec.expose` is set and `network.ports` lists it.
     #[serde(rename = "externalURL", skip_serializing_if = "Option::is_none")]
     pub external_url: Option<String>,
     /// Why there is no URL.

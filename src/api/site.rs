@@ -37,6 +37,10 @@ pub struct ClusterSiteSpec {
     /// The nodes that serve them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub serving_slots: Vec<Slot>,
+    /// On a host cluster, if a port is private: the addresses of the Pods in the cluster's namespace.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Vec<String>")]
+    pub client_addresses: Vec<IpAddr>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -86,6 +86,9 @@ pub struct LocalRegistry {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 65535))]
     pub host_port: Option<u16>,
+    /// Lets everyone who reaches its port push and pull, and lets `expose` cover it. Otherwise it is for root and the user who runs `serve`, or on a host cluster for the Pods of this namespace.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub public: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -52,12 +52,14 @@ async fn from_here(host: &HostApi, name: &str) -> Result<Vec<ServiceStatus>> {
     let (needs_external, mut obstacle) =
         (endpoint.contains(".svc:") && !target::is_in_pod(), obstacle(&endpoint).await);
     if needs_external && status.external_endpoint.is_none() {
-        obstacle = Some("only the host cluster's Pods can reach it; set spec.expose.type");
+        obstacle = Some("only the host cluster's Pods can reach it; set spec.expose.type and spec.network.ports");
     }
     let for_here = |mut service: ServiceStatus| {
         let external = service.external_url.take();
+        let private = (needs_external && service.url.is_some() && external.is_none())
+            .then_some("only Pods of the cluster's namespace can reach it; list its node port in spec.network.ports");
         service.url = if needs_external { external } else { service.url }.filter(|_| obstacle.is_none());
-        let reason = service.reason.unwrap_or_else(|| obstacle.unwrap_or("it is being published").into());
+        let reason = service.reason.unwrap_or_else(|| obstacle.or(private).unwrap_or("it is being published").into());
         ServiceStatus { reason: service.url.is_none().then_some(reason), ..service }
     };
     Ok(status.services.into_iter().map(for_here).collect())

@@ -9,6 +9,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
+use super::admission::Clients;
 use crate::{
     api::{
         addressing::Slot,
@@ -21,6 +22,7 @@ use crate::{
         launcher::{self, Confinement, Handover, Launcher, Order},
         program, sockets,
     },
+    network::socket_owners,
 };
 
 pub(super) const RELAY_SOCKET: &str = "agent.sock";
@@ -38,13 +40,15 @@ pub(super) enum Request {
     Publish(SitePort),
     Withdraw(PortId),
     Listen,
+    /// For users, this comes with the socket that tells who owns a connection.
+    Admit(Clients),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Report {
     /// Differs from one gateway process to the next. A tap of another instance leads nowhere.
     pub instance: String,
-    /// 0 from a gateway that leaves the host's addresses open to guests.
+    /// 0 from a gateway that leaves the host's addresses open to guests, and has no private ports.
     #[serde(default)]
     pub revision: u32,
     pub network: Option<SiteNetwork>,
@@ -56,6 +60,8 @@ pub struct Report {
     pub ports: Option<Vec<(SitePort, SocketAddr)>>,
     #[serde(default)]
     pub failing_api_servers: Vec<Slot>,
+    /// Who may use the private ports.
+    pub clients: Option<Clients>,
 }
 
 impl Report {
@@ -155,6 +161,12 @@ impl Gateway {
     /// Publishes a port on `socket`, or changes the nodes of one that is published.
     pub async fn publish(&self, port: &SitePort, socket: Option<OwnedFd>) -> Result<Report> {
         Ok(self.ask_with(Request::Publish(port.clone()), socket).await?.0)
+    }
+
+    /// Opens the private ports to `clients`, and to nobody else. Connections that are open stay so.
+    pub async fn admit(&self, clients: Clients) -> Result<()> {
+        let diag = matches!(clients, Clients::Users(_)).then(socket_owners::open).transpose();
+        self.ask_with(Request::Admit(clients), diag.doing("open a sock_diag socket")?).await.map(drop)
     }
 
     pub async fn withdraw(&self, port: PortId) -> Result<()> {

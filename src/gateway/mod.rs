@@ -3,6 +3,7 @@
 //! Its threads stand on both sides. Those outside are in the host's namespace, and dial upstream DNS servers and the
 //! servers that guests connect to, and run pasta. Those inside make taps and dial nodes.
 
+mod admission;
 mod api_servers;
 mod control;
 mod egress_check;
@@ -17,6 +18,7 @@ mod tcp_egress;
 mod tunnel;
 mod vxlan;
 
+pub use admission::Clients;
 pub use control::{Gateway, Listeners, Report};
 pub use process::{Arguments, run};
 pub use services::bind;

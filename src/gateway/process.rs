@@ -18,6 +18,7 @@ use tokio::{
 };
 
 use super::{
+    admission::Admission,
     api_servers::{self, ApiServers},
     control::{PATIENCE, REVISION, Reply, Report, Request},
     egress_check,
@@ -62,6 +63,7 @@ struct State {
     hang_ups: watch::Sender<Option<Instant>>,
     api_servers: watch::Sender<ApiServers>,
     ports: BTreeMap<PortId, Published>,
+    admission: Arc<Admission>,
     tunnel: watch::Sender<Option<Tunnel>>,
     /// Set once the tunnel's devices exist. They stay.
     tunnel_number: Option<u8>,
@@ -120,6 +122,7 @@ pub fn run(arguments: &Arguments) -> Result<Infallible> {
         hang_ups: watch::Sender::new(None),
         api_servers: watch::Sender::default(),
         ports: BTreeMap::new(),
+        admission: Arc::default(),
         tunnel,
         tunnel_number: None,
     };
@@ -138,6 +141,10 @@ impl State {
             Request::Publish(port) => self.publish(port, attached.pop()).map(|()| None),
             Request::Withdraw(id) => {
                 self.ports.remove(&id).into_iter().for_each(|published| published.close(&self.inside));
+                Ok(None)
+            }
+            Request::Admit(clients) => {
+                self.admission.set(clients, attached.pop());
                 Ok(None)
             }
             Request::Listen => self.ranges().and_then(|ranges| {
@@ -161,6 +168,7 @@ impl State {
             },
             egress: Some(self.egress.borrow().clone()),
             failing_api_servers: self.api_servers.borrow().failing.clone(),
+            clients: self.admission.clients(),
             ports: Some(self.ports.values().map(|it| (it.port.clone(), it.address)).collect()),
         };
         let reply: Reply = done.as_ref().map(|_| report).map_err(Error::to_string);
@@ -182,7 +190,8 @@ impl State {
                     let bound = run_on(&self.outside, move || services::bind(protocol, address));
                     bound.map(|it| it.0).doing(format_args!("listen at {address}"))
                 };
-                place.insert(Published::open(&self.inside, &port, socket.map_or_else(bind_outside, Ok)?)?)
+                let socket = socket.map_or_else(bind_outside, Ok)?;
+                place.insert(Published::open(&self.inside, &port, socket, &self.admission)?)
             }
         };
         published.direct(&self.inside, &ranges, port)

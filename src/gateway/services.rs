@@ -7,7 +7,7 @@ use std::{
     os::fd::OwnedFd,
     sync::{
         Arc,
-        atomic::{AtomicUsize, Ordering},
+        atomic::{AtomicBool, AtomicUsize, Ordering},
     },
     time::Duration,
 };
@@ -21,10 +21,13 @@ use tokio::{
     time::timeout,
 };
 
-use super::relay::{DIAL_PATIENCE, accept_all, join, tune};
+use super::{
+    admission::Admission,
+    relay::{DIAL_PATIENCE, accept_all, join, tune},
+};
 use crate::{
     api::{
-        addressing::Ranges,
+        addressing::{REGISTRY_PORT, Ranges},
         ports::{Protocol, SitePort},
     },
     host::{Context, Result},
@@ -60,11 +63,26 @@ impl Nodes {
     }
 }
 
+/// What stands before a port on the host's side.
+#[derive(Clone)]
+struct Guard {
+    admission: Arc<Admission>,
+    is_private: Arc<AtomicBool>,
+    is_registry: bool,
+}
+
+impl Guard {
+    fn is_active(&self) -> bool {
+        self.is_private.load(Ordering::Relaxed)
+    }
+}
+
 /// One port, until it is [closed](Self::close).
 pub struct Published {
     pub port: SitePort,
     pub address: SocketAddr,
     targets: watch::Sender<Vec<SocketAddrV4>>,
+    is_private: Arc<AtomicBool>,
     outside: JoinHandle<io::Result<()>>,
     at_balancer: Option<JoinHandle<io::Result<()>>>,
 }
@@ -74,11 +92,13 @@ fn serve(
     protocol: Protocol,
     socket: OwnedFd,
     targets: &watch::Sender<Vec<SocketAddrV4>>,
+    guard: Option<Guard>,
 ) -> JoinHandle<io::Result<()>> {
     let nodes = Nodes { all: targets.subscribe(), turn: Arc::default() };
     match protocol {
-        Protocol::Tcp => inside.spawn(accept_all(socket.into(), move |client| relay(client, nodes.in_turn()))),
-        Protocol::Udp => inside.spawn(relay_datagrams(socket.into(), nodes)),
+        Protocol::Tcp => inside
+            .spawn(accept_all(socket.into(), move |client| relay_if_admitted(client, nodes.clone(), guard.clone()))),
+        Protocol::Udp => inside.spawn(relay_datagrams(socket.into(), nodes, guard)),
     }
 }
 
@@ -90,15 +110,19 @@ fn end(inside: &Runtime, task: JoinHandle<io::Result<()>>) {
 
 impl Published {
     /// It leads nowhere until it is [directed](Self::direct).
-    pub fn open(inside: &Runtime, port: &SitePort, socket: OwnedFd) -> Result<Self> {
+    pub fn open(inside: &Runtime, port: &SitePort, socket: OwnedFd, admission: &Arc<Admission>) -> Result<Self> {
         let bound = rustix::net::getsockname(&socket).and_then(SocketAddr::try_from);
         let (address, targets) = (bound.doing("read a published address")?, watch::Sender::default());
-        let outside = serve(inside, port.protocol, socket, &targets);
-        Ok(Self { port: SitePort { balancer: None, ..port.clone() }, address, targets, outside, at_balancer: None })
+        let (is_private, is_registry) = (Arc::new(AtomicBool::new(port.private)), port.node_port == REGISTRY_PORT);
+        let guard = Guard { admission: admission.clone(), is_private: is_private.clone(), is_registry };
+        let outside = serve(inside, port.protocol, socket, &targets, Some(guard));
+        let port = SitePort { balancer: None, ..port.clone() };
+        Ok(Self { port, address, targets, is_private, outside, at_balancer: None })
     }
 
     /// The caller must be inside the cluster's namespace.
     pub fn direct(&mut self, inside: &Runtime, ranges: &Ranges, port: SitePort) -> Result<()> {
+        self.is_private.store(port.private, Ordering::Relaxed);
         let slots = port.slots.iter().flatten();
         self.targets.send_replace(slots.map(|slot| SocketAddrV4::new(ranges.node(*slot), port.node_port)).collect());
         if port.balancer != self.port.balancer {
@@ -107,7 +131,7 @@ impl Published {
             if let Some(balancer) = port.balancer {
                 bridge::hold(ranges.on_link(*balancer.ip()))?;
                 let (socket, _) = bind(port.protocol, balancer.into()).doing(format_args!("listen at {balancer}"))?;
-                self.at_balancer = Some(serve(inside, port.protocol, socket, &self.targets));
+                self.at_balancer = Some(serve(inside, port.protocol, socket, &self.targets, None));
             }
         }
         self.port = port;
@@ -118,6 +142,15 @@ impl Published {
     pub fn close(self, inside: &Runtime) {
         [self.outside].into_iter().chain(self.at_balancer).for_each(|task| end(inside, task));
     }
+}
+
+async fn relay_if_admitted(client: TcpStream, nodes: Nodes, guard: Option<Guard>) -> io::Result<()> {
+    if let Some(guard) = guard.filter(Guard::is_active)
+        && !guard.admission.admits(&client).await?
+    {
+        return if guard.is_registry { guard.admission.explain_refusal(client).await } else { Ok(()) };
+    }
+    relay(client, nodes.in_turn()).await
 }
 
 /// A node may have died since the operator last looked, so a silent one does not hold up the next.
@@ -138,7 +171,7 @@ async fn relay(client: TcpStream, nodes: Vec<SocketAddrV4>) -> io::Result<()> {
 }
 
 /// Each client gets a socket of its own towards the nodes, by which its replies are known.
-async fn relay_datagrams(socket: UdpSocket, nodes: Nodes) -> io::Result<()> {
+async fn relay_datagrams(socket: UdpSocket, nodes: Nodes, guard: Option<Guard>) -> io::Result<()> {
     socket.set_nonblocking(true)?;
     let socket = tokio::net::UdpSocket::from_std(socket)?;
     let (reply, mut replies) = mpsc::channel::<(Vec<u8>, SocketAddr)>(64);
@@ -156,6 +189,9 @@ async fn relay_datagrams(socket: UdpSocket, nodes: Nodes) -> io::Result<()> {
                 continue;
             }
         };
+        if guard.as_ref().is_some_and(|guard| guard.is_active() && !guard.admission.admits_address(client)) {
+            continue;
+        }
         if !flows.get(&client).is_some_and(|flow| nodes.all.borrow().contains(&flow.node)) {
             let is_full = flows.len() >= MAX_FLOWS && !flows.contains_key(&client);
             let oldest = flows.iter().min_by_key(|(_, flow)| flow.used).map(|(client, _)| *client).filter(|_| is_full);

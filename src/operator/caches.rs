@@ -1,6 +1,6 @@
 //! All that the operator watches in the host API.
 
-use std::sync::Arc;
+use std::{net::IpAddr, sync::Arc};
 
 use futures::{StreamExt, stream, stream::BoxStream};
 use ipnet::IpNet;
@@ -17,9 +17,18 @@ use super::{
 };
 use crate::{
     api::{
-        claim::LocalClusterClaim, cluster::LocalCluster, cluster_pool::LocalClusterPool, fault::NodeFault,
-        host_snapshot::HostSnapshot, names::CLUSTER_UID_LABEL, node_vm::NodeVM, pool::NodePool,
-        quota::LocalClusterQuota, site::ClusterSite, snapshot::LocalClusterSnapshot, vm_host::VMHost,
+        claim::LocalClusterClaim,
+        cluster::LocalCluster,
+        cluster_pool::LocalClusterPool,
+        fault::NodeFault,
+        host_snapshot::HostSnapshot,
+        names::{CLUSTER_UID_LABEL, SEAT_LABEL},
+        node_vm::NodeVM,
+        pool::NodePool,
+        quota::LocalClusterQuota,
+        site::ClusterSite,
+        snapshot::LocalClusterSnapshot,
+        vm_host::VMHost,
     },
     client::{
         cache::{self, Kind},
@@ -48,6 +57,8 @@ pub struct Caches {
     pub services: Groups<ServiceFacts>,
 
     pub quotas_by_namespace: Groups<LocalClusterQuota>,
+    /// By namespace: those of all Pods, except the VMs' and the gateways'.
+    pub pod_addresses: Groups<Vec<IpAddr>>,
     /// By name.
     pub nodes: Groups<NodeFacts>,
     pub service_ranges: Groups<Vec<IpNet>>,
@@ -69,6 +80,8 @@ pub struct Changes {
     pub children: BoxStream<'static, Key>,
     /// The namespaces whose quotas' limits have changed.
     pub limits: BoxStream<'static, Key>,
+    /// The namespaces whose Pods' addresses have changed.
+    pub pod_addresses: BoxStream<'static, Key>,
     /// Of Nodes and the Service ranges.
     pub addresses: BoxStream<'static, Key>,
 }
@@ -110,7 +123,11 @@ impl Caches {
 
         let (mut pods, mut services) = (Groups::empty(), Groups::empty());
         let (mut nodes, mut service_ranges) = (Groups::empty(), Groups::empty());
+        let mut pod_addresses = Groups::empty();
         if settings.pods.is_some() {
+            pod_addresses = Groups::watch(Api::all(client.clone()), &format!("!{SEAT_LABEL}"), |pod: Pod| {
+                Some((Key::new(&pod.namespace()?, ""), facts::pod_addresses(&pod)?))
+            });
             pods = by_cluster(Api::namespaced(client.clone(), &system), settings, |pod: Pod| PodFacts::of(&pod));
             services = by_cluster(Api::namespaced(client.clone(), &system), settings, |service: Service| {
                 Some(ServiceFacts::of(&service))
@@ -137,6 +154,7 @@ impl Caches {
             workers: stream::select(pools_changed, vms_changed).boxed(),
             children: stream::select_all([sites_changed, faults_changed, secrets_changed, pods.1, services.1]).boxed(),
             limits,
+            pod_addresses: pod_addresses.1,
             addresses: stream::select(nodes.1, service_ranges.1).boxed(),
         };
         let (pods, services, nodes, service_ranges) = (pods.0, services.0, nodes.0, service_ranges.0);
@@ -157,6 +175,7 @@ impl Caches {
             pods,
             services,
             quotas_by_namespace,
+            pod_addresses: pod_addresses.0,
             nodes,
             service_ranges,
         };
@@ -181,6 +200,7 @@ impl Caches {
             self.pods.filled(),
             self.services.filled(),
             self.quotas_by_namespace.filled(),
+            self.pod_addresses.filled(),
             self.nodes.filled(),
             self.service_ranges.filled(),
         );

@@ -32,6 +32,9 @@ pub const JOIN_TASK_ANNOTATION: &str = "nestkube.dev/join-task";
 /// On a Pod: a digest of the hosts that it may run on.
 pub const HOSTS_DIGEST_ANNOTATION: &str = "nestkube.dev/hosts-digest";
 
+/// On the Service with an exposed cluster's private ports.
+pub const PRIVATE_PORTS_LABEL: &str = "nestkube.dev/private-ports";
+
 /// The cluster that an object says it belongs to. Only in nestkube's own namespace can that be another namespace's.
 pub fn owner(object: &impl Resource, system_namespace: &str) -> Option<Key> {
     let own = object.meta().namespace.as_deref()?;
@@ -187,6 +190,8 @@ pub struct ServiceFacts {
     pub balancer: Option<String>,
     /// Whether it leads only to the gateways that are entrances.
     pub selects_entrances: bool,
+    /// Whether it is the second Service, with the ports that are not exposed.
+    pub is_private: bool,
 }
 
 impl ServiceFacts {
@@ -212,6 +217,7 @@ impl ServiceFacts {
             node_ports: node_port(API_PORT).zip(node_port(ACCESS_PORT)).map(Into::into),
             published: spec.ports.iter().flatten().filter_map(published).collect(),
             selects_entrances: spec.selector.as_ref().is_some_and(|selector| selector.contains_key(ENTRANCE_LABEL)),
+            is_private: cache::label(service, PRIVATE_PORTS_LABEL).is_some(),
             balancer: ingress.and_then(|ingress| ingress.hostname.clone().or_else(|| ingress.ip.clone())),
         }
     }
@@ -262,6 +268,15 @@ impl NodeFacts {
     }
 }
 
+/// The addresses that are a Pod's alone. One on the host's network shares its Node's, and one that has ended has lost its own.
+pub fn pod_addresses(pod: &Pod) -> Option<Vec<IpAddr>> {
+    let (spec, status) = (pod.spec.as_ref()?, pod.status.as_ref()?);
+    if spec.host_network == Some(true) || matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")) {
+        return None;
+    }
+    Some(status.pod_ips.as_ref()?.iter().filter_map(|it| it.ip.parse().ok()).collect())
+}
+
 pub fn service_ranges(object: &ServiceCIDR) -> Vec<IpNet> {
     object.spec.iter().flat_map(|spec| spec.cidrs.iter().flatten()).filter_map(|range| range.parse().ok()).collect()
 }
@@ -271,6 +286,15 @@ mod tests {
     use serde_json::{from_value, json};
 
     use super::*;
+
+    #[test]
+    fn only_a_running_pod_with_a_network_of_its_own_has_addresses() {
+        for (host_network, phase, count) in [(false, "Running", 2), (true, "Running", 0), (false, "Succeeded", 0)] {
+            let status = json!({"phase": phase, "podIPs": [{"ip": "10.0.0.7"}, {"ip": "fd00::7"}]});
+            let pod = json!({"spec": {"containers": [], "hostNetwork": host_network}, "status": status});
+            assert_eq!(pod_addresses(&from_value(pod).unwrap()).unwrap_or_default().len(), count, "{phase}");
+        }
+    }
 
     #[test]
     fn a_tenants_secret_can_pass_neither_for_a_task_secret_nor_for_another_namespaces() {

@@ -129,6 +129,13 @@ async fn lead(client: Client, settings: Arc<Settings>, metrics: Metrics) {
             operator.wake_quotas_in(&namespace);
             those(operator, |cluster| cluster.metadata.namespace.as_deref() == Some(namespace.parts().0))
         }),
+        on(&operator, changes.pod_addresses, |operator, namespace| {
+            let has_private_ports = |cluster: &LocalCluster| {
+                let sites = operator.caches.sites.get(&Key::of(cluster));
+                sites.iter().flat_map(|site| &site.spec.ports).any(|port| port.private)
+            };
+            those(operator, |it| it.metadata.namespace.as_deref() == Some(namespace.parts().0) && has_private_ports(it))
+        }),
         on(&operator, changes.quotas, |operator, quota| {
             operator.wake_quota.pull(Key::of(&*quota));
             let is_over = |status: &LocalClusterStatus| {

@@ -32,10 +32,12 @@ operator:
     # To learn the host cluster's own ranges, and the address of a NodePort.
     - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
     - {apiGroups: [networking.k8s.io], resources: [servicecidrs], verbs: [list, watch]}
+    # To learn the addresses of a namespace's Pods, which alone may use its clusters' private ports.
+    - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   Role:
     - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, update]}
     - {apiGroups: [""], resources: [pods], verbs: [list, watch, create, patch, delete, deletecollection]}
-    - {apiGroups: [""], resources: [services], verbs: [list, watch, create, patch, deletecollection]}
+    - {apiGroups: [""], resources: [services], verbs: [list, watch, create, patch, delete, deletecollection]}
     # Task Secrets, and for each the Role that lets agents read it.
     - {apiGroups: [""], resources: [secrets], verbs: [delete]}
     - {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings], verbs: [create, delete, deletecollection]}

@@ -8,7 +8,7 @@ use crate::{
         ports::{BoundPort, SitePort},
         site::ClusterSite,
     },
-    gateway::{self, Gateway},
+    gateway::{self, Clients, Gateway},
     host::{Context, Result},
 };
 
@@ -25,6 +25,14 @@ fn bind(agent: &Agent, site: &ClusterSite, port: &SitePort) -> Result<std::os::f
     match port.host_port {
         Some(fixed) => at(fixed),
         None => at(before.and_then(|bound| bound.address).map_or(0, |address| address.port())).or_else(|_| at(0)),
+    }
+}
+
+/// Who may use the private ports. Root is among the users because Docker's daemon pushes for its clients.
+fn clients(agent: &Agent, site: &ClusterSite) -> Clients {
+    match agent.is_node {
+        true => Clients::Addresses(site.spec.client_addresses.clone()),
+        false => Clients::Users(vec![0, rustix::process::geteuid().as_raw()]),
     }
 }
 
@@ -64,8 +72,14 @@ pub async fn converge(
             gateway.withdraw(port.id()).await?;
         }
     }
+    let clients = clients(agent, site);
+    if !report.is_outdated() && wanted.iter().any(|port| port.private) && report.clients.as_ref() != Some(&clients) {
+        gateway.admit(clients).await?;
+    }
     let mut bound = Vec::new();
     for port in wanted {
+        // An outdated gateway would drop the field, and so be sent the port again and again.
+        let port = &SitePort { private: port.private && !report.is_outdated(), ..port.clone() };
         let published = match report.published() {
             Ok(_) => publish(agent, site, gateway, port, &open).await,
             Err(error) => Err(error),

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::{
-    core::v1::{Node, Pod, Secret},
+    core::v1::{Node, Pod, Secret, Service},
     rbac::v1::{Role, RoleBinding},
 };
 use kube::{Api, Client, Resource, ResourceExt, api::ObjectMeta};
@@ -197,6 +197,15 @@ impl Target<'_> {
             Action::WriteService { ports, selects_entrances } => {
                 let service = manifests::service(cluster, &self.operator.settings.namespace, &ports, selects_entrances);
                 writes::apply(&self.in_system(), &service).await.map(|_| true)?
+            }
+            Action::WritePrivateService { ports, selects_entrances } => {
+                let namespace = &self.operator.settings.namespace;
+                let service = manifests::private_service(cluster, namespace, &ports, selects_entrances);
+                writes::apply(&self.in_system(), &service).await.map(|_| true)?
+            }
+            Action::DeletePrivateService => {
+                let name = names::private_service(&cluster.name_any(), cache::uid(cluster));
+                writes::delete_named(&self.in_system::<Service>(), &name).await?
             }
 
             Action::ApplyAddon(addon) => {

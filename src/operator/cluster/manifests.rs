@@ -36,7 +36,10 @@ use crate::{
         units::Size,
     },
     client::cache,
-    operator::{Pods, facts::HOSTS_DIGEST_ANNOTATION},
+    operator::{
+        Pods,
+        facts::{HOSTS_DIGEST_ANNOTATION, PRIVATE_PORTS_LABEL},
+    },
 };
 
 const SEAT_PATH: &str = "/run/nestkube";
@@ -236,29 +239,45 @@ pub fn service_port(port: &SitePort) -> u16 {
     port.host_port.unwrap_or(port.node_port)
 }
 
-pub fn service(cluster: &LocalCluster, namespace: &str, published: &[SitePort], selects_entrances: bool) -> Service {
-    let (expose, uid) = (cluster.spec.expose.clone().unwrap_or_default(), cache::uid(cluster));
-    let port =
-        |(name, port): (&str, u16)| ServicePort { name: Some(name.into()), port: port.into(), ..Default::default() };
-    let published = published.iter().map(|port| ServicePort {
+/// A ClusterIP Service that leads `published` to the cluster's gateways.
+fn gateway_service(cluster: &LocalCluster, published: &[SitePort], selects_entrances: bool) -> ServiceSpec {
+    let ports = published.iter().map(|port| ServicePort {
         name: Some(format!("{}-{}", port.protocol, port.node_port).to_lowercase()),
         protocol: Some(port.protocol.to_string()),
         port: service_port(port).into(),
         target_port: Some(IntOrString::Int(port.node_port.into())),
         ..ServicePort::default()
     });
-    let mut selector = texts([(CLUSTER_UID_LABEL, uid), (SEAT_LABEL, &Seat::Gateway.name())]);
+    let mut selector = texts([(CLUSTER_UID_LABEL, cache::uid(cluster)), (SEAT_LABEL, &Seat::Gateway.name())]);
     selector.extend(selects_entrances.then(|| (ENTRANCE_LABEL.into(), true.to_string())));
-    let spec = ServiceSpec {
-        type_: Some(format!("{:?}", expose.kind)),
-        selector: Some(selector),
-        ports: Some(PORTS.map(port).into_iter().chain(published).collect()),
-        ..ServiceSpec::default()
-    };
-    let metadata = objects::abroad(cluster, namespace, names::service(&cluster.name_any(), uid));
+    ServiceSpec { selector: Some(selector), ports: Some(ports.collect()), ..ServiceSpec::default() }
+}
+
+pub fn service(cluster: &LocalCluster, namespace: &str, published: &[SitePort], selects_entrances: bool) -> Service {
+    let expose = cluster.spec.expose.clone().unwrap_or_default();
+    let port =
+        |(name, port): (&str, u16)| ServicePort { name: Some(name.into()), port: port.into(), ..Default::default() };
+    let mut spec = gateway_service(cluster, published, selects_entrances);
+    spec.type_ = Some(format!("{:?}", expose.kind));
+    spec.ports = spec.ports.map(|published| PORTS.map(port).into_iter().chain(published).collect());
+    let metadata = objects::abroad(cluster, namespace, names::service(&cluster.name_any(), cache::uid(cluster)));
     let mut service = Service { metadata, spec: Some(spec), status: None };
     *service.annotations_mut() = expose.annotations;
     service.annotations_mut().insert(DIGEST_ANNOTATION.into(), service_digest(cluster));
+    service
+}
+
+/// A Service's type applies to all of its ports, so those that `spec.expose` does not cover need one of their own.
+pub fn private_service(
+    cluster: &LocalCluster,
+    namespace: &str,
+    ports: &[SitePort],
+    selects_entrances: bool,
+) -> Service {
+    let name = names::private_service(&cluster.name_any(), cache::uid(cluster));
+    let spec = Some(gateway_service(cluster, ports, selects_entrances));
+    let mut service = Service { metadata: objects::abroad(cluster, namespace, name), spec, status: None };
+    service.labels_mut().insert(PRIVATE_PORTS_LABEL.into(), true.to_string());
     service
 }
 

@@ -66,6 +66,9 @@ pub struct Observed {
     pub settings: Arc<Settings>,
     pub pods: Vec<Arc<PodFacts>>,
     pub service: Option<Arc<ServiceFacts>>,
+    pub private_service: Option<Arc<ServiceFacts>>,
+    /// Of the Pods in the cluster's namespace.
+    pub pod_addresses: BTreeSet<IpAddr>,
     /// The host's own ranges.
     pub closed: Vec<IpNet>,
     /// What the host API said when it refused a step of the last plan.
@@ -203,7 +206,9 @@ pub async fn observe(operator: &Operator, cluster: Arc<LocalCluster>) -> Result<
         nested_for,
         settings: operator.settings.clone(),
         pods: caches.pods.get(&key).into_iter().filter(|pod| pod.cluster_uid == uid).collect(),
-        service: caches.services.get(&key).into_iter().find(|service| service.cluster_uid == uid),
+        service: caches.services.get(&key).into_iter().find(|it| it.cluster_uid == uid && !it.is_private),
+        private_service: caches.services.get(&key).into_iter().find(|it| it.cluster_uid == uid && it.is_private),
+        pod_addresses: caches.pod_addresses.get(&key.beside("")).iter().flat_map(|it| it.iter().copied()).collect(),
         closed: lock(&operator.closed).clone(),
         refusal: lock(&operator.refusals).get(&uid).cloned(),
         quotas: operator.quotas_beside(&*cluster),

@@ -150,3 +150,41 @@ fn the_kubeconfigs_follow_the_service_and_a_cluster_waits_for_its_load_balancer(
     servers(json!({"value": inside}));
     assert!(service("ClusterIP")["metadata"]["annotations"]["example.com/pool"].is_null());
 }
+
+#[test]
+fn an_exposed_clusters_registry_is_on_a_service_of_its_own_and_for_the_pods_of_its_namespace() {
+    let (host, neighbour) = (namespace("private"), namespace("private-neighbour"));
+    host.apply(&cluster("a", json!({"expose": {"type": "NodePort"}, "registries": {"local": {}}})));
+    SHARED.1.bring_up(&host, "a");
+    let expect_services = |expected: Value| {
+        let summary = |service: &Value| {
+            let ports = service["spec"]["ports"].as_array().unwrap().iter().map(|port| &port["port"]);
+            json!([service["spec"]["type"], Vec::from_iter(ports)])
+        };
+        eventually("the Services", 60, || {
+            when(Value::from_iter(in_system(&host, "services").iter().map(summary)), |found| *found == expected)
+        });
+    };
+    expect_services(json!([["NodePort", [6443, 6444]], ["ClusterIP", [10241]]]));
+
+    // No Node has this label, so no kubelet writes the Pods' status.
+    let spec = json!({"nodeSelector": {"no-such": "node"}, "containers": [{"name": "client", "image": "none"}]});
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "client"}, "spec": spec});
+    for (namespace, address) in [(&neighbour, "192.0.2.8"), (&host, "192.0.2.7")] {
+        eventually("the default service account", 60, || namespace.send("apply", &pod).shows("pod/client"));
+        let status = json!({"status": {"podIP": address, "podIPs": [{"ip": address}]}});
+        namespace.patch("pod/client --subresource=status", status).ok();
+    }
+    let expect_clients = |expected: Value| {
+        let site = format!("clustersite/a.{}", stand_in::HOST);
+        eventually("the clients", 60, || when(host.get(&site)["spec"]["clientAddresses"].take(), |it| *it == expected));
+    };
+    expect_clients(json!(["192.0.2.7"]));
+    for namespace in [&neighbour, &host] {
+        namespace.run("delete pod/client").ok();
+    }
+    expect_clients(Value::Null);
+
+    host.patch("lc/a", json!({"spec": {"registries": {"local": {"public": true}}}})).ok();
+    expect_services(json!([["NodePort", [6443, 6444, 10241]]]));
+}

@@ -9,6 +9,7 @@ mod installs;
 mod lifecycle;
 mod network;
 mod pods;
+mod private_ports;
 mod rootless;
 mod survival;
 mod tunnel;

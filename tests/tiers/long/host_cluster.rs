@@ -59,6 +59,16 @@ fn a_cluster_in_pods_becomes_ready_and_its_kubeconfigs_work_from_a_pod_and_from_
     let nested = user.kubectl(user.root.path().join("external"));
     eventually("the default service account", PATIENCE, || nested.send("apply", &web_pod("web", "")).shows("pod/web"));
     nested.run("expose pod web --type NodePort --port 8080").ok();
+    let private = eventually("its private URL", PATIENCE, || {
+        when(host.get("lc/a")["status"]["services"][0].take(), |service| service["url"].is_string())
+    });
+    assert!(private["externalURL"].is_null(), "{private}");
+    let node_port = nested.get("service/web")["spec"]["ports"][0]["nodePort"].take();
+    let private_service = site.system().list("services -l nestkube.dev/private-ports").remove(0);
+    let private_address = private_service["spec"]["clusterIP"].as_str().unwrap();
+    assert!(!sh(&format!("{in_pod} timeout 20 busybox wget -qO- http://{private_address}:{node_port}/")).succeeded());
+    let ports = json!([{"name": "web", "nodePort": node_port, "hostPort": 8080}]);
+    host.patch("lc/a", json!({"spec": {"network": {"ports": ports}}})).ok();
     let url = user.run(&format!("service url a web --timeout 5m --kubeconfig {}", host.kubeconfig.display())).ok();
     eventually("the URL", PATIENCE, || {
         sh(&format!("ip netns exec outside timeout 20 busybox wget -qO- {url}")).shows("web")

@@ -80,6 +80,9 @@ fn a_cluster_over_two_hosts_moves_a_file_reports_a_partition_and_outlives_a_host
     let fetch = format!("timeout 300 wget -qO- http://{}:8080/file | sha256sum", address("pod/far"));
     assert_eq!(nested.exec("near", &fetch).ok(), digest);
     nested.run("expose pod far --type NodePort --port 8080").ok();
+    let node_port = nested.get("service/far")["spec"]["ports"][0]["nodePort"].take();
+    let ports = json!([{"name": "far", "nodePort": node_port, "hostPort": 8080}]);
+    host.patch("lc/a", json!({"spec": {"network": {"ports": ports}}})).ok();
     let url = a.user.run(&format!("service url a far --timeout 5m --kubeconfig {}", host.kubeconfig.display())).ok();
     eventually("the URL", PATIENCE, || sh(&format!("timeout 20 busybox wget -qO- {url}")).shows("far"));
 

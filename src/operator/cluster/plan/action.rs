@@ -83,6 +83,11 @@ pub enum Action {
         ports: Vec<SitePort>,
         selects_entrances: bool,
     },
+    WritePrivateService {
+        ports: Vec<SitePort>,
+        selects_entrances: bool,
+    },
+    DeletePrivateService,
 
     // In the nested cluster.
     ApplyAddon(Addon),

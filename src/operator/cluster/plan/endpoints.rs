@@ -2,7 +2,10 @@
 
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 
-use super::{Action, Planner, host_access, ports::fit_for_service};
+use super::{
+    Action, Planner, host_access,
+    ports::{fit_for_service, is_on_private_service},
+};
 use crate::{
     api::{
         addressing::{ACCESS_PORT, API_PORT},
@@ -15,7 +18,7 @@ use crate::{
     client::cache,
     operator::{
         cluster::{manifests, observe::Host},
-        facts::Held,
+        facts::{Held, ServiceFacts},
         roster::Problem,
     },
 };
@@ -45,6 +48,12 @@ fn pair(host: &str, ports: [u16; 2]) -> Pair {
 
 fn url(address: impl std::fmt::Display) -> String {
     format!("https://{address}")
+}
+
+fn is_current(service: &ServiceFacts, ports: &[SitePort], selects_entrances: bool) -> bool {
+    let has =
+        |port: &SitePort| service.published.get(&port.id()).is_some_and(|it| it.0 == manifests::service_port(port));
+    service.published.len() == ports.len() && ports.iter().all(has) && service.selects_entrances == selects_entrances
 }
 
 impl Planner<'_> {
@@ -98,21 +107,23 @@ impl Planner<'_> {
         };
         // By its address, so that a thousand sessions do not lean on the host cluster's DNS.
         self.dial = observed.service.as_ref().and_then(|it| Some(url(SocketAddr::new(it.address?, API_PORT))));
-        let ports = fit_for_service(&site.spec.ports);
+        let (private, ports): (Vec<SitePort>, Vec<SitePort>) =
+            fit_for_service(&site.spec.ports).into_iter().partition(|port| is_on_private_service(&cluster.spec, port));
         // A gateway's Pod of an earlier release gets its label first.
         let selects_entrances = observed.pods.iter().all(|pod| pod.seat != Seat::Gateway || pod.is_entrance.is_some());
+        match &observed.private_service {
+            None if private.is_empty() => {}
+            Some(_) if private.is_empty() => self.act(Action::DeletePrivateService),
+            Some(service) if is_current(service, &private, selects_entrances) => {}
+            _ => self.act(Action::WritePrivateService { ports: private, selects_entrances }),
+        }
         let Some(service) = observed.service.as_ref().filter(|it| it.digest == manifests::service_digest(cluster))
         else {
             self.act(Action::WriteService { ports, selects_entrances });
             self.unexposed = waiting("a write of");
             return None;
         };
-        let has =
-            |port: &SitePort| service.published.get(&port.id()).is_some_and(|it| it.0 == manifests::service_port(port));
-        if service.published.len() != ports.len()
-            || !ports.iter().all(has)
-            || service.selects_entrances != selects_entrances
-        {
+        if !is_current(service, &ports, selects_entrances) {
             self.act(Action::WriteService { ports, selects_entrances });
         }
         let external = match cluster.spec.expose.as_ref().map(|expose| expose.kind).unwrap_or_default() {

@@ -9,16 +9,16 @@ use super::{Action, Planner, endpoints::host_and_port, foundation::Ground, machi
 use crate::{
     api::{
         addressing::{ACCESS_PORT, API_PORT, REGISTRY_PORT, Slot},
-        cluster::ServiceType,
+        cluster::{LocalClusterSpec, ServiceType},
         conditions::{self, PORTS_PUBLISHED, Reason, Verdict},
         names,
         node_vm::VmState,
-        ports::{MAX_PORTS, PortId, Protocol, ServiceStatus, SitePort},
-        site::ClusterSite,
+        ports::{MAX_CLIENT_ADDRESSES, MAX_PORTS, PortId, Protocol, ServiceStatus, SitePort},
+        site::{ClusterSite, ClusterSiteSpec},
     },
     client::{cache, groups::Key},
     nested::services::{PortView, ServiceView},
-    operator::cluster::manifests::service_port,
+    operator::cluster::{manifests::service_port, observe::Observed},
 };
 
 const REGISTRY: PortId = (Protocol::Tcp, REGISTRY_PORT);
@@ -29,6 +29,26 @@ const MAX_LISTED: usize = 2 * MAX_PORTS;
 pub fn fit_for_service(ports: &[SitePort]) -> Vec<SitePort> {
     let mut taken = BTreeSet::from([(Protocol::Tcp, API_PORT), (Protocol::Tcp, ACCESS_PORT)]);
     ports.iter().filter(|port| taken.insert((port.protocol, service_port(port)))).cloned().collect()
+}
+
+/// Marks the ports that the spec has not opened to others, and says whom they are for.
+pub(super) fn restrict(observed: &Observed, site: &mut ClusterSiteSpec) {
+    let is_registry_public = observed.cluster.spec.workloads.local_registry().is_some_and(|registry| registry.public);
+    for port in &mut site.ports {
+        port.private = match port.id() {
+            REGISTRY => !is_registry_public,
+            _ => observed.settings.pods.is_some() && port.host_port.is_none(),
+        };
+    }
+    site.client_addresses.clear();
+    if site.ports.iter().any(|port| port.private) {
+        site.client_addresses.extend(observed.pod_addresses.iter().take(MAX_CLIENT_ADDRESSES));
+    }
+}
+
+/// A cluster that is not exposed has all of its ports on one Service.
+pub(super) fn is_on_private_service(spec: &LocalClusterSpec, port: &SitePort) -> bool {
+    port.private && spec.expose.as_ref().is_some_and(|expose| expose.kind != ServiceType::ClusterIP)
 }
 
 /// As HOST:PORT.
@@ -76,9 +96,9 @@ impl Planner<'_> {
             Some(SitePort {
                 protocol,
                 node_port,
-                host_port: None,
                 slots: slots.filter(|_| service.is_local),
                 balancer: balancers.get(&service.key).map(|address| SocketAddrV4::new(*address, port.port)),
+                ..SitePort::default()
             })
         };
         nested.services.iter().flat_map(|it| it.ports.iter().filter_map(|port| of_service(it, port))).collect()
@@ -122,6 +142,7 @@ impl Planner<'_> {
             site.spec.serving_slots = serving.map(|vm| vm.spec.slot).collect();
         }
         site.spec.ports = ports;
+        restrict(self.observed, &mut site.spec);
     }
 
     fn place(&self, ground: &Ground<'_>, id: PortId) -> Result<Place, Verdict> {
@@ -147,16 +168,21 @@ impl Planner<'_> {
         if !fit_for_service(&site.spec.ports).contains(port) {
             return Err(taken(format!("the cluster's Service has another port {number}")));
         }
-        let service = observed.service.as_ref().ok_or_else(waiting)?;
+        let (cluster, uid) = (self.name(), cache::uid(&*observed.cluster));
+        let (service, name) = match is_on_private_service(&observed.cluster.spec, port) {
+            true => (&observed.private_service, names::private_service(&cluster, uid)),
+            false => (&observed.service, names::service(&cluster, uid)),
+        };
+        let service = service.as_ref().ok_or_else(waiting)?;
         let (_, node_port) = service.published.get(&id).filter(|it| it.0 == number).ok_or_else(waiting)?;
         let outside = match observed.cluster.spec.expose.as_ref().map(|expose| expose.kind).unwrap_or_default() {
+            _ if port.private => None,
             ServiceType::ClusterIP => None,
             ServiceType::NodePort => {
                 Some(self.node_address(ground.host).map(|it| it.to_string()).zip(*node_port).ok_or_else(waiting)?)
             }
             ServiceType::LoadBalancer => Some((service.balancer.clone().ok_or_else(waiting)?, number)),
         };
-        let name = names::service(&self.name(), cache::uid(&*observed.cluster));
         let address = format!("{name}.{}.svc:{number}", observed.settings.namespace);
         Ok(Place { address, external: outside.map(|(host, port)| host_and_port(&host, port)) })
     }
@@ -205,6 +231,10 @@ impl Planner<'_> {
         let mut problems = Vec::from_iter(asked.iter().filter_map(|(name, id)| {
             self.place(ground, *id).err().map(|it| Verdict { message: format!("{name}: {}", it.message), ..it })
         }));
+        if observed.pod_addresses.len() > MAX_CLIENT_ADDRESSES && ground.site.spec.ports.iter().any(|it| it.private) {
+            let message = format!("only {MAX_CLIENT_ADDRESSES} of the namespace's Pod addresses can use private ports");
+            problems.push(Verdict::no(Reason::TooManyPorts, message));
+        }
         if self.api_is_up() {
             let balancers = self.balancers();
             self.status.services.clear();

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use ipnet::IpNet;
 
-use super::{Action, Planner, host_access};
+use super::{Action, Planner, host_access, ports};
 use crate::{
     api::{
         conditions::Reason,
@@ -89,13 +89,14 @@ impl<'a> Planner<'a> {
         self.open_sites().all(|other| doubts(site) <= doubts(other))
     }
 
-    /// Ranges close also in a cluster that is paused or stalled, since its tenant can bring that about.
+    /// Ranges and private ports close also in a cluster that is paused or stalled, since its tenant can bring that about.
     pub(super) fn keep_ranges_closed(&mut self) {
         for site in self.open_sites() {
             let SiteNetwork { closed, opened, servers, host_services, partitions, .. } = self.wanted_network();
             let mut updated = (**site).clone();
             (updated.spec.network.closed, updated.spec.network.opened) = (closed, opened);
             (updated.spec.network.servers, updated.spec.network.host_services) = (servers, host_services);
+            ports::restrict(self.observed, &mut updated.spec);
             if !self.observed.cluster.spec.paused {
                 (updated.spec.network.partitions, updated.spec.network.tunnel) = (partitions, self.tunnel_of(site));
             }
@@ -126,6 +127,7 @@ impl<'a> Planner<'a> {
             access_secret_name: self.access_secret_name(host, None),
             ports: Vec::new(),
             serving_slots: Vec::new(),
+            client_addresses: Vec::new(),
         }));
     }
 

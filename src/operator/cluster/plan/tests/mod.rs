@@ -147,6 +147,8 @@ fn healthy() -> Observed {
         settings: Arc::new(Settings::on_bare_metal(Policy::default())),
         pods: Vec::new(),
         service: None,
+        private_service: None,
+        pod_addresses: Default::default(),
         closed: Vec::new(),
         refusal: None,
         quotas: Vec::new(),

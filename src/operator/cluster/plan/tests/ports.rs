@@ -139,3 +139,84 @@ fn on_a_host_cluster_a_port_is_one_of_the_service_and_adding_it_moves_no_endpoin
     );
     assert_says(&plan(&observed), "PortsPublished", "False PortTaken: the port b");
 }
+
+/// Stores the Services that the plan wants, with a node port for each port of the exposed one.
+fn store_services(observed: &mut Observed) {
+    for step in plan(observed).steps {
+        match step.action {
+            Action::WriteService { ports, selects_entrances } => {
+                let mut service = manifests::service(&observed.cluster, "system", &ports, selects_entrances);
+                for port in service.spec.iter_mut().flat_map(|spec| spec.ports.iter_mut().flatten()) {
+                    port.node_port = Some(32000);
+                }
+                let facts = ServiceFacts { balancer: Some("lb.test".into()), ..ServiceFacts::of(&service) };
+                observed.service = Some(facts.into());
+            }
+            Action::WritePrivateService { ports, selects_entrances } => {
+                let service = manifests::private_service(&observed.cluster, "system", &ports, selects_entrances);
+                observed.private_service = Some(ServiceFacts::of(&service).into());
+            }
+            Action::DeletePrivateService => observed.private_service = None,
+            _ => {}
+        }
+    }
+}
+
+fn private_ports(observed: &Observed) -> Vec<u16> {
+    observed.sites[0].spec.ports.iter().filter(|port| port.private).map(|port| port.node_port).collect()
+}
+
+#[test]
+fn expose_covers_only_listed_ports_and_the_rest_is_for_the_namespaces_pods() {
+    let mut observed = healthy();
+    install_chart(&mut observed);
+    observed.pod_addresses = [[10, 0, 0, 7].into()].into();
+    add_service(&mut observed, "listed", node_port(30001), None);
+    add_service(&mut observed, "other", node_port(30002), None);
+    let network = json!({"ports": [{"name": "a", "nodePort": 30001, "hostPort": 80}]});
+    let mut spec = json!({"expose": {"type": "LoadBalancer"}, "network": network, "registries": {"local": {}}});
+    let settle = |observed: &mut Observed, spec: &Value| {
+        set_spec(observed, spec.clone());
+        bind(observed);
+        store_services(observed);
+        assert!(!actions(&plan(observed)).iter().any(|action| action.ends_with("Service")));
+        plan(observed).report.unwrap().0.services
+    };
+    let ports_of = |service: &Option<Arc<ServiceFacts>>| {
+        Vec::from_iter(service.iter().flat_map(|service| service.published.keys()).map(|(_, port)| *port))
+    };
+
+    let services = settle(&mut observed, &spec);
+    assert_eq!(private_ports(&observed), [10241, 30002]);
+    assert_eq!(json!(observed.sites[0].spec.client_addresses), json!(["10.0.0.7"]));
+    assert_eq!((ports_of(&observed.service), ports_of(&observed.private_service)), (vec![30001], vec![10241, 30002]));
+    assert_eq!(services[0].external_url.as_deref(), Some("http://lb.test:80"));
+    assert!(services[1].external_url.is_none() && services[1].url.as_ref().unwrap().starts_with("http://lp-demo-"));
+
+    spec["registries"]["local"]["public"] = json!(true);
+    settle(&mut observed, &spec);
+    assert_eq!((private_ports(&observed), ports_of(&observed.service)), (vec![30002], vec![10241, 30001]));
+
+    spec["expose"] = Value::Null;
+    let services = settle(&mut observed, &spec);
+    assert!(observed.private_service.is_none() && services[1].url.as_ref().unwrap().starts_with("http://lc-demo-"));
+    assert_eq!(private_ports(&observed), [30002]);
+
+    // The address of a Pod that has gone may go to another namespace, whatever the cluster's owner does.
+    observed.pod_addresses.clear();
+    spec["paused"] = json!(true);
+    set_spec(&mut observed, spec);
+    bind(&mut observed);
+    assert!(observed.sites[0].spec.client_addresses.is_empty());
+}
+
+#[test]
+fn on_bare_metal_only_the_registry_is_private_unless_it_is_made_public() {
+    let mut observed = healthy();
+    add_service(&mut observed, "a", node_port(30001), None);
+    for (registry, private) in [(json!({"hostPort": 5001}), vec![10241]), (json!({"public": true}), vec![])] {
+        set_spec(&mut observed, json!({"registries": {"local": registry}}));
+        bind(&mut observed);
+        assert_eq!((observed.sites[0].spec.ports.len(), private_ports(&observed)), (2, private));
+    }
+}
