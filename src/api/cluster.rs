@@ -18,7 +18,7 @@ use super::{
     never_observed,
     placement::Placement,
     pool::{NodeTemplate, Repair},
-    ports::{FixedPort, ServiceStatus},
+    ports::{FixedPort, HostService, ServiceStatus},
     quota::Usage,
     units::Span,
     upkeep::{EtcdMember, KeptDisk, Renewal, Repairs, StorageServer, UnwellNode},
@@ -54,7 +54,7 @@ pub struct LocalClusterSpec {
     /// While true, the operator neither changes nor observes the cluster. Its VMs keep running, and deletion still works.
     #[serde(default)]
     pub paused: bool,
-    /// The Service in front of the cluster's API. It exists only on a host cluster, in nestkube's namespace.
+    /// The Service in front of the cluster's API, its node access and `network.ports`. It exists only on a host cluster, in nestkube's namespace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expose: Option<Expose>,
     /// Up to 32 more names for the API server's certificate: lower-case DNS names, which may start with `*.`, and IP addresses. It always has localhost, 127.0.0.1, ::1 and the host of each kubeconfig. A change restarts nothing.
@@ -185,7 +185,7 @@ pub struct Network {
     #[serde(rename = "serviceCIDR", skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>", length(max = 18))]
     pub service_cidr: Option<Ipv4Net>,
-    /// Deny lets no packet leave the cluster. Outside names then resolve only through dns.upstreams.
+    /// Deny lets no packet leave the cluster, except to hostServices. Outside names then resolve only through dns.upstreams.
     #[serde(default)]
     pub egress: Egress,
     /// Builtin is the standard bridge plugin with static routes. With None, bring your own in `manifests`. Unset means Builtin.
@@ -194,10 +194,14 @@ pub struct Network {
     /// How kube-proxy implements Services. With None, bring a replacement in `manifests`. Unset means NFTables.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kube_proxy: Option<KubeProxy>,
-    /// Fixes the host ports of node ports. All others get a free one.
+    /// Fixes the host ports of node ports. All others get a free one. On a host cluster, only these are open to other namespaces and to `expose`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
     pub ports: Vec<FixedPort>,
+    /// Up to 64 ports of the host's loopback that pods and nodes reach at host.nestkube.internal. For bare metal only. It can be changed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub host_services: Vec<HostService>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

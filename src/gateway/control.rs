@@ -9,6 +9,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
+use super::admission::Clients;
 use crate::{
     api::{
         addressing::Slot,
@@ -21,14 +22,17 @@ use crate::{
         launcher::{self, Confinement, Handover, Launcher, Order},
         program, sockets,
     },
+    network::socket_owners,
 };
 
 pub(super) const RELAY_SOCKET: &str = "agent.sock";
+/// Raise this when running gateways must be replaced after an upgrade.
+pub(super) const REVISION: u32 = 1;
 pub(super) const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Request {
-    Configure(SiteNetwork),
+    Configure(Box<SiteNetwork>),
     OpenTap(Option<Slot>),
     Report,
     HangUp,
@@ -36,12 +40,17 @@ pub(super) enum Request {
     Publish(SitePort),
     Withdraw(PortId),
     Listen,
+    /// For users, this comes with the socket that tells who owns a connection.
+    Admit(Clients),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Report {
     /// Differs from one gateway process to the next. A tap of another instance leads nowhere.
     pub instance: String,
+    /// 0 from a gateway that leaves the host's addresses open to guests, and has no private ports.
+    #[serde(default)]
+    pub revision: u32,
     pub network: Option<SiteNetwork>,
     /// Why pasta does not run.
     pub egress_problem: Option<String>,
@@ -51,9 +60,15 @@ pub struct Report {
     pub ports: Option<Vec<(SitePort, SocketAddr)>>,
     #[serde(default)]
     pub failing_api_servers: Vec<Slot>,
+    /// Who may use the private ports.
+    pub clients: Option<Clients>,
 }
 
 impl Report {
+    pub fn is_outdated(&self) -> bool {
+        self.revision < REVISION
+    }
+
     pub fn published(&self) -> Result<&[(SitePort, SocketAddr)]> {
         let advice =
             "the cluster's gateway is of an earlier release; end its process, and a new one takes the nodes over";
@@ -140,12 +155,18 @@ impl Gateway {
     }
 
     pub async fn configure(&self, network: &SiteNetwork) -> Result<Report> {
-        Ok(self.ask(Request::Configure(network.clone())).await?.0)
+        Ok(self.ask(Request::Configure(network.clone().into())).await?.0)
     }
 
     /// Publishes a port on `socket`, or changes the nodes of one that is published.
     pub async fn publish(&self, port: &SitePort, socket: Option<OwnedFd>) -> Result<Report> {
         Ok(self.ask_with(Request::Publish(port.clone()), socket).await?.0)
+    }
+
+    /// Opens the private ports to `clients`, and to nobody else. Connections that are open stay so.
+    pub async fn admit(&self, clients: Clients) -> Result<()> {
+        let diag = matches!(clients, Clients::Users(_)).then(socket_owners::open).transpose();
+        self.ask_with(Request::Admit(clients), diag.doing("open a sock_diag socket")?).await.map(drop)
     }
 
     pub async fn withdraw(&self, port: PortId) -> Result<()> {

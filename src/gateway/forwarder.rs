@@ -19,8 +19,11 @@ use tokio::{
     time::timeout,
 };
 
-use super::{relay::accept_all, resolvers::Resolvers};
-use crate::api::{addressing::GATEWAY_ZONE, site::SiteNetwork};
+use super::{firewall::Firewall, relay::accept_all, resolvers::Resolvers};
+use crate::api::{
+    addressing::{GATEWAY_ZONE, HOST_ADDRESS, HOST_NAME},
+    site::SiteNetwork,
+};
 
 /// Below the 2 s after which CoreDNS gives up on the gateway, so that it hears a failure rather than silence.
 const UPSTREAM_PATIENCE: Duration = Duration::from_millis(1800);
@@ -37,6 +40,7 @@ enum Transport {
 
 struct Forwarder {
     network: watch::Receiver<SiteNetwork>,
+    firewall: Arc<Firewall>,
     in_flight: Semaphore,
 }
 
@@ -44,8 +48,9 @@ pub async fn serve(
     udp: std::net::UdpSocket,
     tcp: std::net::TcpListener,
     network: watch::Receiver<SiteNetwork>,
+    firewall: Arc<Firewall>,
 ) -> io::Result<()> {
-    let forwarder = Arc::new(Forwarder { network, in_flight: Semaphore::new(MAX_IN_FLIGHT) });
+    let forwarder = Arc::new(Forwarder { network, firewall, in_flight: Semaphore::new(MAX_IN_FLIGHT) });
     let over_tcp = accept_all(tcp, |stream| forwarder.clone().serve_connection(stream));
     tokio::try_join!(forwarder.clone().serve_packets(udp), over_tcp).map(drop)
 }
@@ -80,13 +85,9 @@ impl Forwarder {
         reply.metadata.recursion_desired = parsed.metadata.recursion_desired;
         reply.metadata.recursion_available = true;
 
-        if Name::from_ascii(GATEWAY_ZONE).is_ok_and(|zone| zone.zone_of(&question.name)) {
+        if let Some(address) = own_address(&question.name, &network) {
             if question.query_type == RecordType::A {
-                reply.add_answer(Record::from_rdata(
-                    question.name.clone(),
-                    0,
-                    RData::A(network.ranges.gateway().into()),
-                ));
+                reply.add_answer(Record::from_rdata(question.name.clone(), 0, RData::A(address.into())));
             }
         } else {
             if let Ok(_permit) = self.in_flight.try_acquire()
@@ -94,12 +95,36 @@ impl Forwarder {
                     timeout(UPSTREAM_PATIENCE, forward(query, Resolvers::current(&network).addresses(), transport))
                         .await
             {
+                self.open_if_named(&network, &question.name, &answer).await;
                 return Ok(answer);
             }
             reply.metadata.response_code = ResponseCode::ServFail;
         }
         reply.to_vec().map_err(io::Error::other)
     }
+
+    /// A named mirror or proxy may run on the host. The filter learns its address here, before the guest does.
+    async fn open_if_named(&self, network: &SiteNetwork, name: &Name, answer: &[u8]) {
+        let name = name.to_ascii().trim_end_matches('.').to_ascii_lowercase();
+        if network.servers.iter().all(|server| server.host != name) {
+            return;
+        }
+        let records = Message::from_vec(answer).map(|answer| answer.answers).unwrap_or_default();
+        let address = |record: &Record| if let RData::A(address) = &record.data { Some(address.0) } else { None };
+        let addresses = Vec::from_iter(records.iter().filter_map(address));
+        if !addresses.is_empty()
+            && let Err(error) = self.firewall.learn(name, addresses).await
+        {
+            eprintln!("cannot open a named server to guests: {error}");
+        }
+    }
+}
+
+/// The address of a name that the gateway answers itself.
+fn own_address(name: &Name, network: &SiteNetwork) -> Option<Ipv4Addr> {
+    let zones = [(GATEWAY_ZONE, network.ranges.gateway()), (HOST_NAME, HOST_ADDRESS)];
+    let has_name = |zone: &str| Name::from_ascii(zone).is_ok_and(|zone| zone.zone_of(name));
+    zones.into_iter().find(|(zone, _)| has_name(zone)).map(|(_, address)| address)
 }
 
 /// Asks for an outside name, since a stub resolver answers `localhost` even without an upstream. "No such name" counts

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, net::SocketAddr};
 
+use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 use super::gateway_of;
@@ -14,7 +15,8 @@ use crate::{
     },
     client::{cache, controller::lock},
     gateway::Report,
-    host::{files, process::Process},
+    host::{files, process::Process, program},
+    network::host_addresses,
 };
 
 pub const PORTS: &str = "ports.json";
@@ -37,6 +39,8 @@ pub struct Observed {
     pub lacks_pod: bool,
     /// Whether the cluster has never had a gateway here, and none of its VMs has been admitted.
     pub is_unneeded: bool,
+    /// Looked at only for an outdated gateway on bare metal. A current one follows them itself.
+    pub host_addresses: Vec<IpNet>,
     pub ports: Option<Ports>,
     pub access: Access,
 }
@@ -76,8 +80,11 @@ pub async fn observe(agent: &Agent, site: &ClusterSite) -> Result<Observed> {
         let secret = task_secret(&agent.secrets, &site.spec.access_secret_name).await?;
         secret.map_or(Access::Awaited, |secret| Access::Offered(cache::secret_text(&secret)))
     };
+    let report = gateway.report().await?;
+    let needs_addresses = report.is_outdated() && !agent.is_node;
     Ok(Observed {
-        gateway: Some(gateway.report().await?),
+        gateway: Some(report),
+        host_addresses: if needs_addresses { program::blocking(host_addresses::list).await? } else { Vec::new() },
         ports: files::read_json(&gateway.folder.join(PORTS))?,
         access,
         lacks_pod: false,

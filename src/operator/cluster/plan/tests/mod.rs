@@ -151,6 +151,8 @@ fn healthy() -> Observed {
         settings: Arc::new(Settings::on_bare_metal(Policy::default())),
         pods: Vec::new(),
         service: None,
+        private_service: None,
+        pod_addresses: Default::default(),
         closed: Vec::new(),
         refusal: None,
         quotas: Vec::new(),
@@ -212,7 +214,9 @@ fn give_up(observed: &mut Observed, slot: usize) {
 
 /// Stores each task that the plan sets, as having come to `state`.
 fn run_tasks(observed: &mut Observed, state: TaskState) -> usize {
-    let steps = plan(observed).steps;
+    let mut steps = plan(observed).steps;
+    // A change of the proxy also goes to the gateway.
+    steps.retain(|step| !matches!(step.action, Action::UpdateSite(_)));
     for step in &steps {
         let Action::SetTask(vm, task) = &step.action else { panic!("{step:?}") };
         let vm = vm_mut(observed, vm.spec.slot.0.into());
