@@ -20,6 +20,7 @@ const PERIOD: Duration = Duration::from_secs(2);
 pub async fn maintain(agent: &Agent) {
     let mut known = VMHostStatus {
         is_node: agent.is_node,
+        public_key: agent.secrets.public_key(),
         bridges: agent.settings.allow_bridge.clone(),
         ..VMHostStatus::default()
     };

@@ -9,6 +9,7 @@ mod seats;
 mod site;
 mod snapshot;
 mod streams;
+mod task_secrets;
 mod vm;
 #[cfg(test)]
 pub(crate) use vm::simulated;
@@ -21,8 +22,8 @@ use std::{
 };
 
 use futures::{StreamExt, stream};
-use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Client, runtime::reflector::Store};
+use task_secrets::{TaskSecrets, task_secret};
 
 use crate::{
     api::{
@@ -102,6 +103,8 @@ pub enum Error {
     Vm(#[from] crate::vm::Error),
     #[error("{}", client::describe(.0))]
     Api(#[from] kube::Error),
+    #[error(transparent)]
+    Sealing(#[from] crate::api::sealing::Error),
 }
 
 type Result<T, E = Error> = std::result::Result<T, E>;
@@ -111,8 +114,7 @@ struct Agent {
     client: Client,
     host: String,
     is_node: bool,
-    /// In nestkube's namespace.
-    secrets: Api<Secret>,
+    secrets: TaskSecrets,
     folders: Folders,
     settings: Settings,
     vms: Store<NodeVM>,
@@ -161,14 +163,6 @@ fn cluster_uid(object: &impl kube::Resource) -> &str {
     cache::label(object, names::CLUSTER_UID_LABEL).filter(|uid| !uid.is_empty()).unwrap_or(cache::uid(object))
 }
 
-/// A task Secret, once the operator has made it and has let agents read it.
-async fn task_secret(secrets: &Api<Secret>, name: &str) -> Result<Option<Secret>> {
-    match secrets.get_opt(name).await {
-        Err(kube::Error::Api(status)) if status.code == 403 => Ok(None),
-        found => Ok(found?),
-    }
-}
-
 /// Announces the host and takes its Lease, and returns the future that does all the rest.
 pub async fn start(
     client: Client,
@@ -199,7 +193,7 @@ pub async fn start(
     let (snapshots, snapshot_changes) = cache::watch::<HostSnapshot>(Api::all(client.clone()), &mine);
     let (wake_vm, woken_vms) = Trigger::new();
     let agent = Arc::new(Agent {
-        secrets: Api::namespaced(client.clone(), &namespace),
+        secrets: TaskSecrets::new(Api::namespaced(client.clone(), &namespace), is_node),
         client,
         host,
         is_node,

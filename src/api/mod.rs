@@ -21,6 +21,7 @@ pub mod ports;
 pub mod quota;
 pub mod reference;
 mod rules;
+pub mod sealing;
 pub mod site;
 pub mod snapshot;
 pub mod units;

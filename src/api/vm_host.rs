@@ -38,6 +38,10 @@ pub struct VMHostStatus {
     /// Whether the host is the Node of the same name, whose VMs and gateways run in Pods.
     #[serde(default)]
     pub is_node: bool,
+    /// On a Node: the X25519 key, in hexadecimal, to which its task Secrets are encrypted. It is new at each start of the agent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern(r"^[0-9a-f]{64}$"))]
+    pub public_key: Option<String>,
     /// The host's CPU architecture.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub architecture: Option<String>,

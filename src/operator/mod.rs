@@ -55,6 +55,8 @@ enum Error {
     Nested(#[from] crate::nested::Error),
     #[error(transparent)]
     Kubeadm(#[from] crate::kubeadm::Error),
+    #[error(transparent)]
+    Sealing(#[from] crate::api::sealing::Error),
     #[error("{0} is gone since it was observed")]
     Gone(&'static str),
 }

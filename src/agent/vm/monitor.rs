@@ -5,12 +5,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use k8s_openapi::api::core::v1::Secret;
-use kube::Api;
 use tokio::sync::watch;
 
 use crate::{
-    agent::{Result, task_secret},
+    agent::{Result, TaskSecrets, task_secret},
     api::{
         machine::Accelerator,
         names::{TASK_FILES_KEY, TASK_SCRIPT_KEY},
@@ -63,7 +61,7 @@ pub struct Monitor {
 
 struct Listener<Wake> {
     guest: Arc<GuestAgent>,
-    secrets: Api<Secret>,
+    secrets: TaskSecrets,
     limit: Duration,
     news: watch::Sender<News>,
     wake: Wake,
@@ -76,7 +74,7 @@ impl Monitor {
         process: Process,
         start: u32,
         accelerator: Accelerator,
-        secrets: Api<Secret>,
+        secrets: TaskSecrets,
         wake: impl Fn() + Send + Sync + 'static,
     ) -> Self {
         let guest = Arc::new(guest);

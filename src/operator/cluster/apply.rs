@@ -24,6 +24,7 @@ use crate::{
             REPLACE_ANNOTATION, TASK_FILES_KEY, TASK_SCRIPT_KEY,
         },
         node_vm::{NodeVM, Task, TaskKind},
+        sealing,
         site::ClusterSite,
     },
     client::{
@@ -112,7 +113,11 @@ impl Target<'_> {
     }
 
     /// The right to read it comes before it and goes before it, so that the Secret alone shows what is left to do.
-    async fn create_for_agent(&self, secret: Secret) -> Result<bool> {
+    async fn create_for_agent(&self, mut secret: Secret, recipient: Option<String>) -> Result<bool> {
+        if let Some(public_key) = recipient {
+            secret.metadata.name = Some(sealing::sealed_name(&secret.name_any(), &public_key));
+            sealing::seal(&mut secret, &public_key)?;
+        }
         if let Some(pods) = &self.operator.settings.pods {
             let (role, binding) = manifests::right_to_read(&secret.metadata, pods);
             writes::create(&self.in_system(), &role).await?;
@@ -154,8 +159,10 @@ impl Target<'_> {
                 self.create_secret(objects::ca_secret(cluster, ClusterKeys::create()?.entries().clone())).await?
             }
             Action::WriteKubeconfig { endpoints, mark } => self.write_kubeconfig(&endpoints, mark).await?,
-            Action::CreateAccessSecret { name } => self.create_access_secret(name).await?,
-            Action::CreateTaskSecret { task, cluster, node } => self.create_task_secret(&task, &cluster, &node).await?,
+            Action::CreateAccessSecret { name, recipient } => self.create_access_secret(name, recipient).await?,
+            Action::CreateTaskSecret { task, cluster, node, recipient } => {
+                self.create_task_secret(&task, &cluster, &node, recipient).await?
+            }
             Action::DeleteTaskSecret { name, join } => self.delete_task_secret(&name, join).await?,
 
             Action::CreateSite(spec) => live::create(self.operator, cluster, &objects::site(cluster, spec)).await?,
@@ -250,16 +257,22 @@ impl Target<'_> {
         Ok(true)
     }
 
-    async fn create_access_secret(&self, name: String) -> Result<bool> {
+    async fn create_access_secret(&self, name: String, recipient: Option<String>) -> Result<bool> {
         let authority = self.keys()?.authority();
         let server = authority.issue_server(ACCESS_SERVER_NAME)?;
         let contents =
             [authority.0.certificate, server.certificate, server.key, names::admin_user(cache::uid(self.cluster))];
         let entries = ACCESS_KEYS.into_iter().zip(contents.map(String::into_bytes));
-        self.create_for_agent(objects::task_secret(self.abroad(name), entries)).await
+        self.create_for_agent(objects::task_secret(self.abroad(name), entries), recipient).await
     }
 
-    async fn create_task_secret(&self, task: &Task, cluster: &ClusterSettings, node: &NodeSettings) -> Result<bool> {
+    async fn create_task_secret(
+        &self,
+        task: &Task,
+        cluster: &ClusterSettings,
+        node: &NodeSettings,
+        recipient: Option<String>,
+    ) -> Result<bool> {
         let payload = tasks::render(task, cluster, node, self.keys()?)?;
         let entries = [(TASK_SCRIPT_KEY, payload.script.into()), (TASK_FILES_KEY, payload.files)];
         let mut secret = objects::task_secret(self.abroad(task.secret_name.clone()), entries);
@@ -268,7 +281,7 @@ impl Target<'_> {
             bounded(writes::create(&Api::namespaced(self.nested()?, nested::NAMESPACE), &token)).await?;
             secret.annotations_mut().insert(JOIN_TASK_ANNOTATION.into(), task.id.clone());
         }
-        self.create_for_agent(secret).await
+        self.create_for_agent(secret, recipient).await
     }
 
     async fn delete_task_secret(&self, name: &str, join: Option<String>) -> Result<bool> {

@@ -18,6 +18,7 @@ use crate::{
         placement::Placement,
         pool::NodePool,
         quota::{LocalClusterQuota, Usage},
+        sealing,
         site::ClusterSite,
         snapshot::LocalClusterSnapshot,
         vm_host::{Tombstone, VMHostStatus},
@@ -98,6 +99,13 @@ impl Host {
 
     pub fn matches(&self, placement: &Placement) -> bool {
         self.node.as_ref().is_none_or(|node| placement.selects(&node.labels))
+    }
+
+    /// The name that the task Secret `name` has for this host. `None` until its agent has reported, since only that says
+    /// whether it has a key.
+    pub fn task_secret_name(&self, name: &str) -> Option<String> {
+        self.status.architecture.as_ref()?;
+        Some(self.status.public_key.as_ref().map_or(name.into(), |key| sealing::sealed_name(name, key)))
     }
 
     /// Where a Node is reached from outside.

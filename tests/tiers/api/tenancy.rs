@@ -1,5 +1,9 @@
 //! What tenants, agents and the operator may do, and what quotas allow.
 
+use nestkube::{
+    api::sealing::{HostKey, sealed_name},
+    client::cache::secret_text,
+};
 use serde_json::{Value, json};
 
 use super::{SHARED, in_system, namespace, stand_in};
@@ -76,7 +80,7 @@ fn a_tenants_labels_and_finalizers_reach_nothing_beyond_its_own_cluster() {
 }
 
 #[test]
-fn an_agent_writes_only_what_is_on_its_node_and_reads_only_task_secrets() {
+fn an_agent_writes_only_what_is_on_its_node_and_opens_only_its_own_task_secrets() {
     let (host, site) = (namespace("agents"), &SHARED.0);
     host.apply(&cluster("a", json!({})));
     SHARED.1.bring_up(&host, "a");
@@ -88,6 +92,21 @@ fn an_agent_writes_only_what_is_on_its_node_and_reads_only_task_secrets() {
     eventually("its Secret", 60, || {
         own.within(SYSTEM).run(&format!("get secret/{}", secret.as_str().unwrap())).shows("task-")
     });
+
+    // That Secret was for an agent without a key, as one of the previous release. Every real agent has one.
+    assert!(host.get("vmhost/real")["status"]["publicKey"].is_string());
+    let (key, plain) = (HostKey::generate(), secret.as_str().unwrap());
+    let sealed = format!("secret/{}", sealed_name(plain, key.public()));
+    SHARED.1.report(&host, &format!("vmhost/{}", stand_in::HOST), json!({"publicKey": key.public()}));
+    let fetched = eventually("the sealed Secret", 60, || {
+        when(other.within(SYSTEM).run(&format!("get {sealed} -o json")), |ran| ran.succeeded())
+    });
+    site.system().wait_until_gone(&format!("secret/{plain}"), 60);
+    SHARED.1.report(&host, &format!("vmhost/{}", stand_in::HOST), json!({"publicKey": null}));
+    let fetched = serde_json::from_str(&fetched.ok()).unwrap();
+    assert!(!secret_text(&fetched)["files"].contains("PRIVATE KEY"));
+    assert!(secret_text(&key.open(fetched).unwrap())["files"].contains("PRIVATE KEY"));
+
     for words in ["get secrets", "get secret/sh.helm.release.v1.nestkube.v1", "delete pods --all"] {
         own.within(SYSTEM).run(words).refused(&["forbidden"]);
     }

@@ -45,12 +45,16 @@ pub enum Action {
     },
     CreateAccessSecret {
         name: String,
+        /// The public key to seal it to.
+        recipient: Option<String>,
     },
     /// For a join, its token too.
     CreateTaskSecret {
         task: Task,
         cluster: Box<ClusterSettings>,
         node: NodeSettings,
+        /// The public key to seal it to.
+        recipient: Option<String>,
     },
     DeleteTaskSecret {
         name: String,

@@ -170,19 +170,25 @@ impl Planner<'_> {
     fn task_secrets(&mut self, ground: &Ground<'_>) {
         let observed = self.observed;
         let exists = |name: &str| observed.task_secrets.iter().any(|secret| secret.name == name);
-        let mut in_use: Vec<&str> = Vec::new();
+        let address = |host: &str, name: &str| {
+            let host = observed.host(host)?;
+            Some((host.task_secret_name(name)?, host.status.public_key.clone()))
+        };
+        let mut in_use: Vec<String> = Vec::new();
 
         for site in self.open_sites().filter(|site| !site.status.as_ref().is_some_and(|it| it.access_installed)) {
             let name = &site.spec.access_secret_name;
-            in_use.push(name);
-            if !exists(name) {
-                self.act(Action::CreateAccessSecret { name: name.clone() });
+            let Some((stored_name, recipient)) = address(&site.spec.host, name) else { continue };
+            if !exists(&stored_name) {
+                self.act(Action::CreateAccessSecret { name: name.clone(), recipient });
             }
+            in_use.push(stored_name);
         }
         for vm in observed.vms.iter().filter(|vm| !cache::is_deleting(&***vm)) {
             let Some(task) = vm.open_task() else { continue };
-            in_use.push(&task.secret_name);
-            let is_due = !exists(&task.secret_name) && (task.kind != TaskKind::Join || self.api_is_up());
+            let Some((stored_name, recipient)) = address(&vm.spec.host, &task.secret_name) else { continue };
+            let is_due = !exists(&stored_name) && (task.kind != TaskKind::Join || self.api_is_up());
+            in_use.push(stored_name);
             let sets_pulling =
                 task.kind.provisions() || [TaskKind::Configure, TaskKind::ServeStorage].contains(&task.kind);
             let pulling = if sets_pulling { self.pulling.clone() } else { Some(Pulling::default()) };
@@ -207,12 +213,16 @@ impl Planner<'_> {
                     serves_storage: vm.spec.slot == self.storage().slot,
                     cert_sans: task.cert_sans.clone(),
                 };
-                self.act(Action::CreateTaskSecret { task: task.clone(), cluster, node });
+                self.act(Action::CreateTaskSecret { task: task.clone(), cluster, node, recipient });
             }
         }
-        for secret in observed.task_secrets.iter().filter(|secret| !in_use.contains(&secret.name.as_str())) {
-            if secret.join.is_none() || self.api_is_up() {
-                self.act(Action::DeleteTaskSecret { name: secret.name.clone(), join: secret.join.clone() });
+        for secret in observed.task_secrets.iter().filter(|secret| !in_use.contains(&secret.name)) {
+            // A join whose Secret is only being sealed to another key still needs its token.
+            let staying = || observed.vms.iter().filter(|vm| !cache::is_deleting(&***vm));
+            let join =
+                secret.join.clone().filter(|id| !staying().filter_map(|vm| vm.open_task()).any(|it| it.id == *id));
+            if join.is_none() || self.api_is_up() {
+                self.act(Action::DeleteTaskSecret { name: secret.name.clone(), join });
             }
         }
     }

@@ -9,6 +9,7 @@ mod ports;
 mod power;
 mod repair;
 mod simulation;
+mod tenancy;
 mod whole;
 mod workloads;
 

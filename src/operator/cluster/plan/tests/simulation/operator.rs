@@ -177,7 +177,7 @@ impl World {
             Action::Release => {}
             Action::CreateKeys => store.secrets.keys = Held::Ours("hash".into()),
             Action::WriteKubeconfig { mark, .. } => store.secrets.kubeconfig = Held::Ours(mark),
-            Action::CreateAccessSecret { name } => self.add_secret(name, None),
+            Action::CreateAccessSecret { name, .. } => self.add_secret(name, None),
             Action::CreateTaskSecret { task, node, .. } => {
                 self.inside.payloads.entry(task.secret_name.clone()).or_insert(node.peers);
                 self.add_secret(task.secret_name, (task.kind == TaskKind::Join).then_some(task.id));
