@@ -6,7 +6,7 @@ use super::{Result, Target};
 use crate::{
     agent,
     api::{ids, names::SYSTEM_NAMESPACE},
-    client::{clock, install},
+    client::{clock, install, policies},
     operator,
     serve::{self, Endpoints},
 };
@@ -72,6 +72,9 @@ pub async fn operator(target: &Target, Operator { role, policy, pods }: Operator
     let client = target.connect().await?.client;
     install::require(&client, &role.system_namespace).await?;
     let telemetry = role.endpoints.start().await?;
+    if pods.is_some() {
+        policies::wait_for_operator_policy(&client, &role.system_namespace).await?;
+    }
     clock::follow(&client).await;
     let settings = operator::Settings { namespace: role.system_namespace, policy, pods };
     let identity = format!("{}-{}", rustix::system::uname().nodename().to_string_lossy(), ids::random(4));
@@ -90,6 +93,9 @@ pub async fn agent(target: &Target, Agent { role, settings, node_name }: Agent) 
     let client = target.connect().await?.client;
     install::require(&client, &role.system_namespace).await?;
     let telemetry = role.endpoints.start().await?;
+    if node_name.is_some() {
+        policies::wait_for_agent_policy(&client, &role.system_namespace).await?;
+    }
     let place = agent::Place { namespace: role.system_namespace, node: node_name };
     let running = async {
         let agent = agent::start(client, place, target.folders.clone(), settings, telemetry.metrics).await?;

@@ -10,6 +10,7 @@ pub mod groups;
 pub mod install;
 pub mod lease;
 pub mod manifests;
+pub mod policies;
 mod proxy;
 mod queue;
 pub mod tls;

@@ -1,4 +1,5 @@
-{{- $accounts := printf "system:serviceaccount:%s:nestkube" .Release.Namespace -}}
+{{- /* No expression names the release's namespace, since kustomize would move the accounts and not rewrite it. */ -}}
+{{- $accounts := "^system:serviceaccount:[^:]+:nestkube" -}}
 # The API server writes a Pod's Node into its token, so an agent cannot choose whose objects it writes.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -16,7 +17,7 @@ spec:
           hostsnapshots, hostsnapshots/status]
       - {apiGroups: [coordination.k8s.io], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [leases]}
   matchConditions:
-    - {name: agent, expression: "request.userInfo.username == '{{ $accounts }}-agent'"}
+    - {name: agent, expression: "request.userInfo.username.matches('{{ $accounts }}-agent$')"}
   variables:
     - name: node
       expression: "request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([''])[0]"
@@ -46,11 +47,11 @@ spec:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE, DELETE], resources: [secrets]}
   matchConditions:
-    - {name: operator, expression: "request.userInfo.username == '{{ $accounts }}-operator'"}
+    - {name: operator, expression: "request.userInfo.username.matches('{{ $accounts }}-operator$')"}
   validations:
     - expression: >-
         [object, oldObject].all(it, it == null || it.metadata.?labels[?'nestkube.dev/cluster-uid'].hasValue()) &&
-        (object == null || object.type == 'Opaque' && request.namespace == '{{ .Release.Namespace }}' ||
+        (object == null || object.type == 'Opaque' && request.namespace == request.userInfo.username.split(':')[2] ||
         object.type == 'cluster.x-k8s.io/secret' && object.metadata.name.matches('-(ca|kubeconfig)$'))
       reason: Forbidden
       message: the operator may write only the Secrets of its clusters

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::{SHARED, StandIn, stand_in};
-use crate::support::{CHART, HostCluster, assert_has, cluster, eventually, kill, pool, scratch, sh, when};
+use crate::support::{CHART, HostCluster, SYSTEM, assert_has, cluster, eventually, kill, pool, scratch, sh, when};
 
 fn installs_upgrades_and_uninstalls(helm: &str) {
     let (site, folder) = (HostCluster::start(), scratch());
@@ -62,16 +62,31 @@ fn helm_4_installs_upgrades_the_crds_and_refuses_to_uninstall_under_a_cluster() 
 }
 
 #[test]
-fn an_overlay_installs_it_with_its_own_image_and_a_standby_takes_over_from_a_killed_leader() {
+fn an_overlay_installs_it_with_its_own_image_and_namespace_and_a_standby_takes_over_from_a_killed_leader() {
     let (site, overlay) = (HostCluster::start(), scratch());
     site.add_node("real", 4, "8Gi");
     sh(&format!("cp -r config/default {}/base", overlay.path().display())).ok();
     let images = json!([{"name": "localhost/nestkube", "newName": "registry.example.com/nestkube", "newTag": "1"}]);
-    fs::write(overlay.path().join("kustomization.yaml"), json!({"resources": ["base"], "images": images}).to_string())
-        .unwrap();
-    let system = site.admin.within("nestkube-system");
-    system.run(&format!("apply --server-side -k {}", overlay.path().display())).ok();
+    let system = site.system();
+    let apply = |patches: Value| {
+        let kustomization = json!({"resources": ["base"], "namespace": SYSTEM, "images": images, "patches": patches});
+        fs::write(overlay.path().join("kustomization.yaml"), kustomization.to_string()).unwrap();
+        system.run(&format!("apply --server-side -k {}", overlay.path().display())).ok();
+    };
+    let only_warns = json!([{"op": "replace", "path": "/spec/validationActions", "value": ["Warn"]}]);
+    apply(json!([{"target": {"kind": "ValidatingAdmissionPolicyBinding"}, "patch": only_warns.to_string()}]));
+    let pods = eventually("three Pods", 60, || when(system.names("pods"), |pods| pods.len() == 3));
+    for pod in &pods {
+        eventually("its refusal", 60, || when(site.kubelet.log(pod), |log| log.contains("not starting until")));
+    }
+    assert!(system.list("leases,vmhosts").is_empty());
+
+    apply(json!([]));
     system.run("rollout status deployment,daemonset --timeout=120s").ok();
+    let host = json!({"apiVersion": "nestkube.dev/v1alpha1", "kind": "VMHost", "metadata": {"name": "another"}});
+    site.as_pod(&site.agent_pod("real")).send("create", &host).refused(&["only what is on its own Node"]);
+    let crd = system.get("crd/localclusters.nestkube.dev");
+    assert_eq!(crd["metadata"]["annotations"]["nestkube.dev/system-namespace"], SYSTEM);
     let operators = system.names("pods -l app.kubernetes.io/component=operator");
     let command = fs::read_to_string(format!("/proc/{}/cmdline", site.kubelet.process(&operators[0]))).unwrap();
     assert_has(&command, &["--pod-image=registry.example.com/nestkube:1\0"]);
@@ -89,6 +104,11 @@ fn an_overlay_installs_it_with_its_own_image_and_a_standby_takes_over_from_a_kil
     });
     site.admin.apply(&cluster("a", json!({})));
     site.admin.wait("lc/a", "Ready", "False ImageMissing", 60);
+    let metadata = json!({"name": "task", "labels": {"nestkube.dev/cluster-uid": "a"}});
+    let task = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata});
+    let operator = site.as_pod(&system.get(&format!("pod/{}", operators[standby])));
+    operator.within(SYSTEM).send("create --dry-run=server", &task).ok();
+    operator.send("create", &task).refused(&["only the Secrets of its clusters"]);
 
     system.run(&format!("delete pod/{}", operators[standby])).ok();
     assert_eq!(holder(), None, "a leader that is asked to end gives up its Lease");
