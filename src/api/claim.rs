@@ -5,7 +5,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{names::NAME, never_observed, units::Span};
+use super::{names::NAME, never_observed, quota::QuotaTtls, units::Span};
 
 /// The wanted cluster.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -41,6 +41,9 @@ pub struct LocalClusterClaimStatus {
     /// The pool's `claimTTL` at that time.
     #[serde(rename = "poolTTL", skip_serializing_if = "Option::is_none")]
     pub pool_ttl: Option<Span>,
+    /// The quotas' lifetimes at that time. No later change of a quota deletes it sooner.
+    #[serde(rename = "quotaTTLs", skip_serializing_if = "Option::is_none")]
+    pub quota_ttls: Option<QuotaTtls>,
     /// When the claim and its cluster are deleted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<Time>,

@@ -19,7 +19,7 @@ use super::{
     placement::Placement,
     pool::{NodeTemplate, Repair},
     ports::{FixedPort, ServiceStatus},
-    quota::Usage,
+    quota::{QuotaTtls, Usage},
     units::Span,
     upkeep::{EtcdMember, Renewal, Repairs, StorageServer, UnwellNode},
     workloads::{Mount, Workloads},
@@ -395,9 +395,12 @@ pub struct LocalClusterStatus {
     /// True from the start of a hibernation or a stop until the cluster is Ready again, for which DNS is proved as in a new one.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_slept: bool,
-    /// When a pool's cluster was claimed. Its time counts from then.
+    /// When a pool's cluster was claimed. Its `ttl` counts from then.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub claimed_at: Option<Time>,
+    /// The quotas' lifetimes when the cluster was created or claimed. No later change of a quota deletes it sooner.
+    #[serde(rename = "quotaTTLs", skip_serializing_if = "Option::is_none")]
+    pub quota_ttls: Option<QuotaTtls>,
     /// When the cluster expires.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<Time>,

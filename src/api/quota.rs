@@ -1,6 +1,6 @@
 //! The `LocalClusterQuota` resource.
 
-use std::ops::Add;
+use std::{ops::Add, sync::Arc};
 
 use ipnet::IpNet;
 use kube::CustomResource;
@@ -34,10 +34,10 @@ pub struct LocalClusterQuotaSpec {
     /// The disks of all VMs at their full size, the memory of hibernated ones, and snapshots, such as 500Gi.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub disk: Option<Size>,
-    /// The longest that a cluster or a claim lives, whatever its `ttl`, such as 72h.
+    /// The longest that a cluster lives from its creation, whatever its own or its claim's `ttl`, such as 72h. One that was created under a longer limit, or none, is stopped and not deleted.
     #[serde(rename = "maxTTL", skip_serializing_if = "Option::is_none")]
     pub max_ttl: Option<Span>,
-    /// The `ttl` of clusters and claims that have none.
+    /// The `ttl` of new clusters and claims that have none.
     #[serde(rename = "defaultTTL", skip_serializing_if = "Option::is_none")]
     pub default_ttl: Option<Span>,
     /// Parts of the host's own ranges that guests may reach all the same. Loopback and link-local addresses stay closed.
@@ -56,6 +56,26 @@ pub struct LocalClusterQuotaStatus {
     /// What the namespace's clusters and snapshots have been granted. Those that wait for the quota are not counted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub used: Option<Usage>,
+}
+
+/// The lifetimes that a namespace's quotas gave at one time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct QuotaTtls {
+    /// The shortest `defaultTTL`.
+    #[serde(rename = "defaultTTL", skip_serializing_if = "Option::is_none")]
+    pub default: Option<Span>,
+    /// The shortest `maxTTL`.
+    #[serde(rename = "maxTTL", skip_serializing_if = "Option::is_none")]
+    pub max: Option<Span>,
+}
+
+impl QuotaTtls {
+    pub fn of(quotas: &[Arc<LocalClusterQuota>]) -> Self {
+        Self {
+            default: quotas.iter().filter_map(|quota| quota.spec.default_ttl).min(),
+            max: quotas.iter().filter_map(|quota| quota.spec.max_ttl).min(),
+        }
+    }
 }
 
 /// An amount of all that quotas limit.

@@ -12,10 +12,12 @@ use crate::{
         cluster::LocalCluster,
         conditions::{self, EXPIRING, READY, Reason, STALLED, Verdict},
         names::{self, CLAIMED_AT},
+        quota::QuotaTtls,
+        units::Span,
     },
     client::cache,
     operator::{
-        expiry::{Expiry, Lifetime},
+        expiry::{self, Expiry, Lifetime},
         facts::Held,
         roster::Problem,
     },
@@ -82,6 +84,19 @@ fn cluster_problem(claim: &LocalClusterClaim, cluster: &LocalCluster, observed: 
     }
 }
 
+/// Of a claim that got its cluster at `start`. `maxTTL` counts from that cluster's creation, so both end together.
+fn lifetime(claim: &LocalClusterClaim, pool_ttl: Option<Span>, start: Timestamp, observed: &Observed) -> Lifetime {
+    let (before, current) = (claim.status.clone().unwrap_or_default(), QuotaTtls::of(&observed.quotas));
+    let created = observed.cluster.as_ref().map_or(start, |cluster| cache::created(&**cluster));
+    let known = match (before.quota_ttls, before.bound_at) {
+        (Some(known), _) => known,
+        (None, None) => current,
+        (None, Some(_)) => expiry::known_before_upgrade(current, created, start, before.expires_at.map(|end| end.0)),
+    };
+    let ttl = claim.spec.ttl.or(pool_ttl);
+    Lifetime { created, start, ttl, known, max_ttl: current.max, fate: "deleted with its cluster" }
+}
+
 pub fn plan(claim: &LocalClusterClaim, observed: &Observed) -> Plan {
     let (before, now) = (claim.status.clone().unwrap_or_default(), observed.now);
     let mut status = LocalClusterClaimStatus { ticket: claim.ticket(), ..before.clone() };
@@ -102,12 +117,9 @@ pub fn plan(claim: &LocalClusterClaim, observed: &Observed) -> Plan {
     if problem.is_none() {
         status.kubeconfig_secret = Some(names::kubeconfig_secret(&claim.name_any()));
     }
-    let expiry = status.bound_at.as_ref().and_then(|start| {
-        let announced = before.bound_at.as_ref().map(|_| before.expires_at.as_ref().map(|end| end.0));
-        let (ttl, quotas) = (claim.spec.ttl.or(status.pool_ttl), &observed.quotas);
-        Lifetime { start: start.0, ttl, quotas, takes_default: true, announced, fate: "deleted with its cluster" }
-            .expiry(now)
-    });
+    let lifetime = status.bound_at.as_ref().map(|start| lifetime(claim, status.pool_ttl, start.0, observed));
+    status.quota_ttls = lifetime.as_ref().map(|lifetime| lifetime.known);
+    let expiry = lifetime.and_then(|lifetime| lifetime.expiry(now));
 
     let well =
         || Verdict::yes(Reason::Ready, format!("{} is Ready", status.cluster_name.as_deref().unwrap_or_default()));
@@ -132,6 +144,30 @@ mod tests {
     use serde_json::{from_value, json};
 
     use super::*;
+    use crate::api::quota::LocalClusterQuota;
+
+    #[test]
+    fn a_claim_ends_with_its_clusters_max_ttl_and_takes_no_later_default() {
+        let at = |hour: i64| Timestamp::from_second(hour * 3600).unwrap();
+        let quota = |spec| vec![Arc::new(LocalClusterQuota::new("team", from_value(spec).unwrap()))];
+        let metadata = |hour: i64| json!({"name": "a", "creationTimestamp": at(hour)});
+        let mut claim: LocalClusterClaim =
+            from_value(json!({"metadata": metadata(4), "spec": {"poolName": "p"}})).unwrap();
+        let mut observed = Observed {
+            now: at(4),
+            pool: None,
+            cluster: Some(Arc::new(from_value(json!({"metadata": metadata(0), "spec": {}})).unwrap())),
+            ahead: 0,
+            original: Held::Missing,
+            copy: Held::Missing,
+            quotas: quota(json!({"maxTTL": "10h"})),
+        };
+        for _ in 0..2 {
+            let status = plan(&claim, &observed).status;
+            assert_eq!(status.expires_at.as_ref().unwrap().0, at(10));
+            (claim.status, observed.quotas) = (Some(status), quota(json!({"maxTTL": "2h", "defaultTTL": "1h"})));
+        }
+    }
 
     #[test]
     fn a_waiting_claim_says_that_nothing_is_prepared_only_when_that_is_so() {

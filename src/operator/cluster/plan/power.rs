@@ -12,12 +12,12 @@ use crate::{
         conditions::{Reason, Verdict, api_time},
         names::{CLAIMED_AT, Seat},
         node_vm::{Halt, NodeVM, VmState},
-        quota::Usage,
-        units::Size,
+        quota::{QuotaTtls, Usage},
+        units::{Size, Span},
     },
     client::cache,
     operator::{
-        expiry::{Expiry, Lifetime},
+        expiry::{self, Expiry, Lifetime},
         facts::PodState,
         hosts::Presence,
         roster::Problem,
@@ -37,16 +37,30 @@ impl<'a> Planner<'a> {
                 .claimed_at
                 .get_or_insert(api_time(claimed.clamp(cache::created(cluster).min(observed.now), observed.now)));
         }
-        let is_lent = |kind: &str| ["LocalClusterPool", "LocalClusterClaim"].contains(&kind);
-        let lifetime = Lifetime {
-            start: self.status.claimed_at.as_ref().map_or(cache::created(cluster), |time| time.0),
-            ttl: cluster.spec.ttl,
-            quotas: &observed.quotas,
-            takes_default: !cluster.owner_references().iter().any(|owner| is_lent(&owner.kind)),
-            announced: (!self.status.conditions.is_empty()).then(|| self.status.expires_at.as_ref().map(|time| time.0)),
-            fate: if cluster.spec.expiry_action == ExpiryAction::Delete { "deleted" } else { "hibernated" },
+        let is_owned_by = |kind: &str| cluster.owner_references().iter().any(|owner| owner.kind == kind);
+        let (created, announced) = (cache::created(cluster), self.status.expires_at.as_ref().map(|time| time.0));
+        let start = self.status.claimed_at.as_ref().map_or(created, |time| time.0);
+        let is_unclaimed = is_owned_by("LocalClusterPool");
+        let mut current = QuotaTtls::of(&observed.quotas);
+        current.default = current.default.filter(|_| !is_unclaimed && !is_owned_by("LocalClusterClaim"));
+        let known = match self.status.quota_ttls {
+            _ if is_unclaimed || self.status.conditions.is_empty() => current,
+            Some(known) => known,
+            None => expiry::known_before_upgrade(current, created, start, announced),
         };
-        self.expiry = lifetime.expiry(observed.now);
+        self.status.quota_ttls = Some(known);
+        // A pool replaces its unclaimed clusters halfway, so that a claim gets at least half of maxTTL.
+        let share = |limit: Option<Span>| limit.map(|limit| if is_unclaimed { Span(limit.0 / 2) } else { limit });
+        let (fate, imposed_fate) = match cluster.spec.expiry_action {
+            ExpiryAction::Delete => ("deleted", "stopped"),
+            ExpiryAction::Hibernate => ("hibernated", "hibernated"),
+        };
+        let known = QuotaTtls { max: share(known.max), ..known };
+        let lifetime = Lifetime { created, start, ttl: cluster.spec.ttl, known, max_ttl: share(current.max), fate };
+        self.expiry = match is_unclaimed {
+            true => lifetime.expiry(observed.now),
+            false => lifetime.expiry_or_imposed(announced, imposed_fate, observed.now),
+        };
         self.status.expires_at = self.expiry.as_ref().map(|expiry| expiry.at.clone());
         if let Some(wake) = self.expiry.as_ref().and_then(|expiry| expiry.wake) {
             self.wake_in(wake);
@@ -60,6 +74,9 @@ impl<'a> Planner<'a> {
     pub(super) fn expire(&mut self) {
         if self.observed.cluster.spec.expiry_action == ExpiryAction::Hibernate {
             return self.hibernate();
+        }
+        if self.expiry.as_ref().is_some_and(|expiry| expiry.is_imposed) {
+            return self.stop();
         }
         self.act(Action::Expire);
         self.report_obstacle(Problem::wait(Reason::Deleting, "it has expired"), Some(Phase::Deleting));
@@ -158,10 +175,15 @@ impl<'a> Planner<'a> {
             }
         }
         let stopping = (!awake.is_empty()).then(|| Problem::wait(Reason::Stopping, "shutting the nodes down"));
+        let how = if self.has_expired() {
+            "it has outlived a quota's maxTTL; a longer one starts it"
+        } else {
+            "powerState: Running starts it"
+        };
         match self.silent_agent().or(stopping) {
             Some(problem) => self.report_obstacle(problem, Some(Phase::Stopping)),
             None => self.report_obstacle(
-                Problem::wait(Reason::Stopped, "the cluster is stopped; powerState: Running starts it"),
+                Problem::wait(Reason::Stopped, format!("the cluster is stopped; {how}")),
                 Some(Phase::Stopped),
             ),
         }

@@ -1,7 +1,7 @@
 //! What a cluster's hosts can read, and what its namespace's quotas count and end.
 
 use super::*;
-use crate::api::sealing::sealed_name;
+use crate::api::{names::CLAIMED_AT, sealing::sealed_name};
 
 #[test]
 fn an_open_task_follows_its_hosts_key_through_an_upgrade_a_restart_and_a_rollback() {
@@ -31,4 +31,63 @@ fn a_host_that_has_not_reported_gets_no_secret_in_the_clear() {
     assert_eq!(host.task_secret_name("task").as_deref(), Some("task"));
     host.status = Default::default();
     assert_eq!(host.task_secret_name("task"), None);
+}
+
+fn set_quota(observed: &mut Observed, spec: Value) {
+    observed.quotas = vec![object("LocalClusterQuota", "team", spec, Value::Null)];
+}
+
+/// A healthy cluster that has just been created under this quota.
+fn created_under(quota: Value) -> Observed {
+    let mut observed = healthy();
+    set_quota(&mut observed, quota);
+    let cluster = Arc::make_mut(&mut observed.cluster);
+    cluster.metadata.creation_timestamp = Some(conditions::api_time(observed.now));
+    cluster.status.as_mut().unwrap().conditions.clear();
+    store_status(&mut observed);
+    observed
+}
+
+fn pass(observed: &mut Observed, hours: i64) -> Plan {
+    observed.now += SignedDuration::from_hours(hours);
+    probe(observed);
+    store_status(observed);
+    plan(observed)
+}
+
+#[test]
+fn a_default_ttl_touches_only_new_clusters() {
+    assert_eq!(actions(&pass(&mut created_under(json!({"defaultTTL": "2h"})), 2)), ["Expire"]);
+    let mut older = created_under(json!({}));
+    set_quota(&mut older, json!({"defaultTTL": "2h"}));
+    for _ in 0..2 {
+        let plan = pass(&mut older, 30);
+        assert!(plan.steps.is_empty() && plan.report.unwrap().0.expires_at.is_none());
+    }
+}
+
+#[test]
+fn a_later_max_ttl_stops_a_cluster_after_an_hours_notice_and_keeps_its_disks() {
+    let mut observed = created_under(json!({}));
+    set_quota(&mut observed, json!({"maxTTL": "10h"}));
+    assert_says(&pass(&mut observed, 30), "Expiring", "False NotDue: it is stopped at");
+    assert_eq!(actions(&pass(&mut observed, 1)), ["SetHalt"; 2]);
+}
+
+#[test]
+fn neither_the_annotation_nor_a_claim_restarts_max_ttl() {
+    let mut observed = created_under(json!({"maxTTL": "10h"}));
+    let own_by = |observed: &mut Observed, kind: &str| {
+        let owner = from_value(json!({"apiVersion": "nestkube.dev/v1alpha1", "kind": kind, "name": "a", "uid": "a"}));
+        Arc::make_mut(&mut observed.cluster).metadata.owner_references = Some(vec![owner.unwrap()]);
+    };
+    own_by(&mut observed, "LocalClusterPool");
+    assert_eq!(actions(&pass(&mut observed.clone(), 5)), ["Expire"], "an unclaimed one goes halfway");
+
+    pass(&mut observed, 4);
+    own_by(&mut observed, "LocalClusterClaim");
+    Arc::make_mut(&mut observed.cluster).metadata.annotations =
+        Some([(CLAIMED_AT.into(), observed.now.to_string())].into());
+    assert!(pass(&mut observed, 5).steps.is_empty());
+    assert_eq!(actions(&pass(&mut observed, 1)), ["Expire"]);
 }
