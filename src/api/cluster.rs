@@ -20,7 +20,7 @@ use super::{
     pool::{NodeTemplate, Repair},
     ports::{FixedPort, ServiceStatus},
     quota::{QuotaTtls, Usage},
-    units::Span,
+    units::{Size, Span},
     upkeep::{EtcdMember, Renewal, Repairs, StorageServer, UnwellNode},
     workloads::{Mount, Workloads},
 };
@@ -392,6 +392,12 @@ pub struct LocalClusterStatus {
     /// The UID of the snapshot that a fork was started from.
     #[serde(rename = "snapshotUID", skip_serializing_if = "Option::is_none")]
     pub snapshot_uid: Option<String>,
+    /// The size of that snapshot. If it is deleted, quotas count this for as long as any of its forks exists.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snapshot_size: Option<Size>,
+    /// The memory that the last hibernation saved. Resumed VMs keep its files, so quotas count it until the cluster is stopped.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub saved_memory: Option<Size>,
     /// True from the start of a hibernation or a stop until the cluster is Ready again, for which DNS is proved as in a new one.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_slept: bool,

@@ -31,9 +31,17 @@ pub struct LocalClusterQuotaSpec {
     /// The memory of all VMs, such as 64Gi.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory: Option<Size>,
-    /// The disks of all VMs at their full size, the memory of hibernated ones, and snapshots, such as 500Gi.
+    /// The disks of all VMs at their full size, saved memory, and snapshots for as long as a fork uses them, such as 500Gi.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub disk: Option<Size>,
+    /// The host cluster's load balancers: one for each cluster whose `expose.type` is LoadBalancer.
+    #[serde(rename = "loadBalancers", skip_serializing_if = "Option::is_none")]
+    #[schemars(range(max = 1_000_000))]
+    pub load_balancers: Option<u32>,
+    /// The host cluster's node ports: for each cluster whose `expose.type` is not ClusterIP, two and its `network.ports`.
+    #[serde(rename = "nodePorts", skip_serializing_if = "Option::is_none")]
+    #[schemars(range(max = 1_000_000))]
+    pub node_ports: Option<u32>,
     /// The longest that a cluster lives from its creation, whatever its own or its claim's `ttl`, such as 72h. One that was created under a longer limit, or none, is stopped and not deleted.
     #[serde(rename = "maxTTL", skip_serializing_if = "Option::is_none")]
     pub max_ttl: Option<Span>,
@@ -89,6 +97,16 @@ pub struct Usage {
     pub memory: Size,
     /// Disks at their full size, saved memory and snapshots.
     pub disk: Size,
+    /// The host cluster's load balancers.
+    #[serde(rename = "loadBalancers", default, skip_serializing_if = "is_zero")]
+    pub load_balancers: u32,
+    /// The host cluster's node ports.
+    #[serde(rename = "nodePorts", default, skip_serializing_if = "is_zero")]
+    pub node_ports: u32,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
 }
 
 impl Usage {
@@ -98,21 +116,32 @@ impl Usage {
     }
 
     pub fn and(self, machine: &Machine) -> Self {
-        self + Self { clusters: 0, cpus: machine.cpus, memory: machine.memory, disk: machine.disks() }
+        self + Self { cpus: machine.cpus, memory: machine.memory, disk: machine.disks(), ..Self::default() }
     }
 
     pub fn of_disk(disk: Size) -> Self {
         Self { disk, ..Self::default() }
     }
 
+    fn combine(self, other: Self, count: fn(u32, u32) -> u32, size: fn(Size, Size) -> Size) -> Self {
+        Self {
+            clusters: count(self.clusters, other.clusters),
+            cpus: count(self.cpus, other.cpus),
+            memory: size(self.memory, other.memory),
+            disk: size(self.disk, other.disk),
+            load_balancers: count(self.load_balancers, other.load_balancers),
+            node_ports: count(self.node_ports, other.node_ports),
+        }
+    }
+
     /// The smaller of each amount.
     pub fn least(self, other: Self) -> Self {
-        Self {
-            clusters: self.clusters.min(other.clusters),
-            cpus: self.cpus.min(other.cpus),
-            memory: self.memory.min(other.memory),
-            disk: self.disk.min(other.disk),
-        }
+        self.combine(other, Ord::min, Ord::min)
+    }
+
+    /// The larger of each amount.
+    pub fn greatest(self, other: Self) -> Self {
+        self.combine(other, Ord::max, Ord::max)
     }
 
     pub fn fits_in(self, other: Self) -> bool {
@@ -124,11 +153,6 @@ impl Add for Usage {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        Self {
-            clusters: self.clusters + other.clusters,
-            cpus: self.cpus + other.cpus,
-            memory: [self.memory, other.memory].into_iter().sum(),
-            disk: [self.disk, other.disk].into_iter().sum(),
-        }
+        self.combine(other, u32::saturating_add, |one, other| [one, other].into_iter().sum())
     }
 }

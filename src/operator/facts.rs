@@ -19,6 +19,7 @@ use crate::{
             HOST_LABEL, SEAT_LABEL, Seat,
         },
         ports::{PortId, Protocol},
+        quota::Usage,
     },
     client::{cache, groups::Key},
     kubeadm::pki::ClusterKeys,
@@ -187,6 +188,8 @@ pub struct ServiceFacts {
     pub balancer: Option<String>,
     /// Whether it leads only to the gateways that are entrances.
     pub selects_entrances: bool,
+    /// The load balancer and the node ports that it takes of the host cluster.
+    pub usage: Usage,
 }
 
 impl ServiceFacts {
@@ -213,6 +216,11 @@ impl ServiceFacts {
             published: spec.ports.iter().flatten().filter_map(published).collect(),
             selects_entrances: spec.selector.as_ref().is_some_and(|selector| selector.contains_key(ENTRANCE_LABEL)),
             balancer: ingress.and_then(|ingress| ingress.hostname.clone().or_else(|| ingress.ip.clone())),
+            usage: Usage {
+                load_balancers: (spec.type_.as_deref() == Some("LoadBalancer")).into(),
+                node_ports: spec.ports.iter().flatten().filter(|port| port.node_port.is_some()).count() as u32,
+                ..Usage::default()
+            },
         }
     }
 }

@@ -117,6 +117,7 @@ impl Operator {
                 let mut ledger = lock(&self.ledger);
                 for cluster in self.caches.clusters.state() {
                     ledger.set(&*cluster, cluster.status.as_ref().and_then(|status| status.granted));
+                    cluster.status.iter().for_each(|status| ledger.set_origin(&*cluster, status));
                 }
                 for snapshot in self.caches.snapshots.state() {
                     ledger.set(&*snapshot, snapshot.disk().map(Usage::of_disk));

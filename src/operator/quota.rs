@@ -7,6 +7,7 @@ use kube::{Resource, ResourceExt};
 use super::{Operator, Result, roster::Problem};
 use crate::{
     api::{
+        cluster::LocalClusterStatus,
         conditions::Reason,
         quota::{LocalClusterQuota, LocalClusterQuotaStatus, Usage},
         units::Size,
@@ -21,36 +22,74 @@ use crate::{
 /// A grant is made here first, and is in the cluster's status before any VM relies on it. So two clusters cannot both
 /// get the last of a quota, however far the cache is behind, and the next operator starts from the statuses.
 #[derive(Default)]
-pub struct Ledger(HashMap<String, HashMap<String, Usage>>);
+pub struct Ledger(HashMap<String, Account>);
+
+/// Of one namespace. Both maps are by the holder's UID.
+#[derive(Default)]
+struct Account {
+    grants: HashMap<String, Usage>,
+    /// The UID and the size of each fork's snapshot, whose files last until the last fork goes.
+    origins: HashMap<String, (String, Size)>,
+}
 
 impl Ledger {
     pub fn of(&self, holder: &impl Resource) -> Option<Usage> {
-        self.0.get(holder.meta().namespace.as_ref()?)?.get(cache::uid(holder)).copied()
+        self.by_uid(holder.meta().namespace.as_ref()?, cache::uid(holder))
     }
 
+    pub fn by_uid(&self, namespace: &str, uid: &str) -> Option<Usage> {
+        self.0.get(namespace)?.grants.get(uid).copied()
+    }
+
+    /// Each deleted snapshot that still has forks counts once.
     pub fn used_in(&self, namespace: &str, except: &str) -> Usage {
-        let grants = self.0.get(namespace).into_iter().flatten().filter(|(uid, _)| *uid != except);
-        grants.fold(Usage::default(), |sum, (_, grant)| sum + *grant)
+        let Some(Account { grants, origins }) = self.0.get(namespace) else { return Usage::default() };
+        let deleted: HashMap<&String, Size> =
+            origins.values().filter(|(uid, _)| !grants.contains_key(uid)).map(|(uid, size)| (uid, *size)).collect();
+        let others = grants.iter().filter(|(uid, _)| *uid != except);
+        others.fold(Usage::of_disk(deleted.into_values().sum()), |sum, (_, grant)| sum + *grant)
     }
 
     /// Returns whether that is a change.
     pub fn set(&mut self, holder: &impl Resource, grant: Option<Usage>) -> bool {
-        let namespace = holder.namespace().unwrap_or_default();
-        let grants = self.0.entry(namespace.clone()).or_default();
+        let (namespace, uid) = (holder.namespace().unwrap_or_default(), cache::uid(holder));
+        let account = self.0.entry(namespace.clone()).or_default();
         let before = match grant {
-            Some(grant) => grants.insert(cache::uid(holder).into(), grant),
-            None => grants.remove(cache::uid(holder)),
+            Some(grant) => account.grants.insert(uid.into(), grant),
+            None => {
+                account.origins.remove(uid);
+                account.grants.remove(uid)
+            }
         };
-        if grants.is_empty() {
+        if account.grants.is_empty() {
             self.0.remove(&namespace);
         }
         before != grant
+    }
+
+    /// Records the snapshot that a fork's `status` names. A fork that has no grant has no files, and is passed over.
+    pub fn set_origin(&mut self, fork: &impl Resource, status: &LocalClusterStatus) {
+        if let Some(origin) = status.snapshot_uid.clone().zip(status.snapshot_size)
+            && let Some(account) = self.0.get_mut(&fork.namespace().unwrap_or_default())
+            && account.grants.contains_key(cache::uid(fork))
+        {
+            account.origins.insert(cache::uid(fork).into(), origin);
+        }
     }
 }
 
 /// The figures of each limit that `wanted` would break. One that is broken already only keeps it from growing.
 fn excess(quota: &LocalClusterQuota, wanted: Usage, held: Usage, others: Usage) -> Vec<String> {
-    let amounts = |it: Usage| [it.clusters.into(), it.cpus.into(), it.memory.mib(), it.disk.mib()];
+    let amounts = |it: Usage| {
+        [
+            it.clusters.into(),
+            it.cpus.into(),
+            it.memory.mib(),
+            it.disk.mib(),
+            it.load_balancers.into(),
+            it.node_ports.into(),
+        ]
+    };
     let (spec, name) = (&quota.spec, quota.name_any());
     let count: fn(u64) -> String = |count| count.to_string();
     let size: fn(u64) -> String = |mib| Size::from_mib(mib).to_string();
@@ -59,6 +98,8 @@ fn excess(quota: &LocalClusterQuota, wanted: Usage, held: Usage, others: Usage) 
         ("cpus", spec.cpus.map(u64::from), count),
         ("memory", spec.memory.map(Size::mib), size),
         ("disk", spec.disk.map(Size::mib), size),
+        ("loadBalancers", spec.load_balancers.map(u64::from), count),
+        ("nodePorts", spec.node_ports.map(u64::from), count),
     ];
     let broken = limits.into_iter().enumerate().filter_map(|(index, (field, limit, show))| {
         let [wanted, held, others] = [wanted, held, others].map(|usage| amounts(usage)[index]);
@@ -84,4 +125,30 @@ pub async fn reconcile(operator: Arc<Operator>, quota: Arc<LocalClusterQuota>) -
         writes::replace_status(&api, &LocalClusterQuota { status, ..(*quota).clone() }).await?;
     }
     Ok(None)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+    use crate::api::cluster::LocalCluster;
+
+    #[test]
+    fn a_deleted_snapshot_counts_once_until_its_last_fork_goes() {
+        let [snapshot, first, second] = ["snapshot", "first", "second"].map(|uid| {
+            from_value::<LocalCluster>(json!({"metadata": {"namespace": "team", "uid": uid}, "spec": {}})).unwrap()
+        });
+        let (mut ledger, gib) = (Ledger::default(), Size::from_gib);
+        ledger.set(&snapshot, Some(Usage::of_disk(gib(5))));
+        for fork in [&first, &second] {
+            ledger.set(fork, Some(Usage::of_disk(gib(20))));
+            ledger.set_origin(fork, &from_value(json!({"snapshotUID": "snapshot", "snapshotSize": "5Gi"})).unwrap());
+        }
+        assert_eq!(ledger.used_in("team", "").disk, gib(45));
+        for (deleted, left) in [(&snapshot, 45), (&first, 25), (&second, 0)] {
+            ledger.set(deleted, None);
+            assert_eq!(ledger.used_in("team", "").disk, gib(left));
+        }
+    }
 }

@@ -67,6 +67,7 @@ async fn converge(operator: &Operator, cluster: &Arc<LocalCluster>) -> Result<Wa
         if ledger.set(&**cluster, plan.granted) {
             operator.wake_quotas_beside(&**cluster);
         }
+        plan.report.iter().for_each(|(status, _)| ledger.set_origin(&**cluster, status));
         plan
     };
     // Results grow stale, and what is in the way may go, without any event. A step on the way ends with one.

@@ -21,6 +21,7 @@ use crate::{
         sealing,
         site::ClusterSite,
         snapshot::LocalClusterSnapshot,
+        units::Size,
         vm_host::{Tombstone, VMHostStatus},
     },
     client::{cache, clock, controller::lock, groups::Key},
@@ -76,6 +77,8 @@ pub struct Observed {
     pub granted: Option<Usage>,
     /// Looked at only if there are quotas.
     pub granted_to_others: Usage,
+    /// The size of a fork's snapshot, while that exists.
+    pub snapshot_size: Option<Size>,
 }
 
 #[derive(Clone, Debug)]
@@ -217,6 +220,7 @@ pub async fn observe(operator: &Operator, cluster: Arc<LocalCluster>) -> Result<
         quotas: operator.quotas_beside(&*cluster),
         granted: None,
         granted_to_others: Usage::default(),
+        snapshot_size: None,
         cluster,
     };
     Ok((observed, keys))
@@ -229,6 +233,16 @@ impl Observed {
 
     pub fn presence(&self, host: &str) -> Presence {
         self.host(host).map_or(Presence::Removed, |host| host.presence)
+    }
+
+    /// What the cluster's Service takes of the host cluster. It counts whatever the spec says by now.
+    pub fn service_usage(&self) -> Usage {
+        self.service.iter().fold(Usage::default(), |sum, service| sum + service.usage)
+    }
+
+    /// The cluster's grant, raised to what its Service has. A grant of the previous release lacks that.
+    pub fn held(&self) -> Option<Usage> {
+        self.granted.map(|granted| granted.greatest(self.service_usage()))
     }
 
     /// The site that speaks for all: the oldest that has a control-plane node and an agent.
@@ -259,6 +273,8 @@ impl Observed {
 pub fn grants(observed: &mut Observed, ledger: &Ledger) {
     let cluster = &*observed.cluster;
     observed.granted = ledger.of(cluster);
+    let snapshot = cluster.status.as_ref().and_then(|status| status.snapshot_uid.as_ref());
+    observed.snapshot_size = snapshot.and_then(|uid| Some(ledger.by_uid(&cluster.namespace()?, uid)?.disk));
     if !observed.quotas.is_empty() {
         observed.granted_to_others = ledger.used_in(&cluster.namespace().unwrap_or_default(), cache::uid(cluster));
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use nestkube::api::units::Size;
 use serde_json::{Value, json};
 
 use super::{StandIn, stand_in};
@@ -233,7 +234,7 @@ fn forks_inherit_from_their_snapshot_and_quotas_and_expiry_bound_all_of_them() {
     host.wait_for_event("Warning", "Expired", &["it is deleted at"]);
 
     stage("a snapshot whose finalizer is stripped");
-    host.run("delete lc/b").ok();
+    let forks_own: Size = serde_json::from_value(host.get("lc/b")["status"]["granted"]["disk"].take()).unwrap();
     site.operators(0);
     // As after --cascade=orphan.
     host.patch("hostsnapshot/s", json!({"metadata": {"ownerReferences": null}})).ok();
@@ -241,5 +242,8 @@ fn forks_inherit_from_their_snapshot_and_quotas_and_expiry_bound_all_of_them() {
     host.run("delete lcs/s").ok();
     site.operators(1);
     host.wait_until_gone("hostsnapshot/s", PATIENCE);
+    // The fork still has the snapshot's files.
+    used("disk", json!([forks_own, Size::from_gib(1)].into_iter().sum::<Size>()));
+    host.run("delete lc/b").ok();
     used("disk", json!("0Mi"));
 }

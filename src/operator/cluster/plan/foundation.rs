@@ -55,6 +55,7 @@ impl<'a> Planner<'a> {
         self.keys()?;
         let site = self.sites(host)?;
         self.publish(host, site);
+        self.withhold_ungranted_service();
         Ok(Ground { host, image, accelerator, site })
     }
 

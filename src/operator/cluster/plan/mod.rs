@@ -129,6 +129,7 @@ pub fn plan(observed: &Observed) -> Plan {
     let mut status = cluster.status.clone().unwrap_or_default();
     // Only repair keeps them, so their time starts anew after whatever kept it from looking.
     status.unwell_nodes.clear();
+    status.snapshot_size = quota::snapshot_size(observed, &status);
     let resolved = status.resolved.clone().unwrap_or_else(|| cluster.spec.resolve());
     if cluster.spec.from.is_none() {
         status.resolved = Some(resolved.clone());
@@ -150,7 +151,7 @@ pub fn plan(observed: &Observed) -> Plan {
         busy_nodes: Vec::new(),
         unrepaired: Vec::new(),
         changes_members: false,
-        plan: Plan { granted: observed.granted, ..Plan::default() },
+        plan: Plan { granted: observed.held(), ..Plan::default() },
     };
     planner.count_down();
     match (cache::has_finalizer(cluster, OPERATOR_FINALIZER), cache::is_deleting(cluster)) {

@@ -123,6 +123,7 @@ impl<'a> Planner<'a> {
         self.shrink(&self.groups(), |pool| pool.is_none_or(cache::is_deleting));
         self.grant(observed.granted.map(|_| self.sleeping_usage()));
         self.status.has_slept = true;
+        self.status.saved_memory = Some(observed.vms.iter().map(|vm| vm.spec.machine.memory).sum());
         for vm in observed.vms.iter().filter(|vm| !cache::is_deleting(&***vm)) {
             if !vm.spec.hibernated {
                 self.act(Action::SetHibernated(vm.clone(), true));
@@ -157,6 +158,9 @@ impl<'a> Planner<'a> {
             );
             if runs(vm) { sum.and(machine) + saved } else { sum + Usage::of_disk(machine.disks()) + saved }
         });
+        if observed.vms.iter().all(|vm| vm.is_shut_down()) {
+            self.status.saved_memory = None;
+        }
         self.grant(observed.granted.map(|_| usage));
         self.status.has_slept |= !observed.vms.is_empty();
         let awake = Vec::from_iter(

@@ -153,6 +153,7 @@ fn healthy() -> Observed {
         quotas: Vec::new(),
         granted: None,
         granted_to_others: Usage::default(),
+        snapshot_size: None,
     };
     probe(&mut observed);
     // The Nodes get their labels, taints and subnets from the plan itself.

@@ -1,7 +1,10 @@
 //! What a cluster's hosts can read, and what its namespace's quotas count and end.
 
 use super::*;
-use crate::api::{names::CLAIMED_AT, sealing::sealed_name};
+use crate::{
+    api::{names::CLAIMED_AT, sealing::sealed_name, units::Size},
+    operator::{cluster::manifests, facts::ServiceFacts},
+};
 
 #[test]
 fn an_open_task_follows_its_hosts_key_through_an_upgrade_a_restart_and_a_rollback() {
@@ -90,4 +93,48 @@ fn neither_the_annotation_nor_a_claim_restarts_max_ttl() {
         Some([(CLAIMED_AT.into(), observed.now.to_string())].into());
     assert!(pass(&mut observed, 5).steps.is_empty());
     assert_eq!(actions(&pass(&mut observed, 1)), ["Expire"]);
+}
+
+#[test]
+fn a_load_balancer_needs_room_in_the_quota_and_counts_for_as_long_as_it_exists() {
+    let writes_service = |plan: &Plan| actions(plan).contains(&"WriteService".into());
+    let mut observed = healthy();
+    install_chart(&mut observed);
+    set_spec(&mut observed, json!({"expose": {"type": "LoadBalancer"}}));
+    let granted = plan(&observed);
+    assert!(writes_service(&granted));
+    assert_eq!(granted.granted.map(|it| (it.load_balancers, it.node_ports)), Some((1, 2)));
+    for quota in [json!({"loadBalancers": 0}), json!({"nodePorts": 1})] {
+        set_quota(&mut observed, quota);
+        let refused = plan(&observed);
+        assert!(!writes_service(&refused) && refused.granted == observed.granted);
+    }
+
+    // It is older than the quota, and than its own grant.
+    set_quota(&mut observed, json!({"loadBalancers": 0}));
+    observed.service = Some(ServiceFacts::of(&manifests::service(&observed.cluster, "system", &[], true)).into());
+    assert!(!json!(plan(&observed).report.unwrap().0).to_string().contains("QuotaExceeded"));
+    for spec in [json!({"paused": true}), json!({"powerState": "Hibernated"}), json!({"powerState": "Stopped"})] {
+        set_spec(&mut observed, spec);
+        assert_eq!(plan(&observed).granted.unwrap().load_balancers, 1);
+    }
+}
+
+#[test]
+fn saved_memory_counts_after_a_resume_and_until_a_stop() {
+    let mut observed = healthy();
+    let disks = observed.granted.unwrap().disk;
+    let mut saved_after = |state: &str, halt: Value, vm_state: VmState| {
+        set_spec(&mut observed, json!({"powerState": state}));
+        for slot in 0..3 {
+            let vm = vm_mut(&mut observed, slot);
+            (vm.spec.halt, vm.status.as_mut().unwrap().state) = (from_value(halt.clone()).unwrap(), vm_state);
+        }
+        store_status(&mut observed);
+        observed.granted.unwrap().disk.minus(disks)
+    };
+    assert_eq!(saved_after("Hibernated", Value::Null, VmState::Running), Size::from_gib(6));
+    assert_eq!(saved_after("Running", Value::Null, VmState::Running), Size::from_gib(6));
+    assert_eq!(saved_after("Stopped", json!("Shutdown"), VmState::Stopped), Size::default());
+    assert_eq!(saved_after("Running", Value::Null, VmState::Running), Size::default());
 }
