@@ -42,7 +42,7 @@ impl Bench {
         let site = HostCluster::start();
         let hosts: Vec<String> = (0..HOSTS).map(|index| format!("{PRETENDS}-{index}")).collect();
         hosts.iter().for_each(|host| site.add_node(host, 10_000, "100Ti"));
-        site.install("helm4", "--set operator.replicas=1,log.filter=nestkube=warn");
+        site.install("helm4", "--set operator.replicas=1,log.filter=nestkube=warn,defaultQuota.enabled=false");
         hosts.iter().for_each(|host| drop(StandIn::register(&site, host, "KVM")));
         site.admin.apply(&quota("team", json!({"cpus": 100_000})));
         let pretence = Pretence::start(&site);

@@ -26,6 +26,17 @@ allowEmulation: false
 # ranges are added by themselves. Many CNIs show their ranges nowhere, so the default is every private range.
 hostRanges: [10.0.0.0/8, 100.64.0.0/10, 172.16.0.0/12, 192.168.0.0/16, "fc00::/7"]
 
+# What the clusters of each namespace may use in total. A LocalClusterQuota there replaces the amounts that it sets.
+# Lowering one stops no VM. null lifts one limit, and `enabled: false` all of them.
+defaultQuota:
+  enabled: true
+  clusters: 10
+  cpus: 64
+  memory: 64Gi
+  disk: 1Ti
+  loadBalancers: 2
+  nodePorts: 40
+
 # What a cluster's spec.expose may ask for.
 expose:
   types: [ClusterIP, NodePort, LoadBalancer]

@@ -7,6 +7,8 @@ spec:
   cpus: 30
   memory: 64Gi
   disk: 500Gi
+  loadBalancers: 1
+  nodePorts: 20
   allowedEgressCIDRs: [10.20.0.5/32]
   defaultTTL: 8h
   maxTTL: 168h

@@ -13,7 +13,7 @@ use super::{
     units::{Size, Span},
 };
 
-/// The limits. One that is unset limits nothing. Lowering an amount stops no VM.
+/// The limits. An amount that no quota of the namespace sets is the chart's `defaultQuota`, and unlimited on bare metal. Lowering an amount stops no VM.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "nestkube.dev", version = "v1alpha1", kind = "LocalClusterQuota", namespaced, shortname = "lcq")]
 #[kube(derive = "PartialEq")]

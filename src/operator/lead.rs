@@ -12,11 +12,7 @@ use super::{
     Operator, Settings, caches::Caches, claim, cluster, cluster_pool, fault, hosts, leftovers, pool, quota, snapshot,
 };
 use crate::{
-    api::{
-        cluster::{LocalCluster, LocalClusterStatus},
-        conditions::Reason,
-        names,
-    },
+    api::{cluster::LocalCluster, names},
     client::{
         controller::{self, Trigger},
         groups::Key,
@@ -131,10 +127,8 @@ async fn lead(client: Client, settings: Arc<Settings>, metrics: Metrics) {
         }),
         on(&operator, changes.quotas, |operator, quota| {
             operator.wake_quota.pull(Key::of(&*quota));
-            let is_over = |status: &LocalClusterStatus| {
-                status.conditions.iter().any(|condition| condition.reason == Reason::QuotaExceeded.as_str())
-            };
-            those(operator, |it| it.metadata.namespace == quota.metadata.namespace && it.status.iter().any(is_over))
+            operator.wake_clusters_over_quota(&Key::of(&*quota));
+            Vec::new()
         }),
         on(&operator, changes.hosts.ready_chunks(1000), |operator, _| those(operator, |_| true)),
         on(&operator, changes.addresses.ready_chunks(1000), |operator, _| {

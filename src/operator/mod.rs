@@ -34,6 +34,7 @@ use tokio::sync::OnceCell;
 use crate::{
     api::{
         cluster::LocalCluster,
+        conditions::Reason,
         quota::{LocalClusterQuota, Usage},
     },
     client::{
@@ -159,8 +160,12 @@ impl Operator {
         Ok(secret.map(|secret| SecretFacts::of(&secret, &self.settings.namespace).into()))
     }
 
+    /// Those of the object's namespace, and on a host cluster the default.
     fn quotas_beside(&self, object: &impl Resource) -> Vec<Arc<LocalClusterQuota>> {
-        self.caches.quotas_by_namespace.get(&Key::of(object).beside(""))
+        let mut quotas = self.caches.quotas_by_namespace.get(&Key::of(object).beside(""));
+        let default = self.settings.pods.as_ref().map(|pods| quota::default_for(&quotas, &pods.default_quota));
+        quotas.extend(default.map(Arc::new));
+        quotas
     }
 
     fn wake_quotas_beside(&self, object: &impl Resource) {
@@ -168,8 +173,24 @@ impl Operator {
     }
 
     fn wake_quotas_in(&self, namespace: &Key) {
-        for quota in self.caches.quotas_by_namespace.get(namespace) {
+        let quotas = self.caches.quotas_by_namespace.get(namespace);
+        // Otherwise the change of a quota's status wakes them.
+        if quotas.is_empty() && self.settings.pods.is_some() {
+            self.wake_clusters_over_quota(namespace);
+        }
+        for quota in quotas {
             self.wake_quota.pull(Key::of(&*quota));
+        }
+    }
+
+    fn wake_clusters_over_quota(&self, namespace: &Key) {
+        let is_over = |cluster: &LocalCluster| {
+            let mut conditions = cluster.status.iter().flat_map(|status| &status.conditions);
+            cluster.metadata.namespace.as_deref() == Some(namespace.parts().0)
+                && conditions.any(|condition| condition.reason == Reason::QuotaExceeded.as_str())
+        };
+        for cluster in self.caches.clusters.state_filter(is_over) {
+            self.wake_cluster.pull(Key::of(&*cluster));
         }
     }
 

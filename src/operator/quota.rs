@@ -4,12 +4,12 @@ use std::{collections::HashMap, sync::Arc};
 
 use kube::{Resource, ResourceExt};
 
-use super::{Operator, Result, roster::Problem};
+use super::{Operator, Result, roster::Problem, settings::DefaultQuota};
 use crate::{
     api::{
         cluster::LocalClusterStatus,
         conditions::Reason,
-        quota::{LocalClusterQuota, LocalClusterQuotaStatus, Usage},
+        quota::{LocalClusterQuota, LocalClusterQuotaSpec, LocalClusterQuotaStatus, Usage},
         units::Size,
     },
     client::{
@@ -78,6 +78,23 @@ impl Ledger {
     }
 }
 
+/// A quota without a name, with each amount of `default` that none of `quotas` sets.
+///
+/// It goes by amount, so that a quota which only opens an egress range or sets a lifetime does not lift every limit.
+pub fn default_for(quotas: &[Arc<LocalClusterQuota>], default: &DefaultQuota) -> LocalClusterQuota {
+    let is_unset = |is_set: fn(&LocalClusterQuotaSpec) -> bool| !quotas.iter().any(|quota| is_set(&quota.spec));
+    let spec = LocalClusterQuotaSpec {
+        clusters: default.clusters.filter(|_| is_unset(|spec| spec.clusters.is_some())),
+        cpus: default.cpus.filter(|_| is_unset(|spec| spec.cpus.is_some())),
+        memory: default.memory.filter(|_| is_unset(|spec| spec.memory.is_some())),
+        disk: default.disk.filter(|_| is_unset(|spec| spec.disk.is_some())),
+        load_balancers: default.load_balancers.filter(|_| is_unset(|spec| spec.load_balancers.is_some())),
+        node_ports: default.node_ports.filter(|_| is_unset(|spec| spec.node_ports.is_some())),
+        ..LocalClusterQuotaSpec::default()
+    };
+    LocalClusterQuota { metadata: Default::default(), spec, status: None }
+}
+
 /// The figures of each limit that `wanted` would break. One that is broken already only keeps it from growing.
 fn excess(quota: &LocalClusterQuota, wanted: Usage, held: Usage, others: Usage) -> Vec<String> {
     let amounts = |it: Usage| {
@@ -90,7 +107,8 @@ fn excess(quota: &LocalClusterQuota, wanted: Usage, held: Usage, others: Usage) 
             it.node_ports.into(),
         ]
     };
-    let (spec, name) = (&quota.spec, quota.name_any());
+    let spec = &quota.spec;
+    let name = quota.metadata.name.as_ref().map_or("the default quota".into(), |name| format!("the quota {name}"));
     let count: fn(u64) -> String = |count| count.to_string();
     let size: fn(u64) -> String = |mib| Size::from_mib(mib).to_string();
     let limits = [
@@ -105,7 +123,7 @@ fn excess(quota: &LocalClusterQuota, wanted: Usage, held: Usage, others: Usage) 
         let [wanted, held, others] = [wanted, held, others].map(|usage| amounts(usage)[index]);
         let limit = limit.filter(|limit| wanted > held && wanted + others > *limit)?;
         let [wanted, others, limit] = [wanted, others, limit].map(show);
-        Some(format!("{field}: it needs {wanted}, other clusters have {others}, and the quota {name} allows {limit}"))
+        Some(format!("{field}: it needs {wanted}, other clusters have {others}, and {name} allows {limit}"))
     });
     broken.collect()
 }

@@ -5,7 +5,10 @@ use std::path::PathBuf;
 use ipnet::IpNet;
 use k8s_openapi::api::core::v1::Toleration;
 
-use crate::api::{names::SYSTEM_NAMESPACE, units::Span};
+use crate::api::{
+    names::SYSTEM_NAMESPACE,
+    units::{Size, Span},
+};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -66,4 +69,36 @@ pub struct Pods {
     /// How many virtual CPUs share one CPU of a Node. A VM's Pod requests its CPUs divided by this.
     #[arg(long, value_name = "RATIO", requires = "pod_image", default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..=100))]
     pub pod_cpu_overcommit: u32,
+    /// The amounts that a namespace gets where none of its LocalClusterQuotas sets them. {} means no limit.
+    #[arg(long, env = "NESTKUBE_DEFAULT_QUOTA", value_name = "JSON", requires = "pod_image", default_value = DEFAULT_QUOTA, value_parser = |text: &str| serde_json::from_str::<DefaultQuota>(text))]
+    pub default_quota: DefaultQuota,
+}
+
+/// The same as the chart's, which `helm upgrade --reuse-values` leaves out.
+const DEFAULT_QUOTA: &str =
+    r#"{"clusters":10,"cpus":64,"memory":"64Gi","disk":"1Ti","loadBalancers":2,"nodePorts":40}"#;
+
+/// The amounts of a LocalClusterQuota. It has no lifetimes, so that it never ends a cluster.
+#[derive(Clone, Debug, Default, PartialEq, serde::Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct DefaultQuota {
+    pub clusters: Option<u32>,
+    pub cpus: Option<u32>,
+    pub memory: Option<Size>,
+    pub disk: Option<Size>,
+    pub load_balancers: Option<u32>,
+    pub node_ports: Option<u32>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_default_quota_is_the_charts() {
+        let mut values: serde_json::Value =
+            serde_saphyr::from_str(include_str!("../../charts/nestkube/values.yaml")).unwrap();
+        assert_eq!(values["defaultQuota"].as_object_mut().unwrap().remove("enabled"), Some(true.into()));
+        assert_eq!(values["defaultQuota"], DEFAULT_QUOTA.parse::<serde_json::Value>().unwrap());
+    }
 }

@@ -31,6 +31,9 @@ spec:
             - {name: NESTKUBE_FORBID_EMULATION, value: {{ not .Values.allowEmulation | quote }}}
             - {name: NESTKUBE_WATCHED_CLUSTERS, value: {{ quote .Values.operator.watchedClusters }}}
             - {name: NESTKUBE_HOST_LOST_AFTER, value: {{ .Values.operator.hostLostAfter | default "5m" | quote }}}
+            {{- with .Values.defaultQuota }}
+            - {name: NESTKUBE_DEFAULT_QUOTA, value: {{ ternary (omit . "enabled") dict (dig "enabled" true .) | toJson | quote }}}
+            {{- end }}
             {{- with .Values.hostRanges }}
             - {name: NESTKUBE_HOST_RANGE, value: {{ join "," . | quote }}}
             {{- end }}

@@ -179,6 +179,8 @@ fn a_mistake_in_the_values_is_refused_with_its_name() {
         ("vms.cpuOvercommit=0", "cpuOvercommit"),
         ("vms.cpuOvercommit=1.5", "cpuOvercommit"),
         ("log.format=xml", "format"),
+        ("defaultQuota.memory=64", "memory"),
+        ("defaultQuota.maxTTL=1h", "maxTTL"),
     ] {
         for helm in ["helm3", "helm4"] {
             SHARED

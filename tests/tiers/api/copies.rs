@@ -24,7 +24,7 @@ impl Site {
     pub fn start() -> Self {
         let cluster = HostCluster::start();
         cluster.add_node(stand_in::HOST, 1000, "4Ti");
-        cluster.install("helm4", "--set operator.replicas=1");
+        cluster.install("helm4", "--set operator.replicas=1,defaultQuota.enabled=false");
         StandIn::register(&cluster, stand_in::HOST, "KVM");
         Self { _pretence: Pretence::start(&cluster), host: cluster.admin.clone(), cluster }
     }

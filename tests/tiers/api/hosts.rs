@@ -32,7 +32,7 @@ impl Fleet {
         let site = HostCluster::start();
         (0..hosts).for_each(|index| site.add_node(&name(index), cpus, "256Gi"));
         let tolerations = r#"agent.tolerations=[{"key":"team","operator":"Exists"}],vms.tolerations=[]"#;
-        let values = "operator.replicas=1,operator.hostLostAfter=3s,vms.cpuOvercommit=1";
+        let values = "operator.replicas=1,operator.hostLostAfter=3s,vms.cpuOvercommit=1,defaultQuota.enabled=false";
         site.install("helm4", &format!("--set {values} --set-json {tolerations}"));
         let agents = (0..hosts).map(|index| (name(index), StandIn::register(&site, &name(index), "KVM"))).collect();
         Self { pretence: Pretence::start(&site), host: site.admin.clone(), site, agents }

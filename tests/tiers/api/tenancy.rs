@@ -194,6 +194,26 @@ fn of_clusters_that_come_at_once_only_those_that_fit_get_anything_and_the_others
 }
 
 #[test]
+fn a_namespace_has_the_default_of_each_amount_that_no_quota_sets() {
+    let host = namespace("default-quota");
+    let exposed = |name: &str| cluster(name, json!({"expose": {"type": "LoadBalancer"}}));
+    let is_admitted = |name: &str| host.wait(&format!("lc/{name}"), "Ready", "False WaitingForNetwork", 60);
+    for name in ["a", "b"] {
+        host.apply(&exposed(name));
+        is_admitted(name);
+    }
+    host.apply(&exposed("c"));
+    let said = host.wait("lc/c", "Ready", "False QuotaExceeded", 60);
+    assert_has(&said, &["loadBalancers: it needs 1, other clusters have 2, and the default quota allows 2"]);
+
+    host.apply(&quota("team", json!({"loadBalancers": 3})));
+    is_admitted("c");
+    host.apply(&cluster("large", json!({"workers": {"replicas": 40}})));
+    assert_has(&host.wait("lc/large", "Ready", "False QuotaExceeded", 60), &["cpus: it needs 82", "default quota"]);
+    assert!(host.list("nodevms -l nestkube.dev/cluster=large").is_empty());
+}
+
+#[test]
 fn the_host_clusters_ranges_are_closed_as_they_appear_and_a_quota_opens_them_also_while_paused() {
     let host = namespace("ranges");
     host.apply(&cluster("a", json!({"dns": {"upstreams": ["10.20.0.5"]}})));

@@ -176,6 +176,7 @@ fn install_chart(observed: &mut Observed) {
         pod_toleration: Vec::new(),
         pod_priority_class: None,
         pod_cpu_overcommit: 10,
+        default_quota: Default::default(),
     };
     Arc::make_mut(&mut observed.settings).pods = Some(pods);
 }
