@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 const OBJECT_NAME: &str = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$";
 const REGISTRY: &str = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?(:[0-9]{1,5})?$";
 const MIRROR: &str = r"^https?://[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]{1,5})?(/[-A-Za-z0-9._~/]*)?$";
+/// It lets a login through, so that a rule can refuse that in words.
 const PROXY: &str = r"^(https?|socks5)://([-A-Za-z0-9._~%:]+@)?[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]{1,5})?/?$";
 const CERTIFICATES: &str = r"^\s*(-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----\s*)+$";
 
@@ -116,10 +117,24 @@ pub struct Proxy {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253), regex(pattern = PROXY))]
     pub https_proxy: Option<String>,
+    /// The login for `httpProxy`: a Secret in this namespace, with the keys username and password.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253), regex(pattern = OBJECT_NAME))]
+    pub http_proxy_secret: Option<String>,
+    /// Likewise for `httpsProxy`. It may be the same Secret.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253), regex(pattern = OBJECT_NAME))]
+    pub https_proxy_secret: Option<String>,
     /// More names, domains and ranges that bypass it, with commas between them.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 2048), pattern(r"^[-A-Za-z0-9._*:/, ]*$"))]
     pub no_proxy: Option<String>,
+}
+
+impl Proxy {
+    pub fn secrets(&self) -> impl Iterator<Item = &String> {
+        self.http_proxy_secret.iter().chain(&self.https_proxy_secret)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

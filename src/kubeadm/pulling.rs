@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use serde_json::{Value, json};
 
 use crate::api::{
@@ -15,19 +16,30 @@ use crate::api::{
 /// configure.sh takes them from here.
 const STAGE: &str = "run/nestkube/settings";
 
-/// A user and a password in base64, by the host that takes them, and a secret salt for any digest of them.
 #[derive(Clone, Default, PartialEq)]
-pub struct Logins(BTreeMap<String, String>, String);
+pub struct Logins {
+    /// A user and a password in base64, by the host that takes them.
+    registries: BTreeMap<String, String>,
+    /// A user and a password as they stand in a URL, by the name of their Secret.
+    proxies: BTreeMap<String, String>,
+    /// A secret salt for any digest of them.
+    salt: String,
+}
 
 impl std::fmt::Debug for Logins {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_set().entries(self.0.keys()).finish()
+        f.debug_set().entries(self.registries.keys()).entries(self.proxies.keys()).finish()
     }
 }
 
 impl Logins {
     pub fn salted(salt: String) -> Self {
-        Self(BTreeMap::new(), salt)
+        Self { salt, ..Self::default() }
+    }
+
+    pub fn add_for_proxy(&mut self, secret: &str, user: &[u8], password: &[u8]) {
+        let [user, password] = [user, password].map(|text| percent_encode(text, NON_ALPHANUMERIC));
+        self.proxies.insert(secret.into(), format!("{user}:{password}"));
     }
 
     /// Adds those of a Docker `config.json`. An error quotes nothing of it.
@@ -43,7 +55,7 @@ impl Logins {
             let encoded = || BASE64_STANDARD.decode(entry["auth"].as_str()?).ok().filter(|it| it.contains(&b':'));
             let login = spelled.map(|(user, password)| format!("{user}:{password}").into_bytes()).or_else(encoded);
             let host = if ["docker.io", "index.docker.io"].contains(&host) { "registry-1.docker.io" } else { host };
-            self.0
+            self.registries
                 .insert(host.into(), BASE64_STANDARD.encode(login.ok_or("has a server without a user and password")?));
         }
         Ok(())
@@ -61,15 +73,25 @@ impl std::fmt::Debug for Pulling {
 }
 
 /// Only containerd gets it, so it never captures a join or a call to the API.
-fn proxy_environment(proxy: &Proxy, ranges: &Ranges, domain: &str) -> String {
+fn proxy_environment(proxy: &Proxy, logins: &Logins, ranges: &Ranges, domain: &str) -> String {
     let own = format!(
         "localhost,127.0.0.0/8,{},{},{},.svc,.{domain},.nestkube.internal,{REPOSITORY}",
         ranges.nodes, ranges.pods, ranges.services
     );
     let more = proxy.no_proxy.iter().flat_map(|list| list.split([',', ' '])).filter(|name| !name.is_empty());
     let bypass = Some(Vec::from_iter([own.as_str()].into_iter().chain(more)).join(","));
-    let variables = [("HTTP_PROXY", &proxy.http_proxy), ("HTTPS_PROXY", &proxy.https_proxy), ("NO_PROXY", &bypass)];
-    variables.iter().filter_map(|(name, value)| Some(format!("{name}={}\n", value.as_ref()?))).collect()
+    let with_login = |url: &Option<String>, secret: &Option<String>| {
+        let login = secret.as_ref().and_then(|secret| logins.proxies.get(secret));
+        url.as_ref().map(|url| login.map_or(url.clone(), |login| url.replacen("://", &format!("://{login}@"), 1)))
+    };
+    let variables = [
+        ("HTTP_PROXY", with_login(&proxy.http_proxy, &proxy.http_proxy_secret)),
+        ("HTTPS_PROXY", with_login(&proxy.https_proxy, &proxy.https_proxy_secret)),
+        ("NO_PROXY", bypass),
+    ];
+    let salt = (!logins.proxies.is_empty()).then(|| format!("# {}\n", logins.salt));
+    let lines = variables.iter().filter_map(|(name, value)| Some(format!("{name}={}\n", value.as_ref()?)));
+    salt.into_iter().chain(lines).collect()
 }
 
 impl Pulling {
@@ -82,11 +104,14 @@ impl Pulling {
                 json!(host)
             )
         };
-        let salt = if logins.0.is_empty() { String::new() } else { format!("# {}\n", logins.1) };
+        let salt = if logins.registries.is_empty() { String::new() } else { format!("# {}\n", logins.salt) };
         let mut files = BTreeMap::from([
-            ("logins.toml".to_owned(), [salt].into_iter().chain(logins.0.iter().map(login)).collect()),
+            ("logins.toml".to_owned(), [salt].into_iter().chain(logins.registries.iter().map(login)).collect()),
             ("authorities.pem".into(), registries.certificate_authorities.join("\n")),
-            ("proxy.env".into(), wanted.proxy.iter().map(|proxy| proxy_environment(proxy, ranges, domain)).collect()),
+            (
+                "proxy.env".into(),
+                wanted.proxy.iter().map(|proxy| proxy_environment(proxy, logins, ranges, domain)).collect(),
+            ),
         ]);
         for mirror in &registries.mirrors {
             let host = |url: &String| {
@@ -132,6 +157,19 @@ mod tests {
             "HTTPS_PROXY=http://proxy:3128\nNO_PROXY=localhost,127.0.0.0/8,10.213.0.0/24,10.244.0.0/16,10.96.0.0/16,\
              .svc,.k8s.test,.nestkube.internal,nestkube.local,a.test,b.test\n"
         );
+    }
+
+    #[test]
+    fn a_proxys_login_stays_text_reaches_only_its_proxy_and_cannot_be_guessed_from_the_digest() {
+        let salted = |salt: &str| {
+            let mut logins = Logins::salted(salt.into());
+            logins.add_for_proxy("login", b"me", b"p@$\n");
+            let proxy = json!({"httpProxy": "http://open", "httpsProxy": "http://closed", "httpsProxySecret": "login"});
+            files(json!({"proxy": proxy}), &logins)
+        };
+        let text = &salted("a").0["proxy.env"];
+        assert!(text.contains("\nHTTP_PROXY=http://open\nHTTPS_PROXY=http://me:p%40%24%0A@closed\n"), "{text}");
+        assert_ne!(salted("a").digest(), salted("b").digest());
     }
 
     #[test]

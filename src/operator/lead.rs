@@ -9,7 +9,8 @@ use futures::{
 use kube::{Api, Client};
 
 use super::{
-    Operator, Settings, caches::Caches, claim, cluster, cluster_pool, fault, hosts, leftovers, pool, quota, snapshot,
+    Operator, Settings, caches::Caches, claim, cluster, cluster_pool, fault, hosts, leftovers, pool, proxy_logins,
+    quota, snapshot,
 };
 use crate::{
     api::{cluster::LocalCluster, names},
@@ -151,6 +152,7 @@ async fn lead(client: Client, settings: Arc<Settings>, metrics: Metrics) {
         hosts::follow(&operator),
         hosts::tend_tombstones(&operator),
         leftovers::sweep(&operator),
+        proxy_logins::sweep(&operator),
         controller::run("localcluster", triggers, &metrics, for_cluster),
         controller::run("nodefault", woken_faults, &metrics, for_fault),
         controller::run("nodepool", woken_pools, &metrics, for_pool),

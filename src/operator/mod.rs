@@ -12,6 +12,7 @@ mod lead;
 mod leftovers;
 mod notice;
 mod pool;
+mod proxy_logins;
 mod quota;
 mod roster;
 mod settings;

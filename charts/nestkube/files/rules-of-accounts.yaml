@@ -5,7 +5,8 @@ operator:
     - apiGroups: [nestkube.dev]
       resources: [localclusters, localclustersnapshots]
       verbs: [get, list, watch, create, patch, delete]
-    - {apiGroups: [nestkube.dev], resources: [localclusterpools], verbs: [get, list, watch]}
+    # patch is to move a proxy's login into a Secret.
+    - {apiGroups: [nestkube.dev], resources: [localclusterpools], verbs: [get, list, watch, patch]}
     - {apiGroups: [nestkube.dev], resources: [localclusterclaims], verbs: [list, watch, delete]}
     - {apiGroups: [nestkube.dev], resources: [nodepools], verbs: [list, watch, create, update, patch, delete]}
     - {apiGroups: [nestkube.dev], resources: [localclusterquotas, nodefaults], verbs: [list, watch]}

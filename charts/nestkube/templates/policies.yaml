@@ -52,7 +52,8 @@ spec:
     - expression: >-
         [object, oldObject].all(it, it == null || it.metadata.?labels[?'nestkube.dev/cluster-uid'].hasValue()) &&
         (object == null || object.type == 'Opaque' && request.namespace == request.userInfo.username.split(':')[2] ||
-        object.type == 'cluster.x-k8s.io/secret' && object.metadata.name.matches('-(ca|kubeconfig)$'))
+        object.type == 'cluster.x-k8s.io/secret' && object.metadata.name.matches('-(ca|kubeconfig)$') ||
+        object.type == 'kubernetes.io/basic-auth' && object.metadata.name.matches('-https?-proxy$'))
       reason: Forbidden
       message: the operator may write only the Secrets of its clusters
 ---

@@ -71,6 +71,14 @@ fn sources(schema: &mut Value) {
         let rule = "!self.matches('(://|@)(localhost|127[.][0-9.]+)(:[0-9]+)?(/|$)')";
         require(schema, path, rule, "to a node, loopback is itself; give an address of the host that others can reach");
     }
+    for url in ["httpProxy", "httpsProxy"] {
+        let message = format!(
+            "all who may view this object could read a login in {url}; put it in a Secret, and name that in {url}Secret"
+        );
+        require(schema, &format!("spec.proxy.{url}"), "!self.contains('@')", &message);
+        let rule = format!("!has(self.{url}Secret) || has(self.{url})");
+        require(schema, "spec.proxy", &rule, &format!("{url}Secret needs {url}"));
+    }
 }
 
 fn kubeadm(schema: &mut Value) {

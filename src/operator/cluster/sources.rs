@@ -9,7 +9,11 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::{Api, ResourceExt};
 
 use crate::{
-    api::{cluster::LocalCluster, ids, workloads::Manifest},
+    api::{
+        cluster::LocalCluster,
+        ids,
+        workloads::{Manifest, Proxy},
+    },
     client::{cache, controller::lock, manifests},
     kubeadm::{pki::ClusterKeys, pulling::Logins},
     nested::Object,
@@ -20,6 +24,10 @@ use crate::{
 pub const FRESH_FOR: Duration = Duration::from_secs(10);
 const MAX_MANIFEST_BYTES: usize = 4 << 20;
 const LOGINS_KEY: &str = ".dockerconfigjson";
+/// The keys of a Secret with a proxy's login, as in one of the type kubernetes.io/basic-auth.
+pub const USER_KEY: &str = "username";
+pub const PASSWORD_KEY: &str = "password";
+const MAX_PROXY_LOGIN_BYTES: usize = 4096;
 
 /// Each is `Err` with what is wrong with an object.
 #[derive(Clone, Debug)]
@@ -116,12 +124,26 @@ async fn logins(operator: &Operator, cluster: &LocalCluster, salt: String) -> Re
             return Ok(Err(problem));
         }
     }
+    for secret in cluster.spec.workloads.proxy.iter().flat_map(Proxy::secrets) {
+        let source = Manifest { secret: Some(secret.clone()), config_map: None };
+        let (name, found) = entries(operator, cluster, &source).await?;
+        let Some(found) = found else { return Ok(Err(format!("waiting for {name}, which proxy names"))) };
+        let Some((user, password)) = found.get(USER_KEY).zip(found.get(PASSWORD_KEY)) else {
+            return Ok(Err(format!("{name}, which proxy names, needs the keys {USER_KEY} and {PASSWORD_KEY}")));
+        };
+        if user.len() + password.len() > MAX_PROXY_LOGIN_BYTES {
+            return Ok(Err(format!("the login in {name} is longer than {MAX_PROXY_LOGIN_BYTES} bytes")));
+        }
+        logins.add_for_proxy(secret, user, password);
+    }
     Ok(Ok(logins))
 }
 
 pub async fn observe(operator: &Operator, cluster: &LocalCluster, keys: Option<&ClusterKeys>) -> Result<Sources> {
     let (wanted, uid, generation) = (&cluster.spec.workloads, cache::uid(cluster), cache::generation(cluster));
-    let has_any = !wanted.manifests.is_empty() || wanted.registries.iter().any(|it| !it.credentials.is_empty());
+    let has_any = !wanted.manifests.is_empty()
+        || wanted.registries.iter().any(|it| !it.credentials.is_empty())
+        || wanted.proxy.iter().flat_map(Proxy::secrets).next().is_some();
     let Some(salt) = keys.filter(|_| has_any && !cache::is_deleting(cluster)).map(salt) else {
         return Ok(Sources::default());
     };

@@ -171,6 +171,45 @@ fn a_pool_of_forks_builds_and_renews_its_snapshot_and_replaces_only_what_is_uncl
 }
 
 #[test]
+fn a_proxys_login_that_the_previous_release_accepted_moves_into_a_secret() {
+    let site = Site::start();
+    let host = &site.host;
+    site.operators(0);
+    let crds = ["localclusters", "localclusterpools"].map(|kind| format!("crd/{kind}.nestkube.dev"));
+    let set_rule = |from: &str, to: &str| {
+        for crd in &crds {
+            let changed = serde_json::from_str(&host.get(crd).to_string().replace(from, to)).unwrap();
+            host.send("replace", &changed).ok();
+        }
+    };
+    let (refusing, accepting) = ("!self.contains('@')", "!self.contains('?')");
+    set_rule(refusing, accepting);
+    let spec = json!({"proxy": {"httpProxy": "http://open", "httpsProxy": "http://me:hunter%402@closed:3128"}});
+    let earlier = [cluster("a", spec.clone()), cluster_pool("p", json!({"size": 0, "template": {"spec": spec}}))];
+    for object in &earlier {
+        eventually("the earlier schema", 60, || host.send("apply", object).shows("created"));
+    }
+    set_rule(accepting, refusing);
+    host.apply(&snapshot("s", "a"));
+    site.operators(1);
+    site.wait("lcs/s", "True");
+    let earlier_source =
+        json!({"status": {"source": {"workloads": {"proxy": {"httpsProxy": spec["proxy"]["httpsProxy"]}}}}});
+    host.patch("lcs/s --subresource=status", earlier_source).ok();
+
+    eventually("no password", 60, || when(host.get("nestkube,events").to_string(), |all| !all.contains("hunter")));
+    for (object, at) in [("lc/a", "/spec"), ("lcp/p", "/spec/template/spec"), ("lcs/s", "/status/source/workloads")] {
+        let proxy = host.get(object).pointer(at).unwrap()["proxy"].clone();
+        assert_eq!((&proxy["httpsProxy"], &proxy["httpProxySecret"]), (&json!("http://closed:3128"), &Value::Null));
+        let secret = host.get(&format!("secret/{}", proxy["httpsProxySecret"].as_str().unwrap()));
+        let login = nestkube::client::cache::secret_text(&serde_json::from_value(secret).unwrap());
+        assert_eq!([&login["username"], &login["password"]], ["me", "hunter@2"]);
+    }
+    site.set("lc/a", json!({"proxy": {"httpsProxySecret": "missing"}}));
+    assert_has(&site.wait("lc/a", "False SourceUnusable"), &["the Secret missing"]);
+}
+
+#[test]
 fn forks_inherit_from_their_snapshot_and_quotas_and_expiry_bound_all_of_them() {
     let site = Site::start();
     let (host, used) =

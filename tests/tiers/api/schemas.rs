@@ -138,6 +138,8 @@ fn mistakes_are_refused_with_the_name_of_the_field() {
         ("registries.mirrors", json!([{"registry": "docker.io", "endpoints": ["http://localhost:5000"]}])),
         ("registries.certificateAuthorities", json!(["-----BEGIN PRIVATE KEY-----"])),
         ("proxy.httpsProxy", json!("proxy:3128")),
+        ("proxy.httpsProxy", json!("http://me:password@proxy:3128")),
+        ("proxy.httpProxySecret", json!("login")),
         ("proxy.httpProxy", json!("http://127.0.0.1:3128")),
         ("proxy.noProxy", json!("a\nLD_PRELOAD=b")),
         ("mounts", json!([{"hostPath": "src", "nodePath": "/mnt/src"}])),
