@@ -32,12 +32,6 @@ fn exposure(observed: &Observed) -> Usage {
     Usage { load_balancers: (kind == ServiceType::LoadBalancer).into(), node_ports, ..Usage::default() }
 }
 
-/// The files of saved memory that resumed VMs still map. VMs that have gone since took theirs with them.
-fn kept_memory(observed: &Observed, status: &LocalClusterStatus) -> Usage {
-    let at_most = observed.vms.iter().map(|vm| vm.spec.machine.memory).sum();
-    Usage::of_disk(status.saved_memory.unwrap_or_default().min(at_most))
-}
-
 /// Of one cluster whose VMs are to sleep, given with whether each still runs.
 pub fn usage_asleep<'a>(machines: impl Iterator<Item = (&'a Machine, bool)>) -> Usage {
     machines.fold(Usage::of([]), |sum, (machine, runs)| {
@@ -60,8 +54,9 @@ impl Planner<'_> {
         let (existing, to_come) = (self.observed.vms.iter().map(|vm| &vm.spec.machine), self.workers_to_come());
         let missing = (groups.iter().map(|group| (group.missing(), &group.machine)))
             .chain(to_come.iter().map(|(count, machine)| (*count as usize, machine)));
-        Usage::of(existing.chain(missing.flat_map(|(count, machine)| std::iter::repeat_n(machine, count))))
-            + kept_memory(self.observed, &self.status)
+        let vms = Usage::of(existing.chain(missing.flat_map(|(count, machine)| std::iter::repeat_n(machine, count))));
+        // Resumed VMs still map the files of their saved memory. Those that a scale-down has removed took theirs along.
+        vms + Usage::of_disk(self.status.saved_memory.unwrap_or_default().min(vms.memory))
     }
 
     pub(super) fn quota_problem(&self, wanted: Usage) -> Option<Problem> {
