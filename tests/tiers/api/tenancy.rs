@@ -1,7 +1,10 @@
 //! What tenants, agents and the operator may do, and what quotas allow.
 
 use nestkube::{
-    api::sealing::{HostKey, sealed_name},
+    api::{
+        names::TASK_FILES_KEY,
+        sealing::{HostKey, sealed_name},
+    },
     client::cache::secret_text,
 };
 use serde_json::{Value, json};
@@ -104,8 +107,8 @@ fn an_agent_writes_only_what_is_on_its_node_and_opens_only_its_own_task_secrets(
     site.system().wait_until_gone(&format!("secret/{plain}"), 60);
     SHARED.1.report(&host, &format!("vmhost/{}", stand_in::HOST), json!({"publicKey": null}));
     let fetched = serde_json::from_str(&fetched.ok()).unwrap();
-    assert!(!secret_text(&fetched)["files"].contains("PRIVATE KEY"));
-    assert!(secret_text(&key.open(fetched).unwrap())["files"].contains("PRIVATE KEY"));
+    assert!(!secret_text(&fetched)[TASK_FILES_KEY].contains("PRIVATE KEY"));
+    assert!(secret_text(&key.open(fetched).unwrap())[TASK_FILES_KEY].contains("PRIVATE KEY"));
 
     for words in ["get secrets", "get secret/sh.helm.release.v1.nestkube.v1", "delete pods --all"] {
         own.within(SYSTEM).run(words).refused(&["forbidden"]);
