@@ -170,9 +170,7 @@ fn a_pool_of_forks_builds_and_renews_its_snapshot_and_replaces_only_what_is_uncl
     host.wait_for_event("Warning", "Expired", &["deleted with its cluster"]);
 }
 
-#[test]
-fn a_proxys_login_that_the_previous_release_accepted_moves_into_a_secret() {
-    let site = Site::start();
+fn a_proxys_login_that_the_previous_release_accepted_moves_into_a_secret(site: &Site) {
     let host = &site.host;
     site.operators(0);
     let crds = ["localclusters", "localclusterpools"].map(|kind| format!("crd/{kind}.nestkube.dev"));
@@ -285,4 +283,7 @@ fn forks_inherit_from_their_snapshot_and_quotas_and_expiry_bound_all_of_them() {
     used("disk", json!([forks_own, Size::from_gib(1)].into_iter().sum::<Size>()));
     host.run("delete lc/b").ok();
     used("disk", json!("0Mi"));
+
+    stage("a proxy's login in a cluster, a pool and a snapshot");
+    a_proxys_login_that_the_previous_release_accepted_moves_into_a_secret(&site);
 }
