@@ -23,6 +23,7 @@ const DISK_IS_FULL: &str = "the state folder's disk is full";
 pub async fn maintain(agent: &Agent) {
     let mut known = VMHostStatus {
         is_node: agent.is_node,
+        public_key: agent.secrets.public_key(),
         bridges: agent.settings.allow_bridge.clone(),
         ..VMHostStatus::default()
     };

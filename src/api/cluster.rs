@@ -19,8 +19,8 @@ use super::{
     placement::Placement,
     pool::{NodeTemplate, Repair},
     ports::{FixedPort, HostService, ServiceStatus},
-    quota::Usage,
-    units::Span,
+    quota::{QuotaTtls, Usage},
+    units::{Size, Span},
     upkeep::{EtcdMember, KeptDisk, Renewal, Repairs, StorageServer, UnwellNode},
     workloads::{Mount, Workloads},
 };
@@ -399,12 +399,21 @@ pub struct LocalClusterStatus {
     /// The UID of the snapshot that a fork was started from.
     #[serde(rename = "snapshotUID", skip_serializing_if = "Option::is_none")]
     pub snapshot_uid: Option<String>,
+    /// The size of that snapshot. If it is deleted, quotas count this for as long as any of its forks exists.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snapshot_size: Option<Size>,
+    /// The memory that the last hibernation saved. Resumed VMs keep its files, so quotas count it until the cluster is stopped.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub saved_memory: Option<Size>,
     /// True from the start of a hibernation or a stop until the cluster is Ready again, for which DNS is proved as in a new one.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_slept: bool,
-    /// When a pool's cluster was claimed. Its time counts from then.
+    /// When a pool's cluster was claimed. Its `ttl` counts from then.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub claimed_at: Option<Time>,
+    /// The quotas' lifetimes when the cluster was created or claimed. No later change of a quota deletes it sooner.
+    #[serde(rename = "quotaTTLs", skip_serializing_if = "Option::is_none")]
+    pub quota_ttls: Option<QuotaTtls>,
     /// When the cluster expires.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<Time>,

@@ -22,6 +22,7 @@ pub mod ports;
 pub mod quota;
 pub mod reference;
 pub(crate) mod rules;
+pub mod sealing;
 pub mod site;
 pub mod snapshot;
 pub mod text;

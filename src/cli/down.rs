@@ -117,7 +117,7 @@ pub async fn run(target: &Target, arguments: Arguments) -> Result {
 
 /// Whether `serve` has VMs, or on the embedded host API a cluster or pool that may get some.
 async fn needs_serve(host: &HostApi, folders: &Folders, is_embedded: bool) -> Result<bool> {
-    let has_vms = !files::entries(&folders.vms())?.is_empty();
+    let has_vms = !files::subfolders(&folders.vms())?.is_empty();
     if has_vms || !is_embedded {
         return Ok(has_vms);
     }

@@ -16,7 +16,7 @@ mod load;
 mod manifests;
 mod node;
 mod preflight;
-mod restore;
+mod recover;
 mod roles;
 mod schema;
 mod service;
@@ -104,7 +104,7 @@ enum Command {
     /// Check this host, and say how to fix each problem.
     Doctor,
     /// Replace the embedded host API's data by a backup. No disk is destroyed.
-    Restore(restore::Arguments),
+    Recover(recover::Arguments),
     /// Check the installation in a host API.
     #[command(subcommand)]
     Check(check::Command),
@@ -210,7 +210,7 @@ async fn dispatch(command: Command, target: Target) -> Result<ExitCode> {
         Command::Exec(arguments) => return node::exec(&target, arguments).await,
         Command::Logs(arguments) => return node::logs(&target, arguments).await,
         Command::Doctor => doctor::run(&target).await?,
-        Command::Restore(arguments) => restore::run(&target, arguments).await?,
+        Command::Recover(arguments) => recover::run(&target, arguments).await?,
         Command::Check(command) => check::run(&target, command).await?,
         Command::Image(command) => image::run(&target, command)?,
         Command::Crds => terminal::result(crd::yaml().or_else(|error| fail(error.to_string()))?)?,

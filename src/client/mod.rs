@@ -11,6 +11,7 @@ pub mod install;
 pub mod lease;
 pub mod limits;
 pub mod manifests;
+pub mod policies;
 mod proxy;
 mod queue;
 pub mod tls;

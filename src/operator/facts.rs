@@ -19,6 +19,7 @@ use crate::{
             HOST_LABEL, SEAT_LABEL, Seat,
         },
         ports::{PortId, Protocol},
+        quota::Usage,
     },
     client::{cache, groups::Key},
     kubeadm::pki::ClusterKeys,
@@ -192,6 +193,8 @@ pub struct ServiceFacts {
     pub selects_entrances: bool,
     /// Whether it is the second Service, with the ports that are not exposed.
     pub is_private: bool,
+    /// The load balancer and the node ports that it takes of the host cluster.
+    pub usage: Usage,
 }
 
 impl ServiceFacts {
@@ -219,6 +222,11 @@ impl ServiceFacts {
             selects_entrances: spec.selector.as_ref().is_some_and(|selector| selector.contains_key(ENTRANCE_LABEL)),
             is_private: cache::label(service, PRIVATE_PORTS_LABEL).is_some(),
             balancer: ingress.and_then(|ingress| ingress.hostname.clone().or_else(|| ingress.ip.clone())),
+            usage: Usage {
+                load_balancers: (spec.type_.as_deref() == Some("LoadBalancer")).into(),
+                node_ports: spec.ports.iter().flatten().filter(|port| port.node_port.is_some()).count() as u32,
+                ..Usage::default()
+            },
         }
     }
 }

@@ -10,14 +10,10 @@ use kube::{Api, Client};
 
 use super::{
     Operator, Settings, caches::Caches, claim, cluster, cluster_pool, drain_sentinel, fault, hosts, leftovers,
-    migration, pool, quota, snapshot,
+    migration, pool, proxy_logins, quota, snapshot,
 };
 use crate::{
-    api::{
-        cluster::{LocalCluster, LocalClusterStatus},
-        conditions::Reason,
-        names,
-    },
+    api::{cluster::LocalCluster, names},
     client::{
         controller::{self, Trigger},
         groups::Key,
@@ -140,10 +136,8 @@ async fn lead(client: Client, settings: Arc<Settings>, metrics: Metrics) {
         }),
         on(&operator, changes.quotas, |operator, quota| {
             operator.wake_quota.pull(Key::of(&*quota));
-            let is_over = |status: &LocalClusterStatus| {
-                status.conditions.iter().any(|condition| condition.reason == Reason::QuotaExceeded.as_str())
-            };
-            those(operator, |it| it.metadata.namespace == quota.metadata.namespace && it.status.iter().any(is_over))
+            operator.wake_clusters_over_quota(&Key::of(&*quota));
+            Vec::new()
         }),
         on(&operator, changes.hosts.ready_chunks(1000), |operator, _| those(operator, |_| true)),
         on(&operator, changes.nodes.ready_chunks(1000), |operator, _| {
@@ -167,6 +161,7 @@ async fn lead(client: Client, settings: Arc<Settings>, metrics: Metrics) {
         hosts::tend_tombstones(&operator),
         drain_sentinel::maintain(&operator),
         leftovers::sweep(&operator),
+        proxy_logins::sweep(&operator),
         controller::run("localcluster", triggers, &metrics, for_cluster),
         controller::run("nodefault", woken_faults, &metrics, for_fault),
         controller::run("nodepool", woken_pools, &metrics, for_pool),

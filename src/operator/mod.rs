@@ -14,6 +14,7 @@ mod leftovers;
 mod migration;
 mod notice;
 mod pool;
+mod proxy_logins;
 mod quota;
 mod roster;
 mod settings;
@@ -36,6 +37,7 @@ use tokio::sync::OnceCell;
 use crate::{
     api::{
         cluster::LocalCluster,
+        conditions::Reason,
         quota::{LocalClusterQuota, Usage},
     },
     client::{
@@ -57,6 +59,8 @@ enum Error {
     Nested(#[from] crate::nested::Error),
     #[error(transparent)]
     Kubeadm(#[from] crate::kubeadm::Error),
+    #[error(transparent)]
+    Sealing(#[from] crate::api::sealing::Error),
     #[error("{0} is gone since it was observed")]
     Gone(&'static str),
 }
@@ -117,6 +121,7 @@ impl Operator {
                 let mut ledger = lock(&self.ledger);
                 for cluster in self.caches.clusters.state() {
                     ledger.set(&*cluster, cluster.status.as_ref().and_then(|status| status.granted));
+                    cluster.status.iter().for_each(|status| ledger.set_origin(&*cluster, status));
                 }
                 for snapshot in self.caches.snapshots.state() {
                     ledger.set(&*snapshot, snapshot.disk().map(Usage::of_disk));
@@ -158,8 +163,12 @@ impl Operator {
         Ok(secret.map(|secret| SecretFacts::of(&secret, &self.settings.namespace).into()))
     }
 
+    /// Those of the object's namespace, and on a host cluster the default.
     fn quotas_beside(&self, object: &impl Resource) -> Vec<Arc<LocalClusterQuota>> {
-        self.caches.quotas_by_namespace.get(&Key::of(object).beside(""))
+        let mut quotas = self.caches.quotas_by_namespace.get(&Key::of(object).beside(""));
+        let default = self.settings.pods.as_ref().map(|pods| quota::default_for(&quotas, &pods.default_quota));
+        quotas.extend(default.map(Arc::new));
+        quotas
     }
 
     fn wake_quotas_beside(&self, object: &impl Resource) {
@@ -167,8 +176,24 @@ impl Operator {
     }
 
     fn wake_quotas_in(&self, namespace: &Key) {
-        for quota in self.caches.quotas_by_namespace.get(namespace) {
+        let quotas = self.caches.quotas_by_namespace.get(namespace);
+        // Otherwise the change of a quota's status wakes them.
+        if quotas.is_empty() && self.settings.pods.is_some() {
+            self.wake_clusters_over_quota(namespace);
+        }
+        for quota in quotas {
             self.wake_quota.pull(Key::of(&*quota));
+        }
+    }
+
+    fn wake_clusters_over_quota(&self, namespace: &Key) {
+        let is_over = |cluster: &LocalCluster| {
+            let mut conditions = cluster.status.iter().flat_map(|status| &status.conditions);
+            cluster.metadata.namespace.as_deref() == Some(namespace.parts().0)
+                && conditions.any(|condition| condition.reason == Reason::QuotaExceeded.as_str())
+        };
+        for cluster in self.caches.clusters.state_filter(is_over) {
+            self.wake_cluster.pull(Key::of(&*cluster));
         }
     }
 

@@ -38,8 +38,8 @@ pub(super) fn cause_in(log: &Path, offset: u64) -> Option<String> {
 
 fn explain(folders: &Folders, cause: &str) -> String {
     let remedy = match backups::list(folders).unwrap_or_default().first() {
-        Some(newest) => format!("`nestkube restore` goes back to the backup {}", files::name(newest)),
-        None => "there is no backup, and `nestkube restore --empty` starts anew".into(),
+        Some(newest) => format!("`nestkube recover` goes back to the backup {}", files::name(newest)),
+        None => "there is no backup, and `nestkube recover --empty` starts anew".into(),
     };
     format!(
         "the host API's etcd cannot start: {cause}\nIf its data in {} is damaged, {remedy}. That destroys no disk",

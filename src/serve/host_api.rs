@@ -120,7 +120,7 @@ fn check_for_lost_data(folders: &Folders) -> Result<()> {
         return refused(etcd_failure::record(folders, "its write-ahead log is missing"));
     }
     let aside = backups::set_aside(folders)?;
-    tracing::warn!("the host API starts empty; `nestkube restore FILE` goes back to a backup in {}", aside.display());
+    tracing::warn!("the host API starts empty; `nestkube recover FILE` goes back to a backup in {}", aside.display());
     Ok(())
 }
 

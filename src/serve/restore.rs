@@ -80,7 +80,7 @@ async fn unpack_first_whole(folders: &Folders, candidates: &[PathBuf], to: &Path
     }
     files::remove(to)?;
     refused(format!(
-        "there is no usable backup, so nothing was changed; `nestkube restore --empty` starts anew{causes}"
+        "there is no usable backup, so nothing was changed; `nestkube recover --empty` starts anew{causes}"
     ))
 }
 

@@ -5,7 +5,7 @@ operator:
     - apiGroups: [nestkube.dev]
       resources: [localclusters, localclustersnapshots]
       verbs: [get, list, watch, create, patch, delete]
-    # patch is for removing a former default from their templates.
+    # patch is to move a proxy's login into a Secret, and to remove a former default.
     - {apiGroups: [nestkube.dev], resources: [localclusterpools], verbs: [get, list, watch, patch]}
     - {apiGroups: [nestkube.dev], resources: [localclusterclaims], verbs: [list, watch, delete]}
     - {apiGroups: [nestkube.dev], resources: [nodepools], verbs: [list, watch, create, update, patch, delete]}

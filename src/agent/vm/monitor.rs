@@ -6,12 +6,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use k8s_openapi::api::core::v1::Secret;
-use kube::Api;
 use tokio::sync::watch;
 
 use crate::{
-    agent::{Result, task_secret},
+    agent::{Result, TaskSecrets, task_secret},
     api::{
         health::Finding,
         machine::Accelerator,
@@ -84,7 +82,7 @@ pub struct Monitor {
 
 struct Listener<Wake> {
     guest: Arc<GuestAgent>,
-    secrets: Api<Secret>,
+    secrets: TaskSecrets,
     limit: Duration,
     setup: Setup,
     news: watch::Sender<News>,
@@ -98,7 +96,7 @@ impl Monitor {
         process: Process,
         start: u32,
         accelerator: Accelerator,
-        secrets: Api<Secret>,
+        secrets: TaskSecrets,
         wake: impl Fn() + Send + Sync + 'static,
     ) -> Self {
         let guest = Arc::new(guest);

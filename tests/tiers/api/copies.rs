@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use nestkube::api::units::Size;
 use serde_json::{Value, json};
 
 use super::{StandIn, stand_in};
@@ -23,7 +24,7 @@ impl Site {
     pub fn start() -> Self {
         let cluster = HostCluster::start();
         cluster.add_node(stand_in::HOST, 1000, "4Ti");
-        cluster.install("helm4", "--set operator.replicas=1");
+        cluster.install("helm4", "--set operator.replicas=1,defaultQuota.enabled=false");
         StandIn::register(&cluster, stand_in::HOST, "KVM");
         Self { _pretence: Pretence::start(&cluster), host: cluster.admin.clone(), cluster }
     }
@@ -169,6 +170,43 @@ fn a_pool_of_forks_builds_and_renews_its_snapshot_and_replaces_only_what_is_uncl
     host.wait_for_event("Warning", "Expired", &["deleted with its cluster"]);
 }
 
+fn a_proxys_login_that_the_previous_release_accepted_moves_into_a_secret(site: &Site) {
+    let host = &site.host;
+    site.operators(0);
+    let crds = ["localclusters", "localclusterpools"].map(|kind| format!("crd/{kind}.nestkube.dev"));
+    let set_rule = |from: &str, to: &str| {
+        for crd in &crds {
+            let changed = serde_json::from_str(&host.get(crd).to_string().replace(from, to)).unwrap();
+            host.send("replace", &changed).ok();
+        }
+    };
+    let (refusing, accepting) = ("!self.contains('@')", "!self.contains('?')");
+    set_rule(refusing, accepting);
+    let spec = json!({"proxy": {"httpProxy": "http://open", "httpsProxy": "http://me:hunter%402@closed:3128"}});
+    let earlier = [cluster("a", spec.clone()), cluster_pool("p", json!({"size": 0, "template": {"spec": spec}}))];
+    for object in &earlier {
+        eventually("the earlier schema", 60, || host.send("apply", object).shows("created"));
+    }
+    set_rule(accepting, refusing);
+    host.apply(&snapshot("s", "a"));
+    site.operators(1);
+    site.wait("lcs/s", "True");
+    let earlier_source =
+        json!({"status": {"source": {"workloads": {"proxy": {"httpsProxy": spec["proxy"]["httpsProxy"]}}}}});
+    host.patch("lcs/s --subresource=status", earlier_source).ok();
+
+    eventually("no password", 60, || when(host.get("nestkube,events").to_string(), |all| !all.contains("hunter")));
+    for (object, at) in [("lc/a", "/spec"), ("lcp/p", "/spec/template/spec"), ("lcs/s", "/status/source/workloads")] {
+        let proxy = host.get(object).pointer(at).unwrap()["proxy"].clone();
+        assert_eq!((&proxy["httpsProxy"], &proxy["httpProxySecret"]), (&json!("http://closed:3128"), &Value::Null));
+        let secret = host.get(&format!("secret/{}", proxy["httpsProxySecret"].as_str().unwrap()));
+        let login = nestkube::client::cache::secret_text(&serde_json::from_value(secret).unwrap());
+        assert_eq!([&login["username"], &login["password"]], ["me", "hunter@2"]);
+    }
+    site.set("lc/a", json!({"proxy": {"httpsProxySecret": "missing"}}));
+    assert_has(&site.wait("lc/a", "False SourceUnusable"), &["the Secret missing"]);
+}
+
 #[test]
 fn forks_inherit_from_their_snapshot_and_quotas_and_expiry_bound_all_of_them() {
     let site = Site::start();
@@ -233,7 +271,7 @@ fn forks_inherit_from_their_snapshot_and_quotas_and_expiry_bound_all_of_them() {
     host.wait_for_event("Warning", "Expired", &["it is deleted at"]);
 
     stage("a snapshot whose finalizer is stripped");
-    host.run("delete lc/b").ok();
+    let forks_own: Size = serde_json::from_value(host.get("lc/b")["status"]["granted"]["disk"].take()).unwrap();
     site.operators(0);
     // As after --cascade=orphan.
     host.patch("hostsnapshot/s", json!({"metadata": {"ownerReferences": null}})).ok();
@@ -241,5 +279,11 @@ fn forks_inherit_from_their_snapshot_and_quotas_and_expiry_bound_all_of_them() {
     host.run("delete lcs/s").ok();
     site.operators(1);
     host.wait_until_gone("hostsnapshot/s", PATIENCE);
+    // The fork still has the snapshot's files.
+    used("disk", json!([forks_own, Size::from_gib(1)].into_iter().sum::<Size>()));
+    host.run("delete lc/b").ok();
     used("disk", json!("0Mi"));
+
+    stage("a proxy's login in a cluster, a pool and a snapshot");
+    a_proxys_login_that_the_previous_release_accepted_moves_into_a_secret(&site);
 }

@@ -106,7 +106,7 @@ fn the_releases_etcd_data_is_opened_and_after_damage_is_restored_with_every_disk
     assert!(!runs_old_etcd());
     assert_eq!(host.get("lc/a")["metadata"]["uid"], uid);
     let backup = eventually("a backup", 60, || when(backups(), |all| !all.is_empty())).remove(0);
-    installation.run("restore").refused(&["has not failed"]);
+    installation.run("recover").refused(&["has not failed"]);
 
     // Damage under a running `serve`, and then before one.
     let damage = || files::write(&folders.etcd_database(), [0xff; 1 << 16]).unwrap();
@@ -115,7 +115,7 @@ fn the_releases_etcd_data_is_opened_and_after_damage_is_restored_with_every_disk
     eventually("the failure", 60, || {
         when(folders.host_api().join("etcd-failure").exists(), |is_recorded| *is_recorded)
     });
-    let explanation = ["etcd cannot start", "invalid database", "`nestkube restore`", &files::name(&backup)];
+    let explanation = ["etcd cannot start", "invalid database", "`nestkube recover`", &files::name(&backup)];
     installation.run("list").refused(&explanation);
     installation.stop_serve();
     let refused = installation.run("down a");
@@ -129,7 +129,7 @@ fn the_releases_etcd_data_is_opened_and_after_damage_is_restored_with_every_disk
     files::write(&disk, "data").unwrap();
     let torn = backup.with_file_name("29990101T000000.000Z.db");
     files::write(&torn, &fs::read(&backup).unwrap()[..8192]).unwrap();
-    let restored = installation.run("restore").ok();
+    let restored = installation.run("recover").ok();
     assert!(!restored.contains("29990101"), "{restored}");
     assert_has(&restored, &["Restored", "before-restore-"]);
     let host = installation.serve(&[]);

@@ -133,6 +133,7 @@ pub fn plan(observed: &Observed) -> Plan {
     // Only repair keeps them, so their time starts anew after whatever kept it from looking.
     status.unwell_nodes.clear();
     let discards = kept_disks::update(&mut status.kept_disks, observed);
+    status.snapshot_size = quota::snapshot_size(observed, &status);
     let resolved = status.resolved.clone().unwrap_or_else(|| cluster.spec.resolve());
     if cluster.spec.from.is_none() {
         status.resolved = Some(resolved.clone());
@@ -154,7 +155,7 @@ pub fn plan(observed: &Observed) -> Plan {
         busy_nodes: Vec::new(),
         unrepaired: Vec::new(),
         changes_members: false,
-        plan: Plan { steps: discards, granted: observed.granted, ..Plan::default() },
+        plan: Plan { steps: discards, granted: observed.held(), ..Plan::default() },
     };
     planner.count_down();
     match (cache::has_finalizer(cluster, OPERATOR_FINALIZER), cache::is_deleting(cluster)) {

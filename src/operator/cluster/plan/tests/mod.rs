@@ -12,6 +12,7 @@ mod ports;
 mod power;
 mod repair;
 mod simulation;
+mod tenancy;
 mod whole;
 mod workloads;
 
@@ -158,6 +159,7 @@ fn healthy() -> Observed {
         quotas: Vec::new(),
         granted: None,
         granted_to_others: Usage::default(),
+        snapshot_size: None,
     };
     probe(&mut observed);
     // The Nodes get their labels, taints and subnets from the plan itself.
@@ -180,6 +182,7 @@ fn install_chart(observed: &mut Observed) {
         pod_toleration: Vec::new(),
         pod_priority_class: None,
         pod_cpu_overcommit: 10,
+        default_quota: Default::default(),
     };
     Arc::make_mut(&mut observed.settings).pods = Some(pods);
 }

@@ -1,4 +1,4 @@
-//! `nestkube restore`.
+//! `nestkube recover`.
 
 use std::path::PathBuf;
 
