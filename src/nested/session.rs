@@ -9,8 +9,8 @@ use kube::Client;
 use tokio::sync::{Notify, Semaphore, watch};
 
 use super::{
-    ApiState, Applying, Error, Result, SHORT_RESPONSE, TURNS, View, addons::Addon, dns, drain, listing, lost_volumes, manifests,
-    services, within,
+    ApiState, Applying, Error, Result, SHORT_RESPONSE, TURNS, View, addons::Addon, dns, drain, listing, lost_volumes,
+    manifests, services, within,
 };
 use crate::client::{connect::Dialer, controller::Background};
 

@@ -57,7 +57,8 @@ impl Planner<'_> {
             .chain(to_come.iter().map(|(count, machine)| (*count as usize, machine)));
         let vms = Usage::of(existing.chain(missing.flat_map(|(count, machine)| std::iter::repeat_n(machine, count))));
         // Resumed VMs still map the files of their saved memory. Those that a scale-down has removed took theirs along.
-        vms + Usage::of_disk(self.status.saved_memory.unwrap_or_default().min(vms.memory)) + kept_disks::usage(self.observed)
+        vms + Usage::of_disk(self.status.saved_memory.unwrap_or_default().min(vms.memory))
+            + kept_disks::usage(self.observed)
     }
 
     pub(super) fn quota_problem(&self, wanted: Usage) -> Option<Problem> {

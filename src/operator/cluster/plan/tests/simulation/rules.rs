@@ -254,7 +254,9 @@ impl World {
         assert_eq!(slots, status.etcd_members.iter().map(|member| member.slot).collect());
         assert_eq!(slots.len(), inside.etcd.len());
         let endpoint = status.endpoint.as_deref().and_then(|url| url.strip_prefix("https://")?.split(':').next());
-        let names = BTreeSet::from_iter(cluster.spec.cert_sans.iter().map(String::as_str).chain(LOOPBACK_NAMES).chain(endpoint));
+        let names = BTreeSet::from_iter(
+            cluster.spec.cert_sans.iter().map(String::as_str).chain(LOOPBACK_NAMES).chain(endpoint),
+        );
         for vm in self.group(None) {
             let served = inside.guests[cache::uid(vm)].cert_sans.iter().map(String::as_str).collect();
             assert_eq!(names, served, "Ready is True with other names on {}", vm.spec.node_name);
