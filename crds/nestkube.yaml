@@ -102,9 +102,22 @@ spec:
                   autoRepair:
                     default: true
                     description: >-
-                      Whether to reset a node that hangs, and to replace one that stays NotReady. A
-                      cluster's only control-plane node is never replaced.
+                      Whether to repair a node that hangs or stays NotReady, and to replace one whose
+                      disk or host is lost.
                     type: boolean
+                  drainTimeout:
+                    description: >-
+                      How long a leaving control-plane node's pods may resist eviction before it is
+                      removed anyway. Unset means no limit.
+                    maxLength: 20
+                    minLength: 2
+                    pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be whole hours, minutes and seconds, such as 90s, 1h30m or 48h
+                      rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
+                    - message: drainTimeout must be at most 24h
+                      rule: duration(self) <= duration('24h')
                   machine:
                     description: The size of each control-plane VM.
                     properties:
@@ -120,7 +133,8 @@ spec:
                       disk:
                         description: >-
                           Size of the root disk, which takes host space only as it is written. Unset
-                          means 20Gi.
+                          means 20Gi. A control-plane node has a second disk of this size, for volumes, loaded
+                          images and the registry.
                         maxLength: 24
                         pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                         x-kubernetes-int-or-string: true
@@ -211,6 +225,14 @@ spec:
                         - message: controlPlane.machine.performanceCounters is fixed after creation
                           rule: self == oldSelf
                     type: object
+                  repairAction:
+                    description: >-
+                      What is done to a node that stays NotReady. Replace destroys its disks. Unset
+                      means Reboot.
+                    enum:
+                    - Reboot
+                    - Replace
+                    type: string
                   repairAfter:
                     default: 5m
                     description: How long a node must be so before it is repaired, such as 90s or 1h.
@@ -219,6 +241,8 @@ spec:
                     pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
                     type: string
                     x-kubernetes-validations:
+                    - message: must be whole hours, minutes and seconds, such as 90s, 1h30m or 48h
+                      rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
                     - message: repairAfter must be between 10s and 24h; set autoRepair to false for never
                       rule: duration(self) >= duration('10s') && duration(self) <= duration('24h')
                   replicas:
@@ -297,8 +321,8 @@ spec:
                 type: string
               expose:
                 description: >-
-                  The Service in front of the cluster's API. It exists only on a host cluster, in
-                  nestkube's namespace.
+                  The Service in front of the cluster's API, its node access and `network.ports`.
+                  It exists only on a host cluster, in nestkube's namespace.
                 properties:
                   annotations:
                     additionalProperties:
@@ -460,6 +484,9 @@ spec:
                 maxLength: 16
                 pattern: ^v?[0-9]+\.[0-9]+\.[0-9]+$
                 type: string
+                x-kubernetes-validations:
+                - message: kubernetesVersion must be a version with three numbers, such as 1.34.3
+                  rule: self.matches('^v?[0-9]+[.][0-9]+[.][0-9]+$')
               manifests:
                 description: >-
                   Objects to apply in the cluster, in this order, before it is Ready and whenever
@@ -567,12 +594,32 @@ spec:
                   egress:
                     default: Allow
                     description: >-
-                      Deny lets no packet leave the cluster. Outside names then resolve only through
-                      dns.upstreams.
+                      Deny lets no packet leave the cluster, except to hostServices. Outside names
+                      then resolve only through dns.upstreams.
                     enum:
                     - Allow
                     - Deny
                     type: string
+                  hostServices:
+                    description: >-
+                      Up to 64 ports of the host's loopback that pods and nodes reach at
+                      host.nestkube.internal. For bare metal only. It can be changed.
+                    items:
+                      properties:
+                        port:
+                          description: A TCP port on the host's loopback.
+                          format: int64
+                          maximum: 65535.0
+                          minimum: 1.0
+                          type: integer
+                      required:
+                      - port
+                      type: object
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - port
+                    x-kubernetes-list-type: map
                   kubeProxy:
                     description: >-
                       How kube-proxy implements Services. With None, bring a replacement in
@@ -632,7 +679,9 @@ spec:
                     - message: network.podCIDR is fixed after creation
                       rule: self == oldSelf
                   ports:
-                    description: Fixes the host ports of node ports. All others get a free one.
+                    description: >-
+                      Fixes the host ports of node ports. All others get a free one. On a host
+                      cluster, only these are open to other namespaces and to `expose`.
                     items:
                       properties:
                         hostPort:
@@ -816,8 +865,17 @@ spec:
                       ^(https?|socks5)://([-A-Za-z0-9._~%:]+@)?[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]{1,5})?/?$
                     type: string
                     x-kubernetes-validations:
-                    - message: to a node, loopback is itself; give an address of the host that others can reach
+                    - message: to a node, loopback is itself; the host's is host.nestkube.internal
                       rule: "!self.matches('(://|@)(localhost|127[.][0-9.]+)(:[0-9]+)?(/|$)')"
+                    - message: >-
+                        all who may view this object could read a login in httpProxy; put it in a
+                        Secret, and name that in httpProxySecret
+                      rule: "!self.contains('@')"
+                  httpProxySecret:
+                    description: "The login for `httpProxy`: a Secret in this namespace, with the keys username and password."
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
                   httpsProxy:
                     description: The proxy for HTTPS.
                     maxLength: 253
@@ -825,14 +883,28 @@ spec:
                       ^(https?|socks5)://([-A-Za-z0-9._~%:]+@)?[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]{1,5})?/?$
                     type: string
                     x-kubernetes-validations:
-                    - message: to a node, loopback is itself; give an address of the host that others can reach
+                    - message: to a node, loopback is itself; the host's is host.nestkube.internal
                       rule: "!self.matches('(://|@)(localhost|127[.][0-9.]+)(:[0-9]+)?(/|$)')"
+                    - message: >-
+                        all who may view this object could read a login in httpsProxy; put it in a
+                        Secret, and name that in httpsProxySecret
+                      rule: "!self.contains('@')"
+                  httpsProxySecret:
+                    description: Likewise for `httpsProxy`. It may be the same Secret.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
                   noProxy:
                     description: More names, domains and ranges that bypass it, with commas between them.
                     maxLength: 2048
                     pattern: ^[-A-Za-z0-9._*:/, ]*$
                     type: string
                 type: object
+                x-kubernetes-validations:
+                - message: httpProxySecret needs httpProxy
+                  rule: "!has(self.httpProxySecret) || has(self.httpProxy)"
+                - message: httpsProxySecret needs httpsProxy
+                  rule: "!has(self.httpsProxySecret) || has(self.httpsProxy)"
               registries:
                 description: Where nodes pull images from.
                 properties:
@@ -871,6 +943,12 @@ spec:
                         maximum: 65535.0
                         minimum: 1.0
                         type: integer
+                      public:
+                        description: >-
+                          Lets everyone who reaches its port push and pull, and lets `expose` cover it.
+                          Otherwise it is for root and the user who runs `serve`, or on a host cluster for
+                          the Pods of this namespace.
+                        type: boolean
                     type: object
                   mirrors:
                     description: >-
@@ -887,7 +965,7 @@ spec:
                             pattern: ^https?://[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]{1,5})?(/[-A-Za-z0-9._~/]*)?$
                             type: string
                             x-kubernetes-validations:
-                            - message: to a node, loopback is itself; give an address of the host that others can reach
+                            - message: to a node, loopback is itself; the host's is host.nestkube.internal
                               rule: "!self.matches('(://|@)(localhost|127[.][0-9.]+)(:[0-9]+)?(/|$)')"
                           maxItems: 4
                           minItems: 1
@@ -927,6 +1005,8 @@ spec:
                 pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
                 type: string
                 x-kubernetes-validations:
+                - message: must be whole hours, minutes and seconds, such as 90s, 1h30m or 48h
+                  rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
                 - message: ttl must be between 1s and 8760h; leave it out for no limit
                   rule: duration(self) > duration('0s') && duration(self) <= duration('8760h')
               workers:
@@ -937,19 +1017,20 @@ spec:
                   autoRepair:
                     default: true
                     description: >-
-                      Whether to reset a node that hangs, and to replace one that stays NotReady. A
-                      cluster's only control-plane node is never replaced.
+                      Whether to repair a node that hangs or stays NotReady, and to replace one whose
+                      disk or host is lost.
                     type: boolean
                   drainTimeout:
-                    default: 5m
                     description: >-
                       How long a leaving worker's pods may resist eviction before it is removed
-                      anyway, such as 90s or 1h30m.
+                      anyway, such as 90s or 1h30m. Unset means no limit.
                     maxLength: 20
                     minLength: 2
                     pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
                     type: string
                     x-kubernetes-validations:
+                    - message: must be whole hours, minutes and seconds, such as 90s, 1h30m or 48h
+                      rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
                     - message: drainTimeout must be at most 24h
                       rule: duration(self) <= duration('24h')
                   labels:
@@ -982,7 +1063,8 @@ spec:
                       disk:
                         description: >-
                           Size of the root disk, which takes host space only as it is written. Unset
-                          means 20Gi.
+                          means 20Gi. A control-plane node has a second disk of this size, for volumes, loaded
+                          images and the registry.
                         maxLength: 24
                         pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                         x-kubernetes-int-or-string: true
@@ -1126,6 +1208,14 @@ spec:
                       type: string
                     maxItems: 99
                     type: array
+                  repairAction:
+                    description: >-
+                      What is done to a node that stays NotReady. Replace destroys its disks. Unset
+                      means Reboot.
+                    enum:
+                    - Reboot
+                    - Replace
+                    type: string
                   repairAfter:
                     default: 5m
                     description: How long a node must be so before it is repaired, such as 90s or 1h.
@@ -1134,6 +1224,8 @@ spec:
                     pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
                     type: string
                     x-kubernetes-validations:
+                    - message: must be whole hours, minutes and seconds, such as 90s, 1h30m or 48h
+                      rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
                     - message: repairAfter must be between 10s and 24h; set autoRepair to false for never
                       rule: duration(self) >= duration('10s') && duration(self) <= duration('24h')
                   replicas:
@@ -1324,7 +1416,7 @@ spec:
                 format: date-time
                 type: string
               claimedAt:
-                description: When a pool's cluster was claimed. Its time counts from then.
+                description: When a pool's cluster was claimed. Its `ttl` counts from then.
                 format: date-time
                 type: string
               conditions:
@@ -1443,17 +1535,32 @@ spec:
                     maxLength: 24
                     pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                     x-kubernetes-int-or-string: true
+                  loadBalancers:
+                    description: The host cluster's load balancers.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
                   memory:
                     description: Memory.
                     maxLength: 24
                     pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                     x-kubernetes-int-or-string: true
+                  nodePorts:
+                    description: The host cluster's node ports.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
                 required:
                 - clusters
                 - cpus
                 - disk
                 - memory
                 type: object
+              hasLostVolumes:
+                description: >-
+                  True from the loss of the volumes' server until no volume is left whose data
+                  went with it.
+                type: boolean
               hasSlept:
                 description: >-
                   True from the start of a hibernation or a stop until the cluster is Ready
@@ -1465,6 +1572,39 @@ spec:
                   disk is the cluster. A fork has its parent's.
                 format: date-time
                 type: string
+              keptDisks:
+                description: >-
+                  The disks of the nodes that nestkube has given up by itself. They stay on their
+                  hosts until the cluster is deleted.
+                items:
+                  properties:
+                    cause:
+                      description: Why the node was given up.
+                      type: string
+                    host:
+                      description: The VMHost that has it.
+                      type: string
+                    nodeName:
+                      description: The name that its node had.
+                      type: string
+                    size:
+                      description: The full size of the node's disks, as quotas count it.
+                      maxLength: 24
+                      pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                      x-kubernetes-int-or-string: true
+                    uid:
+                      description: >-
+                        The UID of its NodeVM, which is also the name of its folder in `vms` in the
+                        host's state folder.
+                      type: string
+                  required:
+                  - cause
+                  - host
+                  - nodeName
+                  - size
+                  - uid
+                  type: object
+                type: array
               kubeconfigSecret:
                 description: "The Secret with the admin kubeconfig: for `endpoint` under the key `value`, and for `externalEndpoint` under `external`."
                 type: string
@@ -1505,6 +1645,24 @@ spec:
                 - Resuming
                 - Deleting
                 type: string
+              quotaTTLs:
+                description: >-
+                  The quotas' lifetimes when the cluster was created or claimed. No later change
+                  of a quota deletes it sooner.
+                properties:
+                  defaultTTL:
+                    description: The shortest `defaultTTL`.
+                    maxLength: 20
+                    minLength: 2
+                    pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                    type: string
+                  maxTTL:
+                    description: The shortest `maxTTL`.
+                    maxLength: 20
+                    minLength: 2
+                    pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                    type: string
+                type: object
               readyNodes:
                 default: 0
                 description: >-
@@ -1579,6 +1737,13 @@ spec:
                         format: int64
                         minimum: 0.0
                         type: integer
+                      dataDisk:
+                        description: >-
+                          Size of the disk for volumes, loaded images and the registry. Every new
+                          control-plane VM has one.
+                        maxLength: 24
+                        pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                        x-kubernetes-int-or-string: true
                       disk:
                         description: Size of the root disk.
                         maxLength: 24
@@ -1800,6 +1965,13 @@ spec:
                 - podCIDR
                 - serviceCIDR
                 type: object
+              savedMemory:
+                description: >-
+                  The memory that the last hibernation saved. Resumed VMs keep its files, so
+                  quotas count it until the cluster is stopped.
+                maxLength: 24
+                pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                x-kubernetes-int-or-string: true
               services:
                 description: >-
                   The ports of the cluster's NodePort and LoadBalancer Services, each with its
@@ -1808,7 +1980,9 @@ spec:
                   description: One port of a NodePort or LoadBalancer Service in the cluster.
                   properties:
                     externalURL:
-                      description: Where it is reached from outside the host cluster, if `spec.expose` allows that.
+                      description: >-
+                        Where it is reached from outside the host cluster, if `spec.expose` is set and
+                        `network.ports` lists it.
                       type: string
                     name:
                       description: The Service's name.
@@ -1829,7 +2003,9 @@ spec:
                       description: Why there is no URL.
                       type: string
                     url:
-                      description: Where it is reached. On a host cluster, that is from that cluster's Pods.
+                      description: >-
+                        Where it is reached. On a host cluster, that is from the Pods of the cluster's
+                        namespace.
                       type: string
                   required:
                   - name
@@ -1838,6 +2014,13 @@ spec:
                   - protocol
                   type: object
                 type: array
+              snapshotSize:
+                description: >-
+                  The size of that snapshot. If it is deleted, quotas count this for as long as
+                  any of its forks exists.
+                maxLength: 24
+                pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                x-kubernetes-int-or-string: true
               snapshotUID:
                 description: The UID of the snapshot that a fork was started from.
                 type: string
@@ -1889,10 +2072,10 @@ spec:
           rule: size(self.metadata.name) <= 50 && !self.metadata.name.contains('.')
         - fieldPath: .spec.kubernetesVersion
           message: kubernetesVersion cannot be lowered; create a new cluster
-          rule: "!self.?spec.?kubernetesVersion.hasValue() || oldSelf.?spec.?kubernetesVersion.hasValue() && self.spec.kubernetesVersion == oldSelf.spec.kubernetesVersion || int(self.spec.kubernetesVersion.split('.')[1]) > (oldSelf.?status.?resolved.?kubernetesVersion.hasValue() ? int(oldSelf.status.resolved.kubernetesVersion.split('.')[1]) : oldSelf.?spec.?kubernetesVersion.hasValue() ? int(oldSelf.spec.kubernetesVersion.split('.')[1]) : 34) || int(self.spec.kubernetesVersion.split('.')[1]) == (oldSelf.?status.?resolved.?kubernetesVersion.hasValue() ? int(oldSelf.status.resolved.kubernetesVersion.split('.')[1]) : oldSelf.?spec.?kubernetesVersion.hasValue() ? int(oldSelf.spec.kubernetesVersion.split('.')[1]) : 34) && int(self.spec.kubernetesVersion.split('.')[2]) >= (oldSelf.?status.?resolved.?kubernetesVersion.hasValue() ? int(oldSelf.status.resolved.kubernetesVersion.split('.')[2]) : oldSelf.?spec.?kubernetesVersion.hasValue() ? int(oldSelf.spec.kubernetesVersion.split('.')[2]) : 3)"
+          rule: "!oldSelf.?status.?caHash.hasValue() || !self.?spec.?kubernetesVersion.hasValue() || oldSelf.?spec.?kubernetesVersion.hasValue() && self.spec.kubernetesVersion == oldSelf.spec.kubernetesVersion || int(self.spec.kubernetesVersion.split('.')[1]) > (oldSelf.?status.?resolved.?kubernetesVersion.hasValue() ? int(oldSelf.status.resolved.kubernetesVersion.split('.')[1]) : oldSelf.?spec.?kubernetesVersion.hasValue() ? int(oldSelf.spec.kubernetesVersion.split('.')[1]) : 34) || int(self.spec.kubernetesVersion.split('.')[1]) == (oldSelf.?status.?resolved.?kubernetesVersion.hasValue() ? int(oldSelf.status.resolved.kubernetesVersion.split('.')[1]) : oldSelf.?spec.?kubernetesVersion.hasValue() ? int(oldSelf.spec.kubernetesVersion.split('.')[1]) : 34) && int(self.spec.kubernetesVersion.split('.')[2]) >= (oldSelf.?status.?resolved.?kubernetesVersion.hasValue() ? int(oldSelf.status.resolved.kubernetesVersion.split('.')[2]) : oldSelf.?spec.?kubernetesVersion.hasValue() ? int(oldSelf.spec.kubernetesVersion.split('.')[2]) : 3)"
         - fieldPath: .spec.kubernetesVersion
           message: kubernetesVersion cannot skip a minor version; upgrade to the next one first
-          rule: "!self.?spec.?kubernetesVersion.hasValue() || oldSelf.?spec.?kubernetesVersion.hasValue() && self.spec.kubernetesVersion == oldSelf.spec.kubernetesVersion || self.spec.kubernetesVersion.matches('^v?1[.]') && int(self.spec.kubernetesVersion.split('.')[1]) <= (oldSelf.?status.?resolved.?kubernetesVersion.hasValue() ? int(oldSelf.status.resolved.kubernetesVersion.split('.')[1]) : oldSelf.?spec.?kubernetesVersion.hasValue() ? int(oldSelf.spec.kubernetesVersion.split('.')[1]) : 34) + 1"
+          rule: "!oldSelf.?status.?caHash.hasValue() || !self.?spec.?kubernetesVersion.hasValue() || oldSelf.?spec.?kubernetesVersion.hasValue() && self.spec.kubernetesVersion == oldSelf.spec.kubernetesVersion || self.spec.kubernetesVersion.matches('^v?1[.]') && int(self.spec.kubernetesVersion.split('.')[1]) <= (oldSelf.?status.?resolved.?kubernetesVersion.hasValue() ? int(oldSelf.status.resolved.kubernetesVersion.split('.')[1]) : oldSelf.?spec.?kubernetesVersion.hasValue() ? int(oldSelf.spec.kubernetesVersion.split('.')[1]) : 34) + 1"
     served: true
     storage: true
     subresources:
@@ -1952,8 +2135,8 @@ spec:
               autoRepair:
                 default: true
                 description: >-
-                  Whether to reset a node that hangs, and to replace one that stays NotReady. A
-                  cluster's only control-plane node is never replaced.
+                  Whether to repair a node that hangs or stays NotReady, and to replace one whose
+                  disk or host is lost.
                 type: boolean
               clusterName:
                 description: The LocalCluster in this namespace that the workers join. It need not exist yet.
@@ -1964,15 +2147,16 @@ spec:
                 - message: clusterName is fixed after creation
                   rule: self == oldSelf
               drainTimeout:
-                default: 5m
                 description: >-
                   How long a leaving worker's pods may resist eviction before it is removed
-                  anyway, such as 90s or 1h30m.
+                  anyway, such as 90s or 1h30m. Unset means no limit.
                 maxLength: 20
                 minLength: 2
                 pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
                 type: string
                 x-kubernetes-validations:
+                - message: must be whole hours, minutes and seconds, such as 90s, 1h30m or 48h
+                  rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
                 - message: drainTimeout must be at most 24h
                   rule: duration(self) <= duration('24h')
               labels:
@@ -2005,7 +2189,8 @@ spec:
                   disk:
                     description: >-
                       Size of the root disk, which takes host space only as it is written. Unset
-                      means 20Gi.
+                      means 20Gi. A control-plane node has a second disk of this size, for volumes, loaded
+                      images and the registry.
                     maxLength: 24
                     pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                     x-kubernetes-int-or-string: true
@@ -2149,6 +2334,14 @@ spec:
                   type: string
                 maxItems: 99
                 type: array
+              repairAction:
+                description: >-
+                  What is done to a node that stays NotReady. Replace destroys its disks. Unset
+                  means Reboot.
+                enum:
+                - Reboot
+                - Replace
+                type: string
               repairAfter:
                 default: 5m
                 description: How long a node must be so before it is repaired, such as 90s or 1h.
@@ -2157,6 +2350,8 @@ spec:
                 pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
                 type: string
                 x-kubernetes-validations:
+                - message: must be whole hours, minutes and seconds, such as 90s, 1h30m or 48h
+                  rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
                 - message: repairAfter must be between 10s and 24h; set autoRepair to false for never
                   rule: duration(self) >= duration('10s') && duration(self) <= duration('24h')
               replicas:
@@ -2566,6 +2761,13 @@ spec:
                               format: int64
                               minimum: 0.0
                               type: integer
+                            dataDisk:
+                              description: >-
+                                Size of the disk for volumes, loaded images and the registry. Every new
+                                control-plane VM has one.
+                              maxLength: 24
+                              pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                              x-kubernetes-int-or-string: true
                             disk:
                               description: Size of the root disk.
                               maxLength: 24
@@ -2646,14 +2848,13 @@ spec:
                         autoRepair:
                           default: true
                           description: >-
-                            Whether to reset a node that hangs, and to replace one that stays NotReady. A
-                            cluster's only control-plane node is never replaced.
+                            Whether to repair a node that hangs or stays NotReady, and to replace one whose
+                            disk or host is lost.
                           type: boolean
                         drainTimeout:
-                          default: 5m
                           description: >-
                             How long a leaving worker's pods may resist eviction before it is removed
-                            anyway, such as 90s or 1h30m.
+                            anyway, such as 90s or 1h30m. Unset means no limit.
                           maxLength: 20
                           minLength: 2
                           pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
@@ -2675,7 +2876,8 @@ spec:
                             disk:
                               description: >-
                                 Size of the root disk, which takes host space only as it is written. Unset
-                                means 20Gi.
+                                means 20Gi. A control-plane node has a second disk of this size, for volumes, loaded
+                                images and the registry.
                               maxLength: 24
                               pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                               x-kubernetes-int-or-string: true
@@ -2790,6 +2992,14 @@ spec:
                             type: string
                           maxItems: 99
                           type: array
+                        repairAction:
+                          description: >-
+                            What is done to a node that stays NotReady. Replace destroys its disks. Unset
+                            means Reboot.
+                          enum:
+                          - Reboot
+                          - Replace
+                          type: string
                         repairAfter:
                           default: 5m
                           description: How long a node must be so before it is repaired, such as 90s or 1h.
@@ -2875,6 +3085,13 @@ spec:
                             format: int64
                             minimum: 0.0
                             type: integer
+                          dataDisk:
+                            description: >-
+                              Size of the disk for volumes, loaded images and the registry. Every new
+                              control-plane VM has one.
+                            maxLength: 24
+                            pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                            x-kubernetes-int-or-string: true
                           disk:
                             description: Size of the root disk.
                             maxLength: 24
@@ -3160,11 +3377,21 @@ spec:
                             pattern: >-
                               ^(https?|socks5)://([-A-Za-z0-9._~%:]+@)?[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]{1,5})?/?$
                             type: string
+                          httpProxySecret:
+                            description: "The login for `httpProxy`: a Secret in this namespace, with the keys username and password."
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
                           httpsProxy:
                             description: The proxy for HTTPS.
                             maxLength: 253
                             pattern: >-
                               ^(https?|socks5)://([-A-Za-z0-9._~%:]+@)?[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]{1,5})?/?$
+                            type: string
+                          httpsProxySecret:
+                            description: Likewise for `httpsProxy`. It may be the same Secret.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                             type: string
                           noProxy:
                             description: More names, domains and ranges that bypass it, with commas between them.
@@ -3210,6 +3437,12 @@ spec:
                                 maximum: 65535.0
                                 minimum: 1.0
                                 type: integer
+                              public:
+                                description: >-
+                                  Lets everyone who reaches its port push and pull, and lets `expose` cover it.
+                                  Otherwise it is for root and the user who runs `serve`, or on a host cluster for
+                                  the Pods of this namespace.
+                                type: boolean
                             type: object
                           mirrors:
                             description: >-
@@ -3344,6 +3577,8 @@ spec:
                 pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
                 type: string
                 x-kubernetes-validations:
+                - message: must be whole hours, minutes and seconds, such as 90s, 1h30m or 48h
+                  rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
                 - message: claimTTL must be between 1s and 8760h; leave it out for no limit
                   rule: duration(self) > duration('0s') && duration(self) <= duration('8760h')
               maxSize:
@@ -3359,6 +3594,8 @@ spec:
                 pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
                 type: string
                 x-kubernetes-validations:
+                - message: must be whole hours, minutes and seconds, such as 90s, 1h30m or 48h
+                  rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
                 - message: renewAfter must be between 1s and 4320h
                   rule: duration(self) > duration('0s') && duration(self) <= duration('4320h')
               runningCount:
@@ -3424,9 +3661,22 @@ spec:
                           autoRepair:
                             default: true
                             description: >-
-                              Whether to reset a node that hangs, and to replace one that stays NotReady. A
-                              cluster's only control-plane node is never replaced.
+                              Whether to repair a node that hangs or stays NotReady, and to replace one whose
+                              disk or host is lost.
                             type: boolean
+                          drainTimeout:
+                            description: >-
+                              How long a leaving control-plane node's pods may resist eviction before it is
+                              removed anyway. Unset means no limit.
+                            maxLength: 20
+                            minLength: 2
+                            pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be whole hours, minutes and seconds, such as 90s, 1h30m or 48h
+                              rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
+                            - message: drainTimeout must be at most 24h
+                              rule: duration(self) <= duration('24h')
                           machine:
                             description: The size of each control-plane VM.
                             properties:
@@ -3439,7 +3689,8 @@ spec:
                               disk:
                                 description: >-
                                   Size of the root disk, which takes host space only as it is written. Unset
-                                  means 20Gi.
+                                  means 20Gi. A control-plane node has a second disk of this size, for volumes, loaded
+                                  images and the registry.
                                 maxLength: 24
                                 pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                                 x-kubernetes-int-or-string: true
@@ -3504,6 +3755,14 @@ spec:
                                   where the host has them. It needs KVM. Unset means false.
                                 type: boolean
                             type: object
+                          repairAction:
+                            description: >-
+                              What is done to a node that stays NotReady. Replace destroys its disks. Unset
+                              means Reboot.
+                            enum:
+                            - Reboot
+                            - Replace
+                            type: string
                           repairAfter:
                             default: 5m
                             description: How long a node must be so before it is repaired, such as 90s or 1h.
@@ -3512,6 +3771,8 @@ spec:
                             pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
                             type: string
                             x-kubernetes-validations:
+                            - message: must be whole hours, minutes and seconds, such as 90s, 1h30m or 48h
+                              rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
                             - message: repairAfter must be between 10s and 24h; set autoRepair to false for never
                               rule: duration(self) >= duration('10s') && duration(self) <= duration('24h')
                           replicas:
@@ -3588,8 +3849,8 @@ spec:
                         type: string
                       expose:
                         description: >-
-                          The Service in front of the cluster's API. It exists only on a host cluster, in
-                          nestkube's namespace.
+                          The Service in front of the cluster's API, its node access and `network.ports`.
+                          It exists only on a host cluster, in nestkube's namespace.
                         properties:
                           annotations:
                             additionalProperties:
@@ -3745,6 +4006,9 @@ spec:
                         maxLength: 16
                         pattern: ^v?[0-9]+\.[0-9]+\.[0-9]+$
                         type: string
+                        x-kubernetes-validations:
+                        - message: kubernetesVersion must be a version with three numbers, such as 1.34.3
+                          rule: self.matches('^v?[0-9]+[.][0-9]+[.][0-9]+$')
                       manifests:
                         description: >-
                           Objects to apply in the cluster, in this order, before it is Ready and whenever
@@ -3841,12 +4105,32 @@ spec:
                           egress:
                             default: Allow
                             description: >-
-                              Deny lets no packet leave the cluster. Outside names then resolve only through
-                              dns.upstreams.
+                              Deny lets no packet leave the cluster, except to hostServices. Outside names
+                              then resolve only through dns.upstreams.
                             enum:
                             - Allow
                             - Deny
                             type: string
+                          hostServices:
+                            description: >-
+                              Up to 64 ports of the host's loopback that pods and nodes reach at
+                              host.nestkube.internal. For bare metal only. It can be changed.
+                            items:
+                              properties:
+                                port:
+                                  description: A TCP port on the host's loopback.
+                                  format: int64
+                                  maximum: 65535.0
+                                  minimum: 1.0
+                                  type: integer
+                              required:
+                              - port
+                              type: object
+                            maxItems: 64
+                            type: array
+                            x-kubernetes-list-map-keys:
+                            - port
+                            x-kubernetes-list-type: map
                           kubeProxy:
                             description: >-
                               How kube-proxy implements Services. With None, bring a replacement in
@@ -3896,7 +4180,9 @@ spec:
                             - message: podCIDR cannot hold loopback, link-local, multicast or reserved addresses
                               rule: "!isCIDR(self) || !['0.0.0.0/8', '127.0.0.0/8', '169.254.0.0/16', '224.0.0.0/3'].exists(special, cidr(special).containsCIDR(cidr(self)) || cidr(self).containsCIDR(cidr(special)))"
                           ports:
-                            description: Fixes the host ports of node ports. All others get a free one.
+                            description: >-
+                              Fixes the host ports of node ports. All others get a free one. On a host
+                              cluster, only these are open to other namespaces and to `expose`.
                             items:
                               properties:
                                 hostPort:
@@ -4078,8 +4364,17 @@ spec:
                               ^(https?|socks5)://([-A-Za-z0-9._~%:]+@)?[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]{1,5})?/?$
                             type: string
                             x-kubernetes-validations:
-                            - message: to a node, loopback is itself; give an address of the host that others can reach
+                            - message: to a node, loopback is itself; the host's is host.nestkube.internal
                               rule: "!self.matches('(://|@)(localhost|127[.][0-9.]+)(:[0-9]+)?(/|$)')"
+                            - message: >-
+                                all who may view this object could read a login in httpProxy; put it in a
+                                Secret, and name that in httpProxySecret
+                              rule: "!self.contains('@')"
+                          httpProxySecret:
+                            description: "The login for `httpProxy`: a Secret in this namespace, with the keys username and password."
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
                           httpsProxy:
                             description: The proxy for HTTPS.
                             maxLength: 253
@@ -4087,14 +4382,28 @@ spec:
                               ^(https?|socks5)://([-A-Za-z0-9._~%:]+@)?[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]{1,5})?/?$
                             type: string
                             x-kubernetes-validations:
-                            - message: to a node, loopback is itself; give an address of the host that others can reach
+                            - message: to a node, loopback is itself; the host's is host.nestkube.internal
                               rule: "!self.matches('(://|@)(localhost|127[.][0-9.]+)(:[0-9]+)?(/|$)')"
+                            - message: >-
+                                all who may view this object could read a login in httpsProxy; put it in a
+                                Secret, and name that in httpsProxySecret
+                              rule: "!self.contains('@')"
+                          httpsProxySecret:
+                            description: Likewise for `httpsProxy`. It may be the same Secret.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
                           noProxy:
                             description: More names, domains and ranges that bypass it, with commas between them.
                             maxLength: 2048
                             pattern: ^[-A-Za-z0-9._*:/, ]*$
                             type: string
                         type: object
+                        x-kubernetes-validations:
+                        - message: httpProxySecret needs httpProxy
+                          rule: "!has(self.httpProxySecret) || has(self.httpProxy)"
+                        - message: httpsProxySecret needs httpsProxy
+                          rule: "!has(self.httpsProxySecret) || has(self.httpsProxy)"
                       registries:
                         description: Where nodes pull images from.
                         properties:
@@ -4133,6 +4442,12 @@ spec:
                                 maximum: 65535.0
                                 minimum: 1.0
                                 type: integer
+                              public:
+                                description: >-
+                                  Lets everyone who reaches its port push and pull, and lets `expose` cover it.
+                                  Otherwise it is for root and the user who runs `serve`, or on a host cluster for
+                                  the Pods of this namespace.
+                                type: boolean
                             type: object
                           mirrors:
                             description: >-
@@ -4149,7 +4464,7 @@ spec:
                                     pattern: ^https?://[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]{1,5})?(/[-A-Za-z0-9._~/]*)?$
                                     type: string
                                     x-kubernetes-validations:
-                                    - message: to a node, loopback is itself; give an address of the host that others can reach
+                                    - message: to a node, loopback is itself; the host's is host.nestkube.internal
                                       rule: "!self.matches('(://|@)(localhost|127[.][0-9.]+)(:[0-9]+)?(/|$)')"
                                   maxItems: 4
                                   minItems: 1
@@ -4189,6 +4504,8 @@ spec:
                         pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
                         type: string
                         x-kubernetes-validations:
+                        - message: must be whole hours, minutes and seconds, such as 90s, 1h30m or 48h
+                          rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
                         - message: ttl must be between 1s and 8760h; leave it out for no limit
                           rule: duration(self) > duration('0s') && duration(self) <= duration('8760h')
                       workers:
@@ -4199,19 +4516,20 @@ spec:
                           autoRepair:
                             default: true
                             description: >-
-                              Whether to reset a node that hangs, and to replace one that stays NotReady. A
-                              cluster's only control-plane node is never replaced.
+                              Whether to repair a node that hangs or stays NotReady, and to replace one whose
+                              disk or host is lost.
                             type: boolean
                           drainTimeout:
-                            default: 5m
                             description: >-
                               How long a leaving worker's pods may resist eviction before it is removed
-                              anyway, such as 90s or 1h30m.
+                              anyway, such as 90s or 1h30m. Unset means no limit.
                             maxLength: 20
                             minLength: 2
                             pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
                             type: string
                             x-kubernetes-validations:
+                            - message: must be whole hours, minutes and seconds, such as 90s, 1h30m or 48h
+                              rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
                             - message: drainTimeout must be at most 24h
                               rule: duration(self) <= duration('24h')
                           labels:
@@ -4244,7 +4562,8 @@ spec:
                               disk:
                                 description: >-
                                   Size of the root disk, which takes host space only as it is written. Unset
-                                  means 20Gi.
+                                  means 20Gi. A control-plane node has a second disk of this size, for volumes, loaded
+                                  images and the registry.
                                 maxLength: 24
                                 pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                                 x-kubernetes-int-or-string: true
@@ -4388,6 +4707,14 @@ spec:
                               type: string
                             maxItems: 99
                             type: array
+                          repairAction:
+                            description: >-
+                              What is done to a node that stays NotReady. Replace destroys its disks. Unset
+                              means Reboot.
+                            enum:
+                            - Reboot
+                            - Replace
+                            type: string
                           repairAfter:
                             default: 5m
                             description: How long a node must be so before it is repaired, such as 90s or 1h.
@@ -4396,6 +4723,8 @@ spec:
                             pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
                             type: string
                             x-kubernetes-validations:
+                            - message: must be whole hours, minutes and seconds, such as 90s, 1h30m or 48h
+                              rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
                             - message: repairAfter must be between 10s and 24h; set autoRepair to false for never
                               rule: duration(self) >= duration('10s') && duration(self) <= duration('24h')
                           replicas:
@@ -4711,6 +5040,8 @@ spec:
                 pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
                 type: string
                 x-kubernetes-validations:
+                - message: must be whole hours, minutes and seconds, such as 90s, 1h30m or 48h
+                  rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
                 - message: ttl must be between 1s and 8760h; leave it out for no limit
                   rule: duration(self) > duration('0s') && duration(self) <= duration('8760h')
             required:
@@ -4803,6 +5134,24 @@ spec:
                 minLength: 2
                 pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
                 type: string
+              quotaTTLs:
+                description: >-
+                  The quotas' lifetimes at that time. No later change of a quota deletes it
+                  sooner.
+                properties:
+                  defaultTTL:
+                    description: The shortest `defaultTTL`.
+                    maxLength: 20
+                    minLength: 2
+                    pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                    type: string
+                  maxTTL:
+                    description: The shortest `maxTTL`.
+                    maxLength: 20
+                    minLength: 2
+                    pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                    type: string
+                type: object
               ticket:
                 description: Orders the claims that were created in the same second.
                 format: int64
@@ -4904,6 +5253,8 @@ spec:
                 pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
                 type: string
                 x-kubernetes-validations:
+                - message: must be whole hours, minutes and seconds, such as 90s, 1h30m or 48h
+                  rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
                 - message: duration must be between 1s and 8760h; leave it out for no limit
                   rule: duration(self) > duration('0s') && duration(self) <= duration('8760h')
               nodeName:
@@ -5092,7 +5443,9 @@ spec:
           quota in its namespace.
         properties:
           spec:
-            description: The limits. One that is unset limits nothing. Lowering an amount stops no VM.
+            description: >-
+              The limits. An amount that no quota of the namespace sets is the chart's
+              `defaultQuota`, and unlimited on bare metal. Lowering an amount stops no VM.
             properties:
               allowedEgressCIDRs:
                 description: >-
@@ -5121,18 +5474,20 @@ spec:
                 minimum: 0.0
                 type: integer
               defaultTTL:
-                description: The `ttl` of clusters and claims that have none.
+                description: The `ttl` of new clusters and claims that have none.
                 maxLength: 20
                 minLength: 2
                 pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
                 type: string
                 x-kubernetes-validations:
+                - message: must be whole hours, minutes and seconds, such as 90s, 1h30m or 48h
+                  rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
                 - message: defaultTTL must be between 1s and 8760h; leave it out for no limit
                   rule: duration(self) > duration('0s') && duration(self) <= duration('8760h')
               disk:
                 description: >-
-                  The disks of all VMs at their full size, the memory of hibernated ones, and
-                  snapshots, such as 500Gi.
+                  The disks of all VMs at their full size, saved memory, and snapshots for as
+                  long as a fork uses them, such as 500Gi.
                 maxLength: 24
                 pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                 x-kubernetes-int-or-string: true
@@ -5142,13 +5497,24 @@ spec:
                     isQuantity(string(self)) && (sign(quantity(string(self))) == 0 ||
                     !quantity(string(self)).isLessThan(quantity('512Mi'))) &&
                     !quantity(string(self)).isGreaterThan(quantity('1000000Ti'))
+              loadBalancers:
+                description: "The host cluster's load balancers: one for each cluster whose `expose.type` is LoadBalancer."
+                format: int64
+                maximum: 1000000.0
+                minimum: 0.0
+                type: integer
               maxTTL:
-                description: The longest that a cluster or a claim lives, whatever its `ttl`, such as 72h.
+                description: >-
+                  The longest that a cluster lives from its creation, whatever its own or its
+                  claim's `ttl`, such as 72h. One that was created under a longer limit, or none, is
+                  stopped and not deleted.
                 maxLength: 20
                 minLength: 2
                 pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
                 type: string
                 x-kubernetes-validations:
+                - message: must be whole hours, minutes and seconds, such as 90s, 1h30m or 48h
+                  rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
                 - message: maxTTL must be between 1s and 8760h; leave it out for no limit
                   rule: duration(self) > duration('0s') && duration(self) <= duration('8760h')
               memory:
@@ -5162,6 +5528,12 @@ spec:
                     isQuantity(string(self)) && (sign(quantity(string(self))) == 0 ||
                     !quantity(string(self)).isLessThan(quantity('512Mi'))) &&
                     !quantity(string(self)).isGreaterThan(quantity('1000000Ti'))
+              nodePorts:
+                description: "The host cluster's node ports: for each cluster whose `expose.type` is not ClusterIP, two and its `network.ports`."
+                format: int64
+                maximum: 1000000.0
+                minimum: 0.0
+                type: integer
             type: object
             x-kubernetes-validations:
             - message: defaultTTL must be at most maxTTL
@@ -5196,11 +5568,21 @@ spec:
                     maxLength: 24
                     pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                     x-kubernetes-int-or-string: true
+                  loadBalancers:
+                    description: The host cluster's load balancers.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
                   memory:
                     description: Memory.
                     maxLength: 24
                     pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                     x-kubernetes-int-or-string: true
+                  nodePorts:
+                    description: The host cluster's node ports.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
                 required:
                 - clusters
                 - cpus
@@ -5311,6 +5693,13 @@ spec:
                     format: int64
                     minimum: 0.0
                     type: integer
+                  dataDisk:
+                    description: >-
+                      Size of the disk for volumes, loaded images and the registry. Every new
+                      control-plane VM has one.
+                    maxLength: 24
+                    pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                    x-kubernetes-int-or-string: true
                   disk:
                     description: Size of the root disk.
                     maxLength: 24
@@ -5406,7 +5795,7 @@ spec:
               resets:
                 description: >-
                   The ids of the latest resets. The VM is reset once whenever the last one
-                  changes.
+                  changes, after a clean shutdown if that starts with `reboot-`.
                 items:
                   type: string
                 type: array
@@ -5508,6 +5897,39 @@ spec:
               address:
                 description: The node's address in the cluster's network.
                 type: string
+              findings:
+                description: What the health checks in the guest find wrong, while the VM is Running.
+                items:
+                  properties:
+                    part:
+                      description: The part of the node that does not work.
+                      enum:
+                      - RootDisk
+                      - VolumeDisk
+                      - Containerd
+                      - Kubelet
+                      - Etcd
+                      - APIServer
+                      - ControllerManager
+                      - Scheduler
+                      - KubeProxy
+                      - CNIConfig
+                      - HealthChecks
+                      type: string
+                    symptom:
+                      description: What is wrong with it.
+                      enum:
+                      - Full
+                      - ReadOnly
+                      - NotRunning
+                      - Frozen
+                      - Missing
+                      type: string
+                  required:
+                  - part
+                  - symptom
+                  type: object
+                type: array
               message:
                 description: The figures behind the reason, or the last error.
                 type: string
@@ -5626,6 +6048,11 @@ spec:
                   The Secret in nestkube's namespace with the certificates of the node-access
                   port. It is deleted after use.
                 type: string
+              clientAddresses:
+                description: "On a host cluster, if a port is private: the addresses of the Pods in the cluster's namespace."
+                items:
+                  type: string
+                type: array
               clusterName:
                 description: The LocalCluster that the site belongs to.
                 type: string
@@ -5655,6 +6082,16 @@ spec:
                     - Allow
                     - Deny
                     type: string
+                  hostServices:
+                    description: >-
+                      The TCP ports of the host's loopback that guests reach at
+                      host.nestkube.internal.
+                    items:
+                      format: int64
+                      maximum: 65535.0
+                      minimum: 0.0
+                      type: integer
+                    type: array
                   lan:
                     description: The LAN that the nodes are linked to.
                     properties:
@@ -5705,6 +6142,26 @@ spec:
                   podCIDR:
                     description: The range of pod addresses.
                     type: string
+                  servers:
+                    description: >-
+                      The mirrors and proxies that the cluster names. Guests reach them also on the
+                      host's own addresses.
+                    items:
+                      properties:
+                        host:
+                          description: An IPv4 address, or a DNS name in lower case and without a final dot.
+                          type: string
+                        port:
+                          description: Its TCP port.
+                          format: int64
+                          maximum: 65535.0
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - host
+                      - port
+                      type: object
+                    type: array
                   serviceCIDR:
                     description: The range of Service addresses.
                     type: string
@@ -5787,6 +6244,9 @@ spec:
                       maximum: 65535.0
                       minimum: 0.0
                       type: integer
+                    private:
+                      description: "Whether it is only for the cluster's owner: the user who runs the agent, or on a host cluster `clientAddresses`."
+                      type: boolean
                     protocol:
                       description: Its protocol.
                       enum:
@@ -5865,6 +6325,14 @@ spec:
                   description: A node's number in its cluster. It fixes the node's MAC, address and pod subnet.
                   format: int64
                   maximum: 255.0
+                  minimum: 0.0
+                  type: integer
+                type: array
+              hostServices:
+                description: The ports of the host's loopback that the gateway has opened to guests.
+                items:
+                  format: int64
+                  maximum: 65535.0
                   minimum: 0.0
                   type: integer
                 type: array
@@ -6078,6 +6546,21 @@ spec:
             default: {}
             description: What the operator has for the agent.
             properties:
+              abandoned:
+                additionalProperties:
+                  properties:
+                    clusterUID:
+                      description: The UID of the cluster of a VM or a site.
+                      type: string
+                    slot:
+                      description: A VM's slot, which its cluster does not give out meanwhile.
+                      format: int64
+                      maximum: 255.0
+                      minimum: 0.0
+                      type: integer
+                  type: object
+                description: "By UID: the NodeVMs that were given up while the host was lost. The agent stops them, and keeps their files."
+                type: object
               tombstones:
                 additionalProperties:
                   properties:
@@ -6091,7 +6574,7 @@ spec:
                       minimum: 0.0
                       type: integer
                   type: object
-                description: "By UID: the NodeVMs, ClusterSites and HostSnapshots that were deleted while the host was lost. The agent destroys their files."
+                description: "By UID: the NodeVMs, ClusterSites and HostSnapshots that are gone, and whose files the agent is to destroy."
                 type: object
             type: object
           status:
@@ -6208,6 +6691,15 @@ spec:
                 description: >-
                   The ids of the images that the agent's --node-image names. New clusters get
                   these before any other.
+                items:
+                  type: string
+                type: array
+              publicKey:
+                description: "On a Node: the X25519 key, in hexadecimal, to which its task Secrets are encrypted. It is new at each start of the agent."
+                pattern: ^[0-9a-f]{64}$
+                type: string
+              stopped:
+                description: The UIDs of the abandoned VMs that no longer run.
                 items:
                   type: string
                 type: array

@@ -19,7 +19,7 @@ spec:
 
 ---
 # Source: nestkube/templates/vms.yaml
-# An eviction would cut a VM's power. The operator moves the nodes of a cordoned Node, and deletes their Pods itself.
+# An eviction would cut a VM's power. The operator moves the nodes of a Node that is drained, and deletes their Pods itself.
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
@@ -178,10 +178,23 @@ spec:
                 properties:
                   autoRepair:
                     default: true
-                    description: Whether to reset a node that hangs, and to replace
-                      one that stays NotReady. A cluster's only control-plane node
-                      is never replaced.
+                    description: Whether to repair a node that hangs or stays NotReady,
+                      and to replace one whose disk or host is lost.
                     type: boolean
+                  drainTimeout:
+                    description: How long a leaving control-plane node's pods may
+                      resist eviction before it is removed anyway. Unset means no
+                      limit.
+                    maxLength: 20
+                    minLength: 2
+                    pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be whole hours, minutes and seconds, such as 90s,
+                        1h30m or 48h
+                      rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
+                    - message: drainTimeout must be at most 24h
+                      rule: duration(self) <= duration('24h')
                   machine:
                     description: The size of each control-plane VM.
                     properties:
@@ -196,7 +209,9 @@ spec:
                           rule: self == oldSelf
                       disk:
                         description: Size of the root disk, which takes host space
-                          only as it is written. Unset means 20Gi.
+                          only as it is written. Unset means 20Gi. A control-plane
+                          node has a second disk of this size, for volumes, loaded
+                          images and the registry.
                         maxLength: 24
                         pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                         x-kubernetes-int-or-string: true
@@ -286,6 +301,13 @@ spec:
                             after creation
                           rule: self == oldSelf
                     type: object
+                  repairAction:
+                    description: What is done to a node that stays NotReady. Replace
+                      destroys its disks. Unset means Reboot.
+                    enum:
+                    - Reboot
+                    - Replace
+                    type: string
                   repairAfter:
                     default: 5m
                     description: How long a node must be so before it is repaired,
@@ -295,6 +317,9 @@ spec:
                     pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
                     type: string
                     x-kubernetes-validations:
+                    - message: must be whole hours, minutes and seconds, such as 90s,
+                        1h30m or 48h
+                      rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
                     - message: repairAfter must be between 10s and 24h; set autoRepair
                         to false for never
                       rule: duration(self) >= duration('10s') && duration(self) <=
@@ -373,8 +398,9 @@ spec:
                 - Hibernate
                 type: string
               expose:
-                description: The Service in front of the cluster's API. It exists
-                  only on a host cluster, in nestkube's namespace.
+                description: The Service in front of the cluster's API, its node access
+                  and `network.ports`. It exists only on a host cluster, in nestkube's
+                  namespace.
                 properties:
                   annotations:
                     additionalProperties:
@@ -538,6 +564,10 @@ spec:
                 maxLength: 16
                 pattern: ^v?[0-9]+\.[0-9]+\.[0-9]+$
                 type: string
+                x-kubernetes-validations:
+                - message: kubernetesVersion must be a version with three numbers,
+                    such as 1.34.3
+                  rule: self.matches('^v?[0-9]+[.][0-9]+[.][0-9]+$')
               manifests:
                 description: Objects to apply in the cluster, in this order, before
                   it is Ready and whenever they change. None is ever deleted.
@@ -644,12 +674,32 @@ spec:
                       rule: self == oldSelf
                   egress:
                     default: Allow
-                    description: Deny lets no packet leave the cluster. Outside names
-                      then resolve only through dns.upstreams.
+                    description: Deny lets no packet leave the cluster, except to
+                      hostServices. Outside names then resolve only through dns.upstreams.
                     enum:
                     - Allow
                     - Deny
                     type: string
+                  hostServices:
+                    description: Up to 64 ports of the host's loopback that pods and
+                      nodes reach at host.nestkube.internal. For bare metal only.
+                      It can be changed.
+                    items:
+                      properties:
+                        port:
+                          description: A TCP port on the host's loopback.
+                          format: int64
+                          maximum: 65535
+                          minimum: 1
+                          type: integer
+                      required:
+                      - port
+                      type: object
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - port
+                    x-kubernetes-list-type: map
                   kubeProxy:
                     description: How kube-proxy implements Services. With None, bring
                       a replacement in `manifests`. Unset means NFTables.
@@ -711,7 +761,8 @@ spec:
                       rule: self == oldSelf
                   ports:
                     description: Fixes the host ports of node ports. All others get
-                      a free one.
+                      a free one. On a host cluster, only these are open to other
+                      namespaces and to `expose`.
                     items:
                       properties:
                         hostPort:
@@ -909,18 +960,33 @@ spec:
                     pattern: ^(https?|socks5)://([-A-Za-z0-9._~%:]+@)?[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]{1,5})?/?$
                     type: string
                     x-kubernetes-validations:
-                    - message: to a node, loopback is itself; give an address of the
-                        host that others can reach
+                    - message: to a node, loopback is itself; the host's is host.nestkube.internal
                       rule: '!self.matches(''(://|@)(localhost|127[.][0-9.]+)(:[0-9]+)?(/|$)'')'
+                    - message: all who may view this object could read a login in
+                        httpProxy; put it in a Secret, and name that in httpProxySecret
+                      rule: '!self.contains(''@'')'
+                  httpProxySecret:
+                    description: 'The login for `httpProxy`: a Secret in this namespace,
+                      with the keys username and password.'
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
                   httpsProxy:
                     description: The proxy for HTTPS.
                     maxLength: 253
                     pattern: ^(https?|socks5)://([-A-Za-z0-9._~%:]+@)?[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]{1,5})?/?$
                     type: string
                     x-kubernetes-validations:
-                    - message: to a node, loopback is itself; give an address of the
-                        host that others can reach
+                    - message: to a node, loopback is itself; the host's is host.nestkube.internal
                       rule: '!self.matches(''(://|@)(localhost|127[.][0-9.]+)(:[0-9]+)?(/|$)'')'
+                    - message: all who may view this object could read a login in
+                        httpsProxy; put it in a Secret, and name that in httpsProxySecret
+                      rule: '!self.contains(''@'')'
+                  httpsProxySecret:
+                    description: Likewise for `httpsProxy`. It may be the same Secret.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
                   noProxy:
                     description: More names, domains and ranges that bypass it, with
                       commas between them.
@@ -928,6 +994,11 @@ spec:
                     pattern: ^[-A-Za-z0-9._*:/, ]*$
                     type: string
                 type: object
+                x-kubernetes-validations:
+                - message: httpProxySecret needs httpProxy
+                  rule: '!has(self.httpProxySecret) || has(self.httpProxy)'
+                - message: httpsProxySecret needs httpsProxy
+                  rule: '!has(self.httpsProxySecret) || has(self.httpsProxy)'
               registries:
                 description: Where nodes pull images from.
                 properties:
@@ -968,6 +1039,12 @@ spec:
                         maximum: 65535
                         minimum: 1
                         type: integer
+                      public:
+                        description: Lets everyone who reaches its port push and pull,
+                          and lets `expose` cover it. Otherwise it is for root and
+                          the user who runs `serve`, or on a host cluster for the
+                          Pods of this namespace.
+                        type: boolean
                     type: object
                   mirrors:
                     description: Servers to ask before a registry itself. An http://
@@ -982,8 +1059,8 @@ spec:
                             pattern: ^https?://[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]{1,5})?(/[-A-Za-z0-9._~/]*)?$
                             type: string
                             x-kubernetes-validations:
-                            - message: to a node, loopback is itself; give an address
-                                of the host that others can reach
+                            - message: to a node, loopback is itself; the host's is
+                                host.nestkube.internal
                               rule: '!self.matches(''(://|@)(localhost|127[.][0-9.]+)(:[0-9]+)?(/|$)'')'
                           maxItems: 4
                           minItems: 1
@@ -1025,6 +1102,9 @@ spec:
                 pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
                 type: string
                 x-kubernetes-validations:
+                - message: must be whole hours, minutes and seconds, such as 90s,
+                    1h30m or 48h
+                  rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
                 - message: ttl must be between 1s and 8760h; leave it out for no limit
                   rule: duration(self) > duration('0s') && duration(self) <= duration('8760h')
               workers:
@@ -1033,19 +1113,21 @@ spec:
                 properties:
                   autoRepair:
                     default: true
-                    description: Whether to reset a node that hangs, and to replace
-                      one that stays NotReady. A cluster's only control-plane node
-                      is never replaced.
+                    description: Whether to repair a node that hangs or stays NotReady,
+                      and to replace one whose disk or host is lost.
                     type: boolean
                   drainTimeout:
-                    default: 5m
                     description: How long a leaving worker's pods may resist eviction
-                      before it is removed anyway, such as 90s or 1h30m.
+                      before it is removed anyway, such as 90s or 1h30m. Unset means
+                      no limit.
                     maxLength: 20
                     minLength: 2
                     pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
                     type: string
                     x-kubernetes-validations:
+                    - message: must be whole hours, minutes and seconds, such as 90s,
+                        1h30m or 48h
+                      rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
                     - message: drainTimeout must be at most 24h
                       rule: duration(self) <= duration('24h')
                   labels:
@@ -1076,7 +1158,9 @@ spec:
                         type: integer
                       disk:
                         description: Size of the root disk, which takes host space
-                          only as it is written. Unset means 20Gi.
+                          only as it is written. Unset means 20Gi. A control-plane
+                          node has a second disk of this size, for volumes, loaded
+                          images and the registry.
                         maxLength: 24
                         pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                         x-kubernetes-int-or-string: true
@@ -1220,6 +1304,13 @@ spec:
                       type: string
                     maxItems: 99
                     type: array
+                  repairAction:
+                    description: What is done to a node that stays NotReady. Replace
+                      destroys its disks. Unset means Reboot.
+                    enum:
+                    - Reboot
+                    - Replace
+                    type: string
                   repairAfter:
                     default: 5m
                     description: How long a node must be so before it is repaired,
@@ -1229,6 +1320,9 @@ spec:
                     pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
                     type: string
                     x-kubernetes-validations:
+                    - message: must be whole hours, minutes and seconds, such as 90s,
+                        1h30m or 48h
+                      rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
                     - message: repairAfter must be between 10s and 24h; set autoRepair
                         to false for never
                       rule: duration(self) >= duration('10s') && duration(self) <=
@@ -1408,7 +1502,7 @@ spec:
                 format: date-time
                 type: string
               claimedAt:
-                description: When a pool's cluster was claimed. Its time counts from
+                description: When a pool's cluster was claimed. Its `ttl` counts from
                   then.
                 format: date-time
                 type: string
@@ -1526,17 +1620,31 @@ spec:
                     maxLength: 24
                     pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                     x-kubernetes-int-or-string: true
+                  loadBalancers:
+                    description: The host cluster's load balancers.
+                    format: int64
+                    minimum: 0
+                    type: integer
                   memory:
                     description: Memory.
                     maxLength: 24
                     pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                     x-kubernetes-int-or-string: true
+                  nodePorts:
+                    description: The host cluster's node ports.
+                    format: int64
+                    minimum: 0
+                    type: integer
                 required:
                 - clusters
                 - cpus
                 - disk
                 - memory
                 type: object
+              hasLostVolumes:
+                description: True from the loss of the volumes' server until no volume
+                  is left whose data went with it.
+                type: boolean
               hasSlept:
                 description: True from the start of a hibernation or a stop until
                   the cluster is Ready again, for which DNS is proved as in a new
@@ -1547,6 +1655,38 @@ spec:
                   on the control plane's disk is the cluster. A fork has its parent's.
                 format: date-time
                 type: string
+              keptDisks:
+                description: The disks of the nodes that nestkube has given up by
+                  itself. They stay on their hosts until the cluster is deleted.
+                items:
+                  properties:
+                    cause:
+                      description: Why the node was given up.
+                      type: string
+                    host:
+                      description: The VMHost that has it.
+                      type: string
+                    nodeName:
+                      description: The name that its node had.
+                      type: string
+                    size:
+                      description: The full size of the node's disks, as quotas count
+                        it.
+                      maxLength: 24
+                      pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                      x-kubernetes-int-or-string: true
+                    uid:
+                      description: The UID of its NodeVM, which is also the name of
+                        its folder in `vms` in the host's state folder.
+                      type: string
+                  required:
+                  - cause
+                  - host
+                  - nodeName
+                  - size
+                  - uid
+                  type: object
+                type: array
               kubeconfigSecret:
                 description: 'The Secret with the admin kubeconfig: for `endpoint`
                   under the key `value`, and for `externalEndpoint` under `external`.'
@@ -1587,6 +1727,23 @@ spec:
                 - Resuming
                 - Deleting
                 type: string
+              quotaTTLs:
+                description: The quotas' lifetimes when the cluster was created or
+                  claimed. No later change of a quota deletes it sooner.
+                properties:
+                  defaultTTL:
+                    description: The shortest `defaultTTL`.
+                    maxLength: 20
+                    minLength: 2
+                    pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                    type: string
+                  maxTTL:
+                    description: The shortest `maxTTL`.
+                    maxLength: 20
+                    minLength: 2
+                    pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                    type: string
+                type: object
               readyNodes:
                 default: 0
                 description: The number of wanted nodes that are Ready, as the cluster's
@@ -1661,6 +1818,12 @@ spec:
                         format: int64
                         minimum: 0
                         type: integer
+                      dataDisk:
+                        description: Size of the disk for volumes, loaded images and
+                          the registry. Every new control-plane VM has one.
+                        maxLength: 24
+                        pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                        x-kubernetes-int-or-string: true
                       disk:
                         description: Size of the root disk.
                         maxLength: 24
@@ -1881,6 +2044,12 @@ spec:
                 - podCIDR
                 - serviceCIDR
                 type: object
+              savedMemory:
+                description: The memory that the last hibernation saved. Resumed VMs
+                  keep its files, so quotas count it until the cluster is stopped.
+                maxLength: 24
+                pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                x-kubernetes-int-or-string: true
               services:
                 description: The ports of the cluster's NodePort and LoadBalancer
                   Services, each with its URL or the reason why it has none.
@@ -1890,7 +2059,7 @@ spec:
                   properties:
                     externalURL:
                       description: Where it is reached from outside the host cluster,
-                        if `spec.expose` allows that.
+                        if `spec.expose` is set and `network.ports` lists it.
                       type: string
                     name:
                       description: The Service's name.
@@ -1912,7 +2081,7 @@ spec:
                       type: string
                     url:
                       description: Where it is reached. On a host cluster, that is
-                        from that cluster's Pods.
+                        from the Pods of the cluster's namespace.
                       type: string
                   required:
                   - name
@@ -1921,6 +2090,12 @@ spec:
                   - protocol
                   type: object
                 type: array
+              snapshotSize:
+                description: The size of that snapshot. If it is deleted, quotas count
+                  this for as long as any of its forks exists.
+                maxLength: 24
+                pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                x-kubernetes-int-or-string: true
               snapshotUID:
                 description: The UID of the snapshot that a fork was started from.
                 type: string
@@ -1970,8 +2145,9 @@ spec:
           rule: size(self.metadata.name) <= 50 && !self.metadata.name.contains('.')
         - fieldPath: .spec.kubernetesVersion
           message: kubernetesVersion cannot be lowered; create a new cluster
-          rule: '!self.?spec.?kubernetesVersion.hasValue() || oldSelf.?spec.?kubernetesVersion.hasValue()
-            && self.spec.kubernetesVersion == oldSelf.spec.kubernetesVersion || int(self.spec.kubernetesVersion.split(''.'')[1])
+          rule: '!oldSelf.?status.?caHash.hasValue() || !self.?spec.?kubernetesVersion.hasValue()
+            || oldSelf.?spec.?kubernetesVersion.hasValue() && self.spec.kubernetesVersion
+            == oldSelf.spec.kubernetesVersion || int(self.spec.kubernetesVersion.split(''.'')[1])
             > (oldSelf.?status.?resolved.?kubernetesVersion.hasValue() ? int(oldSelf.status.resolved.kubernetesVersion.split(''.'')[1])
             : oldSelf.?spec.?kubernetesVersion.hasValue() ? int(oldSelf.spec.kubernetesVersion.split(''.'')[1])
             : 34) || int(self.spec.kubernetesVersion.split(''.'')[1]) == (oldSelf.?status.?resolved.?kubernetesVersion.hasValue()
@@ -1983,8 +2159,9 @@ spec:
         - fieldPath: .spec.kubernetesVersion
           message: kubernetesVersion cannot skip a minor version; upgrade to the next
             one first
-          rule: '!self.?spec.?kubernetesVersion.hasValue() || oldSelf.?spec.?kubernetesVersion.hasValue()
-            && self.spec.kubernetesVersion == oldSelf.spec.kubernetesVersion || self.spec.kubernetesVersion.matches(''^v?1[.]'')
+          rule: '!oldSelf.?status.?caHash.hasValue() || !self.?spec.?kubernetesVersion.hasValue()
+            || oldSelf.?spec.?kubernetesVersion.hasValue() && self.spec.kubernetesVersion
+            == oldSelf.spec.kubernetesVersion || self.spec.kubernetesVersion.matches(''^v?1[.]'')
             && int(self.spec.kubernetesVersion.split(''.'')[1]) <= (oldSelf.?status.?resolved.?kubernetesVersion.hasValue()
             ? int(oldSelf.status.resolved.kubernetesVersion.split(''.'')[1]) : oldSelf.?spec.?kubernetesVersion.hasValue()
             ? int(oldSelf.spec.kubernetesVersion.split(''.'')[1]) : 34) + 1'
@@ -2055,9 +2232,8 @@ spec:
             properties:
               autoRepair:
                 default: true
-                description: Whether to reset a node that hangs, and to replace one
-                  that stays NotReady. A cluster's only control-plane node is never
-                  replaced.
+                description: Whether to repair a node that hangs or stays NotReady,
+                  and to replace one whose disk or host is lost.
                 type: boolean
               clusterName:
                 description: The LocalCluster in this namespace that the workers join.
@@ -2069,14 +2245,17 @@ spec:
                 - message: clusterName is fixed after creation
                   rule: self == oldSelf
               drainTimeout:
-                default: 5m
                 description: How long a leaving worker's pods may resist eviction
-                  before it is removed anyway, such as 90s or 1h30m.
+                  before it is removed anyway, such as 90s or 1h30m. Unset means no
+                  limit.
                 maxLength: 20
                 minLength: 2
                 pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
                 type: string
                 x-kubernetes-validations:
+                - message: must be whole hours, minutes and seconds, such as 90s,
+                    1h30m or 48h
+                  rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
                 - message: drainTimeout must be at most 24h
                   rule: duration(self) <= duration('24h')
               labels:
@@ -2107,7 +2286,9 @@ spec:
                     type: integer
                   disk:
                     description: Size of the root disk, which takes host space only
-                      as it is written. Unset means 20Gi.
+                      as it is written. Unset means 20Gi. A control-plane node has
+                      a second disk of this size, for volumes, loaded images and the
+                      registry.
                     maxLength: 24
                     pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                     x-kubernetes-int-or-string: true
@@ -2251,6 +2432,13 @@ spec:
                   type: string
                 maxItems: 99
                 type: array
+              repairAction:
+                description: What is done to a node that stays NotReady. Replace destroys
+                  its disks. Unset means Reboot.
+                enum:
+                - Reboot
+                - Replace
+                type: string
               repairAfter:
                 default: 5m
                 description: How long a node must be so before it is repaired, such
@@ -2260,6 +2448,9 @@ spec:
                 pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
                 type: string
                 x-kubernetes-validations:
+                - message: must be whole hours, minutes and seconds, such as 90s,
+                    1h30m or 48h
+                  rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
                 - message: repairAfter must be between 10s and 24h; set autoRepair
                     to false for never
                   rule: duration(self) >= duration('10s') && duration(self) <= duration('24h')
@@ -2674,6 +2865,12 @@ spec:
                               format: int64
                               minimum: 0
                               type: integer
+                            dataDisk:
+                              description: Size of the disk for volumes, loaded images
+                                and the registry. Every new control-plane VM has one.
+                              maxLength: 24
+                              pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                              x-kubernetes-int-or-string: true
                             disk:
                               description: Size of the root disk.
                               maxLength: 24
@@ -2753,14 +2950,13 @@ spec:
                       properties:
                         autoRepair:
                           default: true
-                          description: Whether to reset a node that hangs, and to
-                            replace one that stays NotReady. A cluster's only control-plane
-                            node is never replaced.
+                          description: Whether to repair a node that hangs or stays
+                            NotReady, and to replace one whose disk or host is lost.
                           type: boolean
                         drainTimeout:
-                          default: 5m
                           description: How long a leaving worker's pods may resist
                             eviction before it is removed anyway, such as 90s or 1h30m.
+                            Unset means no limit.
                           maxLength: 20
                           minLength: 2
                           pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
@@ -2783,7 +2979,9 @@ spec:
                               type: integer
                             disk:
                               description: Size of the root disk, which takes host
-                                space only as it is written. Unset means 20Gi.
+                                space only as it is written. Unset means 20Gi. A control-plane
+                                node has a second disk of this size, for volumes,
+                                loaded images and the registry.
                               maxLength: 24
                               pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                               x-kubernetes-int-or-string: true
@@ -2898,6 +3096,13 @@ spec:
                             type: string
                           maxItems: 99
                           type: array
+                        repairAction:
+                          description: What is done to a node that stays NotReady.
+                            Replace destroys its disks. Unset means Reboot.
+                          enum:
+                          - Reboot
+                          - Replace
+                          type: string
                         repairAfter:
                           default: 5m
                           description: How long a node must be so before it is repaired,
@@ -2986,6 +3191,12 @@ spec:
                             format: int64
                             minimum: 0
                             type: integer
+                          dataDisk:
+                            description: Size of the disk for volumes, loaded images
+                              and the registry. Every new control-plane VM has one.
+                            maxLength: 24
+                            pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                            x-kubernetes-int-or-string: true
                           disk:
                             description: Size of the root disk.
                             maxLength: 24
@@ -3272,10 +3483,22 @@ spec:
                             maxLength: 253
                             pattern: ^(https?|socks5)://([-A-Za-z0-9._~%:]+@)?[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]{1,5})?/?$
                             type: string
+                          httpProxySecret:
+                            description: 'The login for `httpProxy`: a Secret in this
+                              namespace, with the keys username and password.'
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
                           httpsProxy:
                             description: The proxy for HTTPS.
                             maxLength: 253
                             pattern: ^(https?|socks5)://([-A-Za-z0-9._~%:]+@)?[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]{1,5})?/?$
+                            type: string
+                          httpsProxySecret:
+                            description: Likewise for `httpsProxy`. It may be the
+                              same Secret.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                             type: string
                           noProxy:
                             description: More names, domains and ranges that bypass
@@ -3326,6 +3549,12 @@ spec:
                                 maximum: 65535
                                 minimum: 1
                                 type: integer
+                              public:
+                                description: Lets everyone who reaches its port push
+                                  and pull, and lets `expose` cover it. Otherwise
+                                  it is for root and the user who runs `serve`, or
+                                  on a host cluster for the Pods of this namespace.
+                                type: boolean
                             type: object
                           mirrors:
                             description: Servers to ask before a registry itself.
@@ -3472,6 +3701,9 @@ spec:
                 pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
                 type: string
                 x-kubernetes-validations:
+                - message: must be whole hours, minutes and seconds, such as 90s,
+                    1h30m or 48h
+                  rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
                 - message: claimTTL must be between 1s and 8760h; leave it out for
                     no limit
                   rule: duration(self) > duration('0s') && duration(self) <= duration('8760h')
@@ -3490,6 +3722,9 @@ spec:
                 pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
                 type: string
                 x-kubernetes-validations:
+                - message: must be whole hours, minutes and seconds, such as 90s,
+                    1h30m or 48h
+                  rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
                 - message: renewAfter must be between 1s and 4320h
                   rule: duration(self) > duration('0s') && duration(self) <= duration('4320h')
               runningCount:
@@ -3554,10 +3789,23 @@ spec:
                         properties:
                           autoRepair:
                             default: true
-                            description: Whether to reset a node that hangs, and to
-                              replace one that stays NotReady. A cluster's only control-plane
-                              node is never replaced.
+                            description: Whether to repair a node that hangs or stays
+                              NotReady, and to replace one whose disk or host is lost.
                             type: boolean
+                          drainTimeout:
+                            description: How long a leaving control-plane node's pods
+                              may resist eviction before it is removed anyway. Unset
+                              means no limit.
+                            maxLength: 20
+                            minLength: 2
+                            pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be whole hours, minutes and seconds, such
+                                as 90s, 1h30m or 48h
+                              rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
+                            - message: drainTimeout must be at most 24h
+                              rule: duration(self) <= duration('24h')
                           machine:
                             description: The size of each control-plane VM.
                             properties:
@@ -3569,7 +3817,9 @@ spec:
                                 type: integer
                               disk:
                                 description: Size of the root disk, which takes host
-                                  space only as it is written. Unset means 20Gi.
+                                  space only as it is written. Unset means 20Gi. A
+                                  control-plane node has a second disk of this size,
+                                  for volumes, loaded images and the registry.
                                 maxLength: 24
                                 pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                                 x-kubernetes-int-or-string: true
@@ -3634,6 +3884,13 @@ spec:
                                   has them. It needs KVM. Unset means false.
                                 type: boolean
                             type: object
+                          repairAction:
+                            description: What is done to a node that stays NotReady.
+                              Replace destroys its disks. Unset means Reboot.
+                            enum:
+                            - Reboot
+                            - Replace
+                            type: string
                           repairAfter:
                             default: 5m
                             description: How long a node must be so before it is repaired,
@@ -3643,6 +3900,9 @@ spec:
                             pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
                             type: string
                             x-kubernetes-validations:
+                            - message: must be whole hours, minutes and seconds, such
+                                as 90s, 1h30m or 48h
+                              rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
                             - message: repairAfter must be between 10s and 24h; set
                                 autoRepair to false for never
                               rule: duration(self) >= duration('10s') && duration(self)
@@ -3723,8 +3983,9 @@ spec:
                         - Hibernate
                         type: string
                       expose:
-                        description: The Service in front of the cluster's API. It
-                          exists only on a host cluster, in nestkube's namespace.
+                        description: The Service in front of the cluster's API, its
+                          node access and `network.ports`. It exists only on a host
+                          cluster, in nestkube's namespace.
                         properties:
                           annotations:
                             additionalProperties:
@@ -3882,6 +4143,10 @@ spec:
                         maxLength: 16
                         pattern: ^v?[0-9]+\.[0-9]+\.[0-9]+$
                         type: string
+                        x-kubernetes-validations:
+                        - message: kubernetesVersion must be a version with three
+                            numbers, such as 1.34.3
+                          rule: self.matches('^v?[0-9]+[.][0-9]+[.][0-9]+$')
                       manifests:
                         description: Objects to apply in the cluster, in this order,
                           before it is Ready and whenever they change. None is ever
@@ -3981,12 +4246,33 @@ spec:
                             type: string
                           egress:
                             default: Allow
-                            description: Deny lets no packet leave the cluster. Outside
-                              names then resolve only through dns.upstreams.
+                            description: Deny lets no packet leave the cluster, except
+                              to hostServices. Outside names then resolve only through
+                              dns.upstreams.
                             enum:
                             - Allow
                             - Deny
                             type: string
+                          hostServices:
+                            description: Up to 64 ports of the host's loopback that
+                              pods and nodes reach at host.nestkube.internal. For
+                              bare metal only. It can be changed.
+                            items:
+                              properties:
+                                port:
+                                  description: A TCP port on the host's loopback.
+                                  format: int64
+                                  maximum: 65535
+                                  minimum: 1
+                                  type: integer
+                              required:
+                              - port
+                              type: object
+                            maxItems: 64
+                            type: array
+                            x-kubernetes-list-map-keys:
+                            - port
+                            x-kubernetes-list-type: map
                           kubeProxy:
                             description: How kube-proxy implements Services. With
                               None, bring a replacement in `manifests`. Unset means
@@ -4039,7 +4325,8 @@ spec:
                                 cidr(special).containsCIDR(cidr(self)) || cidr(self).containsCIDR(cidr(special)))'
                           ports:
                             description: Fixes the host ports of node ports. All others
-                              get a free one.
+                              get a free one. On a host cluster, only these are open
+                              to other namespaces and to `expose`.
                             items:
                               properties:
                                 hostPort:
@@ -4244,18 +4531,38 @@ spec:
                             pattern: ^(https?|socks5)://([-A-Za-z0-9._~%:]+@)?[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]{1,5})?/?$
                             type: string
                             x-kubernetes-validations:
-                            - message: to a node, loopback is itself; give an address
-                                of the host that others can reach
+                            - message: to a node, loopback is itself; the host's is
+                                host.nestkube.internal
                               rule: '!self.matches(''(://|@)(localhost|127[.][0-9.]+)(:[0-9]+)?(/|$)'')'
+                            - message: all who may view this object could read a login
+                                in httpProxy; put it in a Secret, and name that in
+                                httpProxySecret
+                              rule: '!self.contains(''@'')'
+                          httpProxySecret:
+                            description: 'The login for `httpProxy`: a Secret in this
+                              namespace, with the keys username and password.'
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
                           httpsProxy:
                             description: The proxy for HTTPS.
                             maxLength: 253
                             pattern: ^(https?|socks5)://([-A-Za-z0-9._~%:]+@)?[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]{1,5})?/?$
                             type: string
                             x-kubernetes-validations:
-                            - message: to a node, loopback is itself; give an address
-                                of the host that others can reach
+                            - message: to a node, loopback is itself; the host's is
+                                host.nestkube.internal
                               rule: '!self.matches(''(://|@)(localhost|127[.][0-9.]+)(:[0-9]+)?(/|$)'')'
+                            - message: all who may view this object could read a login
+                                in httpsProxy; put it in a Secret, and name that in
+                                httpsProxySecret
+                              rule: '!self.contains(''@'')'
+                          httpsProxySecret:
+                            description: Likewise for `httpsProxy`. It may be the
+                              same Secret.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
                           noProxy:
                             description: More names, domains and ranges that bypass
                               it, with commas between them.
@@ -4263,6 +4570,11 @@ spec:
                             pattern: ^[-A-Za-z0-9._*:/, ]*$
                             type: string
                         type: object
+                        x-kubernetes-validations:
+                        - message: httpProxySecret needs httpProxy
+                          rule: '!has(self.httpProxySecret) || has(self.httpProxy)'
+                        - message: httpsProxySecret needs httpsProxy
+                          rule: '!has(self.httpsProxySecret) || has(self.httpsProxy)'
                       registries:
                         description: Where nodes pull images from.
                         properties:
@@ -4305,6 +4617,12 @@ spec:
                                 maximum: 65535
                                 minimum: 1
                                 type: integer
+                              public:
+                                description: Lets everyone who reaches its port push
+                                  and pull, and lets `expose` cover it. Otherwise
+                                  it is for root and the user who runs `serve`, or
+                                  on a host cluster for the Pods of this namespace.
+                                type: boolean
                             type: object
                           mirrors:
                             description: Servers to ask before a registry itself.
@@ -4321,8 +4639,8 @@ spec:
                                     pattern: ^https?://[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]{1,5})?(/[-A-Za-z0-9._~/]*)?$
                                     type: string
                                     x-kubernetes-validations:
-                                    - message: to a node, loopback is itself; give
-                                        an address of the host that others can reach
+                                    - message: to a node, loopback is itself; the
+                                        host's is host.nestkube.internal
                                       rule: '!self.matches(''(://|@)(localhost|127[.][0-9.]+)(:[0-9]+)?(/|$)'')'
                                   maxItems: 4
                                   minItems: 1
@@ -4366,6 +4684,9 @@ spec:
                         pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
                         type: string
                         x-kubernetes-validations:
+                        - message: must be whole hours, minutes and seconds, such
+                            as 90s, 1h30m or 48h
+                          rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
                         - message: ttl must be between 1s and 8760h; leave it out
                             for no limit
                           rule: duration(self) > duration('0s') && duration(self)
@@ -4376,20 +4697,21 @@ spec:
                         properties:
                           autoRepair:
                             default: true
-                            description: Whether to reset a node that hangs, and to
-                              replace one that stays NotReady. A cluster's only control-plane
-                              node is never replaced.
+                            description: Whether to repair a node that hangs or stays
+                              NotReady, and to replace one whose disk or host is lost.
                             type: boolean
                           drainTimeout:
-                            default: 5m
                             description: How long a leaving worker's pods may resist
                               eviction before it is removed anyway, such as 90s or
-                              1h30m.
+                              1h30m. Unset means no limit.
                             maxLength: 20
                             minLength: 2
                             pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
                             type: string
                             x-kubernetes-validations:
+                            - message: must be whole hours, minutes and seconds, such
+                                as 90s, 1h30m or 48h
+                              rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
                             - message: drainTimeout must be at most 24h
                               rule: duration(self) <= duration('24h')
                           labels:
@@ -4422,7 +4744,9 @@ spec:
                                 type: integer
                               disk:
                                 description: Size of the root disk, which takes host
-                                  space only as it is written. Unset means 20Gi.
+                                  space only as it is written. Unset means 20Gi. A
+                                  control-plane node has a second disk of this size,
+                                  for volumes, loaded images and the registry.
                                 maxLength: 24
                                 pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                                 x-kubernetes-int-or-string: true
@@ -4570,6 +4894,13 @@ spec:
                               type: string
                             maxItems: 99
                             type: array
+                          repairAction:
+                            description: What is done to a node that stays NotReady.
+                              Replace destroys its disks. Unset means Reboot.
+                            enum:
+                            - Reboot
+                            - Replace
+                            type: string
                           repairAfter:
                             default: 5m
                             description: How long a node must be so before it is repaired,
@@ -4579,6 +4910,9 @@ spec:
                             pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
                             type: string
                             x-kubernetes-validations:
+                            - message: must be whole hours, minutes and seconds, such
+                                as 90s, 1h30m or 48h
+                              rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
                             - message: repairAfter must be between 10s and 24h; set
                                 autoRepair to false for never
                               rule: duration(self) >= duration('10s') && duration(self)
@@ -4915,6 +5249,9 @@ spec:
                 pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
                 type: string
                 x-kubernetes-validations:
+                - message: must be whole hours, minutes and seconds, such as 90s,
+                    1h30m or 48h
+                  rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
                 - message: ttl must be between 1s and 8760h; leave it out for no limit
                   rule: duration(self) > duration('0s') && duration(self) <= duration('8760h')
             required:
@@ -5007,6 +5344,23 @@ spec:
                 minLength: 2
                 pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
                 type: string
+              quotaTTLs:
+                description: The quotas' lifetimes at that time. No later change of
+                  a quota deletes it sooner.
+                properties:
+                  defaultTTL:
+                    description: The shortest `defaultTTL`.
+                    maxLength: 20
+                    minLength: 2
+                    pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                    type: string
+                  maxTTL:
+                    description: The shortest `maxTTL`.
+                    maxLength: 20
+                    minLength: 2
+                    pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                    type: string
+                type: object
               ticket:
                 description: Orders the claims that were created in the same second.
                 format: int64
@@ -5115,6 +5469,9 @@ spec:
                 pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
                 type: string
                 x-kubernetes-validations:
+                - message: must be whole hours, minutes and seconds, such as 90s,
+                    1h30m or 48h
+                  rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
                 - message: duration must be between 1s and 8760h; leave it out for
                     no limit
                   rule: duration(self) > duration('0s') && duration(self) <= duration('8760h')
@@ -5313,8 +5670,9 @@ spec:
           must fit every quota in its namespace.
         properties:
           spec:
-            description: The limits. One that is unset limits nothing. Lowering an
-              amount stops no VM.
+            description: The limits. An amount that no quota of the namespace sets
+              is the chart's `defaultQuota`, and unlimited on bare metal. Lowering
+              an amount stops no VM.
             properties:
               allowedEgressCIDRs:
                 description: Parts of the host's own ranges that guests may reach
@@ -5341,18 +5699,21 @@ spec:
                 minimum: 0
                 type: integer
               defaultTTL:
-                description: The `ttl` of clusters and claims that have none.
+                description: The `ttl` of new clusters and claims that have none.
                 maxLength: 20
                 minLength: 2
                 pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
                 type: string
                 x-kubernetes-validations:
+                - message: must be whole hours, minutes and seconds, such as 90s,
+                    1h30m or 48h
+                  rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
                 - message: defaultTTL must be between 1s and 8760h; leave it out for
                     no limit
                   rule: duration(self) > duration('0s') && duration(self) <= duration('8760h')
               disk:
-                description: The disks of all VMs at their full size, the memory of
-                  hibernated ones, and snapshots, such as 500Gi.
+                description: The disks of all VMs at their full size, saved memory,
+                  and snapshots for as long as a fork uses them, such as 500Gi.
                 maxLength: 24
                 pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                 x-kubernetes-int-or-string: true
@@ -5362,14 +5723,25 @@ spec:
                   rule: isQuantity(string(self)) && (sign(quantity(string(self)))
                     == 0 || !quantity(string(self)).isLessThan(quantity('512Mi')))
                     && !quantity(string(self)).isGreaterThan(quantity('1000000Ti'))
+              loadBalancers:
+                description: 'The host cluster''s load balancers: one for each cluster
+                  whose `expose.type` is LoadBalancer.'
+                format: int64
+                maximum: 1000000
+                minimum: 0
+                type: integer
               maxTTL:
-                description: The longest that a cluster or a claim lives, whatever
-                  its `ttl`, such as 72h.
+                description: The longest that a cluster lives from its creation, whatever
+                  its own or its claim's `ttl`, such as 72h. One that was created
+                  under a longer limit, or none, is stopped and not deleted.
                 maxLength: 20
                 minLength: 2
                 pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
                 type: string
                 x-kubernetes-validations:
+                - message: must be whole hours, minutes and seconds, such as 90s,
+                    1h30m or 48h
+                  rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
                 - message: maxTTL must be between 1s and 8760h; leave it out for no
                     limit
                   rule: duration(self) > duration('0s') && duration(self) <= duration('8760h')
@@ -5384,6 +5756,13 @@ spec:
                   rule: isQuantity(string(self)) && (sign(quantity(string(self)))
                     == 0 || !quantity(string(self)).isLessThan(quantity('512Mi')))
                     && !quantity(string(self)).isGreaterThan(quantity('1000000Ti'))
+              nodePorts:
+                description: 'The host cluster''s node ports: for each cluster whose
+                  `expose.type` is not ClusterIP, two and its `network.ports`.'
+                format: int64
+                maximum: 1000000
+                minimum: 0
+                type: integer
             type: object
             x-kubernetes-validations:
             - message: defaultTTL must be at most maxTTL
@@ -5418,11 +5797,21 @@ spec:
                     maxLength: 24
                     pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                     x-kubernetes-int-or-string: true
+                  loadBalancers:
+                    description: The host cluster's load balancers.
+                    format: int64
+                    minimum: 0
+                    type: integer
                   memory:
                     description: Memory.
                     maxLength: 24
                     pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                     x-kubernetes-int-or-string: true
+                  nodePorts:
+                    description: The host cluster's node ports.
+                    format: int64
+                    minimum: 0
+                    type: integer
                 required:
                 - clusters
                 - cpus
@@ -5544,6 +5933,12 @@ spec:
                     format: int64
                     minimum: 0
                     type: integer
+                  dataDisk:
+                    description: Size of the disk for volumes, loaded images and the
+                      registry. Every new control-plane VM has one.
+                    maxLength: 24
+                    pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                    x-kubernetes-int-or-string: true
                   disk:
                     description: Size of the root disk.
                     maxLength: 24
@@ -5641,7 +6036,8 @@ spec:
                 type: object
               resets:
                 description: The ids of the latest resets. The VM is reset once whenever
-                  the last one changes.
+                  the last one changes, after a clean shutdown if that starts with
+                  `reboot-`.
                 items:
                   type: string
                 type: array
@@ -5742,6 +6138,40 @@ spec:
               address:
                 description: The node's address in the cluster's network.
                 type: string
+              findings:
+                description: What the health checks in the guest find wrong, while
+                  the VM is Running.
+                items:
+                  properties:
+                    part:
+                      description: The part of the node that does not work.
+                      enum:
+                      - RootDisk
+                      - VolumeDisk
+                      - Containerd
+                      - Kubelet
+                      - Etcd
+                      - APIServer
+                      - ControllerManager
+                      - Scheduler
+                      - KubeProxy
+                      - CNIConfig
+                      - HealthChecks
+                      type: string
+                    symptom:
+                      description: What is wrong with it.
+                      enum:
+                      - Full
+                      - ReadOnly
+                      - NotRunning
+                      - Frozen
+                      - Missing
+                      type: string
+                  required:
+                  - part
+                  - symptom
+                  type: object
+                type: array
               message:
                 description: The figures behind the reason, or the last error.
                 type: string
@@ -5871,6 +6301,12 @@ spec:
                 description: The Secret in nestkube's namespace with the certificates
                   of the node-access port. It is deleted after use.
                 type: string
+              clientAddresses:
+                description: 'On a host cluster, if a port is private: the addresses
+                  of the Pods in the cluster''s namespace.'
+                items:
+                  type: string
+                type: array
               clusterName:
                 description: The LocalCluster that the site belongs to.
                 type: string
@@ -5902,6 +6338,15 @@ spec:
                     - Allow
                     - Deny
                     type: string
+                  hostServices:
+                    description: The TCP ports of the host's loopback that guests
+                      reach at host.nestkube.internal.
+                    items:
+                      format: int64
+                      maximum: 65535
+                      minimum: 0
+                      type: integer
+                    type: array
                   lan:
                     description: The LAN that the nodes are linked to.
                     properties:
@@ -5955,6 +6400,26 @@ spec:
                   podCIDR:
                     description: The range of pod addresses.
                     type: string
+                  servers:
+                    description: The mirrors and proxies that the cluster names. Guests
+                      reach them also on the host's own addresses.
+                    items:
+                      properties:
+                        host:
+                          description: An IPv4 address, or a DNS name in lower case
+                            and without a final dot.
+                          type: string
+                        port:
+                          description: Its TCP port.
+                          format: int64
+                          maximum: 65535
+                          minimum: 0
+                          type: integer
+                      required:
+                      - host
+                      - port
+                      type: object
+                    type: array
                   serviceCIDR:
                     description: The range of Service addresses.
                     type: string
@@ -6044,6 +6509,10 @@ spec:
                       maximum: 65535
                       minimum: 0
                       type: integer
+                    private:
+                      description: 'Whether it is only for the cluster''s owner: the
+                        user who runs the agent, or on a host cluster `clientAddresses`.'
+                      type: boolean
                     protocol:
                       description: Its protocol.
                       enum:
@@ -6123,6 +6592,15 @@ spec:
                     MAC, address and pod subnet.
                   format: int64
                   maximum: 255
+                  minimum: 0
+                  type: integer
+                type: array
+              hostServices:
+                description: The ports of the host's loopback that the gateway has
+                  opened to guests.
+                items:
+                  format: int64
+                  maximum: 65535
                   minimum: 0
                   type: integer
                 type: array
@@ -6356,6 +6834,23 @@ spec:
             default: {}
             description: What the operator has for the agent.
             properties:
+              abandoned:
+                additionalProperties:
+                  properties:
+                    clusterUID:
+                      description: The UID of the cluster of a VM or a site.
+                      type: string
+                    slot:
+                      description: A VM's slot, which its cluster does not give out
+                        meanwhile.
+                      format: int64
+                      maximum: 255
+                      minimum: 0
+                      type: integer
+                  type: object
+                description: 'By UID: the NodeVMs that were given up while the host
+                  was lost. The agent stops them, and keeps their files.'
+                type: object
               tombstones:
                 additionalProperties:
                   properties:
@@ -6371,8 +6866,7 @@ spec:
                       type: integer
                   type: object
                 description: 'By UID: the NodeVMs, ClusterSites and HostSnapshots
-                  that were deleted while the host was lost. The agent destroys their
-                  files.'
+                  that are gone, and whose files the agent is to destroy.'
                 type: object
             type: object
           status:
@@ -6492,6 +6986,16 @@ spec:
                 items:
                   type: string
                 type: array
+              publicKey:
+                description: 'On a Node: the X25519 key, in hexadecimal, to which
+                  its task Secrets are encrypted. It is new at each start of the agent.'
+                pattern: ^[0-9a-f]{64}$
+                type: string
+              stopped:
+                description: The UIDs of the abandoned VMs that no longer run.
+                items:
+                  type: string
+                type: array
             type: object
         title: VMHost
         type: object
@@ -6535,7 +7039,7 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 rules:
   - {"apiGroups":["nestkube.dev"],"resources":["localclusters","localclustersnapshots"],"verbs":["get","list","watch","create","patch","delete"]}
-  - {"apiGroups":["nestkube.dev"],"resources":["localclusterpools"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["nestkube.dev"],"resources":["localclusterpools"],"verbs":["get","list","watch","patch"]}
   - {"apiGroups":["nestkube.dev"],"resources":["localclusterclaims"],"verbs":["list","watch","delete"]}
   - {"apiGroups":["nestkube.dev"],"resources":["nodepools"],"verbs":["list","watch","create","update","patch","delete"]}
   - {"apiGroups":["nestkube.dev"],"resources":["localclusterquotas","nodefaults"],"verbs":["list","watch"]}
@@ -6549,6 +7053,7 @@ rules:
   - {"apiGroups":["events.k8s.io"],"resources":["events"],"verbs":["create"]}
   - {"apiGroups":[""],"resources":["nodes"],"verbs":["list","watch"]}
   - {"apiGroups":["networking.k8s.io"],"resources":["servicecidrs"],"verbs":["list","watch"]}
+  - {"apiGroups":[""],"resources":["pods"],"verbs":["list","watch"]}
 ---
 # Source: nestkube/templates/user-roles.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -6684,7 +7189,7 @@ metadata:
 rules:
   - {"apiGroups":["coordination.k8s.io"],"resources":["leases"],"verbs":["get","list","watch","create","update"]}
   - {"apiGroups":[""],"resources":["pods"],"verbs":["list","watch","create","patch","delete","deletecollection"]}
-  - {"apiGroups":[""],"resources":["services"],"verbs":["list","watch","create","patch","deletecollection"]}
+  - {"apiGroups":[""],"resources":["services"],"verbs":["list","watch","create","patch","delete","deletecollection"]}
   - {"apiGroups":[""],"resources":["secrets"],"verbs":["delete"]}
   - {"apiGroups":["rbac.authorization.k8s.io"],"resources":["roles","rolebindings"],"verbs":["create","delete","deletecollection"]}
 ---
@@ -6870,6 +7375,7 @@ spec:
             - {name: NESTKUBE_FORBID_EMULATION, value: "true"}
             - {name: NESTKUBE_WATCHED_CLUSTERS, value: "16"}
             - {name: NESTKUBE_HOST_LOST_AFTER, value: "5m"}
+            - {name: NESTKUBE_DEFAULT_QUOTA, value: "{\"clusters\":10,\"cpus\":64,\"disk\":\"1Ti\",\"loadBalancers\":2,\"memory\":\"64Gi\",\"nodePorts\":40}"}
             - {name: NESTKUBE_HOST_RANGE, value: "10.0.0.0/8,100.64.0.0/10,172.16.0.0/12,192.168.0.0/16,fc00::/7"}
           args:
             - operator
@@ -6908,7 +7414,7 @@ spec:
           hostsnapshots, hostsnapshots/status]
       - {apiGroups: [coordination.k8s.io], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [leases]}
   matchConditions:
-    - {name: agent, expression: "request.userInfo.username == 'system:serviceaccount:nestkube-system:nestkube-agent'"}
+    - {name: agent, expression: "request.userInfo.username.matches('^system:serviceaccount:[^:]+:nestkube-agent$')"}
   variables:
     - name: node
       expression: "request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([''])[0]"
@@ -6941,12 +7447,13 @@ spec:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE, DELETE], resources: [secrets]}
   matchConditions:
-    - {name: operator, expression: "request.userInfo.username == 'system:serviceaccount:nestkube-system:nestkube-operator'"}
+    - {name: operator, expression: "request.userInfo.username.matches('^system:serviceaccount:[^:]+:nestkube-operator$')"}
   validations:
     - expression: >-
         [object, oldObject].all(it, it == null || it.metadata.?labels[?'nestkube.dev/cluster-uid'].hasValue()) &&
-        (object == null || object.type == 'Opaque' && request.namespace == 'nestkube-system' ||
-        object.type == 'cluster.x-k8s.io/secret' && object.metadata.name.matches('-(ca|kubeconfig)$'))
+        (object == null || object.type == 'Opaque' && request.namespace == request.userInfo.username.split(':')[2] ||
+        object.type == 'cluster.x-k8s.io/secret' && object.metadata.name.matches('-(ca|kubeconfig)$') ||
+        object.type == 'kubernetes.io/basic-auth' && object.metadata.name.matches('-https?-proxy$'))
       reason: Forbidden
       message: the operator may write only the Secrets of its clusters
 ---

@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     api::{
+        health::{Finding, Part, Symptom},
         node_vm::{NodeVM, NodeVMStatus, Task, TaskStatus},
         site::SiteNetwork,
         units::Size,
@@ -27,6 +28,8 @@ pub struct Machine {
     has_saved_memory: bool,
     has_booted: bool,
     pub is_hung: bool,
+    /// Until its next boot.
+    pub has_stopped_kubelet: bool,
     pub boots: u32,
 }
 
@@ -142,6 +145,8 @@ impl Machine {
         let works = self.works();
         let (heard, work) = self.monitor.as_mut().filter(|_| works)?;
         (heard.answered, heard.silence, heard.refreshed) = (true, Duration::ZERO, work.refresh.or(heard.refreshed));
+        let stopped = Finding { part: Part::Kubelet, symptom: Symptom::NotRunning };
+        heard.findings = work.role.map(|_| Vec::from_iter(self.has_stopped_kubelet.then_some(stopped)));
         self.is_running = !work.shut_down;
         work.task.clone().filter(|_| self.is_running)
     }

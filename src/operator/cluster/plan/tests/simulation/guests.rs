@@ -27,8 +27,8 @@ pub struct Guest {
     pub has_api_server: bool,
     /// Its kubelet never becomes Ready again.
     pub is_broken: bool,
-    /// The boot during which its kubelet was stopped.
-    pub stopped_kubelet_in: Option<u32>,
+    /// For how many more looks its Node stays Ready without a kubelet.
+    pub grace: u32,
     /// Its host is down.
     pub is_cut_off: bool,
     pub has_volumes: bool,
@@ -40,7 +40,7 @@ pub struct Guest {
 
 impl Guest {
     pub fn kubelet_works(&self) -> bool {
-        !self.is_broken && self.stopped_kubelet_in != Some(self.machine.boots)
+        !self.is_broken && !self.machine.has_stopped_kubelet
     }
 }
 
@@ -274,8 +274,10 @@ impl World {
         let mut readiness = BTreeMap::from_iter(self.inside.nodes.keys().map(|name| (name.clone(), false)));
         for vm in self.store.vms.iter().filter(|vm| self.inside.is_reached(vm.spec.slot, cache::uid(&***vm))) {
             let guest = &self.inside.guests[cache::uid(&**vm)];
-            readiness.extend(guest.has_kubelet.then(|| (vm.spec.node_name.clone(), guest.kubelet_works())));
+            let seems_ready = guest.kubelet_works() || guest.grace > 0 && !guest.is_broken;
+            readiness.extend(guest.has_kubelet.then(|| (vm.spec.node_name.clone(), seems_ready)));
         }
+        self.inside.guests.values_mut().for_each(|guest| guest.grace = guest.grace.saturating_sub(1));
         for (name, is_ready) in readiness {
             let new = || object("Node", &name, json!({}), json!({}));
             let node = self.inside.nodes.entry(name.clone()).or_insert_with(new);

@@ -1,5 +1,6 @@
 //! A host cluster: hosts that are drained, lost and come back, and the Pods and the Service that the operator makes there.
 
+use k8s_openapi::api::core::v1::Service;
 use kube::ResourceExt;
 
 use super::*;
@@ -43,6 +44,10 @@ impl SimulatedHost {
     }
 }
 
+pub fn with_address(service: &Service) -> Option<Arc<ServiceFacts>> {
+    Some(ServiceFacts { address: Some([10, 0, 0, 1].into()), ..ServiceFacts::of(service) }.into())
+}
+
 impl World {
     /// A spread cluster on four hosts.
     pub fn on_hosts(control_planes: u32, workers: u32) -> Self {
@@ -72,11 +77,6 @@ impl World {
         pod.metadata.uid = Some(self.store.version.to_string());
         pod.metadata.creation_timestamp = Some(conditions::api_time(self.now));
         self.store.pods.push(PodFacts { state: PodState::Running, ..PodFacts::of(&pod).unwrap() }.into());
-    }
-
-    pub fn write_service(&mut self, service: &k8s_openapi::api::core::v1::Service) {
-        self.store.service =
-            Some(ServiceFacts { address: Some([10, 0, 0, 1].into()), ..ServiceFacts::of(service) }.into());
     }
 
     /// What `operator::hosts` does for the deletions that wait for a lost host.

@@ -155,7 +155,7 @@ impl World {
                 (self.pass(Duration::from_hours(250 * 24)), "and all others are 250 days older").1
             }
             10 if can_spare && has_joined => {
-                (guest.stopped_kubelet_in = Some(guest.machine.boots), "has its kubelet stopped").1
+                ((guest.machine.has_stopped_kubelet, guest.grace) = (true, 10), "has its kubelet stopped").1
             }
             _ => (inside.blocks_drains = true, "and all others resist a drain").1,
         };

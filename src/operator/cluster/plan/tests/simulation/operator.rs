@@ -75,7 +75,7 @@ impl World {
                 }
             )+};
         }
-        refresh!(cluster, pools, vms, sites, faults, secrets, pods, service);
+        refresh!(cluster, pools, vms, sites, faults, secrets, pods, service, private_service);
         self.operator.caches.vms.sort_by_key(|vm| vm.spec.slot);
     }
 
@@ -98,6 +98,7 @@ impl World {
             sites,
             pods: caches.pods.clone(),
             service: caches.service.clone(),
+            private_service: caches.private_service.clone(),
             faults: caches.faults.clone(),
             keys: caches.secrets.keys.clone(),
             kubeconfig: caches.secrets.kubeconfig.clone(),
@@ -191,7 +192,7 @@ impl World {
             Action::AddFinalizer => store.set_finalizer(cluster, true),
             Action::Release if store.vms.is_empty() && store.sites.is_empty() => {
                 store.secrets = Store::with(cluster.clone().into()).secrets;
-                (store.pods, store.service) = Default::default();
+                (store.pods, store.service, store.private_service) = Default::default();
                 store.set_finalizer(cluster, false);
             }
             Action::Release => {}
@@ -236,8 +237,13 @@ impl World {
                 named.for_each(|pod| Arc::make_mut(pod).is_entrance = Some(is_entrance));
             }
             Action::WriteService { ports, selects_entrances } => {
-                self.write_service(&manifests::service(cluster, "system", &ports, selects_entrances));
+                store.service = hosts::with_address(&manifests::service(cluster, "system", &ports, selects_entrances));
             }
+            Action::WritePrivateService { ports, selects_entrances } => {
+                let service = manifests::private_service(cluster, "system", &ports, selects_entrances);
+                store.private_service = hosts::with_address(&service);
+            }
+            Action::DeletePrivateService => store.private_service = None,
             nested => self.inside.apply(nested),
         }
     }

@@ -20,6 +20,7 @@ pub struct Store {
     pub secrets: Secrets,
     pub pods: Vec<Arc<PodFacts>>,
     pub service: Option<Arc<ServiceFacts>>,
+    pub private_service: Option<Arc<ServiceFacts>>,
 }
 
 #[derive(Clone)]
@@ -58,8 +59,8 @@ pub fn create<K: Resource>(all: &mut Vec<Arc<K>>, version: &mut u64, mut object:
 impl Store {
     pub fn with(cluster: Arc<LocalCluster>) -> Self {
         let secrets = Secrets { keys: Held::Missing, kubeconfig: Held::Missing, of_tasks: Vec::new() };
-        let (pools, vms, sites, faults, pods, service) = Default::default();
-        Self { version: 0, cluster: Some(cluster), pools, vms, sites, faults, secrets, pods, service }
+        let (pools, vms, sites, faults, pods, service, private_service) = Default::default();
+        Self { version: 0, cluster: Some(cluster), pools, vms, sites, faults, secrets, pods, service, private_service }
     }
 
     pub fn current<K: Stored>(&mut self, seen: &K) -> Option<Arc<K>> {
