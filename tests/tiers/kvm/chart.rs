@@ -62,6 +62,8 @@ impl Node {
         let (resolved, keys) = (spec.resolve(), ClusterKeys::create().unwrap());
         // No gateway holds the stable control-plane address here, so the Node does.
         let network = format!("ip address add {}/32 dev eth0", resolved.ranges.control_plane());
+        // Nodes do not masquerade, so the router must know the way back to the Pods.
+        sh(&format!("ip route add {} via {NODE_ADDRESS}", resolved.ranges.pods)).ok();
         let settings = ClusterSettings {
             name: "host".into(),
             resolved,
