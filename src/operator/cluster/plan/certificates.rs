@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, net::IpAddr};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use super::{Action, Planner, chores::Chore, endpoints::host_of, machines::is_leaving};
+use super::{Action, Planner, chores::Chore, endpoints::host_of, guests::task_failure, machines::is_leaving};
 use crate::{
     api::{
         SignedDuration, Timestamp,
@@ -56,7 +56,10 @@ impl Planner<'_> {
             let doing = format!("setting the names in the API server's certificate on {}", vm.spec.node_name);
             let gets_another_task = (self.plan.steps.iter())
                 .any(|step| matches!(&step.action, Action::SetTask(other, _) if other.spec.slot == vm.spec.slot));
-            if gets_another_task || self.busy_nodes.contains(&vm.spec.slot) {
+            // If both tasks kept failing, each would replace the other, and neither would ever pause or give up.
+            let has_failed_configure =
+                vm.spec.task.iter().any(|task| task.kind == TaskKind::Configure) && task_failure(vm).is_some();
+            if gets_another_task || self.busy_nodes.contains(&vm.spec.slot) || has_failed_configure {
                 self.upkeep.push(Problem::wait(Reason::UpdatingNodes, doing));
                 continue;
             }

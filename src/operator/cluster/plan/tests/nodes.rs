@@ -75,11 +75,12 @@ fn a_node_whose_settings_failed_stays_a_problem_after_another_task() {
     set_spec(&mut observed, json!({"proxy": {"httpProxy": "http://proxy.test:3128"}}));
     (0..3).for_each(|_| assert_eq!(run_tasks(&mut observed, TaskState::Failed), 3));
     assert_says(&plan(&observed), "Stalled", "True ConfigureFailed");
-    Arc::make_mut(&mut observed.cluster).spec.cert_sans.push("a.test".into());
-    assert_eq!(run_tasks(&mut observed, TaskState::Succeeded), 1);
-    let again = plan(&observed);
-    let is_retry = |vm: &NodeVM, kind| vm.is_control_plane() && kind == TaskKind::Configure;
-    assert!(matches!(&again.steps[..], [Step { action: Action::SetTask(vm, task), .. }] if is_retry(vm, task.kind)));
+    observed.now += SignedDuration::from_hours(300 * 24);
+    store_status(&mut observed);
+    assert_eq!(run_tasks(&mut observed, TaskState::Succeeded), 3, "the certificates are renewed");
+    let configures =
+        |step: &&Step| matches!(&step.action, Action::SetTask(_, task) if task.kind == TaskKind::Configure);
+    assert_eq!(plan(&observed).steps.iter().filter(configures).count(), 3);
 }
 
 #[test]
