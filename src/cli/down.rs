@@ -21,6 +21,7 @@ use crate::{
         conditions::{self, READY},
         names::CLAIM_LABEL,
         pool::NodePool,
+        vm_host::VMHost,
     },
     client::{
         cache::{self, Kind},
@@ -106,11 +107,25 @@ pub async fn run(target: &Target, arguments: Arguments) -> Result {
     }
     let is_ours = is_local
         || host.operator().await.is_ok_and(|operator| operator.is_some() && operator == folders.host_name().ok());
+    if is_ours && is_local {
+        arguments.deadline.bound_with("the kept disks", "nestkube doctor", kept_disks_are_gone(&host, folders)).await?;
+    }
     if is_ours
         && (scope.all_namespaces || !needs_serve(&host, folders, is_embedded).await?)
         && background::stop(folders).await?
     {
         progress.step("Stopped `nestkube serve`");
+    }
+    Ok(())
+}
+
+/// A cluster is gone before the agent has destroyed its kept disks, so `serve` must not be stopped yet.
+async fn kept_disks_are_gone(host: &HostApi, folders: &Folders) -> Result {
+    let (hosts, name) = (Api::<VMHost>::all(host.client.clone()), folders.host_name()?);
+    while background::is_running(folders)?
+        && hosts.get_opt(&name).await?.is_some_and(|it| !it.spec.tombstones.is_empty())
+    {
+        tokio::time::sleep(Duration::from_millis(250)).await;
     }
     Ok(())
 }

@@ -1,31 +1,24 @@
 //! Removing the `drainTimeout: 5m` that the first release's CRDs wrote into every object, once for each host API.
 //!
-//! A stored default cannot be told from a value that a user chose, so both go, and an Event says so. The operator's
-//! Lease records that this is done.
+//! A stored default cannot be told from a value that a user chose, so both go, and an Event says so. An empty Lease
+//! records that this is done. It is not the leader's, which admins delete to force an election.
 
 use std::time::Duration;
 
 use k8s_openapi::{NamespaceResourceScope, api::coordination::v1::Lease};
 use kube::{
     Api, Client, Resource, ResourceExt,
-    api::{ListParams, PostParams},
+    api::{ListParams, ObjectMeta, PostParams},
 };
 use serde_json::{Value, json};
 
 use super::{Error, Result, notice::Notice};
 use crate::{
-    api::{
-        cluster::LocalCluster, cluster_pool::LocalClusterPool, names::OPERATOR_LEASE, pool::NodePool,
-        snapshot::LocalClusterSnapshot,
-    },
-    client::{
-        cache::{self, Kind},
-        tolerant::Tolerant,
-        writes,
-    },
+    api::{cluster::LocalCluster, cluster_pool::LocalClusterPool, pool::NodePool, snapshot::LocalClusterSnapshot},
+    client::{cache::Kind, tolerant::Tolerant, writes},
 };
 
-const DONE: &str = "nestkube.dev/drain-timeouts-migrated";
+const DONE: &str = "nestkube-migrated-drain-timeouts";
 const FORMER_DEFAULT: &str = "5m";
 const RETRY_PERIOD: Duration = Duration::from_secs(2);
 
@@ -39,16 +32,15 @@ pub async fn run(client: &Client, namespace: &str) {
 
 async fn migrate(client: &Client, namespace: &str) -> Result<()> {
     let leases: Api<Lease> = Api::namespaced(client.clone(), namespace);
-    if cache::annotation(&leases.get(OPERATOR_LEASE).await?, DONE).is_some() {
+    if leases.get_opt(DONE).await?.is_some() {
         return Ok(());
     }
     unset::<LocalCluster>(client, &["spec", "workers", "drainTimeout"]).await?;
     unset::<NodePool>(client, &["spec", "drainTimeout"]).await?;
     unset::<LocalClusterPool>(client, &["spec", "template", "spec", "workers", "drainTimeout"]).await?;
     unset_in_snapshots(client).await?;
-    let mut lease = leases.get(OPERATOR_LEASE).await?;
-    lease.annotations_mut().insert(DONE.into(), "true".into());
-    Ok(leases.replace(OPERATOR_LEASE, &PostParams::default(), &lease).await.map(drop)?)
+    let metadata = ObjectMeta { name: Some(DONE.into()), ..ObjectMeta::default() };
+    Ok(writes::create(&leases, &Lease { metadata, spec: None }).await.map(drop)?)
 }
 
 async fn all<K: Kind>(client: &Client) -> Result<impl Iterator<Item = K>> {

@@ -28,6 +28,8 @@ find_processes() {
     for part; do
       if [[ $name == "${names[$part]}" && $folder/ns/net -ef /proc/1/ns/net ]] && read -r cgroup <"$folder/cgroup"; then
         pids[$part]=${folder#/proc/}
+        # The next check, which confirms the process, comes soon.
+        repeats=0
         cgroups[$part]=/sys/fs/cgroup${cgroup#0::}
       fi
     done

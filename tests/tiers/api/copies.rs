@@ -183,12 +183,12 @@ fn a_proxys_login_that_the_previous_release_accepted_moves_into_a_secret(site: &
     let (refusing, accepting) = ("!self.contains('@')", "!self.contains('?')");
     set_rule(refusing, accepting);
     let spec = json!({"proxy": {"httpProxy": "http://open", "httpsProxy": "http://me:hunter%402@closed:3128"}});
-    let earlier = [cluster("a", spec.clone()), cluster_pool("p", json!({"size": 0, "template": {"spec": spec}}))];
+    let earlier = [cluster("proxied", spec.clone()), cluster_pool("p", json!({"size": 0, "template": {"spec": spec}}))];
     for object in &earlier {
         eventually("the earlier schema", 60, || host.send("apply", object).shows("created"));
     }
     set_rule(accepting, refusing);
-    host.apply(&snapshot("s", "a"));
+    host.apply(&snapshot("s", "proxied"));
     site.operators(1);
     site.wait("lcs/s", "True");
     let earlier_source =
@@ -196,15 +196,17 @@ fn a_proxys_login_that_the_previous_release_accepted_moves_into_a_secret(site: &
     host.patch("lcs/s --subresource=status", earlier_source).ok();
 
     eventually("no password", 60, || when(host.get("nestkube,events").to_string(), |all| !all.contains("hunter")));
-    for (object, at) in [("lc/a", "/spec"), ("lcp/p", "/spec/template/spec"), ("lcs/s", "/status/source/workloads")] {
+    for (object, at) in
+        [("lc/proxied", "/spec"), ("lcp/p", "/spec/template/spec"), ("lcs/s", "/status/source/workloads")]
+    {
         let proxy = host.get(object).pointer(at).unwrap()["proxy"].clone();
         assert_eq!((&proxy["httpsProxy"], &proxy["httpProxySecret"]), (&json!("http://closed:3128"), &Value::Null));
         let secret = host.get(&format!("secret/{}", proxy["httpsProxySecret"].as_str().unwrap()));
         let login = nestkube::client::cache::secret_text(&serde_json::from_value(secret).unwrap());
         assert_eq!([&login["username"], &login["password"]], ["me", "hunter@2"]);
     }
-    site.set("lc/a", json!({"proxy": {"httpsProxySecret": "missing"}}));
-    assert_has(&site.wait("lc/a", "False SourceUnusable"), &["the Secret missing"]);
+    site.set("lc/proxied", json!({"proxy": {"httpsProxySecret": "missing"}}));
+    assert_has(&site.wait("lc/proxied", "False SourceUnusable"), &["the Secret missing"]);
 }
 
 #[test]

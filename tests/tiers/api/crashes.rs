@@ -26,7 +26,8 @@ fn the_operator_converges_although_it_is_killed_after_each_action() {
             && owned("secrets,roles,rolebindings").is_empty()
     };
 
-    // As the first release's CRD has stored it.
+    // As the first release has left the host API.
+    system.run("delete --ignore-not-found lease/nestkube-migrated-drain-timeouts").ok();
     host.apply(&cluster("a", json!({"workers": {"drainTimeout": "5m"}})));
     let actions = ["create Secret a-ca", "create RoleBinding", "create NodeVM a-1", "create Secret bootstrap-token-"];
     converge_despite_crashes("a create", operator, || has_only(&["a-0", "a-1"]), &actions);

@@ -127,5 +127,5 @@ fn assert_causes_no_writes_while_settled(demo: &Cluster) {
         eventually("a round of probes", 120, || when(demo.metric("nestkube_dns_probe_duration_seconds"), is_new));
     }
     assert_eq!(demo.host.writes(), before);
-    assert_eq!(demo.host.names("leases -A").len(), 2);
+    assert_eq!(demo.host.list("leases -A").iter().filter(|lease| lease["spec"]["renewTime"].is_string()).count(), 2);
 }

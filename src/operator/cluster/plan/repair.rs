@@ -57,6 +57,10 @@ impl Planner<'_> {
             VmState::Failed if vm.reason() == Some(Reason::BootFailed) && !may_replace => {
                 (is_needed && (vm.is_provisioned() || self.is_member(vm))).then_some(Remedy::Reset)
             }
+            // A disruption budget may hold its pods for as long as they are not ready.
+            VmState::Running if is_leaving(vm) && !vm.is_control_plane() && vm.is_provisioned() => {
+                (self.api_is_up() && !works && self.drain_obstacle(vm).is_some()).then_some(Remedy::Reboot)
+            }
             _ if !self.api_is_up() || is_leaving(vm) => None,
             VmState::Failed if matches!(vm.reason(), Some(Reason::BootFailed | Reason::DiskLost)) => {
                 let remedy = if may_replace { Remedy::Replace } else { Remedy::GiveUp };
