@@ -64,9 +64,10 @@ check: prepare
 	for helm in helm3 helm4; do $(TARGET)/servers/$$helm lint --strict --quiet --kube-version 1.33.0 charts/nestkube || exit; done
 
 ## The checks, and the unit, api, host and cluster tiers. ONLY=name runs the tests of that name, and nothing else.
-## Each tier gets new namespaces. The api and host tiers run side by side, and the cluster tier has the machine to itself.
+## Each tier gets new namespaces. The host tier and two halves of the api tier run side by side, since they
+## mostly wait, and the cluster tier has the machine to itself.
 test: $(if $(ONLY),prepare,check unit)
-	$(if $(ONLY),,echo api:: host:: | xargs --max-args 1 --max-procs 2 env $(TIERS) $(NOT_IN_TEST))
+	$(if $(ONLY),,printf '%s\n' host:: api::c 'api:: --skip api::c' | xargs --max-lines=1 --max-procs 3 env $(TIERS) $(NOT_IN_TEST))
 	$(TIERS) $(NOT_IN_TEST) $(or $(ONLY),cluster::)
 
 ## The tests that are too slow for `make test`. ONLY=name picks some.

@@ -8,7 +8,7 @@ mod controllers;
 mod copies;
 mod crashes;
 mod down;
-mod hosts;
+pub mod hosts;
 mod limits;
 mod monitoring;
 mod pods;

@@ -7,6 +7,7 @@ mod host_cluster;
 mod installs;
 mod limits;
 mod many_hosts;
+mod placement;
 mod power_cuts;
 mod stop_and_repair;
 mod survival;
