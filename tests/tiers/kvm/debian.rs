@@ -132,10 +132,10 @@ impl Debian {
     }
 
     /// Gives the user the state folder that `make` leaves. It is kept as `name`, and made again only for another node
-    /// image, in CI, or with NESTKUBE_TEST_FRESH.
+    /// image, in CI, or with NESTKUBE_TEST_FRESH=1.
     pub fn use_state(&self, name: &str, make: impl FnOnce()) {
         let kept = format!("~/kept/{name}/{}", node_image().manifest.id);
-        let is_fresh = ["CI", "NESTKUBE_TEST_FRESH"].iter().any(|variable| std::env::var_os(variable).is_some());
+        let is_fresh = std::env::var_os("CI").is_some() || std::env::var("NESTKUBE_TEST_FRESH").as_deref() == Ok("1");
         if is_fresh || !self.sh(&format!("test -d {kept}")).succeeded() {
             make();
             self.sh(&format!("rm -rf ~/kept/{name}; mkdir -p ~/kept/{name}; sync; mv {STATE} {kept}; sync")).ok();

@@ -49,10 +49,11 @@ pub fn with_address(service: &Service) -> Option<Arc<ServiceFacts>> {
 }
 
 impl World {
-    /// A spread cluster on four hosts.
+    /// A spread cluster on six hosts, which five control-plane nodes need for a rolling change.
     pub fn on_hosts(control_planes: u32, workers: u32) -> Self {
         let mut world = Self::new(control_planes, workers);
-        world.hosts = ["a", "b", "c", "d"].map(|name| SimulatedHost { name: name.into(), ..Default::default() }).into();
+        world.hosts =
+            ["a", "b", "c", "d", "e", "f"].map(|name| SimulatedHost { name: name.into(), ..Default::default() }).into();
         let cluster = Arc::make_mut(world.store.cluster.as_mut().unwrap());
         cluster.spec.placement = from_value(json!({"policy": "Spread"})).unwrap();
         world.operator = Process::new(&world.store);
@@ -110,7 +111,8 @@ impl World {
     }
 
     pub fn befall_a_host(&mut self) {
-        let (index, choice) = (self.rng.usize(..self.hosts.len()), self.rng.u8(..8));
+        let Some(vm) = self.rng.choice(&self.store.vms) else { return };
+        let (index, choice) = (self.hosts.iter().position(|it| it.name == vm.spec.host).unwrap(), self.rng.u8(..8));
         let host = &mut self.hosts[index];
         let what = match choice {
             0 => (host.is_cordoned = true, "is cordoned").1,

@@ -116,8 +116,12 @@ impl World {
 
     /// No product survives the loss of etcd's majority, so that is not among the mishaps.
     fn can_spare(&self, vm: &NodeVM) -> bool {
-        let is_left =
-            |slot, uid: &str| slot != vm.spec.slot && self.is_whole(uid) && self.inside.guests[uid].kubelet_works();
+        let is_given_up =
+            |uid: &str| self.store.vms.iter().any(|vm| cache::uid(&**vm) == uid && vm.given_up().is_some());
+        let is_well = |guest: &guests::Guest| guest.kubelet_works() && !guest.is_cut_off;
+        let is_left = |slot, uid: &str| {
+            slot != vm.spec.slot && self.is_whole(uid) && is_well(&self.inside.guests[uid]) && !is_given_up(uid)
+        };
         // A member whose removal has been asked for may be gone at any moment.
         let tasks = self.store.vms.iter().filter_map(|vm| vm.open_task());
         let leaving = tasks.filter(|task| task.kind == TaskKind::RemoveMember).map(|task| task.peer);

@@ -52,7 +52,7 @@ struct World {
     hosts: Vec<SimulatedHost>,
     /// The UIDs of the VMs whose disks a user has asked to destroy, in one way or another.
     doomed: BTreeSet<String>,
-    /// For how many calm rounds in a row a node has not worked.
+    /// For how many calm rounds in a row Ready has been True with a node that does not work.
     broken_rounds: u32,
     has_aged: bool,
 }

@@ -165,9 +165,9 @@ impl World {
             self.inside.is_reached(vm.spec.slot, uid) && self.inside.guests[uid].kubelet_works()
         };
         let is_broken = !self.is_rough && !self.store.vms.iter().all(works);
-        self.broken_rounds = if is_broken { self.broken_rounds + 1 } else { 0 };
         let is_ready = self.store.cluster.as_ref().is_some_and(|cluster| cluster.is("Ready"));
-        assert!(!is_ready || self.broken_rounds < ROUNDS_TO_NOTICE, "Ready is True with a node that does not work");
+        self.broken_rounds = if is_broken && is_ready { self.broken_rounds + 1 } else { 0 };
+        assert!(self.broken_rounds < ROUNDS_TO_NOTICE, "Ready is True with a node that does not work");
     }
 
     pub fn check_action(&mut self, observed: &Observed, action: &Action) {
