@@ -13,7 +13,7 @@ use crate::{
         pool::{NodePool, RepairAction, Rollout},
     },
     nested::services::ServiceView,
-    operator::cluster::plan::guests::has_given_up,
+    operator::cluster::plan::{guests::has_given_up, machines::is_leaving},
 };
 
 impl World {
@@ -116,8 +116,9 @@ impl World {
 
     /// No product survives the loss of etcd's majority, so that is not among the mishaps.
     fn can_spare(&self, vm: &NodeVM) -> bool {
-        let is_given_up =
-            |uid: &str| self.store.vms.iter().any(|vm| cache::uid(&**vm) == uid && vm.given_up().is_some());
+        let is_given_up = |uid: &str| {
+            self.store.vms.iter().any(|vm| cache::uid(&**vm) == uid && vm.given_up().is_some() && is_leaving(vm))
+        };
         let is_well = |guest: &guests::Guest| guest.kubelet_works() && !guest.is_cut_off;
         let is_left = |slot, uid: &str| {
             slot != vm.spec.slot && self.is_whole(uid) && is_well(&self.inside.guests[uid]) && !is_given_up(uid)
