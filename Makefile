@@ -14,6 +14,9 @@ ISOLATED := CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER=scripts/in-namespace
 TIERS := $(ISOLATED) cargo test $(BUILD) --offline --test tiers -- --test-threads 1 --nocapture
 # Keeps ONLY=name from picking the tests that have a target of their own.
 NOT_IN_TEST := --skip long:: --skip kvm:: --skip conformance::
+# The api and host tiers in four parts, of which only the first boots VMs.
+WITHOUT_VMS := $(addprefix host::,egress host_access installs network private_ports tunnel)
+SHARDS := 'host:: $(addprefix --skip ,$(WITHOUT_VMS))' '$(WITHOUT_VMS)' api::c 'api:: --skip api::c'
 # 20 ms by the clock of a host that is slowed ten times.
 KVM_TIER := NESTKUBE_TEST_ROUND_TRIP_MS=200 $(TIERS)
 # The commit whose stored data the KVM tier opens. tests/tiers/kvm/mod.rs names it too.
@@ -64,10 +67,9 @@ check: prepare
 	for helm in helm3 helm4; do $(TARGET)/servers/$$helm lint --strict --quiet --kube-version 1.33.0 charts/nestkube || exit; done
 
 ## The checks, and the unit, api, host and cluster tiers. ONLY=name runs the tests of that name, and nothing else.
-## Each tier gets new namespaces. The host tier and two halves of the api tier run side by side, since they
-## mostly wait, and the cluster tier has the machine to itself.
+## Each tier gets new namespaces. The SHARDS run side by side, since they mostly wait, and the cluster tier has the machine to itself.
 test: $(if $(ONLY),prepare,check unit)
-	$(if $(ONLY),,printf '%s\n' host:: api::c 'api:: --skip api::c' | xargs --max-lines=1 --max-procs 3 env $(TIERS) $(NOT_IN_TEST))
+	$(if $(ONLY),,printf '%s\n' $(SHARDS) | xargs --max-lines=1 --max-procs 0 env $(TIERS) $(NOT_IN_TEST))
 	$(TIERS) $(NOT_IN_TEST) $(or $(ONLY),cluster::)
 
 ## The tests that are too slow for `make test`. ONLY=name picks some.
