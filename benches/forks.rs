@@ -22,8 +22,8 @@ use kube::{
     runtime::{WatchStreamExt, watcher},
 };
 use nestkube::{
-    client::{cache, connect},
     host::files,
+    k8s::{cache, connect},
 };
 use serde_json::{Value, json};
 use support::{

@@ -16,7 +16,7 @@ use futures::StreamExt;
 use kube::{Api, ResourceExt, api::Patch, runtime::reflector::Store};
 use nestkube::{
     api::{cluster::LocalCluster, conditions},
-    client::{cache, groups::Key},
+    k8s::{cache, groups::Key},
 };
 use serde_json::{Value, json};
 use support::{HostCluster, PRETENDS, Pretence, StandIn, cluster, eventually, quota, stage, when};

@@ -40,7 +40,7 @@ mod network;
 pub mod host;
 
 #[doc(hidden)]
-pub mod client;
+pub mod k8s;
 
 mod telemetry;
 

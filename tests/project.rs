@@ -18,7 +18,7 @@ const LAYERS: [&str; 15] = [
     "vm",
     "network",
     "host",
-    "client",
+    "k8s",
     "telemetry",
     "probe",
     "api",

@@ -22,7 +22,7 @@ use nestkube::{
         conditions::{self, DNS_HEALTHY, NODES_READY, READY, STALLED},
         node_vm::{NodeVM, VmState},
     },
-    client::{cache, connect},
+    k8s::{cache, connect},
 };
 use support::{Installation, SAMPLE, cpu_of_guests_and_rest, eventually, node_image, when};
 

@@ -16,13 +16,13 @@ use tokio_rustls::{TlsAcceptor, rustls::pki_types::CertificateDer};
 use super::{Agent, streams, vm::Monitor};
 use crate::{
     api::names::{ACCESS_KEYS, CLUSTER_UID_LABEL},
-    client::{
+    gateway::Gateway,
+    host::{self, files},
+    k8s::{
         access::{self, Bytes, Credentials, Operation, Output, Piece, Reply, Request},
         cache,
         controller::lock,
     },
-    gateway::Gateway,
-    host::{self, files},
     vm::Vm,
 };
 

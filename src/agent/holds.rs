@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, Mutex, Weak},
 };
 
-use crate::client::controller::lock;
+use crate::k8s::controller::lock;
 
 pub type Hold = tokio::sync::Mutex<()>;
 

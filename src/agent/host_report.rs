@@ -11,8 +11,8 @@ use crate::{
         units::Size,
         vm_host::{VMHost, VMHostSpec, VMHostStatus},
     },
-    client::{cache, controller::lock, writes},
     host::{capacity, launcher::Launcher, program, store, tools},
+    k8s::{cache, controller::lock, writes},
     vm::accelerator,
 };
 

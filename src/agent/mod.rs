@@ -34,13 +34,6 @@ use crate::{
         units::Size,
         vm_host::{VMHost, VMHostSpec},
     },
-    client::{
-        self, cache,
-        controller::{self, Background, Trigger},
-        groups::Key,
-        lease::Candidate,
-        writes,
-    },
     host::{
         self, capacity, files,
         folders::Folders,
@@ -49,6 +42,13 @@ use crate::{
         store::{self, NodeImage},
     },
     image::{Reference, Registries},
+    k8s::{
+        self, cache,
+        controller::{self, Background, Trigger},
+        groups::Key,
+        lease::Candidate,
+        writes,
+    },
     telemetry::Metrics,
 };
 
@@ -101,7 +101,7 @@ pub enum Error {
     Host(#[from] host::Error),
     #[error(transparent)]
     Vm(#[from] crate::vm::Error),
-    #[error("{}", client::describe(.0))]
+    #[error("{}", k8s::describe(.0))]
     Api(#[from] kube::Error),
     #[error(transparent)]
     Sealing(#[from] crate::api::sealing::Error),

@@ -14,11 +14,11 @@ use serde::{Deserialize, Serialize};
 use super::{Agent, Result, snapshot::Kept, vm::Record};
 use crate::{
     api::{host_snapshot::HostSnapshot, node_vm::NodeVM, site::ClusterSite, vm_host::Tombstone},
-    client::{
+    host::{self, files, folders::Folders, process, program, store},
+    k8s::{
         cache::{self, Kind},
         controller::lock,
     },
-    host::{self, files, folders::Folders, process, program, store},
     vm::Vm,
 };
 

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::Agent;
 use crate::{
-    client::controller::lock,
     host::program,
     image::{self, Held, Reference, Transfer},
+    k8s::controller::lock,
 };
 
 const PERIOD: Duration = Duration::from_secs(2);

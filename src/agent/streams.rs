@@ -13,8 +13,8 @@ use tokio::{
 
 use crate::{
     api::ids,
-    client::access::{self, Bytes, Output, Piece, Reply},
     gateway::Gateway,
+    k8s::access::{self, Bytes, Output, Piece, Reply},
     vm::guest_agent::GuestAgent,
 };
 

@@ -11,7 +11,7 @@ use kube::{
 use super::{Result, Target, fail, schema, target::HostApi};
 use crate::{
     api::ids,
-    client::{self, manifests},
+    k8s::{self, manifests},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -88,7 +88,7 @@ pub async fn all(host: &HostApi, objects: &[DynamicObject], intent: Intent) -> R
 
 fn refused<T>(object: &DynamicObject, error: &kube::Error) -> Result<T> {
     let kind = object.types.clone().unwrap_or_default().kind;
-    fail(format!("{kind} {} was refused: {}", object.name_any(), schema::explain(object, &client::describe(error))))
+    fail(format!("{kind} {} was refused: {}", object.name_any(), schema::explain(object, &k8s::describe(error))))
 }
 
 async fn api_for(host: &HostApi, object: &DynamicObject) -> Result<Api<DynamicObject>> {

@@ -15,7 +15,7 @@ use crate::{
         machine::Accelerator, names, node_vm::NodeVM, pool::NodePool, site::ClusterSite,
         snapshot::LocalClusterSnapshot, vm_host::VMHost,
     },
-    client::{cache::Kind, clock, lease},
+    k8s::{cache::Kind, clock, lease},
 };
 
 const NAMES_SHOWN: usize = 10;

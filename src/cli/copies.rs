@@ -21,7 +21,7 @@ use crate::{
         snapshot::{LocalClusterSnapshot, LocalClusterSnapshotSpec},
         units::Span,
     },
-    client::{
+    k8s::{
         cache::{self, Kind},
         describe, writes,
     },

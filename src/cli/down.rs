@@ -23,11 +23,11 @@ use crate::{
         pool::NodePool,
         vm_host::VMHost,
     },
-    client::{
+    host::{files, folders::Folders},
+    k8s::{
         cache::{self, Kind},
         connect, writes,
     },
-    host::{files, folders::Folders},
     serve::{self, background},
 };
 

@@ -18,8 +18,8 @@ use crate::{
         node_vm::{NodeVM, VmState},
         upkeep::StorageState,
     },
-    client::{access::Output, cache},
     host::{Context, files, program},
+    k8s::{access::Output, cache},
 };
 
 /// An image of an earlier release lacks the program.

@@ -6,8 +6,8 @@ use kube::api::DynamicObject;
 
 use super::{Result, fail, schema};
 use crate::{
-    client::manifests::parse,
     host::{Context, files},
+    k8s::manifests::parse,
 };
 
 /// Far above what an API server stores.

@@ -42,8 +42,8 @@ enum Error {
     #[error(transparent)]
     Host(#[from] host::Error),
     #[error(transparent)]
-    Client(#[from] client::Error),
-    #[error("{}", client::describe(.0))]
+    Client(#[from] k8s::Error),
+    #[error("{}", k8s::describe(.0))]
     Api(#[from] kube::Error),
     #[error(transparent)]
     Image(#[from] crate::image::Error),
@@ -171,7 +171,7 @@ fn run(Cli { command, target }: Cli) -> Result<ExitCode> {
             unsafe { libc::mallopt(setting, value) };
         }
     }
-    let _ = std::sync::Arc::unwrap_or_clone(client::tls::provider()).install_default();
+    let _ = std::sync::Arc::unwrap_or_clone(k8s::tls::provider()).install_default();
     let runtime = tokio::runtime::Runtime::new().doing("start threads")?;
     let status = runtime.block_on(dispatch(command, Target::new(target)?));
     // Work that blocks, such as a copy of an image, is safe to cut short.

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     api::text::printable,
-    client::access::{Credentials, Operation, Output, Request},
+    k8s::access::{Credentials, Operation, Output, Request},
     kubeadm::{kubeconfig, pki::Identity},
 };
 

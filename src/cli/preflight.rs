@@ -14,7 +14,7 @@ use crate::{
         machine::Machine,
         pool::{NodePool, NodeTemplate},
     },
-    client::cache,
+    k8s::cache,
 };
 
 /// The objects of one kind and namespace, the last first.

@@ -6,9 +6,9 @@ use super::{Result, Target};
 use crate::{
     agent,
     api::{ids, names::SYSTEM_NAMESPACE},
-    client::{clock, install, policies},
     host::store,
     image::{Builder, RELEASES},
+    k8s::{clock, install, policies},
     operator,
     serve::{self, Endpoints},
 };

@@ -100,7 +100,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::client::manifests;
+    use crate::k8s::manifests;
 
     fn cluster(spec: &str) -> DynamicObject {
         let text =

@@ -15,12 +15,12 @@ use crate::{
         names::{self, CLUSTER_UID_LABEL, EXTERNAL_KUBECONFIG_KEY, KUBECONFIG_KEY, OPERATOR_LEASE, SYSTEM_NAMESPACE},
         node_vm::NodeVM,
     },
-    client::{
+    host::{Context, folders::Folders},
+    k8s::{
         self,
         cache::{self, Kind},
         clock, connect, install, lease,
     },
-    host::{Context, folders::Folders},
     serve::background,
 };
 
@@ -133,7 +133,7 @@ impl Target {
                     "`nestkube serve` is not running, though any clusters still are; start it, or run `nestkube up NAME`",
                 );
             }
-            return fail(format!("cannot reach the host API: {}", client::describe(&error)));
+            return fail(format!("cannot reach the host API: {}", k8s::describe(&error)));
         }
         Ok(HostApi { client, namespace })
     }

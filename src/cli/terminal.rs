@@ -9,7 +9,7 @@ use std::{
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::Result;
-use crate::{api::text::printable, client::controller::lock, host::Context};
+use crate::{api::text::printable, host::Context, k8s::controller::lock};
 
 /// Prints a result, without any escape codes that a guest has put into it.
 pub fn result(content: impl AsRef<[u8]>) -> Result {

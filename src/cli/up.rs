@@ -29,9 +29,9 @@ use crate::{
         pool::NodePool,
         vm_host::VMHost,
     },
-    client::{cache, install},
     host::{files, folders::Folders, program, store, tools},
     image::Variant,
+    k8s::{cache, install},
     serve::background,
 };
 

@@ -13,7 +13,7 @@ use crate::{
         pool::NodePool,
         unconfirmed,
     },
-    client::cache,
+    k8s::cache,
 };
 
 const POLL: Duration = Duration::from_millis(250);
@@ -46,7 +46,7 @@ pub async fn until(progress: &Progress, mut look: impl AsyncFnMut() -> Result<bo
             Ok(true) => return Ok(()),
             Ok(false) => {}
             Err(Error::Api(error)) if !matches!(&error, kube::Error::Api(status) if status.code < 500) => {
-                progress.step(&crate::client::describe(&error));
+                progress.step(&crate::k8s::describe(&error));
             }
             Err(error) => return Err(error),
         }

@@ -16,7 +16,7 @@ use tokio::{
     time::timeout,
 };
 
-use crate::{client::controller::lock, network::socket_owners};
+use crate::{k8s::controller::lock, network::socket_owners};
 
 /// A Pod runs a few seconds before its address is in its status, so an unknown client is held this long.
 const NEW_POD_TIMEOUT: Duration = Duration::from_secs(10);

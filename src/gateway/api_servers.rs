@@ -29,7 +29,7 @@ use crate::{
         addressing::{API_PORT, Slot},
         site::SiteNetwork,
     },
-    client::tls,
+    k8s::tls,
 };
 
 const PERIOD: Duration = Duration::from_secs(4);

@@ -15,8 +15,8 @@ use tokio::runtime::Handle;
 
 use crate::{
     api::site::SiteNetwork,
-    client::controller::lock,
     host::{Context, Result, program},
+    k8s::controller::lock,
     network::{filter, host_addresses},
 };
 

@@ -35,7 +35,7 @@ use tokio::{
 };
 
 use super::relay::{accept_all, tune};
-use crate::{api::addressing::HOST_ADDRESS, client::controller::lock, network::diversion::Diversion};
+use crate::{api::addressing::HOST_ADDRESS, k8s::controller::lock, network::diversion::Diversion};
 
 const MAX_CONNECTIONS: u64 = 8192;
 /// The descriptors that are left for the gateway's other work, however many connections guests open.

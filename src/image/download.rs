@@ -6,8 +6,8 @@ use ureq::tls::{RootCerts, TlsConfig};
 
 use super::Error;
 use crate::{
-    client::tls,
     host::{Context, bundle, files},
+    k8s::tls,
 };
 
 const TRIES: u32 = 3;

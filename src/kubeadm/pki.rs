@@ -179,6 +179,6 @@ mod tests {
         let curve = EcPrivateKey::from_der(key.secret_der()).unwrap().parameters.and_then(EcParameters::named_curve);
         assert_eq!(curve.unwrap().to_string(), "1.2.840.10045.3.1.7");
         let chain = vec![CertificateDer::from_pem_slice(certificate.as_bytes()).unwrap()];
-        CertifiedKey::from_der(chain, key, &crate::client::tls::provider()).unwrap().keys_match().unwrap();
+        CertifiedKey::from_der(chain, key, &crate::k8s::tls::provider()).unwrap().keys_match().unwrap();
     }
 }

@@ -23,7 +23,7 @@ use crate::{
         image::{NodeImageInfo, REPOSITORY},
         names::{self, CONTROL_PLANE_ROLE, DIGEST_ANNOTATION, FIELD_MANAGER, VOLUMES_USER},
     },
-    client::{controller::lock, crash},
+    k8s::{controller::lock, crash},
     probe::protocol,
 };
 

@@ -13,7 +13,7 @@ use kube::{
 };
 
 use super::{Error, Result, bounded};
-use crate::client::{cache::Kind, groups::Key, limits::TooLarge, tolerant::Tolerant};
+use crate::k8s::{cache::Kind, groups::Key, limits::TooLarge, tolerant::Tolerant};
 
 const PAGE_SIZE: u32 = 100;
 /// As many Services as Kubernetes itself is tested with.
@@ -121,7 +121,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::client::limits::Budget;
+    use crate::k8s::limits::Budget;
 
     fn service(name: usize, label_bytes: usize) -> Value {
         json!({"metadata": {"name": name.to_string(), "resourceVersion": "1", "labels": {"a": "x".repeat(label_bytes)}}})

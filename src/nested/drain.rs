@@ -13,7 +13,7 @@ use kube::{
 use tokio::sync::watch;
 
 use super::{DrainState, Result, View, Wishes, bounded, session::update, view::has_ended};
-use crate::client::{cache, connect::Dialer, describe, writes};
+use crate::k8s::{cache, connect::Dialer, describe, writes};
 
 const PERIOD: Duration = Duration::from_secs(2);
 

@@ -19,7 +19,7 @@ use super::{
     services::ServiceView,
     session::update,
 };
-use crate::client::cache::{self, Kind};
+use crate::k8s::cache::{self, Kind};
 
 /// An add-on's name and digest.
 type Digest = (String, String);

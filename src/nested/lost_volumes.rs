@@ -7,7 +7,7 @@ use kube::{Api, Client, ResourceExt, api::ListParams};
 use tokio::sync::watch;
 
 use super::{Result, View, Wishes, bounded, session::update};
-use crate::client::connect::Dialer;
+use crate::k8s::connect::Dialer;
 
 const LABEL: &str = "nestkube.dev/data=lost";
 const PERIOD: Duration = Duration::from_secs(5);

@@ -8,7 +8,7 @@ use kube::{
 };
 
 use super::{Error, Result, bounded};
-use crate::client::{connect::Dialer, manifests};
+use crate::k8s::{connect::Dialer, manifests};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);

@@ -20,7 +20,7 @@ pub use view::{ApiState, DrainState, PodView, View};
 
 use crate::{
     api::conditions::shorten,
-    client::{limits::MaxBytes, turns::Turns},
+    k8s::{limits::MaxBytes, turns::Turns},
 };
 
 /// The namespace of all that nestkube puts into a cluster.
@@ -35,7 +35,7 @@ static TURNS: Turns = Turns::new(16, Duration::from_millis(250));
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("{}", shorten(&crate::client::describe(.0), MAX_QUOTED_BYTES))]
+    #[error("{}", shorten(&crate::k8s::describe(.0), MAX_QUOTED_BYTES))]
     Api(#[from] kube::Error),
     #[error("no answer from the API server within {} s", .0.as_secs())]
     Silent(Duration),

@@ -12,7 +12,7 @@ use super::{
     ApiState, Applying, Error, Result, SHORT_RESPONSE, TURNS, View, addons::Addon, dns, drain, listing, lost_volumes,
     manifests, services, within,
 };
-use crate::client::{connect::Dialer, controller::Background};
+use crate::k8s::{connect::Dialer, controller::Background};
 
 const PING_PATIENCE: Duration = Duration::from_secs(15);
 const PING_PERIOD: Duration = Duration::from_secs(10);

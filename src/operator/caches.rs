@@ -30,7 +30,7 @@ use crate::{
         snapshot::LocalClusterSnapshot,
         vm_host::VMHost,
     },
-    client::{
+    k8s::{
         cache::{self, Kind},
         groups::{Groups, Key},
     },

@@ -21,7 +21,7 @@ use crate::{
         ports::{PortId, Protocol},
         quota::Usage,
     },
-    client::{cache, groups::Key},
+    k8s::{cache, groups::Key},
     kubeadm::pki::ClusterKeys,
 };
 

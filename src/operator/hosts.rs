@@ -22,7 +22,7 @@ use crate::{
         upkeep::KeptDisk,
         vm_host::{Tombstone, VMHost},
     },
-    client::{
+    k8s::{
         cache::{self, Kind},
         clock,
         groups::Key,

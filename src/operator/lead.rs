@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     api::{cluster::LocalCluster, names},
-    client::{
+    k8s::{
         controller::{self, Trigger},
         groups::Key,
         lease::{Candidate, Observer},
@@ -149,7 +149,7 @@ async fn lead(client: Client, settings: Arc<Settings>, metrics: Metrics) {
     ]);
     let caches = &operator.caches;
     let for_cluster = |key: &Key| Some(cluster::reconcile(operator.clone(), key.find_in(&caches.clusters)?));
-    let for_pool = |key: &Key| Some(pool::reconcile(operator.clone(), caches.pools.find(key)?));
+    let for_pool = |key: &Key| Some(node_pool::reconcile(operator.clone(), caches.pools.find(key)?));
     let for_quota = |key: &Key| Some(quota::reconcile(operator.clone(), key.find_in(&caches.quotas)?));
     let for_snapshot = |key: &Key| Some(snapshot::reconcile(operator.clone(), key.find_in(&caches.snapshots)?));
     let for_cluster_pool =

@@ -26,7 +26,7 @@ use crate::{
         site::ClusterSite,
         snapshot::LocalClusterSnapshot,
     },
-    client::{
+    k8s::{
         cache::{self, Kind},
         groups::{Groups, Key},
         writes,

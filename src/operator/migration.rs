@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use super::{Error, Result, notice::Notice};
 use crate::{
     api::{cluster::LocalCluster, cluster_pool::LocalClusterPool, pool::NodePool, snapshot::LocalClusterSnapshot},
-    client::{cache::Kind, tolerant::Tolerant, writes},
+    k8s::{cache::Kind, tolerant::Tolerant, writes},
 };
 
 const DONE: &str = "nestkube-migrated-drain-timeouts";

@@ -12,8 +12,8 @@ mod hosts;
 mod lead;
 mod leftovers;
 mod migration;
+mod node_pool;
 mod notice;
-mod pool;
 mod proxy_logins;
 mod quota;
 mod roster;
@@ -40,7 +40,7 @@ use crate::{
         conditions::Reason,
         quota::{LocalClusterQuota, Usage},
     },
-    client::{
+    k8s::{
         self, cache,
         controller::{Trigger, lock},
         groups::Key,
@@ -51,10 +51,10 @@ use crate::{
 
 #[derive(Debug, thiserror::Error)]
 enum Error {
-    #[error("{}", client::describe(.0))]
+    #[error("{}", k8s::describe(.0))]
     Api(#[from] kube::Error),
     #[error(transparent)]
-    Client(#[from] client::Error),
+    Client(#[from] k8s::Error),
     #[error("in the nested cluster: {0}")]
     Nested(#[from] crate::nested::Error),
     #[error(transparent)]
@@ -85,7 +85,7 @@ struct Operator {
     caches: caches::Caches,
     started: OnceCell<()>,
     /// New with each term as leader: while no operator led, the host API may have been away for the agents too.
-    agent_leases: client::lease::Observer,
+    agent_leases: k8s::lease::Observer,
     wake_cluster: Trigger,
     wake_pool: Trigger,
     wake_quota: Trigger,

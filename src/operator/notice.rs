@@ -12,7 +12,7 @@ use crate::{
         conditions::{self, Reason},
         ids,
     },
-    client::{cache::Kind, clock, writes},
+    k8s::{cache::Kind, clock, writes},
 };
 
 /// The API's limit is 1 kB.
@@ -98,7 +98,7 @@ impl Notice {
             ..Event::default()
         };
         if let Err(error) = writes::create(&writes::api_of(client, &event), &event).await {
-            tracing::warn!(error = crate::client::describe(&error), "cannot store an Event");
+            tracing::warn!(error = crate::k8s::describe(&error), "cannot store an Event");
         }
     }
 }

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     api::{ids, names::CLUSTER_UID_LABEL, snapshot::LocalClusterSnapshot, workloads::Proxy},
-    client::{
+    k8s::{
         cache::{self, Kind},
         writes,
     },

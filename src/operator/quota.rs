@@ -12,7 +12,7 @@ use crate::{
         quota::{LocalClusterQuota, LocalClusterQuotaSpec, LocalClusterQuotaStatus, Usage},
         units::Size,
     },
-    client::{
+    k8s::{
         cache,
         controller::{Wake, lock},
         writes,

@@ -17,13 +17,13 @@ use super::{
     etcd_failure, host_pki, refused, reserve,
 };
 use crate::{
-    client::{connect, install},
     host::{
         Context, files,
         folders::Folders,
         program,
         store::{self, HostApiPrograms},
     },
+    k8s::{connect, install},
 };
 
 const START_PATIENCE: Duration = Duration::from_secs(120);

@@ -19,8 +19,8 @@ use tokio::{
 
 use crate::{
     agent,
-    client::{self, clock, connect, install},
     host::{self, Context, files, folders::Folders, process},
+    k8s::{self, clock, connect, install},
     operator,
     telemetry::{self, LogFormat, Metrics, Readiness},
 };
@@ -37,7 +37,7 @@ pub enum Error {
     #[error(transparent)]
     Host(#[from] host::Error),
     #[error(transparent)]
-    Client(#[from] client::Error),
+    Client(#[from] k8s::Error),
     #[error(transparent)]
     Agent(#[from] agent::Error),
     #[error(transparent)]

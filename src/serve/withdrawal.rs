@@ -19,12 +19,12 @@ use crate::{
         pool::NodePool,
         unconfirmed,
     },
-    client::{
+    host::{folders::Folders, process::Process},
+    k8s::{
         self,
         cache::{self, Kind},
         clock, lease, writes,
     },
-    host::{folders::Folders, process::Process},
 };
 
 const PARALLEL_WRITES: usize = 8;
@@ -35,7 +35,7 @@ const VM_IS_GONE: &str = "a VM has ended while `nestkube serve` was not running"
 /// Returns once no status that this host's last operator wrote can pass for a current one.
 pub async fn withdraw(client: &Client, folders: &Folders, host: &str) {
     while let Err(error) = try_to_withdraw(client, folders, host).await {
-        tracing::warn!(error = client::describe(&error), "cannot withdraw the last operator's conditions");
+        tracing::warn!(error = k8s::describe(&error), "cannot withdraw the last operator's conditions");
         tokio::time::sleep(RETRY_PERIOD).await;
     }
 }

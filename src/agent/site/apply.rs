@@ -16,13 +16,13 @@ use crate::{
         names::{AGENT_FINALIZER, Seat},
         site::ClusterSite,
     },
-    client::{
+    gateway::{Gateway, Listeners},
+    host::{self, Context, files, process, program, tools},
+    k8s::{
         cache,
         controller::{Background, lock},
         crash, writes,
     },
-    gateway::{Gateway, Listeners},
-    host::{self, Context, files, process, program, tools},
     network,
 };
 

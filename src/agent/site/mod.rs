@@ -14,9 +14,9 @@ use crate::{
         conditions::Reason,
         site::{ClusterSite, ClusterSiteStatus},
     },
-    client::{cache, controller::Wake, crash, writes},
     gateway::Gateway,
     host::process,
+    k8s::{cache, controller::Wake, crash, writes},
 };
 use plan::{Plan, Step};
 pub(super) use upgrade::LastMove;

@@ -13,9 +13,9 @@ use crate::{
         node_vm::NodeVM,
         site::ClusterSite,
     },
-    client::{cache, controller::lock},
     gateway::Report,
     host::{files, process::Process, program},
+    k8s::{cache, controller::lock},
     network::host_addresses,
 };
 

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     api::site::{ClusterSite, ClusterSiteStatus, SiteNetwork},
-    client::cache,
+    k8s::cache,
 };
 
 #[derive(PartialEq)]

@@ -18,9 +18,9 @@ use crate::{
         site::{ClusterSite, NamedServer, SiteNetwork},
         units::Size,
     },
-    client::controller::lock,
     gateway::Report,
     host::capacity,
+    k8s::controller::lock,
 };
 
 /// Between two clusters of a host, so that an upgrade does not pause all of them at once.

@@ -16,8 +16,8 @@ use crate::{
         node_vm::NodeVM,
         units::Size,
     },
-    client::{cache, crash},
     host::{self, capacity, files, process::Process, program},
+    k8s::{cache, crash},
 };
 
 type Node = (Arc<NodeVM>, Record);

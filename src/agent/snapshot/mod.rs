@@ -16,8 +16,8 @@ use crate::{
         names::AGENT_FINALIZER,
         units::Size,
     },
-    client::{cache, controller::Wake, writes},
     host::{self, files, program},
+    k8s::{cache, controller::Wake, writes},
     vm::Vm,
 };
 

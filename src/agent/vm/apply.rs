@@ -14,12 +14,12 @@ use crate::{
         node_vm::NodeVM,
         site::SiteNetwork,
     },
-    client::{cache, controller::lock, crash, groups::Key, writes},
     host::{
         self, files,
         process::{self, Process},
         program, tools,
     },
+    k8s::{cache, controller::lock, crash, groups::Key, writes},
     vm::{
         Start, Vm,
         command::{Hardware, KvmFeatures, Memory},

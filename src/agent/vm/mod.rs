@@ -33,8 +33,8 @@ use crate::{
         names::CLUSTER_UID_LABEL,
         node_vm::{NodeVM, NodeVMStatus, VmState},
     },
-    client::{cache, controller::Wake, crash, groups::Key, writes},
     host::process::Process,
+    k8s::{cache, controller::Wake, crash, groups::Key, writes},
     vm::Vm,
 };
 

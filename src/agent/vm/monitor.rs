@@ -16,8 +16,8 @@ use crate::{
         names::{TASK_FILES_KEY, TASK_SCRIPT_KEY},
         node_vm::{Task, TaskKind, TaskState, TaskStatus},
     },
-    client::controller::Background,
     host::process::Process,
+    k8s::controller::Background,
     vm::{
         self,
         command::PlainName,

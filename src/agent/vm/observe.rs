@@ -11,8 +11,8 @@ use crate::{
         snapshot::Kept,
     },
     api::{names::Seat, node_vm::NodeVM, overhead, site::SiteNetwork, units::Size},
-    client::{cache, controller::lock},
     host::{self, capacity, process::Process, program, store},
+    k8s::{cache, controller::lock},
     vm::{Vm, platform::Platform, shares::Share},
 };
 

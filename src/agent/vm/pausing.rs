@@ -8,8 +8,8 @@ use super::{Record, instance_of, record::Clock};
 use crate::{
     agent::{Agent, Result, site::gateway_of},
     api::{Timestamp, names::Seat, node_vm::NodeVM},
-    client::crash,
     host::{self, process, program},
+    k8s::crash,
     vm::saved_memory::Blank,
 };
 

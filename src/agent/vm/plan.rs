@@ -17,7 +17,7 @@ use crate::{
         site::SiteNetwork,
         units::Size,
     },
-    client::cache,
+    k8s::cache,
     vm::{Vm, health::Role},
 };
 

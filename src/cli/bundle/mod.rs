@@ -18,9 +18,9 @@ use super::{
 };
 use crate::{
     api::{names::CLUSTER_UID_LABEL, pool::NodePool, site::ClusterSite, text::printable},
-    client::{access::Operation, cache},
     gateway::Gateway,
     host::{Context, files, launcher},
+    k8s::{access::Operation, cache},
     kubeadm::tasks,
     serve::background,
 };

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::client::manifests::yaml_options;
+use crate::k8s::manifests::yaml_options;
 
 pub fn parse(text: &str) -> Option<Value> {
     serde_saphyr::from_str_with_options(text, yaml_options()).ok()

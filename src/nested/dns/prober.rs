@@ -17,7 +17,7 @@ use tokio::{
 use super::{Check, CheckResult, NodeProbe, PERIOD, Settings};
 use crate::{
     api::{Timestamp, ids, names},
-    client::{clock, connect::Dialer, turns::Turns, writes},
+    k8s::{clock, connect::Dialer, turns::Turns, writes},
     nested::{
         ApiState, Error, NAMESPACE, PodView, Result, SHORT_RESPONSE, TURNS, View, Wishes, bounded, session::update,
         within,

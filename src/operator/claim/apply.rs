@@ -6,7 +6,7 @@ use kube::{Api, Resource, ResourceExt};
 use super::{observe::Observed, plan::Plan};
 use crate::{
     api::{claim::LocalClusterClaim, names},
-    client::{cache, writes},
+    k8s::{cache, writes},
     operator::{Operator, Result, cluster::objects, facts::ENDPOINT_ANNOTATION, notice::Notice},
 };
 

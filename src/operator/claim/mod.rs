@@ -12,7 +12,7 @@ use kube::ResourceExt;
 use super::{Operator, Result};
 use crate::{
     api::{Timestamp, claim::LocalClusterClaim},
-    client::{cache, controller::Wake},
+    k8s::{cache, controller::Wake},
 };
 
 /// Claims are served in the order of this.

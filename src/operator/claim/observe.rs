@@ -10,7 +10,7 @@ use crate::{
         Timestamp, claim::LocalClusterClaim, cluster::LocalCluster, cluster_pool::LocalClusterPool, names,
         quota::LocalClusterQuota,
     },
-    client::{cache, clock, groups::Key},
+    k8s::{cache, clock, groups::Key},
     operator::{Operator, Result, facts::Held},
 };
 

@@ -15,7 +15,7 @@ use crate::{
         quota::QuotaTtls,
         units::Span,
     },
-    client::cache,
+    k8s::cache,
     operator::{
         expiry::{self, Expiry, Lifetime},
         facts::Held,

@@ -27,7 +27,7 @@ use crate::{
         sealing,
         site::ClusterSite,
     },
-    client::{
+    k8s::{
         cache::{self, Kind},
         controller::lock,
         groups::Key,

@@ -9,7 +9,7 @@ use crate::{
         cluster::{LocalCluster, LocalClusterStatus, Phase},
         conditions::{self, READY, Reason, STAGES},
     },
-    client::{cache, controller::lock},
+    k8s::{cache, controller::lock},
     operator::Operator,
 };
 

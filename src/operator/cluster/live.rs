@@ -12,7 +12,7 @@ use kube::{Api, Resource, ResourceExt, api::ObjectMeta};
 use super::observe::Observed;
 use crate::{
     api::{cluster::LocalCluster, names::CLUSTER_UID_LABEL, node_vm::NodeVM},
-    client::{
+    k8s::{
         cache::{self, Kind},
         controller::lock,
         groups::{Groups, Key},

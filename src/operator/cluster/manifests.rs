@@ -35,7 +35,7 @@ use crate::{
         ports::SitePort,
         units::Size,
     },
-    client::cache,
+    k8s::cache,
     operator::{
         Pods,
         facts::{HOSTS_DIGEST_ANNOTATION, PRIVATE_PORTS_LABEL},

@@ -23,7 +23,7 @@ use crate::{
         cluster::LocalCluster,
         conditions::{self, READY, Reason},
     },
-    client::{
+    k8s::{
         cache, connect,
         controller::{Wake, lock},
         groups::Key,

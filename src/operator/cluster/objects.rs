@@ -17,7 +17,7 @@ use crate::{
         pool::{NodePool, NodePoolSpec},
         site::{ClusterSite, ClusterSiteSpec},
     },
-    client::cache,
+    k8s::cache,
     operator::facts::ENDPOINT_ANNOTATION,
 };
 

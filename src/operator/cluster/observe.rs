@@ -24,7 +24,7 @@ use crate::{
         units::Size,
         vm_host::{Tombstone, VMHostStatus},
     },
-    client::{cache, clock, controller::lock, groups::Key},
+    k8s::{cache, clock, controller::lock, groups::Key},
     kubeadm::pki::ClusterKeys,
     nested::View,
     operator::{

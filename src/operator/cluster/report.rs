@@ -13,7 +13,7 @@ use crate::{
             Verdict,
         },
     },
-    client::{cache, clock, controller::lock, groups::Key, writes},
+    k8s::{cache, clock, controller::lock, groups::Key, writes},
     nested::dns,
     operator::{Operator, Result, expiry, notice::Notice, roster::Roster},
     telemetry::{ClusterSample, NodeSample, ProbeSample},

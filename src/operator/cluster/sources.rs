@@ -14,7 +14,7 @@ use crate::{
         ids,
         workloads::{Manifest, Proxy},
     },
-    client::{cache, controller::lock, manifests},
+    k8s::{cache, controller::lock, manifests},
     kubeadm::{pki::ClusterKeys, pulling::Logins},
     nested::Object,
     operator::{Operator, Result},

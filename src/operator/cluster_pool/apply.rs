@@ -20,7 +20,7 @@ use crate::{
         },
         snapshot::{LocalClusterSnapshot, LocalClusterSnapshotSpec},
     },
-    client::{cache, groups::Key, writes},
+    k8s::{cache, groups::Key, writes},
     operator::{Operator, Result, cluster::objects, notice::Notice, roster::Problem},
     telemetry::PoolSample,
 };

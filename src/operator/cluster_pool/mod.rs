@@ -19,7 +19,7 @@ use crate::{
         cluster_pool::LocalClusterPool,
         names::{CLAIM_LABEL, CLUSTER_POOL_LABEL},
     },
-    client::{cache, controller::Wake, groups::Key},
+    k8s::{cache, controller::Wake, groups::Key},
 };
 
 /// Snapshots age, and broken clusters are given up, without any event.

@@ -10,7 +10,7 @@ use crate::{
         Timestamp, claim::LocalClusterClaim, cluster::LocalCluster, cluster_pool::LocalClusterPool, ids,
         names::CLUSTER_POOL_LABEL, snapshot::LocalClusterSnapshot,
     },
-    client::{
+    k8s::{
         cache::{self, Kind},
         clock,
         groups::Key,

@@ -19,7 +19,7 @@ use crate::{
         pool::NodeTemplate,
         snapshot::LocalClusterSnapshot,
     },
-    client::cache,
+    k8s::cache,
     operator::roster::Problem,
 };
 

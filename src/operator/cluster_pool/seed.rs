@@ -18,7 +18,7 @@ use crate::{
         names::HOSTS_ANNOTATION,
         snapshot::LocalClusterSnapshot,
     },
-    client::cache,
+    k8s::cache,
     operator::roster::Problem,
 };
 

@@ -10,7 +10,7 @@ pub(super) use plan::{has_reached, partition_of};
 use super::{Operator, Result, notice::Notice};
 use crate::{
     api::{fault::NodeFault, names::CLUSTER_UID_LABEL},
-    client::{cache, clock, controller::Wake, groups::Key},
+    k8s::{cache, clock, controller::Wake, groups::Key},
 };
 
 fn observe(operator: &Operator, fault: &NodeFault) -> plan::Observed {

@@ -13,7 +13,7 @@ use crate::{
         node_vm::{Halt, NodeVM, VmState},
         site::{ClusterSite, Partition},
     },
-    client::cache,
+    k8s::cache,
 };
 
 pub struct Observed {

@@ -13,7 +13,7 @@ use crate::{
         names::{self, AGENT_FINALIZER, CLUSTER_UID_LABEL, HOST_LABEL, OPERATOR_FINALIZER, SNAPSHOT_UID_LABEL},
         snapshot::LocalClusterSnapshot,
     },
-    client::{cache, groups::Key, writes},
+    k8s::{cache, groups::Key, writes},
     operator::{Error, Operator, Result, cluster::objects, notice::Notice},
 };
 

@@ -9,7 +9,7 @@ use std::{sync::Arc, time::Duration};
 use super::{Operator, Result};
 use crate::{
     api::{cluster::LocalCluster, snapshot::LocalClusterSnapshot},
-    client::{
+    k8s::{
         cache,
         controller::{Wake, lock},
         groups::Key,

@@ -17,7 +17,7 @@ use crate::{
         quota::{LocalClusterQuota, Usage},
         snapshot::{LocalClusterSnapshot, LocalClusterSnapshotStatus},
     },
-    client::{cache, clock, groups::Key},
+    k8s::{cache, clock, groups::Key},
     kubeadm::pki::ClusterKeys,
     operator::{
         Operator, Result,

@@ -14,7 +14,7 @@ use crate::{
         quota::Usage,
         snapshot::{LocalClusterSnapshot, LocalClusterSnapshotStatus, Source, SourceNode, SourcePool},
     },
-    client::cache,
+    k8s::cache,
     operator::{facts::Held, quota, roster::Problem},
 };
 

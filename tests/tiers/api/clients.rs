@@ -10,11 +10,11 @@ use std::{
 
 use nestkube::{
     api::{addressing::Slot, cluster::LocalClusterSpec, machine::Accelerator},
-    client::{
+    host::store,
+    k8s::{
         access::{self, Bytes, Credentials, Operation, Output, Reply, Request},
         cache,
     },
-    host::store,
     kubeadm::{ClusterSettings, NodeSettings, kubeconfig, pki::ClusterKeys, tasks},
 };
 use serde_json::{Value, from_value, json};

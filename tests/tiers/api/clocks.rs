@@ -5,7 +5,7 @@ use std::time::Duration;
 use kube::Api;
 use nestkube::{
     api::{SignedDuration, Timestamp, names::SYSTEM_NAMESPACE},
-    client::{connect, lease::Candidate},
+    k8s::{connect, lease::Candidate},
 };
 use serde_json::{Value, json};
 use tokio::time::timeout;

@@ -202,7 +202,7 @@ fn a_proxys_login_that_the_previous_release_accepted_moves_into_a_secret(site: &
         let proxy = host.get(object).pointer(at).unwrap()["proxy"].clone();
         assert_eq!((&proxy["httpsProxy"], &proxy["httpProxySecret"]), (&json!("http://closed:3128"), &Value::Null));
         let secret = host.get(&format!("secret/{}", proxy["httpsProxySecret"].as_str().unwrap()));
-        let login = nestkube::client::cache::secret_text(&serde_json::from_value(secret).unwrap());
+        let login = nestkube::k8s::cache::secret_text(&serde_json::from_value(secret).unwrap());
         assert_eq!([&login["username"], &login["password"]], ["me", "hunter@2"]);
     }
     site.set("lc/proxied", json!({"proxy": {"httpsProxySecret": "missing"}}));

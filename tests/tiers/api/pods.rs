@@ -105,8 +105,7 @@ fn the_kubeconfigs_follow_the_service_and_a_cluster_waits_for_its_load_balancer(
             let server = |text: String| {
                 serde_saphyr::from_str::<Value>(&text).unwrap()["clusters"][0]["cluster"]["server"].take()
             };
-            let found =
-                nestkube::client::cache::secret_text(&secret).into_iter().map(|(key, text)| (key, server(text)));
+            let found = nestkube::k8s::cache::secret_text(&secret).into_iter().map(|(key, text)| (key, server(text)));
             when(Value::Object(found.collect()), |found| *found == expected)
         })
     };

@@ -5,7 +5,7 @@ use nestkube::{
         names::TASK_FILES_KEY,
         sealing::{HostKey, sealed_name},
     },
-    client::cache::secret_text,
+    k8s::cache::secret_text,
 };
 use serde_json::{Value, json};
 

@@ -142,7 +142,7 @@ fn the_chart_makes_a_ready_cluster_on_kvm_under_a_real_kubelet() {
 
     let secret = from_value(host.get("secret/inner-kubeconfig")).unwrap();
     let path = installation.root.path().join("inner.kubeconfig");
-    fs::write(&path, &nestkube::client::cache::secret_text(&secret)["external"]).unwrap();
+    fs::write(&path, &nestkube::k8s::cache::secret_text(&secret)["external"]).unwrap();
     let inner = installation.kubectl(path);
     let nodes = eventually("its NodePort", TIMEOUT, || when(inner.run("get nodes"), |ran| ran.succeeded())).ok();
     assert_has(&nodes, &["control-plane-0", " Ready"]);

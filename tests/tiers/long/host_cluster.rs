@@ -35,7 +35,7 @@ fn a_cluster_in_pods_becomes_ready_and_its_kubeconfigs_work_from_a_pod_and_from_
     stage("the kubeconfigs");
     let save_kubeconfigs = |name: &str| {
         let secret = serde_json::from_value(host.get(&format!("secret/{name}-kubeconfig"))).unwrap();
-        for (key, text) in nestkube::client::cache::secret_text(&secret) {
+        for (key, text) in nestkube::k8s::cache::secret_text(&secret) {
             fs::write(user.root.path().join(key), text).unwrap();
         }
     };

@@ -37,7 +37,7 @@ impl Spread {
         site.admin.wait("lc/a", "Ready", "True", LONG);
         let (user, secret) = (Installation::without_images(), site.admin.get("secret/a-kubeconfig"));
         let kubeconfig = user.root.path().join("external");
-        let texts = nestkube::client::cache::secret_text(&serde_json::from_value(secret).unwrap());
+        let texts = nestkube::k8s::cache::secret_text(&serde_json::from_value(secret).unwrap());
         fs::write(&kubeconfig, &texts["external"]).unwrap();
         Self { nested: user.kubectl(kubeconfig), hosts: site.hosts_of("a"), site, user }
     }

@@ -19,7 +19,7 @@ use nestkube::{
         node_vm::{NodeVM, NodeVMStatus, TaskState, TaskStatus, VmState},
         site::{ClusterSite, ClusterSiteStatus},
     },
-    client::{cache, connect, writes},
+    k8s::{cache, connect, writes},
     kubeadm::pki::ClusterKeys,
 };
 use tokio::runtime::Runtime;

@@ -4,7 +4,7 @@ use std::fs;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret, ServiceAccount};
 use kube::{Api, Client, ResourceExt, api::PostParams};
-use nestkube::{client::cache, host::files};
+use nestkube::{host::files, k8s::cache};
 use serde_json::{Value, from_value, json};
 use tokio::process::Command;
 

@@ -22,8 +22,8 @@ use kube::{
 };
 use nestkube::{
     api::names::{ENTRANCE_LABEL, SEAT_LABEL},
-    client::{cache, connect, writes},
     host::files,
+    k8s::{cache, connect, writes},
 };
 use serde_json::{Value, json};
 

@@ -11,7 +11,7 @@ use std::{
     },
 };
 
-use nestkube::{client::access::Credentials, kubeadm::pki::Authority};
+use nestkube::{k8s::access::Credentials, kubeadm::pki::Authority};
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},

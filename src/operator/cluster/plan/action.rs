@@ -14,7 +14,7 @@ use crate::{
         snapshot::LocalClusterSnapshot,
         upkeep::KeptDisk,
     },
-    client::groups::Key,
+    k8s::groups::Key,
     kubeadm::{ClusterSettings, NodeSettings},
     nested::{PodView, addons::Addon},
     operator::{cluster::manifests::WantedPod, facts::PodFacts, notice::Notice},

@@ -22,7 +22,7 @@ use crate::{
         site::ClusterSiteStatus,
         upkeep::EtcdMember,
     },
-    client::cache,
+    k8s::cache,
     operator::{notice::Notice, roster::Problem},
 };
 

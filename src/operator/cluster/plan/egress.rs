@@ -6,7 +6,7 @@ use crate::{
         conditions::{Reason, Truth, Verdict},
         site::{ClusterSite, EgressReport},
     },
-    client::cache,
+    k8s::cache,
     operator::{cluster::observe::Observed, hosts::Presence},
 };
 

@@ -15,7 +15,7 @@ use crate::{
         ports::SitePort,
         site::ClusterSite,
     },
-    client::cache,
+    k8s::cache,
     operator::{
         cluster::{manifests, observe::Host},
         facts::{Held, ServiceFacts},

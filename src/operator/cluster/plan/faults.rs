@@ -7,7 +7,7 @@ use crate::{
         node_vm::{Halt, NodeVM},
         site::Partition,
     },
-    client::cache,
+    k8s::cache,
     operator::fault::{has_reached, partition_of},
 };
 

@@ -20,7 +20,7 @@ use crate::{
         pool::NodePoolSpec,
         snapshot::{Source, SourceNode},
     },
-    client::cache,
+    k8s::cache,
     operator::{cluster::observe::Origin, roster::Problem},
 };
 

@@ -11,7 +11,7 @@ use crate::{
         names,
         site::ClusterSite,
     },
-    client::cache,
+    k8s::cache,
     operator::{cluster::observe::Host, facts::Held, roster::Problem},
 };
 

@@ -13,7 +13,7 @@ use crate::{
         names::POOL_LABEL,
         node_vm::{NodeVM, Task, TaskKind, TaskState, VmState},
     },
-    client::cache,
+    k8s::cache,
     kubeadm::{ClusterSettings, NodeSettings, pulling::Pulling},
     nested::{ApiState, addons::Addon, nodes},
     operator::{notice::Notice, roster::Problem},

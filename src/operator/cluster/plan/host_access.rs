@@ -9,7 +9,7 @@ use crate::{
         conditions::Reason,
         site::{ClusterSite, NamedServer},
     },
-    client::cache,
+    k8s::cache,
     operator::{cluster::observe::Observed, roster::Problem},
 };
 

@@ -3,7 +3,7 @@
 use super::{Action, Step};
 use crate::{
     api::{names::DISCARD_DISKS, quota::Usage, upkeep::KeptDisk},
-    client::cache,
+    k8s::cache,
     operator::{cluster::observe::Observed, notice::Notice},
 };
 

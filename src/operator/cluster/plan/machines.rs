@@ -15,7 +15,7 @@ use crate::{
         node_vm::{NodeVM, NodeVMSpec, PoolRef, VmState},
         pool::NodePool,
     },
-    client::cache,
+    k8s::cache,
     nested::{DrainState, nodes},
     operator::{cluster::manifests::WantedPod, hosts::Presence, notice::Notice, roster::Problem},
 };

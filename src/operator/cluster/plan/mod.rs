@@ -50,7 +50,7 @@ use crate::{
         quota::Usage,
         snapshot::Source,
     },
-    client::cache,
+    k8s::cache,
     kubeadm::pulling::Pulling,
     nested::{ApiState, Wishes, nodes},
     operator::{

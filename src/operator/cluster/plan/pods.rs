@@ -12,7 +12,7 @@ use crate::{
         node_vm::VmState,
         placement::{Toleration, TolerationOperator},
     },
-    client::cache,
+    k8s::cache,
     operator::{
         cluster::manifests::{Occupant, WantedPod},
         facts::{PodFacts, PodState},

@@ -13,7 +13,7 @@ use crate::{
         node_vm::NodeVM,
         pool::{NodePool, NodePoolSpec, NodeTemplate, default_replicas},
     },
-    client::cache,
+    k8s::cache,
     operator::{
         cluster::objects::{self, SOURCE_ANNOTATION},
         notice::Notice,

@@ -16,7 +16,7 @@ use crate::{
         ports::{MAX_CLIENT_ADDRESSES, MAX_PORTS, PortId, Protocol, ServiceStatus, SitePort},
         site::{ClusterSite, ClusterSiteSpec},
     },
-    client::{cache, groups::Key},
+    k8s::{cache, groups::Key},
     nested::services::{PortView, ServiceView},
     operator::cluster::{manifests::service_port, observe::Observed},
 };

@@ -12,7 +12,7 @@ use crate::{
         pool::Repair,
         upkeep::{Repairs, UnwellNode},
     },
-    client::cache,
+    k8s::cache,
     nested::nodes,
     operator::{hosts::Presence, notice::Notice, roster::Problem},
 };

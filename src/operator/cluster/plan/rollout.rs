@@ -14,7 +14,7 @@ use crate::{
         placement::Placement,
         pool::{NodePool, Rollout},
     },
-    client::cache,
+    k8s::cache,
     nested::nodes,
     operator::cluster::manifests::Occupant,
 };

@@ -11,7 +11,7 @@ use crate::{
         ids, names,
         site::{ClusterSite, ClusterSiteSpec, ClusterSiteStatus, Peer, SiteNetwork, Tunnel},
     },
-    client::cache,
+    k8s::cache,
     operator::{cluster::observe::Host, facts::PodState, hosts::Presence, roster::Problem},
 };
 

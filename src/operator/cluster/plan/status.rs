@@ -24,7 +24,7 @@ use crate::{
         node_vm::{NodeVM, VmState},
         site::ClusterSite,
     },
-    client::cache,
+    k8s::cache,
     nested::{ApiState, addons::Addon, nodes},
     operator::{
         hosts::Presence,

@@ -9,7 +9,7 @@ use crate::{
         node_vm::{NodeVM, TaskKind},
         upkeep::{StorageServer, StorageState},
     },
-    client::cache,
+    k8s::cache,
     operator::{hosts::Presence, notice::Notice, roster::Problem},
 };
 

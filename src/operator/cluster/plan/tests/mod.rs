@@ -246,5 +246,5 @@ fn assert_says(plan: &Plan, kind: &str, start: &str) {
 }
 
 fn actions(plan: &Plan) -> Vec<String> {
-    plan.steps.iter().map(|step| crate::client::crash::variant(&step.action)).collect()
+    plan.steps.iter().map(|step| crate::k8s::crash::variant(&step.action)).collect()
 }

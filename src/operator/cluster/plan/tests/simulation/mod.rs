@@ -25,7 +25,7 @@ use operator::Process;
 use store::Store;
 
 use super::*;
-use crate::{api::cluster::LocalCluster, client::cache};
+use crate::{api::cluster::LocalCluster, k8s::cache};
 
 const HISTORIES: u64 = 10_000;
 const OLD_VERSION: &str = "v1.33.4";

@@ -12,7 +12,7 @@ use crate::{
     },
     operator::{
         cluster::{manifests, objects},
-        fault, pool,
+        fault, node_pool,
         roster::Roster,
     },
 };
@@ -157,10 +157,12 @@ impl World {
         for seen in &caches.pools {
             let is_member = |vm: &&Arc<NodeVM>| vm.spec.pool.iter().any(|it| it.uid == cache::uid(&**seen));
             let (cluster_exists, vms) = (caches.cluster.is_some(), caches.vms.iter().filter(is_member).count());
-            match pool::plan::plan(seen, &pool::observe::Observed { now, cluster_exists, roster: roster.clone(), vms })
-            {
-                pool::plan::Plan::SetFinalizer(is_wanted) => self.store.set_finalizer(&**seen, is_wanted),
-                pool::plan::Plan::Report(status) if seen.status.as_ref() != Some(&status) => {
+            match node_pool::plan::plan(
+                seen,
+                &node_pool::observe::Observed { now, cluster_exists, roster: roster.clone(), vms },
+            ) {
+                node_pool::plan::Plan::SetFinalizer(is_wanted) => self.store.set_finalizer(&**seen, is_wanted),
+                node_pool::plan::Plan::Report(status) if seen.status.as_ref() != Some(&status) => {
                     self.store.write(&**seen, |pool| pool.status = Some(status));
                 }
                 _ => {}

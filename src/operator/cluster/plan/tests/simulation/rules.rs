@@ -177,7 +177,7 @@ impl World {
             Action::BeginDrain(vm, _) => format!("BeginDrain {}", vm.spec.node_name),
             Action::DeleteVm(vm) => format!("DeleteVm {}", vm.spec.node_name),
             Action::GiveUp(vm, cause, _) => format!("GiveUp {}: {cause}", vm.spec.node_name),
-            other => crate::client::crash::variant(other),
+            other => crate::k8s::crash::variant(other),
         });
         if let Action::BeginDrain(vm, _) | Action::DeleteVm(vm) = action
             && !is_leaving(vm)

@@ -8,7 +8,7 @@ pub(super) mod plan;
 use std::sync::Arc;
 
 use super::{Operator, Result};
-use crate::{api::pool::NodePool, client::controller::Wake};
+use crate::{api::pool::NodePool, k8s::controller::Wake};
 
 pub(super) async fn reconcile(operator: Arc<Operator>, pool: Arc<NodePool>) -> Result<Wake> {
     operator.ready().await;

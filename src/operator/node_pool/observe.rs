@@ -2,7 +2,7 @@
 
 use crate::{
     api::{Timestamp, pool::NodePool},
-    client::{cache, clock, controller::lock, groups::Key},
+    k8s::{cache, clock, controller::lock, groups::Key},
     operator::{Operator, roster::Roster},
 };
 

@@ -9,7 +9,7 @@ use crate::{
         names::{OPERATOR_FINALIZER, POOL_LABEL},
         pool::{NodePool, NodePoolStatus},
     },
-    client::cache,
+    k8s::cache,
     operator::roster::{NodeReport, Problem, Roster},
 };
 

@@ -3,7 +3,7 @@
 use super::plan::Plan;
 use crate::{
     api::{names::OPERATOR_FINALIZER, pool::NodePool},
-    client::writes,
+    k8s::writes,
     operator::{Operator, Result, notice::Notice},
 };
 
