@@ -6,10 +6,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use rattler_conda_types::{Channel, ChannelConfig, Subdir};
+use url::Url;
 
 use super::{Error, download, pins::Package};
 use crate::host::{Context, files};
+
+/// The server of every channel that is given by name, as in conda itself.
+const CHANNEL_ALIAS: &str = "https://conda.anaconda.org/";
 
 pub struct Downloads {
     /// A channel's name or URL.
@@ -21,10 +24,9 @@ impl Downloads {
     /// The package's file, downloaded now unless a whole copy is there.
     pub fn fetch(&self, package: Package) -> Result<PathBuf, Error> {
         let path = self.folder.join(package.file);
-        let channel = Channel::from_str(&self.channel, &ChannelConfig::default_with_root_dir(self.folder.clone()))
+        let url = package_url(&self.channel, package.file)
             .map_err(|error| Error::Download { url: self.channel.clone(), cause: error.to_string() })?;
-        let url = format!("{}{}", channel.platform_url(Subdir::Linux64), package.file);
-        download::fetch(&url, &path, package.sha256).map(|()| path)
+        download::fetch(url.as_str(), &path, package.sha256).map(|()| path)
     }
 
     /// Puts those of the package's programs that are `wanted` into the folder `to`.
@@ -32,6 +34,11 @@ impl Downloads {
         let path = self.fetch(package)?;
         Ok(unpack(files::open(&path)?, package, wanted, to).doing(format_args!("unpack {}", path.display()))?)
     }
+}
+
+/// Where `channel` keeps a package. A channel's name is relative to [`CHANNEL_ALIAS`], and a URL replaces it.
+fn package_url(channel: &str, file: &str) -> Result<Url, url::ParseError> {
+    Url::parse(CHANNEL_ALIAS)?.join(&format!("{}/linux-64/{file}", channel.trim_end_matches('/')))
 }
 
 fn unpack(file: File, package: Package, wanted: &[&str], to: &Path) -> io::Result<()> {
@@ -78,6 +85,20 @@ mod tests {
             }
         });
         Downloads { channel, folder: folder.into() }
+    }
+
+    #[test]
+    fn a_channel_is_a_name_or_the_url_of_a_mirror() {
+        for (channel, base) in [
+            ("conda-forge", "https://conda.anaconda.org/conda-forge"),
+            ("conda-forge/", "https://conda.anaconda.org/conda-forge"),
+            ("conda-forge/label/main", "https://conda.anaconda.org/conda-forge/label/main"),
+            ("https://mirror.example.com/conda/forge/", "https://mirror.example.com/conda/forge"),
+            ("http://me:secret@mirror.example.com:8081", "http://me:secret@mirror.example.com:8081"),
+        ] {
+            assert_eq!(package_url(channel, "a.conda").unwrap().as_str(), format!("{base}/linux-64/a.conda"));
+        }
+        assert_eq!(package_url("https://mirror.example.com:port", "a.conda"), Err(url::ParseError::InvalidPort));
     }
 
     #[test]
