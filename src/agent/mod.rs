@@ -5,9 +5,9 @@ mod holds;
 mod host_report;
 pub mod orphans;
 mod pulls;
-mod seats;
 mod site;
 mod snapshot;
+mod socket_dirs;
 mod streams;
 mod task_secrets;
 mod vm;
@@ -28,7 +28,7 @@ use task_secrets::{TaskSecrets, task_secret};
 use crate::{
     api::{
         host_snapshot::HostSnapshot,
-        names::{self, Seat},
+        names::{self, ProcessRole},
         node_vm::NodeVM,
         site::ClusterSite,
         units::Size,
@@ -135,10 +135,10 @@ struct Agent {
 }
 
 impl Agent {
-    /// The launcher for this seat of the cluster that `object` belongs to.
-    fn launcher(&self, object: &impl kube::Resource, seat: Seat) -> Launcher {
+    /// The launcher for this role of the cluster that `object` belongs to.
+    fn launcher(&self, object: &impl kube::Resource, role: ProcessRole) -> Launcher {
         match self.is_node {
-            true => Launcher::InPod(self.folders.state.join(seat.folder(cluster_uid(object)))),
+            true => Launcher::InPod(self.folders.state.join(role.socket_dir(cluster_uid(object)))),
             false => Launcher::myself(),
         }
     }
@@ -179,8 +179,8 @@ pub async fn start(
     let is_node = node.is_some();
     if is_node {
         // The kubelet makes these for all to enter.
-        files::create_folder(&folders.seats())?;
-        [&folders.state, &folders.seats()].into_iter().try_for_each(|folder| files::set_mode(folder, 0o700))?;
+        files::create_folder(&folders.socket_dirs())?;
+        [&folders.state, &folders.socket_dirs()].into_iter().try_for_each(|folder| files::set_mode(folder, 0o700))?;
     }
     let host = node.map_or_else(|| folders.host_name(), Ok)?;
     let leases = Api::namespaced(client.clone(), &namespace);

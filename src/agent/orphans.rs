@@ -135,7 +135,7 @@ pub(super) async fn bury(agent: &Agent, tombstones: &BTreeMap<String, Tombstone>
             tracing::info!(owner.namespace, owner.name, "it has a tombstone: destroying it");
             let destroyed: Result<()> = async {
                 stop(agent, &folder).await?;
-                super::seats::release(agent, &files::name(&folder))?;
+                super::socket_dirs::release(agent, &files::name(&folder))?;
                 Ok(program::blocking(move || files::remove(&folder)).await?)
             }
             .await;
@@ -170,7 +170,7 @@ async fn sweep_once(agent: &Agent) -> Result<()> {
         }
         stop(agent, &folder).await?;
     }
-    super::seats::collect(agent)?;
+    super::socket_dirs::collect(agent)?;
     remove_unused_images(agent).await
 }
 

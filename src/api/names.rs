@@ -24,8 +24,8 @@ pub const SNAPSHOT_UID_LABEL: &str = "nestkube.dev/snapshot-uid";
 pub const HOST_LABEL: &str = "nestkube.dev/host";
 pub const CONTROL_PLANE_ROLE: &str = "node-role.kubernetes.io/control-plane";
 
-/// On a cluster's Pod: its [`Seat`].
-pub const SEAT_LABEL: &str = "nestkube.dev/seat";
+/// On a cluster's Pod: its [`ProcessRole`].
+pub const PROCESS_ROLE_LABEL: &str = "nestkube.dev/seat";
 /// On a VM's Pod: the UID of its NodePool, or `control-plane`.
 pub const GROUP_LABEL: &str = "nestkube.dev/group";
 /// On a gateway's Pod: whether the cluster's Service leads to it.
@@ -72,17 +72,17 @@ pub const VOLUMES_USER: &str = "nestkube:volumes";
 pub const KUBECONFIG_KEY: &str = "value";
 pub const EXTERNAL_KUBECONFIG_KEY: &str = "external";
 
-/// The folder, in a Node's state folder, below which its agent meets the Pods.
-pub const SEATS_FOLDER: &str = "seats";
+/// The folder, in a Node's state folder, that holds the socket directory of each Pod.
+pub const SOCKET_DIRS_FOLDER: &str = "seats";
 
 /// Which of a cluster's processes a Pod is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Seat {
+pub enum ProcessRole {
     Gateway,
     Vm(Slot),
 }
 
-impl Seat {
+impl ProcessRole {
     pub fn name(self) -> String {
         match self {
             Self::Gateway => "gateway".into(),
@@ -94,9 +94,9 @@ impl Seat {
         if name == "gateway" { Some(Self::Gateway) } else { name.parse().ok().map(|slot| Self::Vm(Slot(slot))) }
     }
 
-    /// Where agent and Pod meet, relative to the state folder.
-    pub fn folder(self, cluster_uid: &str) -> String {
-        format!("{SEATS_FOLDER}/{cluster_uid}/{}", self.name())
+    /// The directory of the socket by which the agent reaches this Pod, relative to the state folder.
+    pub fn socket_dir(self, cluster_uid: &str) -> String {
+        format!("{SOCKET_DIRS_FOLDER}/{cluster_uid}/{}", self.name())
     }
 }
 
@@ -111,9 +111,9 @@ pub fn private_service(cluster: &str, cluster_uid: &str) -> String {
 }
 
 /// `host` tells a cluster's gateways apart.
-pub fn pod(cluster: &str, cluster_uid: &str, seat: Seat, host: Option<&str>) -> String {
+pub fn pod(cluster: &str, cluster_uid: &str, role: ProcessRole, host: Option<&str>) -> String {
     let host = host.map(|host| format!("-{}", ids::fingerprint(host, 8))).unwrap_or_default();
-    format!("{}-{}{host}", service(cluster, cluster_uid), seat.name())
+    format!("{}-{}{host}", service(cluster, cluster_uid), role.name())
 }
 
 /// The slot for which nestkube would give out this name. A user's own Node can have such a name too.

@@ -33,7 +33,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use crate::{
     api::{crd, reference, text::printable},
     client, gateway,
-    host::{self, Context, launcher, seat},
+    host::{self, Context, launcher, socket_dir},
 };
 use target::Target;
 
@@ -126,7 +126,7 @@ enum Command {
     #[command(hide = true)]
     Launch,
     #[command(hide = true)]
-    Attend { seat: PathBuf },
+    Attend { socket_dir: PathBuf },
     #[command(hide = true)]
     Gateway(gateway::Arguments),
 }
@@ -156,9 +156,9 @@ fn run(Cli { command, target }: Cli) -> Result<ExitCode> {
     match &command {
         Command::Launch => return Ok(launcher::run().map(|()| ExitCode::SUCCESS)?),
         Command::Gateway(arguments) => match gateway::run(arguments)? {},
-        Command::Attend { seat } => {
+        Command::Attend { socket_dir } => {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().doing("start")?;
-            return Ok(runtime.block_on(seat::attend(seat)).map(|()| ExitCode::SUCCESS)?);
+            return Ok(runtime.block_on(socket_dir::attend(socket_dir)).map(|()| ExitCode::SUCCESS)?);
         }
         _ => {}
     }

@@ -8,7 +8,7 @@ use rustix::{
 };
 
 use super::{Context, Error, Result, files};
-use crate::api::{ids, names::SEATS_FOLDER};
+use crate::api::{ids, names::SOCKET_DIRS_FOLDER};
 
 /// The layouts of the state folder. It has the first until it holds saved memory, which earlier releases would misread.
 const FORMATS: [&str; 2] = ["1", "2"];
@@ -162,9 +162,9 @@ impl Folders {
         self.state.join("snapshots")
     }
 
-    /// On a Node: one folder for each cluster, named by its UID, with the [seats](super::seat) of its Pods.
-    pub fn seats(&self) -> PathBuf {
-        self.state.join(SEATS_FOLDER)
+    /// On a Node: one folder for each cluster, named by its UID, with the [socket directories](super::socket_dir) of its Pods.
+    pub fn socket_dirs(&self) -> PathBuf {
+        self.state.join(SOCKET_DIRS_FOLDER)
     }
 
     /// One folder for each gateway, named by its cluster's UID.

@@ -22,7 +22,7 @@ use rustix::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Context, Error, Result, confine, files, process, program, scheduling, seat, sockets};
+use super::{Context, Error, Result, confine, files, process, program, scheduling, socket_dir, sockets};
 
 /// This program, even if its file has been replaced or lies where another user cannot go.
 pub const MYSELF: &str = "/proc/self/exe";
@@ -100,7 +100,7 @@ pub enum Launcher {
     Child(PathBuf),
     /// The same, but the kernel kills the launched process when the thread that launched it ends.
     TiedChild(PathBuf),
-    /// The Pod that attends this seat starts it.
+    /// The Pod that attends this socket directory starts it.
     InPod(PathBuf),
 }
 
@@ -121,7 +121,7 @@ impl Launcher {
     pub fn is_at_hand(&self) -> Result<bool> {
         match self {
             Self::Child(_) | Self::TiedChild(_) => Ok(true),
-            Self::InPod(seat) => seat::is_attended(seat),
+            Self::InPod(socket_dir) => socket_dir::is_attended(socket_dir),
         }
     }
 
@@ -137,8 +137,8 @@ impl Launcher {
                 ours
             }
             Self::InPod(place) => {
-                seat::link(folder, place)?;
-                seat::summon(place).await?
+                socket_dir::link(folder, place)?;
+                socket_dir::summon(place).await?
             }
         };
         let request =

@@ -13,7 +13,7 @@ pub mod process;
 pub mod program;
 pub mod rights;
 mod scheduling;
-pub mod seat;
+pub mod socket_dir;
 pub mod sockets;
 pub mod store;
 pub mod tools;

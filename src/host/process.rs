@@ -20,7 +20,7 @@ use tokio::io::unix::AsyncFd;
 use super::{
     Context, Error, Result, files,
     launcher::{self, Request},
-    seat,
+    socket_dir,
 };
 
 const LOCK: &str = "process.lock";
@@ -116,11 +116,11 @@ impl Process {
     }
 
     async fn signal(&self, kill: bool) -> Result<()> {
-        match (&self.visible, seat::of(&self.folder)) {
+        match (&self.visible, socket_dir::of(&self.folder)) {
             (Some((_, handle)), _) => signal(handle, kill),
             (None, Some(place)) => {
                 let lock = self.lock.try_clone().doing("pass on a lock file")?;
-                launcher::ask(seat::summon(&place).await?, Request::Signal { kill }, vec![lock.into()]).await
+                launcher::ask(socket_dir::summon(&place).await?, Request::Signal { kill }, vec![lock.into()]).await
             }
             (None, None) => {
                 Err(Error::Refused(format!("{} is held from another PID namespace", self.folder.display())))

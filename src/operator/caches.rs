@@ -22,7 +22,7 @@ use crate::{
         cluster_pool::LocalClusterPool,
         fault::NodeFault,
         host_snapshot::HostSnapshot,
-        names::{CLUSTER_UID_LABEL, DRAIN_SENTINEL, SEAT_LABEL},
+        names::{CLUSTER_UID_LABEL, DRAIN_SENTINEL, PROCESS_ROLE_LABEL},
         node_vm::NodeVM,
         pool::NodePool,
         quota::LocalClusterQuota,
@@ -127,7 +127,7 @@ impl Caches {
         let (mut nodes, mut service_ranges, mut sentinels) = (Groups::empty(), Groups::empty(), Groups::empty());
         let mut pod_addresses = Groups::empty();
         if settings.pods.is_some() {
-            pod_addresses = Groups::watch(Api::all(client.clone()), &format!("!{SEAT_LABEL}"), |pod: Pod| {
+            pod_addresses = Groups::watch(Api::all(client.clone()), &format!("!{PROCESS_ROLE_LABEL}"), |pod: Pod| {
                 Some((Key::new(&pod.namespace()?, ""), facts::pod_addresses(&pod)?))
             });
             pods = by_cluster(Api::namespaced(client.clone(), &system), settings, |pod: Pod| PodFacts::of(&pod));

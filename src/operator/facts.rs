@@ -16,7 +16,7 @@ use crate::{
         addressing::{ACCESS_PORT, API_PORT},
         names::{
             CLUSTER_LABEL, CLUSTER_NAMESPACE_LABEL, CLUSTER_UID_LABEL, DIGEST_ANNOTATION, ENTRANCE_LABEL, GROUP_LABEL,
-            HOST_LABEL, SEAT_LABEL, Seat,
+            HOST_LABEL, PROCESS_ROLE_LABEL, ProcessRole,
         },
         ports::{PortId, Protocol},
         quota::Usage,
@@ -116,7 +116,7 @@ pub struct PodFacts {
     pub uid: String,
     pub cluster_uid: String,
     pub created: Timestamp,
-    pub seat: Seat,
+    pub role: ProcessRole,
     pub digest: String,
     pub hosts_digest: String,
     /// Unset on a Pod of an earlier release, as is `is_entrance`.
@@ -165,7 +165,7 @@ impl PodFacts {
             uid: cache::uid(pod).into(),
             cluster_uid: cluster_uid(pod),
             created: pod.creation_timestamp()?.0,
-            seat: Seat::parse(cache::label(pod, SEAT_LABEL)?)?,
+            role: ProcessRole::parse(cache::label(pod, PROCESS_ROLE_LABEL)?)?,
             digest: annotation(pod, DIGEST_ANNOTATION),
             hosts_digest: annotation(pod, HOSTS_DIGEST_ANNOTATION),
             group: cache::label(pod, GROUP_LABEL).map(String::from),

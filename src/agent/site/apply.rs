@@ -13,7 +13,7 @@ use super::{
 use crate::{
     agent::{Agent, Result, access::Server, orphans::Owner, seats},
     api::{
-        names::{AGENT_FINALIZER, Seat},
+        names::{AGENT_FINALIZER, ProcessRole},
         site::ClusterSite,
     },
     gateway::{Gateway, Listeners},
@@ -81,7 +81,7 @@ pub async fn apply(agent: &Arc<Agent>, site: &ClusterSite, step: &Step) -> Resul
             check_lan(agent, site)?;
             Owner::mark(&gateway.folder, site)?;
             let listeners = if agent.is_node { None } else { Some(publish_ports(agent, &gateway)?) };
-            gateway.start(&agent.launcher(site, Seat::Gateway), listeners).await?;
+            gateway.start(&agent.launcher(site, ProcessRole::Gateway), listeners).await?;
             tracing::info!(cluster = site.spec.cluster_name, "started a gateway");
             crash::after(|| "Start the gateway".into());
         }
@@ -132,7 +132,7 @@ pub async fn destroy(agent: &Agent, site: &ClusterSite) -> Result<()> {
     if site.spec.network.lan.is_some() {
         network::lan::unlink(&files::name(&folder))?;
     }
-    seats::release(agent, &files::name(&folder))?;
+    socket_dirs::release(agent, &files::name(&folder))?;
     files::remove(&folder)?;
     writes::set_finalizer(&writes::api_of(&agent.client, site), site, AGENT_FINALIZER, false).await?;
     Ok(())

@@ -10,7 +10,7 @@ use crate::{
         site::gateway_of,
     },
     api::{
-        names::{AGENT_FINALIZER, Seat},
+        names::{AGENT_FINALIZER, ProcessRole},
         node_vm::NodeVM,
         site::SiteNetwork,
     },
@@ -133,7 +133,7 @@ async fn start(agent: &Agent, vm: &NodeVM, before: Record) -> Result<()> {
     // Every worker waits for the control plane, so none should starve it.
     let yields = vm.spec.pool.is_some();
     let start = Start { hardware: &record.hardware, image: &image, tap, shares, memory: Memory::Anonymous, yields };
-    if let Err(error) = instance.start(&agent.launcher(vm, Seat::Vm(vm.spec.slot)), start).await {
+    if let Err(error) = instance.start(&agent.launcher(vm, ProcessRole::Vm(vm.spec.slot)), start).await {
         // The host's fault, not the guest's, so it uses up none of the guest's tries.
         if Process::find(&instance.folder)?.is_none() {
             before.write(&instance.folder)?;

@@ -7,7 +7,7 @@ use futures::future::join_all;
 use super::{Record, instance_of, record::Clock};
 use crate::{
     agent::{Agent, Result, site::gateway_of},
-    api::{Timestamp, names::Seat, node_vm::NodeVM},
+    api::{Timestamp, names::ProcessRole, node_vm::NodeVM},
     host::{self, process, program},
     k8s::crash,
     vm::saved_memory::Blank,
@@ -48,7 +48,8 @@ async fn prepare(agent: &Agent, vm: &NodeVM, record: &Record) -> Result<()> {
         instance.resume().await?;
     }
     record.clone().paused().write(&instance.folder)?;
-    let (image, launcher) = (agent.stored_image(&record.image).await?, agent.launcher(vm, Seat::Vm(vm.spec.slot)));
+    let (image, launcher) =
+        (agent.stored_image(&record.image).await?, agent.launcher(vm, ProcessRole::Vm(vm.spec.slot)));
     let tap = gateway_of(agent, vm).open_tap(None).await?.0;
     let helper = Blank { hardware: &record.hardware, image: &image, launcher: &launcher, tap, yields: false };
     Ok(instance.prepare_to_save(helper).await?)
@@ -74,7 +75,8 @@ pub async fn hibernate(agent: &Agent, vm: &Arc<NodeVM>, record: Record) -> Resul
 /// Starts QEMU from the saved memory, and leaves it paused.
 pub async fn restore(agent: &Agent, vm: &NodeVM, before: Record) -> Result<()> {
     let instance = instance_of(agent, vm);
-    let (image, launcher) = (agent.stored_image(&before.image).await?, agent.launcher(vm, Seat::Vm(vm.spec.slot)));
+    let (image, launcher) =
+        (agent.stored_image(&before.image).await?, agent.launcher(vm, ProcessRole::Vm(vm.spec.slot)));
     let (tap, gateway) = gateway_of(agent, vm).open_tap(Some(before.hardware.slot)).await?;
     let record = Record { gateway, ..before.paused() };
     record.write(&instance.folder)?;

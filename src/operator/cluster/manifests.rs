@@ -28,7 +28,8 @@ use crate::{
         ids,
         machine::{Accelerator, Machine},
         names::{
-            self, CLUSTER_UID_LABEL, DIGEST_ANNOTATION, ENTRANCE_LABEL, GROUP_LABEL, HOST_LABEL, SEAT_LABEL, Seat,
+            self, CLUSTER_UID_LABEL, DIGEST_ANNOTATION, ENTRANCE_LABEL, GROUP_LABEL, HOST_LABEL, PROCESS_ROLE_LABEL,
+            ProcessRole,
         },
         overhead,
         placement::{self, Placement},
@@ -42,7 +43,7 @@ use crate::{
     },
 };
 
-const SEAT_PATH: &str = "/run/nestkube";
+const SOCKET_DIR: &str = "/run/nestkube";
 const PORTS: [(&str, u16); 2] = [("api", API_PORT), ("node-access", ACCESS_PORT)];
 /// The image's own user.
 const USER: i64 = 65532;
@@ -67,20 +68,20 @@ impl WantedPod {
         Self { occupant, hosts: vec![host.into()], placement: Placement { tolerations, ..Placement::default() } }
     }
 
-    pub fn seat(&self) -> Seat {
+    pub fn role(&self) -> ProcessRole {
         match self.occupant {
-            Occupant::Gateway { .. } => Seat::Gateway,
-            Occupant::Vm { slot, .. } => Seat::Vm(slot),
+            Occupant::Gateway { .. } => ProcessRole::Gateway,
+            Occupant::Vm { slot, .. } => ProcessRole::Vm(slot),
         }
     }
 
     /// The host of a gateway.
     pub fn site(&self) -> Option<&str> {
-        self.hosts.first().map(String::as_str).filter(|_| self.seat() == Seat::Gateway)
+        self.hosts.first().map(String::as_str).filter(|_| self.role() == ProcessRole::Gateway)
     }
 
     pub fn digest(&self, settings: &Pods) -> String {
-        let vm = Some(&self.occupant).filter(|_| self.seat() != Seat::Gateway);
+        let vm = Some(&self.occupant).filter(|_| self.role() != ProcessRole::Gateway);
         ids::fingerprint(format!("{vm:?} {:?} {settings:?}", self.placement.tolerations), 12)
     }
 
@@ -135,7 +136,7 @@ impl WantedPod {
     /// docs/security.md gives the reasons.
     fn security(&self) -> SecurityContext {
         let read_only = SecurityContext { read_only_root_filesystem: Some(true), ..SecurityContext::default() };
-        if self.seat() == Seat::Gateway {
+        if self.role() == ProcessRole::Gateway {
             let unconfined = Some(AppArmorProfile { type_: "Unconfined".into(), localhost_profile: None });
             return SecurityContext {
                 privileged: Some(true),
@@ -166,26 +167,26 @@ pub fn tolerations(settings: &Pods, placement: &Placement) -> impl Iterator<Item
 }
 
 pub fn pod(cluster: &LocalCluster, namespace: &str, settings: &Pods, wanted: &WantedPod) -> Pod {
-    let (seat, uid) = (wanted.seat(), cache::uid(cluster));
+    let (role, uid) = (wanted.role(), cache::uid(cluster));
     let port = |(name, port): (&str, u16)| ContainerPort {
         name: Some(name.into()),
         container_port: port.into(),
         ..ContainerPort::default()
     };
     let mount =
-        VolumeMount { name: "seat".into(), mount_path: SEAT_PATH.into(), read_only: Some(true), ..Default::default() };
+        VolumeMount { name: "seat".into(), mount_path: SOCKET_DIR.into(), read_only: Some(true), ..Default::default() };
     let container = Container {
-        name: if seat == Seat::Gateway { "gateway" } else { "qemu" }.into(),
+        name: if role == ProcessRole::Gateway { "gateway" } else { "qemu" }.into(),
         image: Some(settings.pod_image.clone()),
         image_pull_policy: settings.pod_image_pull_policy.clone(),
-        args: Some(vec!["attend".into(), SEAT_PATH.into()]),
-        ports: (seat == Seat::Gateway).then(|| PORTS.map(port).into()),
+        args: Some(vec!["attend".into(), SOCKET_DIR.into()]),
+        ports: (role == ProcessRole::Gateway).then(|| PORTS.map(port).into()),
         resources: Some(ResourceRequirements { requests: Some(wanted.requests(settings)), ..Default::default() }),
         security_context: Some(wanted.security()),
         volume_mounts: Some(vec![mount]),
         ..Container::default()
     };
-    let path = settings.pod_state_dir.join(seat.folder(uid)).to_string_lossy().into_owned();
+    let path = settings.pod_state_dir.join(role.socket_dir(uid)).to_string_lossy().into_owned();
     let host_path = Some(HostPathVolumeSource { path, type_: Some("DirectoryOrCreate".into()) });
     let secrets = settings.pod_image_pull_secret.iter().map(|name| LocalObjectReference { name: name.clone() });
     // Evicting the Pod from a Node that is out of touch would gain nothing, and reboot the VM.
@@ -211,9 +212,9 @@ pub fn pod(cluster: &LocalCluster, namespace: &str, settings: &Pods, wanted: &Wa
         termination_grace_period_seconds: Some(10),
         ..PodSpec::default()
     };
-    let metadata = objects::abroad(cluster, namespace, names::pod(&cluster.name_any(), uid, seat, wanted.site()));
+    let metadata = objects::abroad(cluster, namespace, names::pod(&cluster.name_any(), uid, role, wanted.site()));
     let mut pod = Pod { metadata, spec: Some(spec), status: None };
-    pod.labels_mut().insert(SEAT_LABEL.into(), seat.name());
+    pod.labels_mut().insert(PROCESS_ROLE_LABEL.into(), role.name());
     pod.labels_mut().extend(match &wanted.occupant {
         Occupant::Vm { group, .. } => texts([(GROUP_LABEL, group)]),
         Occupant::Gateway { is_entrance } => {
@@ -248,7 +249,8 @@ fn gateway_service(cluster: &LocalCluster, published: &[SitePort], selects_entra
         target_port: Some(IntOrString::Int(port.node_port.into())),
         ..ServicePort::default()
     });
-    let mut selector = texts([(CLUSTER_UID_LABEL, cache::uid(cluster)), (SEAT_LABEL, &Seat::Gateway.name())]);
+    let mut selector =
+        texts([(CLUSTER_UID_LABEL, cache::uid(cluster)), (PROCESS_ROLE_LABEL, &ProcessRole::Gateway.name())]);
     selector.extend(selects_entrances.then(|| (ENTRANCE_LABEL.into(), true.to_string())));
     ServiceSpec { selector: Some(selector), ports: Some(ports.collect()), ..ServiceSpec::default() }
 }

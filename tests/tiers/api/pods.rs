@@ -5,13 +5,13 @@ use serde_json::{Value, json};
 use super::{SHARED, StandIn, in_system, namespace, stand_in};
 use crate::support::{HostCluster, Kubectl, SAMPLE, SYSTEM, assert_has, cluster, eventually, when};
 
-fn seat(pod: &Value) -> &str {
+fn role(pod: &Value) -> &str {
     pod["metadata"]["labels"]["nestkube.dev/seat"].as_str().unwrap()
 }
 
-fn expect_seats(host: &Kubectl, seats: &[&str]) -> Vec<Value> {
+fn expect_roles(host: &Kubectl, roles: &[&str]) -> Vec<Value> {
     let are_running =
-        |pods: &Vec<Value>| pods.iter().filter(|pod| pod["status"]["phase"] == "Running").map(seat).eq(seats.to_vec());
+        |pods: &Vec<Value>| pods.iter().filter(|pod| pod["status"]["phase"] == "Running").map(role).eq(roles.to_vec());
     eventually("these Pods", 60, || when(in_system(host, "pods"), are_running))
 }
 
@@ -20,7 +20,7 @@ fn each_vm_has_a_pod_that_requests_its_size_and_is_replaced_if_it_ends() {
     let host = namespace("pods");
     host.apply(&cluster("a", json!({"workers": {"replicas": 2, "machine": {"cpus": 3, "memory": "4Gi"}}})));
     SHARED.1.bring_up(&host, "a");
-    let pods = expect_seats(&host, &["0", "1", "2", "gateway"]);
+    let pods = expect_roles(&host, &["0", "1", "2", "gateway"]);
     assert_eq!(pods[1]["spec"]["containers"][0]["resources"]["requests"], json!({"cpu": "300m", "memory": "4376Mi"}));
     assert!(pods.iter().all(|pod| pod["spec"]["volumes"].as_array().unwrap().len() == 1), "{pods:?}");
 
@@ -32,7 +32,7 @@ fn each_vm_has_a_pod_that_requests_its_size_and_is_replaced_if_it_ends() {
 
     host.patch("lc/a", json!({"spec": {"workers": {"replicas": 1}}})).ok();
     SHARED.1.release_until_gone(&host, "nodevm/a-2");
-    expect_seats(&host, &["0", "1", "gateway"]);
+    expect_roles(&host, &["0", "1", "gateway"]);
 }
 
 #[test]

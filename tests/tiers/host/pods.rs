@@ -26,7 +26,7 @@ fn a_guest_runs_in_its_pod_outlives_agent_and_operator_and_reaches_only_what_its
     };
     let folder = |kind: &str| files::entries(&site.state_on("one").join(kind)).unwrap().remove(0);
     let running = || ["sites", "vms"].map(|kind| process_in(&folder(kind)));
-    let pod = |seat: &str| system.names(&format!("pods -l nestkube.dev/seat={seat}")).remove(0);
+    let pod = |role: &str| system.names(&format!("pods -l nestkube.dev/seat={role}")).remove(0);
     let before = running();
     let status = std::fs::read_to_string(format!("/proc/{}/status", before[1].unwrap())).unwrap();
     assert_has(

@@ -15,7 +15,7 @@ use nestkube::{
         Timestamp,
         conditions::api_time,
         host_snapshot::HostSnapshot,
-        names::{self, CLUSTER_UID_LABEL, Seat},
+        names::{self, CLUSTER_UID_LABEL, ProcessRole},
         node_vm::{NodeVM, NodeVMStatus, TaskState, TaskStatus, VmState},
         site::{ClusterSite, ClusterSiteStatus},
     },
@@ -137,8 +137,8 @@ async fn run(client: Client, by_name: ByName, by_address: ByAddress, nodes: Site
             return;
         }
         let nested = until(|| by_name.lock().unwrap().get(&vm.spec.cluster_name).cloned()).await;
-        let (uid, seat) = (cache::label(&*vm, CLUSTER_UID_LABEL).unwrap(), Seat::Vm(vm.spec.slot));
-        let pod = ObjectRef::new(&names::pod(&vm.spec.cluster_name, uid, seat, None)).within(SYSTEM);
+        let (uid, role) = (cache::label(&*vm, CLUSTER_UID_LABEL).unwrap(), ProcessRole::Vm(vm.spec.slot));
+        let pod = ObjectRef::new(&names::pod(&vm.spec.cluster_name, uid, role, None)).within(SYSTEM);
         let can_run = || vm.spec.hibernated || pods.get(&pod).and_then(|it| it.spec.clone()?.node_name).is_some();
         let is_outdated =
             || latest.get(&ObjectRef::from_obj(&*vm)).is_none_or(|it| it.spec != vm.spec || it.uid() != vm.uid());

@@ -21,7 +21,7 @@ use kube::{
     runtime::reflector::{ObjectRef, Store},
 };
 use nestkube::{
-    api::names::{ENTRANCE_LABEL, SEAT_LABEL},
+    api::names::{ENTRANCE_LABEL, PROCESS_ROLE_LABEL},
     host::files,
     k8s::{cache, connect, writes},
 };
@@ -130,7 +130,7 @@ async fn follow(site: Site, running: Running) {
     let mut started: Vec<String> = Vec::new();
     let pretences = pod_changes.filter_map(|pod| {
         let node = pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref());
-        let is_vms = pod.labels().contains_key(SEAT_LABEL) || pod.name_any().starts_with("nestkube-agent-");
+        let is_vms = pod.labels().contains_key(PROCESS_ROLE_LABEL) || pod.name_any().starts_with("nestkube-agent-");
         let is_idle = pod.labels().contains_key(nestkube::api::names::DRAIN_SENTINEL);
         let pretends = node.is_some_and(|node| node.starts_with(PRETENDS) && is_vms || is_idle);
         if node.is_some() && !pretends && !started.iter().any(|uid| uid == cache::uid(&*pod)) {

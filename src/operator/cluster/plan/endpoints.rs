@@ -11,7 +11,7 @@ use crate::{
         addressing::{ACCESS_PORT, API_PORT},
         cluster::{Expose, ServiceType},
         conditions::Reason,
-        names::{self, Seat},
+        names::{self, ProcessRole},
         ports::SitePort,
         site::ClusterSite,
     },
@@ -110,7 +110,8 @@ impl Planner<'_> {
         let (private, ports): (Vec<SitePort>, Vec<SitePort>) =
             fit_for_service(&site.spec.ports).into_iter().partition(|port| is_on_private_service(&cluster.spec, port));
         // A gateway's Pod of an earlier release gets its label first.
-        let selects_entrances = observed.pods.iter().all(|pod| pod.seat != Seat::Gateway || pod.is_entrance.is_some());
+        let selects_entrances =
+            observed.pods.iter().all(|pod| pod.role != ProcessRole::Gateway || pod.is_entrance.is_some());
         match &observed.private_service {
             None if private.is_empty() => {}
             Some(_) if private.is_empty() => self.act(Action::DeletePrivateService),

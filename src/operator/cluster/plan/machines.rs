@@ -11,7 +11,7 @@ use crate::{
         addressing::Slot,
         conditions::{Reason, Verdict},
         machine::Machine,
-        names::{self, DRAINING_SINCE, Seat},
+        names::{self, DRAINING_SINCE, ProcessRole},
         node_vm::{NodeVM, NodeVMSpec, PoolRef, VmState},
         pool::NodePool,
     },
@@ -86,7 +86,7 @@ impl<'a> Planner<'a> {
             }
             let (occupant, placement) = (group.occupant(slot, ground.accelerator), group.placement.clone());
             let host = match &destination {
-                Destination::Host(host) if self.pod(Seat::Vm(slot)).is_none() => Ok(host.clone()),
+                Destination::Host(host) if self.pod(ProcessRole::Vm(slot)).is_none() => Ok(host.clone()),
                 Destination::Host(host) => {
                     self.schedule(WantedPod::on(host, occupant, placement.tolerations), &group.new_node())
                 }
@@ -140,7 +140,7 @@ impl<'a> Planner<'a> {
     }
 
     pub(super) fn free_slots(&self) -> impl Iterator<Item = Slot> {
-        self.resolved.ranges.slots().filter(|slot| self.is_vacant(*slot) && self.pod(Seat::Vm(*slot)).is_none())
+        self.resolved.ranges.slots().filter(|slot| self.is_vacant(*slot) && self.pod(ProcessRole::Vm(*slot)).is_none())
     }
 
     pub(super) fn lack_of_slots(&self) -> Problem {

@@ -8,7 +8,7 @@ use crate::{
         addressing::Slot,
         cluster::PowerState,
         conditions::Reason,
-        names::Seat,
+        names::ProcessRole,
         node_vm::VmState,
         placement::{Toleration, TolerationOperator},
     },
@@ -24,12 +24,12 @@ use crate::{
 const SHORTEST_LIFE: Duration = Duration::from_secs(10);
 
 impl<'a> Planner<'a> {
-    pub(super) fn pod(&self, seat: Seat) -> Option<&'a Arc<PodFacts>> {
-        self.observed.pods.iter().find(|pod| pod.seat == seat)
+    pub(super) fn pod(&self, role: ProcessRole) -> Option<&'a Arc<PodFacts>> {
+        self.observed.pods.iter().find(|pod| pod.role == role)
     }
 
     pub(super) fn gateway_pod(&self, host: &str) -> Option<&'a Arc<PodFacts>> {
-        self.observed.pods.iter().find(|pod| pod.seat == Seat::Gateway && pod.host.as_deref() == Some(host))
+        self.observed.pods.iter().find(|pod| pod.role == ProcessRole::Gateway && pod.host.as_deref() == Some(host))
     }
 
     /// Why the Pod of `subject` does not run. On bare metal, there is no such reason.
@@ -52,7 +52,7 @@ impl<'a> Planner<'a> {
     /// Creates or replaces a Pod, and returns it if it is to stay. `is_idle` says that nothing runs in it.
     fn want_pod(&mut self, wanted: WantedPod, is_idle: bool) -> Option<&'a Arc<PodFacts>> {
         let settings = self.observed.settings.pods.as_ref()?;
-        let Some(pod) = wanted.site().map_or(self.pod(wanted.seat()), |host| self.gateway_pod(host)) else {
+        let Some(pod) = wanted.site().map_or(self.pod(wanted.role()), |host| self.gateway_pod(host)) else {
             self.act(Action::CreateHostPod(wanted));
             return None;
         };
@@ -82,18 +82,18 @@ impl<'a> Planner<'a> {
 
     /// The Node that the scheduler has chosen for the Pod of a VM that is yet to be created.
     pub(super) fn schedule(&mut self, wanted: WantedPod, subject: &str) -> Result<String, Problem> {
-        let seat = wanted.seat();
+        let role = wanted.role();
         self.want_pod(wanted, true).and_then(|pod| pod.node.clone()).ok_or_else(|| {
             let replaced = || Problem::wait(Reason::WaitingForPod, format!("the Pod of {subject} is being replaced"));
-            self.pod_problem(self.pod(seat), subject).unwrap_or_else(replaced)
+            self.pod_problem(self.pod(role), subject).unwrap_or_else(replaced)
         })
     }
 
     /// The slots of a group's Pods that have gone ahead of their VMs, with those first that have a host.
     pub(super) fn scouts(&self, group: &Group<'_>) -> Vec<Slot> {
         let own = |pod: &&Arc<PodFacts>| pod.group.as_deref() == Some(group.id()) && pod.state != PodState::Deleting;
-        let slot = |pod: &Arc<PodFacts>| match pod.seat {
-            Seat::Vm(slot) if self.is_vacant(slot) => Some((pod.node.is_none(), slot)),
+        let slot = |pod: &Arc<PodFacts>| match pod.role {
+            ProcessRole::Vm(slot) if self.is_vacant(slot) => Some((pod.node.is_none(), slot)),
             _ => None,
         };
         let mut found = Vec::from_iter(self.observed.pods.iter().filter(own).filter_map(slot));
@@ -151,9 +151,9 @@ impl<'a> Planner<'a> {
         let mut awaited = Vec::from_iter(groups.iter().filter(|_| is_growing).flat_map(|group| self.scouts(group)));
         awaited.extend(self.status.initialized_at.is_none().then_some(Slot::FIRST));
         for pod in observed.pods.iter().filter(|pod| pod.state != PodState::Deleting) {
-            let is_spare = match pod.seat {
-                Seat::Vm(slot) => !awaited.contains(&slot) && observed.vms.iter().all(|vm| vm.spec.slot != slot),
-                Seat::Gateway => observed.sites.iter().all(|site| pod.host.as_ref() != Some(&site.spec.host)),
+            let is_spare = match pod.role {
+                ProcessRole::Vm(slot) => !awaited.contains(&slot) && observed.vms.iter().all(|vm| vm.spec.slot != slot),
+                ProcessRole::Gateway => observed.sites.iter().all(|site| pod.host.as_ref() != Some(&site.spec.host)),
             };
             if is_spare {
                 self.act(Action::DeleteHostPod(pod.clone()));

@@ -10,7 +10,7 @@ use crate::{
         Timestamp,
         cluster::{ExpiryAction, Phase, PowerState},
         conditions::{Reason, Verdict, api_time},
-        names::{CLAIMED_AT, Seat},
+        names::{CLAIMED_AT, ProcessRole},
         node_vm::{Halt, NodeVM, VmState},
         quota::{QuotaTtls, Usage},
         units::{Size, Span},
@@ -130,7 +130,8 @@ impl<'a> Planner<'a> {
             }
             self.release_pod(vm);
         }
-        let awake = self.vms_with_a_host().filter(|vm| !vm.is_asleep() || self.pod(Seat::Vm(vm.spec.slot)).is_some());
+        let awake =
+            self.vms_with_a_host().filter(|vm| !vm.is_asleep() || self.pod(ProcessRole::Vm(vm.spec.slot)).is_some());
         let problems: Vec<Problem> = awake.map(|vm| still_awake(vm)).chain(self.silent_agent()).collect();
         let how = if self.has_expired() {
             "it has expired; a longer ttl resumes it"
@@ -164,7 +165,7 @@ impl<'a> Planner<'a> {
         self.grant(observed.granted.map(|_| usage));
         self.status.has_slept |= !observed.vms.is_empty();
         let awake = Vec::from_iter(
-            self.vms_with_a_host().filter(|vm| !vm.is_at_rest() || self.pod(Seat::Vm(vm.spec.slot)).is_some()),
+            self.vms_with_a_host().filter(|vm| !vm.is_at_rest() || self.pod(ProcessRole::Vm(vm.spec.slot)).is_some()),
         );
         let is_lost = |vm: &NodeVM| observed.presence(&vm.spec.host).is_lost();
         let has_workers = awake.iter().any(|vm| !vm.is_control_plane() && !vm.is_at_rest() && !is_lost(vm));
@@ -207,7 +208,7 @@ impl<'a> Planner<'a> {
 
     /// Returns whether the VM has a Pod that is to go.
     fn release_pod(&mut self, vm: &NodeVM) -> bool {
-        let Some(pod) = self.pod(Seat::Vm(vm.spec.slot)).filter(|_| vm.is_at_rest()) else { return false };
+        let Some(pod) = self.pod(ProcessRole::Vm(vm.spec.slot)).filter(|_| vm.is_at_rest()) else { return false };
         if pod.state != PodState::Deleting {
             self.act(Action::DeleteHostPod(pod.clone()));
         }

@@ -20,7 +20,7 @@ use crate::{
             Reason, STAGES, STOPPED, Truth, Verdict,
         },
         machine::{Acceleration, Accelerator, Machine},
-        names::Seat,
+        names::ProcessRole,
         node_vm::{NodeVM, VmState},
         site::ClusterSite,
     },
@@ -86,7 +86,7 @@ fn kubeadm_problem(vm: &NodeVM) -> Option<Problem> {
 impl Planner<'_> {
     /// The scheduler and the kubelet know best why a VM waits for its Pod.
     fn vm_problem(&self, vm: &NodeVM) -> Option<Problem> {
-        let of_pod = self.pod_problem(self.pod(Seat::Vm(vm.spec.slot)), &vm.spec.node_name);
+        let of_pod = self.pod_problem(self.pod(ProcessRole::Vm(vm.spec.slot)), &vm.spec.node_name);
         of_pod.filter(|_| vm.state() == VmState::Pending).or_else(|| reported_problem(vm))
     }
 

@@ -4,7 +4,7 @@ use super::*;
 use crate::{
     api::{
         addressing::Slot,
-        names::Seat,
+        names::ProcessRole,
         node_vm::Halt,
         pool::RepairAction,
         upkeep::{EtcdMember, StorageServer},
@@ -157,7 +157,7 @@ fn a_pool_gets_the_hosts_that_it_selects_for_what_only_they_can_do() {
             json!({"machine": {"nestedVirtualization": true}, "placement": {"nodeSelector": {"a": "b"}}}),
         );
     });
-    assert_eq!(new_pods(&plan).find(|pod| pod.seat() == Seat::Vm(Slot(1))).unwrap().hosts, ["third"]);
+    assert_eq!(new_pods(&plan).find(|pod| pod.role() == ProcessRole::Vm(Slot(1))).unwrap().hosts, ["third"]);
 }
 
 #[test]
@@ -168,7 +168,7 @@ fn the_pod_of_a_worker_that_left_for_its_selector_does_not_draw_the_next_one_bac
         let (settings, mut next) = (observed.settings.pods.clone().unwrap(), observed.clone());
         set_pool(&mut next, json!({"placement": {"policy": "Spread"}}));
         let earlier = plan(&next);
-        let wanted = new_pods(&earlier).find(|pod| pod.seat() == Seat::Vm(Slot(1))).unwrap();
+        let wanted = new_pods(&earlier).find(|pod| pod.role() == ProcessRole::Vm(Slot(1))).unwrap();
         let mut pod = manifests::pod(&observed.cluster, "system", &settings, wanted);
         pod.metadata.creation_timestamp = Some(conditions::api_time(observed.now));
         let facts = PodFacts { node: Some("second".into()), state: PodState::Running, ..PodFacts::of(&pod).unwrap() };

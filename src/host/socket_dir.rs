@@ -1,7 +1,7 @@
-//! A seat is the folder where an agent meets the Pod of a VM or a gateway. The Pod mounts it read-only, and nothing else
+//! A socket directory is the folder where an agent meets the Pod of a VM or a gateway. The Pod mounts it read-only, and nothing else
 //! of the host.
 //!
-//! The Pod's first process attends the seat: it holds a lock on the folder, and starts a launcher whenever the agent
+//! The Pod's first process attends the socket directory: it holds a lock on the folder, and starts a launcher whenever the agent
 //! listens there. So the agent needs no sight of the host's processes, and a QEMU that ends restarts no container.
 
 use std::{
@@ -22,49 +22,51 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::{Context, Error, Result, files, launcher, sockets};
 
 const SOCKET: &str = "launch.sock";
-/// In a process's own folder: a link to its seat.
+/// In a process's own folder: a link to its socket directory.
 const LINK: &str = "seat";
 /// Watches on files are a scarce resource of a Node.
 const POLL: Duration = Duration::from_millis(100);
 const PATIENCE: Duration = Duration::from_secs(30);
 
-pub(super) fn is_attended(seat: &Path) -> Result<bool> {
-    let holder = match File::open(seat) {
+pub(super) fn is_attended(socket_dir: &Path) -> Result<bool> {
+    let holder = match File::open(socket_dir) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
-        opened => opened.and_then(|seat| Ok(rustix::process::fcntl_getlk(seat, &Flock::from(FlockType::WriteLock))?)),
+        opened => opened
+            .and_then(|socket_dir| Ok(rustix::process::fcntl_getlk(socket_dir, &Flock::from(FlockType::WriteLock))?)),
     };
-    Ok(holder.doing(format_args!("inspect {}", seat.display()))?.is_some())
+    Ok(holder.doing(format_args!("inspect {}", socket_dir.display()))?.is_some())
 }
 
-/// Records that the process of `folder` runs in the Pod of `seat`.
-pub(super) fn link(folder: &Path, seat: &Path) -> Result<()> {
+/// Records that the process of `folder` runs in the Pod of `socket directory`.
+pub(super) fn link(folder: &Path, socket_dir: &Path) -> Result<()> {
     files::remove(&folder.join(LINK))?;
-    std::os::unix::fs::symlink(seat, folder.join(LINK)).doing(format_args!("link {}", seat.display()))
+    std::os::unix::fs::symlink(socket_dir, folder.join(LINK)).doing(format_args!("link {}", socket_dir.display()))
 }
 
 pub(super) fn of(folder: &Path) -> Option<PathBuf> {
     folder.join(LINK).read_link().ok()
 }
 
-/// Has the seat's Pod start a launcher, and returns the connection to it.
-pub(super) async fn summon(seat: &Path) -> Result<UnixStream> {
-    let socket = seat.join(SOCKET);
+/// Has the socket directory's Pod start a launcher, and returns the connection to it.
+pub(super) async fn summon(socket_dir: &Path) -> Result<UnixStream> {
+    let socket = socket_dir.join(SOCKET);
     let listener = sockets::listen_async(&socket)?;
     // The Pod's user is not the agent's. On the host, the folders above keep everyone else out.
-    files::set_mode(seat, 0o755)?;
+    files::set_mode(socket_dir, 0o755)?;
     files::set_mode(&socket, 0o666)?;
     let accepted = tokio::time::timeout(PATIENCE, listener.accept()).await;
     files::remove(&socket)?;
-    let accepted = accepted.map_err(|_| Error::Refused(format!("the Pod at {} does not answer", seat.display())))?;
+    let accepted =
+        accepted.map_err(|_| Error::Refused(format!("the Pod at {} does not answer", socket_dir.display())))?;
     accepted.and_then(|(stream, _)| stream.into_std()).doing("meet a Pod")
 }
 
 /// The main function of a Pod. It returns once it has been asked to end and all that it started has ended.
-pub async fn attend(seat: &Path) -> Result<()> {
+pub async fn attend(socket_dir: &Path) -> Result<()> {
     // Closing any descriptor of the folder would free the lock, so the folder is reached through this one alone.
-    let folder = files::open(seat)?;
+    let folder = files::open(socket_dir)?;
     let socket = sockets::descriptor_path(std::os::fd::AsRawFd::as_raw_fd(&folder)).join(SOCKET);
-    rustix::fs::fcntl_lock(&folder, FlockOperation::LockShared).doing(format_args!("lock {}", seat.display()))?;
+    rustix::fs::fcntl_lock(&folder, FlockOperation::LockShared).doing(format_args!("lock {}", socket_dir.display()))?;
     let mut terminate = signal(SignalKind::terminate()).doing("listen for signals")?;
     let mut children: HashSet<Pid> = HashSet::new();
     eprintln!("Waiting for the agent. `nestkube logs` shows a node's console.");
