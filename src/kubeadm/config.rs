@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use k8s_openapi::api::core::v1::Taint;
 use serde_json::{Value, json};
 
-use super::{emulation, overrides, pulling::Pulling, token::Token};
+use super::{emulation, overrides, registry_config::RegistryConfig, token::Token};
 use crate::api::{
     addressing::{API_PORT, Ranges, Slot},
     cluster::{KubeProxy, Resolved},
@@ -21,7 +21,7 @@ const KUBEADM: &str = "kubeadm.k8s.io/v1beta4";
 pub struct ClusterSettings {
     pub name: String,
     pub resolved: Resolved,
-    pub pulling: Pulling,
+    pub registry_config: RegistryConfig,
     pub image: NodeImageInfo,
     pub accelerator: Accelerator,
     /// Whether its control plane has, and is to have, one node.

@@ -5,7 +5,7 @@ mod emulation;
 pub mod kubeconfig;
 mod overrides;
 pub mod pki;
-pub mod pulling;
+pub mod registry_config;
 pub mod tasks;
 pub mod token;
 

@@ -46,7 +46,7 @@ fn of_any_node(cluster: &ClusterSettings, node: &NodeSettings) -> Files {
         .push(("etc/nestkube/hosts".into(), format!("{} {STORAGE_HOST}\n", cluster.resolved.ranges.node(Slot::FIRST))));
     files.extend((!node.mounts.is_empty()).then(|| ("etc/nestkube/fstab".into(), config::fstab(&node.mounts))));
     files.extend(cluster.resolved.kubeadm.iter().flat_map(overrides::patches));
-    files.extend(cluster.pulling.files());
+    files.extend(cluster.registry_config.files());
     if cluster.accelerator == Accelerator::Emulated {
         files.extend([emulation::kernel_scheduler(), config::cpu_limits_patch()]);
     }
@@ -121,7 +121,7 @@ pub fn render(task: &Task, cluster: &ClusterSettings, node: &NodeSettings, keys:
             )
         }
         TaskKind::RepairNetwork => (scripts!("repair-network"), network(cluster, node)),
-        TaskKind::Configure => (scripts!("configure"), cluster.pulling.files().collect()),
+        TaskKind::Configure => (scripts!("configure"), cluster.registry_config.files().collect()),
         TaskKind::ElectLeaders => {
             (scripts!("elect-leaders"), vec![(KUBEADM_CONFIG.into(), config::init(cluster, node))])
         }
@@ -130,7 +130,7 @@ pub fn render(task: &Task, cluster: &ClusterSettings, node: &NodeSettings, keys:
         TaskKind::FetchStorage => (scripts!("fetch-storage"), members(cluster, node)),
         TaskKind::ServeStorage => (
             scripts!("serve-storage", "configure"),
-            [of_storage_server(cluster, keys)?, cluster.pulling.files().collect()].concat(),
+            [of_storage_server(cluster, keys)?, cluster.registry_config.files().collect()].concat(),
         ),
         TaskKind::RenewCertificates if task.sets_cert_sans => {
             (scripts!("set-cert-sans"), serving_certificate(cluster, node, keys)?)
@@ -192,7 +192,7 @@ mod tests {
         let cluster = ClusterSettings {
             name: text.into(),
             resolved: serde_json::from_value::<LocalClusterSpec>(spec).unwrap().resolve(),
-            pulling: Default::default(),
+            registry_config: Default::default(),
             image: NodeImageInfo::example(),
             accelerator,
             is_alone: true,

@@ -15,7 +15,7 @@ use crate::{
         workloads::{Manifest, Proxy},
     },
     k8s::{cache, controller::lock, manifests},
-    kubeadm::{pki::ClusterKeys, pulling::Logins},
+    kubeadm::{pki::ClusterKeys, registry_config::Logins},
     nested::Object,
     operator::{Operator, Result},
 };

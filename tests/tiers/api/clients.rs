@@ -61,7 +61,7 @@ fn set_cert_sans(root: &Path, address: &str, keys: &ClusterKeys, names: &[&str])
     let cluster = ClusterSettings {
         name: "a".into(),
         resolved: LocalClusterSpec::default().resolve(),
-        pulling: Default::default(),
+        registry_config: Default::default(),
         image: from_value(image).unwrap(),
         accelerator: Accelerator::Kvm,
         is_alone: true,

@@ -67,7 +67,7 @@ impl Node {
         let settings = ClusterSettings {
             name: "host".into(),
             resolved,
-            pulling: Default::default(),
+            registry_config: Default::default(),
             image: node_image().manifest.contents,
             accelerator: Accelerator::Kvm,
             is_alone: true,

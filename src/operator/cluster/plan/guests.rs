@@ -14,7 +14,7 @@ use crate::{
         node_vm::{NodeVM, Task, TaskKind, TaskState, VmState},
     },
     k8s::cache,
-    kubeadm::{ClusterSettings, NodeSettings, pulling::Pulling},
+    kubeadm::{ClusterSettings, NodeSettings, registry_config::RegistryConfig},
     nested::{ApiState, addons::Addon, nodes},
     operator::{notice::Notice, roster::Problem},
 };
@@ -117,7 +117,7 @@ impl Planner<'_> {
     fn provision(&mut self, ground: &Ground<'_>, vm: &Arc<NodeVM>) {
         let failure = task_failure(vm);
         let attempt = vm.spec.task.as_ref().map_or(1, |task| task.attempt + u32::from(!vm.task_was_interrupted()));
-        if vm.spec.task.is_some() && failure.is_none() || attempt > MAX_TRIES || self.pulling.is_none() {
+        if vm.spec.task.is_some() && failure.is_none() || attempt > MAX_TRIES || self.registry_config.is_none() {
             return;
         }
         let cert_sans = match (&vm.spec.task, wanted_cert_sans(&self.observed.cluster.spec, &self.status)) {
@@ -196,14 +196,15 @@ impl Planner<'_> {
             let Some((stored_name, recipient)) = address(&vm.spec.host, &task.secret_name) else { continue };
             let is_due = !exists(&stored_name) && (task.kind != TaskKind::Join || self.api_is_up());
             in_use.push(stored_name);
-            let sets_pulling =
+            let sets_registry_config =
                 task.kind.provisions() || [TaskKind::Configure, TaskKind::ServeStorage].contains(&task.kind);
-            let pulling = if sets_pulling { self.pulling.clone() } else { Some(Pulling::default()) };
-            if let Some(pulling) = pulling.filter(|_| is_due) {
+            let registry_config =
+                if sets_registry_config { self.registry_config.clone() } else { Some(RegistryConfig::default()) };
+            if let Some(registry_config) = registry_config.filter(|_| is_due) {
                 let cluster = Box::new(ClusterSettings {
                     name: self.name(),
                     resolved: self.resolved.clone(),
-                    pulling,
+                    registry_config,
                     image: self.image_of(vm).unwrap_or(&ground.image).clone(),
                     accelerator: vm.spec.accelerator,
                     is_alone: task.kind == TaskKind::Init && self.resolved.control_plane_replicas == 1,

@@ -51,7 +51,7 @@ use crate::{
         snapshot::Source,
     },
     k8s::cache,
-    kubeadm::pulling::Pulling,
+    kubeadm::registry_config::RegistryConfig,
     nested::{ApiState, Wishes, nodes},
     operator::{
         expiry::Expiry,
@@ -115,7 +115,7 @@ struct Planner<'a> {
     /// `PortsPublished`, for a cluster that has anything to publish.
     ports_verdict: Option<Verdict>,
     /// How the nodes are to pull images, once that is known.
-    pulling: Option<Pulling>,
+    registry_config: Option<RegistryConfig>,
     /// What is being done to the cluster as a whole, or cannot be.
     upkeep: Vec<Problem>,
     /// The nodes that have an unfinished chore in this plan, also one that waits for its next try.
@@ -150,7 +150,7 @@ pub fn plan(observed: &Observed) -> Plan {
         unplaced: None,
         unexposed: None,
         ports_verdict: None,
-        pulling: None,
+        registry_config: None,
         upkeep: Vec::new(),
         busy_nodes: Vec::new(),
         unrepaired: Vec::new(),
@@ -271,7 +271,7 @@ impl Planner<'_> {
         }
         self.pods(&groups);
         self.publish_services(&ground);
-        self.choose_pulling(&ground);
+        self.choose_registry_config(&ground);
         if self.source.is_none() && !self.has_sleepers() {
             self.note_replacements();
             self.move_displaced(&groups);

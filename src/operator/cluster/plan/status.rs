@@ -220,7 +220,7 @@ impl Planner<'_> {
             && self.status.kubeconfig_secret.is_some();
         match &self.observed.nested.api {
             _ if self.is_paused_by_agent() => self.vm_problem(vm),
-            _ if !vm.has_begun() && self.pulling.is_none() => self.vm_problem(vm).or(of_workloads.clone()),
+            _ if !vm.has_begun() && self.registry_config.is_none() => self.vm_problem(vm).or(of_workloads.clone()),
             _ if !vm.is_provisioned() => self.vm_problem(vm).or_else(|| kubeadm_problem(vm)),
             ApiState::Answering if has_access => None,
             ApiState::Answering => no(Reason::Initializing, "granting the kubeconfig its access"),

@@ -91,7 +91,7 @@ impl<'a> Planner<'a> {
             _ => Notice::normal("MovingStorage", format!("serving the volumes from {name}")),
         };
         // The server before it has the address until its VM is gone.
-        if self.control_planes().any(|vm| is_leaving(vm) && !self.is_member(vm)) || self.pulling.is_none() {
+        if self.control_planes().any(|vm| is_leaving(vm) && !self.is_member(vm)) || self.registry_config.is_none() {
             self.upkeep.push(Problem::wait(Reason::MovingStorage, notice.note));
         } else if self.see_to(server, chore(TaskKind::ServeStorage, server, notice)) {
             self.status.storage_server = Some(StorageServer { slot, state: StorageState::Serving });

@@ -13,7 +13,7 @@ use crate::{
         image::NodeImageInfo,
         node_vm::{NodeVM, Task, TaskKind, TaskState, VmState},
     },
-    kubeadm::pulling::Pulling,
+    kubeadm::registry_config::RegistryConfig,
     nested::{Applying, addons::Addon},
     operator::{cluster::sources, roster::Problem},
 };
@@ -33,18 +33,19 @@ impl Planner<'_> {
         Some(Problem::stall(Reason::ImageTooOld, message))
     }
 
-    /// Sets `self.pulling`, unless the registry's name or a login is not known yet.
-    pub(super) fn choose_pulling(&mut self, ground: &Ground<'_>) {
+    /// Sets `self.registry_config`, unless the registry's name or a login is not known yet.
+    pub(super) fn choose_registry_config(&mut self, ground: &Ground<'_>) {
         let wanted = &self.observed.cluster.spec.workloads;
         // A registry without a port holds back neither the nodes nor their other settings.
         let names =
             self.registry_names(ground).map_or_else(|why| (why.reason == Reason::PortTaken).then(Vec::new), Some);
-        self.pulling = (self.observed.sources.logins.as_ref().ok().zip(names))
-            .map(|(logins, names)| Pulling::new(wanted, logins, &names, &self.resolved.ranges, &self.resolved.domain));
+        self.registry_config = (self.observed.sources.logins.as_ref().ok().zip(names)).map(|(logins, names)| {
+            RegistryConfig::new(wanted, logins, &names, &self.resolved.ranges, &self.resolved.domain)
+        });
     }
 
     pub(super) fn settings_digest(&self) -> Option<String> {
-        self.pulling.as_ref()?.digest()
+        self.registry_config.as_ref()?.digest()
     }
 
     /// Why a node that has joined does not have the wanted settings yet.
@@ -52,7 +53,7 @@ impl Planner<'_> {
         let (name, task) = (&vm.spec.node_name, vm.spec.task.as_ref().filter(|task| task.kind == TaskKind::Configure));
         let updating = Problem::wait(Reason::UpdatingNodes, format!("setting the registries and proxy of {name}"));
         match (task, task_failure(vm)) {
-            _ if self.pulling.is_some() && vm.settings() != self.settings_digest().as_ref() => Some(updating),
+            _ if self.registry_config.is_some() && vm.settings() != self.settings_digest().as_ref() => Some(updating),
             (Some(task), Some(failure)) if task.attempt >= MAX_TRIES => {
                 Some(Problem::stall(Reason::ConfigureFailed, format!("{name} {failure}")))
             }
@@ -116,7 +117,7 @@ impl Planner<'_> {
     /// Returns what keeps the nodes from counting as ready for work.
     pub(super) fn workloads(&mut self, ground: &Ground<'_>) -> Option<Problem> {
         let (observed, wanted) = (self.observed, &self.observed.cluster.spec.workloads);
-        if self.pulling.is_some() && self.image_problem(&ground.image).is_none() {
+        if self.registry_config.is_some() && self.image_problem(&ground.image).is_none() {
             self.configure_nodes();
         }
         let mut joined = observed.vms.iter().filter(|vm| !is_leaving(vm) && vm.is_provisioned());
@@ -136,7 +137,8 @@ impl Planner<'_> {
         }
         let of_logins =
             observed.sources.logins.as_ref().err().map(|cause| Problem::wait(Reason::SourceUnusable, cause));
-        let unnamed = self.pulling.is_none().then(|| Problem::wait(Reason::Publishing, "publishing the registry"));
+        let unnamed =
+            self.registry_config.is_none().then(|| Problem::wait(Reason::Publishing, "publishing the registry"));
         let of_storage = lacks_storage.then(|| Problem::wait(Reason::UpdatingNodes, "creating the storage class"));
         let problems = [self.image_problem(&ground.image), of_logins, self.manifests(), unnamed, of_storage];
         Problem::worst(problems.iter().flatten()).cloned()

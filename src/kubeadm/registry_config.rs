@@ -64,9 +64,9 @@ impl Logins {
 
 /// By the name below [`STAGE`]. Files that would be empty are left out, so the usual cluster has none.
 #[derive(Clone, Default, PartialEq)]
-pub struct Pulling(BTreeMap<String, String>);
+pub struct RegistryConfig(BTreeMap<String, String>);
 
-impl std::fmt::Debug for Pulling {
+impl std::fmt::Debug for RegistryConfig {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_set().entries(self.0.keys()).finish()
     }
@@ -94,7 +94,7 @@ fn proxy_environment(proxy: &Proxy, logins: &Logins, ranges: &Ranges, domain: &s
     salt.into_iter().chain(lines).collect()
 }
 
-impl Pulling {
+impl RegistryConfig {
     /// `local_names` are those of the cluster's own registry.
     pub fn new(wanted: &Workloads, logins: &Logins, local_names: &[String], ranges: &Ranges, domain: &str) -> Self {
         let registries = wanted.registries.clone().unwrap_or_default();
@@ -144,8 +144,8 @@ mod tests {
     use super::*;
     use crate::api::addressing::DEFAULT_RANGES;
 
-    fn files(wanted: Value, logins: &Logins) -> Pulling {
-        Pulling::new(&serde_json::from_value(wanted).unwrap(), logins, &[], &DEFAULT_RANGES, "k8s.test")
+    fn files(wanted: Value, logins: &Logins) -> RegistryConfig {
+        RegistryConfig::new(&serde_json::from_value(wanted).unwrap(), logins, &[], &DEFAULT_RANGES, "k8s.test")
     }
 
     #[test]
