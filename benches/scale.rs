@@ -19,15 +19,15 @@ use nestkube::{
     k8s::{cache, groups::Key},
 };
 use serde_json::{Value, json};
-use support::{HostCluster, PRETENDS, Pretence, StandIn, cluster, eventually, quota, stage, when};
+use support::{FAKE_NODE, FakeAgent, FakeClusters, HostCluster, cluster, eventually, quota, stage, when};
 
 const HOSTS: usize = 10;
 const UNREACHABLE: usize = 100;
-const PATIENCE: u64 = 3600;
+const TIMEOUT: u64 = 3600;
 
 struct Bench {
-    // First, so that the stand-ins stop before the API does.
-    pretence: Pretence,
+    // First, so that the fakes stop before the API does.
+    fakes: FakeClusters,
     site: HostCluster,
     api: Api<LocalCluster>,
     clusters: Store<LocalCluster>,
@@ -40,15 +40,15 @@ fn name(index: usize) -> String {
 impl Bench {
     fn start() -> Self {
         let site = HostCluster::start();
-        let hosts: Vec<String> = (0..HOSTS).map(|index| format!("{PRETENDS}-{index}")).collect();
+        let hosts: Vec<String> = (0..HOSTS).map(|index| format!("{FAKE_NODE}-{index}")).collect();
         hosts.iter().for_each(|host| site.add_node(host, 10_000, "100Ti"));
         site.install("helm4", "--set operator.replicas=1,log.filter=nestkube=warn,defaultQuota.enabled=false");
-        hosts.iter().for_each(|host| drop(StandIn::register(&site, host, "KVM")));
+        hosts.iter().for_each(|host| drop(FakeAgent::register(&site, host, "KVM")));
         site.admin.apply(&quota("team", json!({"cpus": 100_000})));
-        let pretence = Pretence::start(&site);
-        let (clusters, changes) = cache::watch::<LocalCluster>(Api::all(pretence.client.clone()), "");
-        pretence.runtime.spawn(changes.count());
-        Self { api: Api::default_namespaced(pretence.client.clone()), pretence, site, clusters }
+        let fakes = FakeClusters::start(&site);
+        let (clusters, changes) = cache::watch::<LocalCluster>(Api::all(fakes.client.clone()), "");
+        fakes.runtime.spawn(changes.count());
+        Self { api: Api::default_namespaced(fakes.client.clone()), fakes, site, clusters }
     }
 
     fn cluster(&self, index: usize) -> Option<Arc<LocalCluster>> {
@@ -85,7 +85,7 @@ impl Bench {
             let (object, parameters) = (cluster(&name(index), spec.clone()), kube::api::PatchParams::apply("bench"));
             self.api.patch(&name(index), &parameters, &Patch::Apply(object)).await.unwrap();
         });
-        self.pretence.runtime.block_on(each);
+        self.fakes.runtime.block_on(each);
     }
 
     /// Applies `spec`, and gives the seconds until each of those clusters is Ready with it.
@@ -106,7 +106,7 @@ impl Bench {
             while is_late(&late) {
                 std::thread::sleep(std::time::Duration::from_millis(100));
                 let seconds = began.elapsed().as_secs();
-                assert!(seconds < PATIENCE, "{:?}", self.cluster(late));
+                assert!(seconds < TIMEOUT, "{:?}", self.cluster(late));
                 if seconds / 30 > std::mem::replace(&mut told, seconds / 30) {
                     let ready = self.clusters.state_filter(is_ready).len();
                     eprintln!("  {seconds} s, {ready} Ready, {:.0} MiB", self.memory_mib("VmRSS:"));
@@ -118,11 +118,11 @@ impl Bench {
 
     /// Waits until every node of every cluster has been probed this often again.
     fn probe_rounds(&self, rounds: u64) {
-        let all: Vec<_> = self.pretence.nested.lock().unwrap().values().cloned().collect();
+        let all: Vec<_> = self.fakes.nested.lock().unwrap().values().cloned().collect();
         let counts = || all.iter().map(|nested| nested.probes.load(Ordering::Relaxed)).collect::<Vec<u64>>();
         let before = counts();
         let behind = || counts().iter().zip(&before).filter(|(now, then)| **now < **then + 3 * rounds).count();
-        eventually("rounds of probes", PATIENCE, || when(behind(), |behind| *behind == 0));
+        eventually("rounds of probes", TIMEOUT, || when(behind(), |behind| *behind == 0));
     }
 }
 
@@ -175,11 +175,11 @@ fn beside_unreachable(bench: &Bench, count: usize) -> [f64; 2] {
     };
     let without = change("a");
     (0..UNREACHABLE)
-        .for_each(|index| bench.pretence.nested.lock().unwrap()[&name(index)].silent.store(true, Ordering::Relaxed));
+        .for_each(|index| bench.fakes.nested.lock().unwrap()[&name(index)].silent.store(true, Ordering::Relaxed));
     // A new label makes each of their reconciles wait on its cluster.
     bench.apply(0..UNREACHABLE, &json!({"workers": {"replicas": 2, "labels": {"a": "b"}}}));
     let is_seen = |cluster: &LocalCluster| cluster.status.as_ref().is_some_and(|it| it.observed_generation == 2);
-    eventually("their change to be seen", PATIENCE, || {
+    eventually("their change to be seen", TIMEOUT, || {
         when(bench.clusters.state_filter(is_seen).len(), |it| *it == UNREACHABLE)
     });
     [without, change("b")]

@@ -152,8 +152,8 @@ async fn main() {
         while !has_ended(&look()) {
             assert!(!conditions::is_true(&look().cluster, STALLED), "{:#?}", look().cluster);
             // A witness that lags behind nestkube would count nestkube's time as the guests'.
-            let patience = Duration::from_secs(if conditions::is_true(&look().cluster, READY) { 1 } else { 1200 });
-            tokio::time::timeout(patience, changes.next()).await.expect("the stage does not end");
+            let timeout = Duration::from_secs(if conditions::is_true(&look().cluster, READY) { 1 } else { 1200 });
+            tokio::time::timeout(timeout, changes.next()).await.expect("the stage does not end");
             let before = std::mem::replace(&mut told, look().lines());
             for line in told.iter().filter(|line| !before.contains(line)) {
                 eprintln!("{:6.1} {line}", applied.elapsed().as_secs_f64());

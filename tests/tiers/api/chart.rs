@@ -4,13 +4,13 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use super::{SHARED, StandIn, stand_in};
+use super::{FakeAgent, SHARED, fake_agent};
 use crate::support::{CHART, HostCluster, SYSTEM, assert_has, cluster, eventually, kill, pool, scratch, sh, when};
 
 fn installs_upgrades_and_uninstalls(helm: &str) {
     let (site, folder) = (HostCluster::start(), scratch());
     let (host, earlier) = (&site.admin, folder.path().join("earlier").display().to_string());
-    site.add_node(stand_in::HOST, 100, "1Ti");
+    site.add_node(fake_agent::HOST, 100, "1Ti");
     sh(&format!("cp -r {CHART} {earlier}; sed -i '0,/ paused:$/s// halted:/' {earlier}/files/crds.yaml")).ok();
     let installed = site.helm(helm, &format!("install nestkube {earlier} --create-namespace --wait")).ok();
     assert_has(&installed, &["nodeImages is empty", "helm test"]);
@@ -28,7 +28,7 @@ fn installs_upgrades_and_uninstalls(helm: &str) {
 
     site.helm(helm, "test nestkube --timeout 3s").refused(&[]);
     eventually("the cause", 60, || when(site.kubelet.log("nestkube-test"), |log| log.contains("no agent has started")));
-    StandIn::register(&site, stand_in::HOST, "KVM");
+    FakeAgent::register(&site, fake_agent::HOST, "KVM");
     assert_has(&site.helm(helm, "test nestkube").ok(), &["Succeeded"]);
 
     host.apply(&pool("lonely", json!({"clusterName": "none"})));

@@ -217,7 +217,7 @@ fn a_command_in_a_pod_follows_the_proxy_variables() {
     }
 }
 
-/// What a stand-in for the agent answers. All but `hostname` get what a hostile guest could say.
+/// What a fake agent answers. All but `hostname` get what a hostile guest could say.
 fn answer(request: Request) -> Reply {
     let hostile = |text: &str| Bytes(format!("{CLEAR_SCREEN}\n{text}").into());
     match request.operation {
@@ -254,7 +254,7 @@ fn exec_reaches_the_node_access_port_through_the_proxy_and_logs_are_cleaned() {
     });
     let endpoint = status["externalNodeAccessEndpoint"].as_str().unwrap();
 
-    // No kube-proxy runs here, so the node port is free for a stand-in of the agent.
+    // No kube-proxy runs here, so the node port is free for a fake agent.
     let keys = ClusterKeys::from_entries(cache::secret_text(&from_value(host.get("secret/a-ca")).unwrap()));
     let authority = keys.unwrap().authority();
     let server = authority.issue_server(nestkube::api::names::ACCESS_SERVER_NAME).unwrap();

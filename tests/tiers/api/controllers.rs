@@ -1,8 +1,8 @@
-//! The real operator, with a stand-in for the agent.
+//! The real operator, with a fake agent.
 
 use serde_json::{Value, json};
 
-use super::{SHARED, in_system, namespace, stand_in};
+use super::{SHARED, fake_agent, in_system, namespace};
 use crate::support::{Kubectl, assert_has, cluster, condition, eventually, pool, when};
 
 fn task_secrets(host: &Kubectl) -> Vec<String> {
@@ -87,7 +87,7 @@ fn clusters_of_one_name_share_and_inherit_nothing() {
     let identity = |host: &Kubectl| {
         host.apply(&cluster("demo", json!({})));
         SHARED.1.bring_up(host, "demo");
-        let kubeconfig = stand_in::wait_for(host, "secret/demo-kubeconfig");
+        let kubeconfig = fake_agent::wait_for(host, "secret/demo-kubeconfig");
         assert_eq!(kubeconfig["type"], "cluster.x-k8s.io/secret");
         assert_eq!(kubeconfig["metadata"]["labels"]["cluster.x-k8s.io/cluster-name"], "demo");
         assert_eq!(kubeconfig["metadata"]["labels"]["nestkube.dev/cluster"], "demo");
@@ -178,7 +178,7 @@ fn a_paused_cluster_is_unknown_and_left_alone() {
     host.wait("lc/a", "Ready", "Unknown Paused", 60);
     assert!(host.list("nodepools,clustersites,secrets").is_empty());
     host.apply(&cluster("a", json!({"workers": {}})));
-    stand_in::wait_for(&host, "nodevm/a-0");
+    fake_agent::wait_for(&host, "nodevm/a-0");
 }
 
 #[test]

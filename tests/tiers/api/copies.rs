@@ -1,21 +1,21 @@
-//! Snapshots, forks, pools, claims and expiry, with stand-ins for agents and nested clusters.
+//! Snapshots, forks, pools, claims and expiry, with fake agents and nested clusters.
 
 use std::collections::BTreeSet;
 
 use nestkube::api::units::Size;
 use serde_json::{Value, json};
 
-use super::{StandIn, stand_in};
+use super::{FakeAgent, fake_agent};
 use crate::support::{
-    HostCluster, Installation, Kubectl, Pretence, assert_has, assert_metrics_are_clean, claim, cluster, cluster_pool,
-    condition, eventually, fork, pool, quota, run, snapshot, stage, when,
+    FakeClusters, HostCluster, Installation, Kubectl, assert_has, assert_metrics_are_clean, claim, cluster,
+    cluster_pool, condition, eventually, fork, pool, quota, run, snapshot, stage, when,
 };
 
-const PATIENCE: u64 = 300;
+const TIMEOUT: u64 = 300;
 
 pub struct Site {
-    // First, so that the stand-ins stop before the API does.
-    _pretence: Pretence,
+    // First, so that the fakes stop before the API does.
+    _fakes: FakeClusters,
     pub cluster: HostCluster,
     pub host: Kubectl,
 }
@@ -23,14 +23,14 @@ pub struct Site {
 impl Site {
     pub fn start() -> Self {
         let cluster = HostCluster::start();
-        cluster.add_node(stand_in::HOST, 1000, "4Ti");
+        cluster.add_node(fake_agent::HOST, 1000, "4Ti");
         cluster.install("helm4", "--set operator.replicas=1,defaultQuota.enabled=false");
-        StandIn::register(&cluster, stand_in::HOST, "KVM");
-        Self { _pretence: Pretence::start(&cluster), host: cluster.admin.clone(), cluster }
+        FakeAgent::register(&cluster, fake_agent::HOST, "KVM");
+        Self { _fakes: FakeClusters::start(&cluster), host: cluster.admin.clone(), cluster }
     }
 
     fn wait(&self, object: &str, expected: &str) -> String {
-        self.host.wait(object, "Ready", expected, PATIENCE)
+        self.host.wait(object, "Ready", expected, TIMEOUT)
     }
 
     pub fn set(&self, object: &str, spec: Value) {
@@ -40,14 +40,14 @@ impl Site {
     #[track_caller]
     fn expect(&self, object: &str, pointer: &str, expected: Value) {
         let look = || self.host.get(object).pointer(pointer).cloned().unwrap_or_default();
-        eventually(&format!("{pointer} of {object} to be {expected}"), PATIENCE, || when(look(), |it| *it == expected));
+        eventually(&format!("{pointer} of {object} to be {expected}"), TIMEOUT, || when(look(), |it| *it == expected));
     }
 
     pub fn operators(&self, replicas: usize) {
         let system = self.cluster.system();
         system.run(&format!("scale deployment/nestkube-operator --replicas={replicas}")).ok();
         let pods = || system.names("pods -l app.kubernetes.io/component=operator");
-        eventually("the operator's Pods", PATIENCE, || when(pods(), |pods| pods.len() == replicas));
+        eventually("the operator's Pods", TIMEOUT, || when(pods(), |pods| pods.len() == replicas));
     }
 }
 
@@ -69,16 +69,16 @@ fn fifty_claims_race_for_a_pool_of_ten_across_an_operator_restart_and_no_cluster
         assert_eq!(distinct.len(), given.iter().flatten().count(), "{given:?}");
         given
     };
-    let early = eventually("a refill", PATIENCE, || when(given(), |given| given.iter().flatten().count() > 10));
+    let early = eventually("a refill", TIMEOUT, || when(given(), |given| given.iter().flatten().count() > 10));
     let (leader, _) = site.cluster.leader();
     crate::support::kill(site.cluster.kubelet.process(&leader));
     site.cluster.system().run("delete lease/nestkube-operator").ok();
 
     site.expect("lcp/p", "/status/claimed", json!(45));
-    let late = eventually("45 claims", PATIENCE, || when(given(), |given| given.iter().flatten().count() == 45));
+    let late = eventually("45 claims", TIMEOUT, || when(given(), |given| given.iter().flatten().count() == 45));
     assert!(late[..45].iter().all(Option::is_some), "not in order: {late:?}");
     assert!(early.iter().zip(&late).all(|(early, late)| early.is_none() || early == late));
-    eventually("the last one's place", PATIENCE, || {
+    eventually("the last one's place", TIMEOUT, || {
         when(site.wait(&format!("lcc/{}", name(49)), "False PoolExhausted"), |it| it.contains("number 5 in line"))
     });
     let owners: BTreeSet<String> =
@@ -97,8 +97,8 @@ fn fifty_claims_race_for_a_pool_of_ten_across_an_operator_restart_and_no_cluster
     stage("a released cluster is deleted, and a lost one is not replaced");
     let [released, lost] = [0, 1].map(|index| late[index].clone().unwrap());
     host.run(&format!("delete lcc/{} lc/{lost}", name(0))).ok();
-    host.wait_until_gone(&format!("lc/{released}"), PATIENCE);
-    host.wait(&format!("lcc/{}", name(1)), "Stalled", "True ClusterLost", PATIENCE);
+    host.wait_until_gone(&format!("lc/{released}"), TIMEOUT);
+    host.wait(&format!("lcc/{}", name(1)), "Stalled", "True ClusterLost", TIMEOUT);
     site.wait(&format!("lcc/{}", name(46)), "True");
     let [own, original] =
         [name(46), given()[45].clone().unwrap()].map(|it| host.get(&format!("secret/{it}-kubeconfig")));
@@ -115,7 +115,7 @@ fn a_pool_of_forks_builds_and_renews_its_snapshot_and_replaces_only_what_is_uncl
     site.wait("lcc/early", "True");
     let taken = host.get("lcc/early")["status"]["clusterName"].as_str().unwrap().to_owned();
     let settled = |earlier: &Value| {
-        eventually("a full pool", PATIENCE, || {
+        eventually("a full pool", TIMEOUT, || {
             let pool = host.get("lcp/ci");
             let counts = ["ready", "hibernated"].map(|state| pool["status"][state].clone());
             let unclaimed = host.list("lc -l !nestkube.dev/claim");
@@ -133,7 +133,7 @@ fn a_pool_of_forks_builds_and_renews_its_snapshot_and_replaces_only_what_is_uncl
 
     stage("a renewal");
     site.set("lcp/ci", json!({"renewAfter": "1s"}));
-    eventually("a seed", PATIENCE, || when(host.names("lcs"), |all| all.iter().any(|it| first != **it)));
+    eventually("a seed", TIMEOUT, || when(host.names("lcs"), |all| all.iter().any(|it| first != **it)));
     site.set("lcp/ci", json!({"renewAfter": null}));
     let second = settled(&first);
 
@@ -164,9 +164,9 @@ fn a_pool_of_forks_builds_and_renews_its_snapshot_and_replaces_only_what_is_uncl
     assert_eq!(host.names("lcc"), ["job"]);
 
     host.run("delete lcp/ci").ok();
-    eventually("only the claimed cluster", PATIENCE, || when(host.names("lc,lcs"), |left| left.len() == 1));
+    eventually("only the claimed cluster", TIMEOUT, || when(host.names("lc,lcs"), |left| left.len() == 1));
     site.set("lcc/job", json!({"ttl": "1s"}));
-    eventually("its end", PATIENCE, || when(host.names("lc,lcc,secrets"), Vec::is_empty));
+    eventually("its end", TIMEOUT, || when(host.names("lc,lcc,secrets"), Vec::is_empty));
     host.wait_for_event("Warning", "Expired", &["deleted with its cluster"]);
 }
 
@@ -227,7 +227,7 @@ fn forks_inherit_from_their_snapshot_and_quotas_and_expiry_bound_all_of_them() {
 
     site.set("lcq/team", json!({"disk": "120Gi"}));
     site.wait("lcs/s", "True Captured");
-    host.wait("lc/a", "Hibernated", "True", PATIENCE);
+    host.wait("lc/a", "Hibernated", "True", TIMEOUT);
     used("cpus", json!(0));
     used("disk", json!("87Gi"));
     site.wait("lc/b", "False QuotaExceeded");
@@ -252,7 +252,7 @@ fn forks_inherit_from_their_snapshot_and_quotas_and_expiry_bound_all_of_them() {
     assert_eq!(host.get("lc/b")["status"]["endpoint"], format!("https://{own}:6443"));
     used("cpus", json!(7));
     host.apply(&fork("c", "s", json!({"kubernetesVersion": "1.33.4", "workers": {"machine": {"cpus": 2}}})));
-    let said = host.wait("lc/c", "Stalled", "True SnapshotMismatch", PATIENCE);
+    let said = host.wait("lc/c", "Stalled", "True SnapshotMismatch", TIMEOUT);
     assert_has(&said, &["kubernetesVersion, which is v1.34.3", "workers.machine, which is 3 CPUs"]);
 
     stage("expiry");
@@ -261,7 +261,7 @@ fn forks_inherit_from_their_snapshot_and_quotas_and_expiry_bound_all_of_them() {
     site.set("lcq/team", json!({"maxTTL": "100h"}));
     site.set("lc/b", json!({"ttl": "200h", "paused": false}));
     site.wait("lc/b", "True");
-    host.wait("lc/b", "Expiring", "False NotDue: it is hibernated at", PATIENCE);
+    host.wait("lc/b", "Expiring", "False NotDue: it is hibernated at", TIMEOUT);
     let end = host.get("lc/b")["status"]["expiresAt"].take();
     assert_has(&host.run("get lc/b").ok(), &[end.as_str().unwrap()]);
     host.wait_for_event("Normal", "ExpiryScheduled", &["as a quota demands"]);
@@ -269,7 +269,7 @@ fn forks_inherit_from_their_snapshot_and_quotas_and_expiry_bound_all_of_them() {
     site.operators(0);
     site.set("lc/c", json!({"ttl": "1s"}));
     site.operators(1);
-    host.wait_until_gone("lc/c", PATIENCE);
+    host.wait_until_gone("lc/c", TIMEOUT);
     host.wait_for_event("Warning", "Expired", &["it is deleted at"]);
 
     stage("a snapshot whose finalizer is stripped");
@@ -280,7 +280,7 @@ fn forks_inherit_from_their_snapshot_and_quotas_and_expiry_bound_all_of_them() {
     host.patch("lcs/s", json!({"metadata": {"finalizers": null}})).ok();
     host.run("delete lcs/s").ok();
     site.operators(1);
-    host.wait_until_gone("hostsnapshot/s", PATIENCE);
+    host.wait_until_gone("hostsnapshot/s", TIMEOUT);
     // The fork still has the snapshot's files.
     used("disk", json!([forks_own, Size::from_gib(1)].into_iter().sum::<Size>()));
     host.run("delete lc/b").ok();

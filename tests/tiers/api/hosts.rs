@@ -1,26 +1,26 @@
-//! Clusters on many hosts, under the real scheduler, with stand-ins for agents and nested clusters.
+//! Clusters on many hosts, under the real scheduler, with fake agents and nested clusters.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
 use crate::support::{
-    HostCluster, Kubectl, PRETENDS, Pretence, StandIn, assert_has, cluster, cluster_pool, condition, eventually, fork,
-    pool, snapshot, stage, when,
+    FAKE_NODE, FakeAgent, FakeClusters, HostCluster, Kubectl, assert_has, cluster, cluster_pool, condition, eventually,
+    fork, pool, snapshot, stage, when,
 };
 
-pub const PATIENCE: u64 = 300;
+pub const TIMEOUT: u64 = 300;
 
 pub struct Fleet {
-    // First, so that the stand-ins stop before the API does.
-    pretence: Pretence,
+    // First, so that the fakes stop before the API does.
+    fakes: FakeClusters,
     site: HostCluster,
     pub host: Kubectl,
-    agents: BTreeMap<String, StandIn>,
+    agents: BTreeMap<String, FakeAgent>,
 }
 
 fn name(index: usize) -> String {
-    format!("{PRETENDS}-{index}")
+    format!("{FAKE_NODE}-{index}")
 }
 
 pub fn text(value: &Value) -> String {
@@ -34,8 +34,8 @@ impl Fleet {
         let tolerations = r#"agent.tolerations=[{"key":"team","operator":"Exists"}],vms.tolerations=[]"#;
         let values = "operator.replicas=1,operator.hostLostAfter=3s,vms.cpuOvercommit=1,defaultQuota.enabled=false";
         site.install("helm4", &format!("--set {values} --set-json {tolerations}"));
-        let agents = (0..hosts).map(|index| (name(index), StandIn::register(&site, &name(index), "KVM"))).collect();
-        Self { pretence: Pretence::start(&site), host: site.admin.clone(), site, agents }
+        let agents = (0..hosts).map(|index| (name(index), FakeAgent::register(&site, &name(index), "KVM"))).collect();
+        Self { fakes: FakeClusters::start(&site), host: site.admin.clone(), site, agents }
     }
 
     fn create(&self, name: &str, spec: Value) -> BTreeMap<String, String> {
@@ -54,7 +54,7 @@ impl Fleet {
             let ready = condition(&cluster, "Ready");
             if is_whole && ready.starts_with("True") && test(&hosts) { Ok(hosts) } else { Err((hosts, sites, ready)) }
         };
-        eventually(&format!("{name} to settle"), PATIENCE, look)
+        eventually(&format!("{name} to settle"), TIMEOUT, look)
     }
 
     fn set_lease(&self, host: &str, seconds: u32) {
@@ -64,7 +64,7 @@ impl Fleet {
 
     fn lose(&self, host: &str, cluster: &str) {
         self.site.set_deaf(host, true);
-        let nested = self.pretence.nested.lock().unwrap()[cluster].clone();
+        let nested = self.fakes.nested.lock().unwrap()[cluster].clone();
         self.site.hosts_of(cluster).iter().filter(|(_, at)| *at == host).for_each(|(node, _)| nested.lose(node));
         self.set_lease(host, 1);
     }
@@ -90,7 +90,7 @@ fn nodes_follow_selectors_and_tolerations_and_leave_a_host_that_is_drained() {
 
     stage("a pool for a tainted host");
     host.apply(&pool("special", json!({"clusterName": "a", "placement": {"nodeSelector": {"team": "a"}}})));
-    assert_has(&host.wait("lc/a", "Ready", "False Unschedulable", PATIENCE), &["of special", "untolerated taint"]);
+    assert_has(&host.wait("lc/a", "Ready", "False Unschedulable", TIMEOUT), &["of special", "untolerated taint"]);
     host.patch("nodepool/special", json!({"spec": {"placement": {"tolerations": [{"key": "team", "value": "a"}]}}}))
         .ok();
     // Its slot is the next but one if the Pod that had no host is still going.
@@ -113,7 +113,7 @@ fn nodes_follow_selectors_and_tolerations_and_leave_a_host_that_is_drained() {
     )
     .ok();
     fleet.settled("a", |hosts| hosts.len() == 4 && distinct(hosts) == 1);
-    host.wait("lcs/s", "Ready", "True", PATIENCE);
+    host.wait("lcs/s", "Ready", "True", TIMEOUT);
     host.run("delete nodepool/special").ok();
 
     stage("a cordon moves nothing");
@@ -123,7 +123,7 @@ fn nodes_follow_selectors_and_tolerations_and_leave_a_host_that_is_drained() {
     let before = fleet.settled("a", |hosts| hosts.len() == 3);
     host.run(&format!("cordon {home}")).ok();
     host.patch("lc/a", json!({"spec": {"workers": {"labels": {"after": "cordon"}}}})).ok();
-    host.wait("lc/a", "Ready", "True", PATIENCE);
+    host.wait("lc/a", "Ready", "True", TIMEOUT);
     assert_eq!(fleet.site.hosts_of("a"), before);
 
     stage("a drain");
@@ -137,7 +137,7 @@ fn nodes_follow_selectors_and_tolerations_and_leave_a_host_that_is_drained() {
     assert_eq!(kept.as_array().unwrap().iter().filter(|it| it["cause"] == "its host is drained").count(), 2, "{kept}");
     drain().refused(&["disruption budget"]);
     host.apply(&fork("copy", "s", json!({})));
-    host.wait("lc/copy", "Ready", "False Unschedulable", PATIENCE);
+    host.wait("lc/copy", "Ready", "False Unschedulable", TIMEOUT);
     assert!(fleet.site.hosts_of("copy").values().all(|at| *at == home));
     host.run("delete lc/copy").ok();
     host.patch("lc/a", json!({"spec": {"controlPlane": {"replicas": 3}}})).ok();
@@ -198,7 +198,7 @@ fn a_pool_of_forks_builds_a_snapshot_on_each_host_that_it_needs() {
     let host = &fleet.host;
     let used = |size: usize| {
         host.apply(&cluster_pool("p", json!({"size": size, "strategy": "Fork"})));
-        host.wait("lcp/p", "Ready", "True Filled", PATIENCE);
+        host.wait("lcp/p", "Ready", "True Filled", TIMEOUT);
         let snapshots = BTreeMap::from_iter(
             host.list("lcs").iter().map(|it| (text(&it["metadata"]["name"]), text(&it["status"]["source"]["host"]))),
         );
@@ -221,7 +221,7 @@ fn a_pool_replaces_the_clusters_that_sleep_on_a_cordoned_host() {
     for strategy in ["Fork", "Cold"] {
         host.apply(&cluster_pool("p", json!({"size": 1, "runningCount": 0, "strategy": strategy})));
         let sleeps_on = |wanted: &dyn Fn(&str) -> bool| {
-            eventually("one sleeping cluster", PATIENCE, || {
+            eventually("one sleeping cluster", TIMEOUT, || {
                 let found = (host.get("lcp/p")["status"]["hibernated"].take(), host.list("clustersites"));
                 let hosts = Vec::from_iter(found.1.iter().map(|site| text(&site["spec"]["host"])));
                 when((found.0, hosts), |(asleep, hosts)| *asleep == 1 && hosts.len() == 1 && wanted(&hosts[0]))

@@ -18,16 +18,16 @@ mod tenancy;
 
 use std::sync::LazyLock;
 
-use crate::support::{HostCluster, Kubectl, StandIn, stand_in};
+use crate::support::{FakeAgent, HostCluster, Kubectl, fake_agent};
 
-/// One install for the whole tier. The real agent has no image, so clusters go to the stand-in's Node or nowhere.
-static SHARED: LazyLock<(HostCluster, StandIn)> = LazyLock::new(|| {
+/// One install for the whole tier. The real agent has no image, so clusters go to the fake's Node or nowhere.
+static SHARED: LazyLock<(HostCluster, FakeAgent)> = LazyLock::new(|| {
     let site = HostCluster::start();
     site.add_node("real", 4, "8Gi");
-    site.add_node(stand_in::HOST, 1000, "4Ti");
+    site.add_node(fake_agent::HOST, 1000, "4Ti");
     site.install("helm4", "--set operator.replicas=1");
-    let stand_in = StandIn::register(&site, stand_in::HOST, "KVM");
-    (site, stand_in)
+    let fake_agent = FakeAgent::register(&site, fake_agent::HOST, "KVM");
+    (site, fake_agent)
 });
 
 /// An admin's kubectl for a new namespace in the shared host API.

@@ -4,7 +4,7 @@ use std::{fs, process::Command};
 
 use serde_json::{Value, json};
 
-use super::{StandIn, stand_in};
+use super::{FakeAgent, fake_agent};
 use crate::support::{HostCluster, Prometheus, assert_metrics_are_clean, cluster, run, server_program};
 
 #[test]
@@ -23,22 +23,22 @@ fn every_alert_has_a_test_that_passes_and_an_entry_in_the_docs() {
 #[test]
 fn a_real_prometheus_raises_the_alerts_from_real_metrics_and_logs_are_json_on_request() {
     let site = HostCluster::start();
-    site.add_node(stand_in::HOST, 100, "1Ti");
+    site.add_node(fake_agent::HOST, 100, "1Ti");
     site.install("helm4", "--set log.format=json,operator.replicas=1");
     let (host, (operator, metrics)) = (&site.admin, site.leader());
     let prometheus = Prometheus::scraping(&metrics);
     let alert = |name: &str| prometheus.find(&format!("ALERTS{{alertname=\"{name}\"}}"));
     host.apply(&cluster("booting", json!({})));
-    StandIn::register(&site, stand_in::HOST, "KVM").bring_up(host, "booting");
+    FakeAgent::register(&site, fake_agent::HOST, "KVM").bring_up(host, "booting");
     prometheus.find("nestkube_node_ready{localcluster=\"booting\"}");
     let node = &alert("NestkubeNodeNotReady")[0]["metric"];
     assert_eq!([&node["namespace"], &node["localcluster"], &node["node"]], ["default", "booting", "control-plane-0"]);
 
     host.apply(&cluster("stalled", json!({"kubernetesVersion": "1.2.3"})));
     assert_eq!(alert("NestkubeClusterStalled")[0]["metric"]["localcluster"], "stalled");
-    site.system().run(&format!("delete lease/nestkube-agent-{}", stand_in::HOST)).ok();
+    site.system().run(&format!("delete lease/nestkube-agent-{}", fake_agent::HOST)).ok();
     let silent = alert("NestkubeAgentSilent");
-    assert_eq!(Vec::from_iter(silent.iter().map(|series| &series["metric"]["host"])), [stand_in::HOST]);
+    assert_eq!(Vec::from_iter(silent.iter().map(|series| &series["metric"]["host"])), [fake_agent::HOST]);
     assert_metrics_are_clean(&site.metrics());
 
     prometheus.find("absent(ALERTS{alertname=\"NestkubeOperatorSilent\"})");

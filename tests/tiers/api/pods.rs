@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{SHARED, StandIn, in_system, namespace, stand_in};
+use super::{FakeAgent, SHARED, fake_agent, in_system, namespace};
 use crate::support::{HostCluster, Kubectl, SAMPLE, SYSTEM, assert_has, cluster, eventually, when};
 
 fn role(pod: &Value) -> &str {
@@ -39,9 +39,9 @@ fn each_vm_has_a_pod_that_requests_its_size_and_is_replaced_if_it_ends() {
 fn with_the_default_values_the_sample_fits_what_system_pods_leave_of_a_two_core_node() {
     let site = HostCluster::start();
     // The system has the other core.
-    site.add_node(stand_in::HOST, 1, "8Gi");
+    site.add_node(fake_agent::HOST, 1, "8Gi");
     site.install("helm4", "");
-    let agent = StandIn::register(&site, stand_in::HOST, "KVM");
+    let agent = FakeAgent::register(&site, fake_agent::HOST, "KVM");
     site.admin.run(&format!("apply -f {SAMPLE}")).ok();
     agent.bring_up(&site.admin, "demo");
     eventually("three VMs and a gateway to be scheduled", 60, || {
@@ -57,7 +57,7 @@ fn the_scheduler_chooses_the_host_a_cluster_stays_there_and_its_refusals_are_quo
     let nodes = [("stand-in-a", "2Gi", "KVM"), ("stand-in-b", "6Gi", "KVM"), ("stand-in-c", "64Gi", "Emulated")];
     nodes.iter().for_each(|(name, memory, _)| site.add_node(name, 64, memory));
     site.install("helm4", "--set operator.replicas=1");
-    let (host, register) = (&site.admin, |index: usize| StandIn::register(&site, nodes[index].0, nodes[index].2));
+    let (host, register) = (&site.admin, |index: usize| FakeAgent::register(&site, nodes[index].0, nodes[index].2));
     register(2);
     host.apply(&cluster("a", json!({"workers": {"replicas": 2}})));
     host.apply(&cluster("slow", json!({"acceleration": "Emulated"})));
@@ -101,7 +101,7 @@ fn the_kubeconfigs_follow_the_service_and_a_cluster_waits_for_its_load_balancer(
     SHARED.1.bring_up(&host, "a");
     let servers = |expected: Value| {
         eventually("the kubeconfigs", 60, || {
-            let secret = serde_json::from_value(stand_in::wait_for(&host, "secret/a-kubeconfig")).unwrap();
+            let secret = serde_json::from_value(fake_agent::wait_for(&host, "secret/a-kubeconfig")).unwrap();
             let server = |text: String| {
                 serde_saphyr::from_str::<Value>(&text).unwrap()["clusters"][0]["cluster"]["server"].take()
             };
@@ -175,7 +175,7 @@ fn an_exposed_clusters_registry_is_on_a_service_of_its_own_and_for_the_pods_of_i
         namespace.patch("pod/client --subresource=status", status).ok();
     }
     let expect_clients = |expected: Value| {
-        let site = format!("clustersite/a.{}", stand_in::HOST);
+        let site = format!("clustersite/a.{}", fake_agent::HOST);
         eventually("the clients", 60, || when(host.get(&site)["spec"]["clientAddresses"].take(), |it| *it == expected));
     };
     expect_clients(json!(["192.0.2.7"]));

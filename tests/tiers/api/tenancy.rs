@@ -9,7 +9,7 @@ use nestkube::{
 };
 use serde_json::{Value, json};
 
-use super::{SHARED, in_system, namespace, stand_in};
+use super::{SHARED, fake_agent, in_system, namespace};
 use crate::support::{
     Installation, Kubectl, SYSTEM, assert_has, cluster, condition, eventually, pool, quota, run, when,
 };
@@ -37,9 +37,12 @@ fn a_tenant_writes_clusters_and_pools_in_its_namespace_and_nothing_else() {
     viewer.run("delete lc/a").refused(&["forbidden"]);
     viewer.run("get secret/a-kubeconfig").refused(&["forbidden"]);
 
-    for object in
-        ["nodevm/a-0", &format!("clustersite/a.{}", stand_in::HOST), "lcq/team", &format!("vmhost/{}", stand_in::HOST)]
-    {
+    for object in [
+        "nodevm/a-0",
+        &format!("clustersite/a.{}", fake_agent::HOST),
+        "lcq/team",
+        &format!("vmhost/{}", fake_agent::HOST),
+    ] {
         admin.patch(object, json!({"metadata": {"labels": {"a": "b"}}})).refused(&["forbidden"]);
         admin.run(&format!("delete {object}")).refused(&["forbidden"]);
         admin.send("create", &host.get(object)).refused(&["forbidden"]);
@@ -76,7 +79,7 @@ fn a_tenants_labels_and_finalizers_reach_nothing_beyond_its_own_cluster() {
 
     forger.run("delete lc/a --cascade=orphan --wait=false").ok();
     forger.patch("lc/a", json!({"metadata": {"finalizers": null}})).ok();
-    SHARED.1.release_until_gone(&host, &format!("clustersite/a.{}", stand_in::HOST));
+    SHARED.1.release_until_gone(&host, &format!("clustersite/a.{}", fake_agent::HOST));
     SHARED.1.release_until_gone(&host, "nodevm/a-0");
     eventually("nothing", 60, || when(in_system(&host, "pods,services,secrets,roles,rolebindings"), Vec::is_empty));
     assert!(SHARED.0.system().get("secret/bystander").is_object());
@@ -100,12 +103,12 @@ fn an_agent_writes_only_what_is_on_its_node_and_opens_only_its_own_task_secrets(
     assert!(host.get("vmhost/real")["status"]["publicKey"].is_string());
     let (key, plain) = (HostKey::generate(), secret.as_str().unwrap());
     let sealed = format!("secret/{}", sealed_name(plain, key.public()));
-    SHARED.1.report(&host, &format!("vmhost/{}", stand_in::HOST), json!({"publicKey": key.public()}));
+    SHARED.1.report(&host, &format!("vmhost/{}", fake_agent::HOST), json!({"publicKey": key.public()}));
     let fetched = eventually("the sealed Secret", 60, || {
         when(other.within(SYSTEM).run(&format!("get {sealed} -o json")), |ran| ran.succeeded())
     });
     site.system().wait_until_gone(&format!("secret/{plain}"), 60);
-    SHARED.1.report(&host, &format!("vmhost/{}", stand_in::HOST), json!({"publicKey": null}));
+    SHARED.1.report(&host, &format!("vmhost/{}", fake_agent::HOST), json!({"publicKey": null}));
     let fetched = serde_json::from_str(&fetched.ok()).unwrap();
     assert!(!secret_text(&fetched)[TASK_FILES_KEY].contains("PRIVATE KEY"));
     assert!(secret_text(&key.open(fetched).unwrap())[TASK_FILES_KEY].contains("PRIVATE KEY"));
@@ -117,7 +120,9 @@ fn an_agent_writes_only_what_is_on_its_node_and_opens_only_its_own_task_secrets(
     own.run("delete nodevm/a-0").refused(&["forbidden"]);
 
     let elsewhere = ["only what is on its own Node"];
-    for object in ["nodevm/a-0", &format!("clustersite/a.{}", stand_in::HOST), &format!("vmhost/{}", stand_in::HOST)] {
+    for object in
+        ["nodevm/a-0", &format!("clustersite/a.{}", fake_agent::HOST), &format!("vmhost/{}", fake_agent::HOST)]
+    {
         let replace = || other.send("replace --subresource=status", &host.get(object));
         eventually("a refusal", 60, || when(replace(), |ran| !ran.stderr.contains("Conflict"))).refused(&elsewhere);
     }
@@ -128,7 +133,7 @@ fn an_agent_writes_only_what_is_on_its_node_and_opens_only_its_own_task_secrets(
             &json!({"apiVersion": "nestkube.dev/v1alpha1", "kind": "VMHost", "metadata": {"name": "made-up"}}),
         )
         .refused(&elsewhere);
-    for lease in ["nestkube-operator", &format!("nestkube-agent-{}", stand_in::HOST)] {
+    for lease in ["nestkube-operator", &format!("nestkube-agent-{}", fake_agent::HOST)] {
         let mut lease = site.system().get(&format!("lease/{lease}"));
         lease["metadata"]["resourceVersion"].take();
         // Its holder may renew it just then.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{Cluster, NODES, PATIENCE, clients, forks, nodes, sample, saved};
+use super::{Cluster, NODES, TIMEOUT, clients, forks, nodes, sample, saved};
 use crate::support::{Prometheus, assert_has, assert_metrics_are_clean, eventually, host_state, sh, stage, when};
 
 #[test]
@@ -68,7 +68,7 @@ fn assert_has_three_ready_nodes(demo: &Cluster) {
     let dns_nodes: BTreeSet<String> =
         demo.system().list("pods -l k8s-app=kube-dns").iter().map(|pod| pod["spec"]["nodeName"].to_string()).collect();
     assert_eq!(dns_nodes.len(), 2);
-    eventually("tokens and task Secrets to go", PATIENCE, || {
+    eventually("tokens and task Secrets to go", TIMEOUT, || {
         when(
             [demo.system().names("secrets"), demo.host.within("nestkube-system").names("secrets")].concat(),
             Vec::is_empty,

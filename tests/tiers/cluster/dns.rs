@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Cluster, NODES, PATIENCE};
+use super::{Cluster, NODES, TIMEOUT};
 use crate::support::{assert_has, condition, eventually, stage, when};
 
 #[test]
@@ -61,7 +61,7 @@ fn assert_a_stray_cni_config_is_named_and_repaired(fork: &Cluster) {
             .map(|pod| pod["status"]["podIP"].to_string())
             .collect::<Vec<_>>()
     };
-    eventually("CoreDNS to be in the pod range", PATIENCE, || {
+    eventually("CoreDNS to be in the pod range", TIMEOUT, || {
         when(addresses(), |all| all.len() == 2 && all.iter().all(|it| it.contains("10.244.")))
     });
     fork.wait("DNSHealthy", "True Resolving");

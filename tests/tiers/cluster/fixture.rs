@@ -4,7 +4,7 @@ use std::{path::PathBuf, rc::Rc};
 
 use serde_json::{Value, json};
 
-use super::{PATIENCE, sample};
+use super::{TIMEOUT, sample};
 use crate::support::{Installation, Kubectl, eventually, fork, host_state, stage, when};
 
 /// Dropping the last cluster of an installation ends its processes and removes its files, also after a panic.
@@ -30,7 +30,7 @@ impl Cluster {
         stage("forking");
         let host = installation.serve(flags);
         host.apply(&fork("fork", sample::SNAPSHOT, spec));
-        Self::once_ready(Rc::new(installation), host, "fork", PATIENCE)
+        Self::once_ready(Rc::new(installation), host, "fork", TIMEOUT)
     }
 
     /// Waits for a LocalCluster that has been created.
@@ -65,7 +65,7 @@ impl Cluster {
     /// Waits until a condition of the LocalCluster starts with `expected`, and returns all of it. Nodes may boot meanwhile.
     #[track_caller]
     pub fn wait(&self, kind: &str, expected: &str) -> String {
-        self.host.wait(&format!("lc/{}", self.name), kind, expected, 2 * PATIENCE)
+        self.host.wait(&format!("lc/{}", self.name), kind, expected, 2 * TIMEOUT)
     }
 
     /// Runs a shell script on a node, and returns its output.
@@ -94,9 +94,9 @@ impl Cluster {
     pub fn scale_to_one_worker(&self) {
         stage("scaling down to one worker");
         self.set_pool(json!({"replicas": 1}));
-        self.host.wait(&self.pool(), "Ready", "True", PATIENCE);
-        self.nested.wait_until_gone("node/worker-2", PATIENCE);
-        self.system().run(&format!("rollout status deployment/coredns --timeout={PATIENCE}s")).ok();
+        self.host.wait(&self.pool(), "Ready", "True", TIMEOUT);
+        self.nested.wait_until_gone("node/worker-2", TIMEOUT);
+        self.system().run(&format!("rollout status deployment/coredns --timeout={TIMEOUT}s")).ok();
         self.wait("Ready", "True");
     }
 

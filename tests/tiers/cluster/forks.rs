@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::json;
 
 use super::{
-    Cluster, NODES, PATIENCE, POLLING,
+    Cluster, NODES, POLLING, TIMEOUT,
     nodes::assert_clock_is_right,
     sample::{self, Parent, SNAPSHOT, STORY_POD, VOLUME_POD},
     work::{assert_story, container, write},
@@ -36,7 +36,7 @@ fn forks_continue_their_parent_apart_from_each_other_and_outlive_their_snapshot(
     assert_has(&installation.run(&format!("fork {SNAPSHOT} right")).ok(), &["export KUBECONFIG="]);
     // Its forks no longer need it.
     host.run(&format!("delete lcs/{SNAPSHOT} --timeout=2m")).ok();
-    let right = Cluster::once_ready(installation.clone(), host.clone(), "right", PATIENCE);
+    let right = Cluster::once_ready(installation.clone(), host.clone(), "right", TIMEOUT);
     assert_ne!(assert_continues(&parent, &right), random);
     assert_refuses(&right, &left.nested);
     assert_eq!(host.names("nodepools"), ["fork-pool", "right-pool"]);

@@ -29,4 +29,4 @@ const PUBLISHED: &str = "198.51.100.2";
 /// The flag that makes the operator poll a cluster instead of watching it, as it does for most of a thousand clusters.
 const POLLING: &str = "--watched-clusters=0";
 /// A timeout in seconds, for anything that starts a pod on an emulated node.
-pub const PATIENCE: u64 = 600;
+pub const TIMEOUT: u64 = 600;

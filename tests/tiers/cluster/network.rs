@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use super::{Cluster, NODES, PATIENCE};
+use super::{Cluster, NODES, TIMEOUT};
 use crate::support::{PublicRegistry, Server, Undo, assert_has, eventually, image_archive, scratch, sh, stage, when};
 
 #[test]
@@ -27,7 +27,7 @@ fn assert_only_listed_ports_of_the_host_are_open(fork: &Cluster) {
     let from_pod = || fork.nested.exec("on-worker-1", "timeout 20 wget -qO- http://host.nestkube.internal:18081/");
     from_pod().refused(&["Connection refused"]);
     fork.set(json!({"network": {"hostServices": [{"port": 18081}]}}));
-    eventually("the host's loopback", PATIENCE, || from_pod().shows("hello from outside"));
+    eventually("the host's loopback", TIMEOUT, || from_pod().shows("hello from outside"));
     assert_eq!(fork.on("worker-1", "curl -sS http://host.nestkube.internal:18081/"), "hello from outside\n");
 }
 
@@ -37,7 +37,7 @@ fn assert_pods_reach_services_each_other_and_the_outside(fork: &Cluster) {
     for node in NODES {
         let script = "nslookup -type=a web.default.svc.cluster.local; nslookup -type=a outside.test; \
                       timeout 20 wget -qO- http://web/; timeout 20 wget -qO- http://outside.test/";
-        let seen = eventually("the Service", PATIENCE, || {
+        let seen = eventually("the Service", TIMEOUT, || {
             when(fork.nested.exec(&format!("on-{node}"), script), |ran| ran.succeeded())
         });
         assert_has(&seen.stdout, &[&service, "203.0.113.1", "on-worker-2\n", "hello from outside"]);
@@ -53,11 +53,11 @@ fn assert_a_pod_runs_from(fork: &Cluster, far_image: &str) {
     let spec = json!({"nodeName": "worker-2", "containers": [{"name": "far", "image": far_image}]});
     fork.nested.apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "far"}, "spec": spec}));
     // Unlike `kubectl wait`, this shows why a pull fails.
-    let status = eventually("the pod to run", PATIENCE, || {
+    let status = eventually("the pod to run", TIMEOUT, || {
         when(fork.nested.get("pod/far")["status"].take(), |status| status["phase"] == "Running")
     });
     let script = format!("timeout 20 wget -qO- http://{}:8083/", status["podIP"].as_str().unwrap());
-    eventually("its word", PATIENCE, || fork.nested.exec("on-worker-1", &script).shows("far\n"));
+    eventually("its word", TIMEOUT, || fork.nested.exec("on-worker-1", &script).shows("far\n"));
 }
 
 fn assert_a_pod_fetches_and_sends_20_mb(fork: &Cluster) {

@@ -3,7 +3,7 @@
 use std::{fs, process::Command};
 
 use super::{
-    Cluster, NODES, PATIENCE,
+    Cluster, NODES, TIMEOUT,
     sample::{SNAPSHOT, VOLUME_POD},
 };
 use crate::support::{Server, Writer, eventually, host_state, process_in, stage, when};
@@ -56,7 +56,7 @@ fn assert_outlives_a_power_cut(fork: &Cluster) {
     fork.wait("Ready", "True");
     writer.assert_nothing_is_lost();
     assert_eq!(identity(), before);
-    eventually("the volume", PATIENCE, || {
+    eventually("the volume", TIMEOUT, || {
         nested.exec(VOLUME_POD, "cat /data/story").shows("from the parent\nfrom the fork\n")
     });
 }

@@ -23,7 +23,7 @@ use nestkube::{
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Cluster, NODES, PATIENCE, PUBLISHED, saved, web_pod, work};
+use super::{Cluster, NODES, PUBLISHED, TIMEOUT, saved, web_pod, work};
 use crate::support::{Installation, Kubectl, SAMPLE, assert_has, image_archive, sh, stage};
 
 pub const SNAPSHOT: &str = "golden";
@@ -98,7 +98,7 @@ pub fn add_workloads(demo: &Cluster) {
         nested.apply(&web_pod(&format!("on-{node}"), node));
     }
     nested.run("expose pod on-worker-2 --name web --port 80 --target-port 8080").ok();
-    nested.run(&format!("wait --for=condition=Ready pods --all --timeout={PATIENCE}s")).ok();
+    nested.run(&format!("wait --for=condition=Ready pods --all --timeout={TIMEOUT}s")).ok();
 
     let pushed = image_archive(installation.root.path(), "pushed:1", "pushed", 8082);
     let name = work::pushed_image(demo);
@@ -122,7 +122,7 @@ pub fn take_snapshot(installation: &Installation, host: &Kubectl, cluster: &str,
     let nested = installation.nested(cluster);
     work::write(&nested, pod, "parent");
     assert_has(&installation.run(&format!("snapshot {cluster} {SNAPSHOT}")).ok(), &["nestkube fork golden"]);
-    host.wait(&format!("lc/{cluster}"), "Ready", "True", PATIENCE);
+    host.wait(&format!("lc/{cluster}"), "Ready", "True", TIMEOUT);
     work::write(&nested, pod, "later");
 }
 

@@ -8,7 +8,7 @@ use std::{
 use serde_json::{Value, json};
 
 use super::{
-    Cluster, NODES, PATIENCE, POLLING, PUBLISHED,
+    Cluster, NODES, POLLING, PUBLISHED, TIMEOUT,
     work::{fetch, service_url},
 };
 use crate::support::{Kubectl, assert_has, eventually, sh, stage, when};
@@ -25,14 +25,14 @@ fn services_are_published_by_themselves_and_the_cluster_outlives_serve() {
     let udp =
         json!({"type": "NodePort", "selector": {"k8s-app": "kube-dns"}, "ports": [{"port": 53, "protocol": "UDP"}]});
     let dns = add_service(&fork, &fork.system(), "dns", udp);
-    eventually("the URL, from another machine", PATIENCE, || {
+    eventually("the URL, from another machine", TIMEOUT, || {
         sh(&format!("ip netns exec outside timeout 20 busybox wget -qO- {url}")).shows("on-worker-2")
     });
     fork.nested.run("wait service/lb --for=jsonpath={.status.loadBalancer.ingress[0].ip}=10.213.0.3 --timeout=5m").ok();
-    eventually("its address", PATIENCE, || {
+    eventually("its address", TIMEOUT, || {
         fork.nested.exec("on-worker-1", "timeout 20 wget -qO- 10.213.0.3").shows("on-worker-2")
     });
-    eventually("UDP", PATIENCE, || when(answers_dns(&dns), |answers| *answers));
+    eventually("UDP", TIMEOUT, || when(answers_dns(&dns), |answers| *answers));
     assert_has(&fork.installation.run("service list fork").ok(), &["80/TCP", &url, "53/UDP", &dns]);
 
     stage("a fixed port that is taken");
@@ -43,7 +43,7 @@ fn services_are_published_by_themselves_and_the_cluster_outlives_serve() {
     drop(squatter);
     fork.wait("PortsPublished", "True");
     assert_eq!(service_url(&fork.installation, fork.name, "lb"), format!("http://{PUBLISHED}:80"));
-    eventually("the fixed port", PATIENCE, || fetch(PUBLISHED).shows("on-worker-2"));
+    eventually("the fixed port", TIMEOUT, || fetch(PUBLISHED).shows("on-worker-2"));
     fetch(&url).refused(&["refused"]);
 
     assert_outlives_serve(&fork);
@@ -52,7 +52,7 @@ fn services_are_published_by_themselves_and_the_cluster_outlives_serve() {
     fork.set(json!({"network": {"ports": null}}));
     fork.system().run("delete service/dns").ok();
     fork.nested.run("delete service/lb").ok();
-    eventually("the ports to close", PATIENCE, || {
+    eventually("the ports to close", TIMEOUT, || {
         let is_free = UdpSocket::bind(&dns["udp://".len()..]).is_ok() && TcpListener::bind((PUBLISHED, 80)).is_ok();
         when(fork.object()["status"]["services"].take(), |listed| listed.is_null() && is_free)
     });

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Cluster, PATIENCE};
+use super::{Cluster, TIMEOUT};
 use crate::support::{Installation, Kubectl, Ran, eventually, sh, stage, when};
 
 /// A busybox pod that serves its own name on port 8080.
@@ -43,7 +43,7 @@ pub fn fetch(url: &str) -> Ran {
 }
 
 pub fn service_url(installation: &Installation, cluster: &str, service: &str) -> String {
-    installation.run(&format!("service url {cluster} {service} --timeout {PATIENCE}s")).ok().trim().into()
+    installation.run(&format!("service url {cluster} {service} --timeout {TIMEOUT}s")).ok().trim().into()
 }
 
 pub fn volume_claim(name: &str, mode: &str) -> Value {
@@ -59,19 +59,19 @@ pub fn pod_with_volume(nested: &Kubectl, name: &str, node: &str) -> Value {
     pod["spec"]["volumes"] = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "shared"}}]);
     pod["spec"]["containers"][0]["volumeMounts"] = json!([{"name": "data", "mountPath": "/data"}]);
     pod["spec"]["securityContext"] = json!({"runAsUser": 1000});
-    nested.run(&format!("wait pvc/shared --for=jsonpath={{.status.phase}}=Bound --timeout={PATIENCE}s")).ok();
+    nested.run(&format!("wait pvc/shared --for=jsonpath={{.status.phase}}=Bound --timeout={TIMEOUT}s")).ok();
     pod
 }
 
 pub fn start_with_volume(nested: &Kubectl, name: &str, node: &str) {
     nested.apply(&pod_with_volume(nested, name, node));
-    nested.run(&format!("wait --for=condition=Ready pod/{name} --timeout={PATIENCE}s")).ok();
+    nested.run(&format!("wait --for=condition=Ready pod/{name} --timeout={TIMEOUT}s")).ok();
 }
 
 /// The name of the sample's pushed image in the cluster's own registry, once that serves.
 pub(super) fn pushed_image(cluster: &Cluster) -> String {
     let registry =
-        eventually("the registry", PATIENCE, || when(cluster.object()["status"]["registry"].take(), Value::is_string));
+        eventually("the registry", TIMEOUT, || when(cluster.object()["status"]["registry"].take(), Value::is_string));
     format!("{}/pushed:1", registry.as_str().unwrap())
 }
 
@@ -86,10 +86,10 @@ pub fn assert_both_images_run(fork: &Cluster, nodes: &[&str]) {
         nested.apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}));
     }
     for name in &names {
-        nested.run(&format!("wait --for=condition=Ready pod/{name} --timeout={PATIENCE}s")).ok();
+        nested.run(&format!("wait --for=condition=Ready pod/{name} --timeout={TIMEOUT}s")).ok();
         let address = nested.get(&format!("pod/{name}"))["status"]["podIP"].take();
         let script = format!("busybox wget -qO- {0}:8081; busybox wget -qO- {0}:8082", address.as_str().unwrap());
-        eventually("both words", PATIENCE, || {
+        eventually("both words", TIMEOUT, || {
             fork.installation.exec(fork.name, nodes[0], &script).shows("loaded\npushed\n")
         });
     }

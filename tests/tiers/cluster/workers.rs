@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use super::{Cluster, NODES, PATIENCE, POLLING, sample::VOLUME_POD, work};
+use super::{Cluster, NODES, POLLING, TIMEOUT, sample::VOLUME_POD, work};
 use crate::support::{condition, eventually, image_archive, run, stage, when};
 
 #[test]
@@ -30,7 +30,7 @@ fn assert_shrinks_despite_a_disruption_budget(fork: &Cluster) {
     stage("scaling down");
     fork.nested.run("create poddisruptionbudget keep --selector pod=on-worker-2 --min-available 1").ok();
     fork.host.run(&format!("scale {} --replicas=1", fork.pool())).ok();
-    eventually("worker-2 to be held", PATIENCE, || {
+    eventually("worker-2 to be held", TIMEOUT, || {
         let (ready, nodes) = (condition(&fork.host.get(&fork.pool()), "Ready"), fork.nested.names("nodes"));
         when((ready, nodes), |(ready, nodes)| {
             ready.contains("pod default/on-worker-2 cannot be evicted") && *nodes == NODES
@@ -38,12 +38,12 @@ fn assert_shrinks_despite_a_disruption_budget(fork: &Cluster) {
     });
     assert_eq!(fork.nested.get("node/worker-2")["spec"]["unschedulable"], true);
     // The budget holds back no other pod.
-    fork.nested.wait_until_gone("pod/writer", PATIENCE);
+    fork.nested.wait_until_gone("pod/writer", TIMEOUT);
 
     fork.set_pool(json!({"drainTimeout": "1s"}));
-    fork.host.wait(&fork.pool(), "Ready", "True", PATIENCE);
+    fork.host.wait(&fork.pool(), "Ready", "True", TIMEOUT);
     fork.host.wait_for_event("Warning", "DrainTimedOut", &["worker-2", "default/on-worker-2"]);
-    eventually("the Node to go", PATIENCE, || when(fork.nested.names("nodes"), |nodes| *nodes == NODES[..2]));
+    eventually("the Node to go", TIMEOUT, || when(fork.nested.names("nodes"), |nodes| *nodes == NODES[..2]));
     fork.wait("Ready", "True");
     assert_eq!((fork.installation.host_processes().len(), fork.metric("nestkube_node_ready").len()), (3, 2));
 }

@@ -95,7 +95,7 @@ async fn a_node_pulls_an_image_from_the_far_registry() {
     let endpoint =
         registry.spec()["mirrors"][0]["endpoints"][0].as_str().unwrap().replace("outside.test", "203.0.113.1");
     assert_has(&node.run(&format!("curl -sS {endpoint}/v2/_catalog")).ok(), &["team/web"]);
-    // The stand-in for a node has the host's resolv.conf, so its lookup crosses pasta.
+    // The fake node has the host's resolv.conf, so its lookup crosses pasta.
     let pull = format!(
         "skopeo --insecure-policy copy --src-tls-verify=false docker://{image} dir:{}/pulled",
         folder.path().display()

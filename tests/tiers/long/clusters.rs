@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::{
-    cluster::{PATIENCE, web_pod},
+    cluster::{TIMEOUT, web_pod},
     support::{Installation, Undo, assert_has, cluster, eventually, kill, process_in, set_resolver, stage, when},
 };
 
@@ -24,20 +24,20 @@ fn the_older_version_becomes_ready_offline_in_the_hosts_own_range_and_outlives_i
     let node = nested.get("node/control-plane-0");
     assert_eq!(node["status"]["nodeInfo"]["kubeletVersion"], "v1.33.4");
     assert!(node["spec"]["taints"].is_null());
-    eventually("the default service account", PATIENCE, || nested.send("apply", &web_pod("web", "")).shows("pod/web"));
-    nested.run(&format!("wait --for=condition=Ready pod/web --timeout={PATIENCE}s")).ok();
+    eventually("the default service account", TIMEOUT, || nested.send("apply", &web_pod("web", "")).shows("pod/web"));
+    nested.run(&format!("wait --for=condition=Ready pod/web --timeout={TIMEOUT}s")).ok();
     assert_has(&nested.exec("web", "nslookup -type=a kubernetes.default.svc.k8s.test").ok(), &["172.21.0.1\n"]);
 
     stage("CoreDNS scaled to nothing");
     nested.within("kube-system").run("scale deployment/coredns --replicas=0").ok();
-    host.wait("lc/old", "DNSHealthy", "False NoEndpoints", PATIENCE);
+    host.wait("lc/old", "DNSHealthy", "False NoEndpoints", TIMEOUT);
     nested.within("kube-system").run("scale deployment/coredns --replicas=1").ok();
-    host.wait("lc/old", "Ready", "True", PATIENCE);
+    host.wait("lc/old", "Ready", "True", TIMEOUT);
 
     stage("QEMU killed");
     kill(process_in(installation.host_folders().last().unwrap()).unwrap());
-    host.wait("lc/old", "InfrastructureReady", "False Booting", PATIENCE);
-    host.wait("lc/old", "ControlPlaneReady", "False APIUnreachable", PATIENCE);
+    host.wait("lc/old", "InfrastructureReady", "False Booting", TIMEOUT);
+    host.wait("lc/old", "ControlPlaneReady", "False APIUnreachable", TIMEOUT);
     host.wait("lc/old", "Ready", "True", 1800);
     assert_eq!(nested.names("pods"), ["web"]);
 }
@@ -57,7 +57,7 @@ fn a_join_that_fails_is_quoted_counted_as_not_ready_and_tried_again() {
     });
     host.wait_for_event("Warning", "TaskRetried", &["worker-1", "kubeadm join", "Port 10250 is in use"]);
     assert_has(
-        &host.wait("lc/a", "Stalled", "True JoinFailed", PATIENCE),
+        &host.wait("lc/a", "Stalled", "True JoinFailed", TIMEOUT),
         &["worker-1", "try 3 of 3", "Port 10250 is in use"],
     );
     assert_eq!(installation.nested("a").names("nodes"), ["control-plane-0"]);
@@ -65,7 +65,7 @@ fn a_join_that_fails_is_quoted_counted_as_not_ready_and_tried_again() {
 
     stage("deleting the NodeVM starts afresh");
     host.run("delete nodevm/a-1").ok();
-    host.wait("lc/a", "Stalled", "False", PATIENCE);
+    host.wait("lc/a", "Stalled", "False", TIMEOUT);
     host.wait("lc/a", "Ready", "True", 1800);
 }
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::{
     cluster::{
-        PATIENCE,
+        TIMEOUT,
         forks::assert_snapshot_does_not_disturb,
         web_pod,
         work::{assert_story, container, write},
@@ -32,8 +32,8 @@ fn boot(installation: &Installation, host: &Kubectl) {
     ));
     host.wait("lc/parent", "Ready", "True", 1800);
     let nested = installation.nested("parent");
-    eventually("the default service account", PATIENCE, || nested.send("apply", &web_pod("web", "")).shows("pod/web"));
-    nested.run(&format!("wait --for=condition=Ready pod/web --timeout={PATIENCE}s")).ok();
+    eventually("the default service account", TIMEOUT, || nested.send("apply", &web_pod("web", "")).shows("pod/web"));
+    nested.run(&format!("wait --for=condition=Ready pod/web --timeout={TIMEOUT}s")).ok();
 }
 
 #[test]
@@ -54,11 +54,11 @@ fn a_fork_gains_a_worker_is_forked_in_its_turn_and_works_30_days_later() {
 
     stage("a snapshot that is cut short");
     host.apply(&snapshot("cut", "parent"));
-    eventually("a helper", PATIENCE, || when(installation.host_folders()[1].join("saving/memory").exists(), |it| *it));
+    eventually("a helper", TIMEOUT, || when(installation.host_folders()[1].join("saving/memory").exists(), |it| *it));
     installation.kill_serve();
     installation.serve(&[]);
-    host.wait("lcs/cut", "Ready", "True", PATIENCE);
-    host.wait("lc/parent", "Ready", "True", PATIENCE);
+    host.wait("lcs/cut", "Ready", "True", TIMEOUT);
+    host.wait("lc/parent", "Ready", "True", TIMEOUT);
     assert_eq!(host.get("nodevm/parent-0")["status"]["restarts"], 0);
     host.run("delete lcs/cut").ok();
 
@@ -97,7 +97,7 @@ fn a_fork_gains_a_worker_is_forked_in_its_turn_and_works_30_days_later() {
     write(&grandchild, "web", "grandchild");
     installation.run("fork second twin").ok();
     assert_story(&installation.nested("twin"), "web", &["parent", "child"]);
-    host.wait("lc/grandchild", "Ready", "True", PATIENCE);
+    host.wait("lc/grandchild", "Ready", "True", TIMEOUT);
     host.run("delete lc/grandchild lc/twin --timeout=5m").ok();
 
     stage("30 days later");
@@ -108,7 +108,7 @@ fn a_fork_gains_a_worker_is_forked_in_its_turn_and_works_30_days_later() {
         when(renewed, |it| it.as_str().unwrap().parse::<Timestamp>().unwrap().as_second() > later - DAY)
     });
     host.apply(&fork("late", "second", json!({})));
-    host.wait("lc/late", "Ready", "True", PATIENCE);
+    host.wait("lc/late", "Ready", "True", TIMEOUT);
     let late = installation.nested("late");
     let seen = late.exec("web", "date +%s; cut -d. -f2 /var/run/secrets/kubernetes.io/serviceaccount/token").ok();
     let (time, claims) = seen.trim().split_once('\n').unwrap();
@@ -116,7 +116,7 @@ fn a_fork_gains_a_worker_is_forked_in_its_turn_and_works_30_days_later() {
     assert!(time.parse::<i64>().unwrap() >= later && claims["iat"].as_i64().unwrap() >= later, "{time} {claims}");
     late.run("expose pod web --port 8080").ok();
     let address = late.get("service/web")["spec"]["clusterIP"].as_str().unwrap().to_owned();
-    eventually("the new Service", PATIENCE, || {
+    eventually("the new Service", TIMEOUT, || {
         late.exec("web", "nslookup -type=a web.default.svc.cluster.local").shows(&address)
     });
 }

@@ -8,7 +8,7 @@ use std::{
 use serde_json::{Value, json};
 
 use crate::{
-    cluster::{Cluster, PATIENCE},
+    cluster::{Cluster, TIMEOUT},
     support::{assert_has, condition, eventually, stage, when},
 };
 
@@ -210,7 +210,7 @@ fn assert_a_refusal_of_the_dns_proof_is_quoted(fork: &Cluster) {
     fork.nested.apply(&admission("ValidatingAdmissionPolicy", policy));
     let binding = json!({"policyName": "closed", "validationActions": ["Deny"]});
     fork.nested.apply(&admission("ValidatingAdmissionPolicyBinding", binding));
-    eventually("the policy to be in force", PATIENCE, || {
+    eventually("the policy to be in force", TIMEOUT, || {
         let trial = fork.nested.run("create service clusterip trial --tcp=80 --dry-run=server");
         when(trial.stderr, |said| said.contains("no new Services today"))
     });

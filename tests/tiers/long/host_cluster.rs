@@ -5,7 +5,7 @@ use std::{fs, path::Path, process::Command};
 use serde_json::{Value, json};
 
 use crate::{
-    cluster::{PATIENCE, web_pod},
+    cluster::{TIMEOUT, web_pod},
     support::{
         CHART, HostCluster, Installation, Kubectl, Ran, SYSTEM, Server, assert_has, claim, cluster, cluster_pool,
         eventually, helm, quota, run, server_program, sh, snapshot, stage, when,
@@ -57,9 +57,9 @@ fn a_cluster_in_pods_becomes_ready_and_its_kubeconfigs_work_from_a_pod_and_from_
 
     stage("a Service of the cluster, as a port of its own Service");
     let nested = user.kubectl(user.root.path().join("external"));
-    eventually("the default service account", PATIENCE, || nested.send("apply", &web_pod("web", "")).shows("pod/web"));
+    eventually("the default service account", TIMEOUT, || nested.send("apply", &web_pod("web", "")).shows("pod/web"));
     nested.run("expose pod web --type NodePort --port 8080").ok();
-    let private = eventually("its private URL", PATIENCE, || {
+    let private = eventually("its private URL", TIMEOUT, || {
         when(host.get("lc/a")["status"]["services"][0].take(), |service| service["url"].is_string())
     });
     assert!(private["externalURL"].is_null(), "{private}");
@@ -70,7 +70,7 @@ fn a_cluster_in_pods_becomes_ready_and_its_kubeconfigs_work_from_a_pod_and_from_
     let ports = json!([{"name": "web", "nodePort": node_port, "hostPort": 8080}]);
     host.patch("lc/a", json!({"spec": {"network": {"ports": ports}}})).ok();
     let url = user.run(&format!("service url a web --timeout 5m --kubeconfig {}", host.kubeconfig.display())).ok();
-    eventually("the URL", PATIENCE, || {
+    eventually("the URL", TIMEOUT, || {
         sh(&format!("ip netns exec outside timeout 20 busybox wget -qO- {url}")).shows("web")
     });
     let inner_url = host.get("lc/a")["status"]["services"][0]["url"].take();
@@ -80,38 +80,38 @@ fn a_cluster_in_pods_becomes_ready_and_its_kubeconfigs_work_from_a_pod_and_from_
     stage("replacing the operator and the agent");
     let versions =
         || host.list("lc,nodevms").iter().map(|it| it["metadata"]["resourceVersion"].clone()).collect::<Vec<_>>();
-    host.wait("lc/a", "Ready", "True", PATIENCE);
+    host.wait("lc/a", "Ready", "True", TIMEOUT);
     let before = versions();
     site.system().run("delete pods -l app.kubernetes.io/name=nestkube").ok();
     from_outside();
-    eventually("new probes", PATIENCE, || {
+    eventually("new probes", TIMEOUT, || {
         when(site.metrics(), |it| it.matches("nestkube_dns_probe_success{").count() == 8)
     });
     assert_eq!(versions(), before);
 
     stage("a snapshot, and a claim on a sleeping fork of it");
     host.apply(&snapshot("golden", "a"));
-    host.wait("lcs/golden", "Ready", "True", PATIENCE);
+    host.wait("lcs/golden", "Ready", "True", TIMEOUT);
     host.run("delete lc/a --timeout=120s").ok();
     let template = json!({"spec": {"from": {"snapshot": "golden"}, "expose": {"type": "NodePort"}}});
     host.apply(&cluster_pool("p", json!({"size": 1, "runningCount": 0, "strategy": "Fork", "template": template})));
-    host.wait("lcp/p", "Ready", "True", PATIENCE);
+    host.wait("lcp/p", "Ready", "True", TIMEOUT);
     host.apply(&claim("job", json!({"poolName": "p"})));
-    host.wait("lcc/job", "Ready", "True", PATIENCE);
+    host.wait("lcc/job", "Ready", "True", TIMEOUT);
     save_kubeconfigs("job");
     from_outside();
 
     stage("hibernation");
     let member = format!("lc/{}", host.get("lcc/job")["status"]["clusterName"].as_str().unwrap());
     host.patch(&member, json!({"spec": {"powerState": "Hibernated"}})).ok();
-    host.wait(&member, "Hibernated", "True", PATIENCE);
+    host.wait(&member, "Hibernated", "True", TIMEOUT);
     assert!(site.system().list("pods -l nestkube.dev/seat,nestkube.dev/seat!=gateway").is_empty());
     host.patch(&member, json!({"spec": {"powerState": "Running"}})).ok();
-    host.wait(&member, "Ready", "True", PATIENCE);
+    host.wait(&member, "Ready", "True", TIMEOUT);
     from_outside();
     assert!(host.list("nodevms").iter().all(|vm| vm["status"]["restarts"] == 0));
     host.run("delete lcp/p lcc/job lcs/golden --timeout=120s").ok();
-    eventually("no cluster", PATIENCE, || when(host.names("lc"), Vec::is_empty));
+    eventually("no cluster", TIMEOUT, || when(host.names("lc"), Vec::is_empty));
 }
 
 /// A one-node cluster that nestkube has made, as the host cluster of another nestkube.
@@ -232,17 +232,17 @@ impl Outer {
         self.on_node(&format!("kill -CONT {bystanders}")).ok();
         let restarts = || when(host.run("get nodevm/inner-0 -o jsonpath={.status.restarts}"), Ran::succeeded);
         assert_eq!(eventually("its restarts", NESTED, restarts).ok(), "0", "its first boot did not finish");
-        let boot = eventually("its NodePort", PATIENCE, || {
+        let boot = eventually("its NodePort", TIMEOUT, || {
             when(self.in_guest("cat /proc/sys/kernel/random/boot_id"), Ran::succeeded)
         })
         .ok();
         assert_eq!(system.list("pods -l nestkube.dev/cluster=inner --field-selector status.phase=Running").len(), 2);
 
         stage("its network");
-        eventually("the outside", PATIENCE, || self.in_guest("busybox wget -qO- http://outside.test/").shows("hello"));
+        eventually("the outside", TIMEOUT, || self.in_guest("busybox wget -qO- http://outside.test/").shows("hello"));
         self.apply(&web_pod("client", "control-plane-0"));
         let endpoint = host.get("lc/inner")["status"]["nodeAccessEndpoint"].as_str().unwrap().replace(':', " ");
-        eventually("its Service, from a Pod", PATIENCE, || {
+        eventually("its Service, from a Pod", TIMEOUT, || {
             host.exec("client", &format!("nc -w 20 {endpoint} </dev/null; echo open")).shows("open")
         });
 
@@ -258,7 +258,7 @@ impl Outer {
         assert_has(&system.run("logs -l job-name").ok(), &["LocalCluster default/inner"]);
         self.until("delete lc/inner --timeout=20m --ignore-not-found", "");
         let left = || self.on_node("find /var/lib/nestkube-agent/{vms,sites,seats} -mindepth 1").ok();
-        eventually("the Node to be clean", PATIENCE, || when(left(), String::is_empty));
+        eventually("the Node to be clean", TIMEOUT, || when(left(), String::is_empty));
         self.helm("uninstall nestkube --wait").ok();
         self.until("delete crds -l app.kubernetes.io/name=nestkube", "");
     }
@@ -294,7 +294,7 @@ impl Outer {
             &[],
         )
         .ok();
-        eventually("its CRDs", PATIENCE, || self.kubectl.send("apply", &cluster("served", json!({}))).shows("created"));
+        eventually("its CRDs", TIMEOUT, || self.kubectl.send("apply", &cluster("served", json!({}))).shows("created"));
         let before = eventually("a QEMU", NESTED, || self.processes());
         let main = || self.on_node("systemctl show --value --property MainPID nestkube").ok();
         let first = main();

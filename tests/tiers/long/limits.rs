@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::{
-    cluster::{Cluster, PATIENCE, VOLUME_POD, web_pod},
+    cluster::{Cluster, TIMEOUT, VOLUME_POD, web_pod},
     support::{image_archive, stage},
 };
 
@@ -13,7 +13,7 @@ fn a_cpu_limit_is_enforced() {
     let mut pod = web_pod("limited", "worker-1");
     pod["spec"]["containers"][0]["resources"] = json!({"limits": {"cpu": "500m"}});
     fork.nested.apply(&pod);
-    fork.nested.run(&format!("wait --for=condition=Ready pod/limited --timeout={PATIENCE}s")).ok();
+    fork.nested.run(&format!("wait --for=condition=Ready pod/limited --timeout={TIMEOUT}s")).ok();
     assert_eq!(fork.nested.exec("limited", "cat /sys/fs/cgroup/cpu.max").ok(), "50000 100000\n");
 }
 

@@ -6,7 +6,7 @@ use nestkube::{api::addressing::TUNNEL_PORT, host::files};
 use serde_json::{Value, json};
 
 use crate::{
-    cluster::{PATIENCE, web_pod},
+    cluster::{TIMEOUT, web_pod},
     support::{
         HostCluster, Installation, Kubectl, Ran, Writer, assert_has, cluster, condition, eventually, kill, process_in,
         run, sh, snapshot, stage, when,
@@ -72,9 +72,9 @@ fn a_cluster_over_two_hosts_moves_a_file_reports_a_partition_and_outlives_a_host
 
     stage("10 MB from pod to pod");
     for (pod, node) in [("near", "control-plane-0"), ("far", "worker-1")] {
-        eventually("the default service account", PATIENCE, || nested.send("apply", &web_pod(pod, node)).shows(pod));
+        eventually("the default service account", TIMEOUT, || nested.send("apply", &web_pod(pod, node)).shows(pod));
     }
-    nested.run(&format!("wait pods --all --for=condition=Ready --timeout={PATIENCE}s")).ok();
+    nested.run(&format!("wait pods --all --for=condition=Ready --timeout={TIMEOUT}s")).ok();
     let digest = nested.exec("far", "head -c 10000000 /dev/urandom | tee /tmp/file | sha256sum").ok();
     let address = |pod: &str| nested.get(pod)["status"]["podIP"].as_str().unwrap().to_owned();
     let fetch = format!("timeout 300 wget -qO- http://{}:8080/file | sha256sum", address("pod/far"));
@@ -84,19 +84,19 @@ fn a_cluster_over_two_hosts_moves_a_file_reports_a_partition_and_outlives_a_host
     let ports = json!([{"name": "far", "nodePort": node_port, "hostPort": 8080}]);
     host.patch("lc/a", json!({"spec": {"network": {"ports": ports}}})).ok();
     let url = a.user.run(&format!("service url a far --timeout 5m --kubeconfig {}", host.kubeconfig.display())).ok();
-    eventually("the URL", PATIENCE, || sh(&format!("timeout 20 busybox wget -qO- {url}")).shows("far"));
+    eventually("the URL", TIMEOUT, || sh(&format!("timeout 20 busybox wget -qO- {url}")).shows("far"));
 
     stage("a partition");
     let drop = format!(
         "table ip cut {{ chain it {{ type filter hook forward priority 0; udp dport {TUNNEL_PORT} drop; }}; }}"
     );
     sh(&format!("ip netns exec {away} nft '{drop}'")).ok();
-    let said = eventually("DNSHealthy to name the worker", PATIENCE, || {
+    let said = eventually("DNSHealthy to name the worker", TIMEOUT, || {
         when(condition(&host.get("lc/a"), "DNSHealthy"), |it| !it.starts_with("True") && it.contains("worker-1"))
     });
     stage(&said);
     sh(&format!("ip netns exec {away} nft delete table ip cut")).ok();
-    host.wait("lc/a", "Ready", "True", PATIENCE);
+    host.wait("lc/a", "Ready", "True", TIMEOUT);
 
     stage("the worker's host is lost");
     let (writer, stale) = (Writer::start(nested), a.folders(away, "vms").remove(0));
@@ -114,7 +114,7 @@ fn a_cluster_over_two_hosts_moves_a_file_reports_a_partition_and_outlives_a_host
     assert!(ping("10.213.0.11") && !ping("10.213.0.10"));
     assert_eq!(nested.names("nodes"), ["control-plane-0", "worker-2"]);
     sh(&format!("kill -CONT {agent}")).ok();
-    eventually("the tombstones to go", PATIENCE, || {
+    eventually("the tombstones to go", TIMEOUT, || {
         when(host.get(&format!("vmhost/{away}")), |it| {
             ["tombstones", "abandoned"].iter().all(|map| it["spec"][map].as_object().is_none_or(|it| it.is_empty()))
         })
@@ -122,7 +122,7 @@ fn a_cluster_over_two_hosts_moves_a_file_reports_a_partition_and_outlives_a_host
     assert!(stale.exists() && process_in(&stale).is_none() && a.folders(away, "sites").is_empty());
     writer.assert_nothing_is_lost();
     host.run("delete lc/a --timeout=120s").ok();
-    eventually("the kept disk to go", PATIENCE, || when(stale.exists(), |exists| !exists));
+    eventually("the kept disk to go", TIMEOUT, || when(stale.exists(), |exists| !exists));
 }
 
 #[test]
@@ -135,9 +135,9 @@ fn a_spread_control_plane_keeps_answering_on_the_same_kubeconfig_without_its_fir
     a.unplug(first);
     kill(process_in(&a.folders(first, "vms")[0]).unwrap());
     writer.wait_for_writes(10);
-    a.site.admin.wait("lc/a", "InfrastructureReady", "Unknown AgentSilent", PATIENCE);
-    a.site.admin.wait("lc/a", "ControlPlaneReady", "True", PATIENCE);
-    eventually("node access", PATIENCE, || a.on("control-plane-2", "hostname").shows("control-plane-2"));
+    a.site.admin.wait("lc/a", "InfrastructureReady", "Unknown AgentSilent", TIMEOUT);
+    a.site.admin.wait("lc/a", "ControlPlaneReady", "True", TIMEOUT);
+    eventually("node access", TIMEOUT, || a.on("control-plane-2", "hostname").shows("control-plane-2"));
     writer.assert_nothing_is_lost();
     a.site.admin.run("delete lc/a --timeout=180s").ok();
 }

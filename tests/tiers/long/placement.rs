@@ -1,11 +1,11 @@
-//! Many clusters on many stand-in hosts, under the real scheduler.
+//! Many clusters on many fake hosts, under the real scheduler.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 
 use crate::{
-    api::hosts::{Fleet, PATIENCE, text},
+    api::hosts::{Fleet, TIMEOUT, text},
     support::{assert_has, cluster, condition, eventually, stage, when},
 };
 
@@ -29,7 +29,7 @@ fn two_hundred_clusters_over_twenty_hosts_are_all_placed_and_no_host_is_overcomm
     stage("more than there is room for");
     let workers = json!({"replicas": 60, "machine": {"cpus": 4}});
     fleet.host.apply(&cluster("large", json!({"workers": workers, "placement": {"policy": "Spread"}})));
-    let refusal = eventually("a refusal", PATIENCE, || {
+    let refusal = eventually("a refusal", TIMEOUT, || {
         when(condition(&fleet.host.get("lc/large"), "NodesReady"), |it| it.contains("20 Insufficient cpu"))
     });
     assert_has(&refusal, &["False Unschedulable", "a new worker of large-workers"]);

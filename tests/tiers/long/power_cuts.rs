@@ -5,7 +5,7 @@ use std::{env, thread, time::Duration};
 use serde_json::{Value, json};
 
 use crate::{
-    cluster::{Cluster, PATIENCE, web_pod},
+    cluster::{Cluster, TIMEOUT, web_pod},
     support::{Installation, Kubectl, cluster, eventually, stage, when},
 };
 
@@ -45,13 +45,13 @@ fn next_try(host: &Kubectl, vm: &str, earlier: &Value) -> Value {
 fn assert_recovers(host: &Kubectl, name: &str, nested: &Kubectl) {
     host.wait(&format!("lc/{name}"), "Ready", "False", BOOT_TIMEOUT);
     host.wait(&format!("lc/{name}"), "Ready", "True", BOOT_TIMEOUT);
-    nested.within("kube-system").run(&format!("delete pods -l k8s-app=kube-dns --timeout={PATIENCE}s")).ok();
-    eventually("a new pod", PATIENCE, || nested.send("apply", &web_pod("new", "worker-1")).shows("pod/new"));
-    eventually("it to resolve a name", PATIENCE, || {
+    nested.within("kube-system").run(&format!("delete pods -l k8s-app=kube-dns --timeout={TIMEOUT}s")).ok();
+    eventually("a new pod", TIMEOUT, || nested.send("apply", &web_pod("new", "worker-1")).shows("pod/new"));
+    eventually("it to resolve a name", TIMEOUT, || {
         nested.exec("new", "nslookup -type=a kubernetes.default.svc.cluster.local").shows("10.96.0.1\n")
     });
-    nested.run(&format!("delete pod new --timeout={PATIENCE}s")).ok();
-    host.wait(&format!("lc/{name}"), "Ready", "True", PATIENCE);
+    nested.run(&format!("delete pod new --timeout={TIMEOUT}s")).ok();
+    host.wait(&format!("lc/{name}"), "Ready", "True", TIMEOUT);
 }
 
 #[test]

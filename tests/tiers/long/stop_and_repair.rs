@@ -4,7 +4,7 @@ use nestkube::host::files;
 use serde_json::json;
 
 use crate::{
-    cluster::{Cluster, PATIENCE, work},
+    cluster::{Cluster, TIMEOUT, work},
     support::{assert_has, eventually, kill, process_in, stage, when},
 };
 
@@ -44,7 +44,7 @@ fn assert_restarts_a_dead_worker(fork: &Cluster) {
     let restarts = fork.host.get(&vm)["status"]["restarts"].as_u64().unwrap();
     fork.on("worker-1", "echo kept >/root/story; sync");
     kill(process_in(&fork.vm_folder(1)).unwrap());
-    eventually("it to run again", PATIENCE, || {
+    eventually("it to run again", TIMEOUT, || {
         when(fork.host.get(&vm)["status"].take(), |it| it["restarts"] == restarts + 1 && it["state"] == "Running")
     });
     assert_eq!(fork.on("worker-1", "cat /root/story"), "kept\n");
@@ -55,7 +55,7 @@ fn assert_reboots_a_worker_without_a_kubelet(fork: &Cluster) {
     fork.wait("Ready", "True");
     fork.on("worker-1", "systemctl stop kubelet; echo not flushed >/root/story");
     fork.set_pool(json!({"repairAfter": "10s"}));
-    eventually("a repair", PATIENCE, || when(fork.object()["status"]["repairs"]["count"].take(), |count| *count == 1));
+    eventually("a repair", TIMEOUT, || when(fork.object()["status"]["repairs"]["count"].take(), |count| *count == 1));
     fork.set_pool(json!({"repairAfter": null}));
     fork.host.wait_for_event("Warning", "Repairing", &["rebooting worker-1"]);
     fork.wait("Ready", "True");
@@ -75,10 +75,10 @@ fn assert_replaces_a_worker_that_stays_not_ready(fork: &Cluster) {
         is_tainted && node["metadata"]["labels"]["node-role.kubernetes.io/batch"] == ""
     };
 
-    eventually("its pool's label and taint", PATIENCE, || when(has_both("worker-1"), |has| *has));
+    eventually("its pool's label and taint", TIMEOUT, || when(has_both("worker-1"), |has| *has));
     fork.set_pool(json!({"repairAfter": "10s", "repairAction": "Replace"}));
     let repairs = || fork.object()["status"]["repairs"]["count"].take();
-    eventually("a repair", PATIENCE, || when(repairs(), |count| *count == 2));
+    eventually("a repair", TIMEOUT, || when(repairs(), |count| *count == 2));
     fork.set_pool(json!({"repairAfter": null}));
     fork.host.wait_for_event("Warning", "Repairing", &["replacing worker-1"]);
     fork.wait("Ready", "True");

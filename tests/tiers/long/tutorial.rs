@@ -5,7 +5,7 @@ use std::{fs, path::Path, process::Command};
 use serde_json::json;
 
 use crate::{
-    cluster::PATIENCE,
+    cluster::TIMEOUT,
     support::{Installation, USER, assert_has, cluster, eventually, run, server_program, sh, stage},
 };
 
@@ -54,8 +54,8 @@ fn the_tutorial_and_a_mount_work_for_an_ordinary_user_with_an_imported_image() {
     installation.environment.push(("PATH", format!("{}:/usr/bin", root.display()).into()));
     let host = installation.serve(&["--allow-mount", shared.to_str().unwrap()]);
     host.apply(&cluster("a", json!({"mounts": [{"hostPath": shared, "nodePath": "/mnt/shared"}]})));
-    host.wait("lc/a", "InfrastructureReady", "True", PATIENCE);
-    eventually("the mount", PATIENCE, || {
+    host.wait("lc/a", "InfrastructureReady", "True", TIMEOUT);
+    eventually("the mount", TIMEOUT, || {
         installation.exec("a", "control-plane-0", "findmnt /mnt/shared").shows("virtiofs")
     });
     installation.exec("a", "control-plane-0", "echo hello >/mnt/shared/file").ok();

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{
     cluster::{
-        PATIENCE, web_pod,
+        TIMEOUT, web_pod,
         work::{fetch, service_url, start_with_volume, volume_claim},
     },
     support::{
@@ -74,7 +74,7 @@ fn a_bridged_cluster_with_a_late_cni_mounts_a_proxy_and_a_node_for_drivers() {
     assert_has(&host.wait("lc/odd", "Stalled", "True MountForbidden", 120), &["shared/link", "--allow-mount"]);
     sh(&format!("ln -sfT docs {}/link", shared.display())).ok();
     host.wait("lc/odd", "Stalled", "False", 120);
-    assert_has(&host.wait("lc/odd", "Ready", "False SourceUnusable", PATIENCE), &["the Secret login"]);
+    assert_has(&host.wait("lc/odd", "Ready", "False SourceUnusable", TIMEOUT), &["the Secret login"]);
     let [user, password] = PrivateRegistry::LOGIN;
     let login = [("server", PrivateRegistry::HOST), ("username", user), ("password", password)];
     let flags = login.map(|(flag, value)| format!("--docker-{flag}={value}"));
@@ -118,14 +118,14 @@ impl Odd {
         eventually("its installers", 1800, || {
             when(self.nested.within("late").get("daemonset/late-cni"), |it| it["status"]["numberReady"] == 2)
         });
-        assert_has(&self.host.wait("lc/odd", "NodesReady", "False WaitingForCNI", PATIENCE), &["/etc/cni/net.d"]);
-        self.host.wait("lc/odd", "DNSHealthy", "False WaitingForCNI", PATIENCE);
+        assert_has(&self.host.wait("lc/odd", "NodesReady", "False WaitingForCNI", TIMEOUT), &["/etc/cni/net.d"]);
+        self.host.wait("lc/odd", "DNSHealthy", "False WaitingForCNI", TIMEOUT);
         assert!(system.get("deployment/coredns").is_null());
 
         stage("the CNI installs itself");
         NODES.iter().for_each(|node| assert_eq!(self.on(node, "ls /etc/cni/net.d; touch /run/install-cni"), ""));
         self.host.wait("lc/odd", "DNSHealthy", "True", 1800);
-        self.host.wait("lc/odd", "Ready", "True", PATIENCE);
+        self.host.wait("lc/odd", "Ready", "True", TIMEOUT);
         let pods = system.list("pods -l k8s-app=kube-dns");
         assert!(
             pods.len() == 2 && pods.iter().all(|pod| pod["status"]["containerStatuses"][0]["restartCount"] == 0),
@@ -185,7 +185,7 @@ impl Odd {
         let port = r#"--overrides={"spec":{"ports":[{"port":80,"targetPort":8080,"nodePort":21000}]}}"#;
         self.nested.run(&format!("expose pod web --type LoadBalancer --port 80 {port}")).ok();
         for address in ["192.168.77.74:21000", "192.168.77.75:21000", "192.168.77.67"] {
-            eventually(address, PATIENCE, || {
+            eventually(address, TIMEOUT, || {
                 sh(&format!("ip netns exec neighbour timeout 20 busybox wget -qO- {address}")).shows("web\n")
             });
         }
@@ -234,7 +234,7 @@ impl Odd {
                 .run(&format!("run {word} --image {word}:1 --overrides={}", json!({"spec": {"nodeName": NODES[1]}})))
                 .ok();
         }
-        self.nested.run(&format!("wait --for=condition=Ready pods --all --timeout={PATIENCE}s")).ok();
+        self.nested.run(&format!("wait --for=condition=Ready pods --all --timeout={TIMEOUT}s")).ok();
         let pulls =
             |pod| self.nested.list(&format!("events --field-selector reason=Pulling,involvedObject.name={pod}"));
         assert_eq!(words.map(|pod| !pulls(pod).is_empty()), [true, false, false], "which of {words:?} were pulled");
@@ -247,7 +247,7 @@ impl Odd {
         self.nested.apply(&volume_claim("raw", "Block"));
         self.nested.wait_for_event("Warning", "ProvisioningFailed", &["volumeMode Block"]);
         self.nested.run("delete pod/user pvc/shared pvc/raw").ok();
-        eventually("its volume to go", PATIENCE, || when(self.nested.names("pv"), Vec::is_empty));
+        eventually("its volume to go", TIMEOUT, || when(self.nested.names("pv"), Vec::is_empty));
         assert_eq!(self.on(NODES[0], "ls /srv/nestkube/volumes"), "");
     }
 
@@ -256,8 +256,8 @@ impl Odd {
         let vm =
             self.installation.folders.vms().join(self.host.get("nodevm/odd-1")["metadata"]["uid"].as_str().unwrap());
         kill(process_in(&vm.join("shares/0")).unwrap());
-        self.host.wait("lc/odd", "InfrastructureReady", "False Booting", PATIENCE);
-        eventually("its folder", PATIENCE, || {
+        self.host.wait("lc/odd", "InfrastructureReady", "False Booting", TIMEOUT);
+        eventually("its folder", TIMEOUT, || {
             self.installation.exec("odd", NODES[1], "cat /mnt/src/names").shows("worker-1")
         });
     }
@@ -267,12 +267,12 @@ impl Odd {
         let set_extra =
             |object: Value| self.host.patch("configmap/cni", json!({"data": {"extra.json": object.to_string()}})).ok();
         set_extra(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "extra"}, "date": {}}));
-        assert_has(&self.host.wait("lc/odd", "Ready", "False ManifestFailed", PATIENCE), &["ConfigMap extra", "date"]);
+        assert_has(&self.host.wait("lc/odd", "Ready", "False ManifestFailed", TIMEOUT), &["ConfigMap extra", "date"]);
         set_extra(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "extra"}, "data": {"a": "b"}}));
         self.host
             .patch("lc/odd", json!({"spec": {"proxy": null, "registries": null, "storage": {"defaultClass": false}}}))
             .ok();
-        self.host.wait("lc/odd", "Ready", "True", PATIENCE);
+        self.host.wait("lc/odd", "Ready", "True", TIMEOUT);
         assert_eq!(self.nested.get("configmap/extra")["data"]["a"], "b");
         assert!(!self.nested.run("get storageclass").ok().contains("(default)"));
         let left = "cat /etc/containerd/proxy.env; grep auth /etc/containerd/config.toml; ls /etc/containerd/certs.d";

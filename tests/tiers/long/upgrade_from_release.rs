@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::{
-    cluster::{PATIENCE, work::pod_with_volume},
+    cluster::{TIMEOUT, work::pod_with_volume},
     kvm::release,
     support::{Installation, Kubectl, NESTKUBE, cluster, eventually, fork, image_archive, stage},
 };
@@ -34,7 +34,7 @@ impl Subject<'_> {
     }
 
     fn boot_id(&self) -> String {
-        eventually("the guest to answer", PATIENCE, || {
+        eventually("the guest to answer", TIMEOUT, || {
             let read = self.installation.exec(self.name, FIRST_NODE, "cat /proc/sys/kernel/random/boot_id");
             if read.succeeded() { Ok(read.stdout) } else { Err(read) }
         })
@@ -43,7 +43,7 @@ impl Subject<'_> {
     #[track_caller]
     fn assert_volume_has(&self, story: &str) {
         let nested = self.nested();
-        eventually("the volume", PATIENCE, || nested.exec("keeper", "cat /data/story").shows(story));
+        eventually("the volume", TIMEOUT, || nested.exec("keeper", "cat /data/story").shows(story));
         assert_eq!(nested.exec("keeper", "cat /data/story").ok(), story);
     }
 
@@ -55,17 +55,17 @@ impl Subject<'_> {
         let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "loaded"}, "spec": spec});
         let nested = self.nested();
         // The agent may be about to restart a kubelet of the release, to make it enforce limits.
-        eventually("a pod of the loaded image", PATIENCE, || {
+        eventually("a pod of the loaded image", TIMEOUT, || {
             nested.apply(&pod);
-            nested.run(&format!("wait --for=condition=Ready pod/loaded --timeout={PATIENCE}s")).ok();
+            nested.run(&format!("wait --for=condition=Ready pod/loaded --timeout={TIMEOUT}s")).ok();
             let read = nested.run("exec loaded -- /bin/busybox cat /www/index.html /sys/fs/cgroup/cpu.max");
-            nested.run(&format!("delete pod loaded --timeout={PATIENCE}s")).ok();
+            nested.run(&format!("delete pod loaded --timeout={TIMEOUT}s")).ok();
             read.shows("loaded\n50000 100000\n")
         });
     }
 
     fn delete(self) {
-        self.host.run(&format!("delete lc/{} --timeout={PATIENCE}s", self.name)).ok();
+        self.host.run(&format!("delete lc/{} --timeout={TIMEOUT}s", self.name)).ok();
     }
 }
 
@@ -77,10 +77,10 @@ fn populate(parent: &Subject<'_>, sleeper: &Subject<'_>) {
     parent.wait("Ready");
     let nested = parent.nested();
     let keeper = pod_with_volume(&nested, "keeper", FIRST_NODE);
-    eventually("the default service account", PATIENCE, || nested.send("apply", &keeper).shows("pod/keeper"));
+    eventually("the default service account", TIMEOUT, || nested.send("apply", &keeper).shows("pod/keeper"));
     let archive = image_archive(installation.root.path(), "loaded:1", "loaded", 8081);
     installation.run(&format!("load {} {}", parent.name, archive.display())).ok();
-    nested.run(&format!("wait --for=condition=Ready pod/keeper --timeout={PATIENCE}s")).ok();
+    nested.run(&format!("wait --for=condition=Ready pod/keeper --timeout={TIMEOUT}s")).ok();
     nested.exec("keeper", "echo parent >/data/story").ok();
 
     stage("its snapshot, and a hibernated fork");

@@ -30,9 +30,9 @@ use super::{
     nested::{ByAddress, Nested},
 };
 
-/// Runs the stand-ins for the agents and the nested clusters of `default`, until it is dropped.
+/// Runs the fake agents and the nested clusters of `default`, until it is dropped.
 #[allow(dead_code, reason = "only the benchmark looks at all of it")]
-pub struct Pretence {
+pub struct FakeClusters {
     _stop: oneshot::Sender<()>,
     pub nested: ByName,
     pub client: Client,
@@ -40,7 +40,7 @@ pub struct Pretence {
     _services: Undo,
 }
 
-impl Pretence {
+impl FakeClusters {
     pub fn start(site: &HostCluster) -> Self {
         // Every Service address is this machine's.
         let route = format!("local 10.{}.0.0/16 dev lo", site.address().octets()[1] - 100);

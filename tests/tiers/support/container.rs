@@ -1,4 +1,4 @@
-//! The command that runs a Pod's one container, for the stand-in kubelet.
+//! The command that runs a Pod's one container, for the fake kubelet.
 
 use std::fs;
 

@@ -1,4 +1,4 @@
-//! A host cluster for the chart: a real control plane with its scheduler, and a stand-in for the kubelets.
+//! A host cluster for the chart: a real control plane with its scheduler, and a fake for the kubelets.
 
 use std::{
     collections::BTreeMap,

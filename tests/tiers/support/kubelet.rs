@@ -1,7 +1,7 @@
 //! Stands in for the kubelets and kube-proxy of a host cluster. It runs a Pod's command with this build of nestkube, in
 //! namespaces of its own, with the Pod's token, volumes, user and capabilities.
 //!
-//! On a Node whose name starts with [`PRETENDS`], the Pods of the agent, the gateways and the VMs are only said to run.
+//! On a Node whose name starts with [`FAKE_NODE`], the Pods of the agent, the gateways and the VMs are only said to run.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -29,7 +29,7 @@ use serde_json::{Value, json};
 
 use super::{Undo, container, processes, sh};
 
-pub const PRETENDS: &str = "stand-in";
+pub const FAKE_NODE: &str = "stand-in";
 
 #[derive(Clone)]
 pub struct Site {
@@ -39,7 +39,7 @@ pub struct Site {
     pub address: Ipv4Addr,
     /// The Nodes that are network namespaces of their own, each with the address of its bridge.
     pub routed: Arc<Mutex<HashMap<String, Ipv4Addr>>>,
-    /// The Nodes whose kubelets and stand-in agents hear nothing.
+    /// The Nodes whose kubelets and fake agents hear nothing.
     pub deaf: Arc<Mutex<HashSet<String>>>,
 }
 
@@ -132,7 +132,7 @@ async fn follow(site: Site, running: Running) {
         let node = pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref());
         let is_vms = pod.labels().contains_key(PROCESS_ROLE_LABEL) || pod.name_any().starts_with("nestkube-agent-");
         let is_idle = pod.labels().contains_key(nestkube::api::names::DRAIN_SENTINEL);
-        let pretends = node.is_some_and(|node| node.starts_with(PRETENDS) && is_vms || is_idle);
+        let pretends = node.is_some_and(|node| node.starts_with(FAKE_NODE) && is_vms || is_idle);
         if node.is_some() && !pretends && !started.iter().any(|uid| uid == cache::uid(&*pod)) {
             started.push(cache::uid(&*pod).into());
             tokio::spawn(shared.clone().tend(pod.clone(), started.len() as u32));

@@ -5,6 +5,7 @@ mod archives;
 mod clocks;
 mod container;
 mod crashes;
+pub mod fake_agent;
 #[allow(dead_code, reason = "only the benchmarks ask")]
 mod figures;
 mod host_cluster;
@@ -17,7 +18,6 @@ mod outside;
 mod python_clients;
 mod qemus;
 mod servers;
-pub mod stand_in;
 mod user;
 mod writer;
 
@@ -28,7 +28,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use agents::Pretence;
+pub use agents::FakeClusters;
 pub use archives::image_archive;
 pub use clocks::{READ_CLOCKS, assert_clocks_run};
 pub use crashes::converge_despite_crashes;
@@ -37,14 +37,14 @@ pub use figures::{cpu_of_guests_and_rest, cpu_seconds, median};
 pub use host_cluster::{CHART, HostCluster, SYSTEM, helm};
 pub use installation::{Installation, NESTKUBE, kill, node_image, real_folders, scratch};
 pub use kubectl::{Kubectl, claim, cluster, cluster_pool, condition, fault, fork, pool, quota, snapshot};
-pub use kubelet::PRETENDS;
+pub use kubelet::FAKE_NODE;
 pub use machine::{Undo, alive, host_state, process_in, processes, routed_host, set_resolver, sh};
 pub use outside::{PrivateRegistry, PublicRegistry, start_proxy};
 pub use python_clients::assert_python_clients_work;
 pub use qemus::{assert_saves_and_restores, test_accelerator};
 pub use servers::{Prometheus, Server, assert_metrics_are_clean, server_program, target_file};
 
-pub use stand_in::StandIn;
+pub use fake_agent::FakeAgent;
 pub use user::USER;
 pub use writer::Writer;
 

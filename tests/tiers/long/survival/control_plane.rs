@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{LONG, Subject};
 use crate::{
-    cluster::PATIENCE,
+    cluster::TIMEOUT,
     support::{Installation, assert_has, cluster, eventually, kill, process_in, server_program, stage, when},
 };
 
@@ -44,12 +44,12 @@ fn a_control_plane_grows_to_three_replaces_a_lost_member_and_shrinks_back() {
     a.writer.wait_for_writes(5);
     assert!(a.host.get("nodevm/a-0")["metadata"]["annotations"].is_null(), "the API answered only after a repair");
     a.set(json!({"controlPlane": {"repairAfter": "10s"}}));
-    eventually("a repair", PATIENCE, || when(a.status()["repairs"]["count"].take(), |count| *count == 1));
+    eventually("a repair", TIMEOUT, || when(a.status()["repairs"]["count"].take(), |count| *count == 1));
     a.set(json!({"controlPlane": {"repairAfter": null}}));
     a.host.wait_for_event("Warning", "Repairing", &["replacing control-plane-0"]);
     a.host.wait_until_gone("nodevm/a-0", LONG);
     assert_has(&a.host.wait("lc/a", "Ready", "False VolumesLost", LONG), &["do not mount", "default/"]);
-    eventually("the volume not to mount", PATIENCE, || {
+    eventually("the volume not to mount", TIMEOUT, || {
         a.nested.run("get events --field-selector reason=FailedMount").shows("No such file or directory")
     });
     a.nested.run("delete deployments,pvc --all --timeout=600s").ok();
@@ -87,8 +87,8 @@ fn an_upgrade_keeps_workloads_and_volumes_and_certificates_are_renewed_ahead_of_
     let system = a.nested.within("kube-system");
     let images = || system.run("get pods -o jsonpath={.items[*].spec.containers[*].image}").ok();
     let are_new = |it: &String| it.contains("kube-proxy:v1.34.3") && !it.contains("v1.33");
-    eventually("the old nodes' pods to go", PATIENCE, || when(images(), are_new));
-    eventually("kube-proxy", PATIENCE, || {
+    eventually("the old nodes' pods to go", TIMEOUT, || when(images(), are_new));
+    eventually("kube-proxy", TIMEOUT, || {
         system.run("rollout status daemonset/kube-proxy --timeout=60s").shows("rolled out")
     });
     assert_has(&system.get("configmap/kubeadm-config").to_string(), &["kubernetesVersion: v1.34.3"]);

@@ -6,7 +6,7 @@ mod workers;
 use serde_json::{Value, json};
 
 use crate::{
-    cluster::{PATIENCE, work::pod_with_volume},
+    cluster::{TIMEOUT, work::pod_with_volume},
     support::{Installation, Kubectl, Writer, cluster, eventually, stage, when},
 };
 
@@ -62,7 +62,7 @@ impl Subject {
     fn in_keeper(&self, script: &str) -> String {
         let script = format!("timeout 30 sh -ec '{script}'");
         let run = || self.nested.exec("deployment/keeper", &script);
-        eventually("the keeper's pod", PATIENCE, || when(run(), |ran| ran.succeeded())).stdout
+        eventually("the keeper's pod", TIMEOUT, || when(run(), |ran| ran.succeeded())).stdout
     }
 
     fn end(self) {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{LONG, Subject};
 use crate::{
-    cluster::PATIENCE,
+    cluster::TIMEOUT,
     support::{assert_has, eventually, fault, process_in, stage, when},
 };
 
@@ -16,7 +16,7 @@ impl Subject {
         stage(action);
         (spec["clusterName"], spec["nodeName"], spec["action"]) = (json!("a"), json!("worker-2"), json!(action));
         self.host.apply(&fault("f", spec));
-        self.host.wait("nodefault/f", "Active", "True", PATIENCE);
+        self.host.wait("nodefault/f", "Active", "True", TIMEOUT);
     }
 
     fn heal(&self) {
@@ -42,7 +42,7 @@ impl Subject {
         assert!(!self.reaches_worker_2("worker-1") && self.reaches_worker_2("control-plane-0"));
         self.set(json!({"workers": {"repairAfter": "10s"}}));
         self.on("worker-2", "systemctl stop containerd");
-        eventually("worker-2 to be NotReady for three times repairAfter", PATIENCE, || {
+        eventually("worker-2 to be NotReady for three times repairAfter", TIMEOUT, || {
             let node = self.nested.get("node/worker-2");
             let ready =
                 node["status"]["conditions"].as_array().unwrap().iter().find(|it| it["type"] == "Ready").unwrap();
@@ -61,7 +61,7 @@ impl Subject {
         self.on("worker-2", "echo kept >/root/story; sync");
         self.inject("Pause", json!({"duration": "30s"}));
         assert!(!self.reaches_worker_2("worker-1"));
-        self.host.wait("nodefault/f", "Ready", "True Healed", PATIENCE);
+        self.host.wait("nodefault/f", "Ready", "True Healed", TIMEOUT);
         self.heal();
         assert_eq!(self.boot_id(), first_boot);
 
@@ -72,7 +72,7 @@ impl Subject {
         assert_ne!(second_boot, first_boot);
 
         self.inject("Reset", json!({}));
-        eventually("another boot", PATIENCE, || {
+        eventually("another boot", TIMEOUT, || {
             when(self.installation.exec("a", "worker-2", BOOT_ID), |ran| ran.succeeded() && ran.stdout != second_boot)
         });
         self.heal();
@@ -114,7 +114,7 @@ fn workers_outlive_each_fault_a_rollout_and_a_stop() {
 
     stage("stopped, and started");
     a.set(json!({"powerState": "Stopped"}));
-    a.host.wait("lc/a", "Stopped", "True", PATIENCE);
+    a.host.wait("lc/a", "Stopped", "True", TIMEOUT);
     a.set(json!({"powerState": "Running"}));
     a.wait_until_ready();
     assert_eq!(a.in_keeper("cat /data/story"), "story\n");

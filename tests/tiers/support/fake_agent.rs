@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::{HostCluster, Kubectl, PRETENDS, SYSTEM, eventually, when};
+use super::{FAKE_NODE, HostCluster, Kubectl, SYSTEM, eventually, when};
 
-pub const HOST: &str = PRETENDS;
+pub const HOST: &str = FAKE_NODE;
 
-pub struct StandIn {
+pub struct FakeAgent {
     pub agent: Kubectl,
     node: String,
 }
@@ -15,7 +15,7 @@ pub fn wait_for(host: &Kubectl, object: &str) -> Value {
     eventually(object, 60, || when(host.get(object), Value::is_object))
 }
 
-impl StandIn {
+impl FakeAgent {
     pub fn register(site: &HostCluster, node: &str, accelerator: &str) -> Self {
         let agent = site.as_pod(&site.agent_pod(node));
         let now = nestkube::api::Timestamp::now().strftime("%FT%T.000000Z").to_string();
@@ -37,9 +37,9 @@ impl StandIn {
         let mut status =
             json!({"isNode": true, "architecture": "x86_64", "accelerator": accelerator, "images": [image]});
         status["acceleratorMessage"] = json!((accelerator != "KVM").then_some("/dev/kvm is missing"));
-        let stand_in = Self { agent, node: node.into() };
-        stand_in.report(&site.admin, &format!("vmhost/{node}"), status);
-        stand_in
+        let fake_agent = Self { agent, node: node.into() };
+        fake_agent.report(&site.admin, &format!("vmhost/{node}"), status);
+        fake_agent
     }
 
     /// Sets these fields of the status of an object in `host`'s namespace.
