@@ -10,8 +10,10 @@ use rustix::{
 use super::{Context, Error, Result, files};
 use crate::api::{ids, names::SOCKET_DIRS_FOLDER};
 
-/// The layouts of the state folder. It has the first until it holds saved memory, which earlier releases would misread.
-const FORMATS: [&str; 2] = ["1", "2"];
+/// The version of the state folder's layout, as written to its file `format`.
+const FORMAT: &str = "2";
+/// Format 1 is the same layout. The first release wrote it until the folder held a VM's saved memory.
+const READABLE_FORMATS: [&str; 2] = ["1", FORMAT];
 
 #[derive(Clone, Debug)]
 pub struct Folders {
@@ -92,20 +94,15 @@ impl Folders {
         files::create_folder(&self.state)?;
         let path = self.state.join("format");
         match files::read(&path)? {
-            None => files::write(&path, format!("{}\n", FORMATS[0])),
-            Some(found) if FORMATS.contains(&found.trim()) => Ok(()),
+            None => files::write(&path, format!("{FORMAT}\n")),
+            Some(found) if READABLE_FORMATS.contains(&found.trim()) => Ok(()),
             Some(found) => Err(Error::Refused(format!(
-                "the state folder {} has format {:?}, and this release reads up to format {}; \
+                "the state folder {} has format {:?}, and this release reads up to format {FORMAT}; \
                  upgrade nestkube, or choose another --state-dir",
                 self.state.display(),
-                found.trim(),
-                FORMATS[1]
+                found.trim()
             ))),
         }
-    }
-
-    pub fn allow_saved_memory(&self) -> Result<()> {
-        files::write(&self.state.join("format"), format!("{}\n", FORMATS[1]))
     }
 
     /// The name of this installation's `VMHost`. It has a random part, so that two state folders never share one.
@@ -182,7 +179,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let folders = Folders { state: folder.path().into(), cache: folder.path().into() };
         folders.open_state().unwrap();
-        folders.allow_saved_memory().unwrap();
+        std::fs::write(folder.path().join("format"), "1\n").unwrap();
         folders.open_state().unwrap();
         assert_eq!(folders.host_name().unwrap(), folders.host_name().unwrap());
         std::fs::write(folder.path().join("format"), "3\n").unwrap();

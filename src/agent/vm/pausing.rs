@@ -23,7 +23,6 @@ pub async fn on_all<T, E>(each: impl IntoIterator<Item = impl Future<Output = Re
 
 /// Leaves the VMs paused, and the memory of each with its helper. Whatever happens, their records say what to undo.
 pub async fn pause_and_transfer(agent: &Agent, vms: &[(Arc<NodeVM>, Record)]) -> Result<Timestamp> {
-    agent.folders.allow_saved_memory()?;
     on_all(vms.iter().map(|(vm, record)| prepare(agent, vm, record))).await?;
     crash::after(|| "Prepare to save".into());
     // A gateway of an earlier release cannot, which only makes a restore slower.
