@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Agent;
 use crate::{
     host::program,
-    image::{self, Held, Reference, Transfer},
+    image::{self, PinnedImage, Reference, Transfer},
     k8s::controller::lock,
 };
 
@@ -40,7 +40,7 @@ async fn keep(agent: &Agent, reference: &Reference) {
     }
 }
 
-async fn pull(agent: &Agent, reference: Reference) -> Result<Held, image::Error> {
+async fn pull(agent: &Agent, reference: Reference) -> Result<PinnedImage, image::Error> {
     let (folders, registries) = (agent.folders.clone(), agent.settings.registries);
     program::blocking(move || {
         let transfer = Transfer { folders: &folders, progress: &|step| tracing::info!(image = %reference, "{step}") };

@@ -22,7 +22,7 @@ pub fn collect(agent: &Agent) -> Result<()> {
         let is_in_use = agent.folders.sites().join(files::name(&cluster)).exists()
             || files::entries(&cluster)?
                 .into_iter()
-                .any(|socket_dir| Launcher::InPod(socket_dir).is_at_hand().unwrap_or(true));
+                .any(|socket_dir| Launcher::InPod(socket_dir).is_available().unwrap_or(true));
         if !is_in_use && (cluster.join(RELEASED).exists() || age.is_some_and(|age| age > GRACE)) {
             files::remove(&cluster)?;
         }

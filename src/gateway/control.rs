@@ -19,7 +19,7 @@ use crate::{
     host::{
         Context, Error, Result, files,
         folders::Folders,
-        launcher::{self, Confinement, Handover, Launcher, Order},
+        launcher::{self, Confinement, Handover, Launcher, ProcessSpec},
         program, sockets,
     },
     network::socket_owners,
@@ -119,12 +119,12 @@ impl Gateway {
         ];
         descriptors.extend(listeners.into_iter().flat_map(|it| [it.api, it.access]).map(|it| handover.add(it)));
         let arguments = ["nestkube".into(), "gateway".into()].into_iter().chain(descriptors.iter().map(i32::to_string));
-        let order = Order {
+        let order = ProcessSpec {
             program: launcher::MYSELF.into(),
             arguments: arguments.collect(),
             confinement: Confinement::UserNamespace,
             yields: false,
-            takes_long_turns: false,
+            long_time_slices: false,
         };
         launcher.launch(&self.folder, order, handover).await
     }

@@ -1,6 +1,6 @@
 //! The launcher starts every gateway and every QEMU.
 //!
-//! It gets an [`Order`] and open files over the socket that is its standard input, claims the process's folder, drops
+//! It gets an [`ProcessSpec`] and open files over the socket that is its standard input, claims the process's folder, drops
 //! its privileges and becomes the process, which then owes nothing to the agent that asked for it. It opens no file of
 //! that folder itself, so it can run in a Pod that does not see it.
 
@@ -43,7 +43,7 @@ pub enum Confinement {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Order {
+pub struct ProcessSpec {
     pub program: PathBuf,
     /// The name that `ps` shows, and then the arguments.
     pub arguments: Vec<String>,
@@ -51,8 +51,8 @@ pub struct Order {
     /// Whether it gives way to other processes when CPUs are short.
     pub yields: bool,
     /// Whether it would rather wait for a CPU than be interrupted. An emulator refills the CPU's caches at each turn.
-    #[serde(default)]
-    pub takes_long_turns: bool,
+    #[serde(rename = "takes_long_turns")]
+    pub long_time_slices: bool,
 }
 
 /// A Pod may be of an earlier release than the agent, so this only ever grows. Each comes with the folder's lock file.
@@ -61,7 +61,7 @@ pub(super) enum Request {
     /// Also comes with the log, and then the process's own files.
     Become {
         identity: String,
-        order: Order,
+        order: ProcessSpec,
         /// Whether the process is killed when its parent ends.
         #[serde(default)]
         tied: bool,
@@ -118,7 +118,7 @@ impl Launcher {
     }
 
     /// Whether there is anyone to start it.
-    pub fn is_at_hand(&self) -> Result<bool> {
+    pub fn is_available(&self) -> Result<bool> {
         match self {
             Self::Child(_) | Self::TiedChild(_) => Ok(true),
             Self::InPod(socket_dir) => socket_dir::is_attended(socket_dir),
@@ -126,7 +126,7 @@ impl Launcher {
     }
 
     /// Returns once the ordered program runs as the process of `folder`.
-    pub async fn launch(&self, folder: &Path, order: Order, handover: Handover) -> Result<()> {
+    pub async fn launch(&self, folder: &Path, order: ProcessSpec, handover: Handover) -> Result<()> {
         let own = [process::lock_file(folder)?.into(), files::append(&folder.join(LOG))?.into()];
         let stream = match self {
             Self::Child(program) | Self::TiedChild(program) => {
@@ -203,7 +203,7 @@ fn tie_to(parent: Pid) -> Result<()> {
 
 fn become_process(
     identity: &str,
-    order: &Order,
+    order: &ProcessSpec,
     tied_to: Option<Pid>,
     log: OwnedFd,
     parked: &[OwnedFd],
@@ -213,7 +213,7 @@ fn become_process(
     if order.yields {
         scheduling::give_way()?;
     }
-    if order.takes_long_turns {
+    if order.long_time_slices {
         scheduling::take_long_turns();
     }
     match order.confinement {

@@ -19,28 +19,28 @@ pub const IMAGE_INITRD: &str = "initrd";
 pub const IMAGE_DISK: &str = "disk.qcow2";
 
 /// One kind of bundle, in the cache and in the store.
-pub struct Shelf<T> {
+pub struct BundleStore<T> {
     pub cached: PathBuf,
     pub stored: PathBuf,
     contents: std::marker::PhantomData<T>,
 }
 
-pub fn images(folders: &Folders) -> Shelf<NodeImageInfo> {
-    Shelf::new(folders, "images")
+pub fn images(folders: &Folders) -> BundleStore<NodeImageInfo> {
+    BundleStore::new(folders, "images")
 }
 
-pub fn host_api_programs(folders: &Folders) -> Shelf<String> {
-    Shelf::new(folders, "programs")
+pub fn host_api_programs(folders: &Folders) -> BundleStore<String> {
+    BundleStore::new(folders, "programs")
 }
 
-impl Shelf<NodeImageInfo> {
+impl BundleStore<NodeImageInfo> {
     /// The image that new clusters get.
     pub fn newest(&self, choice: ImageChoice<'_>) -> Result<Option<NodeImage>> {
         Ok(self.available()?.into_iter().find(|image| image.manifest.contents.choice() == choice))
     }
 }
 
-impl Shelf<String> {
+impl BundleStore<String> {
     /// The newest bundle that has all the programs. The first release's lacks etcd's tools, and its etcd can lose writes.
     pub fn current(&self) -> Result<Option<HostApiPrograms>> {
         let is_complete = |bundle: &HostApiPrograms| HOST_API_PROGRAMS.iter().all(|name| bundle.file(name).exists());
@@ -48,7 +48,7 @@ impl Shelf<String> {
     }
 }
 
-impl<T: Clone + Serialize + DeserializeOwned> Shelf<T> {
+impl<T: Clone + Serialize + DeserializeOwned> BundleStore<T> {
     fn new(folders: &Folders, name: &str) -> Self {
         let (cached, stored) = (folders.cache.join(name), folders.state.join("store").join(name));
         Self { cached, stored, contents: std::marker::PhantomData }

@@ -11,7 +11,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
     Error, Progress,
-    cache::{Turn, isolated},
+    cache::{CacheLock, isolated},
     conda::Downloads,
     debian, debian_keys, pins,
     upstream::Release,
@@ -118,7 +118,7 @@ impl Builder {
 
     /// Gives the cached bundle of this recipe if it is whole, and else has `make` fill a work folder and seal one.
     fn once<T: Clone + Serialize + DeserializeOwned>(
-        turn: &Turn<'_>,
+        turn: &CacheLock<'_>,
         shelf: &Path,
         recipe: &str,
         progress: Progress<'_>,
@@ -141,7 +141,7 @@ impl Builder {
         let checksums = [packages.map(|package| package.sha256), pins::ETCD.map(|package| package.sha256)];
         let recipe = ids::fingerprint(checksums.concat().concat(), 16);
         let shelf = store::host_api_programs(&self.folders).cached;
-        Self::once(&Turn::wait(&self.folders, progress)?, &shelf, &recipe, progress, |work| {
+        Self::once(&CacheLock::wait(&self.folders, progress)?, &shelf, &recipe, progress, |work| {
             let wanted = store::HOST_API_PROGRAMS;
             for package in pins::ETCD {
                 progress(&format!("Fetching {}", files::name(Path::new(package.path))));
@@ -169,7 +169,7 @@ impl Builder {
         let own = serde_json::json!([variant.name, variant.package_list(), kernel]);
         let recipe = ids::fingerprint(format!("{}{own}", inputs.collect::<String>()), 16);
         let shelf = store::images(&self.folders).cached;
-        let turn = Turn::wait(&self.folders, progress)?;
+        let turn = CacheLock::wait(&self.folders, progress)?;
         let image = Self::once(&turn, &shelf, &recipe, progress, |work| {
             self.stage(work, &packages, progress)?;
             release.iter().try_for_each(|release| release.unpack(&work.join("stage/bin"), progress))?;
@@ -255,11 +255,12 @@ mod tests {
         let folders = Folders { state: root.path().join("state"), cache: root.path().into() };
         let (shelf, builds) = (root.path().join("shelf"), AtomicU32::new(0));
         let build = || {
-            let bundle = Builder::once(&Turn::wait(&folders, &|_| {}).unwrap(), &shelf, "recipe", &|_| {}, |work| {
-                builds.fetch_add(1, Ordering::SeqCst);
-                files::write(&work.join("out/disk"), "content")?;
-                Ok(Bundle::seal(&work.join("out"), &shelf, "recipe", |_| ())?)
-            });
+            let bundle =
+                Builder::once(&CacheLock::wait(&folders, &|_| {}).unwrap(), &shelf, "recipe", &|_| {}, |work| {
+                    builds.fetch_add(1, Ordering::SeqCst);
+                    files::write(&work.join("out/disk"), "content")?;
+                    Ok(Bundle::seal(&work.join("out"), &shelf, "recipe", |_| ())?)
+                });
             bundle.unwrap()
         };
         files::create_folder(&root.path().join("work/out")).unwrap();

@@ -20,12 +20,12 @@ use crate::host::{
 const DIGEST: &str = "digest";
 
 /// The right to change the cache.
-pub struct Turn<'a> {
+pub struct CacheLock<'a> {
     folders: &'a Folders,
     _lock: File,
 }
 
-impl<'a> Turn<'a> {
+impl<'a> CacheLock<'a> {
     pub fn wait(folders: &'a Folders, progress: Progress<'_>) -> Result<Self> {
         folders.cache_folder().require_writable()?;
         files::create_folder(&folders.cache)?;
@@ -55,7 +55,7 @@ impl<'a> Turn<'a> {
         done
     }
 
-    /// Removes the other cached images of `image`'s name and Kubernetes version, but for those that are [`Held`].
+    /// Removes the other cached images of `image`'s name and Kubernetes version, but for those that are [`PinnedImage`].
     /// Clusters that use one have their own copy in the store.
     pub fn supersede(&self, image: &NodeImage) -> Result<()> {
         for other in NodeImage::list(&store::images(self.folders).cached)? {
@@ -79,20 +79,20 @@ impl<'a> Turn<'a> {
         files::write(&image.file(DIGEST), digest)
     }
 
-    pub fn hold(&self, image: &NodeImage) -> Result<Held> {
+    pub fn hold(&self, image: &NodeImage) -> Result<PinnedImage> {
         let mark = files::open(&image.file(DIGEST))?;
         mark.lock_shared().doing("hold an image in the cache")?;
-        Ok(Held { id: image.manifest.id.clone(), mark })
+        Ok(PinnedImage { id: image.manifest.id.clone(), mark })
     }
 }
 
 /// Keeps a pulled image from being superseded, by any process.
-pub struct Held {
+pub struct PinnedImage {
     pub id: String,
     mark: File,
 }
 
-impl Held {
+impl PinnedImage {
     /// Whether it has left the cache all the same, as when that is cleared.
     pub fn is_lost(&self) -> bool {
         !self.mark.metadata().is_ok_and(|mark| mark.nlink() > 0)

@@ -13,7 +13,7 @@ mod transfer;
 mod upstream;
 
 pub use build::{Builder, Kernel, Variant};
-pub use cache::Held;
+pub use cache::PinnedImage;
 pub use conda::Downloads;
 pub use pins::{Package, kubernetes as kubernetes_packages};
 pub use reference::Reference;

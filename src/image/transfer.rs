@@ -7,7 +7,7 @@ use std::{
 
 use super::{
     Error, Progress, Reference,
-    cache::{Held, Turn},
+    cache::{CacheLock, PinnedImage},
     layout::{self, Layout, Manifest},
 };
 use crate::api::image::ImageChoice;
@@ -37,7 +37,7 @@ pub struct Transfer<'a> {
 impl Transfer<'_> {
     /// Lays out the image that new clusters get, and has `send` take it from the work folder.
     fn send(&self, choice: ImageChoice<'_>, send: impl FnOnce(&Path) -> Result<(), Error>) -> Result<String, Error> {
-        let turn = Turn::wait(self.folders, self.progress)?;
+        let turn = CacheLock::wait(self.folders, self.progress)?;
         let missing = || Error::NoImage { image: choice.to_string(), command: choice.build_command() };
         let image = store::images(self.folders).newest(choice)?.ok_or_else(missing)?;
         turn.work(|work| {
@@ -47,7 +47,11 @@ impl Transfer<'_> {
     }
 
     /// Has `fetch` put a layout into the work folder, and makes that the image of its Kubernetes version.
-    fn receive(&self, turn: &Turn<'_>, fetch: impl FnOnce(&Path) -> Result<(), Error>) -> Result<NodeImage, Error> {
+    fn receive(
+        &self,
+        turn: &CacheLock<'_>,
+        fetch: impl FnOnce(&Path) -> Result<(), Error>,
+    ) -> Result<NodeImage, Error> {
         let shelf = store::images(self.folders).cached;
         let (image, digest) = turn.work(|work| {
             fetch(work)?;
@@ -64,7 +68,7 @@ impl Transfer<'_> {
     }
 
     pub fn import(&self, archive: impl Read) -> Result<NodeImage, Error> {
-        let turn = Turn::wait(self.folders, self.progress)?;
+        let turn = CacheLock::wait(self.folders, self.progress)?;
         self.receive(&turn, |work| Layout(work.join(LAYOUT)).extract(archive))
     }
 
@@ -79,8 +83,8 @@ impl Transfer<'_> {
     }
 
     /// Pulls an image unless the cache has it whole.
-    pub fn pull(&self, from: &Reference, registries: Registries) -> Result<Held, Error> {
-        let turn = Turn::wait(self.folders, self.progress)?;
+    pub fn pull(&self, from: &Reference, registries: Registries) -> Result<PinnedImage, Error> {
+        let turn = CacheLock::wait(self.folders, self.progress)?;
         // The manifest alone shows whether it is a node image at all, and fixes what a tag means.
         let look_up = || {
             let manifest =

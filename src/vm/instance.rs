@@ -20,7 +20,7 @@ use crate::{
         self, Context,
         confine::KVM_DEVICE,
         files,
-        launcher::{self, Confinement, Handover, Launcher, Order},
+        launcher::{self, Confinement, Handover, Launcher, ProcessSpec},
         process, program, sockets,
         store::{IMAGE_INITRD, IMAGE_KERNEL, NodeImage},
         tools::{self, QemuVersion},
@@ -114,12 +114,12 @@ impl Vm {
         yields: bool,
     ) -> host::Result<()> {
         let arguments = [vec![tools::QEMU.name.into()], arguments].concat();
-        let order = Order {
+        let order = ProcessSpec {
             program: tools::QEMU.path()?,
             arguments,
             confinement: Confinement::OwnFiles,
             yields,
-            takes_long_turns: accelerator == Accelerator::Emulated,
+            long_time_slices: accelerator == Accelerator::Emulated,
         };
         launcher.launch(&self.folder, order, handover).await
     }

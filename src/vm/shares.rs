@@ -15,7 +15,7 @@ use crate::{
     api::workloads::Mount,
     host::{
         Context, Error, Result, files,
-        launcher::{self, Confinement, Handover, Launcher, Order},
+        launcher::{self, Confinement, Handover, Launcher, ProcessSpec},
         process::{self, Process},
         sockets, tools,
     },
@@ -71,12 +71,12 @@ impl Share {
             "--modcaps=-mknod".into(),
         ];
         arguments.extend(self.read_only.then(|| "--readonly".into()));
-        let order = Order {
+        let order = ProcessSpec {
             program: tools::virtiofsd(self.read_only)?,
             arguments,
             confinement: Confinement::ItsOwn,
             yields: false,
-            takes_long_turns: false,
+            long_time_slices: false,
         };
         Launcher::myself().launch(place, order, handover).await?;
         // virtiofsd has opened the path anew, and a link may have been put in it meanwhile.

@@ -60,7 +60,7 @@ pub async fn observe(agent: &Agent, site: &ClusterSite) -> Result<Observed> {
     if cache::is_deleting(site) || Process::find(&gateway.folder)?.is_none() {
         let is_admitted = |vm: &NodeVM| cluster_uid(vm) == cluster_uid(site) && instance_of(agent, vm).folder.exists();
         return Ok(Observed {
-            lacks_pod: !agent.launcher(site, ProcessRole::Gateway).is_at_hand()?,
+            lacks_pod: !agent.launcher(site, ProcessRole::Gateway).is_available()?,
             // On a Node, a site exists only once the scheduler has found room.
             is_unneeded: !agent.is_node && !gateway.folder.exists() && agent.vms.find(is_admitted).is_none(),
             ..Observed::default()

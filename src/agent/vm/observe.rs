@@ -95,7 +95,7 @@ pub async fn observe(agent: &Agent, vm: &NodeVM) -> Result<Observed> {
         lost_a_share: instance.has_lost_a_share()?,
         forbidden_mount: (!running).then(|| shares(agent, vm).err()).flatten().map(|error| error.to_string()),
         monitor: monitor.map(|monitor| (monitor.heard(), monitor.wanted())),
-        lacks_pod: !running && !agent.launcher(vm, ProcessRole::Vm(vm.spec.slot)).is_at_hand()?,
+        lacks_pod: !running && !agent.launcher(vm, ProcessRole::Vm(vm.spec.slot)).is_available()?,
         record,
         running,
         run_state,

@@ -16,7 +16,7 @@ use nestkube::{
     },
     host::{
         bundle, files,
-        launcher::{Confinement, Handover, LOG, Order},
+        launcher::{Confinement, Handover, LOG, ProcessSpec},
         tools,
     },
     kubeadm::tasks,
@@ -242,7 +242,7 @@ async fn a_task_runs_once_and_a_failure_keeps_its_step_and_last_lines() {
 }
 
 /// Launches a process whose last word is "ended".
-async fn log_of(folder: &Path, order: Order, handover: Handover) -> String {
+async fn log_of(folder: &Path, order: ProcessSpec, handover: Handover) -> String {
     launcher().launch(folder, order, handover).await.unwrap();
     eventually("the process to end", 60, || when(files::tail(&folder.join(LOG), 9), |log| log.contains("ended")))
 }
@@ -259,12 +259,12 @@ async fn a_launched_process_opens_the_files_it_was_handed_and_no_others() {
     let descriptor = handover.add(files::open(&own).unwrap());
     let script = format!("cat /proc/self/fd/{descriptor} \"$0\" >&2; echo ended >&2");
     let arguments = ["sh", "-c", &script, other.to_str().unwrap()].map(String::from).into();
-    let order = Order {
+    let order = ProcessSpec {
         program: "/bin/sh".into(),
         arguments,
         confinement: Confinement::OwnFiles,
         yields: false,
-        takes_long_turns: false,
+        long_time_slices: false,
     };
     let log = log_of(root.path(), order, handover).await;
     assert_has(&log, &["the own file", "other: Permission denied"]);
@@ -272,15 +272,20 @@ async fn a_launched_process_opens_the_files_it_was_handed_and_no_others() {
 
 #[tokio::test]
 async fn long_turns_and_giving_way_leave_each_other_alone() {
-    for (yields, takes_long_turns) in [(false, false), (false, true), (true, false), (true, true)] {
+    for (yields, long_time_slices) in [(false, false), (false, true), (true, false), (true, true)] {
         let root = scratch();
         let arguments = ["sh", "-c", "echo $(nice) $(chrt --pid $$) ended >&2"].map(String::from).into();
-        let order =
-            Order { program: "/bin/sh".into(), arguments, confinement: Confinement::ItsOwn, yields, takes_long_turns };
+        let order = ProcessSpec {
+            program: "/bin/sh".into(),
+            arguments,
+            confinement: Confinement::ItsOwn,
+            yields,
+            long_time_slices,
+        };
         let log = log_of(root.path(), order, Handover::default()).await;
         let niceness = (rustix::process::getpriority_process(None).unwrap() + if yields { 5 } else { 0 }).min(19);
         assert!(log.starts_with(&format!("{niceness} ")), "{log}");
-        assert_eq!(log.contains("SCHED_BATCH"), takes_long_turns, "{log}");
+        assert_eq!(log.contains("SCHED_BATCH"), long_time_slices, "{log}");
     }
 }
 

@@ -4,7 +4,7 @@ use std::{fs, os::unix::fs::symlink, path::PathBuf};
 
 use nestkube::host::{
     files,
-    launcher::{Confinement, Handover, Order},
+    launcher::{Confinement, Handover, ProcessSpec},
     program, store,
 };
 use serde_json::json;
@@ -39,8 +39,13 @@ fn a_trials_process_ends_with_its_caller_and_a_vms_does_not() {
     let [vm, trial] = [super::launcher(), super::launcher().tied()].map(|launcher| {
         let folder = scratch();
         let (program, arguments) = (program::find("sleep").unwrap(), vec!["sleep".into(), "600".into()]);
-        let order =
-            Order { program, arguments, confinement: Confinement::OwnFiles, yields: false, takes_long_turns: false };
+        let order = ProcessSpec {
+            program,
+            arguments,
+            confinement: Confinement::OwnFiles,
+            yields: false,
+            long_time_slices: false,
+        };
         let caller = std::thread::spawn(move || {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
             runtime.block_on(launcher.launch(folder.path(), order, Handover::default())).unwrap();
