@@ -8,7 +8,7 @@ use super::{Installation, NESTKUBE, Undo, node_image, real_folders, sh};
 
 pub const USER: u32 = 65534;
 
-/// What docs/operating.md asks of Ubuntu's users, for as long as the test runs.
+/// What docs/install.md asks of Ubuntu's users, for as long as the test runs.
 fn allow_user_namespaces(program: &Path) -> Option<Undo> {
     let restricted = fs::read_to_string("/proc/sys/kernel/apparmor_restrict_unprivileged_userns").ok()?.trim() == "1";
     let profile =
