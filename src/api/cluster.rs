@@ -21,7 +21,7 @@ use super::{
     ports::{FixedPort, HostService, ServiceStatus},
     quota::{QuotaTtls, Usage},
     units::{Size, Span},
-    upkeep::{EtcdMember, KeptDisk, Renewal, Repairs, StorageServer, UnwellNode},
+    upkeep::{EtcdMember, KeptDisk, NotReadyNode, Renewal, Repairs, StorageServer},
     workloads::{Mount, Workloads},
 };
 
@@ -442,8 +442,8 @@ pub struct LocalClusterStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub kept_disks: Vec<KeptDisk>,
     /// The nodes whose time until a repair is running.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub unwell_nodes: Vec<UnwellNode>,
+    #[serde(rename = "unwellNodes", default, skip_serializing_if = "Vec::is_empty")]
+    pub not_ready_nodes: Vec<NotReadyNode>,
     /// The latest repairs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repairs: Option<Repairs>,

@@ -78,7 +78,7 @@ impl NodeFault {
     }
 
     /// Whether it has been tied to this cluster, and is not over.
-    pub fn afflicts(&self, cluster: &LocalCluster, now: Timestamp) -> bool {
+    pub fn applies_to(&self, cluster: &LocalCluster, now: Timestamp) -> bool {
         let uid = self.status.as_ref().and_then(|status| status.cluster_uid.as_ref());
         uid == cluster.metadata.uid.as_ref()
             && self.metadata.deletion_timestamp.is_none()

@@ -54,7 +54,7 @@ pub struct KeptDisk {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct UnwellNode {
+pub struct NotReadyNode {
     /// The UID of its NodeVM.
     pub uid: String,
     /// Since when the operator has seen it so.

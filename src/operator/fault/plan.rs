@@ -83,7 +83,7 @@ fn judge(fault: &NodeFault, observed: &Observed, effect: Option<bool>) -> (Verdi
     let missing = [&spec.node_name].into_iter().chain(&spec.peers).find(|node| !has_joined(node));
     let is_twin = |other: &Arc<NodeFault>| {
         let of = |it: &NodeFault| (it.spec.action, it.spec.node_name.clone(), it.spec.peers.clone());
-        of(other) == of(fault) && other.afflicts(cluster, observed.now)
+        of(other) == of(fault) && other.applies_to(cluster, observed.now)
     };
     let verdict = match (fault.ends_at().is_some_and(|end| end <= observed.now), effect, missing) {
         (true, ..) if effect == Some(false) || observed.others.iter().any(is_twin) => {

@@ -196,7 +196,7 @@ async fn a_guest_is_saved_and_started_twice_from_copy_on_write_memory_and_a_copy
 
     let grandchild = Guest::restore(&root.path().join("grandchild"), &second).await;
     assert_eq!(grandchild.sh(recall).await, format!("parent left parent left\n{boot_id}"));
-    grandchild.gateway.wait_for_way_out();
+    grandchild.gateway.wait_for_egress();
     assert_eq!(grandchild.sh("curl -sS --max-time 60 http://outside.test/").await, "hello from outside\n");
     super::health::assert_checks_follow_the_guest(&grandchild.agent).await;
 }

@@ -66,8 +66,8 @@ impl TestGateway {
         Self { pid: process_in(folder.path()).unwrap(), gateway, api_port: 6443, _folder: folder }
     }
 
-    fn wait_for_way_out(&self) {
-        eventually("a way out", 60, || sh(&format!("nsenter -t {} -n ip route", self.pid)).shows("default"));
+    fn wait_for_egress(&self) {
+        eventually("egress", 60, || sh(&format!("nsenter -t {} -n ip route", self.pid)).shows("default"));
     }
 }
 

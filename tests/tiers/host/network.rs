@@ -59,7 +59,7 @@ impl Node {
 
 pub(super) async fn connected(network: &SiteNetwork, publish_on: &str) -> (TestGateway, Node) {
     let gateway = TestGateway::start(network, publish_on).await;
-    gateway.wait_for_way_out();
+    gateway.wait_for_egress();
     let node = Node::attach(&gateway, &network.ranges);
     (gateway, node)
 }
@@ -129,7 +129,7 @@ async fn pasta_ends_with_its_gateway_also_when_it_has_lost_its_parent_death_sign
     let _wrapped = Undo::after(&wrap, &format!("umount -l {real}"));
     let pastas = || processes().into_values().filter(|command| command.contains("/run/wrapped/pasta")).count();
     let gateway = TestGateway::start(&default_network(), "127.0.0.1").await;
-    gateway.wait_for_way_out();
+    gateway.wait_for_egress();
     assert_eq!(pastas(), 1);
 
     drop(gateway);

@@ -14,7 +14,7 @@ use crate::{
 impl<'a> Planner<'a> {
     fn faults(&self) -> impl Iterator<Item = &'a NodeFault> + use<'a> {
         let observed = self.observed;
-        observed.faults.iter().map(|fault| &**fault).filter(|fault| fault.afflicts(&observed.cluster, observed.now))
+        observed.faults.iter().map(|fault| &**fault).filter(|fault| fault.applies_to(&observed.cluster, observed.now))
     }
 
     fn faults_on(&self, vm: &NodeVM) -> impl Iterator<Item = &'a NodeFault> {

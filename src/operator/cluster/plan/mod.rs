@@ -131,7 +131,7 @@ pub fn plan(observed: &Observed) -> Plan {
     let cluster = &*observed.cluster;
     let mut status = cluster.status.clone().unwrap_or_default();
     // Only repair keeps them, so their time starts anew after whatever kept it from looking.
-    status.unwell_nodes.clear();
+    status.not_ready_nodes.clear();
     let discards = kept_disks::update(&mut status.kept_disks, observed);
     status.snapshot_size = quota::snapshot_size(observed, &status);
     let resolved = status.resolved.clone().unwrap_or_else(|| cluster.spec.resolve());

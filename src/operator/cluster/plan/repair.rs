@@ -10,7 +10,7 @@ use crate::{
         conditions::{Reason, api_time},
         node_vm::{CLEAN_REBOOT, NodeVM, VmState},
         pool::Repair,
-        upkeep::{Repairs, UnwellNode},
+        upkeep::{NotReadyNode, Repairs},
     },
     k8s::cache,
     nested::nodes,
@@ -123,7 +123,7 @@ impl Planner<'_> {
                 |step: &Step| matches!(&step.action, Action::Reset(reset, _) if reset.spec.slot == vm.spec.slot);
             let is_due = self.is_sent_away(vm)
                 || self.plan.steps.iter().any(is_reset)
-                || self.status.unwell_nodes.iter().any(|it| it.uid == cache::uid(vm));
+                || self.status.not_ready_nodes.iter().any(|it| it.uid == cache::uid(vm));
             return Problem { stalled: problem.stalled && !is_due, ..problem };
         };
         let message = format!("{}. It is not repaired: {why}", problem.verdict.message);
@@ -135,7 +135,8 @@ impl Planner<'_> {
 
     /// A node's time runs only while the operator can see that it is unwell. Anything else starts it anew.
     pub(super) fn repair_nodes(&mut self) {
-        let before: &[UnwellNode] = self.observed.cluster.status.as_ref().map_or(&[], |status| &status.unwell_nodes);
+        let before: &[NotReadyNode] =
+            self.observed.cluster.status.as_ref().map_or(&[], |status| &status.not_ready_nodes);
         let (observed, now) = (self.observed, self.observed.now);
         let is_paused =
             |vm: &NodeVM| vm.spec.halt.is_none() && [VmState::Paused, VmState::Restoring].contains(&vm.state());
@@ -165,7 +166,7 @@ impl Planner<'_> {
                     continue;
                 }
             }
-            self.status.unwell_nodes.push(UnwellNode { uid: uid.into(), since });
+            self.status.not_ready_nodes.push(NotReadyNode { uid: uid.into(), since });
         }
     }
 }
