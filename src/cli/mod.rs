@@ -32,8 +32,9 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::{
     api::{crd, reference, text::printable},
-    client, gateway,
+    gateway,
     host::{self, Context, launcher, socket_dir},
+    k8s,
 };
 use target::Target;
 

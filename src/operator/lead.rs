@@ -10,7 +10,7 @@ use kube::{Api, Client};
 
 use super::{
     Operator, Settings, caches::Caches, claim, cluster, cluster_pool, drain_sentinel, fault, hosts, leftovers,
-    migration, pool, proxy_logins, quota, snapshot,
+    migration, node_pool, proxy_logins, quota, snapshot,
 };
 use crate::{
     api::{cluster::LocalCluster, names},
