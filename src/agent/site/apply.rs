@@ -11,7 +11,7 @@ use super::{
     plan::Step,
 };
 use crate::{
-    agent::{Agent, Result, access::Server, orphans::Owner, seats},
+    agent::{Agent, Result, access::Server, orphans::Owner, socket_dirs},
     api::{
         names::{AGENT_FINALIZER, ProcessRole},
         site::ClusterSite,
