@@ -16,7 +16,7 @@ use futures::StreamExt;
 use kube::{Api, ResourceExt, api::Patch, runtime::reflector::Store};
 use nestkube::{
     api::{cluster::LocalCluster, conditions},
-    k8s::{cache, groups::Key},
+    k8s::{cache, index::Key},
 };
 use serde_json::{Value, json};
 use support::{FAKE_NODE, FakeAgent, FakeClusters, HostCluster, cluster, eventually, quota, stage, when};

@@ -45,7 +45,7 @@ use crate::{
     k8s::{
         self, cache,
         controller::{self, Background, Trigger},
-        groups::Key,
+        index::Key,
         lease::Candidate,
         writes,
     },

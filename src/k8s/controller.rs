@@ -7,7 +7,7 @@ use std::{fmt::Display, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 use futures::{FutureExt, Stream, StreamExt};
 use tokio::{sync::Semaphore, task::JoinSet, time::Instant};
 
-use super::{groups::Key, queue::Queue, turns};
+use super::{index::Key, limiter, queue::Queue};
 use crate::telemetry::Metrics;
 
 /// When to look at an object again if nothing changes. `None` is never.
@@ -23,7 +23,7 @@ impl Trigger {
         (Self(sender), woken)
     }
 
-    pub fn pull(&self, object: Key) {
+    pub fn enqueue(&self, object: Key) {
         let _ = self.0.unbounded_send(object);
     }
 }
@@ -57,7 +57,7 @@ pub async fn run<E: Display + 'static, Work: Future<Output = Result<Wake, E>> + 
                 match reconcile(&key) {
                     Some(work) => {
                         let work = measured(controller, key, metrics.clone(), Box::pin(work));
-                        running.spawn(turns::hold(turn, LONGEST_TURN, work));
+                        running.spawn(limiter::with_permit(turn, LONGEST_TURN, work));
                     }
                     None => queue.end(key, None),
                 }

@@ -16,10 +16,10 @@ static JOURNAL: LazyLock<Option<Mutex<PathBuf>>> =
     LazyLock::new(|| std::env::var_os("NESTKUBE_CRASH_JOURNAL").map(|path| Mutex::new(path.into())));
 
 /// Held during an action. With a journal only one runs at a time, so that a crash lets no other take effect unlisted.
-pub async fn turn() -> Option<tokio::sync::MutexGuard<'static, ()>> {
-    static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+pub async fn exclusive() -> Option<tokio::sync::MutexGuard<'static, ()>> {
+    static ACTION: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
     JOURNAL.as_ref()?;
-    Some(TURN.lock().await)
+    Some(ACTION.lock().await)
 }
 
 /// `action` is one line, and the same when a later process does the same again.

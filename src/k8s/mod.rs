@@ -6,18 +6,21 @@ pub mod clock;
 pub mod connect;
 pub mod controller;
 pub(crate) mod crash;
-pub mod groups;
+pub mod index;
 pub mod install;
 pub mod lease;
+pub mod limiter;
 pub mod limits;
 pub mod manifests;
+mod object;
 pub mod policies;
 mod proxy;
 mod queue;
 pub mod tls;
 pub(crate) mod tolerant;
-pub mod turns;
 pub mod writes;
+
+pub use object::ObjectExt;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

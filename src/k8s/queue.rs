@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 
 use tokio::time::Instant;
 
-use super::groups::Key;
+use super::index::Key;
 
 /// However much is under way, a new object gets one of this many turns.
 const NEWCOMERS_TURN: u32 = 100;

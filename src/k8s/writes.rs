@@ -40,7 +40,7 @@ async fn write<K: Kind, T>(
     what: impl FnOnce() -> String,
     request: impl Future<Output = kube::Result<T>>,
 ) -> kube::Result<T> {
-    let _turn = if is_action::<K>() { crash::turn().await } else { None };
+    let _exclusive = if is_action::<K>() { crash::exclusive().await } else { None };
     let answer = request.await?;
     if is_action::<K>() {
         crash::after(|| format!("{verb} {} {}", K::kind(&()), what()));

@@ -277,7 +277,7 @@ async fn apply_object(client: &Client, object: Value) -> Result<()> {
     if resource.kind == "ConfigMap" && exists().await? || name == KUBE_PROXY && !exists().await? {
         return Ok(());
     }
-    let _turn = crash::turn().await;
+    let _exclusive = crash::exclusive().await;
     bounded(api.patch(name, &PatchParams::apply(FIELD_MANAGER).force(), &Patch::Apply(&object))).await?;
     crash::after(|| format!("apply {} {name}", resource.kind));
     Ok(())

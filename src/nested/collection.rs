@@ -13,7 +13,7 @@ use kube::{
 };
 
 use super::{Error, Result, bounded};
-use crate::k8s::{cache::Kind, groups::Key, limits::TooLarge, tolerant::Tolerant};
+use crate::k8s::{cache::Kind, index::Key, limits::TooLarge, tolerant::Tolerant};
 
 const PAGE_SIZE: u32 = 100;
 /// As many Services as Kubernetes itself is tested with.

@@ -20,7 +20,7 @@ pub use view::{ApiState, DrainState, PodView, View};
 
 use crate::{
     api::conditions::shorten,
-    k8s::{limits::MaxBytes, turns::Turns},
+    k8s::{limiter::Limiter, limits::MaxBytes},
 };
 
 /// The namespace of all that nestkube puts into a cluster.
@@ -31,7 +31,7 @@ const MAX_QUOTED_BYTES: usize = 2000;
 /// The limit for `/readyz` and for a probe's results.
 const SHORT_RESPONSE: MaxBytes = MaxBytes(64 << 10);
 /// For the periodic calls of all sessions.
-static TURNS: Turns = Turns::new(16, Duration::from_millis(250));
+static REQUEST_LIMITER: Limiter = Limiter::new(16, Duration::from_millis(250));
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

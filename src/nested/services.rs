@@ -19,7 +19,7 @@ use tokio::sync::watch;
 use super::{Result, View, bounded, session::update};
 use crate::{
     api::ports::Protocol,
-    k8s::{cache, connect::Dialer, groups::Key, writes},
+    k8s::{cache, connect::Dialer, index::Key, writes},
 };
 
 const PERIOD: Duration = Duration::from_secs(3);

@@ -9,8 +9,8 @@ use kube::Client;
 use tokio::sync::{Notify, Semaphore, watch};
 
 use super::{
-    ApiState, Applying, Error, Result, SHORT_RESPONSE, TURNS, View, addons::Addon, dns, drain, listing, lost_volumes,
-    manifests, services, within,
+    ApiState, Applying, Error, REQUEST_LIMITER, Result, SHORT_RESPONSE, View, addons::Addon, dns, drain, listing,
+    lost_volumes, manifests, services, within,
 };
 use crate::k8s::{connect::Dialer, controller::Background};
 
@@ -216,7 +216,7 @@ impl Worker {
             ping(&client).await?;
             if look == Look::Ping { Ok(()) } else { listing::ask(&client, &self.view, look == Look::Full).await }
         };
-        TURNS.take(looking).await
+        REQUEST_LIMITER.run(looking).await
     }
 
     async fn until_failing(&self, asks: bool) -> Error {

@@ -10,7 +10,7 @@ use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::ResourceExt;
 
 use super::{Applying, dns::NodeProbe, services::ServiceView};
-use crate::k8s::{cache, groups::Key};
+use crate::k8s::{cache, index::Key};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum ApiState {

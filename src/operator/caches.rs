@@ -13,7 +13,7 @@ use kube::{Api, Client, ResourceExt, api::ObjectMeta, runtime::reflector::Store}
 
 use super::{
     Settings,
-    facts::{self, NodeFacts, PodFacts, SecretFacts, ServiceFacts},
+    summaries::{self, NodeSummary, PodSummary, SecretSummary, ServiceSummary},
 };
 use crate::{
     api::{
@@ -32,7 +32,7 @@ use crate::{
     },
     k8s::{
         cache::{self, Kind},
-        groups::{Groups, Key},
+        index::{Index, Key},
     },
 };
 
@@ -48,22 +48,22 @@ pub struct Caches {
     pub leases: Store<Lease>,
 
     // Each of these is grouped by cluster. Of Secrets, Pods and Services, only nestkube's own are asked for.
-    pub pools: Groups<NodePool>,
-    pub faults: Groups<NodeFault>,
-    pub vms: Groups<NodeVM>,
-    pub sites: Groups<ClusterSite>,
-    pub secrets: Groups<SecretFacts>,
-    pub pods: Groups<PodFacts>,
-    pub services: Groups<ServiceFacts>,
+    pub pools: Index<NodePool>,
+    pub faults: Index<NodeFault>,
+    pub vms: Index<NodeVM>,
+    pub sites: Index<ClusterSite>,
+    pub secrets: Index<SecretSummary>,
+    pub pods: Index<PodSummary>,
+    pub services: Index<ServiceSummary>,
 
-    pub quotas_by_namespace: Groups<LocalClusterQuota>,
+    pub quotas_by_namespace: Index<LocalClusterQuota>,
     /// By namespace: those of all Pods, except the VMs' and the gateways'.
-    pub pod_addresses: Groups<Vec<IpAddr>>,
+    pub pod_addresses: Index<Vec<IpAddr>>,
     /// By name.
-    pub nodes: Groups<NodeFacts>,
-    pub service_ranges: Groups<Vec<IpNet>>,
+    pub nodes: Index<NodeSummary>,
+    pub service_ranges: Index<Vec<IpNet>>,
     /// By the Pod's name: the UID of each drain sentinel that is not being deleted.
-    pub drain_sentinels: Groups<String>,
+    pub drain_sentinels: Index<String>,
 }
 
 /// Polling all of these keeps the caches current.
@@ -92,9 +92,9 @@ fn by_cluster<K: Kind, T: PartialEq + Send + Sync + 'static>(
     api: Api<K>,
     settings: &Settings,
     keep: impl Fn(K) -> Option<T> + Send + 'static,
-) -> (Groups<T>, BoxStream<'static, Key>) {
+) -> (Index<T>, BoxStream<'static, Key>) {
     let namespace = settings.namespace.clone();
-    Groups::watch(api, CLUSTER_UID_LABEL, move |object| Some((facts::owner(&object, &namespace)?, keep(object)?)))
+    Index::watch(api, CLUSTER_UID_LABEL, move |object| Some((summaries::owner(&object, &namespace)?, keep(object)?)))
 }
 
 impl Caches {
@@ -109,13 +109,13 @@ impl Caches {
         let (quotas, quota_changes) = cache::watch(Api::all(client.clone()), "");
         let (hosts, host_changes) = cache::watch(Api::all(client.clone()), "");
         let (leases, lease_changes) = cache::watch(Api::namespaced(client.clone(), &system), "");
-        let (pools, pools_changed) = Groups::watch(Api::all(client.clone()), "", |pool: NodePool| {
+        let (pools, pools_changed) = Index::watch(Api::all(client.clone()), "", |pool: NodePool| {
             Some((Key::new(&pool.namespace()?, &pool.spec.cluster_name), pool))
         });
-        let (faults, faults_changed) = Groups::watch(Api::all(client.clone()), "", |fault: NodeFault| {
+        let (faults, faults_changed) = Index::watch(Api::all(client.clone()), "", |fault: NodeFault| {
             Some((Key::new(&fault.namespace()?, &fault.spec.cluster_name), fault))
         });
-        let (quotas_by_namespace, limits) = Groups::watch(Api::all(client.clone()), "", |quota: LocalClusterQuota| {
+        let (quotas_by_namespace, limits) = Index::watch(Api::all(client.clone()), "", |quota: LocalClusterQuota| {
             // Without what changes with its status.
             let metadata = ObjectMeta { resource_version: None, ..quota.metadata };
             Some((Key::new(metadata.namespace.as_ref()?, ""), LocalClusterQuota { metadata, status: None, ..quota }))
@@ -123,27 +123,27 @@ impl Caches {
         let (vms, vms_changed) = by_cluster(Api::all(client.clone()), settings, Some);
         let (sites, sites_changed) = by_cluster(Api::all(client.clone()), settings, Some);
 
-        let (mut pods, mut services) = (Groups::empty(), Groups::empty());
-        let (mut nodes, mut service_ranges, mut sentinels) = (Groups::empty(), Groups::empty(), Groups::empty());
-        let mut pod_addresses = Groups::empty();
+        let (mut pods, mut services) = (Index::empty(), Index::empty());
+        let (mut nodes, mut service_ranges, mut sentinels) = (Index::empty(), Index::empty(), Index::empty());
+        let mut pod_addresses = Index::empty();
         if settings.pods.is_some() {
-            pod_addresses = Groups::watch(Api::all(client.clone()), &format!("!{PROCESS_ROLE_LABEL}"), |pod: Pod| {
-                Some((Key::new(&pod.namespace()?, ""), facts::pod_addresses(&pod)?))
+            pod_addresses = Index::watch(Api::all(client.clone()), &format!("!{PROCESS_ROLE_LABEL}"), |pod: Pod| {
+                Some((Key::new(&pod.namespace()?, ""), summaries::pod_addresses(&pod)?))
             });
-            pods = by_cluster(Api::namespaced(client.clone(), &system), settings, |pod: Pod| PodFacts::of(&pod));
+            pods = by_cluster(Api::namespaced(client.clone(), &system), settings, |pod: Pod| PodSummary::of(&pod));
             services = by_cluster(Api::namespaced(client.clone(), &system), settings, |service: Service| {
-                Some(ServiceFacts::of(&service))
+                Some(ServiceSummary::of(&service))
             });
-            nodes = Groups::watch(Api::all(client.clone()), "", |it: Node| Some((Key::of(&it), NodeFacts::of(&it))));
-            sentinels = Groups::watch(Api::namespaced(client.clone(), &system), DRAIN_SENTINEL, |pod: Pod| {
+            nodes = Index::watch(Api::all(client.clone()), "", |it: Node| Some((Key::of(&it), NodeSummary::of(&it))));
+            sentinels = Index::watch(Api::namespaced(client.clone(), &system), DRAIN_SENTINEL, |pod: Pod| {
                 Some((Key::of(&pod), pod.uid().filter(|_| !cache::is_deleting(&pod))?))
             });
-            service_ranges = Groups::watch(Api::all(client.clone()), "", |object: ServiceCIDR| {
-                Some((Key::of(&object), facts::service_ranges(&object)))
+            service_ranges = Index::watch(Api::all(client.clone()), "", |object: ServiceCIDR| {
+                Some((Key::of(&object), summaries::service_ranges(&object)))
             });
         }
         let (secrets, secrets_changed) = by_cluster(Api::all(client.clone()), settings, move |secret: Secret| {
-            Some(SecretFacts::of(&secret, &system))
+            Some(SecretSummary::of(&secret, &system))
         });
 
         let changes = Changes {

@@ -15,7 +15,7 @@ use serde_json::json;
 use super::{Operator, Pods, Result};
 use crate::{
     api::{ids, names::DRAIN_SENTINEL, vm_host::VMHost},
-    k8s::{cache, groups::Key, writes},
+    k8s::{cache, index::Key, writes},
 };
 
 const PERIOD: Duration = Duration::from_secs(2);

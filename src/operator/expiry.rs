@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
-use super::notice::Notice;
+use super::events::Event;
 use crate::api::{
     SignedDuration, Timestamp,
     conditions::{self, EXPIRING, Reason, Verdict},
@@ -76,7 +76,7 @@ impl Lifetime {
     pub fn expiry(&self, now: Timestamp) -> Option<Expiry> {
         let end = self.known_end()?;
         let is_own = self.ttl.is_some_and(|ttl| self.start + ttl.0 == end);
-        Some(self.announce(end, self.fate, if is_own { "" } else { ", as a quota demands" }, now))
+        Some(self.expiry_at(end, self.fate, if is_own { "" } else { ", as a quota demands" }, now))
     }
 
     /// Like [`Self::expiry`], unless a new or lowered `maxTTL` comes first. `announced` is the end in the status.
@@ -90,12 +90,12 @@ impl Lifetime {
         }
         let later =
             known.as_ref().map(|known| format!(", and {} at {}", self.fate, known.at.0)).filter(|_| fate != self.fate);
-        let mut imposed = self.announce(end, fate, &format!(", as a quota demands{}", later.unwrap_or_default()), now);
+        let mut imposed = self.expiry_at(end, fate, &format!(", as a quota demands{}", later.unwrap_or_default()), now);
         imposed.wake = imposed.wake.or(known.and_then(|known| known.wake));
         Some(Expiry { is_imposed: true, ..imposed })
     }
 
-    fn announce(&self, end: Timestamp, fate: &str, cause: &str, now: Timestamp) -> Expiry {
+    fn expiry_at(&self, end: Timestamp, fate: &str, cause: &str, now: Timestamp) -> Expiry {
         let at = conditions::api_time(end);
         let message = format!("it is {fate} at {}{cause}", at.0);
         let warns = at.0 - WARNING.min(at.0.duration_since(self.start).abs() / 4);
@@ -109,14 +109,14 @@ impl Lifetime {
 }
 
 /// For an end that is new, has moved, is near or has come.
-pub fn notice(before: &[Condition], after: &[Condition]) -> Option<Notice> {
+pub fn event(before: &[Condition], after: &[Condition]) -> Option<Event> {
     let new = conditions::find(after, EXPIRING)?;
     let is_known =
         conditions::find(before, EXPIRING).is_some_and(|old| old.reason == new.reason && old.message == new.message);
     match conditions::is_true(after, EXPIRING) {
         _ if is_known => None,
-        true => Some(Notice::warning(&new.reason, &new.message)),
-        false => Some(Notice::normal("ExpiryScheduled", &new.message)),
+        true => Some(Event::warning(&new.reason, &new.message)),
+        false => Some(Event::normal("ExpiryScheduled", &new.message)),
     }
 }
 

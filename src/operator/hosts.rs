@@ -14,7 +14,7 @@ use k8s_openapi::{NamespaceResourceScope, api::core::v1::Pod};
 use kube::{Api, Resource, ResourceExt};
 use serde_json::{Value, json};
 
-use super::{Operator, Result, facts::PodState};
+use super::{Operator, Result, summaries::PodState};
 use crate::{
     api::{
         addressing::Slot,
@@ -25,7 +25,7 @@ use crate::{
     k8s::{
         cache::{self, Kind},
         clock,
-        groups::Key,
+        index::Key,
         writes,
     },
 };
@@ -89,7 +89,7 @@ pub(super) async fn follow(operator: &Operator) {
         let mut hosts = operator.presences();
         forget_leases(operator, &hosts);
         if std::mem::replace(&mut before, hosts.clone()) != hosts {
-            caches.clusters.state().iter().for_each(|cluster| operator.wake_cluster.pull(Key::of(&**cluster)));
+            caches.clusters.state().iter().for_each(|cluster| operator.wake_cluster.enqueue(Key::of(&**cluster)));
         }
         // A Node that was removed with no cluster on it, as by an autoscaler, is not missed.
         hosts.retain(|name, presence| {

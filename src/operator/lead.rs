@@ -16,7 +16,7 @@ use crate::{
     api::{cluster::LocalCluster, names},
     k8s::{
         controller::{self, Trigger},
-        groups::Key,
+        index::Key,
         lease::{Candidate, Observer},
     },
     nested::Watches,
@@ -81,7 +81,7 @@ async fn lead(client: Client, settings: Arc<Settings>, metrics: Metrics) {
         ledger: Mutex::default(),
         closed: Mutex::default(),
         connections: Mutex::default(),
-        rosters: Mutex::default(),
+        node_statuses: Mutex::default(),
         refusals: Mutex::default(),
         held_since: Mutex::default(),
         made: Mutex::default(),
@@ -102,7 +102,7 @@ async fn lead(client: Client, settings: Arc<Settings>, metrics: Metrics) {
             those(operator, |cluster| snapshot::is_needed_by(&changed, cluster))
         }),
         on(&operator, changes.host_snapshots, |operator, files| {
-            operator.wake_snapshot.pull(Key::of(&*files));
+            operator.wake_snapshot.enqueue(Key::of(&*files));
             Vec::new()
         }),
         on(&operator, changes.cluster_pools, |operator, pool| {
@@ -110,8 +110,8 @@ async fn lead(client: Client, settings: Arc<Settings>, metrics: Metrics) {
             Vec::new()
         }),
         on(&operator, changes.claims, |operator, claim| {
-            operator.wake_claim.pull(Key::of(&*claim));
-            operator.wake_cluster_pool.pull(Key::of(&*claim).beside(&claim.spec.pool_name));
+            operator.wake_claim.enqueue(Key::of(&*claim));
+            operator.wake_cluster_pool.enqueue(Key::of(&*claim).beside(&claim.spec.pool_name));
             Vec::new()
         }),
         on(&operator, changes.workers, |operator, cluster| {
@@ -135,7 +135,7 @@ async fn lead(client: Client, settings: Arc<Settings>, metrics: Metrics) {
             those(operator, |it| it.metadata.namespace.as_deref() == Some(namespace.parts().0) && has_private_ports(it))
         }),
         on(&operator, changes.quotas, |operator, quota| {
-            operator.wake_quota.pull(Key::of(&*quota));
+            operator.wake_quota.enqueue(Key::of(&*quota));
             operator.wake_clusters_over_quota(&Key::of(&*quota));
             Vec::new()
         }),

@@ -16,7 +16,7 @@ use kube::{Api, Resource, runtime::reflector::ObjectRef};
 
 use super::{
     Operator, Result,
-    facts::{self, PodState, SecretRole},
+    summaries::{self, PodState, SecretRole},
 };
 use crate::{
     api::{
@@ -28,7 +28,7 @@ use crate::{
     },
     k8s::{
         cache::{self, Kind},
-        groups::{Groups, Key},
+        index::{Index, Key},
         writes,
     },
 };
@@ -88,7 +88,7 @@ async fn remove_files_of_lost_snapshots(operator: &Operator) -> Result<()> {
 /// The clusters that have something, and are not in the cache.
 fn suspects(operator: &Operator) -> BTreeSet<(Key, String)> {
     fn owners<T: PartialEq + Send + Sync + 'static>(
-        groups: &Groups<T>,
+        groups: &Index<T>,
         uid: impl Fn(&T) -> Option<String>,
     ) -> impl Iterator<Item = (Key, String)> {
         groups.all().into_iter().filter_map(move |(cluster, member)| Some((cluster, uid(&member)?)))
@@ -98,8 +98,8 @@ fn suspects(operator: &Operator) -> BTreeSet<(Key, String)> {
         let (namespace, name) = cluster.parts();
         caches.clusters.get(&ObjectRef::new(name).within(namespace)).is_none_or(|it| cache::uid(&*it) != uid)
     };
-    (owners(&caches.vms, |vm| (!cache::is_deleting(vm)).then(|| facts::cluster_uid(vm))))
-        .chain(owners(&caches.sites, |site| (!cache::is_deleting(site)).then(|| facts::cluster_uid(site))))
+    (owners(&caches.vms, |vm| (!cache::is_deleting(vm)).then(|| summaries::cluster_uid(vm))))
+        .chain(owners(&caches.sites, |site| (!cache::is_deleting(site)).then(|| summaries::cluster_uid(site))))
         .chain(owners(&caches.pods, |pod| (pod.state != PodState::Deleting).then(|| pod.cluster_uid.clone())))
         .chain(owners(&caches.services, |service| Some(service.cluster_uid.clone())))
         .chain(owners(&caches.secrets, |it| matches!(it.role, SecretRole::Task(_)).then(|| it.cluster_uid.clone())))

@@ -12,7 +12,7 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-use super::{Error, Result, notice::Notice};
+use super::{Error, Result, events::Event};
 use crate::{
     api::{cluster::LocalCluster, cluster_pool::LocalClusterPool, pool::NodePool, snapshot::LocalClusterSnapshot},
     k8s::{cache::Kind, tolerant::Tolerant, writes},
@@ -55,17 +55,17 @@ async fn unset<K: Kind + Resource<Scope = NamespaceResourceScope>>(client: &Clie
         all::<K>(client).await?.filter(|it| json!(it).pointer(&pointer).is_some_and(|it| it == FORMER_DEFAULT))
     {
         let outcome = writes::amend(&writes::api_of(client, &object), &object.name_any(), removal.clone()).await;
-        let notice = match outcome.map_err(Error::from) {
+        let event = match outcome.map_err(Error::from) {
             Ok(_) => {
-                Notice::normal("DrainTimeoutRemoved", "drainTimeout was the former default of 5m, and is now unset")
+                Event::normal("DrainTimeoutRemoved", "drainTimeout was the former default of 5m, and is now unset")
             }
             // One object that an admission policy protects must not hold up all clusters.
             Err(error) if error.refusal().is_some() => {
-                Notice::warning("DrainTimeoutKept", format!("drainTimeout is still the former default of 5m: {error}"))
+                Event::warning("DrainTimeoutKept", format!("drainTimeout is still the former default of 5m: {error}"))
             }
             Err(error) => return Err(error),
         };
-        notice.publish(client, &object).await;
+        event.publish(client, &object).await;
     }
     Ok(())
 }

@@ -5,20 +5,21 @@ mod claim;
 mod cluster;
 mod cluster_pool;
 mod drain_sentinel;
+mod events;
 mod expiry;
-mod facts;
 mod fault;
 mod hosts;
 mod lead;
 mod leftovers;
 mod migration;
 mod node_pool;
-mod notice;
+mod node_statuses;
+mod problem;
 mod proxy_logins;
 mod quota;
-mod roster;
 mod settings;
 mod snapshot;
+mod summaries;
 
 use std::{
     collections::HashMap,
@@ -26,12 +27,12 @@ use std::{
     time::Instant,
 };
 
-use facts::SecretFacts;
 use ipnet::IpNet;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Client, Resource, ResourceExt, runtime::reflector::ObjectRef};
 pub use lead::{candidate, run};
 pub use settings::{Pods, Policy, Settings};
+use summaries::SecretSummary;
 use tokio::sync::OnceCell;
 
 use crate::{
@@ -43,7 +44,7 @@ use crate::{
     k8s::{
         self, cache,
         controller::{Trigger, lock},
-        groups::Key,
+        index::Key,
     },
     nested::Watches,
     telemetry::Metrics,
@@ -100,7 +101,7 @@ struct Operator {
     /// By the cluster's UID.
     connections: Mutex<HashMap<String, cluster::Connection>>,
     /// By the cluster's UID.
-    rosters: Mutex<HashMap<String, roster::Roster>>,
+    node_statuses: Mutex<HashMap<String, node_statuses::NodeStatuses>>,
     /// By the cluster's UID: what the host API said when it refused a step of the last plan.
     refusals: Mutex<HashMap<String, String>>,
     /// By the cluster's UID: since when its steps go untold.
@@ -141,7 +142,7 @@ impl Operator {
         let current = self.caches.clusters.get(&ObjectRef::from_obj(cluster));
         if current.as_ref().is_none_or(|current| current.uid() != cluster.uid()) {
             lock(&self.connections).remove(cache::uid(cluster));
-            lock(&self.rosters).remove(cache::uid(cluster));
+            lock(&self.node_statuses).remove(cache::uid(cluster));
             lock(&self.refusals).remove(cache::uid(cluster));
             lock(&self.held_since).remove(cache::uid(cluster));
             lock(&self.made).remove(cache::uid(cluster));
@@ -154,13 +155,13 @@ impl Operator {
     }
 
     /// A Secret that the cache lacks is asked for, since the cache may be behind, and holds only nestkube's own.
-    async fn secret(&self, key: Key) -> Result<Option<Arc<SecretFacts>>> {
+    async fn secret(&self, key: Key) -> Result<Option<Arc<SecretSummary>>> {
         if let Some(cached) = self.caches.secrets.find(&key) {
             return Ok(Some(cached));
         }
         let (namespace, name) = key.parts();
         let secret = Api::<Secret>::namespaced(self.client.clone(), namespace).get_opt(name).await?;
-        Ok(secret.map(|secret| SecretFacts::of(&secret, &self.settings.namespace).into()))
+        Ok(secret.map(|secret| SecretSummary::of(&secret, &self.settings.namespace).into()))
     }
 
     /// Those of the object's namespace, and on a host cluster the default.
@@ -182,7 +183,7 @@ impl Operator {
             self.wake_clusters_over_quota(namespace);
         }
         for quota in quotas {
-            self.wake_quota.pull(Key::of(&*quota));
+            self.wake_quota.enqueue(Key::of(&*quota));
         }
     }
 
@@ -193,19 +194,19 @@ impl Operator {
                 && conditions.any(|condition| condition.reason == Reason::QuotaExceeded.as_str())
         };
         for cluster in self.caches.clusters.state_filter(is_over) {
-            self.wake_cluster.pull(Key::of(&*cluster));
+            self.wake_cluster.enqueue(Key::of(&*cluster));
         }
     }
 
     fn wake_faults_of(&self, cluster: &Key) {
         for fault in self.caches.faults.get(cluster) {
-            self.wake_fault.pull(Key::of(&*fault));
+            self.wake_fault.enqueue(Key::of(&*fault));
         }
     }
 
     fn wake_pools_of(&self, cluster: &Key) {
         for pool in self.caches.pools.get(cluster) {
-            self.wake_pool.pull(Key::of(&*pool));
+            self.wake_pool.enqueue(Key::of(&*pool));
         }
     }
 }

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::{
     Operator, Result,
     cluster::sources::{PASSWORD_KEY, USER_KEY},
-    notice::Notice,
+    events::Event,
 };
 use crate::{
     api::{ids, names::CLUSTER_UID_LABEL, snapshot::LocalClusterSnapshot, workloads::Proxy},
@@ -92,7 +92,7 @@ where
     }
     if writes::patch(&writes::api_of(&operator.client, object), object, patch).await? {
         let note = format!("the proxy's login is in a Secret; change your manifest to proxy: {}", json!(split.proxy));
-        Notice::warning("ProxyLoginMoved", note).publish(&operator.client, object).await;
+        Event::warning("ProxyLoginMoved", note).publish(&operator.client, object).await;
     }
     Ok(())
 }

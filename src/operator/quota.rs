@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use kube::{Resource, ResourceExt};
 
-use super::{Operator, Result, roster::Problem, settings::DefaultQuota};
+use super::{Operator, Result, problem::Problem, settings::DefaultQuota};
 use crate::{
     api::{
         cluster::LocalClusterStatus,

@@ -108,7 +108,7 @@ async fn converge(agent: &Arc<Agent>, site: &ClusterSite) -> Result<Option<Clust
                 return Err(crate::host::Error::Refused("the gateway ends as soon as it has started".into()).into());
             }
             Plan::Do(step) => {
-                let _turn = crash::turn().await;
+                let _exclusive = crash::exclusive().await;
                 apply::apply(agent, site, &step).await?;
                 done.push(step);
             }

@@ -19,7 +19,7 @@ use crate::{
         process::{self, Process},
         program, tools,
     },
-    k8s::{cache, controller::lock, crash, groups::Key, writes},
+    k8s::{cache, controller::lock, crash, index::Key, writes},
     vm::{
         Start, Vm,
         command::{Hardware, KvmFeatures, Memory},
@@ -59,7 +59,7 @@ pub async fn apply(agent: &Agent, vm: &Arc<NodeVM>, step: Step) -> Result<()> {
             let Some(process) = Process::find(&instance.folder)? else { return Ok(()) };
             let (wake, reference) = (agent.wake_vm.clone(), Key::of(&**vm));
             let secrets = agent.secrets.clone();
-            let wake = move || wake.pull(reference.clone());
+            let wake = move || wake.enqueue(reference.clone());
             let monitor =
                 Monitor::spawn(instance.guest_agent(), process, record.starts, vm.spec.accelerator, secrets, wake);
             lock(&agent.monitors).insert(cache::uid(&**vm).into(), Arc::new(monitor));

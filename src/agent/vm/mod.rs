@@ -34,7 +34,7 @@ use crate::{
         node_vm::{NodeVM, NodeVMStatus, VmState},
     },
     host::process::Process,
-    k8s::{cache, controller::Wake, crash, groups::Key, writes},
+    k8s::{cache, controller::Wake, crash, index::Key, writes},
     vm::Vm,
 };
 
@@ -51,7 +51,7 @@ pub(super) fn instance_of(agent: &Agent, vm: &NodeVM) -> Vm {
 pub(super) fn wake_cluster(agent: &Agent, object: &impl kube::Resource) {
     let cluster = cache::label(object, CLUSTER_UID_LABEL);
     for vm in agent.vms.state_filter(|vm| cache::label(vm, CLUSTER_UID_LABEL) == cluster) {
-        agent.wake_vm.pull(Key::of(&*vm));
+        agent.wake_vm.enqueue(Key::of(&*vm));
     }
 }
 
@@ -79,15 +79,15 @@ pub(super) async fn reconcile(agent: Arc<Agent>, vm: Arc<NodeVM>) -> Result<Wake
             }
             Plan::Do(step) => step,
         };
-        let turn = crash::turn().await;
-        let name = (turn.is_some() && step.is_action()).then(|| crash::variant(&step));
+        let exclusive = crash::exclusive().await;
+        let name = (exclusive.is_some() && step.is_action()).then(|| crash::variant(&step));
         let needs_gateway = matches!(step, Step::Admit(_) | Step::Fork(_));
         let outcome = apply::apply(&agent, &vm, step).await;
         if needs_gateway && let Some(site) = super::site::site_of(&agent, &*vm) {
-            agent.wake_site.pull(Key::of(&*site));
+            agent.wake_site.enqueue(Key::of(&*site));
         }
         name.into_iter().for_each(|name| crash::after(|| format!("{name} {}", vm.spec.node_name)));
-        drop(turn);
+        drop(exclusive);
         if let Err(error) = outcome {
             tracing::warn!(namespace = vm.metadata.namespace, node = vm.spec.node_name, cluster = vm.spec.cluster_name, %error, "a step of a VM failed");
             // Pending says that nothing runs, and the operator may then replace the VM's Pod.

@@ -25,7 +25,7 @@ impl Subjects<'_> {
         let bounds = Vec::from_iter(record_start.find_iter(log).map(|found| found.start()).chain([log.len()]));
         let is_own = |record: &&str| {
             // An Event does not name its object's kind, and another cluster may be called like one of these NodeVMs.
-            let is_event = record.contains("nestkube::operator::notice");
+            let is_event = record.contains("nestkube::operator::events");
             subject.captures_iter(record).all(|field| match (&field[1], &field[2]) {
                 ("namespace", namespace) => namespace == self.namespace,
                 ("name", name) if !is_event && self.parts.iter().any(|part| part == name) => true,
@@ -43,7 +43,7 @@ mod tests {
     use super::*;
 
     fn write_records() {
-        const EVENTS: &str = "nestkube::operator::notice";
+        const EVENTS: &str = "nestkube::operator::events";
         info!("own: the host API is ready");
         info!(target: EVENTS, namespace = "a", name = "demo", reason = "JoinFailed", "own: first\nown: second");
         info!(target: EVENTS, namespace = "a", name = "shop", reason = "JoinFailed", "other: first\nother: second");

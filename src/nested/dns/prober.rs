@@ -17,10 +17,10 @@ use tokio::{
 use super::{Check, CheckResult, NodeProbe, PERIOD, Settings};
 use crate::{
     api::{Timestamp, ids, names},
-    k8s::{clock, connect::Dialer, turns::Turns, writes},
+    k8s::{clock, connect::Dialer, limiter::Limiter, writes},
     nested::{
-        ApiState, Error, NAMESPACE, PodView, Result, SHORT_RESPONSE, TURNS, View, Wishes, bounded, session::update,
-        within,
+        ApiState, Error, NAMESPACE, PodView, REQUEST_LIMITER, Result, SHORT_RESPONSE, View, Wishes, bounded,
+        session::update, within,
     },
     probe::protocol::{self, Request, Response},
 };
@@ -134,7 +134,7 @@ impl Prober<'_> {
             update(self.view, |view| view.probes.clear());
         }
         loop {
-            let (began, passed) = TURNS.take(|| self.once(round)).await;
+            let (began, passed) = REQUEST_LIMITER.run(|| self.once(round)).await;
             update(self.view, |view| view.probed = true);
             self.probed.notify_waiters();
             let complete =
@@ -161,8 +161,8 @@ impl Prober<'_> {
         update(self.view, |view| view.proof_refusal = refusal);
         let checks: Vec<Check> = round.checks.iter().chain(&self.new_service).cloned().collect();
         // While the nodes answer at once, all calls share one connection.
-        let in_turn = Turns::new(1, HEAD_START);
-        let probed = round.probes.iter().map(|pod| in_turn.take(|| self.probe_node(&round.settings, &checks, pod)));
+        let one_by_one = Limiter::new(1, HEAD_START);
+        let probed = round.probes.iter().map(|pod| one_by_one.run(|| self.probe_node(&round.settings, &checks, pod)));
         (began, join_all(probed).await)
     }
 

@@ -7,7 +7,7 @@ use super::{observe::Observed, plan::Plan};
 use crate::{
     api::{claim::LocalClusterClaim, names},
     k8s::{cache, writes},
-    operator::{Operator, Result, cluster::objects, facts::ENDPOINT_ANNOTATION, notice::Notice},
+    operator::{Operator, Result, cluster::objects, events::Event, summaries::ENDPOINT_ANNOTATION},
 };
 
 pub async fn apply(operator: &Operator, claim: &LocalClusterClaim, observed: &Observed, plan: &Plan) -> Result<()> {
@@ -24,7 +24,7 @@ pub async fn apply(operator: &Operator, claim: &LocalClusterClaim, observed: &Ob
     let before = claim.status.clone().unwrap_or_default();
     if before != plan.status {
         let updated = LocalClusterClaim { status: Some(plan.status.clone()), ..claim.clone() };
-        let stored = Notice::store_with(client, &updated, [&before.conditions, &plan.status.conditions]).await?;
+        let stored = Event::store_with(client, &updated, [&before.conditions, &plan.status.conditions]).await?;
         if stored && before.kubeconfig_secret.is_none() && plan.status.kubeconfig_secret.is_some() {
             operator.metrics.claim_served(observed.now.duration_since(cache::created(claim)).as_secs_f64());
         }

@@ -10,8 +10,8 @@ use crate::{
         Timestamp, claim::LocalClusterClaim, cluster::LocalCluster, cluster_pool::LocalClusterPool, names,
         quota::LocalClusterQuota,
     },
-    k8s::{cache, clock, groups::Key},
-    operator::{Operator, Result, facts::Held},
+    k8s::{cache, clock, index::Key},
+    operator::{Operator, Result, summaries::SecretState},
 };
 
 pub struct Observed {
@@ -21,8 +21,8 @@ pub struct Observed {
     pub cluster: Option<Arc<LocalCluster>>,
     /// The claims that wait before it.
     pub ahead: usize,
-    pub original: Held,
-    pub copy: Held,
+    pub original: SecretState,
+    pub copy: SecretState,
     pub quotas: Vec<Arc<LocalClusterQuota>>,
 }
 
@@ -41,11 +41,11 @@ pub async fn observe(operator: &Operator, claim: &LocalClusterClaim) -> Result<O
             (caches.clusters.find(is_its), caches.claims.state_filter(is_ahead).len())
         }
     };
-    let (mut original, mut copy) = (Held::Missing, Held::Missing);
+    let (mut original, mut copy) = (SecretState::Missing, SecretState::Missing);
     if let Some(cluster) = cluster.as_ref().filter(|cluster| !cache::is_deleting(&***cluster)) {
         for (held, name) in [(&mut original, cluster.name_any()), (&mut copy, claim.name_any())] {
             let secret = operator.secret(key.beside(&names::kubeconfig_secret(&name))).await?;
-            *held = Held::of(secret.as_deref(), cache::uid(&**cluster));
+            *held = SecretState::of(secret.as_deref(), cache::uid(&**cluster));
         }
     }
     let pool = key.beside(&claim.spec.pool_name).find_in(&caches.cluster_pools).filter(|it| !cache::is_deleting(&**it));

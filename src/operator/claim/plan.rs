@@ -18,8 +18,8 @@ use crate::{
     k8s::cache,
     operator::{
         expiry::{self, Expiry, Lifetime},
-        facts::Held,
-        roster::Problem,
+        problem::Problem,
+        summaries::SecretState,
     },
 };
 
@@ -68,7 +68,7 @@ fn why_it_waits(claim: &LocalClusterClaim, observed: &Observed) -> Problem {
 fn cluster_problem(claim: &LocalClusterClaim, cluster: &LocalCluster, observed: &Observed) -> Option<Problem> {
     let name = cluster.name_any();
     match cluster.condition(READY).and_then(Verdict::of) {
-        _ if observed.copy == Held::Foreign => {
+        _ if observed.copy == SecretState::Foreign => {
             let secret = names::kubeconfig_secret(&claim.name_any());
             Some(Problem::wait(
                 Reason::NameTaken,
@@ -79,7 +79,7 @@ fn cluster_problem(claim: &LocalClusterClaim, cluster: &LocalCluster, observed: 
             verdict: Verdict { message: format!("{name}: {}", ready.message), ..ready },
             stalled: cluster.is(STALLED),
         }),
-        Some(_) if matches!(observed.original, Held::Ours(_)) => None,
+        Some(_) if matches!(observed.original, SecretState::Ours(_)) => None,
         _ => Some(Problem::wait(Reason::Restoring, format!("waiting for {name}"))),
     }
 }
@@ -128,7 +128,7 @@ pub fn plan(claim: &LocalClusterClaim, observed: &Observed) -> Plan {
     let expiring = expiry.as_ref().map(|expiry| (EXPIRING, expiry.verdict.clone()));
     status.conditions = conditions::of_readiness((&ready, stalled), expiring, &before.conditions, generation, now);
     (status.observed_generation, status.expires_at) = (generation, expiry.as_ref().map(|expiry| expiry.at.clone()));
-    let period = if observed.copy == Held::Foreign { WHILE_NAME_IS_TAKEN } else { PERIOD };
+    let period = if observed.copy == SecretState::Foreign { WHILE_NAME_IS_TAKEN } else { PERIOD };
     Plan {
         copies_kubeconfig: ready.is_true() && observed.copy != observed.original,
         status,
@@ -158,8 +158,8 @@ mod tests {
             pool: None,
             cluster: Some(Arc::new(from_value(json!({"metadata": metadata(0), "spec": {}})).unwrap())),
             ahead: 0,
-            original: Held::Missing,
-            copy: Held::Missing,
+            original: SecretState::Missing,
+            copy: SecretState::Missing,
             quotas: quota(json!({"maxTTL": "10h"})),
         };
         for _ in 0..2 {
@@ -185,8 +185,8 @@ mod tests {
                 pool: Some(Arc::new(from_value(pool).unwrap())),
                 cluster: None,
                 ahead,
-                original: Held::Missing,
-                copy: Held::Missing,
+                original: SecretState::Missing,
+                copy: SecretState::Missing,
                 quotas: Vec::new(),
             };
             assert_eq!(why_it_waits(&claim, &observed).verdict.message, expected);

@@ -30,12 +30,12 @@ use crate::{
     k8s::{
         cache::{self, Kind},
         controller::lock,
-        groups::Key,
+        index::Key,
         writes,
     },
     kubeadm::{ClusterSettings, NodeSettings, kubeconfig, pki::ClusterKeys, tasks, token::Token},
     nested::{self, Session, bounded},
-    operator::{Error, Operator, Result, Settings, facts::JOIN_TASK_ANNOTATION, hosts, leftovers},
+    operator::{Error, Operator, Result, Settings, hosts, leftovers, summaries::JOIN_TASK_ANNOTATION},
 };
 
 const NESTED_STEPS_FOR: Duration = Duration::from_secs(10);
@@ -52,7 +52,7 @@ pub async fn apply_all(
     let target = Target { operator, client: &operator.client, cluster, keys };
     let (nested, host): (Vec<Step>, Vec<Step>) = steps.into_iter().partition(|step| step.action.is_nested());
     let in_host = futures::future::join_all(host.into_iter().map(|step| target.take(step)));
-    let (in_host, in_nested) = tokio::join!(in_host, target.take_in_turn(nested));
+    let (in_host, in_nested) = tokio::join!(in_host, target.take_one_by_one(nested));
     in_host.into_iter().chain(in_nested).collect()
 }
 
@@ -71,17 +71,17 @@ struct Target<'a> {
 }
 
 impl Target<'_> {
-    async fn take(&self, Step { action, notice }: Step) -> Result<()> {
+    async fn take(&self, Step { action, event }: Step) -> Result<()> {
         if Box::pin(self.apply(action)).await?
-            && let Some(notice) = notice
+            && let Some(event) = event
         {
-            notice.publish(self.client, self.cluster).await;
+            event.publish(self.client, self.cluster).await;
         }
         Ok(())
     }
 
     /// It stops early once it has taken long, so that a slow API does not keep the status from being written.
-    async fn take_in_turn(&self, steps: Vec<Step>) -> Vec<Result<()>> {
+    async fn take_one_by_one(&self, steps: Vec<Step>) -> Vec<Result<()>> {
         let (began, mut taken) = (Instant::now(), Vec::new());
         for step in steps.into_iter().take_while(|_| began.elapsed() < NESTED_STEPS_FOR) {
             taken.push(self.take(step).await);
@@ -126,8 +126,8 @@ impl Target<'_> {
         self.create_secret(secret).await
     }
 
-    fn abroad(&self, name: String) -> ObjectMeta {
-        objects::abroad(self.cluster, &self.operator.settings.namespace, name)
+    fn in_system_namespace(&self, name: String) -> ObjectMeta {
+        objects::in_system_namespace(self.cluster, &self.operator.settings.namespace, name)
     }
 
     async fn create_secret(&self, secret: Secret) -> Result<bool> {
@@ -280,7 +280,7 @@ impl Target<'_> {
         let contents =
             [authority.0.certificate, server.certificate, server.key, names::admin_user(cache::uid(self.cluster))];
         let entries = ACCESS_KEYS.into_iter().zip(contents.map(String::into_bytes));
-        self.create_for_agent(objects::task_secret(self.abroad(name), entries), recipient).await
+        self.create_for_agent(objects::task_secret(self.in_system_namespace(name), entries), recipient).await
     }
 
     async fn create_task_secret(
@@ -292,7 +292,7 @@ impl Target<'_> {
     ) -> Result<bool> {
         let payload = tasks::render(task, cluster, node, self.keys()?)?;
         let entries = [(TASK_SCRIPT_KEY, payload.script.into()), (TASK_FILES_KEY, payload.files)];
-        let mut secret = objects::task_secret(self.abroad(task.secret_name.clone()), entries);
+        let mut secret = objects::task_secret(self.in_system_namespace(task.secret_name.clone()), entries);
         if task.kind == TaskKind::Join {
             let token = Token::for_task(&self.keys()?.authority(), &task.id).to_secret(Timestamp::now());
             bounded(writes::create(&Api::namespaced(self.nested()?, nested::NAMESPACE), &token)).await?;

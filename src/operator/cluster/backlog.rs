@@ -53,7 +53,7 @@ pub(super) fn differ_in_records(stored: &LocalClusterStatus, new: &LocalClusterS
 
 /// How much longer the cluster's steps may go untold.
 pub(super) fn hold(operator: &Operator, cluster: &LocalCluster, new: &LocalClusterStatus) -> Option<Duration> {
-    let waiting = operator.caches.clusters.len().saturating_sub(lock(&operator.rosters).len());
+    let waiting = operator.caches.clusters.len().saturating_sub(lock(&operator.node_statuses).len());
     let (mut held, uid) = (lock(&operator.held_since), cache::uid(cluster));
     let since = held.remove(uid).unwrap_or_else(Instant::now);
     let may_hold = waiting > MANY && cluster.status.as_ref().is_some_and(|stored| is_only_further(stored, new));

@@ -15,7 +15,7 @@ use crate::{
     k8s::{
         cache::{self, Kind},
         controller::lock,
-        groups::{Groups, Key},
+        index::{Index, Key},
         writes,
     },
     operator::{Operator, Result},
@@ -46,7 +46,7 @@ pub async fn create<K: Kind + Resource<Scope = NamespaceResourceScope>>(
 async fn own<K: Kind + PartialEq + Resource<Scope = NamespaceResourceScope>>(
     operator: &Operator,
     cluster: &LocalCluster,
-    cached: &Groups<K>,
+    cached: &Index<K>,
 ) -> Result<Vec<ObjectMeta>> {
     let (uid, kind) = (cache::uid(cluster), K::kind(&()));
     let mut names = BTreeSet::from_iter(cached.get(&Key::of(cluster)).iter().map(|object| object.name_any()));

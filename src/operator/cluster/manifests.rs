@@ -39,7 +39,7 @@ use crate::{
     k8s::cache,
     operator::{
         Pods,
-        facts::{HOSTS_DIGEST_ANNOTATION, PRIVATE_PORTS_LABEL},
+        summaries::{HOSTS_DIGEST_ANNOTATION, PRIVATE_PORTS_LABEL},
     },
 };
 
@@ -212,7 +212,8 @@ pub fn pod(cluster: &LocalCluster, namespace: &str, settings: &Pods, wanted: &Wa
         termination_grace_period_seconds: Some(10),
         ..PodSpec::default()
     };
-    let metadata = objects::abroad(cluster, namespace, names::pod(&cluster.name_any(), uid, role, wanted.site()));
+    let metadata =
+        objects::in_system_namespace(cluster, namespace, names::pod(&cluster.name_any(), uid, role, wanted.site()));
     let mut pod = Pod { metadata, spec: Some(spec), status: None };
     pod.labels_mut().insert(PROCESS_ROLE_LABEL.into(), role.name());
     pod.labels_mut().extend(match &wanted.occupant {
@@ -262,7 +263,8 @@ pub fn service(cluster: &LocalCluster, namespace: &str, published: &[SitePort], 
     let mut spec = gateway_service(cluster, published, selects_entrances);
     spec.type_ = Some(format!("{:?}", expose.kind));
     spec.ports = spec.ports.map(|published| PORTS.map(port).into_iter().chain(published).collect());
-    let metadata = objects::abroad(cluster, namespace, names::service(&cluster.name_any(), cache::uid(cluster)));
+    let metadata =
+        objects::in_system_namespace(cluster, namespace, names::service(&cluster.name_any(), cache::uid(cluster)));
     let mut service = Service { metadata, spec: Some(spec), status: None };
     *service.annotations_mut() = expose.annotations;
     service.annotations_mut().insert(DIGEST_ANNOTATION.into(), service_digest(cluster));
@@ -278,7 +280,7 @@ pub fn private_service(
 ) -> Service {
     let name = names::private_service(&cluster.name_any(), cache::uid(cluster));
     let spec = Some(gateway_service(cluster, ports, selects_entrances));
-    let mut service = Service { metadata: objects::abroad(cluster, namespace, name), spec, status: None };
+    let mut service = Service { metadata: objects::in_system_namespace(cluster, namespace, name), spec, status: None };
     service.labels_mut().insert(PRIVATE_PORTS_LABEL.into(), true.to_string());
     service
 }

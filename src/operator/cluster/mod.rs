@@ -26,7 +26,7 @@ use crate::{
     k8s::{
         cache, connect,
         controller::{Wake, lock},
-        groups::Key,
+        index::Key,
     },
     kubeadm::{kubeconfig, pki::ClusterKeys},
     nested::{Session, dns},
@@ -110,7 +110,7 @@ async fn link(
     let dialer =
         connect::direct(kubeconfig::document("nested", &endpoint, &authority.0.certificate, &identity)).await?;
     let (wake, reference) = (operator.wake_cluster.clone(), Key::of(cluster));
-    let session = Session::open(dialer, wishes, operator.watches.clone(), move || wake.pull(reference.clone()));
+    let session = Session::open(dialer, wishes, operator.watches.clone(), move || wake.enqueue(reference.clone()));
     lock(&operator.connections)
         .insert(cache::uid(cluster).into(), Connection { endpoint, opened: Instant::now(), session });
     Ok(())

@@ -18,7 +18,7 @@ use crate::{
         site::{ClusterSite, ClusterSiteSpec},
     },
     k8s::cache,
-    operator::facts::ENDPOINT_ANNOTATION,
+    operator::summaries::ENDPOINT_ANNOTATION,
 };
 
 /// On the owned pool: a digest of the `spec.workers` that it was last written from.
@@ -103,7 +103,7 @@ pub fn kubeconfig_secret(cluster: &LocalCluster, mark: String, kubeconfigs: Vec<
 }
 
 /// Of an object in nestkube's namespace, where the cluster cannot be its owner.
-pub fn abroad(cluster: &LocalCluster, system_namespace: &str, name: String) -> ObjectMeta {
+pub fn in_system_namespace(cluster: &LocalCluster, system_namespace: &str, name: String) -> ObjectMeta {
     let metadata = child(cluster, name, &[(CLUSTER_NAMESPACE_LABEL, &cluster.namespace().unwrap_or_default())]);
     ObjectMeta { namespace: Some(system_namespace.into()), owner_references: None, ..metadata }
 }

@@ -24,15 +24,15 @@ use crate::{
         units::Size,
         vm_host::{Tombstone, VMHostStatus},
     },
-    k8s::{cache, clock, controller::lock, groups::Key},
+    k8s::{cache, clock, controller::lock, index::Key},
     kubeadm::pki::ClusterKeys,
     nested::View,
     operator::{
         Operator, Result, Settings, drain_sentinel,
-        facts::{Held, NodeFacts, PodFacts, SecretRole, ServiceFacts},
         hosts::Presence,
         quota::Ledger,
         snapshot,
+        summaries::{NodeSummary, PodSummary, SecretRole, SecretState, ServiceSummary},
     },
 };
 
@@ -56,9 +56,9 @@ pub struct Observed {
     /// All that there are, and those of its sites and VMs that are no more. Sorted by name.
     pub hosts: Vec<Host>,
     /// With the CA's hash.
-    pub keys: Held,
+    pub keys: SecretState,
     /// With the endpoints that it points to.
-    pub kubeconfig: Held,
+    pub kubeconfig: SecretState,
     pub task_secrets: Vec<TaskSecret>,
     pub sources: Sources,
     pub nested: View,
@@ -66,9 +66,9 @@ pub struct Observed {
     pub nested_for: Duration,
 
     pub settings: Arc<Settings>,
-    pub pods: Vec<Arc<PodFacts>>,
-    pub service: Option<Arc<ServiceFacts>>,
-    pub private_service: Option<Arc<ServiceFacts>>,
+    pub pods: Vec<Arc<PodSummary>>,
+    pub service: Option<Arc<ServiceSummary>>,
+    pub private_service: Option<Arc<ServiceSummary>>,
     /// Of the Pods in the cluster's namespace.
     pub pod_addresses: BTreeSet<IpAddr>,
     /// The host's own ranges.
@@ -89,7 +89,7 @@ pub struct Host {
     pub name: String,
     pub status: VMHostStatus,
     pub presence: Presence,
-    pub node: Option<Arc<NodeFacts>>,
+    pub node: Option<Arc<NodeSummary>>,
     /// Whether its Node is cordoned, and its Pods are being evicted.
     pub is_draining: bool,
     /// Those of this cluster, with the ones of its abandoned VMs.
@@ -212,8 +212,8 @@ pub async fn observe(operator: &Operator, cluster: Arc<LocalCluster>) -> Result<
         hosts,
         sites,
         faults: caches.faults.get(&key),
-        keys: Held::of(ca.as_deref(), &uid),
-        kubeconfig: Held::of(kubeconfig.as_deref(), &uid),
+        keys: SecretState::of(ca.as_deref(), &uid),
+        kubeconfig: SecretState::of(kubeconfig.as_deref(), &uid),
         task_secrets: task_secrets.collect(),
         sources,
         nested,

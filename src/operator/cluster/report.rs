@@ -13,9 +13,9 @@ use crate::{
             Verdict,
         },
     },
-    k8s::{cache, clock, controller::lock, groups::Key, writes},
+    k8s::{cache, clock, controller::lock, index::Key, writes},
     nested::dns,
-    operator::{Operator, Result, expiry, notice::Notice, roster::Roster},
+    operator::{Operator, Result, events::Event, expiry, node_statuses::NodeStatuses},
     telemetry::{ClusterSample, NodeSample, ProbeSample},
 };
 
@@ -25,11 +25,11 @@ const STAGE_LABELS: [&str; 4] = ["infrastructure", "control_plane", "nodes", "dn
 /// Returns false if the cluster has changed meanwhile, so that the plan is out of date.
 pub async fn publish(operator: &Operator, observed: &Observed, plan: &Plan, is_held: bool) -> Result<bool> {
     let cluster = &*observed.cluster;
-    let Some((status, roster)) = &plan.report else { return Ok(true) };
+    let Some((status, node_statuses)) = &plan.report else { return Ok(true) };
     operator.metrics.set_cluster(
         &cluster.namespace().unwrap_or_default(),
         &cluster.name_any(),
-        Some(sample(observed, status, roster)),
+        Some(sample(observed, status, node_statuses)),
     );
     let before = cluster.status.clone().unwrap_or_default();
     if before != *status && (!is_held || backlog::differ_in_records(&before, status)) {
@@ -43,18 +43,21 @@ pub async fn publish(operator: &Operator, observed: &Observed, plan: &Plan, is_h
         let starting = status.first_ready_at.is_none() || status.has_slept;
         let is_expected = |reason: Reason| reason.is_progress() || starting && reason.is_usual_at_start();
         let kinds = [&STAGES[..], &[ACCELERATED, READY, HIBERNATED, STOPPED, PORTS_PUBLISHED]].concat();
-        let mut notices = Notice::of_changes(&kinds, &before.conditions, &status.conditions, is_expected);
+        let mut events = Event::of_changes(&kinds, &before.conditions, &status.conditions, is_expected);
         if has_broken_egress(&before) || has_broken_egress(status) {
             let is_no_fault = |_| !has_broken_egress(status);
-            notices.extend(Notice::of_changes(&[EGRESS_HEALTHY], &before.conditions, &status.conditions, is_no_fault));
+            events.extend(Event::of_changes(&[EGRESS_HEALTHY], &before.conditions, &status.conditions, is_no_fault));
         }
-        for notice in notices.into_iter().chain(expiry::notice(&before.conditions, &status.conditions)) {
-            notice.publish(&operator.client, cluster).await;
+        for event in events.into_iter().chain(expiry::event(&before.conditions, &status.conditions)) {
+            event.publish(&operator.client, cluster).await;
         }
     }
-    let mut rosters = lock(&operator.rosters);
-    if rosters.get(cache::uid(cluster)).is_none_or(|told| told != roster && (!is_held || told.pools != roster.pools)) {
-        rosters.insert(cache::uid(cluster).into(), roster.clone());
+    let mut all = lock(&operator.node_statuses);
+    if all
+        .get(cache::uid(cluster))
+        .is_none_or(|told| told != node_statuses && (!is_held || told.pools != node_statuses.pools))
+    {
+        all.insert(cache::uid(cluster).into(), node_statuses.clone());
         operator.wake_pools_of(&Key::of(cluster));
     }
     Ok(true)
@@ -87,11 +90,11 @@ fn record_stages(operator: &Operator, cluster: &LocalCluster, status: &LocalClus
     operator.metrics.provisioned("total", accelerator, reached.duration_since(created.0).as_secs_f64());
 }
 
-fn sample(observed: &Observed, status: &LocalClusterStatus, roster: &Roster) -> ClusterSample {
+fn sample(observed: &Observed, status: &LocalClusterStatus, node_statuses: &NodeStatuses) -> ClusterSample {
     // The nodes of a cluster that is not being observed have no series, since 0 would say that they are down.
-    let is_observed = roster.obstacle.iter().all(|obstacle| obstacle.verdict.truth != Truth::Unknown)
+    let is_observed = node_statuses.obstacle.iter().all(|obstacle| obstacle.verdict.truth != Truth::Unknown)
         && ![Phase::Hibernated, Phase::Stopped].contains(&status.phase);
-    let staying = || roster.nodes.iter().filter(|node| is_observed && !node.leaving);
+    let staying = || node_statuses.nodes.iter().filter(|node| is_observed && !node.leaving);
     let mut probes: BTreeMap<(&str, &'static str), (bool, f64)> = BTreeMap::new();
     for node in staying() {
         for result in dns::fresh_results(&observed.nested, &node.name, observed.now).unwrap_or_default() {
@@ -99,7 +102,7 @@ fn sample(observed: &Observed, status: &LocalClusterStatus, roster: &Roster) -> 
             (*success, *seconds) = (*success && result.failure.is_none(), seconds.max(result.seconds));
         }
     }
-    let pool_of = |node: &crate::operator::roster::NodeReport| {
+    let pool_of = |node: &crate::operator::node_statuses::NodeStatus| {
         node.pool.as_ref().map(|pool| pool.name.clone()).unwrap_or_default()
     };
     let awake = || observed.vms.iter().filter(|vm| !vm.is_at_rest());

@@ -20,8 +20,8 @@ use crate::{
         },
         snapshot::{LocalClusterSnapshot, LocalClusterSnapshotSpec},
     },
-    k8s::{cache, groups::Key, writes},
-    operator::{Operator, Result, cluster::objects, notice::Notice, roster::Problem},
+    k8s::{cache, index::Key, writes},
+    operator::{Operator, Result, cluster::objects, events::Event, problem::Problem},
     telemetry::PoolSample,
 };
 
@@ -65,7 +65,7 @@ async fn take(operator: &Operator, observed: &Observed, digest: &str, step: &Ste
         Step::Delete(cluster, why) => {
             let deleted = writes::delete_unchanged(&clusters, cluster).await?;
             if deleted {
-                Notice::normal("ClusterDeleted", format!("deleting {}, since {why}", cluster.name_any()))
+                Event::normal("ClusterDeleted", format!("deleting {}, since {why}", cluster.name_any()))
                     .publish(client, pool)
                     .await;
             }
@@ -89,7 +89,7 @@ pub async fn apply(operator: &Operator, observed: &Observed, mut plan: Plan) -> 
             Ok(true) => {}
             // No later claim is served before this one.
             Ok(false) => {
-                operator.wake_cluster_pool.pull(Key::of(&*observed.pool));
+                operator.wake_cluster_pool.enqueue(Key::of(&*observed.pool));
                 return Ok(());
             }
             Err(error) => {
@@ -123,7 +123,7 @@ async fn report(operator: &Operator, observed: &Observed, Plan { status, problem
     let status = LocalClusterPoolStatus { conditions, ..status };
     if status != before {
         let updated = LocalClusterPool { status: Some(status.clone()), ..pool.clone() };
-        Notice::store_with(&operator.client, &updated, [&before.conditions, &status.conditions]).await?;
+        Event::store_with(&operator.client, &updated, [&before.conditions, &status.conditions]).await?;
     }
     Ok(())
 }

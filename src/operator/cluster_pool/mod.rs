@@ -19,7 +19,7 @@ use crate::{
         cluster_pool::LocalClusterPool,
         names::{CLAIM_LABEL, CLUSTER_POOL_LABEL},
     },
-    k8s::{cache, controller::Wake, groups::Key},
+    k8s::{cache, controller::Wake, index::Key},
 };
 
 /// Snapshots age, and broken clusters are given up, without any event.
@@ -48,16 +48,16 @@ fn forget_if_gone(operator: &Operator, pool: &LocalClusterPool) {
 pub(super) fn hear_of(operator: &Operator, object: &impl Resource) {
     for (label, trigger) in [(CLUSTER_POOL_LABEL, &operator.wake_cluster_pool), (CLAIM_LABEL, &operator.wake_claim)] {
         if let Some(name) = cache::label(object, label) {
-            trigger.pull(Key::of(object).beside(name));
+            trigger.enqueue(Key::of(object).beside(name));
         }
     }
 }
 
 pub(super) fn hear_of_pool(operator: &Operator, pool: &LocalClusterPool) {
     forget_if_gone(operator, pool);
-    operator.wake_cluster_pool.pull(Key::of(pool));
+    operator.wake_cluster_pool.enqueue(Key::of(pool));
     let name = pool.name_any();
     for claim in operator.caches.claims.state_filter(|it| claim::waits_for(it, &pool.metadata.namespace, &name)) {
-        operator.wake_claim.pull(Key::of(&*claim));
+        operator.wake_claim.enqueue(Key::of(&*claim));
     }
 }

@@ -13,7 +13,7 @@ use crate::{
     k8s::{
         cache::{self, Kind},
         clock,
-        groups::Key,
+        index::Key,
         writes,
     },
     operator::{Operator, Result, claim, hosts::Presence},

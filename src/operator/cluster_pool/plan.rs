@@ -20,7 +20,7 @@ use crate::{
         snapshot::LocalClusterSnapshot,
     },
     k8s::cache,
-    operator::roster::Problem,
+    operator::problem::Problem,
 };
 
 /// On the cluster that is built only to be snapshotted.

@@ -19,7 +19,7 @@ use crate::{
         snapshot::LocalClusterSnapshot,
     },
     k8s::cache,
-    operator::roster::Problem,
+    operator::problem::Problem,
 };
 
 const RENEW_AFTER: SignedDuration = SignedDuration::from_hours(24);

@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 pub(super) use plan::{has_reached, partition_of};
 
-use super::{Operator, Result, notice::Notice};
+use super::{Operator, Result, events::Event};
 use crate::{
     api::{fault::NodeFault, names::CLUSTER_UID_LABEL},
-    k8s::{cache, clock, controller::Wake, groups::Key},
+    k8s::{cache, clock, controller::Wake, index::Key},
 };
 
 fn observe(operator: &Operator, fault: &NodeFault) -> plan::Observed {
@@ -33,7 +33,7 @@ pub(super) async fn reconcile(operator: Arc<Operator>, fault: Arc<NodeFault>) ->
     let left = status.ends_at.as_ref().map(|end| observed.now.duration_until(end.0)).filter(|left| left.is_positive());
     if status != before {
         let updated = NodeFault { status: Some(status.clone()), ..(*fault).clone() };
-        Notice::store_with(&operator.client, &updated, [&before.conditions, &status.conditions]).await?;
+        Event::store_with(&operator.client, &updated, [&before.conditions, &status.conditions]).await?;
     }
     Ok(left.map(|left| left.unsigned_abs()))
 }

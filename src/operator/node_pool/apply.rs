@@ -4,7 +4,7 @@ use super::plan::Plan;
 use crate::{
     api::{names::OPERATOR_FINALIZER, pool::NodePool},
     k8s::writes,
-    operator::{Operator, Result, notice::Notice},
+    operator::{Operator, Result, events::Event},
 };
 
 pub async fn apply(operator: &Operator, pool: &NodePool, plan: Plan) -> Result<()> {
@@ -14,7 +14,7 @@ pub async fn apply(operator: &Operator, pool: &NodePool, plan: Plan) -> Result<(
         Plan::Report(status) if pool.status.as_ref() != Some(&status) => {
             let before = pool.status.as_ref().map_or(&[][..], |status| &status.conditions);
             let updated = NodePool { status: Some(status.clone()), ..pool.clone() };
-            Notice::store_with(&operator.client, &updated, [before, &status.conditions]).await?;
+            Event::store_with(&operator.client, &updated, [before, &status.conditions]).await?;
         }
         Plan::Report(_) | Plan::Wait => {}
     }

@@ -2,15 +2,15 @@
 
 use crate::{
     api::{Timestamp, pool::NodePool},
-    k8s::{cache, clock, controller::lock, groups::Key},
-    operator::{Operator, roster::Roster},
+    k8s::{cache, clock, controller::lock, index::Key},
+    operator::{Operator, node_statuses::NodeStatuses},
 };
 
 pub struct Observed {
     pub now: Timestamp,
     pub cluster_exists: bool,
     /// `None` until the cluster controller has looked at the cluster.
-    pub roster: Option<Roster>,
+    pub node_statuses: Option<NodeStatuses>,
     pub vms: usize,
 }
 
@@ -20,7 +20,7 @@ pub fn observe(operator: &Operator, pool: &NodePool) -> Observed {
     Observed {
         now: clock::now(),
         cluster_exists: cluster.is_some(),
-        roster: cluster.and_then(|cluster| lock(&operator.rosters).get(cache::uid(&*cluster)).cloned()),
+        node_statuses: cluster.and_then(|cluster| lock(&operator.node_statuses).get(cache::uid(&*cluster)).cloned()),
         vms: vms.iter().filter(|vm| vm.spec.pool.as_ref().is_some_and(|owner| owner.uid == cache::uid(pool))).count(),
     }
 }

@@ -10,7 +10,10 @@ use crate::{
         pool::{NodePool, NodePoolStatus},
     },
     k8s::cache,
-    operator::roster::{NodeReport, Problem, Roster},
+    operator::{
+        node_statuses::{NodeStatus, NodeStatuses},
+        problem::Problem,
+    },
 };
 
 #[derive(Debug, PartialEq)]
@@ -29,22 +32,22 @@ pub fn plan(pool: &NodePool, observed: &Observed) -> Plan {
         _ => {}
     }
     let generation = cache::generation(pool);
-    let no_cluster = Roster {
+    let no_cluster = NodeStatuses {
         obstacle: Some(Problem::passing(Verdict::no(
             Reason::ClusterNotFound,
             format!("waiting for the LocalCluster {} to be created in this namespace", pool.spec.cluster_name),
         ))),
-        ..Roster::default()
+        ..NodeStatuses::default()
     };
-    let roster = match &observed.roster {
+    let node_statuses = match &observed.node_statuses {
         _ if !observed.cluster_exists => &no_cluster,
-        Some(roster) if roster.pools.get(cache::uid(pool)) == Some(&generation) => roster,
+        Some(node_statuses) if node_statuses.pools.get(cache::uid(pool)) == Some(&generation) => node_statuses,
         _ => return Plan::Wait,
     };
 
-    let is_member = |node: &&NodeReport| node.pool.as_ref().is_some_and(|owner| owner.uid == cache::uid(pool));
-    let nodes: Vec<&NodeReport> = roster.nodes.iter().filter(is_member).collect();
-    let count = |test: fn(&NodeReport) -> bool| nodes.iter().filter(|node| !node.leaving && test(node)).count() as u32;
+    let is_member = |node: &&NodeStatus| node.pool.as_ref().is_some_and(|owner| owner.uid == cache::uid(pool));
+    let nodes: Vec<&NodeStatus> = node_statuses.nodes.iter().filter(is_member).collect();
+    let count = |test: fn(&NodeStatus) -> bool| nodes.iter().filter(|node| !node.leaving && test(node)).count() as u32;
     let (staying, wanted) = (count(|_| true), if deleting { 0 } else { pool.spec.replicas });
     let unsettled = (staying != wanted).then(|| match staying < wanted {
         true => Problem::passing(Verdict::no(
@@ -57,7 +60,7 @@ pub fn plan(pool: &NodePool, observed: &Observed) -> Plan {
         )),
     });
     let problem = Problem::worst(
-        roster.obstacle.iter().chain(nodes.iter().filter_map(|node| node.problem.as_ref())).chain(&unsettled),
+        node_statuses.obstacle.iter().chain(nodes.iter().filter_map(|node| node.problem.as_ref())).chain(&unsettled),
     );
     let ready = problem.map_or_else(
         || Verdict::yes(Reason::AllNodesReady, format!("{wanted} of {wanted} workers are Ready")),

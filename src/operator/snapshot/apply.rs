@@ -13,8 +13,8 @@ use crate::{
         names::{self, AGENT_FINALIZER, CLUSTER_UID_LABEL, HOST_LABEL, OPERATOR_FINALIZER, SNAPSHOT_UID_LABEL},
         snapshot::LocalClusterSnapshot,
     },
-    k8s::{cache, groups::Key, writes},
-    operator::{Error, Operator, Result, cluster::objects, notice::Notice},
+    k8s::{cache, index::Key, writes},
+    operator::{Error, Operator, Result, cluster::objects, events::Event},
 };
 
 pub async fn apply(
@@ -28,7 +28,7 @@ pub async fn apply(
         let before = snapshot.status.as_ref().map_or(&[][..], |status| &status.conditions);
         let updated = LocalClusterSnapshot { status: Some(status.clone()), ..snapshot.clone() };
         // That write brings the next plan.
-        return Ok(Notice::store_with(client, &updated, [before, &status.conditions]).await.map(drop)?);
+        return Ok(Event::store_with(client, &updated, [before, &status.conditions]).await.map(drop)?);
     }
     let namespace = snapshot.namespace().unwrap_or_default();
     let (own, secrets) = (writes::api_of(client, snapshot), Api::<Secret>::namespaced(client.clone(), &namespace));
@@ -43,7 +43,7 @@ pub async fn apply(
             let metadata = objects::owned_by(snapshot, names::snapshot_secret(&name), &[(CLUSTER_UID_LABEL, uid)]);
             writes::create(&secrets, &Secret { metadata, ..objects::ca_secret(cluster, keys.entries().clone()) })
                 .await?;
-            operator.wake_snapshot.pull(Key::of(snapshot));
+            operator.wake_snapshot.enqueue(Key::of(snapshot));
         }
         Some(Step::Capture) => {
             let source = snapshot.source().ok_or(Error::Gone("the source"))?;

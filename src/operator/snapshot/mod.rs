@@ -12,7 +12,7 @@ use crate::{
     k8s::{
         cache,
         controller::{Wake, lock},
-        groups::Key,
+        index::Key,
     },
 };
 
@@ -54,7 +54,7 @@ fn forget_if_gone(operator: &Operator, snapshot: &LocalClusterSnapshot) {
 
 pub(super) fn hear_of(operator: &Operator, snapshot: &LocalClusterSnapshot) {
     forget_if_gone(operator, snapshot);
-    operator.wake_snapshot.pull(Key::of(snapshot));
+    operator.wake_snapshot.enqueue(Key::of(snapshot));
 }
 
 pub(super) fn hear_of_cluster(operator: &Operator, cluster: &LocalCluster) {
@@ -63,6 +63,6 @@ pub(super) fn hear_of_cluster(operator: &Operator, cluster: &LocalCluster) {
         snapshot.metadata.namespace == cluster.metadata.namespace && (is_its || cache::is_deleting(snapshot))
     };
     for snapshot in operator.caches.snapshots.state_filter(waits_for_it) {
-        operator.wake_snapshot.pull(Key::of(&*snapshot));
+        operator.wake_snapshot.enqueue(Key::of(&*snapshot));
     }
 }

@@ -17,12 +17,12 @@ use crate::{
         quota::{LocalClusterQuota, Usage},
         snapshot::{LocalClusterSnapshot, LocalClusterSnapshotStatus},
     },
-    k8s::{cache, clock, groups::Key},
+    k8s::{cache, clock, index::Key},
     kubeadm::pki::ClusterKeys,
     operator::{
         Operator, Result,
-        facts::{self, Held},
         hosts::Presence,
+        summaries::{self, SecretState},
     },
 };
 
@@ -37,7 +37,7 @@ pub struct Observed {
     pub files: Option<Arc<HostSnapshot>>,
     pub agent_is_alive: bool,
     /// The snapshot's copy of the keys.
-    pub keys: Held,
+    pub keys: SecretState,
     /// A fork that has been promised the files.
     pub needed_by: Option<String>,
     /// Another snapshot of the cluster whose size is not known yet.
@@ -52,7 +52,7 @@ pub async fn observe(operator: &Operator, snapshot: &LocalClusterSnapshot) -> Re
     let cluster = of_cluster.find_in(&caches.clusters);
     let cluster_uid = cluster.as_ref().and_then(|cluster| cluster.uid()).unwrap_or_default();
     let mut vms = caches.vms.get(&of_cluster);
-    vms.retain(|vm| facts::cluster_uid(&**vm) == cluster_uid);
+    vms.retain(|vm| summaries::cluster_uid(&**vm) == cluster_uid);
     vms.sort_by_key(|vm| vm.spec.slot);
     let secret = match snapshot.source() {
         Some(_) => operator.secret(key.beside(&names::snapshot_secret(&snapshot.name_any()))).await?,
@@ -74,7 +74,7 @@ pub async fn observe(operator: &Operator, snapshot: &LocalClusterSnapshot) -> Re
         vms,
         files: key.find_in(&caches.host_snapshots),
         agent_is_alive: snapshot.source().is_some_and(|source| operator.presence(&source.host) == Presence::Alive),
-        keys: Held::of(secret.as_deref(), cache::uid(snapshot)),
+        keys: SecretState::of(secret.as_deref(), cache::uid(snapshot)),
         needed_by: cache::is_deleting(snapshot)
             .then(|| caches.clusters.find(has_begun))
             .flatten()

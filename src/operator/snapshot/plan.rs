@@ -15,7 +15,7 @@ use crate::{
         snapshot::{LocalClusterSnapshot, LocalClusterSnapshotStatus, Source, SourceNode, SourcePool},
     },
     k8s::cache,
-    operator::{facts::Held, quota, roster::Problem},
+    operator::{problem::Problem, quota, summaries::SecretState},
 };
 
 #[derive(Debug, PartialEq)]
@@ -138,7 +138,7 @@ impl Planner<'_> {
     fn take(&mut self, source: &Source) -> Result<(), Problem> {
         let (observed, secret) = (self.observed, names::snapshot_secret(&self.snapshot.name_any()));
         let capturing = Problem::wait(Reason::Snapshotting, "saving the nodes' memory and disks");
-        let has_keys = observed.keys == Held::Ours(source.ca_hash.clone());
+        let has_keys = observed.keys == SecretState::Ours(source.ca_hash.clone());
         let Some(files) = self.files else {
             let is_there = observed.cluster.as_ref().is_some_and(|it| cache::uid(&**it) == source.cluster_uid);
             self.step = match &observed.keys {
@@ -151,7 +151,7 @@ impl Planner<'_> {
                         "the cluster was deleted before it was captured",
                     ));
                 }
-                Held::Missing => Some(Step::CopyKeys),
+                SecretState::Missing => Some(Step::CopyKeys),
                 _ if has_keys => observed.files.is_none().then_some(Step::Capture),
                 _ => {
                     return Err(Problem::wait(

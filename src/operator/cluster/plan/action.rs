@@ -14,17 +14,17 @@ use crate::{
         snapshot::LocalClusterSnapshot,
         upkeep::KeptDisk,
     },
-    k8s::groups::Key,
+    k8s::index::Key,
     kubeadm::{ClusterSettings, NodeSettings},
     nested::{PodView, addons::Addon},
-    operator::{cluster::manifests::WantedPod, facts::PodFacts, notice::Notice},
+    operator::{cluster::manifests::WantedPod, events::Event, summaries::PodSummary},
 };
 
 #[derive(Debug)]
 pub struct Step {
     pub action: Action,
     /// Published if the action changed anything.
-    pub notice: Option<Notice>,
+    pub event: Option<Event>,
 }
 
 #[derive(Debug)]
@@ -84,8 +84,8 @@ pub enum Action {
 
     // In nestkube's namespace, on a host cluster.
     CreateHostPod(WantedPod),
-    DeleteHostPod(Arc<PodFacts>),
-    SetEntrance(Arc<PodFacts>, bool),
+    DeleteHostPod(Arc<PodSummary>),
+    SetEntrance(Arc<PodSummary>, bool),
     WriteService {
         /// Besides its own two.
         ports: Vec<SitePort>,

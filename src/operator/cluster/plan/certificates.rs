@@ -15,7 +15,7 @@ use crate::{
         upkeep::{CERTIFICATES_LAST, Renewal},
     },
     kubeadm::kubeconfig::LOOPBACK_NAMES,
-    operator::{notice::Notice, roster::Problem},
+    operator::{events::Event, problem::Problem},
 };
 
 const RENEWED_AHEAD: SignedDuration = SignedDuration::from_hours(120 * 24);
@@ -67,7 +67,7 @@ impl Planner<'_> {
                 kind: TaskKind::RenewCertificates,
                 subject: wanted.join(" "),
                 peer: None,
-                notice: Notice::normal("UpdatingCertificate", doing),
+                event: Event::normal("UpdatingCertificate", doing),
                 reason: Reason::UpdatingNodes,
             };
             // A guest runs each id once, and may have had these very names before.
@@ -108,7 +108,7 @@ impl Planner<'_> {
                 kind: TaskKind::RenewCertificates,
                 subject: renewal.since.0.to_string(),
                 peer: None,
-                notice: Notice::normal(
+                event: Event::normal(
                     "RenewingCertificates",
                     format!("renewing the certificates of {}", vm.spec.node_name),
                 ),

@@ -14,7 +14,7 @@ use crate::{
         ids,
         node_vm::{NodeVM, Task, TaskKind, TaskState, VmState},
     },
-    operator::{notice::Notice, roster::Problem},
+    operator::{events::Event, problem::Problem},
 };
 
 const FIRST_PAUSE: SignedDuration = SignedDuration::from_secs(15);
@@ -26,7 +26,7 @@ pub struct Chore {
     pub subject: String,
     pub peer: Option<Slot>,
     /// Its note says what is being done, in the Event and in the condition.
-    pub notice: Notice,
+    pub event: Event,
     pub reason: Reason,
 }
 
@@ -54,7 +54,7 @@ impl Planner<'_> {
             return true;
         }
         self.busy_nodes.push(vm.spec.slot);
-        let (tries, doing) = (last.map_or(0, |task| task.attempt), &chore.notice.note);
+        let (tries, doing) = (last.map_or(0, |task| task.attempt), &chore.event.note);
         let failure = last.and_then(|task| task_failure(vm).or(task.previous_failure.clone()));
         self.upkeep.push(match &failure {
             Some(failure) => Problem {
@@ -76,8 +76,8 @@ impl Planner<'_> {
                 peer: chore.peer,
                 ..self.new_task(vm, chore.kind)
             };
-            let notice = (tries == 0).then_some(chore.notice);
-            self.plan.steps.push(Step { action: Action::SetTask(vm.clone(), amend(task)), notice });
+            let event = (tries == 0).then_some(chore.event);
+            self.plan.steps.push(Step { action: Action::SetTask(vm.clone(), amend(task)), event });
         }
         false
     }

@@ -23,7 +23,7 @@ use crate::{
         upkeep::EtcdMember,
     },
     k8s::cache,
-    operator::{notice::Notice, roster::Problem},
+    operator::{events::Event, problem::Problem},
 };
 
 fn member_of(vm: &NodeVM) -> EtcdMember {
@@ -111,7 +111,7 @@ impl<'a> Planner<'a> {
             kind: TaskKind::ElectLeaders,
             subject: String::new(),
             peer: None,
-            notice: Notice::normal(
+            event: Event::normal(
                 "ScalingControlPlane",
                 format!("preparing the control plane for control-plane-{slot}"),
             ),
@@ -139,7 +139,7 @@ impl<'a> Planner<'a> {
             kind: TaskKind::RemoveMember,
             subject: member.uid.clone(),
             peer: Some(member.slot),
-            notice: Notice::normal("MemberRemoved", format!("removing control-plane-{} from etcd", member.slot)),
+            event: Event::normal("MemberRemoved", format!("removing control-plane-{} from etcd", member.slot)),
             reason: Reason::ScalingControlPlane,
         };
         // One that has begun is seen through, by the node that began it.
@@ -208,7 +208,7 @@ impl<'a> Planner<'a> {
                 self.act(Action::GiveUp(vm.clone(), "its volumes could not be copied", draining_since(vm)));
             } else {
                 let note = format!("removing {}, which has left etcd", vm.spec.node_name);
-                self.announce(Action::DeleteVm(vm.clone()), Notice::normal("NodeRemoved", note));
+                self.act_with_event(Action::DeleteVm(vm.clone()), Event::normal("NodeRemoved", note));
             }
         }
     }

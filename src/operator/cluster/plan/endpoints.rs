@@ -18,8 +18,8 @@ use crate::{
     k8s::cache,
     operator::{
         cluster::{manifests, observe::Host},
-        facts::{Held, ServiceFacts},
-        roster::Problem,
+        problem::Problem,
+        summaries::{SecretState, ServiceSummary},
     },
 };
 
@@ -50,7 +50,7 @@ fn url(address: impl std::fmt::Display) -> String {
     format!("https://{address}")
 }
 
-fn is_current(service: &ServiceFacts, ports: &[SitePort], selects_entrances: bool) -> bool {
+fn is_current(service: &ServiceSummary, ports: &[SitePort], selects_entrances: bool) -> bool {
     let has =
         |port: &SitePort| service.published.get(&port.id()).is_some_and(|it| it.0 == manifests::service_port(port));
     service.published.len() == ports.len() && ports.iter().all(has) && service.selects_entrances == selects_entrances
@@ -70,7 +70,7 @@ impl Planner<'_> {
         self.status.external_node_access_endpoint = external.map(|[_, access]| access);
         let renewal = self.renewal_mark().map(|mark| format!(" {mark}")).unwrap_or_default();
         let mark = format!("{}{renewal} {KUBECONFIG_FORMAT}", endpoints.join(" "));
-        if self.observed.kubeconfig == Held::Ours(mark.clone()) {
+        if self.observed.kubeconfig == SecretState::Ours(mark.clone()) {
             self.status.kubeconfig_secret = Some(names::kubeconfig_secret(&self.name()));
         } else {
             self.status.kubeconfig_secret = None;

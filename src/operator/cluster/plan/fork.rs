@@ -21,7 +21,7 @@ use crate::{
         snapshot::{Source, SourceNode},
     },
     k8s::cache,
-    operator::{cluster::observe::Origin, roster::Problem},
+    operator::{cluster::observe::Origin, problem::Problem},
 };
 
 fn size(Machine { cpus, memory, disk, equipment, .. }: Machine) -> String {

@@ -12,7 +12,7 @@ use crate::{
         site::ClusterSite,
     },
     k8s::cache,
-    operator::{cluster::observe::Host, facts::Held, roster::Problem},
+    operator::{cluster::observe::Host, problem::Problem, summaries::SecretState},
 };
 
 /// What the rest of the plan builds on.
@@ -69,16 +69,16 @@ impl<'a> Planner<'a> {
             )
         };
         match (&self.observed.keys, &self.status.ca_hash) {
-            (Held::Ours(found), Some(recorded)) if found == recorded => {}
+            (SecretState::Ours(found), Some(recorded)) if found == recorded => {}
             (_, Some(_)) => {
                 let message =
                     format!("the Secret {ca} no longer holds this cluster's CA; restore it, or delete the cluster");
                 return Err(Problem::lasting(Verdict::unknown(Reason::CALost, message)));
             }
-            (Held::Foreign, None) => return Err(taken(&ca)),
-            (Held::Ours(found), None) => self.status.ca_hash = Some(found.clone()),
-            (Held::Missing, None) if self.observed.kubeconfig == Held::Foreign => {}
-            (Held::Missing, None) => {
+            (SecretState::Foreign, None) => return Err(taken(&ca)),
+            (SecretState::Ours(found), None) => self.status.ca_hash = Some(found.clone()),
+            (SecretState::Missing, None) if self.observed.kubeconfig == SecretState::Foreign => {}
+            (SecretState::Missing, None) => {
                 self.act(
                     self.observed
                         .origin
@@ -88,6 +88,6 @@ impl<'a> Planner<'a> {
                 return Err(Problem::wait(Reason::WaitingForInfrastructure, "issuing the CA"));
             }
         }
-        if self.observed.kubeconfig == Held::Foreign { Err(taken(&kubeconfig)) } else { Ok(()) }
+        if self.observed.kubeconfig == SecretState::Foreign { Err(taken(&kubeconfig)) } else { Ok(()) }
     }
 }

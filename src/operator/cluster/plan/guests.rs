@@ -16,7 +16,7 @@ use crate::{
     k8s::cache,
     kubeadm::{ClusterSettings, NodeSettings, registry_config::RegistryConfig},
     nested::{ApiState, addons::Addon, nodes},
-    operator::{notice::Notice, roster::Problem},
+    operator::{events::Event, problem::Problem},
 };
 
 pub const MAX_TRIES: u32 = 3;
@@ -167,7 +167,7 @@ impl Planner<'_> {
         let set = Action::SetTask(vm.clone(), task);
         match failure {
             Some(failure) => {
-                self.announce(set, Notice::warning("TaskRetried", format!("{} {failure}", vm.spec.node_name)))
+                self.act_with_event(set, Event::warning("TaskRetried", format!("{} {failure}", vm.spec.node_name)))
             }
             None => self.act(set),
         }

@@ -10,7 +10,7 @@ use crate::{
         site::{ClusterSite, NamedServer},
     },
     k8s::cache,
-    operator::{cluster::observe::Observed, roster::Problem},
+    operator::{cluster::observe::Observed, problem::Problem},
 };
 
 /// The cluster's mirrors and proxies, sorted.

@@ -14,9 +14,9 @@ use crate::{
     },
     operator::{
         cluster::{manifests, observe::Host},
+        events::Event,
         hosts::Presence,
-        notice::Notice,
-        roster::Problem,
+        problem::Problem,
     },
 };
 
@@ -150,7 +150,7 @@ impl<'a> Planner<'a> {
                 let note = format!("{} is to be replaced, since {cause}", vm.spec.node_name);
                 self.upkeep.push(Problem::wait(Reason::RollingOut, &note));
                 if moving + index < group.width() && !self.is_sent_away(vm) {
-                    self.announce(Action::GiveUp(vm.clone(), cause, None), Notice::normal("NodeMoving", note));
+                    self.act_with_event(Action::GiveUp(vm.clone(), cause, None), Event::normal("NodeMoving", note));
                 }
             }
         }
@@ -192,7 +192,7 @@ impl<'a> Planner<'a> {
             self.changes_members |= vm.is_control_plane();
             let note = format!("replacing {}, whose host {} is lost", vm.spec.node_name, vm.spec.host);
             let give_up = Action::GiveUp(vm.clone(), "its host is lost", Some(self.observed.now));
-            self.announce(give_up, Notice::warning("HostLost", note));
+            self.act_with_event(give_up, Event::warning("HostLost", note));
         }
     }
 }

@@ -4,7 +4,7 @@ use super::{Action, Step};
 use crate::{
     api::{names::DISCARD_DISKS, quota::Usage, upkeep::KeptDisk},
     k8s::cache,
-    operator::{cluster::observe::Observed, notice::Notice},
+    operator::{cluster::observe::Observed, events::Event},
 };
 
 fn has_vm(disk: &KeptDisk, observed: &Observed) -> bool {
@@ -24,8 +24,8 @@ pub fn update(kept: &mut Vec<KeptDisk>, observed: &Observed) -> Vec<Step> {
     let is_discarded =
         |disk: &mut KeptDisk| named.split(',').any(|uid| uid.trim() == disk.uid) && !has_vm(disk, observed);
     let discard = |disk: KeptDisk| {
-        let notice = Notice::normal("DiskDiscarded", format!("destroying the kept disk of {}", disk.node_name));
-        Step { action: Action::DiscardDisk(disk), notice: Some(notice) }
+        let event = Event::normal("DiskDiscarded", format!("destroying the kept disk of {}", disk.node_name));
+        Step { action: Action::DiscardDisk(disk), event: Some(event) }
     };
     kept.extract_if(.., is_discarded).map(discard).collect()
 }

@@ -17,7 +17,7 @@ use crate::{
     },
     k8s::cache,
     nested::{DrainState, nodes},
-    operator::{cluster::manifests::WantedPod, hosts::Presence, notice::Notice, roster::Problem},
+    operator::{cluster::manifests::WantedPod, events::Event, hosts::Presence, problem::Problem},
 };
 
 pub fn draining_since(vm: &NodeVM) -> Option<Timestamp> {
@@ -60,8 +60,8 @@ impl<'a> Planner<'a> {
             spec.node_name = format!("worker-{slot}");
             spec.pool = Some(PoolRef { name: pool.name_any(), uid: cache::uid(&**pool).into() });
         }
-        let notice = Notice::normal("NodeCreated", format!("creating the VM of {}", spec.node_name));
-        self.announce(Action::CreateVm(spec), notice);
+        let event = Event::normal("NodeCreated", format!("creating the VM of {}", spec.node_name));
+        self.act_with_event(Action::CreateVm(spec), event);
     }
 
     fn create_first_vm(&mut self, ground: &Ground<'_>, group: &Group<'_>) -> Result<(), Problem> {
@@ -201,8 +201,8 @@ impl<'a> Planner<'a> {
                 continue;
             }
             if is_leaving(vm) {
-                if let Some(notice) = self.drained(vm) {
-                    self.announce(Action::DeleteVm(vm.clone()), notice);
+                if let Some(event) = self.drained(vm) {
+                    self.act_with_event(Action::DeleteVm(vm.clone()), event);
                 }
             } else if pool.is_none() || surplus.contains(&vm.spec.slot) {
                 self.remove(vm);
@@ -219,14 +219,14 @@ impl<'a> Planner<'a> {
                 && self.pool_of(vm).is_none_or(|pool| cache::is_deleting(&**pool))
         {
             let why = if vm.has_begun() { "does not run, and whose pool is deleted" } else { "never began to join" };
-            self.announce(
+            self.act_with_event(
                 Action::DeleteVm(vm.clone()),
-                Notice::normal("NodeRemoved", format!("removing {name}, which {why}")),
+                Event::normal("NodeRemoved", format!("removing {name}, which {why}")),
             );
         } else {
-            self.announce(
+            self.act_with_event(
                 Action::BeginDrain(vm.clone(), self.observed.now),
-                Notice::normal("NodeDraining", format!("draining {name}")),
+                Event::normal("NodeDraining", format!("draining {name}")),
             );
         }
     }
@@ -251,23 +251,21 @@ impl<'a> Planner<'a> {
     }
 
     /// What to say of a leaving node's removal, once its drain is over.
-    pub(super) fn drained(&mut self, vm: &NodeVM) -> Option<Notice> {
+    pub(super) fn drained(&mut self, vm: &NodeVM) -> Option<Event> {
         let (name, since) = (&vm.spec.node_name, draining_since(vm)?);
         let timeout = match vm.is_control_plane() {
             true => self.observed.cluster.spec.control_plane.drain_timeout,
             false => self.template_of(vm).drain_timeout,
         };
         match self.drain_obstacle(vm) {
-            None => Some(Notice::normal("NodeRemoved", format!("removing {name}, which is drained"))),
+            None => Some(Event::normal("NodeRemoved", format!("removing {name}, which is drained"))),
             _ if vm.state() == VmState::Failed => {
-                Some(Notice::normal("NodeRemoved", format!("removing {name}, whose VM has failed")))
+                Some(Event::normal("NodeRemoved", format!("removing {name}, whose VM has failed")))
             }
-            _ if self.is_dead(vm) => {
-                Some(Notice::normal("NodeRemoved", format!("removing {name}, whose host is lost")))
-            }
+            _ if self.is_dead(vm) => Some(Event::normal("NodeRemoved", format!("removing {name}, whose host is lost"))),
             Some(obstacle) => timeout.filter(|timeout| self.has_come(since + timeout.0)).map(|timeout| {
                 let note = format!("removing {name} although it is not drained after {timeout}: {obstacle}");
-                Notice::warning("DrainTimedOut", note)
+                Event::warning("DrainTimedOut", note)
             }),
         }
     }

@@ -53,19 +53,14 @@ use crate::{
     k8s::cache,
     kubeadm::registry_config::RegistryConfig,
     nested::{ApiState, Wishes, nodes},
-    operator::{
-        expiry::Expiry,
-        hosts::Presence,
-        notice::Notice,
-        roster::{Problem, Roster},
-    },
+    operator::{events::Event, expiry::Expiry, hosts::Presence, node_statuses::NodeStatuses, problem::Problem},
 };
 
 #[derive(Debug, Default)]
 pub struct Plan {
     pub steps: Vec<Step>,
     /// `None` leaves the status as it is.
-    pub report: Option<(LocalClusterStatus, Roster)>,
+    pub report: Option<(LocalClusterStatus, NodeStatuses)>,
     /// The session with the nested cluster that should be open.
     pub link: Option<Link>,
     /// The cluster's share of its namespace's quotas from now on.
@@ -178,11 +173,11 @@ pub fn plan(observed: &Observed) -> Plan {
 
 impl Planner<'_> {
     fn act(&mut self, action: Action) {
-        self.plan.steps.push(Step { action, notice: None });
+        self.plan.steps.push(Step { action, event: None });
     }
 
-    fn announce(&mut self, action: Action, notice: Notice) {
-        self.plan.steps.push(Step { action, notice: Some(notice) });
+    fn act_with_event(&mut self, action: Action, event: Event) {
+        self.plan.steps.push(Step { action, event: Some(event) });
     }
 
     fn wake_in(&mut self, time: Duration) {

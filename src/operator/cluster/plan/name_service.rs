@@ -14,7 +14,7 @@ use crate::{
         node_vm::{NodeVM, Task, TaskKind, TaskState, VmState},
     },
     nested::{PodView, Wishes, addons::Addon, dns, nodes},
-    operator::{notice::Notice, roster::Problem},
+    operator::{events::Event, problem::Problem},
 };
 
 /// Enough for both CoreDNS pods to go astray twice.
@@ -138,11 +138,11 @@ impl<'a> Planner<'a> {
                         pod.node, pod.name
                     ),
                 };
-                self.announce(Action::SetTask(vm.clone(), task), Notice::warning("RepairingDNS", note));
+                self.act_with_event(Action::SetTask(vm.clone(), task), Event::warning("RepairingDNS", note));
             } else if tries > 0 && vm.task_state() == Some(TaskState::Succeeded) {
-                self.announce(
+                self.act_with_event(
                     Action::DeletePod((*pod).clone()),
-                    Notice::normal("CoreDNSReplaced", format!("replacing CoreDNS pod {}", pod.name)),
+                    Event::normal("CoreDNSReplaced", format!("replacing CoreDNS pod {}", pod.name)),
                 );
                 let astray = |probe: &&PodView| {
                     probe.node == pod.node && probe.address.is_some_and(|it| !settings.ranges.pods.contains(&it))

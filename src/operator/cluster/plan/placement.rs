@@ -11,7 +11,7 @@ use crate::{
     },
     operator::{
         cluster::{manifests::WantedPod, observe::Host},
-        roster::Problem,
+        problem::Problem,
     },
 };
 

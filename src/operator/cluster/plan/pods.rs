@@ -15,25 +15,25 @@ use crate::{
     k8s::cache,
     operator::{
         cluster::manifests::{Occupant, WantedPod},
-        facts::{PodFacts, PodState},
-        notice::Notice,
-        roster::Problem,
+        events::Event,
+        problem::Problem,
+        summaries::{PodState, PodSummary},
     },
 };
 
 const SHORTEST_LIFE: Duration = Duration::from_secs(10);
 
 impl<'a> Planner<'a> {
-    pub(super) fn pod(&self, role: ProcessRole) -> Option<&'a Arc<PodFacts>> {
+    pub(super) fn pod(&self, role: ProcessRole) -> Option<&'a Arc<PodSummary>> {
         self.observed.pods.iter().find(|pod| pod.role == role)
     }
 
-    pub(super) fn gateway_pod(&self, host: &str) -> Option<&'a Arc<PodFacts>> {
+    pub(super) fn gateway_pod(&self, host: &str) -> Option<&'a Arc<PodSummary>> {
         self.observed.pods.iter().find(|pod| pod.role == ProcessRole::Gateway && pod.host.as_deref() == Some(host))
     }
 
     /// Why the Pod of `subject` does not run. On bare metal, there is no such reason.
-    pub(super) fn pod_problem(&self, pod: Option<&Arc<PodFacts>>, subject: &str) -> Option<Problem> {
+    pub(super) fn pod_problem(&self, pod: Option<&Arc<PodSummary>>, subject: &str) -> Option<Problem> {
         self.observed.settings.pods.as_ref()?;
         let (reason, message) = match pod.map(|pod| &pod.state) {
             Some(PodState::Running) => return None,
@@ -50,7 +50,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Creates or replaces a Pod, and returns it if it is to stay. `is_idle` says that nothing runs in it.
-    fn want_pod(&mut self, wanted: WantedPod, is_idle: bool) -> Option<&'a Arc<PodFacts>> {
+    fn want_pod(&mut self, wanted: WantedPod, is_idle: bool) -> Option<&'a Arc<PodSummary>> {
         let settings = self.observed.settings.pods.as_ref()?;
         let Some(pod) = wanted.site().map_or(self.pod(wanted.role()), |host| self.gateway_pod(host)) else {
             self.act(Action::CreateHostPod(wanted));
@@ -68,9 +68,9 @@ impl<'a> Planner<'a> {
             // A kubelet that rejects one Pod rejects the next as fast.
             PodState::Ended(_) if self.observed.now < pod.created + SHORTEST_LIFE => self.wake_in(SHORTEST_LIFE),
             PodState::Ended(cause) => {
-                let notice =
-                    Notice::warning("PodReplaced", format!("replacing the Pod {}, which ended. {cause}", pod.name));
-                self.announce(Action::DeleteHostPod(pod.clone()), notice);
+                let event =
+                    Event::warning("PodReplaced", format!("replacing the Pod {}, which ended. {cause}", pod.name));
+                self.act_with_event(Action::DeleteHostPod(pod.clone()), event);
             }
             _ if is_misplaced || is_idle && pod.digest != wanted.digest(settings) => {
                 self.act(Action::DeleteHostPod(pod.clone()));
@@ -91,8 +91,8 @@ impl<'a> Planner<'a> {
 
     /// The slots of a group's Pods that have gone ahead of their VMs, with those first that have a host.
     pub(super) fn scouts(&self, group: &Group<'_>) -> Vec<Slot> {
-        let own = |pod: &&Arc<PodFacts>| pod.group.as_deref() == Some(group.id()) && pod.state != PodState::Deleting;
-        let slot = |pod: &Arc<PodFacts>| match pod.role {
+        let own = |pod: &&Arc<PodSummary>| pod.group.as_deref() == Some(group.id()) && pod.state != PodState::Deleting;
+        let slot = |pod: &Arc<PodSummary>| match pod.role {
             ProcessRole::Vm(slot) if self.is_vacant(slot) => Some((pod.node.is_none(), slot)),
             _ => None,
         };

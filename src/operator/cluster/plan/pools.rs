@@ -16,8 +16,8 @@ use crate::{
     k8s::cache,
     operator::{
         cluster::objects::{self, SOURCE_ANNOTATION},
-        notice::Notice,
-        roster::Problem,
+        events::Event,
+        problem::Problem,
     },
 };
 
@@ -122,7 +122,7 @@ impl<'a> Planner<'a> {
                 } else if updated.spec != pool.spec {
                     let note =
                         format!("a direct change to the NodePool {name} was reverted; change spec.workers instead");
-                    self.announce(Action::UpdatePool(updated.into()), Notice::warning("PoolChangeReverted", note));
+                    self.act_with_event(Action::UpdatePool(updated.into()), Event::warning("PoolChangeReverted", note));
                 }
             }
         }

@@ -16,7 +16,7 @@ use crate::{
         ports::{MAX_CLIENT_ADDRESSES, MAX_PORTS, PortId, Protocol, ServiceStatus, SitePort},
         site::{ClusterSite, ClusterSiteSpec},
     },
-    k8s::{cache, groups::Key},
+    k8s::{cache, index::Key},
     nested::services::{PortView, ServiceView},
     operator::cluster::{manifests::service_port, observe::Observed},
 };

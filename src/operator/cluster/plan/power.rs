@@ -18,9 +18,9 @@ use crate::{
     k8s::cache,
     operator::{
         expiry::{self, Expiry, Lifetime},
-        facts::PodState,
         hosts::Presence,
-        roster::Problem,
+        problem::Problem,
+        summaries::PodState,
     },
 };
 

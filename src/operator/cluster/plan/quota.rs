@@ -8,7 +8,7 @@ use crate::{
         quota::Usage,
         units::Size,
     },
-    operator::{cluster::observe::Observed, quota, roster::Problem},
+    operator::{cluster::observe::Observed, problem::Problem, quota},
 };
 
 /// The ports of the API and of node access.

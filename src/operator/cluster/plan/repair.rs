@@ -14,7 +14,7 @@ use crate::{
     },
     k8s::cache,
     nested::nodes,
-    operator::{hosts::Presence, notice::Notice, roster::Problem},
+    operator::{events::Event, hosts::Presence, problem::Problem},
 };
 
 const MAX_REPAIRS: u32 = 5;
@@ -110,9 +110,9 @@ impl Planner<'_> {
             Remedy::Replace => (Action::BeginDrain(vm.clone(), now), "replacing", "has not been Ready"),
         };
         self.changes_members |= vm.is_control_plane();
-        self.announce(
+        self.act_with_event(
             action,
-            Notice::warning("Repairing", format!("{doing} {name}, which {state} for {}", after.repair_after)),
+            Event::warning("Repairing", format!("{doing} {name}, which {state} for {}", after.repair_after)),
         );
     }
 

@@ -12,7 +12,7 @@ use crate::{
         site::{ClusterSite, ClusterSiteSpec, ClusterSiteStatus, Peer, SiteNetwork, Tunnel},
     },
     k8s::cache,
-    operator::{cluster::observe::Host, facts::PodState, hosts::Presence, roster::Problem},
+    operator::{cluster::observe::Host, hosts::Presence, problem::Problem, summaries::PodState},
 };
 
 /// Each site keeps the number that it has, unless an earlier one has that too.

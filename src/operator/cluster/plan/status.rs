@@ -28,7 +28,8 @@ use crate::{
     nested::{ApiState, addons::Addon, nodes},
     operator::{
         hosts::Presence,
-        roster::{NodeReport, Problem, Roster},
+        node_statuses::{NodeStatus, NodeStatuses},
+        problem::Problem,
     },
 };
 
@@ -104,7 +105,7 @@ impl Planner<'_> {
         }
     }
 
-    fn node_report(&self, vm: &NodeVM) -> NodeReport {
+    fn node_report(&self, vm: &NodeVM) -> NodeStatus {
         let name = &vm.spec.node_name;
         let node = self.observed.nested.nodes.get(name).filter(|_| self.api_is_up());
         let not_ready = self
@@ -154,7 +155,7 @@ impl Planner<'_> {
                 no(Reason::UpdatingNodes, format!("setting the labels and taints of {name}")).filter(|_| !up_to_date)
             })
         };
-        NodeReport {
+        NodeStatus {
             name: name.clone(),
             pool: vm.spec.pool.clone(),
             leaving: is_leaving(vm),
@@ -250,7 +251,7 @@ impl Planner<'_> {
             self.plan.steps.retain(|step| !step.action.is_delicate());
             return;
         }
-        let nodes: Vec<NodeReport> = self.observed.vms.iter().map(|vm| self.node_report(vm)).collect();
+        let nodes: Vec<NodeStatus> = self.observed.vms.iter().map(|vm| self.node_report(vm)).collect();
         let (wanted, staying) = (self.wanted_nodes(), nodes.iter().filter(|node| !node.leaving).count() as u32);
         let unsettled = no(Reason::WaitingForNodes, format!("{staying} nodes exist, and {wanted} are wanted"))
             .filter(|_| staying != wanted);
@@ -299,12 +300,12 @@ impl Planner<'_> {
             self.status.dns_repairs.clear();
         }
         let verdicts = [infrastructure, control_plane, all_nodes, dns];
-        self.conclude(verdicts, stall, None, Roster { obstacle, nodes, ..Roster::default() });
+        self.conclude(verdicts, stall, None, NodeStatuses { obstacle, nodes, ..NodeStatuses::default() });
     }
 
     /// Reports that one thing keeps the whole cluster from being built or observed.
     pub(super) fn report_obstacle(&mut self, obstacle: Problem, phase: Option<Phase>) {
-        let unknown = |vm: &Arc<NodeVM>| NodeReport {
+        let unknown = |vm: &Arc<NodeVM>| NodeStatus {
             name: vm.spec.node_name.clone(),
             pool: vm.spec.pool.clone(),
             leaving: is_leaving(vm),
@@ -324,7 +325,7 @@ impl Planner<'_> {
             [(); 4].map(|()| verdict.clone()),
             stall,
             phase,
-            Roster { obstacle: Some(obstacle), nodes, ..Roster::default() },
+            NodeStatuses { obstacle: Some(obstacle), nodes, ..NodeStatuses::default() },
         );
     }
 
@@ -347,7 +348,13 @@ impl Planner<'_> {
         }
     }
 
-    fn conclude(&mut self, mut stages: [Verdict; 4], stall: Option<Verdict>, phase: Option<Phase>, mut roster: Roster) {
+    fn conclude(
+        &mut self,
+        mut stages: [Verdict; 4],
+        stall: Option<Verdict>,
+        phase: Option<Phase>,
+        mut node_statuses: NodeStatuses,
+    ) {
         let (observed, generation) = (self.observed, cache::generation(&*self.observed.cluster));
         if let Some(refusal) = &observed.refusal {
             stages[0] = Verdict::no(Reason::HostAPIRefused, format!("the host API refuses a step: {refusal}"));
@@ -401,9 +408,9 @@ impl Planner<'_> {
             .collect();
         self.status.observed_generation = generation;
         self.status.nodes = self.wanted_nodes();
-        self.status.ready_nodes = roster.nodes.iter().filter(|node| node.ready && !node.leaving).count() as u32;
-        roster.pools =
+        self.status.ready_nodes = node_statuses.nodes.iter().filter(|node| node.ready && !node.leaving).count() as u32;
+        node_statuses.pools =
             observed.pools.iter().map(|pool| (cache::uid(&**pool).into(), cache::generation(&**pool))).collect();
-        self.plan.report = Some((self.status.clone(), roster));
+        self.plan.report = Some((self.status.clone(), node_statuses));
     }
 }

@@ -10,12 +10,12 @@ use crate::{
         upkeep::{StorageServer, StorageState},
     },
     k8s::cache,
-    operator::{hosts::Presence, notice::Notice, roster::Problem},
+    operator::{events::Event, hosts::Presence, problem::Problem},
 };
 
-fn chore(kind: TaskKind, server: &NodeVM, notice: Notice) -> Chore {
+fn chore(kind: TaskKind, server: &NodeVM, event: Event) -> Chore {
     let (subject, peer) = (cache::uid(server).into(), Some(server.spec.slot));
-    Chore { kind, subject, peer, notice, reason: Reason::MovingStorage }
+    Chore { kind, subject, peer, event, reason: Reason::MovingStorage }
 }
 
 /// `lost` has the claims of the volumes without data, once those are known.
@@ -71,11 +71,11 @@ impl<'a> Planner<'a> {
             );
             return self.upkeep.push(Problem::wait(Reason::VolumesUnavailable, message));
         }
-        let notice = |doing: &str| {
-            Notice::normal("MovingStorage", format!("{doing} the volumes of {} for {to}", server.spec.node_name))
+        let event = |doing: &str| {
+            Event::normal("MovingStorage", format!("{doing} the volumes of {} for {to}", server.spec.node_name))
         };
-        if self.see_to(server, chore(TaskKind::ExportStorage, server, notice("freezing")))
-            && self.see_to(successor, chore(TaskKind::FetchStorage, server, notice("copying")))
+        if self.see_to(server, chore(TaskKind::ExportStorage, server, event("freezing")))
+            && self.see_to(successor, chore(TaskKind::FetchStorage, server, event("copying")))
         {
             self.status.storage_server = Some(StorageServer { slot, state: StorageState::Moved });
         }
@@ -83,17 +83,17 @@ impl<'a> Planner<'a> {
 
     fn serve(&mut self, server: &Arc<NodeVM>) {
         let (name, StorageServer { slot, state }) = (&server.spec.node_name, self.storage());
-        let notice = match state {
-            StorageState::Lost => Notice::warning(
+        let event = match state {
+            StorageState::Lost => Event::warning(
                 "VolumesLost",
                 format!("the volumes, loaded images and registry were lost with their server; {name} serves new ones"),
             ),
-            _ => Notice::normal("MovingStorage", format!("serving the volumes from {name}")),
+            _ => Event::normal("MovingStorage", format!("serving the volumes from {name}")),
         };
         // The server before it has the address until its VM is gone.
         if self.control_planes().any(|vm| is_leaving(vm) && !self.is_member(vm)) || self.registry_config.is_none() {
-            self.upkeep.push(Problem::wait(Reason::MovingStorage, notice.note));
-        } else if self.see_to(server, chore(TaskKind::ServeStorage, server, notice)) {
+            self.upkeep.push(Problem::wait(Reason::MovingStorage, event.note));
+        } else if self.see_to(server, chore(TaskKind::ServeStorage, server, event)) {
             self.status.storage_server = Some(StorageServer { slot, state: StorageState::Serving });
         }
     }

@@ -9,7 +9,7 @@ use crate::{
         node_vm::NodeVM,
     },
     nested::addons::{Addon, KUBE_PROXY},
-    operator::roster::Problem,
+    operator::problem::Problem,
 };
 
 impl<'a> Planner<'a> {

@@ -15,7 +15,7 @@ use crate::{
     },
     kubeadm::registry_config::RegistryConfig,
     nested::{Applying, addons::Addon},
-    operator::{cluster::sources, roster::Problem},
+    operator::{cluster::sources, problem::Problem},
 };
 
 impl Planner<'_> {

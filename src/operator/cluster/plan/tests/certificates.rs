@@ -88,7 +88,7 @@ fn other_tasks_go_first_and_keep_the_record_of_the_names() {
 fn a_cluster_of_the_first_release_gets_a_new_kubeconfig_and_certificate_and_nothing_else() {
     let mut observed = healthy();
     vm_mut(&mut observed, 0).spec.task.as_mut().unwrap().cert_sans.clear();
-    observed.kubeconfig = Held::Ours("https://127.0.0.1:1".into());
+    observed.kubeconfig = SecretState::Ours("https://127.0.0.1:1".into());
     assert_eq!(actions(&plan(&observed)), ["WriteKubeconfig", "SetTask"]);
     // That release's agents can read it.
     assert_eq!(next_task(&observed).kind, TaskKind::RenewCertificates);

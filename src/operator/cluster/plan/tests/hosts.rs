@@ -12,7 +12,7 @@ use crate::{
     },
     operator::{
         cluster::manifests,
-        facts::{NodeFacts, PodFacts, PodState, ServiceFacts},
+        summaries::{NodeSummary, PodState, PodSummary, ServiceSummary},
     },
 };
 
@@ -50,7 +50,7 @@ fn lose_second(observed: &mut Observed) {
 
 fn cordon(observed: &mut Observed, hosts: &[usize]) {
     for index in hosts {
-        observed.hosts[*index].node = Some(NodeFacts { is_cordoned: true, ..NodeFacts::default() }.into());
+        observed.hosts[*index].node = Some(NodeSummary { is_cordoned: true, ..NodeSummary::default() }.into());
     }
 }
 
@@ -104,7 +104,7 @@ fn only_a_drain_rolls_workers_only_if_they_have_somewhere_to_go_and_never_an_onl
 }
 
 fn set_node(observed: &mut Observed, index: usize, node: Value) {
-    observed.hosts[index].node = Some(NodeFacts::of(&from_value(node).unwrap()).into());
+    observed.hosts[index].node = Some(NodeSummary::of(&from_value(node).unwrap()).into());
 }
 
 fn set_pool(observed: &mut Observed, mut spec: Value) {
@@ -171,8 +171,9 @@ fn the_pod_of_a_worker_that_left_for_its_selector_does_not_draw_the_next_one_bac
         let wanted = new_pods(&earlier).find(|pod| pod.role() == ProcessRole::Vm(Slot(1))).unwrap();
         let mut pod = manifests::pod(&observed.cluster, "system", &settings, wanted);
         pod.metadata.creation_timestamp = Some(conditions::api_time(observed.now));
-        let facts = PodFacts { node: Some("second".into()), state: PodState::Running, ..PodFacts::of(&pod).unwrap() };
-        observed.pods.push(facts.into());
+        let summary =
+            PodSummary { node: Some("second".into()), state: PodState::Running, ..PodSummary::of(&pod).unwrap() };
+        observed.pods.push(summary.into());
     });
     assert!(changes(&plan).is_empty() && actions(&plan).contains(&"DeleteHostPod".into()), "{:?}", actions(&plan));
 }
@@ -262,8 +263,8 @@ fn a_node_ports_address_changes_only_when_its_host_is_lost() {
             let cluster = Arc::make_mut(&mut observed.cluster);
             cluster.spec.expose = from_value(json!({"type": "NodePort"})).unwrap();
             cluster.status.as_mut().unwrap().external_endpoint = Some("https://192.0.2.0:30000".into());
-            let service = ServiceFacts::of(&manifests::service(cluster, "system", &[], true));
-            observed.service = Some(ServiceFacts { node_ports: Some([30000, 30001]), ..service }.into());
+            let service = ServiceSummary::of(&manifests::service(cluster, "system", &[], true));
+            observed.service = Some(ServiceSummary { node_ports: Some([30000, 30001]), ..service }.into());
             observed.hosts[0].presence = presence;
         });
         assert_eq!(plan.report.unwrap().0.external_endpoint.unwrap(), expected);

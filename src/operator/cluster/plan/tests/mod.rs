@@ -41,8 +41,8 @@ use crate::{
     operator::{
         Policy, Settings,
         cluster::observe::{Host, Observed, TaskSecret},
-        facts::Held,
         hosts::Presence,
+        summaries::SecretState,
     },
 };
 
@@ -135,8 +135,8 @@ fn healthy() -> Observed {
             tombstones: Vec::new(),
             status: from_value(json!({"architecture": "x86_64", "images": [image]})).unwrap(),
         }],
-        keys: Held::Ours("hash".into()),
-        kubeconfig: Held::Ours("https://127.0.0.1:1 v2".into()),
+        keys: SecretState::Ours("hash".into()),
+        kubeconfig: SecretState::Ours("https://127.0.0.1:1 v2".into()),
         task_secrets: Vec::new(),
         sources: Default::default(),
         nested: View {

@@ -100,7 +100,7 @@ fn a_pool_gives_up_its_broken_worker_first_and_shrinks_in_a_stalled_cluster_too(
     let cases: [(Change, u8); 3] = [
         (|observed| vm_mut(observed, 1).status.as_mut().unwrap().state = VmState::Unresponsive, 1),
         (|observed| Arc::make_mut(observed.nested.nodes.get_mut("worker-1").unwrap()).status = None, 1),
-        (|observed| observed.keys = Held::Missing, 2),
+        (|observed| observed.keys = SecretState::Missing, 2),
     ];
     for (change, slot) in cases {
         let plan = after(|observed| {
@@ -135,7 +135,7 @@ fn a_drain_has_no_limit_unless_its_pool_sets_one() {
     assert_says(&waiting, "NodesReady", "False Draining: worker-2 is leaving: pod a/b");
     assert_eq!((waiting.steps.len(), waiting.wake.unwrap().as_secs()), (0, 10));
     for (plan, warns) in [(draining(300, blocked()), true), (draining(1, DrainState::Done), false)] {
-        assert_eq!((actions(&plan), plan.steps[0].notice.as_ref().unwrap().warning), (vec!["DeleteVm".into()], warns));
+        assert_eq!((actions(&plan), plan.steps[0].event.as_ref().unwrap().warning), (vec!["DeleteVm".into()], warns));
     }
 }
 

@@ -4,7 +4,7 @@ use super::*;
 use crate::{
     api::ports::{BoundPort, MAX_PORTS, Protocol, ServiceStatus},
     nested::services::ServiceView,
-    operator::{cluster::manifests, facts::ServiceFacts},
+    operator::{cluster::manifests, summaries::ServiceSummary},
 };
 
 fn add_service(observed: &mut Observed, name: &str, spec: Value, address: Option<&str>) {
@@ -119,7 +119,7 @@ fn on_a_host_cluster_a_port_is_one_of_the_service_and_adding_it_moves_no_endpoin
     set_spec(&mut observed, json!({"network": {"ports": fixed}}));
     let store_service = |observed: &mut Observed, ports: &[_]| {
         observed.service =
-            Some(ServiceFacts::of(&manifests::service(&observed.cluster, "nestkube-system", ports, true)).into());
+            Some(ServiceSummary::of(&manifests::service(&observed.cluster, "nestkube-system", ports, true)).into());
     };
     store_service(&mut observed, &[]);
     add_service(&mut observed, "a", node_port(30001), None);
@@ -149,12 +149,12 @@ fn store_services(observed: &mut Observed) {
                 for port in service.spec.iter_mut().flat_map(|spec| spec.ports.iter_mut().flatten()) {
                     port.node_port = Some(32000);
                 }
-                let facts = ServiceFacts { balancer: Some("lb.test".into()), ..ServiceFacts::of(&service) };
-                observed.service = Some(facts.into());
+                let summary = ServiceSummary { balancer: Some("lb.test".into()), ..ServiceSummary::of(&service) };
+                observed.service = Some(summary.into());
             }
             Action::WritePrivateService { ports, selects_entrances } => {
                 let service = manifests::private_service(&observed.cluster, "system", &ports, selects_entrances);
-                observed.private_service = Some(ServiceFacts::of(&service).into());
+                observed.private_service = Some(ServiceSummary::of(&service).into());
             }
             Action::DeletePrivateService => observed.private_service = None,
             _ => {}
@@ -182,7 +182,7 @@ fn expose_covers_only_listed_ports_and_the_rest_is_for_the_namespaces_pods() {
         assert!(!actions(&plan(observed)).iter().any(|action| action.ends_with("Service")));
         plan(observed).report.unwrap().0.services
     };
-    let ports_of = |service: &Option<Arc<ServiceFacts>>| {
+    let ports_of = |service: &Option<Arc<ServiceSummary>>| {
         Vec::from_iter(service.iter().flat_map(|service| service.published.keys()).map(|(_, port)| *port))
     };
 

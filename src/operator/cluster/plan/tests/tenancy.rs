@@ -3,7 +3,7 @@
 use super::*;
 use crate::{
     api::{names::CLAIMED_AT, sealing::sealed_name, units::Size},
-    operator::{cluster::manifests, facts::ServiceFacts},
+    operator::{cluster::manifests, summaries::ServiceSummary},
 };
 
 #[test]
@@ -112,7 +112,7 @@ fn a_load_balancer_needs_room_in_the_quota_and_counts_for_as_long_as_it_exists()
 
     // It is older than the quota, and than its own grant.
     set_quota(&mut observed, json!({"loadBalancers": 0}));
-    observed.service = Some(ServiceFacts::of(&manifests::service(&observed.cluster, "system", &[], true)).into());
+    observed.service = Some(ServiceSummary::of(&manifests::service(&observed.cluster, "system", &[], true)).into());
     assert!(!json!(plan(&observed).report.unwrap().0).to_string().contains("QuotaExceeded"));
     for spec in [json!({"paused": true}), json!({"powerState": "Hibernated"}), json!({"powerState": "Stopped"})] {
         set_spec(&mut observed, spec);

@@ -46,7 +46,7 @@ fn a_lost_control_plane_is_never_replaced_by_an_empty_one() {
 fn teardown_needs_no_secret_and_no_nested_api_and_creates_nothing() {
     let mut observed = healthy();
     Arc::make_mut(&mut observed.cluster).metadata.deletion_timestamp = Some(conditions::api_time(observed.now));
-    (observed.keys, observed.nested) = (Held::Missing, View::default());
+    (observed.keys, observed.nested) = (SecretState::Missing, View::default());
     assert_eq!(actions(&plan(&observed)), ["DeleteVm"; 3]);
     observed.vms.clear();
     assert_eq!(actions(&plan(&observed)), ["DeleteSite"]);
@@ -57,7 +57,7 @@ fn teardown_needs_no_secret_and_no_nested_api_and_creates_nothing() {
 #[test]
 fn no_fault_of_a_vm_is_reported_before_exec_and_logs_can_be_used_on_it() {
     let plan = after(|observed| {
-        observed.kubeconfig = Held::Missing;
+        observed.kubeconfig = SecretState::Missing;
         let status = vm_mut(observed, 0).status.as_mut().unwrap();
         (status.state, status.reason, status.message) =
             (VmState::Pending, Some("InsufficientMemory".into()), Some(String::new()));

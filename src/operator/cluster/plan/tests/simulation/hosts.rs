@@ -8,7 +8,7 @@ use crate::{
     api::vm_host::Tombstone,
     operator::{
         cluster::manifests::{self, WantedPod},
-        facts::{NodeFacts, PodFacts, PodState, ServiceFacts},
+        summaries::{NodeSummary, PodState, PodSummary, ServiceSummary},
     },
 };
 
@@ -36,7 +36,7 @@ impl SimulatedHost {
         Host {
             name: self.name.clone(),
             presence: self.presence(now),
-            node: Some(NodeFacts { is_cordoned: self.is_cordoned, ..NodeFacts::default() }.into()),
+            node: Some(NodeSummary { is_cordoned: self.is_cordoned, ..NodeSummary::default() }.into()),
             is_draining: self.is_draining,
             tombstones: self.tombstones.clone(),
             status: model.status.clone(),
@@ -44,8 +44,8 @@ impl SimulatedHost {
     }
 }
 
-pub fn with_address(service: &Service) -> Option<Arc<ServiceFacts>> {
-    Some(ServiceFacts { address: Some([10, 0, 0, 1].into()), ..ServiceFacts::of(service) }.into())
+pub fn with_address(service: &Service) -> Option<Arc<ServiceSummary>> {
+    Some(ServiceSummary { address: Some([10, 0, 0, 1].into()), ..ServiceSummary::of(service) }.into())
 }
 
 impl World {
@@ -77,7 +77,7 @@ impl World {
         pod.spec.as_mut().unwrap().node_name = Some(host.name.clone());
         pod.metadata.uid = Some(self.store.version.to_string());
         pod.metadata.creation_timestamp = Some(conditions::api_time(self.now));
-        self.store.pods.push(PodFacts { state: PodState::Running, ..PodFacts::of(&pod).unwrap() }.into());
+        self.store.pods.push(PodSummary { state: PodState::Running, ..PodSummary::of(&pod).unwrap() }.into());
     }
 
     /// What `operator::hosts` does for the deletions that wait for a lost host.

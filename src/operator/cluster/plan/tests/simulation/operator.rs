@@ -13,7 +13,7 @@ use crate::{
     operator::{
         cluster::{manifests, objects},
         fault, node_pool,
-        roster::Roster,
+        node_statuses::NodeStatuses,
     },
 };
 
@@ -24,7 +24,7 @@ pub struct Process {
     /// The slots of the VMs that it has created.
     made: BTreeSet<Slot>,
     granted: Option<Usage>,
-    roster: Option<Roster>,
+    node_statuses: Option<NodeStatuses>,
     /// When the session was opened, and what it drains.
     session: Option<(Timestamp, BTreeSet<String>)>,
     pub wake: Option<Duration>,
@@ -38,7 +38,7 @@ impl Process {
             caches: store.clone(),
             made: BTreeSet::new(),
             granted,
-            roster: None,
+            node_statuses: None,
             session: None,
             wake: None,
             is_idle: false,
@@ -129,14 +129,14 @@ impl World {
         if plan.needs_fresh_view(has_unseen_vms) && !self.store.cluster.as_ref().is_some_and(is_fresh) {
             return;
         }
-        if let Some((status, roster)) = plan.report {
+        if let Some((status, node_statuses)) = plan.report {
             if observed.cluster.status.as_ref() != Some(&status) {
                 tell(|| format!("status {:?}", conditions::find(&status.conditions, "Ready").map(|it| &it.message)));
                 if !self.store.write(&*observed.cluster, |cluster| cluster.status = Some(status)) {
                     return;
                 }
             }
-            self.operator.roster = Some(roster);
+            self.operator.node_statuses = Some(node_statuses);
         }
         // They run at once, so any of them may be the last.
         self.rng.shuffle(&mut plan.steps);
@@ -153,13 +153,13 @@ impl World {
     }
 
     fn reconcile_pools_and_faults(&mut self) {
-        let (now, Process { caches, roster, .. }) = (self.now, &self.operator);
+        let (now, Process { caches, node_statuses, .. }) = (self.now, &self.operator);
         for seen in &caches.pools {
             let is_member = |vm: &&Arc<NodeVM>| vm.spec.pool.iter().any(|it| it.uid == cache::uid(&**seen));
             let (cluster_exists, vms) = (caches.cluster.is_some(), caches.vms.iter().filter(is_member).count());
             match node_pool::plan::plan(
                 seen,
-                &node_pool::observe::Observed { now, cluster_exists, roster: roster.clone(), vms },
+                &node_pool::observe::Observed { now, cluster_exists, node_statuses: node_statuses.clone(), vms },
             ) {
                 node_pool::plan::Plan::SetFinalizer(is_wanted) => self.store.set_finalizer(&**seen, is_wanted),
                 node_pool::plan::Plan::Report(status) if seen.status.as_ref() != Some(&status) => {
@@ -198,8 +198,8 @@ impl World {
                 store.set_finalizer(cluster, false);
             }
             Action::Release => {}
-            Action::CreateKeys => store.secrets.keys = Held::Ours("hash".into()),
-            Action::WriteKubeconfig { mark, .. } => store.secrets.kubeconfig = Held::Ours(mark),
+            Action::CreateKeys => store.secrets.keys = SecretState::Ours("hash".into()),
+            Action::WriteKubeconfig { mark, .. } => store.secrets.kubeconfig = SecretState::Ours(mark),
             Action::CreateAccessSecret { name, .. } => self.add_secret(name, None),
             Action::CreateTaskSecret { task, node, .. } => {
                 self.inside.payloads.entry(task.secret_name.clone()).or_insert(node.peers);

@@ -239,7 +239,7 @@ impl World {
         let (Some(cluster), Some(status)) = (&store.cluster, self.status()) else {
             let pools = store.pools.iter().filter(|pool| pool.name_any() != "second" || cache::is_deleting(&***pool));
             assert_eq!((store.vms.len(), store.sites.len(), pools.count()), (0, 0, 0), "something has leaked");
-            return assert_eq!([&store.secrets.keys, &store.secrets.kubeconfig], [&Held::Missing; 2]);
+            return assert_eq!([&store.secrets.keys, &store.secrets.kubeconfig], [&SecretState::Missing; 2]);
         };
         let mut count = 0;
         for pool in store.pools.iter().map(|pool| Some(cache::uid(&**pool))).chain([None]) {

@@ -6,7 +6,7 @@ use kube::{Resource, ResourceExt};
 use super::*;
 use crate::{
     api::{fault::NodeFault, pool::NodePool, site::ClusterSite},
-    operator::facts::{PodFacts, ServiceFacts},
+    operator::summaries::{PodSummary, ServiceSummary},
 };
 
 #[derive(Clone)]
@@ -18,15 +18,15 @@ pub struct Store {
     pub sites: Vec<Arc<ClusterSite>>,
     pub faults: Vec<Arc<NodeFault>>,
     pub secrets: Secrets,
-    pub pods: Vec<Arc<PodFacts>>,
-    pub service: Option<Arc<ServiceFacts>>,
-    pub private_service: Option<Arc<ServiceFacts>>,
+    pub pods: Vec<Arc<PodSummary>>,
+    pub service: Option<Arc<ServiceSummary>>,
+    pub private_service: Option<Arc<ServiceSummary>>,
 }
 
 #[derive(Clone)]
 pub struct Secrets {
-    pub keys: Held,
-    pub kubeconfig: Held,
+    pub keys: SecretState,
+    pub kubeconfig: SecretState,
     pub of_tasks: Vec<TaskSecret>,
 }
 
@@ -58,7 +58,7 @@ pub fn create<K: Resource>(all: &mut Vec<Arc<K>>, version: &mut u64, mut object:
 
 impl Store {
     pub fn with(cluster: Arc<LocalCluster>) -> Self {
-        let secrets = Secrets { keys: Held::Missing, kubeconfig: Held::Missing, of_tasks: Vec::new() };
+        let secrets = Secrets { keys: SecretState::Missing, kubeconfig: SecretState::Missing, of_tasks: Vec::new() };
         let (pools, vms, sites, faults, pods, service, private_service) = Default::default();
         Self { version: 0, cluster: Some(cluster), pools, vms, sites, faults, secrets, pods, service, private_service }
     }

@@ -78,12 +78,12 @@ impl<T: PartialEq> Table<T> {
     }
 }
 
-pub struct Groups<T> {
+pub struct Index<T> {
     table: Arc<Mutex<Table<T>>>,
     filled: watch::Receiver<bool>,
 }
 
-impl<T: PartialEq + Send + Sync + 'static> Groups<T> {
+impl<T: PartialEq + Send + Sync + 'static> Index<T> {
     /// `digest` gives an object's group and what to keep of it. Polling the stream keeps the cache current.
     pub fn watch<K: Kind>(
         api: Api<K>,
@@ -148,7 +148,7 @@ mod tests {
 
     #[test]
     fn an_object_is_in_one_group_and_only_a_change_is_announced() {
-        let (groups, key) = (Groups::<u8>::empty().0, |name: &str| Key::new("space", name));
+        let (groups, key) = (Index::<u8>::empty().0, |name: &str| Key::new("space", name));
         let set = |id: &str, entry: Option<(&str, u8)>| {
             Vec::from_iter(lock(&groups.table).set(key(id), entry.map(|(group, member)| (key(group), member))))
         };

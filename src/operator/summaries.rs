@@ -21,7 +21,7 @@ use crate::{
         ports::{PortId, Protocol},
         quota::Usage,
     },
-    k8s::{cache, groups::Key},
+    k8s::{cache, index::Key},
     kubeadm::pki::ClusterKeys,
 };
 
@@ -53,7 +53,7 @@ fn annotation(object: &impl Resource, key: &str) -> String {
 }
 
 #[derive(PartialEq)]
-pub struct SecretFacts {
+pub struct SecretSummary {
     pub name: String,
     pub cluster_uid: String,
     pub role: SecretRole,
@@ -71,7 +71,7 @@ pub enum SecretRole {
 
 /// The state of a Secret whose name is needed.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Held {
+pub enum SecretState {
     Missing,
     /// Someone else's, which is never read, changed or deleted.
     Foreign,
@@ -79,8 +79,8 @@ pub enum Held {
     Ours(String),
 }
 
-impl Held {
-    pub fn of(secret: Option<&SecretFacts>, uid: &str) -> Self {
+impl SecretState {
+    pub fn of(secret: Option<&SecretSummary>, uid: &str) -> Self {
         match secret.map(|secret| (secret.cluster_uid == uid, &secret.role)) {
             None => Self::Missing,
             Some((true, SecretRole::Keys(_, fact) | SecretRole::Other(fact))) => Self::Ours(fact.clone()),
@@ -89,7 +89,7 @@ impl Held {
     }
 }
 
-impl SecretFacts {
+impl SecretSummary {
     pub fn keys_of(&self, uid: &str) -> Option<Arc<ClusterKeys>> {
         match &self.role {
             SecretRole::Keys(keys, _) if self.cluster_uid == uid => Some(keys.clone()),
@@ -111,7 +111,7 @@ impl SecretFacts {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct PodFacts {
+pub struct PodSummary {
     pub name: String,
     pub uid: String,
     pub cluster_uid: String,
@@ -142,7 +142,7 @@ pub enum PodState {
     Deleting,
 }
 
-impl PodFacts {
+impl PodSummary {
     pub fn of(pod: &Pod) -> Option<Self> {
         let status = pod.status.clone().unwrap_or_default();
         let words = |parts: [&Option<String>; 2]| parts.into_iter().flatten().cloned().collect::<Vec<_>>().join(": ");
@@ -179,7 +179,7 @@ impl PodFacts {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct ServiceFacts {
+pub struct ServiceSummary {
     pub cluster_uid: String,
     pub digest: String,
     pub address: Option<IpAddr>,
@@ -197,7 +197,7 @@ pub struct ServiceFacts {
     pub usage: Usage,
 }
 
-impl ServiceFacts {
+impl ServiceSummary {
     pub fn of(service: &Service) -> Self {
         let spec = service.spec.clone().unwrap_or_default();
         let node_port =
@@ -232,7 +232,7 @@ impl ServiceFacts {
 }
 
 #[derive(Debug, Default, PartialEq)]
-pub struct NodeFacts {
+pub struct NodeSummary {
     /// Where its NodePorts are reached from outside.
     pub address: Option<IpAddr>,
     /// Its addresses, and its Pods' ranges.
@@ -243,7 +243,7 @@ pub struct NodeFacts {
     pub taints: Vec<Taint>,
 }
 
-impl NodeFacts {
+impl NodeSummary {
     pub fn of(node: &Node) -> Self {
         let addresses = |kind: &str| -> Vec<IpAddr> {
             let all = node.status.iter().flat_map(|status| status.addresses.iter().flatten());
@@ -310,7 +310,7 @@ mod tests {
         for (namespace, belongs_in, is_task) in [("tenant", "tenant", false), ("system", "victim", true)] {
             let secret: Secret = from_value(json!({"metadata": {"namespace": namespace, "labels": labels}})).unwrap();
             assert_eq!(owner(&secret, "system"), Some(Key::new(belongs_in, "demo")));
-            assert_eq!(matches!(SecretFacts::of(&secret, "system").role, SecretRole::Task(_)), is_task);
+            assert_eq!(matches!(SecretSummary::of(&secret, "system").role, SecretRole::Task(_)), is_task);
         }
     }
 }

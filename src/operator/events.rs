@@ -2,7 +2,7 @@
 
 use k8s_openapi::{
     NamespaceResourceScope,
-    api::events::v1::Event,
+    api::events::v1,
     apimachinery::pkg::apis::meta::v1::{Condition, MicroTime},
 };
 use kube::{Client, Resource, api::ObjectMeta};
@@ -19,13 +19,13 @@ use crate::{
 const MAX_NOTE_BYTES: usize = 1000;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Notice {
+pub struct Event {
     pub warning: bool,
     pub reason: String,
     pub note: String,
 }
 
-impl Notice {
+impl Event {
     pub fn normal(reason: &str, note: impl Into<String>) -> Self {
         Self { warning: false, reason: reason.into(), note: note.into() }
     }
@@ -34,37 +34,37 @@ impl Notice {
         Self { warning: true, ..Self::normal(reason, note) }
     }
 
-    /// A notice for each of the `kinds` of condition that has become True, or has a new fault.
+    /// A event for each of the `kinds` of condition that has become True, or has a new fault.
     pub fn of_changes(
         kinds: &[&str],
         before: &[Condition],
         after: &[Condition],
         is_expected: impl Fn(Reason) -> bool,
     ) -> Vec<Self> {
-        let mut notices: Vec<Self> = Vec::new();
+        let mut events: Vec<Self> = Vec::new();
         for condition in after.iter().filter(|condition| kinds.contains(&condition.type_.as_str())) {
             let old = conditions::find(before, &condition.type_);
             if old.is_some_and(|old| old.status == condition.status && old.reason == condition.reason) {
                 continue;
             }
             if conditions::is_true(after, &condition.type_) {
-                notices.push(Self::normal(&condition.type_, &condition.message));
+                events.push(Self::normal(&condition.type_, &condition.message));
             } else if !Reason::parse(&condition.reason).is_some_and(&is_expected)
-                && !notices.iter().any(|notice| notice.reason == condition.reason)
+                && !events.iter().any(|event| event.reason == condition.reason)
                 && !before.iter().any(|old| old.reason == condition.reason)
             {
-                notices.push(Self::warning(&condition.reason, &condition.message));
+                events.push(Self::warning(&condition.reason, &condition.message));
             }
         }
-        notices
+        events
     }
 
     /// For an object that has only `Ready`, and perhaps an end.
     fn of_readiness(before: &[Condition], after: &[Condition]) -> Vec<Self> {
         let is_expected = |reason: Reason| reason.is_progress() || reason == Reason::Expired;
-        let mut notices = Self::of_changes(&[conditions::READY], before, after, is_expected);
-        notices.extend(super::expiry::notice(before, after));
-        notices
+        let mut events = Self::of_changes(&[conditions::READY], before, after, is_expected);
+        events.extend(super::expiry::event(before, after));
+        events
     }
 
     /// Stores the status of `updated`, and if that was taken, publishes what has changed between these conditions.
@@ -74,8 +74,8 @@ impl Notice {
         [before, after]: [&[Condition]; 2],
     ) -> kube::Result<bool> {
         let stored = writes::replace_status(&writes::api_of(client, updated), updated).await?;
-        for notice in Self::of_readiness(before, after).iter().filter(|_| stored) {
-            notice.publish(client, updated).await;
+        for event in Self::of_readiness(before, after).iter().filter(|_| stored) {
+            event.publish(client, updated).await;
         }
         Ok(stored)
     }
@@ -85,7 +85,7 @@ impl Notice {
         let reference = object.object_ref(&());
         tracing::info!(namespace = reference.namespace, name = reference.name, reason = self.reason, "{}", self.note);
         let name = format!("{}.{}", reference.name.as_deref().unwrap_or_default(), ids::random(8));
-        let event = Event {
+        let event = v1::Event {
             metadata: ObjectMeta { name: Some(name), namespace: reference.namespace.clone(), ..ObjectMeta::default() },
             event_time: Some(MicroTime(clock::now())),
             type_: Some(if self.warning { "Warning" } else { "Normal" }.into()),
@@ -95,7 +95,7 @@ impl Notice {
             regarding: Some(reference),
             reporting_controller: Some("nestkube.dev/operator".into()),
             reporting_instance: Some("leader".into()),
-            ..Event::default()
+            ..v1::Event::default()
         };
         if let Err(error) = writes::create(&writes::api_of(client, &event), &event).await {
             tracing::warn!(error = crate::k8s::describe(&error), "cannot store an Event");
