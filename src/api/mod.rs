@@ -26,6 +26,7 @@ pub mod sealing;
 pub mod site;
 pub mod snapshot;
 pub mod text;
+pub mod tuning;
 pub mod unconfirmed;
 pub mod units;
 pub mod upkeep;

@@ -13,17 +13,12 @@ const HELPER_QEMU: Size = Size::from_mib(64);
 const PER_CPU_MIB: u64 = 8;
 /// Each 4 KiB page takes 8 bytes in four tables: QEMU's page table, the helper's, KVM's, and KVM's reverse map.
 const MEMORY_PER_PAGE_TABLE: u64 = 4096 / (4 * 8);
-/// What a node typically fills of the emulator's cache of translated code, which holds at most twice as much.
-const TRANSLATED_CODE: Size = Size::from_gib(1);
 
 /// The guest's memory and an estimate of the overhead.
 pub fn host_memory(machine: &Machine, accelerator: Accelerator) -> Size {
     let cpus = Size::from_mib(u64::from(machine.cpus) * PER_CPU_MIB);
     let page_tables = Size::from_mib(machine.memory.mib().div_ceil(MEMORY_PER_PAGE_TABLE));
-    let translated_code = match accelerator {
-        Accelerator::Kvm => Size::default(),
-        Accelerator::Emulated => TRANSLATED_CODE,
-    };
+    let translated_code = accelerator.tuning().translated_code;
     [machine.memory, QEMU, HELPER_QEMU, cpus, page_tables, translated_code].into_iter().sum()
 }
 

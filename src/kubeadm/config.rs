@@ -60,8 +60,8 @@ fn registration(cluster: &ClusterSettings, node: &NodeSettings) -> Value {
 }
 
 fn stream(cluster: &ClusterSettings, mut documents: Vec<Value>) -> String {
-    if cluster.accelerator == Accelerator::Emulated {
-        documents.iter_mut().for_each(|document| emulation::tune(document, cluster.is_alone));
+    if cluster.accelerator.tuning().is_slow {
+        documents.iter_mut().for_each(|document| emulation::tune(document, cluster));
     }
     if let Some(settings) = &cluster.resolved.kubeadm {
         documents.iter_mut().for_each(|document| overrides::apply(settings, document));

@@ -4,7 +4,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    Result,
+    ClusterSettings, Result,
     config::{PATCHES, pairs},
     pki::{Authority, Identity},
 };
@@ -36,7 +36,7 @@ fn tune_component(component: &mut Value, arguments: &[(&str, &str)]) {
 }
 
 /// Changes one of kubeadm's configuration documents.
-pub fn tune(document: &mut Value, is_alone: bool) {
+pub fn tune(document: &mut Value, cluster: &ClusterSettings) {
     let timeouts = json!({
         "controlPlaneComponentHealthCheck": "10m", "kubeletHealthCheck": "10m", "kubernetesAPICall": "5m",
         "discovery": "10m", "tlsBootstrap": "10m",
@@ -51,7 +51,9 @@ pub fn tune(document: &mut Value, is_alone: bool) {
         }
         Some("ClusterConfiguration") => {
             // With one control-plane node, an election can only be lost by being slow.
-            let election: &[(&str, &str)] = if is_alone { &[("leader-elect", "false")] } else { &PATIENT_ELECTION };
+            let skips_election = cluster.is_alone && cluster.accelerator.tuning().skips_leader_election_when_alone;
+            let election: &[(&str, &str)] =
+                if skips_election { &[("leader-elect", "false")] } else { &PATIENT_ELECTION };
             tune_component(&mut document["scheduler"], election);
             tune_component(
                 &mut document["controllerManager"],

@@ -8,7 +8,6 @@ use super::{
 use crate::api::{
     addressing::{STORAGE_HOST, Slot},
     cluster::Cni,
-    machine::Accelerator,
     names::VOLUMES_USER,
     node_vm::{Task, TaskKind},
 };
@@ -47,7 +46,7 @@ fn of_any_node(cluster: &ClusterSettings, node: &NodeSettings) -> Files {
     files.extend((!node.mounts.is_empty()).then(|| ("etc/nestkube/fstab".into(), config::fstab(&node.mounts))));
     files.extend(cluster.resolved.kubeadm.iter().flat_map(overrides::patches));
     files.extend(cluster.registry_config.files());
-    if cluster.accelerator == Accelerator::Emulated {
+    if cluster.accelerator.tuning().is_slow {
         files.extend([emulation::kernel_scheduler(), config::cpu_limits_patch()]);
     }
     files
@@ -57,7 +56,7 @@ fn of_control_plane(cluster: &ClusterSettings, node: &NodeSettings, keys: &Clust
     let mut files = of_any_node(cluster, node);
     files.push((KUBEADM_CONFIG.into(), config::init(cluster, node)));
     files.extend(keys.files());
-    if cluster.accelerator == Accelerator::Emulated {
+    if cluster.accelerator.tuning().is_slow {
         files.extend(emulation::patches());
     }
     files
@@ -139,7 +138,7 @@ pub fn render(task: &Task, cluster: &ClusterSettings, node: &NodeSettings, keys:
         TaskKind::RenewCertificates => (scripts!("api-server", "kubelet", "renew-certificates"), renewed(node, keys)?),
     };
     // A user's own settings may be about these very certificates, or about who can read them.
-    if task.kind.provisions() && cluster.accelerator == Accelerator::Emulated && cluster.resolved.kubeadm.is_none() {
+    if task.kind.provisions() && cluster.accelerator.tuning().is_slow && cluster.resolved.kubeadm.is_none() {
         files.extend(emulation::kubelet_certificate(&node.name)?);
         if task.kind != TaskKind::Join {
             files.extend(emulation::controllers_certificate()?);
@@ -169,7 +168,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::api::{cluster::LocalClusterSpec, image::NodeImageInfo};
+    use crate::api::{cluster::LocalClusterSpec, image::NodeImageInfo, machine::Accelerator};
 
     fn files(
         kind: TaskKind,

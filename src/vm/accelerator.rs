@@ -26,7 +26,7 @@ pub async fn try_out(
     image: &NodeImage,
     folder: &Path,
 ) -> Result<(), String> {
-    if accelerator == Accelerator::Kvm {
+    if accelerator.tuning().runs_on_host_cpu {
         OpenOptions::new().read(true).write(true).open(KVM_DEVICE).map_err(|error| match error.kind() {
             ErrorKind::NotFound => {
                 format!("{KVM_DEVICE} is missing; turn on virtualisation in the firmware, or nesting in the hypervisor")
@@ -38,7 +38,7 @@ pub async fn try_out(
         })?;
     }
     let vm = Vm { folder: folder.into() };
-    let patience = Duration::from_secs(if accelerator == Accelerator::Kvm { 60 } else { 120 });
+    let patience = accelerator.tuning().trial_timeout;
     let outcome = match start(&vm, accelerator, launcher, image).await {
         Err(error) => Err(error.to_string()),
         Ok(()) => (tokio::time::timeout(patience, outcome(&vm)).await)

@@ -269,8 +269,11 @@ pub fn node(hardware: &Hardware, files: &Descriptors, qemu: QemuVersion, counter
     );
     let mut kernel = vec![KERNEL_ARGUMENTS, NODE_KERNEL_ARGUMENTS, &identity];
     let counter = counter_khz.map(|rate| format!("tsc_early_khz={rate}"));
-    if *accelerator == Accelerator::Emulated {
-        kernel.extend([EMULATION_KERNEL_ARGUMENTS].into_iter().chain(counter.as_deref()));
+    if accelerator.tuning().is_slow {
+        kernel.push(EMULATION_KERNEL_ARGUMENTS);
+    }
+    if accelerator.tuning().uses_host_counter_rate {
+        kernel.extend(counter.as_deref());
     }
     all.add("-initrd", descriptor_path(files.initrd).display());
     all.add("-append", kernel.join(" "));

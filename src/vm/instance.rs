@@ -95,7 +95,7 @@ impl Vm {
         accelerator: Accelerator,
         qemu: QemuVersion,
     ) -> host::Result<BootDescriptors> {
-        let by_descriptor = accelerator == Accelerator::Kvm && command::takes_kvm_descriptor(qemu);
+        let by_descriptor = accelerator.tuning().runs_on_host_cpu && command::takes_kvm_descriptor(qemu);
         let kvm = by_descriptor.then(|| open_to_write(Path::new(KVM_DEVICE))).transpose()?;
         Ok(BootDescriptors {
             kernel: handover.add(files::open(&image.file(IMAGE_KERNEL))?),
@@ -119,7 +119,7 @@ impl Vm {
             arguments,
             confinement: Confinement::OwnFiles,
             yields,
-            long_time_slices: accelerator == Accelerator::Emulated,
+            long_time_slices: accelerator.tuning().long_time_slices,
         };
         launcher.launch(&self.folder, order, handover).await
     }

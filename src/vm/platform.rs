@@ -27,14 +27,15 @@ impl Platform {
     pub fn obstacle(&self, here: &Self, accelerator: Accelerator) -> Option<String> {
         let ((major, minor), rates) = (self.qemu, self.counter_khz.zip(here.counter_khz));
         let other_rate = rates.filter(|(then, now)| then.abs_diff(*now) > then / 100);
-        match (accelerator, other_rate) {
+        let tuning = accelerator.tuning();
+        match other_rate {
             _ if here.qemu < self.qemu => {
                 Some(format!("it was saved by QEMU {major}.{minor}, and the host has an older one"))
             }
-            (Accelerator::Kvm, _) if here.cpu != self.cpu => {
+            _ if tuning.runs_on_host_cpu && here.cpu != self.cpu => {
                 Some(format!("it was saved on the CPU {}, and the host has {}", self.cpu, here.cpu))
             }
-            (Accelerator::Emulated, Some((then, _))) => Some(format!(
+            Some((then, _)) if tuning.uses_host_counter_rate => Some(format!(
                 "its clock needs a CPU whose counter runs at {} MHz, and the host's does not",
                 then / 1000
             )),

@@ -108,7 +108,7 @@ impl Monitor {
             refreshed: None,
             findings: None,
         });
-        let limit = Duration::from_secs(60 * if accelerator == Accelerator::Kvm { 10 } else { 20 });
+        let limit = accelerator.tuning().task_timeout;
         let listener = Listener { guest: guest.clone(), secrets, limit, setup: Setup::default(), news: sender, wake };
         let listening = Background::spawn(async move {
             tokio::select! {

@@ -11,7 +11,6 @@ use super::{
 use crate::{
     api::{
         conditions::Reason,
-        machine::Accelerator,
         node_vm::{CLEAN_REBOOT, Halt, NodeVM, NodeVMStatus, VmState},
         overhead,
         site::SiteNetwork,
@@ -65,10 +64,6 @@ pub enum Plan {
     Destroy {
         given_up: Option<String>,
     },
-}
-
-fn boot_limit(accelerator: Accelerator) -> Duration {
-    Duration::from_secs(if accelerator == Accelerator::Kvm { 600 } else { 900 })
 }
 
 /// Why the VM cannot be given room. The figures leave out what keeps changing, so that waiting causes no writes.
@@ -273,7 +268,7 @@ pub fn plan(vm: &NodeVM, observed: &Observed) -> Plan {
             report(VmState::Restoring, Some((Reason::Restoring, "setting its clock and renewing its tokens".into())))
         }
         (true, true) => note(Record { unanswered_starts: 0, ..record.clone() }),
-        (true, false) if heard.silence > boot_limit(vm.spec.accelerator) => {
+        (true, false) if heard.silence > vm.spec.accelerator.tuning().boot_timeout => {
             Plan::Do(Step::Stop("it did not boot in time"))
         }
         (true, false) => report(VmState::Booting, crashed),
