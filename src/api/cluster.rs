@@ -11,7 +11,6 @@ use serde::{Deserialize, Serialize};
 use super::{
     addressing::{DEFAULT_RANGES, Ranges},
     conditions,
-    image::{DEFAULT_VERSION, canonical_version},
     kubeadm::Kubeadm,
     machine::{Acceleration, Accelerator, Machine, MachineSpec},
     names::NAME,
@@ -22,6 +21,7 @@ use super::{
     quota::{QuotaTtls, Usage},
     units::{Size, Span},
     upkeep::{EtcdMember, KeptDisk, NotReadyNode, Renewal, Repairs, StorageServer},
+    version::KubernetesVersion,
     workloads::{Mount, Workloads},
 };
 
@@ -276,7 +276,7 @@ impl Default for Dns {
 #[serde(rename_all = "camelCase")]
 pub struct Resolved {
     /// The Kubernetes version that the cluster has, or has begun to be upgraded to.
-    pub kubernetes_version: String,
+    pub kubernetes_version: KubernetesVersion,
     /// The accelerator that was asked for.
     pub acceleration: Acceleration,
     /// The number of control-plane nodes.
@@ -309,9 +309,14 @@ impl LocalClusterSpec {
         self.network.bridge.as_ref().map(|_| "it is Bridged, and its forks would have its addresses on the LAN")
     }
 
+    /// The version that the spec names. The field itself stays as the user wrote it, with or without the `v`.
+    pub fn wanted_version(&self) -> Option<KubernetesVersion> {
+        self.kubernetes_version.as_deref().map(KubernetesVersion::from)
+    }
+
     pub fn resolve(&self) -> Resolved {
         Resolved {
-            kubernetes_version: canonical_version(self.kubernetes_version.as_deref().unwrap_or(DEFAULT_VERSION)),
+            kubernetes_version: self.wanted_version().unwrap_or_default(),
             acceleration: self.acceleration.unwrap_or(Acceleration::Auto),
             control_plane_replicas: self.control_plane.replicas.unwrap_or(1),
             control_plane_machine: Machine::resolve(&self.control_plane.machine),

@@ -1,45 +1,15 @@
 //! What operator and agent both know about node images.
 
-use std::ops::RangeInclusive;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub const DEFAULT_VERSION: &str = "v1.34.3";
-/// The minor versions of Kubernetes 1 that `image build` can build.
-pub const SUPPORTED_MINORS: RangeInclusive<u32> = 32..=35;
+use super::version::KubernetesVersion;
+
 /// The repository of the container images inside a node image. No registry serves it.
 pub const REPOSITORY: &str = "nestkube.local";
 
 /// Grows when node images gain something that the operator relies on. 1 has NFS, a registry and iptables.
 pub const EDITION: u32 = 1;
-
-/// A version with its leading `v`, however it was typed.
-pub fn canonical_version(typed: &str) -> String {
-    format!("v{}", typed.trim_start_matches('v'))
-}
-
-/// The major, minor and patch number.
-fn numbers(version: &str) -> Option<[u32; 3]> {
-    let parts = version.trim_start_matches('v').split('.');
-    parts
-        .map(|part| part.parse().ok().filter(|number: &u32| number.to_string() == part))
-        .collect::<Option<Vec<u32>>>()?
-        .try_into()
-        .ok()
-}
-
-/// Why this release has no node image for `version`.
-pub fn unsupported(version: &str) -> Option<String> {
-    let (first, last) = (SUPPORTED_MINORS.start(), SUPPORTED_MINORS.end());
-    let is_supported = matches!(numbers(version), Some([1, minor, _]) if SUPPORTED_MINORS.contains(&minor));
-    (!is_supported).then(|| format!("this release runs Kubernetes v1.{first}.0 to v1.{last}.x, and not {version}"))
-}
-
-/// Whether kubeadm's rules allow going from one version to the other.
-pub fn is_upgrade(from: &str, to: &str) -> bool {
-    numbers(from).zip(numbers(to)).is_some_and(|(from, to)| to > from && to[0] == from[0] && to[1] - from[1] <= 1)
-}
 
 /// A node image on a host.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -50,7 +20,7 @@ pub struct NodeImageInfo {
     /// The CPU architecture of the guest.
     pub architecture: String,
     /// The version of Kubernetes in the image.
-    pub kubernetes_version: String,
+    pub kubernetes_version: KubernetesVersion,
     /// The tag of its etcd container image.
     pub etcd_tag: String,
     /// The tag of its CoreDNS container image.
@@ -69,12 +39,12 @@ pub struct NodeImageInfo {
 /// What a cluster asks of a node image.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ImageChoice<'a> {
-    pub version: &'a str,
+    pub version: &'a KubernetesVersion,
     pub name: Option<&'a str>,
 }
 
 impl<'a> ImageChoice<'a> {
-    pub fn standard(version: &'a str) -> Self {
+    pub fn standard(version: &'a KubernetesVersion) -> Self {
         Self { version, name: None }
     }
 
@@ -106,29 +76,12 @@ impl NodeImageInfo {
         Self {
             id: "0123456789abcdef".into(),
             architecture: "x86_64".into(),
-            kubernetes_version: DEFAULT_VERSION.into(),
+            kubernetes_version: KubernetesVersion::default(),
             etcd_tag: "3.5.16-0".into(),
             coredns_tag: "v1.8.4".into(),
             probe_protocol: 1,
             name: None,
             edition: EDITION,
         }
-    }
-}
-
-#[test]
-fn an_upgrade_goes_up_by_at_most_one_minor_version() {
-    for (to, is_allowed) in [
-        ("v1.33.10", true),
-        ("v1.34.0", true),
-        ("v1.35.0", false),
-        ("v1.33.3", false),
-        ("v1.33.4", false),
-        ("v2.0.0", false),
-    ] {
-        assert_eq!(is_upgrade("v1.33.4", to), is_allowed, "{to}");
-    }
-    for version in ["v1.31.9", "v2.34.0", "v1.34", "v1.34.03", "v1.34.+3", "v1.34.0/../x"] {
-        assert!(unsupported(version).is_some(), "{version}");
     }
 }

@@ -30,6 +30,7 @@ pub mod tuning;
 pub mod unconfirmed;
 pub mod units;
 pub mod upkeep;
+pub mod version;
 pub mod vm_host;
 pub mod workloads;
 

@@ -11,8 +11,9 @@ use super::{
 };
 use crate::{
     api::{
-        image::{DEFAULT_VERSION, ImageChoice, canonical_version},
+        image::ImageChoice,
         names,
+        version::{DEFAULT_VERSION, KubernetesVersion},
     },
     host::{Context, files},
     image::{Builder, Kernel, RELEASES, Reference, Registries, Transfer, Variant},
@@ -66,8 +67,8 @@ pub enum Command {
 #[derive(Debug, clap::Args)]
 pub struct Version {
     /// The Kubernetes version, of a minor version from 1.32 to 1.35.
-    #[arg(long, default_value = DEFAULT_VERSION, value_parser = |text: &str| Ok::<_, io::Error>(canonical_version(text)))]
-    kubernetes_version: String,
+    #[arg(long, default_value = DEFAULT_VERSION)]
+    kubernetes_version: KubernetesVersion,
     /// The name by which `machine.image` chooses the image. The standard one has none.
     #[arg(long, value_parser = image_name)]
     name: Option<String>,

@@ -63,7 +63,7 @@ pub async fn list(target: &Target, arguments: List) -> Result {
             format!("{:?}", status.phase),
             format!("{}/{}", status.ready_nodes, status.nodes),
             condition(DNS_HEALTHY).map(|dns| dns.status.clone()).unwrap_or_default(),
-            status.resolved.as_ref().map(|resolved| resolved.kubernetes_version.clone()).unwrap_or_default(),
+            status.resolved.as_ref().map(|resolved| resolved.kubernetes_version.to_string()).unwrap_or_default(),
             status.accelerator.map(|accelerator| accelerator.as_str().into()).unwrap_or_default(),
             condition(READY).map(|ready| ready.reason.clone()).unwrap_or_default(),
             status.expires_at.as_ref().map(|end| end.0.to_string()).unwrap_or_default(),

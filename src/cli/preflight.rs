@@ -10,9 +10,9 @@ use super::{Result, apply::is_kind, fail, target::HostApi};
 use crate::{
     api::{
         cluster::{LocalCluster, LocalClusterSpec},
-        image::{self, canonical_version},
         machine::Machine,
         pool::{NodePool, NodeTemplate},
+        version::KubernetesVersion,
     },
     k8s::cache,
 };
@@ -26,7 +26,7 @@ fn of_kind<K: Resource<DynamicType = ()> + DeserializeOwned>(objects: &[DynamicO
 /// Checks that the cluster `name` can run once the `accepted` objects are applied.
 ///
 /// Returns the version of the standard node image, if the cluster needs that.
-pub async fn check(host: &HostApi, name: &str, accepted: &[DynamicObject]) -> Result<Option<String>> {
+pub async fn check(host: &HostApi, name: &str, accepted: &[DynamicObject]) -> Result<Option<KubernetesVersion>> {
     let applied = of_kind::<LocalCluster>(accepted, &host.namespace).into_iter().find(|it| it.name_any() == name);
     let Some(cluster) = applied.or(host.find_cluster(name).await?) else {
         let namespace = &host.namespace;
@@ -40,9 +40,9 @@ pub async fn check(host: &HostApi, name: &str, accepted: &[DynamicObject]) -> Re
     // As in the operator, a version counts only once the cluster has begun with it.
     let status = cluster.status.unwrap_or_default();
     let running = status.resolved.filter(|_| status.ca_hash.is_some()).map(|resolved| resolved.kubernetes_version);
-    let named = cluster.spec.kubernetes_version.as_deref().map(canonical_version);
-    let version = named.or(running.clone()).unwrap_or_else(|| image::DEFAULT_VERSION.into());
-    if let Some(cause) = image::unsupported(&version).filter(|_| running.as_ref() != Some(&version)) {
+    let named = cluster.spec.wanted_version();
+    let version = named.or(running.clone()).unwrap_or_default();
+    if let Some(cause) = version.why_unsupported().filter(|_| running.as_ref() != Some(&version)) {
         return fail(format!("LocalCluster {name} was refused: kubernetesVersion: {cause}"));
     }
 

@@ -27,6 +27,7 @@ use crate::{
         image::ImageChoice,
         names,
         pool::NodePool,
+        version::KubernetesVersion,
         vm_host::VMHost,
     },
     host::{files, folders::Folders, program, store, tools},
@@ -179,7 +180,7 @@ async fn ensure_image(
     target: &Target,
     host: &HostApi,
     name: &str,
-    version: &str,
+    version: &KubernetesVersion,
     arguments: &Arguments,
     progress: &Progress,
 ) -> Result {

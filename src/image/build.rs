@@ -19,8 +19,9 @@ use super::{
 use crate::{
     api::{
         ids,
-        image::{DEFAULT_VERSION, EDITION, NodeImageInfo, REPOSITORY, canonical_version, unsupported},
+        image::{EDITION, NodeImageInfo, REPOSITORY},
         units::Size,
+        version::{DEFAULT_VERSION, KubernetesVersion},
     },
     host::{
         self, Context,
@@ -155,12 +156,18 @@ impl Builder {
         })
     }
 
-    pub fn node_image(&self, version: &str, variant: &Variant, progress: Progress<'_>) -> Result<NodeImage, Error> {
-        let version = canonical_version(version);
-        unsupported(&version).map_or(Ok(()), |cause| Err(Error::UnsupportedVersion(cause)))?;
-        let pinned = pins::kubernetes(&version);
+    pub fn node_image(
+        &self,
+        version: &KubernetesVersion,
+        variant: &Variant,
+        progress: Progress<'_>,
+    ) -> Result<NodeImage, Error> {
+        if let Some(cause) = version.why_unsupported() {
+            return Err(Error::UnsupportedVersion(cause));
+        }
+        let pinned = pins::kubernetes(version);
         let release =
-            pinned.is_none().then(|| Release::find(&self.releases, &version, &self.downloads.folder)).transpose()?;
+            pinned.is_none().then(|| Release::find(&self.releases, version, &self.downloads.folder)).transpose()?;
         let packages: Vec<pins::Package> = pinned.into_iter().flatten().chain([pins::COREDNS]).collect();
         let inputs =
             RECIPE.iter().map(|(_, text)| *text).chain(PROBE_SOURCE).chain(packages.iter().map(|it| it.sha256));
@@ -177,7 +184,7 @@ impl Builder {
             if let Some(file) = variant.kernel_file() {
                 fs::copy(file, work.join("stage/kernel.deb")).doing(format_args!("copy {}", file.display()))?;
             }
-            self.run_recipe(work, &version, progress)?;
+            self.run_recipe(work, version, progress)?;
             let etcd_tag = files::read(&work.join("etcd-tag"))?.unwrap_or_default().trim().into();
             Ok(Bundle::seal(&work.join("out"), &shelf, &recipe, |id| NodeImageInfo {
                 id: id.into(),

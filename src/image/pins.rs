@@ -78,7 +78,7 @@ mod tests {
 
     #[test]
     fn every_pinned_version_has_its_own_packages() {
-        for version in [crate::api::image::DEFAULT_VERSION, "v1.33.4"] {
+        for version in [crate::api::version::DEFAULT_VERSION, "v1.33.4"] {
             assert!(super::kubernetes(version).unwrap().iter().all(|package| package.file.contains(&version[1..])));
         }
     }

@@ -62,7 +62,7 @@ pub fn tune(document: &mut Value, cluster: &ClusterSettings) {
             let patient = [("etcd-healthcheck-timeout", "20s"), ("etcd-readycheck-timeout", "20s")];
             // Only priority and fairness needs the count and size of every kind's objects, which cost a list a minute.
             let mut uncounted = vec![("enable-priority-and-fairness", "false"), ("etcd-count-metric-poll-period", "0")];
-            if document["kubernetesVersion"].as_str().is_some_and(|version| version.starts_with("v1.34.")) {
+            if cluster.image.kubernetes_version.minor() == Some(34) {
                 // The second lists every kind in etcd each five minutes, to compare it with the cache.
                 uncounted.push(("feature-gates", "SizeBasedListCostEstimate=false,DetectCacheInconsistency=false"));
             }

@@ -4,7 +4,7 @@
 use std::{error::Error, path::PathBuf};
 
 use nestkube::{
-    api::image::DEFAULT_VERSION,
+    api::version::DEFAULT_VERSION,
     host::{files, folders::Folders},
     image::{Downloads, Package, kubernetes_packages},
 };

@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use super::{
     addressing::{DEFAULT_RANGES, MAX_NODES},
     cluster::DNS_NAME,
-    image::DEFAULT_VERSION,
     names::{CONTROL_PLANE_ROLE, MAX_CLUSTER_NAME},
     pool::LABEL_VALUE,
+    version::DEFAULT_VERSION,
 };
 
 const SAME: &str = "self == oldSelf";

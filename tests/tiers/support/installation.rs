@@ -8,7 +8,7 @@ use std::{
 };
 
 use nestkube::{
-    api::image::{DEFAULT_VERSION, ImageChoice},
+    api::{image::ImageChoice, version::KubernetesVersion},
     host::{
         files,
         folders::Folders,
@@ -28,7 +28,10 @@ pub fn real_folders() -> Folders {
 }
 
 pub fn node_image() -> NodeImage {
-    store::images(&real_folders()).newest(ImageChoice::standard(DEFAULT_VERSION)).unwrap().expect("run `make prepare`")
+    store::images(&real_folders())
+        .newest(ImageChoice::standard(&KubernetesVersion::default()))
+        .unwrap()
+        .expect("run `make prepare`")
 }
 
 pub fn scratch() -> TempDir {

@@ -13,7 +13,6 @@ use crate::{
     api::{
         cluster::{LocalClusterSpec, Resolved},
         conditions::{self, READY, Reason, STALLED},
-        image::canonical_version,
         machine::{Acceleration, Accelerator, Equipment, Machine},
         names,
         node_vm::{NodeVMSpec, PoolRef},
@@ -43,7 +42,7 @@ fn contradictions(spec: &LocalClusterSpec, source: &Source, workers: Option<Mach
     });
     let unmet = |found: Option<Machine>, wanted| found.filter(|found| !found.meets(wanted)).map(size);
     let fields = [
-        ("kubernetesVersion", differs(spec.kubernetes_version.as_deref().map(canonical_version), kubernetes_version)),
+        ("kubernetesVersion", differs(spec.wanted_version(), kubernetes_version)),
         ("acceleration", differs(accelerator, &source.accelerator.as_str())),
         ("controlPlane.machine", unmet(Some(control_plane_machine.clone()), &spec.control_plane.machine)),
         ("workers.machine", unmet(workers, spec.workers.as_ref().map_or(&None, |it| &it.template.machine))),

@@ -6,8 +6,9 @@ use crate::{
         addressing::Slot,
         cluster::Resolved,
         conditions::Reason,
-        image::{self, ImageChoice, NodeImageInfo},
+        image::{ImageChoice, NodeImageInfo},
         machine::{Acceleration, Accelerator, Machine},
+        version::KubernetesVersion,
     },
     operator::{
         cluster::{manifests::WantedPod, observe::Host},
@@ -145,7 +146,7 @@ impl<'a> Planner<'a> {
     pub(super) fn newest_image<'h>(
         &self,
         host: &'h Host,
-        version: &str,
+        version: &KubernetesVersion,
         machine: &Machine,
     ) -> Result<&'h NodeImageInfo, Problem> {
         let name = &host.name;
@@ -158,7 +159,7 @@ impl<'a> Planner<'a> {
             return Err(Problem::wait(Reason::ImageMissing, format!("{name} is waiting for its node images: {pulls}")));
         }
         let Some(image) = pinned.or_else(|| host.status.images.iter().find(wanted)) else {
-            if let Some(cause) = image::unsupported(version) {
+            if let Some(cause) = version.why_unsupported() {
                 return Err(Problem::stall(Reason::UnsupportedVersion, format!("kubernetesVersion: {cause}")));
             }
             let advice = match host.status.is_node {

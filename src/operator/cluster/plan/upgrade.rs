@@ -2,12 +2,7 @@
 
 use super::{Planner, foundation::Ground, machines::is_leaving};
 use crate::{
-    api::{
-        cluster::KubeProxy,
-        conditions::Reason,
-        image::{self, NodeImageInfo, canonical_version},
-        node_vm::NodeVM,
-    },
+    api::{cluster::KubeProxy, conditions::Reason, image::NodeImageInfo, node_vm::NodeVM, version::KubernetesVersion},
     nested::addons::{Addon, KUBE_PROXY},
     operator::problem::Problem,
 };
@@ -49,9 +44,9 @@ impl<'a> Planner<'a> {
     }
 
     /// Why the cluster cannot begin to go to `wanted` yet.
-    fn upgrade_obstacle(&self, wanted: &str) -> Result<(), Problem> {
+    fn upgrade_obstacle(&self, wanted: &KubernetesVersion) -> Result<(), Problem> {
         let (observed, current) = (self.observed, &self.resolved.kubernetes_version);
-        if !image::is_upgrade(current, wanted) {
+        if !current.can_upgrade_to(wanted) {
             let message = format!("kubernetesVersion can go from {current} only up, and by one minor version at most");
             return Err(Problem::stall(Reason::UpgradeRefused, message));
         }
@@ -81,8 +76,8 @@ impl<'a> Planner<'a> {
         }
         // Until the cluster has begun, a mistyped version can also be corrected by leaving it out.
         let has_begun = self.status.ca_hash.is_some() || spec.from.is_some() || !self.observed.vms.is_empty();
-        let default = (!has_begun).then_some(image::DEFAULT_VERSION);
-        let wanted = spec.kubernetes_version.as_deref().or(default).map(canonical_version);
+        let default = (!has_begun).then(KubernetesVersion::default);
+        let wanted = spec.wanted_version().or(default);
         if let Some(wanted) = wanted.filter(|wanted| *wanted != self.resolved.kubernetes_version) {
             match if self.observed.vms.is_empty() { Ok(()) } else { self.upgrade_obstacle(&wanted) } {
                 Ok(()) => self.resolved.kubernetes_version = wanted,

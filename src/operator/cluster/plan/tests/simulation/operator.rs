@@ -53,7 +53,7 @@ pub fn image(version: &str) -> NodeImageInfo {
 static BLANK: LazyLock<Observed> = LazyLock::new(|| {
     let mut observed = Observed { nested: View::default(), ..healthy() };
     let status = &mut observed.hosts[0].status;
-    status.images = [OLD_VERSION, crate::api::image::DEFAULT_VERSION].map(image).into();
+    status.images = [OLD_VERSION, crate::api::version::DEFAULT_VERSION].map(image).into();
     status.accelerator = Some(crate::api::machine::Accelerator::Emulated);
     observed
 });
