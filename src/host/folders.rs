@@ -61,23 +61,25 @@ impl Folder<'_> {
     }
 }
 
-fn default_folder(for_root: &str, variable: &str, in_home: &str) -> Result<PathBuf> {
-    let from_environment = |name: &str| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let base = if rustix::process::geteuid().is_root() {
-        Some(for_root.into())
-    } else {
-        from_environment(variable).or_else(|| Some(from_environment("HOME")?.join(in_home)))
+/// The directories that hold nestkube's state folder and its cache folder by default: the system's for root, and the
+/// XDG base directories for any other user.
+fn base_directories(is_root: bool) -> (Option<PathBuf>, Option<PathBuf>) {
+    if is_root { (Some("/var/lib".into()), Some("/var/cache".into())) } else { (dirs::state_dir(), dirs::cache_dir()) }
+}
+
+/// The folder that the user gave, or else nestkube's folder in `base`, as an absolute path.
+fn given_or_default(given: Option<PathBuf>, base: Option<PathBuf>) -> Result<PathBuf> {
+    let Some(folder) = given.or_else(|| base.map(|base| base.join("nestkube"))) else {
+        return Err(Error::Refused("HOME is not set; give --state-dir and --cache-dir".into()));
     };
-    let unknown = || Error::Refused("HOME is not set; give --state-dir and --cache-dir".into());
-    base.map(|base| base.join("nestkube")).ok_or_else(unknown)
+    std::path::absolute(&folder).doing(format_args!("find {}", folder.display()))
 }
 
 impl Folders {
+    /// Takes the values of `--state-dir` and `--cache-dir`, and fills in the defaults.
     pub fn choose(state: Option<PathBuf>, cache: Option<PathBuf>) -> Result<Self> {
-        let state = state.map_or_else(|| default_folder("/var/lib", "XDG_STATE_HOME", ".local/state"), Ok)?;
-        let cache = cache.map_or_else(|| default_folder("/var/cache", "XDG_CACHE_HOME", ".cache"), Ok)?;
-        let absolute = |path: &Path| std::path::absolute(path).doing(format_args!("find {}", path.display()));
-        Ok(Self { state: absolute(&state)?, cache: absolute(&cache)? })
+        let (state_base, cache_base) = base_directories(rustix::process::geteuid().is_root());
+        Ok(Self { state: given_or_default(state, state_base)?, cache: given_or_default(cache, cache_base)? })
     }
 
     pub fn state_folder(&self) -> Folder<'_> {
@@ -173,6 +175,29 @@ impl Folders {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// A test cannot safely change its own environment, so this one runs itself again for each case.
+    #[test]
+    fn a_users_folders_follow_the_xdg_variables_and_roots_do_not() {
+        let folders = |is_root| {
+            let (state, cache) = base_directories(is_root);
+            [state, cache].map(|base| given_or_default(None, base).unwrap().display().to_string()).join(" ")
+        };
+        if std::env::var_os("PRINT_FOLDERS").is_some() {
+            return println!("user: {}, root: {}.", folders(false), folders(true));
+        }
+        let in_home = "/home/ann/.local/state/nestkube /home/ann/.cache/nestkube";
+        for (state, cache, expected) in
+            [("/s", "/c", "/s/nestkube /c/nestkube"), ("", "", in_home), ("s", "c", in_home)]
+        {
+            let mut command = std::process::Command::new(std::env::current_exe().unwrap());
+            command.args(["--nocapture", "a_users_folders_follow_the_xdg_variables"]).env("PRINT_FOLDERS", "1");
+            command.env("HOME", "/home/ann").env("XDG_STATE_HOME", state).env("XDG_CACHE_HOME", cache);
+            let printed = crate::host::program::run(&mut command, "").unwrap();
+            let expected = format!("user: {expected}, root: /var/lib/nestkube /var/cache/nestkube.");
+            assert!(printed.contains(&expected), "{printed}");
+        }
+    }
 
     #[test]
     fn a_state_folder_of_a_later_release_is_refused_and_left_alone() {

@@ -10,6 +10,7 @@ use std::{
     time::Duration,
 };
 
+use backon::{BlockingRetryable, ConstantBuilder};
 use rustix::{
     fs::FlockOperation,
     io::Errno,
@@ -43,14 +44,15 @@ pub fn claim(folder: &Path) -> Result<Option<OwnedFd>> {
 
 pub(super) fn claim_file(lock: File) -> Result<Option<OwnedFd>> {
     let file = rustix::io::fcntl_dupfd_cloexec(lock, LOCK_DESCRIPTOR).doing("keep a lock file")?;
-    // A process that was just killed keeps its lock for a moment.
-    for _ in 0..50 {
-        match rustix::fs::fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive) {
-            Err(Errno::AGAIN | Errno::ACCESS) => std::thread::sleep(Duration::from_millis(20)),
-            locked => return locked.map(|()| Some(file)).doing("lock a process's folder"),
-        }
+    // A process that was just killed keeps its lock for a moment, so this tries for a second.
+    let retries = ConstantBuilder::new().with_delay(Duration::from_millis(20)).with_max_times(50);
+    let is_taken = |error: &Errno| matches!(*error, Errno::AGAIN | Errno::ACCESS);
+    let try_lock = || rustix::fs::fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive);
+    let locked = try_lock.retry(retries).when(is_taken).call();
+    match locked {
+        Err(error) if is_taken(&error) => Ok(None),
+        locked => locked.map(|()| Some(file)).doing("lock a process's folder"),
     }
-    Ok(None)
 }
 
 fn holder(lock: &File) -> Result<Option<Flock>> {

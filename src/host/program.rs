@@ -9,18 +9,18 @@ use std::{
 
 use super::{Context, Error, Result, files};
 
-/// Users' `PATH` often lacks the folders that hold `ip`, `nft`, `mkfs.ext4` and `virtiofsd`.
+/// The user's `PATH`, followed by the folders of `ip`, `nft`, `mkfs.ext4` and `virtiofsd`, which it often lacks.
 pub fn search_path() -> String {
-    format!(
-        "{}:/usr/local/sbin:/usr/sbin:/sbin:/usr/libexec",
-        std::env::var("PATH").unwrap_or_else(|_| "/usr/bin:/bin".into())
-    )
+    let own = std::env::var("PATH").unwrap_or_else(|_| "/usr/bin:/bin".into());
+    format!("{own}:/usr/local/sbin:/usr/sbin:/sbin:/usr/libexec")
 }
 
+/// The first executable file of this name in the [`search_path`].
 pub fn find(name: &str) -> Option<PathBuf> {
-    std::env::split_paths(&search_path()).map(|folder| folder.join(name)).find(|path| path.is_file())
+    which::which_in(name, Some(search_path()), ".").ok()
 }
 
+/// A command that uses the [`search_path`], prints in English, and has no input.
 pub fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     command.env("PATH", search_path()).env("LC_ALL", "C").stdin(Stdio::null());
@@ -69,6 +69,12 @@ pub fn die_with_parent(command: &mut Command) -> &mut Command {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_program_is_found_by_its_name() {
+        assert!(find("sh").unwrap().ends_with("bin/sh"));
+        assert_eq!(find("a-program-that-no-host-has"), None);
+    }
 
     #[test]
     fn a_failure_keeps_the_command_and_its_output() {

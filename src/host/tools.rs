@@ -78,10 +78,11 @@ pub fn qemu_version() -> Result<QemuVersion> {
 }
 
 fn parse_qemu_version(printed: &str) -> Result<QemuVersion> {
-    let word = printed.split_whitespace().skip_while(|word| *word != "version").nth(1).unwrap_or("unknown");
-    let mut numbers = word.split('.').map(str::parse::<u32>);
-    match (numbers.next(), numbers.next()) {
-        (Some(Ok(major)), Some(Ok(minor))) if QemuVersion(major, minor) >= OLDEST_QEMU => Ok(QemuVersion(major, minor)),
+    // Some builds leave no space between the version and their package's name, which is in parentheses.
+    let after_version = printed.split_once("version ").map_or("unknown", |(_, rest)| rest);
+    let word = after_version.split([' ', '(', '\n']).next().unwrap_or_default();
+    match semver::Version::parse(word).map(|version| QemuVersion(version.major as u32, version.minor as u32)) {
+        Ok(version) if version >= OLDEST_QEMU => Ok(version),
         _ => Err(Error::Refused(format!(
             "{} has version {word}, and {}.{} or later is needed; upgrade the package {}",
             QEMU.name,
@@ -131,6 +132,8 @@ mod tests {
     fn an_old_qemu_is_named_with_its_package() {
         assert_eq!(parse_qemu_version("QEMU emulator version 10.0.2 (Debian)").unwrap(), QemuVersion(10, 0));
         assert_eq!(parse_qemu_version("QEMU emulator version 7.2.22").unwrap(), QemuVersion(7, 2));
+        assert_eq!(parse_qemu_version("QEMU emulator version 8.2.0(qemu-8.2.0-6)\n").unwrap(), QemuVersion(8, 2));
+        assert_eq!(parse_qemu_version("QEMU emulator version 9.1.90\nCopyright").unwrap(), QemuVersion(9, 1));
         let error = parse_qemu_version("QEMU emulator version 6.2.0 (Debian 1:6.2)").unwrap_err().to_string();
         assert!(error.contains("6.2.0") && error.contains("7.2 or later") && error.contains("qemu-system-x86"));
     }

@@ -2,6 +2,7 @@
 
 use std::{fmt::Display, fs::File, io::Read, path::Path, time::Duration};
 
+use backon::{BlockingRetryable, ConstantBuilder};
 use ureq::tls::{RootCerts, TlsConfig};
 
 use super::Error;
@@ -10,7 +11,7 @@ use crate::{
     k8s::tls,
 };
 
-const TRIES: u32 = 3;
+const RETRIES: ConstantBuilder = ConstantBuilder::new().with_max_times(2).with_delay(Duration::from_millis(200));
 
 fn failed(url: &str, cause: impl Display) -> Error {
     Error::Download { url: url.into(), cause: cause.to_string() }
@@ -40,8 +41,9 @@ pub fn checksum(url: &str) -> Result<String, Error> {
         .ok_or_else(|| failed(url, "it holds no SHA-256"))
 }
 
-fn once(url: &str, to: &Path, sha256: &str) -> Result<(), Error> {
-    let (body, file) = (open(url)?, File::create(to).doing(format_args!("create {}", to.display()))?);
+fn download_and_verify(url: &str, to: &Path, sha256: &str) -> Result<(), Error> {
+    let body = open(url)?;
+    let file = File::create(to).doing(format_args!("create {}", to.display()))?;
     let found = bundle::copy_and_hash(body, file).map_err(|error| failed(url, error))?;
     if found != sha256 {
         return Err(Error::Checksum { url: url.into(), expected: sha256.into(), found });
@@ -49,17 +51,17 @@ fn once(url: &str, to: &Path, sha256: &str) -> Result<(), Error> {
     Ok(())
 }
 
-/// Does nothing if a whole copy is at `path`.
+/// Downloads `url` to `path`, unless a file with this checksum is there already. A failure leaves no file behind.
 pub fn fetch(url: &str, path: &Path, sha256: &str) -> Result<(), Error> {
     if bundle::hash_file(path).is_ok_and(|hash| hash == sha256) {
         return Ok(());
     }
     files::create_folder(path.parent().unwrap_or(path))?;
     let draft = path.with_file_name(".draft");
-    let tried = (1..TRIES).fold(once(url, &draft, sha256), |so_far, _| so_far.or_else(|_| once(url, &draft, sha256)));
-    match tried {
+    let outcome = (|| download_and_verify(url, &draft, sha256)).retry(RETRIES).call();
+    match outcome {
         Ok(()) => files::rename(&draft, path)?,
         Err(_) => files::remove(&draft)?,
     }
-    tried
+    outcome
 }

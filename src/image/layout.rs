@@ -10,7 +10,7 @@ use std::{
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::json;
 
-use super::{Error, Progress, reference::hexadecimal};
+use super::{Error, Progress, reference::sha256_digits};
 use crate::{
     api::{ids, image::NodeImageInfo, units::Size},
     host::{
@@ -120,7 +120,7 @@ impl Layout {
 
     /// The path of a blob that is there and whole.
     fn blob(&self, descriptor: &Descriptor, name: &str) -> Result<PathBuf, Error> {
-        let Some(hash) = hexadecimal(&descriptor.digest) else {
+        let Some(hash) = sha256_digits(&descriptor.digest) else {
             return unusable(format!("its {name} has no SHA-256 digest"));
         };
         let path = self.blobs().join(hash);
@@ -184,7 +184,7 @@ impl Layout {
         for entry in tar::Archive::new(archive).entries().map_err(broken)? {
             let mut entry = entry.map_err(broken)?;
             let path = String::from_utf8_lossy(&entry.path_bytes()).trim_start_matches("./").to_owned();
-            let is_blob = |hash: &str| hexadecimal(&format!("sha256:{hash}")).is_some();
+            let is_blob = |hash: &str| sha256_digits(&format!("sha256:{hash}")).is_some();
             let is_wanted = path == "index.json" || path.strip_prefix("blobs/sha256/").is_some_and(is_blob);
             if is_wanted && entry.header().entry_type().is_file() {
                 let to = self.0.join(path);

@@ -79,7 +79,7 @@ impl Transfer<'_> {
             (self.progress)(&format!("Pushing {to}"));
             registries.copy(work, "--dest-tls-verify", [format!("oci:{LAYOUT}"), format!("docker://{to}")], to)
         })?;
-        Ok(to.at(&digest))
+        Ok(to.with_digest(&digest))
     }
 
     /// Pulls an image unless the cache has it whole.
@@ -99,7 +99,7 @@ impl Transfer<'_> {
         if from.digest.is_some() {
             look_up()?;
         }
-        let from = from.at(&digest);
+        let from = from.with_digest(&digest);
         let image = self.receive(&turn, |work| {
             (self.progress)(&format!("Pulling {from}"));
             registries.copy(work, "--src-tls-verify", [format!("docker://{from}"), format!("oci:{LAYOUT}")], &from)

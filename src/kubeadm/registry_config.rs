@@ -1,31 +1,35 @@
-//! How a node pulls images: mirrors, CAs, logins, the proxy and the cluster's own registry, as containerd's files.
+//! How a node pulls images: containerd's files for mirrors, CAs, logins, the proxy and the cluster's own registry.
 
 use std::collections::BTreeMap;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use serde_json::{Value, json};
+use url::Url;
 
 use crate::api::{
     addressing::{REGISTRY_PORT, Ranges, STORAGE_HOST},
     ids,
     image::REPOSITORY,
-    workloads::{Proxy, Workloads},
+    workloads::{Mirror, Proxy, Workloads},
 };
 
-/// configure.sh takes them from here.
-const STAGE: &str = "run/nestkube/settings";
+/// The folder in the guest where a task puts the files, and from which its script installs them.
+const STAGING_FOLDER: &str = "run/nestkube/settings";
 
+/// The users and passwords for registries and proxies, as read from a cluster's Secrets.
 #[derive(Clone, Default, PartialEq)]
 pub struct Logins {
-    /// A user and a password in base64, by the host that takes them.
+    /// `user:password` in base64, by the registry's host.
     registries: BTreeMap<String, String>,
-    /// A user and a password as they stand in a URL, by the name of their Secret.
-    proxies: BTreeMap<String, String>,
-    /// A secret salt for any digest of them.
+    /// The user and the password, percent-encoded, by the name of their Secret.
+    proxies: BTreeMap<String, (String, String)>,
+    /// A secret that goes into every file with a login. The files' digest is stored where users without access to the
+    /// Secrets can read it, and without the salt they could test guessed passwords against it.
     salt: String,
 }
 
+/// Shows no password.
 impl std::fmt::Debug for Logins {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_set().entries(self.registries.keys()).entries(self.proxies.keys()).finish()
@@ -38,105 +42,158 @@ impl Logins {
     }
 
     pub fn add_for_proxy(&mut self, secret: &str, user: &[u8], password: &[u8]) {
-        let [user, password] = [user, password].map(|text| percent_encode(text, NON_ALPHANUMERIC));
-        self.proxies.insert(secret.into(), format!("{user}:{password}"));
+        let encode = |text| percent_encode(text, NON_ALPHANUMERIC).to_string();
+        self.proxies.insert(secret.into(), (encode(user), encode(password)));
     }
 
-    /// Adds those of a Docker `config.json`. An error quotes nothing of it.
+    /// Adds the logins of a Docker `config.json`. An error quotes nothing from it, since it holds passwords.
     pub fn add(&mut self, config: &str) -> Result<(), &'static str> {
         let config: Value = serde_json::from_str(config).map_err(|_| "is not JSON")?;
         let entries = config["auths"].as_object().filter(|entries| !entries.is_empty()).ok_or("has no auths")?;
         for (server, entry) in entries {
-            let host = server.rsplit("://").next().and_then(|rest| rest.split('/').next()).unwrap_or_default();
-            if host.is_empty() || !host.chars().all(|c| c.is_ascii_alphanumeric() || "-.:".contains(c)) {
-                return Err("has a server that is no host name");
-            }
-            let spelled = entry["username"].as_str().zip(entry["password"].as_str());
-            let encoded = || BASE64_STANDARD.decode(entry["auth"].as_str()?).ok().filter(|it| it.contains(&b':'));
-            let login = spelled.map(|(user, password)| format!("{user}:{password}").into_bytes()).or_else(encoded);
-            let host = if ["docker.io", "index.docker.io"].contains(&host) { "registry-1.docker.io" } else { host };
-            self.registries
-                .insert(host.into(), BASE64_STANDARD.encode(login.ok_or("has a server without a user and password")?));
+            let host = registry_host(server).ok_or("has a server that is no host name")?;
+            let login = user_and_password(entry).ok_or("has a server without a user and password")?;
+            self.registries.insert(host.into(), BASE64_STANDARD.encode(login));
         }
         Ok(())
     }
+
+    fn salt_comment(&self) -> String {
+        format!("# {}\n", self.salt)
+    }
 }
 
-/// By the name below [`STAGE`]. Files that would be empty are left out, so the usual cluster has none.
+/// The host that containerd dials for a key of Docker's `auths`.
+///
+/// A key need not be a URL: its scheme and its path are both optional. A URL parser would also drop the port 443, and
+/// containerd matches a login's host by its exact text.
+fn registry_host(server: &str) -> Option<&str> {
+    let host = server.rsplit("://").next()?.split('/').next()?;
+    if ["docker.io", "index.docker.io"].contains(&host) {
+        return Some("registry-1.docker.io");
+    }
+    let is_host = !host.is_empty() && host.chars().all(|c| c.is_ascii_alphanumeric() || "-.:".contains(c));
+    is_host.then_some(host)
+}
+
+/// `user:password` from an entry of Docker's `auths`, which has the two in fields of their own or together in `auth`.
+fn user_and_password(entry: &Value) -> Option<Vec<u8>> {
+    if let (Some(user), Some(password)) = (entry["username"].as_str(), entry["password"].as_str()) {
+        return Some(format!("{user}:{password}").into_bytes());
+    }
+    BASE64_STANDARD.decode(entry["auth"].as_str()?).ok().filter(|login| login.contains(&b':'))
+}
+
+/// The content of each file, by its path below [`STAGING_FOLDER`]. A cluster with default settings has no files.
+///
+/// The same settings must give the same bytes in every release. A node records the [digest](Self::digest) of the files
+/// that it has, and is configured again when that differs. If the layout of a file changed, an upgrade of nestkube
+/// would reconfigure containerd on every node. So the lines are laid out here, and the `toml` crate only quotes values.
 #[derive(Clone, Default, PartialEq)]
 pub struct RegistryConfig(BTreeMap<String, String>);
 
+/// Shows only the files' names, since their contents hold passwords.
 impl std::fmt::Debug for RegistryConfig {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_set().entries(self.0.keys()).finish()
     }
 }
 
-/// Only containerd gets it, so it never captures a join or a call to the API.
-fn proxy_environment(proxy: &Proxy, logins: &Logins, ranges: &Ranges, domain: &str) -> String {
-    let own = format!(
-        "localhost,127.0.0.0/8,{},{},{},.svc,.{domain},.nestkube.internal,{REPOSITORY}",
-        ranges.nodes, ranges.pods, ranges.services
-    );
-    let more = proxy.no_proxy.iter().flat_map(|list| list.split([',', ' '])).filter(|name| !name.is_empty());
-    let bypass = Some(Vec::from_iter([own.as_str()].into_iter().chain(more)).join(","));
-    let with_login = |url: &Option<String>, secret: &Option<String>| {
-        let login = secret.as_ref().and_then(|secret| logins.proxies.get(secret));
-        url.as_ref().map(|url| login.map_or(url.clone(), |login| url.replacen("://", &format!("://{login}@"), 1)))
-    };
-    let variables = [
-        ("HTTP_PROXY", with_login(&proxy.http_proxy, &proxy.http_proxy_secret)),
-        ("HTTPS_PROXY", with_login(&proxy.https_proxy, &proxy.https_proxy_secret)),
-        ("NO_PROXY", bypass),
-    ];
-    let salt = (!logins.proxies.is_empty()).then(|| format!("# {}\n", logins.salt));
-    let lines = variables.iter().filter_map(|(name, value)| Some(format!("{name}={}\n", value.as_ref()?)));
-    salt.into_iter().chain(lines).collect()
-}
-
 impl RegistryConfig {
-    /// `local_names` are those of the cluster's own registry.
+    /// `local_names` are the names under which images refer to the cluster's own registry.
     pub fn new(wanted: &Workloads, logins: &Logins, local_names: &[String], ranges: &Ranges, domain: &str) -> Self {
-        let registries = wanted.registries.clone().unwrap_or_default();
-        let login = |(host, login): (&String, &String)| {
-            format!(
-                "[plugins.\"io.containerd.grpc.v1.cri\".registry.configs.{}.auth]\nauth = \"{login}\"\n",
-                json!(host)
-            )
-        };
-        let salt = if logins.registries.is_empty() { String::new() } else { format!("# {}\n", logins.salt) };
-        let mut files = BTreeMap::from([
-            ("logins.toml".to_owned(), [salt].into_iter().chain(logins.registries.iter().map(login)).collect()),
-            ("authorities.pem".into(), registries.certificate_authorities.join("\n")),
-            (
-                "proxy.env".into(),
-                wanted.proxy.iter().map(|proxy| proxy_environment(proxy, logins, ranges, domain)).collect(),
-            ),
-        ]);
-        for mirror in &registries.mirrors {
-            let host = |url: &String| {
-                let url = url.trim_end_matches('/');
-                let has_path = url.matches('/').count() > 2;
-                format!("[host.{}]\ncapabilities = [\"pull\", \"resolve\"]\noverride_path = {has_path}\n", json!(url))
-            };
-            files.insert(format!("mirrors/{}", mirror.registry), mirror.endpoints.iter().map(host).collect());
+        let mut files = BTreeMap::from([("logins.toml".to_owned(), logins_toml(logins))]);
+        if let Some(proxy) = &wanted.proxy {
+            files.insert("proxy.env".into(), proxy_environment(proxy, logins, ranges, domain));
         }
-        let server = json!(format!("http://{STORAGE_HOST}:{REGISTRY_PORT}"));
+        if let Some(registries) = &wanted.registries {
+            files.insert("authorities.pem".into(), registries.certificate_authorities.join("\n"));
+            for mirror in &registries.mirrors {
+                files.insert(format!("mirrors/{}", mirror.registry), mirror_hosts_toml(mirror));
+            }
+        }
         for name in local_names.iter().filter(|name| !name.contains('/')) {
-            files.insert(format!("local/{name}"), format!("server = {server}\n[host.{server}]\n"));
+            files.insert(format!("local/{name}"), local_hosts_toml());
         }
         files.retain(|_, content| !content.is_empty());
         Self(files)
     }
 
-    /// `None` if there is nothing to set.
+    /// A digest of all the files, or `None` if there are none.
     pub fn digest(&self) -> Option<String> {
         (!self.0.is_empty()).then(|| ids::fingerprint(json!(self.0).to_string(), 16))
     }
 
+    /// Each file's path relative to the guest's root, and its content.
     pub(super) fn files(&self) -> impl Iterator<Item = (String, String)> + '_ {
-        self.0.iter().map(|(name, content)| (format!("{STAGE}/{name}"), content.clone()))
+        self.0.iter().map(|(name, content)| (format!("{STAGING_FOLDER}/{name}"), content.clone()))
     }
+}
+
+/// `text` as a TOML string.
+fn quoted(text: &str) -> String {
+    toml::Value::from(text).to_string()
+}
+
+/// The part of containerd's configuration that has the registries' logins.
+fn logins_toml(logins: &Logins) -> String {
+    if logins.registries.is_empty() {
+        return String::new();
+    }
+    let mut text = logins.salt_comment();
+    for (host, login) in &logins.registries {
+        text += &format!("[plugins.\"io.containerd.grpc.v1.cri\".registry.configs.{}.auth]\n", quoted(host));
+        text += &format!("auth = {}\n", quoted(login));
+    }
+    text
+}
+
+/// A registry's hosts.toml. containerd tries the endpoints in the order of their tables.
+fn mirror_hosts_toml(mirror: &Mirror) -> String {
+    let mut text = String::new();
+    for endpoint in &mirror.endpoints {
+        let endpoint = endpoint.trim_end_matches('/');
+        let has_path = Url::parse(endpoint).is_ok_and(|url| url.path() != "/");
+        text += &format!("[host.{}]\n", quoted(endpoint));
+        text += &format!("capabilities = [\"pull\", \"resolve\"]\noverride_path = {has_path}\n");
+    }
+    text
+}
+
+/// The hosts.toml that sends pulls to the cluster's own registry.
+fn local_hosts_toml() -> String {
+    let server = quoted(&format!("http://{STORAGE_HOST}:{REGISTRY_PORT}"));
+    format!("server = {server}\n[host.{server}]\n")
+}
+
+/// The proxy's environment variables. Only containerd gets them, so joins and API calls never go through the proxy.
+fn proxy_environment(proxy: &Proxy, logins: &Logins, ranges: &Ranges, domain: &str) -> String {
+    let mut text = if logins.proxies.is_empty() { String::new() } else { logins.salt_comment() };
+    for (variable, url, secret) in [
+        ("HTTP_PROXY", &proxy.http_proxy, &proxy.http_proxy_secret),
+        ("HTTPS_PROXY", &proxy.https_proxy, &proxy.https_proxy_secret),
+    ] {
+        let Some(url) = url else { continue };
+        let login = secret.as_ref().and_then(|secret| logins.proxies.get(secret));
+        let with_login = login.and_then(|(user, password)| url_with_login(url, user, password));
+        text += &format!("{variable}={}\n", with_login.as_ref().map_or(url.as_str(), Url::as_str));
+    }
+    let mut no_proxy = format!(
+        "localhost,127.0.0.0/8,{},{},{},.svc,.{domain},.nestkube.internal,{REPOSITORY}",
+        ranges.nodes, ranges.pods, ranges.services
+    );
+    for name in proxy.no_proxy.as_deref().unwrap_or_default().split([',', ' ']).filter(|name| !name.is_empty()) {
+        no_proxy += &format!(",{name}");
+    }
+    text + &format!("NO_PROXY={no_proxy}\n")
+}
+
+/// `None` if `url` is malformed. It is then passed on as it is, and containerd's error names it.
+fn url_with_login(url: &str, user: &str, password: &str) -> Option<Url> {
+    let mut url = Url::parse(url).ok()?;
+    url.set_username(user).ok()?;
+    url.set_password(Some(password)).ok()?;
+    Some(url)
 }
 
 #[cfg(test)]
@@ -146,6 +203,25 @@ mod tests {
 
     fn files(wanted: Value, logins: &Logins) -> RegistryConfig {
         RegistryConfig::new(&serde_json::from_value(wanted).unwrap(), logins, &[], &DEFAULT_RANGES, "k8s.test")
+    }
+
+    #[test]
+    fn the_files_are_valid_toml_and_keep_the_digest_that_the_first_release_stored() {
+        let mut logins = Logins::salted("salt".into());
+        logins.add(r#"{"auths": {"localhost": {"auth": "YTpi"}}}"#).unwrap();
+        let mirror = json!({"registry": "docker.io", "endpoints": ["https://z.test/v2/hub/", "http://a.test:80/"]});
+        let wanted = json!({"registries": {"mirrors": [mirror]}, "proxy": {"httpsProxy": "http://Proxy:80"}});
+        let (wanted, local_names) = (serde_json::from_value(wanted).unwrap(), ["localhost:5000".into()]);
+        let config = RegistryConfig::new(&wanted, &logins, &local_names, &DEFAULT_RANGES, "k8s.test");
+        assert_eq!(config.digest().unwrap(), "0006bb8bb6baac52");
+
+        let parsed = |name: &str| json!(config.0[name].parse::<toml::Table>().unwrap());
+        let hosts = &parsed("mirrors/docker.io")["host"];
+        assert_eq!(hosts["https://z.test/v2/hub"]["override_path"], true);
+        assert_eq!(hosts["http://a.test:80"]["override_path"], false);
+        let registry = &parsed("logins.toml")["plugins"]["io.containerd.grpc.v1.cri"]["registry"];
+        assert_eq!(registry["configs"]["localhost"]["auth"]["auth"], "YTpi");
+        assert_eq!(parsed("local/localhost:5000")["server"], "http://storage.nestkube.internal:10241");
     }
 
     #[test]
@@ -168,7 +244,7 @@ mod tests {
             files(json!({"proxy": proxy}), &logins)
         };
         let text = &salted("a").0["proxy.env"];
-        assert!(text.contains("\nHTTP_PROXY=http://open\nHTTPS_PROXY=http://me:p%40%24%0A@closed\n"), "{text}");
+        assert!(text.contains("\nHTTP_PROXY=http://open\nHTTPS_PROXY=http://me:p%40%24%0A@closed/\n"), "{text}");
         assert_ne!(salted("a").digest(), salted("b").digest());
     }
 
