@@ -148,7 +148,7 @@ async fn main() {
         note("cpu", bench.guests_cpu_seconds());
         note("disk", bench.vms().iter().map(|vm| files::space_of(&vm.join("disk.qcow2")) as f64 / MIB).sum());
         if index == 0 {
-            // The figure is defined by this wait.
+            // The figure is defined as the value after this wait.
             tokio::time::sleep(Duration::from_secs(60)).await;
             note("memory", bench.guest_memory());
             note("code", bench.mapped("Rss:", |size, rights| rights.starts_with("rwx") && size > 1024));

@@ -70,7 +70,7 @@ impl Bench {
         }
     }
 
-    /// Stops and continues `serve` in turns, too briefly for it to lose its Leases or connections. Each time that it
+    /// Stops and continues `serve` alternately, too briefly for it to lose its Leases or connections. Each time that it
     /// continues, one round of probes is due, and the next falls outside the window.
     fn cost_of_probes(&self) {
         stage("idling");

@@ -1,4 +1,4 @@
-//! A cold three-node cluster by nestkube, and by hand in minikube's order, in turns. Then one of six nodes.
+//! A cold three-node cluster by nestkube, and by hand in minikube's order, alternately. Then one of six nodes.
 //! See docs/performance.md.
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
@@ -15,7 +15,7 @@ use support::{Installation, cluster, cpu_of_guests_and_rest, eventually, median,
 
 const NODES: u8 = 3;
 const ROUNDS: usize = 3;
-/// The seconds after which a step counts as failed.
+/// The timeout of each step, in seconds.
 const LIMIT: u64 = 1800;
 
 /// The wall and the CPU seconds of `work`. Its processes must still run at the end.

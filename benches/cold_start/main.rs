@@ -40,7 +40,7 @@ struct Seen {
 /// How much of a stage is work that the next one needs. The rest is waiting.
 enum Needed {
     Nothing,
-    /// As long as the node image's checksum takes by itself.
+    /// The time that checking the node image's checksum takes by itself.
     Checksum,
     All,
     /// What the stage's task took by the guest's own clock.
@@ -77,7 +77,7 @@ impl Seen {
     }
 }
 
-/// A stage's name, what ends it, and whose time it is.
+/// A stage's name, the test that it has ended, and how much of its time is needed work.
 type Stage = (&'static str, fn(&Seen) -> bool, Needed);
 
 const STAGES: [Stage; 7] = [

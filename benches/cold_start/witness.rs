@@ -19,7 +19,7 @@ fn source(slot: u8) -> String {
 
 /// Joins a network namespace to the bridge of the gateway with this process id.
 ///
-/// A node without kube-proxy's rules redirects it to the gateway, which it must not heed.
+/// A node without kube-proxy's rules sends an ICMP redirect to the gateway, which the witness must ignore.
 pub fn attach(gateway: u32, nodes: u8) {
     let mut script = format!(
         "ip netns add witness

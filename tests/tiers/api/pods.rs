@@ -54,7 +54,7 @@ fn with_the_default_values_the_sample_fits_what_system_pods_leave_of_a_two_core_
 #[test]
 fn the_scheduler_chooses_the_host_a_cluster_stays_there_and_its_refusals_are_quoted() {
     let site = HostCluster::start();
-    let nodes = [("stand-in-a", "2Gi", "KVM"), ("stand-in-b", "6Gi", "KVM"), ("stand-in-c", "64Gi", "Emulated")];
+    let nodes = [("simulated-a", "2Gi", "KVM"), ("simulated-b", "6Gi", "KVM"), ("simulated-c", "64Gi", "Emulated")];
     nodes.iter().for_each(|(name, memory, _)| site.add_node(name, 64, memory));
     site.install("helm4", "--set operator.replicas=1");
     let (host, register) = (&site.admin, |index: usize| FakeAgent::register(&site, nodes[index].0, nodes[index].2));
@@ -72,7 +72,7 @@ fn the_scheduler_chooses_the_host_a_cluster_stays_there_and_its_refusals_are_quo
     assert!(host.list("nodevms,clustersites").is_empty());
     register(1).bring_up(host, "a");
     assert_has(&host.wait("lc/a", "Ready", "False Unschedulable", 60), &["the Pod of worker-", "Insufficient memory"]);
-    assert!(host.list("nodevms").iter().all(|vm| vm["spec"]["host"] == "stand-in-b"));
+    assert!(host.list("nodevms").iter().all(|vm| vm["spec"]["host"] == "simulated-b"));
 
     // A new image or request replaces no Pod in which something runs.
     let identity =

@@ -1,5 +1,5 @@
-//! Stands in for all agents: each VM sleeps at once and runs once its Pod has a host, each task succeeds as soon as its Secret exists, and each
-//! snapshot is kept.
+//! Fakes the agents of all hosts. A VM runs once its Pod is scheduled and hibernates at once, a task succeeds as soon
+//! as its Secret exists, and every snapshot is kept.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -42,7 +42,7 @@ pub struct FakeClusters {
 
 impl FakeClusters {
     pub fn start(site: &HostCluster) -> Self {
-        // Every Service address is this machine's.
+        // This route makes every Service address local, so that the fake API servers can answer on it.
         let route = format!("local 10.{}.0.0/16 dev lo", site.address().octets()[1] - 100);
         let services = Undo::after(&format!("ip route add {route}"), &format!("ip route delete {route}"));
         let (runtime, nested, by_address) = (Runtime::new().unwrap(), ByName::default(), ByAddress::default());
@@ -60,7 +60,7 @@ impl FakeClusters {
     }
 }
 
-/// By the cluster's name.
+/// The fake API server of each nested cluster, by the cluster's name.
 pub type ByName = Arc<Mutex<HashMap<String, Arc<Nested>>>>;
 
 async fn until<T>(look: impl Fn() -> Option<T>) -> T {
@@ -72,7 +72,7 @@ async fn until<T>(look: impl Fn() -> Option<T>) -> T {
     }
 }
 
-/// Writes over whatever version is there, as only an agent writes these statuses.
+/// Patches an object's status. It needs no resource version, because only an agent writes these statuses.
 async fn report<K>(client: &Client, object: &K, status: impl serde::Serialize)
 where
     K: cache::Kind + kube::Resource<Scope = k8s_openapi::NamespaceResourceScope>,
@@ -82,7 +82,7 @@ where
     assert!(!matches!(&patched, Err(kube::Error::Api(status)) if status.code != 404), "{:?}", patched.err());
 }
 
-/// Returns whether the object is being deleted.
+/// Removes the agent's finalizer if the object is being deleted, and rewriters whether it is.
 async fn release<K>(client: &Client, object: &K) -> bool
 where
     K: cache::Kind + kube::Resource<Scope = k8s_openapi::NamespaceResourceScope>,
@@ -101,7 +101,7 @@ async fn run(client: Client, by_name: ByName, by_address: ByAddress, nodes: Site
     let (_, sites) = cache::watch::<ClusterSite>(Api::all(client.clone()), "");
     let secret =
         async |namespace: &str, name: &str| until(|| secrets.get(&ObjectRef::new(name).within(namespace))).await;
-    let (turns, begun) = (tokio::sync::Semaphore::new(8), Mutex::new(HashSet::new()));
+    let (writers, begun) = (tokio::sync::Semaphore::new(8), Mutex::new(HashSet::new()));
 
     let gateways = sites.for_each_concurrent(None, async |site| {
         if nodes.is_deaf(&site.spec.host)
@@ -127,7 +127,7 @@ async fn run(client: Client, by_name: ByName, by_address: ByAddress, nodes: Site
             name_service: Some(site.spec.network.name_service()),
             ..ClusterSiteStatus::default()
         };
-        let _turn = turns.acquire().await;
+        let _permit = writers.acquire().await;
         report(&client, &*site, status).await;
     });
     let machines = vms.for_each_concurrent(None, async |vm| {
@@ -158,7 +158,7 @@ async fn run(client: Client, by_name: ByName, by_address: ByAddress, nodes: Site
             status.task =
                 Some(TaskStatus { id, state: TaskState::Succeeded, step, last_lines: None, milliseconds: Some(1) });
         }
-        let _turn = turns.acquire().await;
+        let _permit = writers.acquire().await;
         report(&client, &*vm, status).await;
     });
     let snapshots = cache::watch::<HostSnapshot>(Api::all(client.clone()), "").1.for_each(async |files| {

@@ -32,7 +32,7 @@ pub fn converge_despite_crashes(
             std::thread::sleep((started.elapsed() / 8).clamp(Duration::from_millis(20), Duration::from_secs(2)));
             match child.try_wait().unwrap() {
                 Some(status) => break status,
-                // Most live less long, and looking costs more than their work.
+                // Most runs crash within a second, and checking for convergence would cost more than they do.
                 None if started.elapsed().as_secs() >= 1 && has_converged() => break 'restarts child,
                 None => {}
             }

@@ -1,4 +1,5 @@
-//! Stands in for an agent, by writing what one would report, with the token of its Pod. The product has no such thing.
+//! A fake agent that a test drives by hand. It writes the statuses that an agent would, with the token of an agent's
+//! Pod.
 
 use serde_json::{Value, json};
 
@@ -65,7 +66,8 @@ impl FakeAgent {
         self.report(host, &format!("nodevm/{cluster}-0"), json!({"state": "Running", "address": "10.213.0.10"}));
     }
 
-    /// Lets go of whatever is being deleted in the namespace, until `object` is gone.
+    /// Removes the finalizers of every NodeVM and ClusterSite that is being deleted in the namespace, until `object` is
+    /// gone.
     pub fn release_until_gone(&self, host: &Kubectl, object: &str) {
         eventually(&format!("{object} to go"), 120, || {
             for held in

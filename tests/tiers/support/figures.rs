@@ -1,4 +1,4 @@
-//! What the benchmarks measure with.
+//! CPU times and medians, for the benchmarks.
 
 use std::fs;
 

@@ -1,4 +1,4 @@
-//! A host cluster for the chart: a real control plane with its scheduler, and a fake for the kubelets.
+//! A host cluster for the chart: a real control plane with its scheduler, and a fake kubelet.
 
 use std::{
     collections::BTreeMap,
@@ -23,7 +23,7 @@ use super::{
 };
 
 pub const CHART: &str = "charts/nestkube";
-/// Not the default, so that nothing can rely on that.
+/// The chart's namespace. It differs from the default one, so that no code can rely on that name.
 pub const SYSTEM: &str = "vm-system";
 const USERS: [&str; 2] = ["alice", "bob"];
 
@@ -68,6 +68,7 @@ fn write_keys(folder: &Path, address: Ipv4Addr) {
 }
 
 impl HostCluster {
+    /// Starts the n-th host cluster of this process.
     /// Its API and its Pods are in 10.(200 + n).0.0/16, and its Services in 10.(100 + n).0.0/16.
     pub fn start() -> Self {
         static COUNT: AtomicU8 = AtomicU8::new(0);
@@ -126,7 +127,7 @@ impl HostCluster {
         self.kubelet.site.address
     }
 
-    /// Every Node has the address of the API.
+    /// Registers a Node. Its address is that of the API.
     pub fn add_node(&self, name: &str, cpus: u32, memory: &str) {
         let labels =
             json!({"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64", "kubernetes.io/hostname": name});
@@ -142,7 +143,7 @@ impl HostCluster {
         self.admin.patch(&format!("node/{name}"), json!({"spec": {"taints": null}})).ok();
     }
 
-    /// A Node with the default node image, in a network namespace of its own. Its Pods' MTU is above its link's.
+    /// Adds a Node that has the default node image and its own network namespace. Its Pods' MTU is above its link's.
     pub fn add_host(&mut self, name: &str) {
         let prefix = format!("10.{}.{}", self.address().octets()[1], 200 + self.hosts.len());
         self.hosts.push(routed_host(name, &prefix, 1400));
@@ -175,7 +176,7 @@ impl HostCluster {
         sh(&format!("mkdir -p {0}; cp -r {1} {0}", shelf.display(), image.display())).ok();
     }
 
-    /// `program` is helm3 or helm4.
+    /// Runs Helm against this cluster. `program` is helm3 or helm4.
     pub fn helm(&self, program: &str, words: &str) -> Ran {
         helm(program, &self.admin, words)
     }
@@ -184,7 +185,7 @@ impl HostCluster {
         self.helm(program, &format!("upgrade --install nestkube {CHART} --create-namespace --wait {flags}")).ok();
     }
 
-    /// One of [`USERS`], with no rights yet.
+    /// A kubectl for one of [`USERS`], who has no rights yet.
     pub fn user(&self, name: &str) -> Kubectl {
         write_kubeconfig(self.root.path(), self.address(), name, name)
     }
@@ -194,7 +195,7 @@ impl HostCluster {
         eventually("the agent's Pod", 60, || when(self.system().list(&agents), |pods| pods.len() == 1)).remove(0)
     }
 
-    /// With the token that a Pod has.
+    /// A kubectl with the service account token of this Pod.
     pub fn as_pod(&self, pod: &Value) -> Kubectl {
         let [name, account] =
             ["/metadata/name", "/spec/serviceAccountName"].map(|at| pod.pointer(at).unwrap().as_str().unwrap());

@@ -42,16 +42,16 @@ pub fn scratch() -> TempDir {
 pub struct Installation {
     pub root: TempDir,
     pub folders: Folders,
-    /// The program, after any that wrap it.
+    /// The command line that runs nestkube: any wrappers, and then its path.
     pub program: Vec<OsString>,
     pub environment: Vec<(&'static str, OsString)>,
 }
 
 impl Installation {
-    /// One that can run the embedded host API, but has no node image.
+    /// An installation that can run the embedded host API, but has no node image.
     pub fn without_images() -> Self {
         let root = scratch();
-        // Longer than a socket's address, with characters that mean something to QEMU and to shells.
+        // The path is longer than a socket's address, and has characters that mean something to QEMU and to shells.
         let state = root.path().join(format!("state, it's $here {}", "and long ".repeat(12)));
         let folders = Folders { state, cache: root.path().join("cache") };
         let installation = Self { root, folders, program: vec![NESTKUBE.into()], environment: Vec::new() };
@@ -79,7 +79,7 @@ impl Installation {
         command
     }
 
-    /// `words` are split at spaces.
+    /// Runs nestkube. `words` are its arguments, split at spaces.
     pub fn run(&self, words: &str) -> Ran {
         run(self.command().args(words.split(' ')), &[])
     }
@@ -201,7 +201,7 @@ impl Drop for Installation {
         [self.folders.serve(), self.folders.agent()].iter().filter_map(|folder| process_in(folder)).for_each(kill);
         self.host_processes().into_iter().for_each(kill);
 
-        // The QEMUs of a KVM trial or a save that was under way.
+        // This ends the QEMUs of any KVM trial or save that was under way.
         let saves = self.host_folders().into_iter().flat_map(|vm| files::entries(&vm.join("saving"))).flatten();
         let folders = saves.chain([self.folders.agent().join("trial")]).filter(|path| path.is_dir());
         folders.filter_map(|folder| process_in(&folder)).for_each(kill);

@@ -73,7 +73,7 @@ impl Kubectl {
         command
     }
 
-    /// `words` are split at spaces.
+    /// Runs kubectl. `words` are its arguments, split at spaces.
     pub fn run(&self, words: &str) -> Ran {
         run(self.command().args(words.split(' ')), &[])
     }
@@ -135,7 +135,7 @@ impl Kubectl {
         assert_has(&notes, words);
     }
 
-    /// The writes that the API server has been sent but for Leases, by its own count, which has those that change nothing too.
+    /// The API server's count of write requests, except those for Leases. It includes writes that changed nothing.
     pub fn writes(&self) -> f64 {
         let metrics = self.run("get --raw /metrics").ok();
         let is_write = |line: &&str| {

@@ -1,7 +1,8 @@
-//! Stands in for the kubelets and kube-proxy of a host cluster. It runs a Pod's command with this build of nestkube, in
-//! namespaces of its own, with the Pod's token, volumes, user and capabilities.
+//! A fake kubelet and kube-proxy for all Nodes of a host cluster. It runs a Pod's command with this build of nestkube,
+//! in namespaces of its own, with the Pod's token, volumes, user and capabilities.
 //!
-//! On a Node whose name starts with [`FAKE_NODE`], the Pods of the agent, the gateways and the VMs are only said to run.
+//! On a Node whose name starts with [`FAKE_NODE`], the Pods of the agent, the gateways and the VMs are reported as
+//! running, but not started.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -29,17 +30,17 @@ use serde_json::{Value, json};
 
 use super::{Undo, container, processes, sh};
 
-pub const FAKE_NODE: &str = "stand-in";
+pub const FAKE_NODE: &str = "simulated";
 
 #[derive(Clone)]
 pub struct Site {
     pub folder: PathBuf,
     pub bridge: String,
-    /// Of the bridge, and of the API.
+    /// The address of the bridge, where the API also listens.
     pub address: Ipv4Addr,
     /// The Nodes that are network namespaces of their own, each with the address of its bridge.
     pub routed: Arc<Mutex<HashMap<String, Ipv4Addr>>>,
-    /// The Nodes whose kubelets and fake agents hear nothing.
+    /// The Nodes whose kubelets and fake agents ignore the API, as if they were cut off.
     pub deaf: Arc<Mutex<HashSet<String>>>,
 }
 
@@ -57,7 +58,7 @@ impl Site {
     }
 }
 
-/// By the Pod's name: the process that is the parent of its first one, and its address.
+/// For each running Pod, by its name: the id of its first process's parent, and the Pod's address.
 type Running = Arc<Mutex<HashMap<String, (u32, Ipv4Addr)>>>;
 
 pub struct Kubelet {
@@ -128,22 +129,23 @@ async fn follow(site: Site, running: Running) {
     let (services, service_changes) = cache::watch::<Service>(Api::all(client.clone()), "");
     let shared = Arc::new(Shared { site, client, pods, services, running });
     let mut started: Vec<String> = Vec::new();
-    let pretences = pod_changes.filter_map(|pod| {
+    let faked_pods = pod_changes.filter_map(|pod| {
         let node = pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref());
-        let is_vms = pod.labels().contains_key(PROCESS_ROLE_LABEL) || pod.name_any().starts_with("nestkube-agent-");
-        let is_idle = pod.labels().contains_key(nestkube::api::names::DRAIN_SENTINEL);
-        let pretends = node.is_some_and(|node| node.starts_with(FAKE_NODE) && is_vms || is_idle);
-        if node.is_some() && !pretends && !started.iter().any(|uid| uid == cache::uid(&*pod)) {
+        let is_of_nestkube =
+            pod.labels().contains_key(PROCESS_ROLE_LABEL) || pod.name_any().starts_with("nestkube-agent-");
+        let is_sentinel = pod.labels().contains_key(nestkube::api::names::DRAIN_SENTINEL);
+        let is_faked = node.is_some_and(|node| node.starts_with(FAKE_NODE) && is_of_nestkube || is_sentinel);
+        if node.is_some() && !is_faked && !started.iter().any(|uid| uid == cache::uid(&*pod)) {
             started.push(cache::uid(&*pod).into());
-            tokio::spawn(shared.clone().tend(pod.clone(), started.len() as u32));
+            tokio::spawn(shared.clone().run_pod(pod.clone(), started.len() as u32));
         }
         if pod.labels().contains_key(ENTRANCE_LABEL) {
             shared.route();
         }
         let hears = !node.is_some_and(|node| shared.site.is_deaf(node));
-        futures::future::ready((pretends && hears).then_some(pod))
+        futures::future::ready((is_faked && hears).then_some(pod))
     });
-    let pretending = pretences.for_each_concurrent(4, async |pod| match cache::is_deleting(&*pod) {
+    let fake_statuses = faked_pods.for_each_concurrent(4, async |pod| match cache::is_deleting(&*pod) {
         true => shared.remove(&pod).await,
         false if json!(pod.status)["phase"] == "Pending" => {
             let address = Ipv4Addr::from_bits(0x0a00_0000 | u32::from_str_radix(&cache::uid(&*pod)[..5], 16).unwrap());
@@ -151,7 +153,7 @@ async fn follow(site: Site, running: Running) {
         }
         false => {}
     });
-    tokio::join!(pretending, service_changes.for_each(async |_| shared.route()));
+    tokio::join!(fake_statuses, service_changes.for_each(async |_| shared.route()));
 }
 
 impl Shared {
@@ -176,7 +178,7 @@ impl Shared {
         }
     }
 
-    /// Gives each Service of a gateway that runs its address and its NodePorts.
+    /// Forwards the cluster IP and the node ports of each running gateway's Services to its Pod, as kube-proxy would.
     fn route(&self) {
         let running = self.running.lock().unwrap().clone();
         if !running.keys().any(|pod| pod.contains("-gateway-")) {
@@ -208,7 +210,8 @@ impl Shared {
             .ok();
     }
 
-    async fn tend(self: Arc<Self>, pod: Arc<Pod>, number: u32) {
+    /// Runs a Pod's container, and restarts it, until the Pod is deleted.
+    async fn run_pod(self: Arc<Self>, pod: Arc<Pod>, number: u32) {
         let (name, node) = (pod.name_any(), node_of(&pod));
         let (place, bridge, router, prefix) = match self.site.routed.lock().unwrap().get(node) {
             Some(router) => (format!("-n {node}"), "pods", *router, 24),

@@ -45,7 +45,7 @@ pub fn routed_host(name: &str, prefix: &str, mtu: u32) -> Undo {
     Undo::after(&script, &format!("ip link delete {name}; ip netns delete {name}"))
 }
 
-/// The namespace has its own resolv.conf, which is written in place.
+/// Sets the test namespace's own resolv.conf to `line`, by writing it in place.
 pub fn set_resolver(line: &str) -> Undo {
     Undo::after(&format!("echo '{line}' >/etc/resolv.conf"), "echo 'nameserver 198.51.100.1' >/etc/resolv.conf")
 }
@@ -60,7 +60,8 @@ pub fn processes() -> BTreeMap<u32, String> {
     fs::read_dir("/proc").unwrap().flatten().filter_map(process).collect()
 }
 
-/// A process holds its locks and ports until its last thread has ended, which is after its command line is gone.
+/// Whether any thread of the process is left. Until the last has ended, the process holds its locks and ports, even
+/// if its command line is gone.
 pub fn alive(pid: u32) -> bool {
     let status = fs::read_to_string(format!("/proc/{pid}/status"));
     status.is_ok_and(|status| !(status.contains("State:\tZ") && status.contains("Threads:\t1\n")))
@@ -70,7 +71,7 @@ pub fn process_in(folder: &Path) -> Option<u32> {
     Process::find(folder).unwrap().and_then(|process| process.id())
 }
 
-/// All of the host that a cluster could leave changed.
+/// A description of everything on the host that a deleted cluster could leave behind.
 pub fn host_state() -> String {
     let network = sh("ip -brief link; ip -4 -brief address; ip route; ip netns; nft list ruleset; \
                       ss -Hlntu | awk '{print $1, $5}' | sort; cat /proc/sys/net/ipv4/ip_forward /proc/self/mounts");

@@ -6,7 +6,7 @@ mod clocks;
 mod container;
 mod crashes;
 pub mod fake_agent;
-#[allow(dead_code, reason = "only the benchmarks ask")]
+#[allow(dead_code, reason = "only the benchmarks use it")]
 mod figures;
 mod host_cluster;
 mod installation;
@@ -32,7 +32,7 @@ pub use agents::FakeClusters;
 pub use archives::image_archive;
 pub use clocks::{READ_CLOCKS, assert_clocks_run};
 pub use crashes::converge_despite_crashes;
-#[allow(unused_imports, reason = "only the benchmarks ask")]
+#[allow(unused_imports, reason = "only the benchmarks use it")]
 pub use figures::{cpu_of_guests_and_rest, cpu_seconds, median};
 pub use host_cluster::{CHART, HostCluster, SYSTEM, helm};
 pub use installation::{Installation, NESTKUBE, kill, node_image, real_folders, scratch};
@@ -50,7 +50,7 @@ pub use writer::Writer;
 
 pub const SAMPLE: &str = "config/samples/localcluster.yaml";
 
-/// What a command came to.
+/// The outcome of a command.
 #[derive(Debug)]
 pub struct Ran {
     command: String,
@@ -64,14 +64,14 @@ impl Ran {
         self.status == Some(0)
     }
 
-    /// Its output, if it succeeded.
+    /// Asserts that the command succeeded, and returns its output.
     #[track_caller]
     pub fn ok(self) -> String {
         assert!(self.succeeded(), "{} failed:\n{}{}", self.command, self.stdout, self.stderr);
         self.stdout
     }
 
-    /// Asserts that it failed, with each of `words` in what it printed.
+    /// Asserts that the command failed, with each of `words` in what it printed.
     #[track_caller]
     pub fn refused(self, words: &[&str]) {
         assert!(!self.succeeded(), "{} succeeded, and should have said {words:?}:\n{}", self.command, self.stdout);
@@ -100,7 +100,7 @@ pub fn run(command: &mut Command, input: &[u8]) -> Ran {
     Ran { command, status: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
 }
 
-/// Looks until `look` succeeds. The limit only keeps a failing test from hanging, so it is generous.
+/// Polls `look` until it succeeds. The timeout only keeps a failing test from hanging, so it is generous.
 #[track_caller]
 pub fn eventually<T, E: Debug>(what: &str, seconds: u64, mut look: impl FnMut() -> Result<T, E>) -> T {
     let began = Instant::now();
@@ -111,7 +111,7 @@ pub fn eventually<T, E: Debug>(what: &str, seconds: u64, mut look: impl FnMut() 
                 assert!(began.elapsed().as_secs() < seconds, "waited {seconds} s for {what}; last saw {seen:#?}")
             }
         }
-        // Less often as time passes, since every look takes CPU from emulated guests.
+        // Poll less often as time passes, since every poll takes CPU from emulated guests.
         std::thread::sleep((began.elapsed() / 8).clamp(Duration::from_millis(50), Duration::from_secs(3)));
     }
 }
@@ -121,12 +121,12 @@ pub fn when<T>(seen: T, test: impl FnOnce(&T) -> bool) -> Result<T, T> {
     if test(&seen) { Ok(seen) } else { Err(seen) }
 }
 
-/// Says where a long test is, and when.
+/// Prints the time and the name of the stage that a long test has reached.
 pub fn stage(name: &str) {
     eprintln!("\n  {} {name}", nestkube::api::Timestamp::now().strftime("%T"));
 }
 
-/// Keeps what a failed test has started, to be looked at.
+/// With NESTKUBE_TEST_HOLD set, blocks forever, so that a failed test's processes can be examined.
 pub fn hold_if_asked(folder: &std::path::Path) {
     while std::env::var_os("NESTKUBE_TEST_HOLD").is_some() {
         eprintln!("Holding {} until this process is killed.", folder.display());

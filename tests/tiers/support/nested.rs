@@ -1,4 +1,4 @@
-//! Stands in for the API servers of all nested clusters: one TLS server, which tells them apart by the Service address
+//! Fakes the API servers of all nested clusters: one TLS server, which tells them apart by the Service address
 //! that was dialled. It keeps what it is sent, and has the pods that the add-ons would bring.
 
 use std::{
@@ -28,7 +28,7 @@ const NEW_SERVICE: &str = "10.96.0.77";
 #[derive(Default)]
 struct Objects {
     version: u64,
-    /// By plural and name, with the version of the last change.
+    /// Each object and the resource version of its last change, by its plural and name.
     all: BTreeMap<(String, String), (u64, Value)>,
     removed: Vec<(String, u64, Value)>,
 }
@@ -36,7 +36,7 @@ struct Objects {
 pub struct Nested {
     acceptor: TlsAcceptor,
     objects: watch::Sender<Objects>,
-    /// While set, it accepts connections and says nothing.
+    /// While this is set, the server accepts connections and never answers.
     pub silent: AtomicBool,
     pub probes: AtomicU64,
 }
@@ -65,7 +65,7 @@ impl Objects {
         found.map(|(_, (_, object))| object.clone()).collect()
     }
 
-    /// With a Node go its pods.
+    /// Removes an object. Removing a Node also removes its pods.
     fn remove(&mut self, plural: &str, name: &str) -> Option<Value> {
         let (_, mut object) = self.all.remove(&(plural.into(), name.into()))?;
         self.version += 1;
@@ -125,7 +125,7 @@ impl Nested {
         object
     }
 
-    /// With the labels and conditions that a kubelet gives its Node.
+    /// Registers a Node, with the labels and conditions that a kubelet would give it.
     pub fn join(&self, name: &str) {
         let labels = json!({
             "kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64",

@@ -58,7 +58,7 @@ impl PublicRegistry {
     }
 }
 
-/// On the outside host.
+/// A registry on the outside host, with its own CA and a login.
 pub struct PrivateRegistry {
     pub authority: String,
     _server: Server,

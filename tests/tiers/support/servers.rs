@@ -22,7 +22,7 @@ pub fn server_program(name: &str) -> PathBuf {
     target_file(&format!("servers/{name}"), "make prepare")
 }
 
-/// Runs until it is dropped.
+/// A child process that runs until this value is dropped.
 pub struct Server(Child);
 
 impl Server {
@@ -37,7 +37,7 @@ impl Drop for Server {
     }
 }
 
-/// Scrapes one target, and evaluates nestkube's alerts.
+/// A real Prometheus that scrapes one target, and evaluates nestkube's alerts.
 pub struct Prometheus(#[expect(dead_code, reason = "held until the drop")] (Server, TempDir));
 
 impl Prometheus {

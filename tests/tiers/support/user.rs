@@ -8,7 +8,7 @@ use super::{Installation, NESTKUBE, Undo, node_image, real_folders, sh};
 
 pub const USER: u32 = 65534;
 
-/// What docs/install.md asks of Ubuntu's users, for as long as the test runs.
+/// Allows user namespaces to `program` as docs/install.md tells Ubuntu's users to, for as long as the test runs.
 fn allow_user_namespaces(program: &Path) -> Option<Undo> {
     let restricted = fs::read_to_string("/proc/sys/kernel/apparmor_restrict_unprivileged_userns").ok()?.trim() == "1";
     let profile =
@@ -18,7 +18,8 @@ fn allow_user_namespaces(program: &Path) -> Option<Undo> {
 }
 
 impl Installation {
-    /// With the programs of the host API, and with the node image if `with_image`. The rest is to be dropped after it.
+    /// An installation with the host API's programs, and with the node image if `with_image`.
+    /// Drop the returned `Undo`s after the installation.
     pub fn of_a_user(with_image: bool) -> (Vec<Undo>, Self) {
         // As on an ordinary host, where udev lets everyone open it.
         let tun = Undo::after(
@@ -29,7 +30,7 @@ impl Installation {
         let (folders, root) = (&installation.folders, installation.root.path());
         let programs = store::host_api_programs(&real_folders()).available().unwrap().remove(0);
         files::remove(&folders.cache.join("programs")).unwrap();
-        // Copies, since they are about to get another owner.
+        // The bundles are copied, since they are about to get another owner.
         for (shelf, bundle) in
             [("programs", programs.folder)].into_iter().chain(with_image.then(|| ("images", node_image().folder)))
         {

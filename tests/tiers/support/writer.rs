@@ -1,4 +1,4 @@
-//! A client that keeps writing to a cluster, and holds it to every write that it acknowledged.
+//! A client that keeps writing to a cluster, and checks that no acknowledged write is lost.
 
 use std::{
     collections::BTreeSet,
@@ -39,7 +39,7 @@ impl Writer {
         writer
     }
 
-    /// Waits until so many more are acknowledged.
+    /// Waits until `more` further writes are acknowledged.
     pub fn wait_for_writes(&self, more: usize) {
         let count = || self.acknowledged.lock().unwrap().len();
         let wanted = count() + more;
