@@ -1,4 +1,6 @@
-//! A bundle is an immutable folder of files with their checksums, named by its digest.
+//! A bundle is an immutable folder of files, with a manifest of their checksums. Its name is the digest of those.
+//!
+//! A node image is a bundle, and so are the programs of the embedded host API.
 
 use std::{
     collections::BTreeMap,
@@ -21,10 +23,11 @@ pub struct Manifest<T> {
     format: u32,
     pub id: String,
     pub created: Timestamp,
-    /// A digest of the inputs, by which a build knows that it has nothing to do.
+    /// A digest of the build's inputs. A build is skipped if the cache has a bundle with the same one.
     pub recipe: String,
     /// The SHA-256 of each file.
     files: BTreeMap<String, String>,
+    /// What the bundle holds, such as a node image's Kubernetes version.
     pub contents: T,
 }
 
@@ -34,7 +37,7 @@ pub struct Bundle<T> {
     pub manifest: Manifest<T>,
 }
 
-/// Copies `from` to `to`, and returns the SHA-256 of what passed.
+/// Copies `from` to `to`, and returns the SHA-256 of the bytes.
 pub fn copy_and_hash(mut from: impl Read, mut to: impl Write) -> io::Result<String> {
     let (mut digest, mut buffer) = (Digest::new(&SHA256), vec![0; 1 << 20]);
     loop {
@@ -52,15 +55,18 @@ pub fn hash_file(path: &Path) -> Result<String> {
     copy_and_hash(files::open(path)?, io::sink()).doing(format_args!("read {}", path.display()))
 }
 
-/// QEMU reopens a kernel as another user, and the host API's programs are run. The folder above keeps others out.
+/// Makes a file read-only, and flushes it to disk.
+///
+/// Everyone may read and run it, because QEMU reopens a kernel as another user, and some of the files are programs.
+/// Other users cannot reach it through the private folder above.
 fn finish_file(path: &Path) -> Result<()> {
     files::set_mode(path, 0o555)?;
     files::flush(path)
 }
 
 impl<T: Clone + Serialize + DeserializeOwned> Bundle<T> {
-    /// Turns the files in `draft` into a bundle on `shelf`, by one rename. `contents` is given the id.
-    pub fn seal(draft: &Path, shelf: &Path, recipe: &str, contents: impl FnOnce(&str) -> T) -> Result<Self> {
+    /// Turns the folder `draft` into a bundle in the folder `parent`, by one atomic rename. `contents` gets the new id.
+    pub fn seal(draft: &Path, parent: &Path, recipe: &str, contents: impl FnOnce(&str) -> T) -> Result<Self> {
         let mut hashes = BTreeMap::new();
         for path in files::entries(draft)? {
             finish_file(&path)?;
@@ -76,25 +82,25 @@ impl<T: Clone + Serialize + DeserializeOwned> Bundle<T> {
             contents: contents(&id),
             id,
         };
-        Self::publish(draft, shelf, manifest)
+        Self::publish(draft, parent, manifest)
     }
 
-    fn publish(draft: &Path, shelf: &Path, manifest: Manifest<T>) -> Result<Self> {
+    fn publish(draft: &Path, parent: &Path, manifest: Manifest<T>) -> Result<Self> {
         files::write_json(&draft.join(MANIFEST), &manifest)?;
-        files::create_folder(shelf)?;
-        let folder = shelf.join(&manifest.id);
+        files::create_folder(parent)?;
+        let folder = parent.join(&manifest.id);
         files::remove(&folder)?;
         files::rename(draft, &folder)?;
         Ok(Self { folder, manifest })
     }
 
-    /// The bundles on a shelf that this release can read, newest first.
-    pub fn list(shelf: &Path) -> Result<Vec<Self>> {
+    /// The bundles in the folder `parent` that this release can read, newest first.
+    pub fn list(parent: &Path) -> Result<Vec<Self>> {
         let readable = |folder: PathBuf| {
             let manifest: Manifest<T> = files::read_json(&folder.join(MANIFEST)).ok()??;
             (manifest.format == FORMAT && manifest.id == files::name(&folder)).then_some(Self { folder, manifest })
         };
-        let mut bundles: Vec<Self> = files::entries(shelf)?.into_iter().filter_map(readable).collect();
+        let mut bundles: Vec<Self> = files::entries(parent)?.into_iter().filter_map(readable).collect();
         bundles.sort_by_key(|bundle| std::cmp::Reverse(bundle.manifest.created));
         Ok(bundles)
     }
@@ -107,7 +113,7 @@ impl<T: Clone + Serialize + DeserializeOwned> Bundle<T> {
         self.manifest.files.keys().filter_map(|name| self.file(name).metadata().ok()).map(|file| file.len()).sum()
     }
 
-    fn check(&self, name: &str, found: &str) -> Result<()> {
+    fn verify_file(&self, name: &str, found: &str) -> Result<()> {
         if self.manifest.files.get(name).is_some_and(|expected| expected == found) {
             return Ok(());
         }
@@ -115,28 +121,28 @@ impl<T: Clone + Serialize + DeserializeOwned> Bundle<T> {
     }
 
     pub fn verify(&self) -> Result<()> {
-        self.manifest.files.keys().try_for_each(|name| self.check(name, &hash_file(&self.file(name))?))
+        self.manifest.files.keys().try_for_each(|name| self.verify_file(name, &hash_file(&self.file(name))?))
     }
 
-    /// Brings the bundle to another shelf, verifying it on the way. The caller keeps other writers off that shelf.
+    /// Copies the bundle into the folder `parent`, and verifies the copy. No one else may write there meanwhile.
     ///
     /// It makes hard links where the file system allows them, which is safe since no file is ever rewritten.
-    pub fn link_to(&self, shelf: &Path) -> Result<Self> {
-        let draft = shelf.join(".draft");
+    pub fn link_to(&self, parent: &Path) -> Result<Self> {
+        let draft = parent.join(".draft");
         files::remove(&draft)?;
         files::create_folder(&draft)?;
         let copied = self.manifest.files.keys().try_for_each(|name| {
             let (from, to) = (self.file(name), draft.join(files::name(Path::new(name))));
             let linked = std::fs::hard_link(&from, &to).or_else(|_| std::fs::copy(&from, &to).map(drop));
             linked.doing(format_args!("copy {} to {}", from.display(), to.display()))?;
-            self.check(name, &hash_file(&to)?)?;
+            self.verify_file(name, &hash_file(&to)?)?;
             finish_file(&to)
         });
         if let Err(error) = copied {
             files::remove(&draft)?;
             return Err(error);
         }
-        Self::publish(&draft, shelf, self.manifest.clone())
+        Self::publish(&draft, parent, self.manifest.clone())
     }
 }
 

@@ -5,7 +5,7 @@ use std::{fs, path::Path};
 use super::{Context, Result};
 use crate::api::units::Size;
 
-/// Left for the host itself, `serve` and the host API.
+/// The memory that VMs must leave for the host itself, `serve` and the host API.
 const MEMORY_RESERVE: Size = Size::from_mib(768);
 
 pub fn cpus() -> u32 {
@@ -18,13 +18,14 @@ pub fn physical_memory() -> Size {
 }
 
 /// The memory that VMs may take in total on bare metal, unless the admin says otherwise.
-/// They run in this process's cgroup, so its limit binds them too.
+/// The VMs run in this process's cgroup, so that cgroup's limit applies to them too.
 pub fn memory_for_vms() -> Size {
     let membership = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
     usable_memory(physical_memory(), &membership, Path::new("/sys/fs/cgroup")).minus(MEMORY_RESERVE)
 }
 
-/// `physical`, or the lowest limit of a process's cgroup and its ancestors. `membership` is the text of /proc/PID/cgroup.
+/// The smallest of `physical` and the limits of a process's cgroup and its ancestors.
+/// `membership` is the text of /proc/PID/cgroup.
 fn usable_memory(physical: Size, membership: &str, mount: &Path) -> Size {
     let limits = membership.lines().flat_map(|line| match line.splitn(3, ':').collect::<Vec<_>>()[..] {
         [_, "", cgroup] => cgroup_v2_limits(mount, cgroup),
@@ -34,20 +35,21 @@ fn usable_memory(physical: Size, membership: &str, mount: &Path) -> Size {
     limits.map(Size::from_bytes).fold(physical, Size::min)
 }
 
-/// The text of `file` in a cgroup and then in each ancestor, where that exists. A container's mount may begin at its
-/// own cgroup, and then has only the last.
+/// The text of `file` in a cgroup and then in each ancestor, where the file exists.
+/// A container may have only its own cgroup mounted, and then only the file at the mount's root exists.
 fn read_upwards(mount: &Path, cgroup: &str, file: &str) -> impl Iterator<Item = String> {
     let ancestors = Path::new(cgroup.trim_start_matches('/')).ancestors();
     ancestors.filter_map(move |ancestor| fs::read_to_string(mount.join(ancestor).join(file)).ok())
 }
 
-/// `memory.high` counts too, since the kernel all but stops a cgroup that stays above it. No limit reads "max".
+/// The limits in bytes. `memory.high` counts as one, because the kernel all but stops a cgroup that stays above it.
+/// Where no limit is set the file says "max", which is skipped.
 fn cgroup_v2_limits(mount: &Path, cgroup: &str) -> Vec<u64> {
     let texts = ["memory.max", "memory.high"].into_iter().flat_map(|file| read_upwards(mount, cgroup, file));
     texts.filter_map(|text| text.trim().parse().ok()).collect()
 }
 
-/// The kernel's figure covers all ancestors, also those that a container cannot see.
+/// The limit in bytes. The kernel's figure includes all ancestors, also those that a container cannot see.
 fn cgroup_v1_limit(mount: &Path, cgroup: &str) -> Option<u64> {
     let statistics = read_upwards(mount, cgroup, "memory.stat").next()?;
     statistics.lines().find_map(|line| line.strip_prefix("hierarchical_memory_limit ")?.parse().ok())
@@ -69,7 +71,7 @@ pub fn cpu_model() -> String {
     ["vendor_id", "cpu family", "model"].map(|name| field(name).unwrap_or("unknown")).join(" ")
 }
 
-/// Whether KVM lets its guests run guests.
+/// Whether KVM has nested virtualization turned on.
 pub fn kvm_nests() -> bool {
     let setting = |module: &str| fs::read_to_string(format!("/sys/module/{module}/parameters/nested"));
     ["kvm_intel", "kvm_amd"].into_iter().any(|module| setting(module).is_ok_and(|it| ["Y", "1"].contains(&it.trim())))

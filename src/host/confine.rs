@@ -1,4 +1,5 @@
-//! How a launcher gives up its privileges. Every function here needs a process with one thread.
+//! How a launcher gives up its privileges. The functions change only the calling thread, so the process must have
+//! no other.
 
 use std::{
     fs,
@@ -22,11 +23,11 @@ use crate::api::ids;
 
 pub const KVM_DEVICE: &str = "/dev/kvm";
 const TUN_DEVICE: &str = "/dev/net/tun";
-/// Users from here on belong to no one: they lie above all that distributions and systemd give out.
+/// The first user id that nestkube gives to its processes. Distributions and systemd allocate only lower ones.
 const FIRST_USER: u32 = 0x7000_0000;
 const NOBODY: u32 = 65534;
 
-/// A user for this process alone, or `nobody` in a container that has too few.
+/// A user id for the process with this identity alone, or `nobody` if this user namespace does not map that id.
 fn user_for(identity: &str) -> u32 {
     let user = FIRST_USER + u32::from_str_radix(&ids::fingerprint(identity, 6), 16).unwrap_or(0);
     let map = fs::read_to_string("/proc/self/uid_map").unwrap_or_default();
@@ -55,6 +56,10 @@ fn unshare(flags: UnshareFlags) -> rustix::io::Result<()> {
     unsafe { rustix::thread::unshare_unsafe(flags) }
 }
 
+/// Confines a QEMU to its program, the system's libraries and the files in `handed`, and gives up root.
+///
+/// A guest that takes over its QEMU must not reach another VM's disks or the cluster's keys. Without root, all QEMUs
+/// run as the same user, so file modes cannot keep them apart, and Landlock does.
 pub fn to_own_files(identity: &str, program: &Path, handed: &[OwnedFd]) -> Result<()> {
     restrict_files(program, handed).map_err(std::io::Error::other).doing("restrict file access")?;
     if is_root() {
@@ -64,7 +69,7 @@ pub fn to_own_files(identity: &str, program: &Path, handed: &[OwnedFd]) -> Resul
     Ok(())
 }
 
-/// Applies as much of Landlock as the kernel has. `doctor` says when that is nothing.
+/// Applies as much of Landlock as the kernel has. `nestkube doctor` reports a kernel that has none.
 fn restrict_files(program: &Path, handed: &[OwnedFd]) -> Result<(), RulesetError> {
     let abi = ABI::V6;
     let real_program = fs::canonicalize(program).unwrap_or_else(|_| program.into());
@@ -90,6 +95,7 @@ fn restrict_files(program: &Path, handed: &[OwnedFd]) -> Result<(), RulesetError
     rules.restrict_self().map(drop)
 }
 
+/// Gives up the host's root, and becomes root of a new user namespace, where a gateway can make its network.
 pub fn to_user_namespace(identity: &str) -> Result<()> {
     if is_root() {
         if fs::metadata(TUN_DEVICE).map_or(true, |tun| tun.mode() & 0o006 != 0o006) {
@@ -106,10 +112,11 @@ pub fn to_user_namespace(identity: &str) -> Result<()> {
     unshare(UnshareFlags::NEWUSER).doing("make a user namespace (see `nestkube doctor`)")?;
     rustix::process::set_dumpable_behavior(DumpableBehavior::Dumpable).doing("own /proc/self")?;
     let maps = [("setgroups", "deny".into()), ("uid_map", format!("0 {user} 1")), ("gid_map", format!("0 {group} 1"))];
-    maps.into_iter().try_for_each(|(file, content)| {
-        fs::write(Path::new("/proc/self").join(file), content)
-            .doing(format_args!("write {file} (see `nestkube doctor`)"))
-    })
+    for (file, content) in maps {
+        let path = Path::new("/proc/self").join(file);
+        fs::write(path, content).doing(format_args!("write {file} (see `nestkube doctor`)"))?;
+    }
+    Ok(())
 }
 
 /// Gives this process a tun device that any user can open, as most hosts have, without changing the host's.

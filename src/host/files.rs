@@ -13,7 +13,7 @@ use super::{Context, Result};
 
 const TAIL_BYTES: u64 = 256 << 10;
 
-/// Creates a folder and its parents, for the owner alone.
+/// Creates a folder and its parents, with access for the owner only.
 pub fn create_folder(path: &Path) -> Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path).doing(format_args!("create {}", path.display()))
 }
@@ -43,19 +43,19 @@ pub fn flush(path: &Path) -> Result<()> {
     open(path)?.sync_all().doing(format_args!("write {}", path.display()))
 }
 
-/// Gives a file that never changes a second name. It lasts until all its names are gone.
+/// Makes `to` a hard link to `from`, replacing what was there. Use it only for files that never change.
 pub fn link(from: &Path, to: &Path) -> Result<()> {
     remove(to)?;
     fs::hard_link(from, to).doing(format_args!("link {} to {}", from.display(), to.display()))
 }
 
-/// The bytes that a file, or all below a folder, takes on disk.
+/// The bytes that a file, or a folder with all its contents, takes on disk.
 pub fn space_of(path: &Path) -> u64 {
     let below: u64 = entries(path).unwrap_or_default().iter().map(|entry| space_of(entry)).sum();
     below + path.symlink_metadata().map_or(0, |file| std::os::unix::fs::MetadataExt::blocks(&file) * 512)
 }
 
-/// Replaces a file at once, readable by the owner alone.
+/// Replaces a file atomically, and returns once it is on disk. Only the owner can read it.
 pub fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     let folder = path.parent().unwrap_or(path);
     let written = tempfile::NamedTempFile::new_in(folder).and_then(|mut draft| {
@@ -135,9 +135,9 @@ pub fn tail(path: &Path, count: usize) -> String {
     last_lines(&String::from_utf8_lossy(&bytes), count)
 }
 
-/// Cuts a log that another process appends to down to its end, once it is larger than `most` bytes.
-pub fn trim_log(path: &Path, most: u64) -> Result<()> {
-    if fs::metadata(path).is_ok_and(|log| log.len() > most) {
+/// Cuts a log down to its last lines once it exceeds `max_bytes`. Another process may be appending to it.
+pub fn trim_log(path: &Path, max_bytes: u64) -> Result<()> {
+    if fs::metadata(path).is_ok_and(|log| log.len() > max_bytes) {
         let end = tail(path, 1000) + "\n";
         let mut log = append(path)?;
         log.set_len(0).and_then(|()| log.write_all(end.as_bytes())).doing(format_args!("trim {}", path.display()))?;

@@ -38,7 +38,7 @@ impl Folder<'_> {
         Err(Error::Refused(format!("the {kind} folder {path} {cause}; choose another --{kind}-dir")))
     }
 
-    /// Writes nothing, so it passes on a full disk.
+    /// Checks that this user may write to the folder. The check writes nothing, so it passes on a full disk.
     pub fn require_writable(&self) -> Result<()> {
         let existing = self.nearest_existing();
         match rustix::fs::access(existing, Access::WRITE_OK | Access::EXEC_OK) {
@@ -50,6 +50,7 @@ impl Folder<'_> {
         }
     }
 
+    /// Checks that programs can run from the folder.
     /// The embedded host API's programs run from the state folder, and an image build's from the cache folder.
     pub fn require_executable(&self) -> Result<()> {
         let existing = self.nearest_existing();
@@ -113,6 +114,7 @@ impl Folders {
         if let Some(name) = files::read(&path)? {
             return Ok(name.trim().into());
         }
+        // The first label of the machine's name, as far as an object's name can hold it.
         let machine = rustix::system::uname().nodename().to_string_lossy().to_ascii_lowercase();
         let machine: String = machine.chars().take_while(|c| c.is_ascii_alphanumeric() || *c == '-').take(32).collect();
         let name = format!("{}-{}", machine.trim_matches('-'), ids::random(3)).trim_start_matches('-').to_owned();
@@ -124,7 +126,7 @@ impl Folders {
         self.state.join("host.kubeconfig")
     }
 
-    /// A kubectl, for users who have none.
+    /// The kubectl that nestkube provides for users who have none.
     pub fn kubectl(&self) -> PathBuf {
         self.state.join("bin/kubectl")
     }
@@ -161,7 +163,8 @@ impl Folders {
         self.state.join("snapshots")
     }
 
-    /// On a Node: one folder for each cluster, named by its UID, with the [socket directories](super::socket_dir) of its Pods.
+    /// On a Node: one folder for each cluster, named by its UID, with its Pods' [socket
+    /// directories](super::socket_dir).
     pub fn socket_dirs(&self) -> PathBuf {
         self.state.join(SOCKET_DIRS_FOLDER)
     }

@@ -1,7 +1,10 @@
 //! Finding and stopping a long-lived process by its folder.
 //!
-//! The process holds a record lock on a file there. The kernel names the holder and frees the lock when it dies, so
-//! no process id is ever stored, and a reused one can do no harm.
+//! The process holds a record lock on a file in that folder. The kernel tells who holds a lock, and frees it when the
+//! holder dies.
+//!
+//! No process id is ever stored. The kernel reuses ids, so after a crash or a reboot a stored one could name an
+//! unrelated process, and nestkube would kill that.
 
 use std::{
     fs::{File, OpenOptions},
@@ -25,9 +28,9 @@ use super::{
 };
 
 const LOCK: &str = "process.lock";
-/// Above every descriptor that a launcher hands on.
+/// The lowest descriptor for the lock. It is above those of all files that a launcher hands over.
 const LOCK_DESCRIPTOR: i32 = 200;
-/// How often a process that cannot be watched is looked for.
+/// How often the lock of a process in another PID namespace is checked, since no pidfd can watch that process.
 const POLL: Duration = Duration::from_millis(200);
 
 pub(super) fn lock_file(folder: &Path) -> Result<File> {
@@ -35,7 +38,7 @@ pub(super) fn lock_file(folder: &Path) -> Result<File> {
     OpenOptions::new().create(true).append(true).mode(0o600).open(&path).doing(format_args!("open {}", path.display()))
 }
 
-/// Makes this process the one that `folder` belongs to, or gives `None` if another is.
+/// Makes this process the one that `folder` belongs to, or returns `None` if another process has claimed it.
 ///
 /// The claim lasts until the file is closed, which also happens if this process calls [`Process::find`] on the folder.
 pub fn claim(folder: &Path) -> Result<Option<OwnedFd>> {
@@ -59,14 +62,14 @@ fn holder(lock: &File) -> Result<Option<Flock>> {
     rustix::process::fcntl_getlk(lock, &Flock::from(FlockType::WriteLock)).doing("inspect a lock")
 }
 
-/// The holder's id and handle, if it lives and this PID namespace can see it.
+/// The id and a pidfd of the process that holds `lock`, if there is one and this PID namespace can see it.
 fn visible_holder(lock: &File) -> Result<Option<(Pid, OwnedFd)>> {
     let Some(pid) = holder(lock)?.and_then(|held| held.pid) else { return Ok(None) };
     let handle = match rustix::process::pidfd_open(pid, PidfdFlags::empty()) {
         Err(Errno::SRCH) => return Ok(None),
         opened => opened.doing("open a process")?,
     };
-    // Still the holder, so the handle is not of a later process with the same id.
+    // The holder may have died, and its id been reused, before the pidfd was opened. Asking again rules that out.
     Ok(holder(lock)?.filter(|held| held.pid == Some(pid)).map(|_| (pid, handle)))
 }
 
@@ -98,7 +101,10 @@ impl Process {
             opened => opened.doing(format_args!("open {}", path.display()))?,
         };
         let visible = visible_holder(&lock)?;
-        Ok((visible.is_some() || holder(&lock)?.is_some()).then(|| Self { folder: folder.into(), lock, visible }))
+        if visible.is_none() && holder(&lock)?.is_none() {
+            return Ok(None);
+        }
+        Ok(Some(Self { folder: folder.into(), lock, visible }))
     }
 
     pub fn id(&self) -> Option<u32> {
@@ -120,9 +126,14 @@ impl Process {
     async fn signal(&self, kill: bool) -> Result<()> {
         match (&self.visible, socket_dir::of(&self.folder)) {
             (Some((_, handle)), _) => signal(handle, kill),
-            (None, Some(place)) => {
+            (None, Some(directory)) => {
                 let lock = self.lock.try_clone().doing("pass on a lock file")?;
-                launcher::ask(socket_dir::summon(&place).await?, Request::Signal { kill }, vec![lock.into()]).await
+                launcher::send_request(
+                    socket_dir::request_launcher(&directory).await?,
+                    Request::Signal { kill },
+                    vec![lock.into()],
+                )
+                .await
             }
             (None, None) => {
                 Err(Error::Refused(format!("{} is held from another PID namespace", self.folder.display())))
@@ -130,16 +141,16 @@ impl Process {
         }
     }
 
-    /// Asks the process to end, kills it after `patience`, and returns when it is gone.
-    pub async fn stop(&self, patience: Duration) -> Result<()> {
-        for (kill, patience) in [(false, patience), (true, Duration::from_secs(30))] {
-            // A Pod that is ending takes the process with it, and answers no more.
+    /// Sends SIGTERM, sends SIGKILL after `grace_period`, and returns when it is gone.
+    pub async fn stop(&self, grace_period: Duration) -> Result<()> {
+        for (kill, timeout) in [(false, grace_period), (true, Duration::from_secs(30))] {
+            // A terminating Pod no longer takes requests to signal the process, but the process ends with it.
             tokio::select! {
                 biased;
                 sent = self.signal(kill) => sent?,
                 exited = self.exited() => return exited,
             }
-            if let Ok(exited) = tokio::time::timeout(patience, self.exited()).await {
+            if let Ok(exited) = tokio::time::timeout(timeout, self.exited()).await {
                 return exited;
             }
         }

@@ -1,4 +1,4 @@
-//! The one way to run another program to its end.
+//! Finding other programs, and running them to completion.
 
 use std::{
     ffi::OsStr,
@@ -27,7 +27,7 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
-/// Runs `command` with `input`, and returns what it printed. A failure keeps the command and its last lines.
+/// Runs `command` with `input`, and returns what it printed. An error has the command and its last lines.
 pub fn run(command: &mut Command, input: &str) -> Result<String> {
     let words: Vec<_> =
         [command.get_program()].into_iter().chain(command.get_args()).map(OsStr::to_string_lossy).collect();
@@ -36,7 +36,7 @@ pub fn run(command: &mut Command, input: &str) -> Result<String> {
         .doing(format_args!("run `{text}`"))?;
     let stdin = child.stdin.take();
     let output = std::thread::scope(|scope| {
-        // A program that exits without reading explains itself by its status.
+        // A write error is ignored: it means that the program has exited, and its status says why.
         scope.spawn(|| stdin.map(|mut stdin| stdin.write_all(input.as_bytes())));
         child.wait_with_output()
     });
@@ -58,7 +58,7 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
     }
 }
 
-/// Ties a child's life to the thread that starts it, so that not even SIGKILL leaves it behind.
+/// Has the kernel kill the child when the thread that starts it ends, even if that is by SIGKILL.
 pub fn die_with_parent(command: &mut Command) -> &mut Command {
     use std::os::unix::process::CommandExt;
     let tie = || Ok(rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?);

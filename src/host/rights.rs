@@ -1,4 +1,4 @@
-//! What keeps a user without root from running clusters, and how to lift it.
+//! What keeps a user without root from running clusters, and advice on how to fix each cause.
 
 use std::{fs, os::unix::fs::MetadataExt, path::Path};
 
@@ -49,7 +49,7 @@ fn own_name() -> String {
 /// A group as the database has it, which may be ahead of the groups of a running process.
 pub(super) struct Group {
     pub name: String,
-    /// With commas between them.
+    /// The members' names, separated by commas.
     members: String,
 }
 
@@ -76,13 +76,13 @@ fn group_advice(group: Option<&Group>, user: &str) -> String {
     }
 }
 
-/// For a device that this user may not open.
+/// Advice for a user who may not open `device`.
 pub fn to_open(device: &Path) -> String {
     let group = device.metadata().ok().map(|device| device.gid()).filter(|id| *id != 0).and_then(Group::find);
     group_advice(group.as_ref(), &own_name())
 }
 
-/// For a gateway that did not start, on the system at `root`. `program` is nestkube itself.
+/// Advice for when a gateway does not start. `root` is the root of the file system, and `program` is nestkube's path.
 pub fn to_make_networks(root: &Path, is_root: bool, program: &Path) -> String {
     let is = |setting: &str, value: &str| {
         fs::read_to_string(root.join("proc/sys").join(setting.replace('.', "/"))).is_ok_and(|it| it.trim() == value)
@@ -112,14 +112,13 @@ pub fn to_make_networks(root: &Path, is_root: bool, program: &Path) -> String {
     }
 }
 
-/// Debian's files have many owners, so a build needs ids for them.
+/// Advice if this user has no subordinate ids. An image build needs them, because Debian's files have many owners.
 pub fn to_build_images() -> Option<String> {
     let (user, id) = (own_name(), rustix::process::geteuid());
     let has_range = |file: &str| {
         let ranges = fs::read_to_string(file).unwrap_or_default();
-        ranges
-            .lines()
-            .any(|line| [&user, &id.as_raw().to_string()].iter().any(|it| line.starts_with(&format!("{it}:"))))
+        let mut owners = ranges.lines().filter_map(|line| line.split_once(':')).map(|(owner, _)| owner);
+        owners.any(|owner| owner == user || owner == id.as_raw().to_string())
     };
     (!id.is_root() && !["/etc/subuid", "/etc/subgid"].into_iter().all(has_range)).then(|| {
         format!(

@@ -1,8 +1,10 @@
-//! A socket directory is the folder where an agent meets the Pod of a VM or a gateway. The Pod mounts it read-only, and nothing else
-//! of the host.
+//! How an agent starts a process inside the Pod of a VM or a gateway.
 //!
-//! The Pod's first process attends the socket directory: it holds a lock on the folder, and starts a launcher whenever the agent
-//! listens there. So the agent needs no sight of the host's processes, and a QEMU that ends restarts no container.
+//! Each such Pod has a socket directory on its Node. The Pod mounts that read-only, and nothing else of the host. The
+//! Pod's first process, `nestkube attend`, holds a lock on the directory to show that it runs. When the agent listens
+//! on a socket there, that process connects and starts a launcher with the connection.
+//!
+//! So the agent does not need the host's PID namespace, and a QEMU that ends restarts no container.
 
 use std::{
     collections::HashSet,
@@ -22,13 +24,14 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::{Context, Error, Result, files, launcher, sockets};
 
 const SOCKET: &str = "launch.sock";
-/// In a process's own folder: a link to its socket directory.
+/// The name of the symbolic link, in a process's own folder, to the socket directory of its Pod.
 const LINK: &str = "seat";
-/// Watches on files are a scarce resource of a Node.
+/// How often a Pod looks for the socket. It polls, because a Node has few inotify instances.
 const POLL: Duration = Duration::from_millis(100);
-const PATIENCE: Duration = Duration::from_secs(30);
+/// How long the agent waits for a Pod to connect.
+const TIMEOUT: Duration = Duration::from_secs(30);
 
-pub(super) fn is_attended(socket_dir: &Path) -> Result<bool> {
+pub(super) fn has_running_pod(socket_dir: &Path) -> Result<bool> {
     let holder = match File::open(socket_dir) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
         opened => opened
@@ -37,31 +40,32 @@ pub(super) fn is_attended(socket_dir: &Path) -> Result<bool> {
     Ok(holder.doing(format_args!("inspect {}", socket_dir.display()))?.is_some())
 }
 
-/// Records that the process of `folder` runs in the Pod of `socket directory`.
+/// Records that the process of `folder` runs in the Pod of `socket_dir`.
 pub(super) fn link(folder: &Path, socket_dir: &Path) -> Result<()> {
     files::remove(&folder.join(LINK))?;
     std::os::unix::fs::symlink(socket_dir, folder.join(LINK)).doing(format_args!("link {}", socket_dir.display()))
 }
 
+/// The socket directory that [`link`] has recorded for the process of `folder`.
 pub(super) fn of(folder: &Path) -> Option<PathBuf> {
     folder.join(LINK).read_link().ok()
 }
 
-/// Has the socket directory's Pod start a launcher, and returns the connection to it.
-pub(super) async fn summon(socket_dir: &Path) -> Result<UnixStream> {
+/// Makes the directory's Pod start a launcher, and returns the connection to it.
+pub(super) async fn request_launcher(socket_dir: &Path) -> Result<UnixStream> {
     let socket = socket_dir.join(SOCKET);
     let listener = sockets::listen_async(&socket)?;
-    // The Pod's user is not the agent's. On the host, the folders above keep everyone else out.
+    // The Pod runs as another user than the agent. The host's other users cannot enter the private folders above.
     files::set_mode(socket_dir, 0o755)?;
     files::set_mode(&socket, 0o666)?;
-    let accepted = tokio::time::timeout(PATIENCE, listener.accept()).await;
+    let accepted = tokio::time::timeout(TIMEOUT, listener.accept()).await;
     files::remove(&socket)?;
     let accepted =
         accepted.map_err(|_| Error::Refused(format!("the Pod at {} does not answer", socket_dir.display())))?;
-    accepted.and_then(|(stream, _)| stream.into_std()).doing("meet a Pod")
+    accepted.and_then(|(stream, _)| stream.into_std()).doing("accept a Pod's connection")
 }
 
-/// The main function of a Pod. It returns once it has been asked to end and all that it started has ended.
+/// The main function of a Pod. It returns after SIGTERM, once every process that it started has ended.
 pub async fn attend(socket_dir: &Path) -> Result<()> {
     // Closing any descriptor of the folder would free the lock, so the folder is reached through this one alone.
     let folder = files::open(socket_dir)?;
@@ -73,7 +77,7 @@ pub async fn attend(socket_dir: &Path) -> Result<()> {
     while tokio::time::timeout(POLL, terminate.recv()).await.is_err() {
         reap(&mut children);
         if children.is_empty() && folder.metadata().is_ok_and(|folder| folder.nlink() == 0) {
-            // A new container mounts the folder that is there now.
+            // The mount shows a deleted directory. Exiting restarts the container, which mounts the current one.
             return Err(Error::Refused("the agent has removed this Pod's folder".into()));
         }
         if let Ok(stream) = UnixStream::connect(&socket) {
@@ -92,7 +96,7 @@ pub async fn attend(socket_dir: &Path) -> Result<()> {
     Ok(())
 }
 
-/// As the first process of a container, this one also inherits every orphan.
+/// Reaps every child that has ended. That includes orphans, which the first process of a container inherits.
 fn reap(children: &mut HashSet<Pid>) {
     while let Ok(Some((pid, _))) = rustix::process::wait(WaitOptions::NOHANG) {
         children.remove(&pid);

@@ -26,7 +26,8 @@ pub fn descriptor_path(descriptor: i32) -> PathBuf {
     format!("/proc/self/fd/{descriptor}").into()
 }
 
-/// A socket address holds 108 bytes, so the folder is opened and stands in it as a descriptor.
+/// A short form of `path`, since a socket address holds only 108 bytes. It names the folder by a descriptor, and is
+/// valid while the returned file is open.
 fn shortened(path: &Path) -> io::Result<(File, PathBuf)> {
     let folder = File::open(path.parent().unwrap_or(path))?;
     let short = descriptor_path(folder.as_raw_fd()).join(files::name(path));
@@ -75,6 +76,7 @@ pub fn send(stream: &UnixStream, message: &impl Serialize, attached: &[BorrowedF
     send_bytes(stream, &[&(json.len() as u32).to_be_bytes(), json.as_slice()].concat(), attached)
 }
 
+/// Receives one message from [`send`], with the files that are attached to it.
 pub fn receive<T: DeserializeOwned>(mut stream: &UnixStream) -> io::Result<(T, Vec<OwnedFd>)> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_FILES))];
     let mut control = RecvAncillaryBuffer::new(&mut space);

@@ -18,7 +18,7 @@ pub const IMAGE_KERNEL: &str = "vmlinuz";
 pub const IMAGE_INITRD: &str = "initrd";
 pub const IMAGE_DISK: &str = "disk.qcow2";
 
-/// One kind of bundle, in the cache and in the store.
+/// The bundles of one kind. They are built or pulled into the cache, and copied to the store when they come into use.
 pub struct BundleStore<T> {
     pub cached: PathBuf,
     pub stored: PathBuf,
@@ -41,7 +41,9 @@ impl BundleStore<NodeImageInfo> {
 }
 
 impl BundleStore<String> {
-    /// The newest bundle that has all the programs. The first release's lacks etcd's tools, and its etcd can lose writes.
+    /// The newest bundle that has all the programs.
+    ///
+    /// That excludes the first release's bundle, which lacks etcd's tools, and whose etcd can lose acknowledged writes.
     pub fn current(&self) -> Result<Option<HostApiPrograms>> {
         let is_complete = |bundle: &HostApiPrograms| HOST_API_PROGRAMS.iter().all(|name| bundle.file(name).exists());
         Ok(self.available()?.into_iter().find(is_complete))
@@ -54,11 +56,15 @@ impl<T: Clone + Serialize + DeserializeOwned> BundleStore<T> {
         Self { cached, stored, contents: std::marker::PhantomData }
     }
 
-    /// Every bundle that can be used, newest first. Of two copies, the store's is given, in the newer one's place.
+    /// Every bundle that can be used, newest first.
+    ///
+    /// A bundle that is in both the cache and the store is listed once, as the store's copy, but sorted by the newer
+    /// copy's time. So pulling an older image again makes it the one that new clusters get.
     pub fn available(&self) -> Result<Vec<Bundle<T>>> {
-        let (mut seen, stored) = (BTreeSet::new(), Bundle::list(&self.stored)?);
+        let stored = Bundle::list(&self.stored)?;
         let mut all = [stored.clone(), Bundle::list(&self.cached)?].concat();
         all.sort_by_key(|bundle| std::cmp::Reverse(bundle.manifest.created));
+        let mut seen = BTreeSet::new();
         all.retain(|bundle| seen.insert(bundle.manifest.id.clone()));
         let in_store = |bundle: Bundle<T>| {
             stored.iter().find(|copy| copy.manifest.id == bundle.manifest.id).cloned().unwrap_or(bundle)
@@ -83,12 +89,12 @@ impl<T: Clone + Serialize + DeserializeOwned> BundleStore<T> {
         }
     }
 
-    /// Removes from the store all that is not `reachable`.
+    /// Removes from the store every bundle whose id is not in `reachable`.
     pub fn collect(&self, reachable: &BTreeSet<String>) -> Result<()> {
         let draft = self.stored.join(".draft");
         files::remove(&draft)?;
         for folder in files::entries(&self.stored)?.iter().filter(|folder| !reachable.contains(&files::name(folder))) {
-            // Renamed first, so that a crash leaves no half bundle under its id.
+            // The rename comes first, so that a crash cannot leave a partly deleted bundle under its id.
             files::rename(folder, &draft)?;
             files::remove(&draft)?;
         }
@@ -103,53 +109,55 @@ mod tests {
     #[test]
     fn a_bundle_that_comes_again_is_the_newest_although_the_store_has_it() {
         let root = tempfile::tempdir().unwrap();
-        let shelf = host_api_programs(&Folders { state: root.path().join("state"), cache: root.path().join("cache") });
+        let bundles =
+            host_api_programs(&Folders { state: root.path().join("state"), cache: root.path().join("cache") });
         let draft = root.path().join("draft");
         let arrive = |content: &str| {
             files::create_folder(&draft).unwrap();
             files::write(&draft.join("etcd"), content).unwrap();
-            let bundle = Bundle::seal(&draft, &shelf.cached, "", |_| content.to_owned()).unwrap();
-            shelf.keep(&bundle.manifest.id).unwrap();
+            let bundle = Bundle::seal(&draft, &bundles.cached, "", |_| content.to_owned()).unwrap();
+            bundles.keep(&bundle.manifest.id).unwrap();
         };
         ["good", "bad", "good"].into_iter().for_each(arrive);
-        let available = shelf.available().unwrap();
+        let available = bundles.available().unwrap();
         assert_eq!(Vec::from_iter(available.iter().map(|bundle| bundle.manifest.contents.as_str())), ["good", "bad"]);
-        assert!(available.iter().all(|bundle| shelf.is_stored(bundle)));
+        assert!(available.iter().all(|bundle| bundles.is_stored(bundle)));
     }
 
     #[test]
     fn the_first_releases_programs_are_never_current() {
         let root = tempfile::tempdir().unwrap();
-        let shelf = host_api_programs(&Folders { state: root.path().join("state"), cache: root.path().join("cache") });
+        let bundles =
+            host_api_programs(&Folders { state: root.path().join("state"), cache: root.path().join("cache") });
         let arrive = |names: &[&str]| {
             let draft = root.path().join("draft");
             files::create_folder(&draft).unwrap();
             names.iter().for_each(|name| files::write(&draft.join(name), "").unwrap());
-            Bundle::seal(&draft, &shelf.cached, "", |_| String::new()).unwrap().manifest.id
+            Bundle::seal(&draft, &bundles.cached, "", |_| String::new()).unwrap().manifest.id
         };
         let of_the_release = ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl"];
         arrive(&of_the_release);
-        assert!(shelf.current().unwrap().is_none());
+        assert!(bundles.current().unwrap().is_none());
         let complete = arrive(&HOST_API_PROGRAMS);
         arrive(&of_the_release);
-        assert_eq!(shelf.current().unwrap().unwrap().manifest.id, complete);
+        assert_eq!(bundles.current().unwrap().unwrap().manifest.id, complete);
     }
 
     #[test]
     fn a_kept_bundle_outlives_the_cache_until_nothing_reaches_it() {
         let root = tempfile::tempdir().unwrap();
         let folders = Folders { state: root.path().join("state"), cache: root.path().join("cache") };
-        let (shelf, draft) = (host_api_programs(&folders), root.path().join("draft"));
+        let (bundles, draft) = (host_api_programs(&folders), root.path().join("draft"));
         files::create_folder(&draft).unwrap();
         files::write(&draft.join("etcd"), "program").unwrap();
-        let id = Bundle::seal(&draft, &shelf.cached, "", |_| String::new()).unwrap().manifest.id;
+        let id = Bundle::seal(&draft, &bundles.cached, "", |_| String::new()).unwrap().manifest.id;
 
-        shelf.keep(&id).unwrap();
+        bundles.keep(&id).unwrap();
         files::remove(&folders.cache).unwrap();
-        shelf.collect(&BTreeSet::from([id.clone()])).unwrap();
-        shelf.keep(&id).unwrap().verify().unwrap();
+        bundles.collect(&BTreeSet::from([id.clone()])).unwrap();
+        bundles.keep(&id).unwrap().verify().unwrap();
 
-        shelf.collect(&BTreeSet::new()).unwrap();
-        assert!(shelf.available().unwrap().is_empty());
+        bundles.collect(&BTreeSet::new()).unwrap();
+        assert!(bundles.available().unwrap().is_empty());
     }
 }

@@ -7,7 +7,7 @@ use super::{Error, Result, program};
 #[derive(Clone, Copy, Debug)]
 pub struct Tool {
     pub name: &'static str,
-    /// On Debian and Ubuntu.
+    /// The package's name on Debian and Ubuntu.
     package: &'static str,
     on_fedora: &'static str,
 }
@@ -24,6 +24,7 @@ pub const UNSHARE: Tool = Tool { name: "unshare", package: "util-linux", on_fedo
 
 pub const VIRTIOFSD: Tool = Tool { name: "virtiofsd", package: "virtiofsd", on_fedora: "virtiofsd" };
 
+/// The tools that running a cluster needs.
 pub const TO_RUN: [Tool; 6] = [QEMU, QEMU_IMG, PASTA, IP, NFT, UNSHARE];
 
 /// QEMU's major and minor version.
@@ -32,6 +33,7 @@ pub struct QemuVersion(pub u32, pub u32);
 
 const OLDEST_QEMU: QemuVersion = QemuVersion(7, 2);
 
+/// The tools that building a node image needs.
 pub fn to_build() -> Vec<Tool> {
     let mut tools = vec![
         Tool { name: "mmdebstrap", package: "mmdebstrap", on_fedora: "mmdebstrap" },
@@ -93,7 +95,7 @@ fn parse_qemu_version(printed: &str) -> Result<QemuVersion> {
     }
 }
 
-/// The path of the host's virtiofsd, if it has the options for a mount, which may be `read_only`.
+/// The path of the host's virtiofsd, if it has every option that a mount needs.
 pub fn virtiofsd(read_only: bool) -> Result<PathBuf> {
     let path = VIRTIOFSD.path()?;
     let help = program::run(program::command(&path).arg("--help"), "")?;

@@ -76,7 +76,7 @@ const PROBE_SOURCE: [&str; 3] =
 #[derive(Clone, Debug, Default)]
 pub struct Variant {
     pub name: Option<String>,
-    /// Debian's.
+    /// The Debian packages to install besides the standard ones.
     pub packages: Vec<String>,
     pub kernel: Option<Kernel>,
 }
@@ -89,7 +89,7 @@ pub enum Kernel {
 }
 
 impl Variant {
-    /// One on each line.
+    /// The names of the kernel's package and of the extra packages, one on each line.
     fn package_list(&self) -> String {
         let kernel = match &self.kernel {
             None => Some(STANDARD_KERNEL),
@@ -107,7 +107,7 @@ impl Variant {
 pub struct Builder {
     folders: Folders,
     downloads: Downloads,
-    /// Where Kubernetes' own releases are.
+    /// The URL of Kubernetes' download site, or of a mirror.
     releases: String,
 }
 
@@ -117,32 +117,33 @@ impl Builder {
         Self { folders: folders.clone(), downloads, releases: releases.into() }
     }
 
-    /// Gives the cached bundle of this recipe if it is whole, and else has `make` fill a work folder and seal one.
-    fn once<T: Clone + Serialize + DeserializeOwned>(
-        turn: &CacheLock<'_>,
-        shelf: &Path,
+    /// Returns an undamaged bundle of this recipe from the folder `cached`, or else calls `make` with a work folder.
+    fn cached_or_built<T: Clone + Serialize + DeserializeOwned>(
+        lock: &CacheLock<'_>,
+        cached: &Path,
         recipe: &str,
         progress: Progress<'_>,
         make: impl FnOnce(&Path) -> Result<Bundle<T>, Error>,
     ) -> Result<Bundle<T>, Error> {
-        for bundle in Bundle::<T>::list(shelf)?.into_iter().filter(|bundle| bundle.manifest.recipe == recipe) {
+        for bundle in Bundle::<T>::list(cached)?.into_iter().filter(|bundle| bundle.manifest.recipe == recipe) {
             match bundle.verify() {
                 Ok(()) => return Ok(bundle),
                 Err(damage) => progress(&format!("Discarding a cached copy, since {damage}")),
             }
             files::remove(&bundle.folder)?;
         }
-        turn.work(make)
+        lock.with_work_folder(make)
     }
 
+    /// Downloads the programs of the embedded host API, unless the cache has them.
     pub fn host_api_programs(&self, progress: Progress<'_>) -> Result<HostApiPrograms, Error> {
         let [server, _, client] =
             pins::kubernetes(DEFAULT_VERSION).ok_or_else(|| Error::UnsupportedVersion(DEFAULT_VERSION.into()))?;
         let packages = [server, client];
         let checksums = [packages.map(|package| package.sha256), pins::ETCD.map(|package| package.sha256)];
         let recipe = ids::fingerprint(checksums.concat().concat(), 16);
-        let shelf = store::host_api_programs(&self.folders).cached;
-        Self::once(&CacheLock::wait(&self.folders, progress)?, &shelf, &recipe, progress, |work| {
+        let cached = store::host_api_programs(&self.folders).cached;
+        Self::cached_or_built(&CacheLock::acquire(&self.folders, progress)?, &cached, &recipe, progress, |work| {
             let wanted = store::HOST_API_PROGRAMS;
             for package in pins::ETCD {
                 progress(&format!("Fetching {}", files::name(Path::new(package.path))));
@@ -152,10 +153,11 @@ impl Builder {
                 progress(&format!("Fetching {}", package.file));
                 self.downloads.unpack(package, &wanted, &work.join("out"))?;
             }
-            Ok(Bundle::seal(&work.join("out"), &shelf, &recipe, |_| DEFAULT_VERSION.into())?)
+            Ok(Bundle::seal(&work.join("out"), &cached, &recipe, |_| DEFAULT_VERSION.into())?)
         })
     }
 
+    /// Builds a node image, unless the cache has one that was built from the same inputs.
     pub fn node_image(
         &self,
         version: &KubernetesVersion,
@@ -166,27 +168,32 @@ impl Builder {
             return Err(Error::UnsupportedVersion(cause));
         }
         let pinned = pins::kubernetes(version);
-        let release =
-            pinned.is_none().then(|| Release::find(&self.releases, version, &self.downloads.folder)).transpose()?;
+        // A version that is not pinned at conda-forge comes from Kubernetes' own release.
+        let release = match pinned {
+            Some(_) => None,
+            None => Some(Release::find(&self.releases, version, &self.downloads.folder)?),
+        };
         let packages: Vec<pins::Package> = pinned.into_iter().flatten().chain([pins::COREDNS]).collect();
         let inputs =
             RECIPE.iter().map(|(_, text)| *text).chain(PROBE_SOURCE).chain(packages.iter().map(|it| it.sha256));
         let inputs = inputs.chain(release.as_ref().map(|release| release.sha256.as_str()));
         let kernel = variant.kernel_file().map(bundle::hash_file).transpose()?;
-        let own = serde_json::json!([variant.name, variant.package_list(), kernel]);
-        let recipe = ids::fingerprint(format!("{}{own}", inputs.collect::<String>()), 16);
-        let shelf = store::images(&self.folders).cached;
-        let turn = CacheLock::wait(&self.folders, progress)?;
-        let image = Self::once(&turn, &shelf, &recipe, progress, |work| {
+        let of_variant = serde_json::json!([variant.name, variant.package_list(), kernel]);
+        let recipe = ids::fingerprint(format!("{}{of_variant}", inputs.collect::<String>()), 16);
+        let cached = store::images(&self.folders).cached;
+        let lock = CacheLock::acquire(&self.folders, progress)?;
+        let image = Self::cached_or_built(&lock, &cached, &recipe, progress, |work| {
             self.stage(work, &packages, progress)?;
-            release.iter().try_for_each(|release| release.unpack(&work.join("stage/bin"), progress))?;
+            if let Some(release) = &release {
+                release.unpack(&work.join("stage/bin"), progress)?;
+            }
             files::write(&work.join("stage/packages"), variant.package_list())?;
             if let Some(file) = variant.kernel_file() {
                 fs::copy(file, work.join("stage/kernel.deb")).doing(format_args!("copy {}", file.display()))?;
             }
             self.run_recipe(work, version, progress)?;
             let etcd_tag = files::read(&work.join("etcd-tag"))?.unwrap_or_default().trim().into();
-            Ok(Bundle::seal(&work.join("out"), &shelf, &recipe, |id| NodeImageInfo {
+            Ok(Bundle::seal(&work.join("out"), &cached, &recipe, |id| NodeImageInfo {
                 id: id.into(),
                 architecture: std::env::consts::ARCH.into(),
                 kubernetes_version: version.clone(),
@@ -197,14 +204,17 @@ impl Builder {
                 edition: EDITION,
             })?)
         })?;
-        turn.supersede(&image)?;
+        lock.supersede(&image)?;
         Ok(image)
     }
 
+    /// Checks that this host can build, and puts the recipe and the programs that it installs into `work/stage`.
     fn stage(&self, work: &Path, packages: &[pins::Package], progress: Progress<'_>) -> Result<(), Error> {
         tools::require(&tools::to_build())?;
         self.folders.cache_folder().require_executable()?;
-        rights::to_build_images().map_or(Ok(()), |advice| Err(host::Error::Refused(advice)))?;
+        if let Some(advice) = rights::to_build_images() {
+            return Err(host::Error::Refused(advice).into());
+        }
         let free = capacity::free_disk(work)?;
         if free < WORK_SPACE {
             let cache = self.folders.cache.display();
@@ -260,14 +270,19 @@ mod tests {
     fn racing_builds_build_once_and_an_interrupted_or_damaged_one_is_done_again() {
         let root = tempfile::tempdir().unwrap();
         let folders = Folders { state: root.path().join("state"), cache: root.path().into() };
-        let (shelf, builds) = (root.path().join("shelf"), AtomicU32::new(0));
+        let (cached, builds) = (root.path().join("cached"), AtomicU32::new(0));
         let build = || {
-            let bundle =
-                Builder::once(&CacheLock::wait(&folders, &|_| {}).unwrap(), &shelf, "recipe", &|_| {}, |work| {
+            let bundle = Builder::cached_or_built(
+                &CacheLock::acquire(&folders, &|_| {}).unwrap(),
+                &cached,
+                "recipe",
+                &|_| {},
+                |work| {
                     builds.fetch_add(1, Ordering::SeqCst);
                     files::write(&work.join("out/disk"), "content")?;
-                    Ok(Bundle::seal(&work.join("out"), &shelf, "recipe", |_| ())?)
-                });
+                    Ok(Bundle::seal(&work.join("out"), &cached, "recipe", |_| ())?)
+                },
+            );
             bundle.unwrap()
         };
         files::create_folder(&root.path().join("work/out")).unwrap();

@@ -1,4 +1,4 @@
-//! Changing the cache: under a lock, in a work folder, and onto a shelf by one rename.
+//! Changing the cache. A build or a transfer takes the lock, fills a work folder, and publishes that by one rename.
 
 use std::{
     fs::{File, TryLockError},
@@ -16,17 +16,17 @@ use crate::host::{
     tools,
 };
 
-/// Beside a cached image that came from a registry or an archive: the digest of its OCI manifest.
+/// A file in each cached image that came from a registry or an archive. It holds the digest of the OCI manifest.
 const DIGEST: &str = "digest";
 
-/// The right to change the cache.
+/// The exclusive lock that a process must hold to change the cache.
 pub struct CacheLock<'a> {
     folders: &'a Folders,
     _lock: File,
 }
 
 impl<'a> CacheLock<'a> {
-    pub fn wait(folders: &'a Folders, progress: Progress<'_>) -> Result<Self> {
+    pub fn acquire(folders: &'a Folders, progress: Progress<'_>) -> Result<Self> {
         folders.cache_folder().require_writable()?;
         files::create_folder(&folders.cache)?;
         let lock = files::append(&folders.cache.join("build.lock"))?;
@@ -37,7 +37,8 @@ impl<'a> CacheLock<'a> {
         Ok(Self { folders, _lock: lock })
     }
 
-    /// What an interrupted build left in the work folder may belong to its user namespace.
+    /// Removes the work folder, and returns its path. An interrupted build may have left files of its subordinate ids
+    /// there, which only a process in such a user namespace can remove.
     fn clear_work(&self) -> Result<PathBuf> {
         let work = self.folders.cache.join("work");
         if files::remove(&work).is_err() {
@@ -47,7 +48,7 @@ impl<'a> CacheLock<'a> {
     }
 
     /// Gives `job` a work folder that holds only an empty `out`, and removes it afterwards.
-    pub fn work<T>(&self, job: impl FnOnce(&Path) -> Result<T, super::Error>) -> Result<T, super::Error> {
+    pub fn with_work_folder<T>(&self, job: impl FnOnce(&Path) -> Result<T, super::Error>) -> Result<T, super::Error> {
         let work = self.clear_work()?;
         files::create_folder(&work.join("out"))?;
         let done = job(&work);
@@ -55,47 +56,52 @@ impl<'a> CacheLock<'a> {
         done
     }
 
-    /// Removes the other cached images of `image`'s name and Kubernetes version, but for those that are [`PinnedImage`].
+    /// Removes the other cached images of `image`'s name and Kubernetes version, except for any [`PinnedImage`].
     /// Clusters that use one have their own copy in the store.
     pub fn supersede(&self, image: &NodeImage) -> Result<()> {
         for other in NodeImage::list(&store::images(self.folders).cached)? {
-            let is_rival = other.manifest.id != image.manifest.id
+            let is_superseded = other.manifest.id != image.manifest.id
                 && other.manifest.contents.choice() == image.manifest.contents.choice();
-            if is_rival && files::open(&other.file(DIGEST)).ok().is_none_or(|mark| mark.try_lock().is_ok()) {
+            if is_superseded && !is_pinned(&other) {
                 files::remove(&other.folder)?;
             }
         }
         Ok(())
     }
 
-    /// The cached image that came with this digest, if it is whole.
+    /// The cached image that came with this digest, if it is undamaged.
     pub fn find(&self, digest: &str) -> Result<Option<NodeImage>> {
-        let is_it = |image: &NodeImage| files::read(&image.file(DIGEST)).is_ok_and(|it| it.as_deref() == Some(digest));
+        let has_digest =
+            |image: &NodeImage| files::read(&image.file(DIGEST)).is_ok_and(|it| it.as_deref() == Some(digest));
         let cached = NodeImage::list(&store::images(self.folders).cached)?;
-        Ok(cached.into_iter().find(|image| is_it(image) && image.verify().is_ok()))
+        Ok(cached.into_iter().find(|image| has_digest(image) && image.verify().is_ok()))
     }
 
     pub fn record_digest(&self, image: &NodeImage, digest: &str) -> Result<()> {
         files::write(&image.file(DIGEST), digest)
     }
 
-    pub fn hold(&self, image: &NodeImage) -> Result<PinnedImage> {
-        let mark = files::open(&image.file(DIGEST))?;
-        mark.lock_shared().doing("hold an image in the cache")?;
-        Ok(PinnedImage { id: image.manifest.id.clone(), mark })
+    pub fn pin(&self, image: &NodeImage) -> Result<PinnedImage> {
+        let digest_file = files::open(&image.file(DIGEST))?;
+        digest_file.lock_shared().doing("pin an image in the cache")?;
+        Ok(PinnedImage { id: image.manifest.id.clone(), digest_file })
     }
 }
 
-/// Keeps a pulled image from being superseded, by any process.
+fn is_pinned(image: &NodeImage) -> bool {
+    files::open(&image.file(DIGEST)).is_ok_and(|file| file.try_lock().is_err())
+}
+
+/// Keeps every process from superseding a pulled image, by a shared lock on the image's [`DIGEST`] file.
 pub struct PinnedImage {
     pub id: String,
-    mark: File,
+    digest_file: File,
 }
 
 impl PinnedImage {
-    /// Whether it has left the cache all the same, as when that is cleared.
+    /// Whether the image was deleted despite the pin, as when a user clears the cache.
     pub fn is_lost(&self) -> bool {
-        !self.mark.metadata().is_ok_and(|mark| mark.nlink() > 0)
+        !self.digest_file.metadata().is_ok_and(|digest_file| digest_file.nlink() > 0)
     }
 }
 

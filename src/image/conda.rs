@@ -14,6 +14,7 @@ use crate::host::{Context, files};
 /// The server of every channel that is given by name, as in conda itself.
 const CHANNEL_ALIAS: &str = "https://conda.anaconda.org/";
 
+/// A conda channel, and the folder that keeps its downloaded packages.
 pub struct Downloads {
     /// A channel's name or URL.
     pub channel: String,
@@ -21,7 +22,7 @@ pub struct Downloads {
 }
 
 impl Downloads {
-    /// The package's file, downloaded now unless a whole copy is there.
+    /// The package's file, downloaded now unless an undamaged copy is there.
     pub fn fetch(&self, package: Package) -> Result<PathBuf, Error> {
         let path = self.folder.join(package.file);
         let url = package_url(&self.channel, package.file)

@@ -1,4 +1,4 @@
-//! The keys that sign Debian 13's archive. A host may have none, or only those of earlier releases.
+//! The keys that sign Debian 13's archive. A host may have none, or only those of older Debian releases.
 //!
 //! docs/images.md says where the files come from, and how to renew them.
 

@@ -52,7 +52,7 @@ pub struct Manifest {
     layers: Vec<Descriptor>,
 }
 
-/// It has no time in it, so the same image always gets the same digest.
+/// The artifact's config. It holds no timestamp, so the same image always gets the same digest.
 #[derive(Serialize, Deserialize)]
 struct Config {
     recipe: String,
@@ -69,7 +69,7 @@ pub fn digest(document: &str) -> String {
 }
 
 impl Manifest {
-    /// Reads the manifest of a node image, and of nothing else.
+    /// Parses a manifest, and refuses any that is not a node image's.
     pub fn parse(document: &str) -> Result<Self, Error> {
         match serde_json::from_str::<Self>(document) {
             Ok(manifest) if manifest.config.media_type == CONFIG_TYPE => Ok(manifest),
@@ -81,6 +81,7 @@ impl Manifest {
     }
 }
 
+/// An OCI image layout in this folder.
 pub struct Layout(pub PathBuf);
 
 impl Layout {
@@ -88,7 +89,7 @@ impl Layout {
         self.0.join("blobs/sha256")
     }
 
-    fn add(&self, media_type: &str, content: impl Read) -> Result<Descriptor, Error> {
+    fn add_blob(&self, media_type: &str, content: impl Read) -> Result<Descriptor, Error> {
         let draft = self.0.join(".draft");
         let written =
             File::create(&draft).and_then(|file| Ok((bundle::copy_and_hash(content, &file)?, file.metadata()?.len())));
@@ -107,18 +108,18 @@ impl Layout {
             progress(&format!("Compressing {name}"));
             let compressed = zstd::stream::read::Encoder::new(files::open(&image.file(name))?, 3).doing("compress")?;
             let annotations = BTreeMap::from([(TITLE.into(), format!("{name}.zst"))]);
-            layers.push(Descriptor { annotations, ..self.add(LAYER_TYPE, compressed)? });
+            layers.push(Descriptor { annotations, ..self.add_blob(LAYER_TYPE, compressed)? });
         }
         let config = Config { recipe: image.manifest.recipe.clone(), contents: image.manifest.contents.clone() };
-        let config = self.add(CONFIG_TYPE, json!(config).to_string().as_bytes())?;
+        let config = self.add_blob(CONFIG_TYPE, json!(config).to_string().as_bytes())?;
         let manifest = json!({"schemaVersion": 2, "mediaType": MANIFEST_TYPE, "config": config, "layers": layers});
-        let manifest = self.add(MANIFEST_TYPE, manifest.to_string().as_bytes())?;
+        let manifest = self.add_blob(MANIFEST_TYPE, manifest.to_string().as_bytes())?;
         files::write_json(&self.0.join("oci-layout"), &json!({"imageLayoutVersion": "1.0.0"}))?;
         files::write_json(&self.0.join("index.json"), &json!({"schemaVersion": 2, "manifests": [manifest]}))?;
         Ok(manifest.digest)
     }
 
-    /// The path of a blob that is there and whole.
+    /// The path of a blob, after checking its digest. `name` says in an error what the blob is.
     fn blob(&self, descriptor: &Descriptor, name: &str) -> Result<PathBuf, Error> {
         let Some(hash) = sha256_digits(&descriptor.digest) else {
             return unusable(format!("its {name} has no SHA-256 digest"));
@@ -130,8 +131,8 @@ impl Layout {
         Ok(path)
     }
 
-    /// Unpacks the image into `draft`, seals that onto `shelf`, and also returns its digest.
-    pub fn read(&self, draft: &Path, shelf: &Path, progress: Progress<'_>) -> Result<(NodeImage, String), Error> {
+    /// Unpacks the image into `draft`, and publishes that as a bundle in `parent`. Also returns the image's digest.
+    pub fn read(&self, draft: &Path, parent: &Path, progress: Progress<'_>) -> Result<(NodeImage, String), Error> {
         let index = self.0.join("index.json");
         if !index.exists() {
             return unusable("it has no index.json, so it is no OCI archive, or was cut short");
@@ -154,8 +155,10 @@ impl Layout {
         }
         for name in FILES {
             progress(&format!("Unpacking {name}"));
-            let is_it = |layer: &&Descriptor| layer.annotations.get(TITLE) == Some(&format!("{name}.zst"));
-            let Some(layer) = manifest.layers.iter().find(is_it) else { return unusable(format!("it has no {name}")) };
+            let has_title = |layer: &&Descriptor| layer.annotations.get(TITLE) == Some(&format!("{name}.zst"));
+            let Some(layer) = manifest.layers.iter().find(has_title) else {
+                return unusable(format!("it has no {name}"));
+            };
             let content = zstd::Decoder::new(files::open(&self.blob(layer, name)?)?).doing("decompress")?;
             let copied = File::create(draft.join(name))
                 .and_then(|mut file| io::copy(&mut content.take(MAX_FILE.bytes() + 1), &mut file));
@@ -163,10 +166,11 @@ impl Layout {
                 return unusable(format!("its {name} is larger than {MAX_FILE}"));
             }
         }
-        let image = Bundle::seal(draft, shelf, &recipe, |id| NodeImageInfo { id: id.into(), ..contents })?;
+        let image = Bundle::seal(draft, parent, &recipe, |id| NodeImageInfo { id: id.into(), ..contents })?;
         Ok((image, entry.digest.clone()))
     }
 
+    /// Writes the layout as a tar archive.
     pub fn archive(&self, to: impl io::Write) -> io::Result<()> {
         let mut archive = tar::Builder::new(to);
         archive.mode(tar::HeaderMode::Deterministic);
@@ -177,7 +181,10 @@ impl Layout {
         archive.into_inner()?.flush()
     }
 
-    /// Takes the index and the blobs, as plain files, and passes over all else.
+    /// Fills the layout from a tar archive.
+    ///
+    /// The archive may come from anyone. Only regular files with the names of the index and of blobs are extracted,
+    /// since any other path, or a link, could make nestkube write outside the layout.
     pub fn extract(&self, archive: impl Read) -> Result<(), Error> {
         files::create_folder(&self.blobs())?;
         let broken = |_: io::Error| Error::Unusable("it is no uncompressed tar archive, or was cut short".into());

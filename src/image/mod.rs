@@ -1,4 +1,5 @@
-//! Building and moving node images, and fetching the programs of the embedded host API. Nothing else in nestkube downloads.
+//! Building and moving node images, and fetching the programs of the embedded host API. Nothing else in nestkube
+//! downloads.
 
 mod build;
 mod cache;
@@ -20,7 +21,7 @@ pub use reference::Reference;
 pub use transfer::{Registries, Transfer};
 pub use upstream::RELEASES;
 
-/// Is told each step as it begins.
+/// A callback that gets the description of each step as the step begins.
 pub type Progress<'a> = &'a dyn Fn(&str);
 
 #[derive(Debug, thiserror::Error)]

@@ -14,7 +14,7 @@ pub const COREDNS: Package = Package {
 
 #[derive(Clone, Copy, Debug)]
 pub struct DebianPackage {
-    /// Below `pool/`.
+    /// The file's path below the mirror's `pool/`.
     pub path: &'static str,
     pub sha256: &'static str,
     /// The file's name at snapshot.debian.org. It is not used for verification.
@@ -37,7 +37,7 @@ pub const ETCD: [DebianPackage; 2] = [
     },
 ];
 
-/// The control plane, the node's programs and kubectl.
+/// The packages with the control plane, with the node's programs, and with kubectl, if `version` is pinned.
 pub fn kubernetes(version: &str) -> Option<[Package; 3]> {
     let packages = match version {
         "v1.34.3" => [

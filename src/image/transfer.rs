@@ -19,9 +19,10 @@ use crate::host::{
     tools,
 };
 
-/// In the work folder. skopeo is given the relative path, since it would end the name at a colon.
+/// The OCI layout's name in the work folder. skopeo gets this relative path, because it cuts a path at any colon.
 const LAYOUT: &str = "layout";
 
+// How registries are contacted. clap would show a doc comment here as the command's description.
 #[derive(Clone, Copy, Debug, clap::Args)]
 pub struct Registries {
     /// Allow plain HTTP, and certificates that do not verify. A pull by digest is verified all the same.
@@ -29,50 +30,52 @@ pub struct Registries {
     insecure_registry: bool,
 }
 
+/// Exports, imports, pushes and pulls the node images of a cache.
 pub struct Transfer<'a> {
     pub folders: &'a Folders,
     pub progress: Progress<'a>,
 }
 
 impl Transfer<'_> {
-    /// Lays out the image that new clusters get, and has `send` take it from the work folder.
+    /// Writes the newest image of `choice` as an OCI layout into the work folder, and calls `send` with that folder.
+    /// Returns the image's digest.
     fn send(&self, choice: ImageChoice<'_>, send: impl FnOnce(&Path) -> Result<(), Error>) -> Result<String, Error> {
-        let turn = CacheLock::wait(self.folders, self.progress)?;
+        let lock = CacheLock::acquire(self.folders, self.progress)?;
         let missing = || Error::NoImage { image: choice.to_string(), command: choice.build_command() };
         let image = store::images(self.folders).newest(choice)?.ok_or_else(missing)?;
-        turn.work(|work| {
+        lock.with_work_folder(|work| {
             let digest = Layout(work.join(LAYOUT)).write(&image, self.progress)?;
             send(work).map(|()| digest)
         })
     }
 
-    /// Has `fetch` put a layout into the work folder, and makes that the image of its Kubernetes version.
+    /// Calls `fetch` to put an OCI layout into the work folder, and adds its image to the cache in place of older ones.
     fn receive(
         &self,
-        turn: &CacheLock<'_>,
+        lock: &CacheLock<'_>,
         fetch: impl FnOnce(&Path) -> Result<(), Error>,
     ) -> Result<NodeImage, Error> {
-        let shelf = store::images(self.folders).cached;
-        let (image, digest) = turn.work(|work| {
+        let cached_images = store::images(self.folders).cached;
+        let (image, digest) = lock.with_work_folder(|work| {
             fetch(work)?;
-            Layout(work.join(LAYOUT)).read(&work.join("out"), &shelf, self.progress)
+            Layout(work.join(LAYOUT)).read(&work.join("out"), &cached_images, self.progress)
         })?;
-        turn.record_digest(&image, &digest)?;
-        turn.supersede(&image)?;
+        lock.record_digest(&image, &digest)?;
+        lock.supersede(&image)?;
         Ok(image)
     }
 
-    /// Returns the image's digest.
+    /// Writes the image as an OCI archive, and returns its digest.
     pub fn export(&self, choice: ImageChoice<'_>, to: impl Write) -> Result<String, Error> {
         self.send(choice, |work| Ok(Layout(work.join(LAYOUT)).archive(to).doing("write the archive")?))
     }
 
     pub fn import(&self, archive: impl Read) -> Result<NodeImage, Error> {
-        let turn = CacheLock::wait(self.folders, self.progress)?;
-        self.receive(&turn, |work| Layout(work.join(LAYOUT)).extract(archive))
+        let lock = CacheLock::acquire(self.folders, self.progress)?;
+        self.receive(&lock, |work| Layout(work.join(LAYOUT)).extract(archive))
     }
 
-    /// Returns where the image now is, by its digest.
+    /// Pushes the image, and returns a reference to it by its digest.
     pub fn push(&self, choice: ImageChoice<'_>, to: &Reference, registries: Registries) -> Result<Reference, Error> {
         tools::SKOPEO.path()?;
         let digest = self.send(choice, |work| {
@@ -82,46 +85,51 @@ impl Transfer<'_> {
         Ok(to.with_digest(&digest))
     }
 
-    /// Pulls an image unless the cache has it whole.
+    /// Pulls an image unless the cache has an undamaged copy.
     pub fn pull(&self, from: &Reference, registries: Registries) -> Result<PinnedImage, Error> {
-        let turn = CacheLock::wait(self.folders, self.progress)?;
-        // The manifest alone shows whether it is a node image at all, and fixes what a tag means.
+        let lock = CacheLock::acquire(self.folders, self.progress)?;
+        // Fetching only the manifest resolves a tag to a digest, and refuses other artifacts before any download.
         let look_up = || {
             let manifest =
                 run(registries.skopeo("--tls-verify", &["inspect", "--raw"], &[format!("docker://{from}")])?, from)?;
             Manifest::parse(&manifest).map(|_| layout::digest(&manifest))
         };
-        let digest = from.digest.clone().map_or_else(look_up, Ok)?;
-        if let Some(image) = turn.find(&digest)? {
-            turn.supersede(&image)?;
-            return Ok(turn.hold(&image)?);
+        let digest = match &from.digest {
+            Some(digest) => digest.clone(),
+            None => look_up()?,
+        };
+        if let Some(image) = lock.find(&digest)? {
+            lock.supersede(&image)?;
+            return Ok(lock.pin(&image)?);
         }
         if from.digest.is_some() {
             look_up()?;
         }
         let from = from.with_digest(&digest);
-        let image = self.receive(&turn, |work| {
+        let image = self.receive(&lock, |work| {
             (self.progress)(&format!("Pulling {from}"));
             registries.copy(work, "--src-tls-verify", [format!("docker://{from}"), format!("oci:{LAYOUT}")], &from)
         })?;
-        Ok(turn.hold(&image)?)
+        Ok(lock.pin(&image)?)
     }
 }
 
 impl Registries {
-    /// `verify` is the name of that subcommand's option for TLS. Left out, registries.conf decides.
-    fn skopeo(self, verify: &str, subcommand: &[&str], places: &[String]) -> host::Result<std::process::Command> {
+    /// A skopeo command. `verify` is the name of the subcommand's option for TLS verification. That option is given
+    /// only with `--insecure-registry`, so that registries.conf decides otherwise.
+    fn skopeo(self, verify: &str, subcommand: &[&str], locations: &[String]) -> host::Result<std::process::Command> {
         let mut command = program::command(tools::SKOPEO.path()?);
-        let patience = if subcommand[0] == "copy" { "2h" } else { "2m" };
-        command.args(["--command-timeout", patience]).args(subcommand);
-        command.args(self.insecure_registry.then(|| format!("{verify}=false"))).args(places);
+        let timeout = if subcommand[0] == "copy" { "2h" } else { "2m" };
+        command.args(["--command-timeout", timeout]).args(subcommand);
+        command.args(self.insecure_registry.then(|| format!("{verify}=false"))).args(locations);
         program::die_with_parent(&mut command);
         Ok(command)
     }
 
-    fn copy(self, work: &Path, verify: &str, places: [String; 2], remote: &Reference) -> Result<(), Error> {
+    fn copy(self, work: &Path, verify: &str, locations: [String; 2], remote: &Reference) -> Result<(), Error> {
         let mut command =
-            self.skopeo(verify, &["copy", "--quiet", "--preserve-digests", "--retry-times=2"], &places)?;
+            self.skopeo(verify, &["copy", "--quiet", "--preserve-digests", "--retry-times=2"], &locations)?;
+        // skopeo runs in the work folder, where a relative path would name another file.
         for variable in ["REGISTRY_AUTH_FILE", "DOCKER_CONFIG"] {
             if let Some(path) = std::env::var_os(variable).and_then(|path| std::path::absolute(path).ok()) {
                 command.env(variable, path);
@@ -134,7 +142,7 @@ impl Registries {
 
 fn run(mut skopeo: std::process::Command, remote: &Reference) -> Result<String, Error> {
     program::run(&mut skopeo, "").map_err(|error| match error {
-        // Its last line starts with the time, which would make every try look like a new fault.
+        // skopeo's last line starts with a timestamp. That is cut off, so that a repeated failure has the same text.
         host::Error::Program { output, .. } => {
             let last = output.lines().last().unwrap_or_default();
             let cause = last.split_once(" msg=").map_or(last, |(_, message)| message.trim_matches('"'));

@@ -27,12 +27,16 @@ pub struct Release {
 }
 
 impl Release {
-    /// A release never changes, so its checksum is kept with its archive, and a later build needs no network.
+    /// Looks up the checksum of a version's archive.
+    ///
+    /// A release never changes, so its checksum is saved beside the archive, and a later build needs no network.
     pub fn find(releases: &str, version: &str, downloads: &Path) -> Result<Self, Error> {
         let url = format!("{}/{version}/{ARCHIVE}", releases.trim_end_matches('/'));
         let path = downloads.join(format!("kubernetes-{version}.tar.gz"));
-        let kept = files::read(&path.with_extension("sha256"))?;
-        let sha256 = kept.map_or_else(|| download::checksum(&format!("{url}.sha256")), Ok)?;
+        let sha256 = match files::read(&path.with_extension("sha256"))? {
+            Some(saved) => saved,
+            None => download::checksum(&format!("{url}.sha256"))?,
+        };
         Ok(Self { url, path, sha256 })
     }
 
@@ -41,7 +45,7 @@ impl Release {
         progress(&format!("Fetching {}", self.url));
         download::fetch(&self.url, &self.path, &self.sha256)?;
         let archive = flate2::bufread::MultiGzDecoder::new(BufReader::new(files::open(&self.path)?));
-        take_out(tar::Archive::new(archive), to).doing(format_args!("unpack {}", self.path.display()))?;
+        extract_wanted(tar::Archive::new(archive), to).doing(format_args!("unpack {}", self.path.display()))?;
         if let Some(missing) = WANTED.iter().find(|name| !to.join(name).is_file()) {
             return Err(Error::Download { url: self.url.clone(), cause: format!("it has no {missing}") });
         }
@@ -49,7 +53,7 @@ impl Release {
     }
 }
 
-fn take_out(mut archive: tar::Archive<impl io::Read>, to: &Path) -> io::Result<()> {
+fn extract_wanted(mut archive: tar::Archive<impl io::Read>, to: &Path) -> io::Result<()> {
     for entry in archive.entries()? {
         let mut entry = entry?;
         let (path, is_file) = (entry.path()?.into_owned(), entry.header().entry_type().is_file());

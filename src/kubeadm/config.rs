@@ -1,4 +1,4 @@
-//! kubeadm's and the CNI's configuration. It is all JSON, so a user's text stays inside its string.
+//! kubeadm's and the CNI's configuration. It is all written as JSON, so a user's text cannot add fields to it.
 
 use std::collections::BTreeSet;
 
@@ -14,6 +14,7 @@ use crate::api::{
     workloads::Mount,
 };
 
+/// The folder in the guest from which kubeadm reads patches.
 pub const PATCHES: &str = "/etc/nestkube/patches";
 const KUBEADM: &str = "kubeadm.k8s.io/v1beta4";
 
@@ -24,7 +25,7 @@ pub struct ClusterSettings {
     pub registry_config: RegistryConfig,
     pub image: NodeImageInfo,
     pub accelerator: Accelerator,
-    /// Whether its control plane has, and is to have, one node.
+    /// Whether the control plane has one node, and is not about to get more.
     pub is_alone: bool,
 }
 
@@ -32,16 +33,17 @@ pub struct ClusterSettings {
 pub struct NodeSettings {
     pub name: String,
     pub slot: Slot,
-    /// The node registers with these, so that no pod lands on it first. Labels are set through the API.
+    /// The taints that the node registers with, so that no pod lands on it before they apply.
     pub taints: Vec<Taint>,
     pub mounts: Vec<Mount>,
-    /// The other nodes that its task is about.
+    /// The other nodes that this node's task concerns, such as the etcd member to remove.
     pub peers: Vec<Slot>,
     pub serves_storage: bool,
-    /// The names of its API server, besides those that kubeadm gives every one.
+    /// The names for this node's API server certificate, besides those that kubeadm always adds.
     pub cert_sans: Vec<String>,
 }
 
+/// Flags or environment variables, as kubeadm's list of names and values.
 pub fn pairs(pairs: &[(&str, &str)]) -> Vec<Value> {
     pairs.iter().map(|(name, value)| json!({"name": name, "value": value})).collect()
 }
@@ -59,7 +61,8 @@ fn registration(cluster: &ClusterSettings, node: &NodeSettings) -> Value {
     })
 }
 
-fn stream(cluster: &ClusterSettings, mut documents: Vec<Value>) -> String {
+/// Applies the accelerator's tuning and then the user's settings, and joins the documents into one YAML stream.
+fn yaml_stream(cluster: &ClusterSettings, mut documents: Vec<Value>) -> String {
     if cluster.accelerator.tuning().is_slow {
         documents.iter_mut().for_each(|document| emulation::tune(document, cluster));
     }
@@ -69,11 +72,12 @@ fn stream(cluster: &ClusterSettings, mut documents: Vec<Value>) -> String {
     documents.iter().map(|document| format!("---\n{document:#}\n")).collect()
 }
 
+/// The configuration for `kubeadm init`. Later control-plane nodes get it too.
 pub fn init(cluster: &ClusterSettings, node: &NodeSettings) -> String {
     let ClusterSettings { name, resolved: Resolved { ranges, domain, kube_proxy, .. }, image, .. } = cluster;
     let init = json!({
         "apiVersion": KUBEADM, "kind": "InitConfiguration",
-        // kubeadm insists on a token. Each join gets its own instead.
+        // kubeadm always creates a token. This one expires at once, since each join gets its own.
         "bootstrapTokens": [{"ttl": "1s"}],
         "localAPIEndpoint": {"advertiseAddress": ranges.node(node.slot), "bindPort": API_PORT},
         "nodeRegistration": registration(cluster, node),
@@ -90,7 +94,7 @@ pub fn init(cluster: &ClusterSettings, node: &NodeSettings) -> String {
         "etcd": {"local": {"imageTag": image.etcd_tag}},
         "dns": {"imageTag": image.coredns_tag},
         "proxy": {"disabled": *kube_proxy == KubeProxy::None},
-        // A node's slot fixes its pod subnet.
+        // nestkube assigns each node's pod subnet, by the node's slot.
         "controllerManager": {"extraArgs": pairs(&[("allocate-node-cidrs", "false")])},
     });
     let kubelet = json!({
@@ -100,7 +104,7 @@ pub fn init(cluster: &ClusterSettings, node: &NodeSettings) -> String {
     let mode = if *kube_proxy == KubeProxy::IPTables { "iptables" } else { "nftables" };
     let proxy =
         json!({"apiVersion": "kubeproxy.config.k8s.io/v1alpha1", "kind": "KubeProxyConfiguration", "mode": mode});
-    stream(cluster, vec![init, shared, kubelet, proxy])
+    yaml_stream(cluster, vec![init, shared, kubelet, proxy])
 }
 
 /// All the names that kubeadm puts into an API server's certificate, given the configuration of [`init`].
@@ -113,6 +117,7 @@ pub fn api_server_names(cluster: &ClusterSettings, node: &NodeSettings) -> BTree
     own.chain(node.cert_sans.clone()).collect()
 }
 
+/// The configuration with which a worker joins.
 pub fn join(cluster: &ClusterSettings, node: &NodeSettings, token: &Token, ca_hash: &str) -> String {
     let join = json!({
         "apiVersion": KUBEADM, "kind": "JoinConfiguration",
@@ -123,16 +128,18 @@ pub fn join(cluster: &ClusterSettings, node: &NodeSettings, token: &Token, ca_ha
         }},
         "nodeRegistration": registration(cluster, node),
     });
-    stream(cluster, vec![join])
+    yaml_stream(cluster, vec![join])
 }
 
-/// A patch for emulated nodes. A worker takes its kubelet's settings from the cluster, and an emulated cluster of the
-/// first release has stored there that CPU limits are not enforced. A user's own patches are applied after this one.
+/// A patch that makes the kubelet of an emulated node enforce CPU limits.
+///
+/// A worker takes its kubelet's settings from the cluster, and the first release turned `cpuCFSQuota` off in those of
+/// emulated clusters. A user's own patches are applied after this one.
 pub fn cpu_limits_patch() -> (String, String) {
     (format!("{}/kubeletconfiguration+merge.json", &PATCHES[1..]), json!({"cpuCFSQuota": true}).to_string())
 }
 
-/// Pods keep their own addresses up to the gateway, which alone translates them.
+/// The built-in CNI's configuration. It does not masquerade: pods keep their addresses as far as the gateway.
 pub fn cni(ranges: &Ranges, slot: Slot) -> String {
     let bridge = json!({
         "type": "bridge", "bridge": "pods", "isDefaultGateway": true, "hairpinMode": true,
@@ -142,7 +149,7 @@ pub fn cni(ranges: &Ranges, slot: Slot) -> String {
     format!("{:#}\n", json!({"cniVersion": "1.0.0", "name": "nestkube", "plugins": [bridge, host_ports]}))
 }
 
-/// A node boots without a folder that fails to mount, so that it can still be asked why.
+/// The fstab lines for the host's folders. With `nofail`, a node whose mount fails still boots, and can be examined.
 pub fn fstab(mounts: &[Mount]) -> String {
     let line = |(index, mount): (usize, &Mount)| {
         let access = if mount.read_only { "ro" } else { "rw" };

@@ -1,5 +1,5 @@
 //! Settings for emulated nodes, without which Kubernetes' components time out and starve each other.
-//! On KVM none of this applies.
+//! They apply where [`Tuning::is_slow`](crate::api::tuning::Tuning::is_slow) is set, and so never on KVM.
 
 use serde_json::{Value, json};
 
@@ -9,11 +9,13 @@ use super::{
     pki::{Authority, Identity},
 };
 
-/// A client that gives up on a slow API server dials it again once for each of its watches, and the handshakes then
-/// keep the server slow. So a ping may take two minutes.
+/// The environment of every control-plane component.
+///
+/// An HTTP/2 ping may take two minutes. A client that gives up on a slow API server reconnects once for each of its
+/// watches, and those TLS handshakes keep the server slow.
 const ENVIRONMENT: [(&str, &str); 3] = [("GOMAXPROCS", "1"), ("GOGC", "400"), ("HTTP2_PING_TIMEOUT_SECONDS", "120")];
 
-const PATIENT_ELECTION: [(&str, &str); 3] = [
+const SLOW_ELECTION: [(&str, &str); 3] = [
     ("leader-elect-lease-duration", "120s"),
     ("leader-elect-renew-deadline", "100s"),
     ("leader-elect-retry-period", "15s"),
@@ -22,7 +24,7 @@ const PATIENT_ELECTION: [(&str, &str); 3] = [
 const ETCD: [(&str, &str); 4] = [
     ("heartbeat-interval", "1000"),
     ("election-timeout", "10000"),
-    // etcd warns of each request that takes over 100 ms, and writing that down slows the next.
+    // etcd warns of each request that takes over 100 ms, and logging that slows the next request.
     ("log-level", "error"),
     // etcd's own default. At kubeadm's 5 s, it tells an idle API server ten times a second that nothing has changed.
     ("experimental-watch-progress-notify-interval", "10m"),
@@ -50,28 +52,27 @@ pub fn tune(document: &mut Value, cluster: &ClusterSettings) {
             document["patches"] = json!({"directory": PATCHES});
         }
         Some("ClusterConfiguration") => {
-            // With one control-plane node, an election can only be lost by being slow.
             let skips_election = cluster.is_alone && cluster.accelerator.tuning().skips_leader_election_when_alone;
-            let election: &[(&str, &str)] =
-                if skips_election { &[("leader-elect", "false")] } else { &PATIENT_ELECTION };
+            let election: &[(&str, &str)] = if skips_election { &[("leader-elect", "false")] } else { &SLOW_ELECTION };
             tune_component(&mut document["scheduler"], election);
             tune_component(
                 &mut document["controllerManager"],
                 &[election, &[("node-monitor-grace-period", "5m")]].concat(),
             );
-            let patient = [("etcd-healthcheck-timeout", "20s"), ("etcd-readycheck-timeout", "20s")];
+            let etcd_timeouts = [("etcd-healthcheck-timeout", "20s"), ("etcd-readycheck-timeout", "20s")];
             // Only priority and fairness needs the count and size of every kind's objects, which cost a list a minute.
-            let mut uncounted = vec![("enable-priority-and-fairness", "false"), ("etcd-count-metric-poll-period", "0")];
+            let mut arguments = vec![("enable-priority-and-fairness", "false"), ("etcd-count-metric-poll-period", "0")];
             if cluster.image.kubernetes_version.minor() == Some(34) {
-                // The second lists every kind in etcd each five minutes, to compare it with the cache.
-                uncounted.push(("feature-gates", "SizeBasedListCostEstimate=false,DetectCacheInconsistency=false"));
+                // DetectCacheInconsistency lists every kind in etcd each five minutes, to compare it with the cache.
+                arguments.push(("feature-gates", "SizeBasedListCostEstimate=false,DetectCacheInconsistency=false"));
             }
-            tune_component(&mut document["apiServer"], &[&uncounted[..], &patient].concat());
+            tune_component(&mut document["apiServer"], &[&arguments[..], &etcd_timeouts].concat());
             tune_component(&mut document["etcd"]["local"], &ETCD);
         }
         Some("KubeletConfiguration") => {
             document["nodeLeaseDurationSeconds"] = json!(120);
-            // It is also how long the kubelet waits for its Lease to be written, before it asks a slow server again.
+            // This period is also how long the kubelet waits for its Lease to be written, before it asks a slow server
+            // again.
             document["nodeStatusUpdateFrequency"] = json!("20s");
             document["nodeStatusReportFrequency"] = json!("5m");
         }
@@ -89,29 +90,32 @@ pub fn patches() -> [(String, String); 4] {
             container["readinessProbe"] = json!({"periodSeconds": 30, "timeoutSeconds": 30});
         }
         if ["kube-scheduler", "kube-controller-manager"].contains(&name) {
-            // After a reboot all start at once, and an API server that gets too little CPU for its first 30 s ends itself.
+            // After a reboot all start at once, and an API server that gets too little CPU for its first 30 s ends
+            // itself.
             container["resources"] = json!({"requests": {"cpu": "25m"}});
         }
         (format!("{}/{name}+strategic.json", &PATCHES[1..]), json!({"spec": {"containers": [container]}}).to_string())
     })
 }
 
-/// Each switch of process empties the emulator's caches, so a process that wakes waits for its turn, and turns are long.
-/// A kernel that lacks these files is left as it is.
+/// A tmpfiles.d file that gives the guest's scheduler long time slices, and stops waking processes from preempting.
+///
+/// Each context switch empties the emulator's caches. A kernel that lacks these settings is left as it is.
 pub fn kernel_scheduler() -> (String, String) {
     let settings = [("features", "NO_WAKEUP_PREEMPTION"), ("base_slice_ns", "24000000")];
     let lines = settings.map(|(file, value)| format!("w- /sys/kernel/debug/sched/{file} - - - - {value}\n"));
     ("etc/tmpfiles.d/emulation.conf".into(), lines.concat())
 }
 
-/// Without one, a component makes two RSA keys when it starts, for a certificate that nobody trusts either.
+/// A serving certificate from a throwaway CA. A component that is given none makes an equally untrusted one when it
+/// starts, and the two RSA keys for that are slow to generate under emulation.
 fn untrusted_certificate(name: &str) -> Result<Identity> {
     let authority = Authority::create(&format!("{name}-ca"))?;
     let Identity { certificate, key } = authority.issue_lasting(name, None)?;
     Ok(Identity { certificate: certificate + &authority.0.certificate, key })
 }
 
-/// Where the kubelet keeps the serving certificate that it would make.
+/// A serving certificate and its key, at the paths where the kubelet would otherwise create its own.
 pub fn kubelet_certificate(node: &str) -> Result<[(String, String); 2]> {
     let Identity { certificate, key } = untrusted_certificate(node)?;
     Ok([("var/lib/kubelet/pki/kubelet.crt".into(), certificate), ("var/lib/kubelet/pki/kubelet.key".into(), key)])

@@ -1,4 +1,4 @@
-//! Kubeconfigs that carry all they need.
+//! Self-contained kubeconfigs, with their certificates and keys embedded.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
@@ -7,9 +7,10 @@ use super::{Result, pki::Identity};
 
 /// The name that clients verify if they honour `tls-server-name`. Every API server's certificate has it.
 pub const SERVER_NAME: &str = "kubernetes";
-/// Every API server's certificate has these too, for clients at the end of an SSH tunnel or a port-forward.
+/// Every API server's certificate also has these names, for clients at the end of an SSH tunnel or a port-forward.
 pub const LOOPBACK_NAMES: [&str; 3] = ["127.0.0.1", "::1", "localhost"];
 
+/// A kubeconfig whose one cluster, user and context are all called `name`.
 pub fn document(name: &str, server: &str, authority_certificate: &str, user: &Identity) -> Value {
     let encoded = |pem: &str| BASE64_STANDARD.encode(pem);
     json!({
@@ -29,6 +30,7 @@ pub fn document(name: &str, server: &str, authority_certificate: &str, user: &Id
     })
 }
 
+/// The [`document`] as YAML.
 pub fn render(name: &str, server: &str, authority_certificate: &str, user: &Identity) -> Result<String> {
     Ok(serde_saphyr::to_string(&document(name, server, authority_certificate, user))?)
 }

@@ -1,11 +1,11 @@
-//! A user's feature gates, flags and patches, laid over nestkube's own configuration.
+//! A user's feature gates, flags and patches, which override nestkube's own configuration.
 
 use serde_json::{Value, json};
 
 use super::config::PATCHES;
 use crate::api::kubeadm::{Arguments, Kubeadm};
 
-/// A component refuses a gate that it does not know, and so does kubeadm.
+/// The feature gates of kubeadm itself. They are kept apart from the components', as each refuses the other's gates.
 const GATES_OF_KUBEADM: [&str; 5] = [
     "ControlPlaneKubeletLocalMode",
     "NodeLocalCRISocket",
@@ -14,6 +14,7 @@ const GATES_OF_KUBEADM: [&str; 5] = [
     "WaitForAllControlPlaneComponents",
 ];
 
+/// Adds `arguments` to a list of kubeadm's `extraArgs`, replacing any of the same name.
 fn set_arguments(list: &mut Value, arguments: &Arguments) {
     let mut all = list.as_array().cloned().unwrap_or_default();
     all.retain(|known| !known["name"].as_str().is_some_and(|name| arguments.contains_key(name)));
@@ -23,7 +24,7 @@ fn set_arguments(list: &mut Value, arguments: &Arguments) {
 
 /// Changes one of kubeadm's configuration documents.
 pub fn apply(settings: &Kubeadm, document: &mut Value) {
-    let (own, gates): (Vec<_>, Vec<_>) =
+    let (kubeadm_gates, gates): (Vec<_>, Vec<_>) =
         settings.feature_gates.iter().partition(|(name, _)| GATES_OF_KUBEADM.contains(&name.as_str()));
     let as_map = |gates: &[(&String, &bool)]| Value::from_iter(gates.iter().map(|(name, on)| (name.as_str(), **on)));
     let extra = settings.extra_args.clone().unwrap_or_default();
@@ -35,7 +36,7 @@ pub fn apply(settings: &Kubeadm, document: &mut Value) {
             }
         }
         Some("ClusterConfiguration") => {
-            document["featureGates"] = as_map(&own);
+            document["featureGates"] = as_map(&kubeadm_gates);
             set_arguments(&mut document["etcd"]["local"]["extraArgs"], &extra.etcd);
             let components = [
                 ("apiServer", extra.api_server),
@@ -43,18 +44,21 @@ pub fn apply(settings: &Kubeadm, document: &mut Value) {
                 ("scheduler", extra.scheduler),
             ];
             for (component, mut arguments) in components {
-                let all =
-                    gates.iter().map(|(name, on)| format!("{name}={on}")).chain(arguments.remove("feature-gates"));
-                let flag = Vec::from_iter(all).join(",");
-                arguments.extend((!flag.is_empty()).then(|| ("feature-gates".into(), flag)));
+                let mut all_gates: Vec<String> = gates.iter().map(|(name, on)| format!("{name}={on}")).collect();
+                all_gates.extend(arguments.remove("feature-gates"));
+                let flag = all_gates.join(",");
+                if !flag.is_empty() {
+                    arguments.insert("feature-gates".into(), flag);
+                }
                 set_arguments(&mut document[component]["extraArgs"], &arguments);
             }
         }
+        // The configurations of the kubelet and of kube-proxy.
         _ => document["featureGates"] = as_map(&gates),
     }
 }
 
-/// kubeadm applies a target's patches in the order of their names, in which these come after the emulation's.
+/// The user's patches as files. kubeadm applies patches in the order of their names, and these sort after nestkube's.
 pub fn patches(settings: &Kubeadm) -> impl Iterator<Item = (String, String)> + '_ {
     settings.patches.iter().enumerate().map(|(index, patch)| {
         let [target, kind] =

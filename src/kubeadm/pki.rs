@@ -16,7 +16,9 @@ use serde::{Deserialize, Serialize};
 use super::{Error, Result};
 use crate::api::{SignedDuration, Timestamp, ids};
 
+/// How long a CA is valid.
 pub const AUTHORITY_DAYS: i64 = 3650;
+/// How long an issued certificate is valid.
 pub const LEAF_DAYS: i64 = 365;
 
 /// A certificate and its key, in PEM.
@@ -26,6 +28,7 @@ pub struct Identity {
     pub key: String,
 }
 
+/// A certificate authority.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Authority(pub Identity);
 
@@ -37,7 +40,7 @@ fn parameters(name: &str, alternative_names: &[&str], days: i64) -> Result<Certi
     let mut parameters = CertificateParams::new(Vec::from_iter(alternative_names.iter().map(|name| name.to_string())))?;
     parameters.distinguished_name = DistinguishedName::new();
     parameters.distinguished_name.push(DnType::CommonName, name);
-    // From yesterday, for clocks that are behind.
+    // The certificate is valid from yesterday, so that a machine whose clock is behind accepts it.
     (parameters.not_before, parameters.not_after) = (midnight(-1), midnight(days));
     parameters.key_usages = vec![KeyUsagePurpose::DigitalSignature];
     Ok(parameters)
@@ -92,10 +95,14 @@ impl Authority {
         self.issue(parameters("kube-apiserver", names, days)?, &[ExtendedKeyUsagePurpose::ServerAuth])
     }
 
-    /// For a part of the embedded host API, which may run for years: a user in `group`, or else a server that also dials.
+    /// A certificate that lasts as long as a CA, for programs that never renew theirs, such as the embedded host API's.
+    ///
+    /// With a `group`, `name` is a user in that group. Without, it is the name of a server that is also a client.
     pub fn issue_lasting(&self, name: &str, group: Option<&str>) -> Result<Identity> {
         let mut parameters = parameters(name, group.is_none().then_some(name).as_slice(), AUTHORITY_DAYS)?;
-        group.into_iter().for_each(|group| parameters.distinguished_name.push(DnType::OrganizationName, group));
+        if let Some(group) = group {
+            parameters.distinguished_name.push(DnType::OrganizationName, group);
+        }
         self.issue(parameters, &[ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth])
     }
 }
