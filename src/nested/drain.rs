@@ -12,15 +12,15 @@ use kube::{
 };
 use tokio::sync::watch;
 
-use super::{DrainState, Result, View, Wishes, bounded, session::update, view::has_ended};
+use super::{DrainState, Result, SessionConfig, View, bounded, session::update, view::has_ended};
 use crate::k8s::{cache, connect::Dialer, describe, writes};
 
 const PERIOD: Duration = Duration::from_secs(2);
 
-pub(super) async fn drain(dialer: &Dialer, mut wishes: watch::Receiver<Wishes>, view: &watch::Sender<View>) {
+pub(super) async fn drain(dialer: &Dialer, mut config: watch::Receiver<SessionConfig>, view: &watch::Sender<View>) {
     let mut drains: BTreeMap<String, Drain> = BTreeMap::new();
     loop {
-        let draining = wishes.borrow_and_update().draining.clone();
+        let draining = config.borrow_and_update().draining.clone();
         drains.retain(|node, _| draining.contains(node));
         let mut states = BTreeMap::new();
         for node in draining {
@@ -30,7 +30,7 @@ pub(super) async fn drain(dialer: &Dialer, mut wishes: watch::Receiver<Wishes>, 
         }
         let pause = if states.is_empty() { Duration::MAX } else { PERIOD };
         update(view, |view| view.drains = states);
-        let _ = tokio::time::timeout(pause, wishes.changed()).await;
+        let _ = tokio::time::timeout(pause, config.changed()).await;
     }
 }
 

@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::PersistentVolume;
 use kube::{Api, Client, ResourceExt, api::ListParams};
 use tokio::sync::watch;
 
-use super::{Result, View, Wishes, bounded, session::update};
+use super::{Result, SessionConfig, View, bounded, session::update};
 use crate::k8s::connect::Dialer;
 
 const LABEL: &str = "nestkube.dev/data=lost";
@@ -14,12 +14,12 @@ const PERIOD: Duration = Duration::from_secs(5);
 /// Enough for a condition's message.
 const MOST_NAMED: u32 = 20;
 
-pub(super) async fn follow(dialer: &Dialer, mut wishes: watch::Receiver<Wishes>, view: &watch::Sender<View>) {
+pub(super) async fn follow(dialer: &Dialer, mut config: watch::Receiver<SessionConfig>, view: &watch::Sender<View>) {
     loop {
-        let is_wanted = wishes.borrow_and_update().lost_volumes;
+        let is_wanted = config.borrow_and_update().lost_volumes;
         let claims = if is_wanted { Box::pin(list(dialer.client())).await.ok() } else { None };
         update(view, |view| view.lost_volumes = claims);
-        let _ = tokio::time::timeout(if is_wanted { PERIOD } else { Duration::MAX }, wishes.changed()).await;
+        let _ = tokio::time::timeout(if is_wanted { PERIOD } else { Duration::MAX }, config.changed()).await;
     }
 }
 

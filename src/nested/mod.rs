@@ -15,7 +15,7 @@ mod view;
 use std::time::Duration;
 
 pub use manifests::{Applying, Object};
-pub use session::{Session, Watches, Wishes};
+pub use session::{Session, SessionConfig, Watches};
 pub use view::{ApiState, DrainState, PodView, View};
 
 use crate::{

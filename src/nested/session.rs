@@ -28,7 +28,7 @@ const LOOKS_PER_FULL_LOOK: u32 = 8;
 
 /// What the operator wants a session to do besides watching.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Wishes {
+pub struct SessionConfig {
     pub dns: dns::Settings,
     pub draining: BTreeSet<String>,
     /// Whether to list the volumes that have lost their data.
@@ -52,18 +52,18 @@ impl Watches {
 
 pub struct Session {
     pub dialer: Dialer,
-    wishes: watch::Sender<Wishes>,
+    config: watch::Sender<SessionConfig>,
     view: watch::Sender<View>,
-    doubt: Arc<Notify>,
+    invalidated: Arc<Notify>,
     applying: Option<Background>,
     _running: Background,
 }
 
 struct Worker {
     dialer: Dialer,
-    wishes: watch::Receiver<Wishes>,
+    config: watch::Receiver<SessionConfig>,
     view: watch::Sender<View>,
-    doubt: Arc<Notify>,
+    invalidated: Arc<Notify>,
     /// Told when a round of probes has ended, whose connection a look can use.
     probed: Notify,
     watches: Arc<Watches>,
@@ -71,15 +71,20 @@ struct Worker {
 
 impl Session {
     /// `wake` is called whenever the view has changed.
-    pub fn open(dialer: Dialer, wishes: Wishes, watches: Arc<Watches>, wake: impl Fn() + Send + 'static) -> Self {
-        let (wishes, wished) = watch::channel(wishes);
+    pub fn open(
+        dialer: Dialer,
+        config: SessionConfig,
+        watches: Arc<Watches>,
+        wake: impl Fn() + Send + 'static,
+    ) -> Self {
+        let (config, config_changes) = watch::channel(config);
         let (view, mut changes) = watch::channel(View::default());
-        let doubt = Arc::new(Notify::new());
+        let invalidated = Arc::new(Notify::new());
         let worker = Worker {
             dialer: dialer.clone(),
-            wishes: wished,
+            config: config_changes,
             view: view.clone(),
-            doubt: doubt.clone(),
+            invalidated: invalidated.clone(),
             probed: Notify::new(),
             watches,
         };
@@ -94,11 +99,11 @@ impl Session {
             };
             tokio::join!(announce, worker.run());
         });
-        Self { dialer, wishes, view, doubt, applying: None, _running: running }
+        Self { dialer, config, view, invalidated, applying: None, _running: running }
     }
 
-    pub fn wish(&self, wishes: Wishes) {
-        self.wishes.send_if_modified(|current| std::mem::replace(current, wishes) != *current);
+    pub fn configure(&self, config: SessionConfig) {
+        self.config.send_if_modified(|current| std::mem::replace(current, config) != *current);
     }
 
     pub fn view(&self) -> View {
@@ -128,8 +133,8 @@ impl Session {
     }
 
     /// Says that the view may be out of date.
-    pub fn doubt(&self) {
-        self.doubt.notify_one();
+    pub fn invalidate(&self) {
+        self.invalidated.notify_one();
     }
 }
 
@@ -164,16 +169,16 @@ enum Look {
 impl Worker {
     /// Everything is listed anew after each outage, so nothing from before it can pass for current.
     async fn run(&self) {
-        let Self { dialer, wishes, view, doubt, probed, .. } = self;
+        let Self { dialer, config, view, invalidated, probed, .. } = self;
         loop {
             let error = match self.look(Look::Ping).await {
                 Err(error) => error,
                 Ok(()) => tokio::select! {
                     error = self.observe() => error,
-                    () = dns::probe(dialer, wishes.clone(), view, [doubt, probed]) => return,
+                    () = dns::probe(dialer, config.clone(), view, [invalidated, probed]) => return,
                     () = services::follow_local_pods(dialer, view) => return,
-                    () = lost_volumes::follow(dialer, wishes.clone(), view) => return,
-                    () = drain::drain(dialer, wishes.clone(), view) => return,
+                    () = lost_volumes::follow(dialer, config.clone(), view) => return,
+                    () = drain::drain(dialer, config.clone(), view) => return,
                 },
             };
             let (api, pause) = match error {
@@ -186,7 +191,7 @@ impl Worker {
     }
 
     async fn until_changing_is(&self, wanted: bool) {
-        let _ = self.wishes.clone().wait_for(|wishes| wishes.changing == wanted).await;
+        let _ = self.config.clone().wait_for(|config| config.changing == wanted).await;
     }
 
     /// Watches whenever it may, and asks meanwhile. Returns when the API has failed.
@@ -233,7 +238,7 @@ impl Worker {
                 Err(error) if failures + 1 >= FAILURES_TO_GIVE_UP => return error,
                 Err(_) => failures + 1,
             };
-            let is_changing = self.wishes.borrow().changing;
+            let is_changing = self.config.borrow().changing;
             let pause = match (failures, asks) {
                 (1.., _) => RETRY_PERIOD,
                 (0, false) => PING_PERIOD,
@@ -242,7 +247,7 @@ impl Worker {
             let is_waiting = asks && failures == 0;
             routine_looks = tokio::select! {
                 () = tokio::time::sleep(pause) => 0,
-                () = self.doubt.notified(), if is_waiting => 0,
+                () = self.invalidated.notified(), if is_waiting => 0,
                 () = self.until_changing_is(true), if is_waiting && !is_changing => 0,
                 () = self.probed.notified(), if is_waiting && !is_changing => routine_looks + 1,
             };

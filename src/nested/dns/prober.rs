@@ -19,7 +19,7 @@ use crate::{
     api::{Timestamp, ids, names},
     k8s::{clock, connect::Dialer, limiter::Limiter, writes},
     nested::{
-        ApiState, Error, NAMESPACE, PodView, REQUEST_LIMITER, Result, SHORT_RESPONSE, View, Wishes, bounded,
+        ApiState, Error, NAMESPACE, PodView, REQUEST_LIMITER, Result, SHORT_RESPONSE, SessionConfig, View, bounded,
         session::update, within,
     },
     probe::protocol::{self, Request, Response},
@@ -53,32 +53,32 @@ struct Round {
 }
 
 impl Round {
-    fn of(wishes: &Wishes, view: &View) -> Option<Self> {
-        let checks = Check::all(&wishes.dns, &view.dns_pods);
+    fn of(config: &SessionConfig, view: &View) -> Option<Self> {
+        let checks = Check::all(&config.dns, &view.dns_pods);
         let has_dns = view.dns_pods.iter().any(|pod| pod.ready);
         // One for each node that nestkube may have made, however many pods have the probe's label.
         let probes = view.probe_pods.iter().filter(|pod| has_dns && pod.ready);
         let probes = probes.filter(|pod| names::slot_of(&pod.node).is_some());
         let probes = BTreeMap::from_iter(probes.map(|pod| (&pod.node, pod))).into_values().take(MAX_PROBES);
         let probes = probes.cloned().collect();
-        (view.api == ApiState::Answering).then(|| Self { settings: wishes.dns.clone(), checks, has_dns, probes })
+        (view.api == ApiState::Answering).then(|| Self { settings: config.dns.clone(), checks, has_dns, probes })
     }
 }
 
-/// `doubt` is told of each failure, which may only mean that a pod has moved, and `probed` of each round.
+/// `invalidated` is told of each failure, which may only mean that a pod has moved, and `probed` of each round.
 pub async fn probe(
     dialer: &Dialer,
-    mut wishes: watch::Receiver<Wishes>,
+    mut config: watch::Receiver<SessionConfig>,
     view: &watch::Sender<View>,
-    [doubt, probed]: [&Notify; 2],
+    [invalidated, probed]: [&Notify; 2],
 ) {
     let mut views = view.subscribe();
-    let mut prober = Prober { dialer, view, doubt, probed, new_service: None, cleaned: false };
+    let mut prober = Prober { dialer, view, invalidated, probed, new_service: None, cleaned: false };
     loop {
-        let round = Round::of(&wishes.borrow_and_update(), &views.borrow_and_update());
+        let round = Round::of(&config.borrow_and_update(), &views.borrow_and_update());
         let changed = async {
-            while Round::of(&wishes.borrow_and_update(), &views.borrow_and_update()) == round {
-                tokio::select! { _ = wishes.changed() => {}, _ = views.changed() => {} }
+            while Round::of(&config.borrow_and_update(), &views.borrow_and_update()) == round {
+                tokio::select! { _ = config.changed() => {}, _ = views.changed() => {} }
             }
         };
         match &round {
@@ -121,7 +121,7 @@ where
 struct Prober<'a> {
     dialer: &'a Dialer,
     view: &'a watch::Sender<View>,
-    doubt: &'a Notify,
+    invalidated: &'a Notify,
     probed: &'a Notify,
     new_service: Option<Check>,
     cleaned: bool,
@@ -228,7 +228,7 @@ impl Prober<'_> {
             call().await
         };
         if !results.as_ref().is_ok_and(|results| all_passed(results)) {
-            self.doubt.notify_one();
+            self.invalidated.notify_one();
         }
         // A fault must show twice in a row before it is believed: a pod that is moving looks like one for a moment.
         if was_well && !settings.first_proof && results.as_ref().is_ok_and(|results| !all_passed(results)) {

@@ -87,7 +87,7 @@ impl Target<'_> {
             taken.push(self.take(step).await);
         }
         if !taken.is_empty() {
-            let _ = self.session(|session| session.doubt());
+            let _ = self.session(|session| session.invalidate());
         }
         taken
     }

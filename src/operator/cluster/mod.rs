@@ -93,7 +93,7 @@ async fn link(
     link: Option<Link>,
     keys: Option<&ClusterKeys>,
 ) -> Result<()> {
-    let (Some(Link { endpoint, wishes }), Some(keys)) = (link, keys) else {
+    let (Some(Link { endpoint, config }), Some(keys)) = (link, keys) else {
         lock(&operator.connections).remove(cache::uid(cluster));
         return Ok(());
     };
@@ -101,7 +101,7 @@ async fn link(
         .get(cache::uid(cluster))
         .filter(|open| open.endpoint == endpoint && open.opened.elapsed() < LONGEST_SESSION)
     {
-        open.session.wish(wishes);
+        open.session.configure(config);
         return Ok(());
     }
     // The operator's own credential, which exists only in its memory.
@@ -110,7 +110,7 @@ async fn link(
     let dialer =
         connect::direct(kubeconfig::document("nested", &endpoint, &authority.0.certificate, &identity)).await?;
     let (wake, reference) = (operator.wake_cluster.clone(), Key::of(cluster));
-    let session = Session::open(dialer, wishes, operator.watches.clone(), move || wake.enqueue(reference.clone()));
+    let session = Session::open(dialer, config, operator.watches.clone(), move || wake.enqueue(reference.clone()));
     lock(&operator.connections)
         .insert(cache::uid(cluster).into(), Connection { endpoint, opened: Instant::now(), session });
     Ok(())

@@ -52,7 +52,7 @@ use crate::{
     },
     k8s::cache,
     kubeadm::registry_config::RegistryConfig,
-    nested::{ApiState, Wishes, nodes},
+    nested::{ApiState, SessionConfig, nodes},
     operator::{events::Event, expiry::Expiry, hosts::Presence, node_statuses::NodeStatuses, problem::Problem},
 };
 
@@ -87,7 +87,7 @@ impl Plan {
 #[derive(Debug, PartialEq)]
 pub struct Link {
     pub endpoint: String,
-    pub wishes: Wishes,
+    pub config: SessionConfig,
 }
 
 /// A plan in the making. The other files of this folder each add their part.
@@ -285,7 +285,7 @@ impl Planner<'_> {
         self.put_joins_first();
         self.report(&ground, pool_problem.or(size_problem).or(self.over_quota.clone()), workloads_problem);
         if let Some(link) = &mut self.plan.link {
-            link.wishes.changing = !conditions::is_true(&self.status.conditions, READY);
+            link.config.changing = !conditions::is_true(&self.status.conditions, READY);
         }
         Ok(())
     }

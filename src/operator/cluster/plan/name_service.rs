@@ -13,7 +13,7 @@ use crate::{
         ids,
         node_vm::{NodeVM, Task, TaskKind, TaskState, VmState},
     },
-    nested::{PodView, Wishes, addons::Addon, dns, nodes},
+    nested::{PodView, SessionConfig, addons::Addon, dns, nodes},
     operator::{events::Event, problem::Problem},
 };
 
@@ -85,7 +85,7 @@ impl<'a> Planner<'a> {
                 self.observed.vms.iter().filter(|vm| draining_since(vm).is_some()).map(|vm| vm.spec.node_name.clone());
             self.plan.link = Some(Link {
                 endpoint,
-                wishes: Wishes {
+                config: SessionConfig {
                     dns: self.dns_settings(),
                     draining: draining.collect(),
                     lost_volumes: self.is_looking_for_lost_volumes(),

@@ -42,7 +42,7 @@ fn no_proof_from_before_a_sleep_counts_after_it() {
     set_vms(&mut observed, false, VmState::Running);
     let plan = plan(&observed);
     assert_says(&plan, "DNSHealthy", "Unknown ProbePending");
-    assert!(plan.link.unwrap().wishes.dns.first_proof);
+    assert!(plan.link.unwrap().config.dns.first_proof);
 }
 
 #[test]

@@ -116,7 +116,7 @@ impl World {
         let Some(observed) = self.observe() else { return };
         let mut plan = plan(&observed);
         let opened = self.operator.session.take().map_or(self.now, |it| it.0);
-        self.operator.session = plan.link.take().map(|link| (opened, link.wishes.draining));
+        self.operator.session = plan.link.take().map(|link| (opened, link.config.draining));
         (self.operator.granted, self.operator.wake, self.operator.is_idle) =
             (plan.granted, plan.wake, plan.steps.is_empty());
         let is_fresh = |cluster: &Arc<LocalCluster>| {
