@@ -1,19 +1,26 @@
-//! Serves a cluster's node-access port, to the holder of its admin certificate alone.
+//! Serves a cluster's node-access port, which is behind `exec`, `logs`, `shell` and `load`.
+//!
+//! Only the holder of the cluster's admin certificate may use the port. The cluster's CA also signs for every kubelet,
+//! and a node that could use the port would be root on all the others.
+//!
+//! One agent serves all tenants of a host, so no cluster may make it run out of memory or file descriptors. Each
+//! cluster has [`Limits`] of its own, and so cannot use up another's. What is beyond them is refused at once, since a
+//! queue would be one more thing to fill.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, Weak},
-    time::Duration,
-};
+#[cfg(test)]
+mod tests;
+
+use std::{collections::BTreeMap, io, path::PathBuf, sync::Arc, time::Duration};
 
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
-    net::{UnixListener, UnixStream},
+    net::UnixListener,
+    sync::{Semaphore, SemaphorePermit},
     time::timeout,
 };
 use tokio_rustls::{TlsAcceptor, rustls::pki_types::CertificateDer};
 
-use super::{Agent, streams, vm::Monitor};
+use super::{Agent, cluster_uid, streams, vm::instance_of};
 use crate::{
     api::names::{ACCESS_KEYS, CLUSTER_UID_LABEL},
     gateway::Gateway,
@@ -23,17 +30,61 @@ use crate::{
         cache,
         controller::lock,
     },
-    vm::Vm,
+    vm::{
+        guest_agent::{self, GuestAgent},
+        memory_budget::{MemoryBudget, Reservation},
+    },
 };
 
-const PATIENCE: Duration = Duration::from_secs(30);
+/// For the TLS handshake, for the request, and for the client to close.
+const TIMEOUT: Duration = Duration::from_secs(30);
+/// Twice the limit that Linux has for one argument.
+const MAX_REQUEST_BYTES: u64 = 256 << 10;
+/// What each word of a command takes in memory, besides its text.
+const BYTES_PER_WORD: usize = 64;
+
+/// What one cluster may have at the same time on this host.
+struct Limits {
+    /// Open connections, including those that have yet to show a certificate.
+    connections: usize,
+    /// Requests that are being served.
+    operations: usize,
+    /// The bytes of commands and of their output, as the guest agent encodes it.
+    bytes: usize,
+}
+
+/// `load` runs one command on every node at once, and a cluster has up to 100. The bytes are those of two commands with
+/// the largest output.
+const LIMITS: Limits = Limits { connections: 256, operations: 128, bytes: 96 << 20 };
+
+/// What the server uses of a node.
+struct Node {
+    console: PathBuf,
+    /// `None` if the node's VM does not run.
+    guest: Option<Arc<GuestAgent>>,
+}
+
+type FindNode = Box<dyn Fn(&str) -> Result<Node, String> + Send + Sync>;
 
 pub struct Server {
-    agent: Weak<Agent>,
-    cluster_uid: String,
+    find_node: FindNode,
     gateway: Gateway,
     acceptor: TlsAcceptor,
+    /// The common name in the admin's certificate.
     admin: String,
+    limits: Limits,
+    connections: Arc<Semaphore>,
+    operations: Semaphore,
+    memory: MemoryBudget,
+}
+
+/// A request that is within the limits, and its share of them.
+struct Admitted<'a> {
+    request: Request,
+    /// Grows with the command's output.
+    output: Reservation,
+    _command: Reservation,
+    _operation: SemaphorePermit<'a>,
 }
 
 fn common_name(certificate: &CertificateDer<'_>) -> Option<String> {
@@ -42,109 +93,199 @@ fn common_name(certificate: &CertificateDer<'_>) -> Option<String> {
 }
 
 /// Lets the client finish first. Closing with input unread would reset the connection, and lose the reply.
-async fn close(mut stream: impl AsyncRead + AsyncWrite + Unpin) -> std::io::Result<()> {
+async fn close(mut stream: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()> {
     let closing = async {
         stream.shutdown().await?;
         tokio::io::copy(&mut stream, &mut tokio::io::sink()).await.map(drop)
     };
-    timeout(PATIENCE, closing).await?
+    timeout(TIMEOUT, closing).await?
+}
+
+async fn refuse(mut stream: impl AsyncRead + AsyncWrite + Unpin, cause: String) -> io::Result<()> {
+    access::send(&mut stream, &Reply::Err(cause)).await?;
+    close(stream).await
+}
+
+async fn read_request(stream: &mut (impl AsyncRead + Unpin)) -> Result<Request, String> {
+    let mut limited = stream.take(MAX_REQUEST_BYTES);
+    let received = timeout(TIMEOUT, access::receive(&mut limited)).await;
+    match received {
+        Ok(Ok(request)) => Ok(request),
+        Ok(Err(_)) if limited.limit() == 0 => {
+            Err(format!("the command has over {} KiB; pipe it to `nestkube shell`", MAX_REQUEST_BYTES >> 10))
+        }
+        Ok(Err(error)) => Err(format!("cannot read the request: {error}")),
+        Err(_) => Err(format!("no request came within {} s", TIMEOUT.as_secs())),
+    }
+}
+
+fn find_node(agent: &Agent, cluster: &str, name: &str) -> Result<Node, String> {
+    let vms = agent.vms.state_filter(|vm| cache::label(vm, CLUSTER_UID_LABEL) == Some(cluster));
+    let Some(vm) = vms.iter().find(|vm| vm.spec.node_name == name) else {
+        let mut names: Vec<&str> = vms.iter().map(|vm| vm.spec.node_name.as_str()).collect();
+        names.sort_unstable();
+        // A cluster with a tunnel has further nodes on other hosts.
+        let site = agent.sites.find(|site| cluster_uid(site) == cluster && site.spec.network.tunnel.is_some());
+        let place = site.map(|site| format!(" on {}", site.spec.host)).unwrap_or_default();
+        return Err(format!("the cluster has no node {name:?}{place}; it has {}{place}", names.join(", ")));
+    };
+    let guest = lock(&agent.monitors).get(cache::uid(&**vm)).map(|monitor| monitor.guest.clone());
+    Ok(Node { console: instance_of(agent, vm).console(), guest })
 }
 
 impl Server {
     pub fn new(agent: &Arc<Agent>, cluster_uid: &str, secret: &BTreeMap<String, String>) -> host::Result<Arc<Self>> {
+        let gateway = Gateway::of(&agent.folders, cluster_uid);
+        // The agent owns the server's task, so a strong reference would be a cycle.
+        let (agent, cluster) = (Arc::downgrade(agent), cluster_uid.to_owned());
+        let find = move |name: &str| {
+            let agent = agent.upgrade().ok_or("the agent is stopping")?;
+            find_node(&agent, &cluster, name)
+        };
+        Self::with_limits(Box::new(find), gateway, secret, LIMITS)
+    }
+
+    fn with_limits(
+        find_node: FindNode,
+        gateway: Gateway,
+        secret: &BTreeMap<String, String>,
+        limits: Limits,
+    ) -> host::Result<Arc<Self>> {
         let [authority, certificate, key, admin] = ACCESS_KEYS.map(|key| secret.get(key).map_or("", String::as_str));
         let acceptor = (Credentials { authority, certificate, key }.acceptor())
             .map_err(|error| host::Error::Refused(format!("the node-access certificates are unusable: {error}")))?;
         Ok(Arc::new(Self {
-            agent: Arc::downgrade(agent),
-            cluster_uid: cluster_uid.into(),
-            gateway: Gateway::of(&agent.folders, cluster_uid),
+            find_node,
+            gateway,
             acceptor,
             admin: admin.into(),
+            connections: Arc::new(Semaphore::new(limits.connections)),
+            operations: Semaphore::new(limits.operations),
+            memory: MemoryBudget::new(limits.bytes),
+            limits,
         }))
     }
 
     pub async fn serve(self: Arc<Self>, listener: UnixListener) {
         loop {
             match listener.accept().await {
-                Ok((stream, _)) => drop(tokio::spawn(self.clone().serve_connection(stream))),
+                Ok((stream, _)) => self.spawn_connection(stream),
+                // Out of file descriptors, most likely. Some will be closed soon.
                 Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
             }
         }
     }
 
-    async fn serve_connection(self: Arc<Self>, stream: UnixStream) -> std::io::Result<()> {
-        let mut stream = match timeout(PATIENCE, self.acceptor.accept(stream).into_fallible()).await? {
+    /// Beyond the limit, the connection is closed without a reply, since a reply would need a TLS handshake.
+    fn spawn_connection(self: &Arc<Self>, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
+        let Ok(permit) = self.connections.clone().try_acquire_owned() else { return };
+        let server = self.clone();
+        tokio::spawn(async move {
+            if let Err(error) = server.serve_connection(stream).await {
+                tracing::debug!(%error, "a node-access connection failed");
+            }
+            drop(permit);
+        });
+    }
+
+    async fn serve_connection(&self, stream: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()> {
+        let mut stream = match timeout(TIMEOUT, self.acceptor.accept(stream).into_fallible()).await? {
             Ok(stream) => stream,
             // The alert that names the cause has been sent.
             Err((_, stream)) => return close(stream).await,
         };
         let client = stream.get_ref().1.peer_certificates().and_then(<[_]>::first).and_then(common_name);
         if client.as_ref() != Some(&self.admin) {
-            access::send(&mut stream, &Reply::Err("only the cluster's admin may use its nodes".into())).await?;
-            return close(stream).await;
+            return refuse(stream, "only the cluster's admin may use its nodes".into()).await;
         }
-        let request: Request = timeout(PATIENCE, access::receive(&mut stream)).await??;
-        if let Operation::Stream { command } = &request.operation {
-            let (mut from, mut to) = tokio::io::split(stream);
-            let reply = async {
-                let guest = self.find(&request.node)?.1.ok_or("it is not running")?.guest.clone();
-                streams::run(&self.gateway, &guest, command, &mut from, &mut to).await
-            };
-            let reply: Reply = reply.await;
-            access::send(&mut to, &Piece::End(reply.map_err(|cause| format!("{}: {cause}", request.node)))).await?;
-            return close(from.unsplit(to)).await;
-        }
-        let reply = tokio::select! {
-            reply = self.answer(request) => reply,
-            _ = stream.read_u8() => return Ok(()),
+        // The output stays reserved until it has been sent.
+        let mut admitted = match self.admit(&mut stream).await {
+            Ok(admitted) => admitted,
+            Err(cause) => return refuse(stream, cause).await,
         };
-        access::send(&mut stream, &reply).await
+        let (Request { node, operation }, output) = (&admitted.request, &mut admitted.output);
+        let reply = match operation {
+            Operation::Exec { command } => unless_closed(&mut stream, self.exec(node, command, output)).await,
+            Operation::Logs { lines } => unless_closed(&mut stream, self.logs(node, *lines, output)).await,
+            Operation::Stream { command } => return self.stream(node, command, output, stream).await,
+        };
+        match reply {
+            Some(reply) => access::send(&mut stream, &reply).await,
+            None => Ok(()),
+        }
     }
 
-    fn find(&self, node: &str) -> Result<(Vm, Option<Arc<Monitor>>), String> {
-        let agent = self.agent.upgrade().ok_or("the agent is stopping")?;
-        let vms = agent.vms.state_filter(|vm| cache::label(vm, CLUSTER_UID_LABEL) == Some(&self.cluster_uid));
-        let Some(vm) = vms.iter().find(|vm| vm.spec.node_name == node) else {
-            let mut names: Vec<&str> = vms.iter().map(|vm| vm.spec.node_name.as_str()).collect();
-            names.sort_unstable();
-            let spans =
-                agent.sites.find(|it| super::cluster_uid(it) == self.cluster_uid && it.spec.network.tunnel.is_some());
-            let place = spans.map(|site| format!(" on {}", site.spec.host)).unwrap_or_default();
-            return Err(format!("the cluster has no node {node:?}{place}; it has {}{place}", names.join(", ")));
-        };
-        let monitor = lock(&agent.monitors).get(cache::uid(&**vm)).cloned();
-        Ok((Vm { folder: agent.folders.vms().join(cache::uid(&**vm)) }, monitor))
+    /// Reads a connection's request, if that is within the limits.
+    async fn admit(&self, stream: &mut (impl AsyncRead + Unpin)) -> Result<Admitted<'_>, String> {
+        let operation = self.operations.try_acquire().map_err(|_| {
+            let limit = self.limits.operations;
+            format!("the cluster already has {limit} commands running on its nodes; try again when one has ended")
+        })?;
+        let request = read_request(stream).await?;
+        let mut reserved = self.memory.reservation();
+        if let Operation::Exec { command } | Operation::Stream { command } = &request.operation {
+            let bytes = command.iter().map(|word| word.len() + BYTES_PER_WORD).sum();
+            reserved.grow_to(bytes).map_err(|exhausted| exhausted.to_string())?;
+        }
+        Ok(Admitted { request, output: self.memory.reservation(), _command: reserved, _operation: operation })
     }
 
-    async fn answer(&self, Request { node, operation }: Request) -> Reply {
-        let (vm, monitor) = self.find(&node)?;
-        let run = async |command: &[String]| match &monitor {
-            Some(monitor) => monitor.guest.run_for_user(command, &[]).await.map_err(|error| format!("{node}: {error}")),
-            None => Err(format!("{node} is not running")),
-        };
-        match operation {
-            Operation::Exec { command } | Operation::Stream { command } => {
-                let mut output = run(&command).await?;
-                if output.truncated {
-                    output.stderr.extend(b"nestkube: the output was cut at 16 MiB\n");
-                    output.status = output.status.max(1);
-                }
-                Ok(Output { status: output.status, stdout: Bytes(output.stdout), stderr: Bytes(output.stderr) })
-            }
-            Operation::Logs { lines } => {
-                let mut stdout = format!("--- console\n{}\n", files::tail(&vm.console(), lines as usize)).into_bytes();
-                let command = ["bash", "-c", include_str!("logs.sh"), "logs", &lines.to_string()].map(String::from);
-                // The console is all that a guest which does not answer has to show.
-                let stderr = match run(&command).await {
-                    Ok(output) => {
-                        stdout.extend(output.stdout);
-                        output.stderr
-                    }
-                    Err(cause) => format!("no journal, since {cause}\n").into_bytes(),
-                };
-                Ok(Output { status: 0, stdout: Bytes(stdout), stderr: Bytes(stderr) })
-            }
+    async fn run(
+        &self,
+        node: &str,
+        command: &[String],
+        output: &mut Reservation,
+    ) -> Result<guest_agent::Output, String> {
+        let guest = (self.find_node)(node)?.guest.ok_or_else(|| format!("{node} is not running"))?;
+        guest.run_for_user(command, &[], output).await.map_err(|error| format!("{node}: {error}"))
+    }
+
+    async fn exec(&self, node: &str, command: &[String], output: &mut Reservation) -> Reply {
+        let mut ran = self.run(node, command, output).await?;
+        if ran.truncated {
+            ran.stderr.extend(b"nestkube: the output was cut at 16 MiB\n");
+            ran.status = ran.status.max(1);
         }
+        Ok(Output { status: ran.status, stdout: Bytes(ran.stdout), stderr: Bytes(ran.stderr) })
+    }
+
+    async fn logs(&self, node: &str, lines: u32, output: &mut Reservation) -> Reply {
+        let console = files::tail(&(self.find_node)(node)?.console, lines as usize);
+        let mut stdout = format!("--- console\n{console}\n").into_bytes();
+        let command = ["bash", "-c", include_str!("logs.sh"), "logs", &lines.to_string()].map(String::from);
+        // The console is worth returning even if the guest does not answer.
+        let stderr = match self.run(node, &command, output).await {
+            Ok(journal) => {
+                stdout.extend(journal.stdout);
+                journal.stderr
+            }
+            Err(cause) => format!("no journal, since {cause}\n").into_bytes(),
+        };
+        Ok(Output { status: 0, stdout: Bytes(stdout), stderr: Bytes(stderr) })
+    }
+
+    async fn stream(
+        &self,
+        node: &str,
+        command: &[String],
+        output: &mut Reservation,
+        client: impl AsyncRead + AsyncWrite + Unpin,
+    ) -> io::Result<()> {
+        let (mut from, mut to) = tokio::io::split(client);
+        let reply = async {
+            let guest = (self.find_node)(node)?.guest.ok_or("it is not running")?;
+            streams::run(&self.gateway, &guest, command, output, &mut from, &mut to).await
+        };
+        let reply: Reply = reply.await;
+        access::send(&mut to, &Piece::End(reply.map_err(|cause| format!("{node}: {cause}")))).await?;
+        close(from.unsplit(to)).await
+    }
+}
+
+/// Awaits `reply`, or gives `None` as soon as the client closes the connection.
+async fn unless_closed(client: &mut (impl AsyncRead + Unpin), reply: impl Future<Output = Reply>) -> Option<Reply> {
+    tokio::select! {
+        reply = reply => Some(reply),
+        _ = client.read_u8() => None,
     }
 }

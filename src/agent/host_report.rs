@@ -75,7 +75,7 @@ async fn publish(agent: &Agent, known: &VMHostStatus) -> Result<()> {
         Some(host) => host,
         None => api.create(&PostParams::default(), &VMHost::new(&agent.host, VMHostSpec::default())).await?,
     };
-    let buried = orphans::bury(agent, &host.spec.tombstones).await?;
+    let buried = orphans::destroy_tombstoned(agent, &host.spec.tombstones).await?;
     let stopped = orphans::stop_abandoned(agent, &host.spec.abandoned).await?;
     let status = VMHostStatus { observed_generation: cache::generation(&host), buried, stopped, ..known.clone() };
     if host.status.as_ref() != Some(&status) {

@@ -1,5 +1,11 @@
-//! What is on the host but no longer in the host API. It is stopped, but destroyed only under a tombstone: the API may have
-//! been lost.
+//! Folders on the host whose object is no longer in the host API.
+//!
+//! A missing object never destroys files: the host API may have been lost, or restored from an older backup, and the
+//! folder may have a user's only copy of a disk. The agent stops an orphan's processes and keeps its files. It destroys
+//! them only if the VMHost has a tombstone for the object, which the operator writes when a user has asked for that.
+//!
+//! One folder that is damaged, or cannot be written or stopped, must not block the work on the others. The host's
+//! report, and with it every new cluster, depends on the functions here.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -25,6 +31,8 @@ use crate::{
 const PERIOD: Duration = Duration::from_secs(5);
 const OWNER: &str = "owner.json";
 const GIVEN_UP: &str = "given-up.json";
+/// Stands for the cause in a marker that is empty or damaged.
+const UNRECORDED_CAUSE: &str = "its node had to be replaced";
 
 /// The object that a folder was made for. It is the first file written there.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -56,9 +64,23 @@ pub struct Orphan {
     pub given_up: Option<String>,
 }
 
-/// Records why a VM's folder outlives its NodeVM, if there is a folder.
-pub(super) fn mark_given_up(folder: &Path, cause: &str) -> host::Result<()> {
-    if folder.exists() { files::write_json(&folder.join(GIVEN_UP), &cause) } else { Ok(()) }
+/// Marks a VM's folder, if there is one, as a kept disk, and records why its NodeVM is gone.
+///
+/// The marker only tells `doctor` a kept disk from other orphans, whose files stay as well. So a failure is logged, and
+/// blocks no deletion. On a full disk an empty file can often still be created, and that counts as a marker too.
+pub(super) fn mark_given_up(folder: &Path, cause: &str) {
+    if !folder.exists() {
+        return;
+    }
+    let marker = folder.join(GIVEN_UP);
+    if let Err(error) = files::append(&marker).and_then(|_| files::write_json(&marker, &cause)) {
+        tracing::warn!(%error, "cannot record why a disk is kept");
+    }
+}
+
+/// Why the VM of `folder` was given up, if it has the marker.
+fn given_up_cause(folder: &Path) -> Option<String> {
+    files::read_json(&folder.join(GIVEN_UP)).unwrap_or_else(|_| Some(UNRECORDED_CAUSE.into()))
 }
 
 /// The folders whose object the API server itself says is gone. Those in `present` are not asked about.
@@ -74,7 +96,7 @@ async fn find_in<K: Kind + Resource<Scope = NamespaceResourceScope>>(
         };
         let live = Api::<K>::namespaced(client.clone(), &owner.namespace).get_opt(&owner.name).await?;
         if live.is_none_or(|live| cache::uid(&live) != owner.uid) && folder.exists() {
-            orphans.push(Orphan { given_up: files::read_json(&folder.join(GIVEN_UP))?, folder, owner });
+            orphans.push(Orphan { given_up: given_up_cause(&folder), folder, owner });
         }
     }
     Ok(orphans)
@@ -96,7 +118,7 @@ pub(super) async fn sweep(agent: &Agent) {
     }
 }
 
-/// The UIDs of the objects that the agent's controllers see to.
+/// The UIDs of the objects in the agent's caches, which its controllers reconcile.
 fn present(agent: &Agent) -> BTreeSet<String> {
     let mut present: BTreeSet<String> = agent.vms.state().iter().map(|vm| cache::uid(&**vm).into()).collect();
     present.extend(agent.sites.state().iter().map(|site| cache::uid(&**site).into()));
@@ -104,8 +126,8 @@ fn present(agent: &Agent) -> BTreeSet<String> {
     present
 }
 
-/// Those, and the VMs that were given up and have been stopped. The API server need not be asked about either.
-fn settled(agent: &Agent) -> Result<BTreeSet<String>> {
+/// The UIDs that a sweep need not ask the API server about: the cached objects, and the kept disks, which are stopped.
+fn accounted_for(agent: &Agent) -> Result<BTreeSet<String>> {
     let kept = files::entries(&agent.folders.vms())?.into_iter().filter(|folder| folder.join(GIVEN_UP).exists());
     Ok(kept.map(|folder| files::name(&folder)).chain(present(agent)).collect())
 }
@@ -120,32 +142,39 @@ async fn stop(agent: &Agent, folder: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Destroys what has a tombstone, and returns the UIDs of which nothing is left.
-pub(super) async fn bury(agent: &Agent, tombstones: &BTreeMap<String, Tombstone>) -> Result<Vec<String>> {
+async fn destroy(agent: &Agent, folder: PathBuf) -> Result<()> {
+    stop(agent, &folder).await?;
+    super::socket_dirs::release(agent, &files::name(&folder));
+    Ok(program::blocking(move || files::remove(&folder)).await?)
+}
+
+/// The UID of the object that a folder was made for. If its owner file is damaged, the folder's name stands in: a VM's
+/// and a snapshot's folder is named for that UID. A site's is named for its cluster, which never gets a tombstone.
+fn owner_uid(folder: &Path) -> String {
+    Owner::of(folder).map_or_else(|| files::name(folder), |owner| owner.uid)
+}
+
+/// Destroys the folders that have a tombstone, and returns the UIDs of which nothing is left.
+pub(super) async fn destroy_tombstoned(agent: &Agent, tombstones: &BTreeMap<String, Tombstone>) -> Result<Vec<String>> {
     if tombstones.is_empty() {
         return Ok(Vec::new());
     }
     let (present, folders) = (present(agent), &agent.folders);
-    let mut buried = Vec::from_iter(tombstones.keys().filter(|uid| !present.contains(*uid)).cloned());
+    let mut destroyed = Vec::from_iter(tombstones.keys().filter(|uid| !present.contains(*uid)).cloned());
     for parent in [folders.vms(), folders.sites(), folders.snapshots()] {
         for folder in files::entries(&parent)? {
-            let Some(owner) = Owner::of(&folder).filter(|it| buried.contains(&it.uid)) else {
+            let uid = owner_uid(&folder);
+            if !destroyed.contains(&uid) {
                 continue;
-            };
-            tracing::info!(owner.namespace, owner.name, "it has a tombstone: destroying it");
-            let destroyed: Result<()> = async {
-                stop(agent, &folder).await?;
-                super::socket_dirs::release(agent, &files::name(&folder))?;
-                Ok(program::blocking(move || files::remove(&folder)).await?)
             }
-            .await;
-            if let Err(error) = destroyed {
-                tracing::warn!(owner.namespace, owner.name, %error, "cannot destroy it");
-                buried.retain(|uid| *uid != owner.uid);
+            tracing::info!(folder = %folder.display(), "destroying a folder that has a tombstone");
+            if let Err(error) = destroy(agent, folder).await {
+                tracing::warn!(uid, %error, "cannot destroy a folder that has a tombstone");
+                destroyed.retain(|other| *other != uid);
             }
         }
     }
-    Ok(buried)
+    Ok(destroyed)
 }
 
 /// Stops the VMs that were given up while the host was lost, and returns the UIDs of those that no longer run.
@@ -154,34 +183,48 @@ pub(super) async fn stop_abandoned(agent: &Agent, abandoned: &BTreeMap<String, T
         return Ok(Vec::new());
     }
     let present = present(agent);
+    let mut stopped = Vec::from_iter(abandoned.keys().filter(|uid| !present.contains(*uid)).cloned());
     for folder in files::entries(&agent.folders.vms())? {
-        if abandoned.contains_key(&files::name(&folder)) && !present.contains(&files::name(&folder)) {
-            stop(agent, &folder).await?;
-            mark_given_up(&folder, "its host was lost")?;
+        let uid = files::name(&folder);
+        if !stopped.contains(&uid) {
+            continue;
+        }
+        match stop(agent, &folder).await {
+            Ok(()) => mark_given_up(&folder, "its host was lost"),
+            Err(error) => {
+                tracing::warn!(uid, %error, "cannot stop a VM that was given up");
+                stopped.retain(|other| *other != uid);
+            }
         }
     }
-    Ok(abandoned.keys().filter(|uid| !present.contains(*uid)).cloned().collect())
+    Ok(stopped)
 }
 
 async fn sweep_once(agent: &Agent) -> Result<()> {
-    for Orphan { folder, owner, .. } in find(&agent.client, &agent.folders, &settled(agent)?).await? {
-        if process::Process::find(&folder)?.is_some() {
+    for Orphan { folder, owner, .. } in find(&agent.client, &agent.folders, &accounted_for(agent)?).await? {
+        if matches!(process::Process::find(&folder), Ok(Some(_))) {
             tracing::warn!(owner.namespace, owner.name, folder = %folder.display(), "its object is gone: stopping it and keeping its files");
         }
-        stop(agent, &folder).await?;
+        if let Err(error) = stop(agent, &folder).await {
+            tracing::warn!(owner.namespace, owner.name, %error, "cannot stop an orphan");
+        }
     }
     super::socket_dirs::collect(agent)?;
     remove_unused_images(agent).await
 }
 
-/// For the end of a deletion, which must not depend on other folders being readable. The sweep tries again.
+/// Removes unused images at the end of a deletion, which must not depend on other folders being readable. After a
+/// failure, the sweep tries again.
 pub(super) async fn collect_images(agent: &Agent) {
     if let Err(error) = remove_unused_images(agent).await {
         tracing::warn!(%error, "cannot remove unused node images");
     }
 }
 
-/// Removes from the store the images that no disk on this host stands on.
+/// Removes the images from the store that no disk on this host is based on.
+///
+/// A disk is only an overlay, and is useless without its image. So kept disks and other orphans count too, and no image
+/// is removed while any record cannot be read.
 async fn remove_unused_images(agent: &Agent) -> Result<()> {
     let _admission = agent.admission.lock().await;
     let mut reachable: BTreeSet<String> = BTreeSet::new();

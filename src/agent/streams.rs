@@ -15,69 +15,73 @@ use crate::{
     api::ids,
     gateway::Gateway,
     k8s::access::{self, Bytes, Output, Piece, Reply},
-    vm::guest_agent::GuestAgent,
+    vm::{guest_agent::GuestAgent, memory_budget::Reservation},
 };
 
-/// A pod could dial that port too, so the command shows a token that it gets through the guest agent.
+/// Connects a command to the port. A pod could dial that port too, and would then get the admin's input. So the
+/// command first sends a random token, which it receives through the guest agent.
 const DIAL: &str =
     r#"read -r token && exec 3<>"/dev/tcp/$1/$2" && printf %s "$token" >&3 && exec "${@:3}" <&3 >&3 3>&-"#;
-const TOKEN_PATIENCE: Duration = Duration::from_secs(10);
-/// For the last output of a command that has ended.
-const LAST_WORDS: Duration = Duration::from_secs(5);
+const TOKEN_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long to wait for more output from a command that has ended.
+const OUTPUT_GRACE_PERIOD: Duration = Duration::from_secs(5);
 
 async fn accept(listener: TcpListener, token: &str) -> io::Result<TcpStream> {
     loop {
-        let ((mut stream, _), mut shown) = (listener.accept().await?, vec![0; token.len()]);
-        if matches!(timeout(TOKEN_PATIENCE, stream.read_exact(&mut shown)).await, Ok(Ok(_)))
-            && shown == token.as_bytes()
+        let ((mut stream, _), mut received) = (listener.accept().await?, vec![0; token.len()]);
+        if matches!(timeout(TOKEN_TIMEOUT, stream.read_exact(&mut received)).await, Ok(Ok(_)))
+            && received == token.as_bytes()
         {
             return stream.set_nodelay(true).map(|()| stream);
         }
     }
 }
 
-/// Gives up once the command has `ended` and nothing more comes, as when a program that it left behind holds the connection.
-async fn unless_over<T>(ended: &watch::Receiver<bool>, wait: impl Future<Output = T>) -> Option<T> {
+/// Awaits `wait`, but gives `None` once the command has `ended` and the grace period is over. A program that the
+/// command left behind may keep the connection open.
+async fn until_command_ends<T>(ended: &watch::Receiver<bool>, wait: impl Future<Output = T>) -> Option<T> {
     let over = async {
         let _ = ended.clone().wait_for(|ended| *ended).await;
-        tokio::time::sleep(LAST_WORDS).await;
+        tokio::time::sleep(OUTPUT_GRACE_PERIOD).await;
     };
-    tokio::select! { biased; came = wait => Some(came), () = over => None }
+    tokio::select! { biased; value = wait => Some(value), () = over => None }
 }
 
-/// Returns when the guest has said all, or the client has gone.
-async fn connect(
+/// Copies in both directions, until the guest's output ends or the client has gone.
+async fn relay(
     guest: TcpStream,
     from: &mut (impl AsyncRead + Unpin),
     to: &mut (impl AsyncWrite + Unpin),
     ended: &watch::Receiver<bool>,
 ) -> io::Result<()> {
     let (mut output, mut input) = guest.into_split();
-    let feeding = async {
+    let copy_input = async {
         let mut buffer = vec![0; 1 << 16];
         loop {
             match from.read(&mut buffer).await? {
-                0 => break drop(input.shutdown().await),
+                0 => break,
                 // A command may end without reading all, and its reply then says why.
-                length => drop(input.write_all(&buffer[..length]).await),
+                length => _ = input.write_all(&buffer[..length]).await,
             }
         }
+        let _ = input.shutdown().await;
         std::future::pending().await
     };
-    let telling = async {
+    let copy_output = async {
         let mut buffer = vec![0; 1 << 16];
-        while let Some(Ok(length @ 1..)) = unless_over(ended, output.read(&mut buffer)).await {
+        while let Some(Ok(length @ 1..)) = until_command_ends(ended, output.read(&mut buffer)).await {
             access::send(to, &Piece::Output(Bytes(buffer[..length].to_vec()))).await?;
         }
         Ok(())
     };
-    tokio::select! { fed = feeding => fed, told = telling => told }
+    tokio::select! { copied = copy_input => copied, copied = copy_output => copied }
 }
 
 pub async fn run(
     gateway: &Gateway,
     guest: &GuestAgent,
     command: &[String],
+    reservation: &mut Reservation,
     from: &mut (impl AsyncRead + Unpin),
     to: &mut (impl AsyncWrite + Unpin),
 ) -> Reply {
@@ -88,19 +92,19 @@ pub async fn run(
     let dial = ["bash", "-c", DIAL, "stream", &address.ip().to_string(), &address.port().to_string()].map(String::from);
     let (command, input) = ([&dial, command].concat(), format!("{token}\n"));
 
-    let (tell_end, ended) = watch::channel(false);
+    let (set_ended, ended) = watch::channel(false);
     let running = async {
-        let ran = guest.run_for_user(&command, input.as_bytes()).await;
-        tell_end.send_replace(true);
+        let ran = guest.run_for_user(&command, input.as_bytes(), reservation).await;
+        set_ended.send_replace(true);
         Ok(ran)
     };
-    let talking = async {
-        match unless_over(&ended, accept(listener, &token)).await {
-            Some(stream) => connect(stream?, from, to, &ended).await,
+    let relaying = async {
+        match until_command_ends(&ended, accept(listener, &token)).await {
+            Some(stream) => relay(stream?, from, to, &ended).await,
             None => Ok(()),
         }
     };
-    let (ran, ()) = tokio::try_join!(running, talking).map_err(text)?;
+    let (ran, ()) = tokio::try_join!(running, relaying).map_err(text)?;
     let output = ran.map_err(|error| error.to_string())?;
     Ok(Output { status: output.status, stdout: Bytes::default(), stderr: Bytes(output.stderr) })
 }

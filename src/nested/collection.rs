@@ -1,4 +1,8 @@
-//! Listing or watching one kind in a nested cluster, in bounded memory: a tenant decides what is there.
+//! Listing or watching one kind in a nested cluster, in bounded memory.
+//!
+//! A tenant decides what their cluster's API returns, and one operator serves all tenants. So no list may be kept
+//! whole: it is read in pages, each object is reduced to what nestkube uses, and even that has a limit. Beyond a limit
+//! the query fails, which concerns only that cluster.
 
 use std::{collections::BTreeMap, fmt::Debug};
 
@@ -20,11 +24,11 @@ const PAGE_SIZE: u32 = 100;
 const MAX_OBJECTS: usize = 10_000;
 const MAX_KEPT_BYTES: usize = 2 << 20;
 
-/// The objects that match `labels`, and what nestkube keeps of each.
+/// Selects objects of one kind, and says what nestkube keeps of each.
 pub struct Query<K, T> {
-    pub api: Api<K>,
-    pub labels: String,
-    pub keep: fn(&K) -> Option<T>,
+    api: Api<K>,
+    params: ListParams,
+    keep: fn(&K) -> Option<T>,
 }
 
 /// What is kept of each object, with its size.
@@ -45,12 +49,14 @@ impl<T: Clone + Debug> Collection<T> {
         self.remove(&key);
         self.bytes += size;
         self.objects.insert(key, (kept, size));
-        let limit = match (self.objects.len() > MAX_OBJECTS, self.bytes > MAX_KEPT_BYTES) {
-            (true, _) => format!("there are over {MAX_OBJECTS}"),
-            (_, true) => format!("their names, labels and the like take over {} MiB", MAX_KEPT_BYTES >> 20),
-            _ => return Ok(()),
-        };
-        Err(too_large::<K>(TooLarge(limit)))
+        if self.objects.len() > MAX_OBJECTS {
+            return Err(too_large::<K>(TooLarge(format!("there are over {MAX_OBJECTS}"))));
+        }
+        if self.bytes > MAX_KEPT_BYTES {
+            let limit = format!("their names, labels and the like take over {} MiB", MAX_KEPT_BYTES >> 20);
+            return Err(too_large::<K>(TooLarge(limit)));
+        }
+        Ok(())
     }
 
     fn remove(&mut self, key: &Key) {
@@ -68,19 +74,36 @@ fn too_large<K: Resource<DynamicType = ()>>(limit: TooLarge) -> Error {
 }
 
 impl<K: Kind, T: Clone + Debug + Send + 'static> Query<K, T> {
-    /// What is there now, read page by page.
+    pub fn new(api: Api<K>, keep: fn(&K) -> Option<T>) -> Self {
+        Self { api, params: ListParams::default().limit(PAGE_SIZE), keep }
+    }
+
+    pub fn labels(self, selector: &str) -> Self {
+        Self { params: self.params.labels(selector), ..self }
+    }
+
+    pub fn fields(self, selector: &str) -> Self {
+        Self { params: self.params.fields(selector), ..self }
+    }
+
+    /// For a kind whose objects are so large that a full page would be beyond the limit of one response.
+    pub fn page_size(self, objects: u32) -> Self {
+        Self { params: self.params.limit(objects), ..self }
+    }
+
+    /// Lists the objects page by page.
     pub async fn list(self) -> Result<Vec<T>> {
         let (api, keep, mut collection) = (Tolerant::api(self.api), self.keep, Collection::new());
-        let mut which = ListParams::default().labels(&self.labels).limit(PAGE_SIZE);
+        let mut params = self.params;
         bounded(async {
             loop {
-                let page = match api.list(&which).await {
+                let page = match api.list(&params).await {
                     Ok(page) => page,
                     Err(error) => return Err(TooLarge::within(&error).map_or_else(|| error.into(), too_large::<K>)),
                 };
                 page.items.iter().try_for_each(|object| collection.insert(object, keep))?;
-                which.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-                if which.continue_token.is_none() {
+                params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+                if params.continue_token.is_none() {
                     return Ok(collection.kept());
                 }
             }
@@ -88,10 +111,11 @@ impl<K: Kind, T: Clone + Debug + Send + 'static> Query<K, T> {
         .await
     }
 
-    /// What is there once it is listed, and after each change. Its only errors are those of a limit.
+    /// Yields all objects once they are listed, and again after each change. Its only errors are those of a limit.
     pub fn watch(self) -> BoxStream<'static, Result<Vec<T>>> {
         let (keep, mut collection) = (self.keep, Collection::new());
-        let config = watcher::Config::default().page_size(PAGE_SIZE).labels(&self.labels);
+        let ListParams { label_selector, field_selector, limit, .. } = self.params;
+        let config = watcher::Config { label_selector, field_selector, page_size: limit, ..Default::default() };
         let mut apply = move |event: watcher::Result<Event<Tolerant<K>>>| -> Result<Option<Vec<T>>> {
             let is_complete = matches!(event, Ok(Event::InitDone | Event::Apply(_) | Event::Delete(_)));
             match event {
@@ -143,7 +167,7 @@ mod tests {
             std::future::ready(Ok::<_, Infallible>(response))
         });
         let keep = |service: &Service| service.labels().get("a").cloned();
-        Query { api: Api::all(Client::new(server, "default")), labels: String::new(), keep }
+        Query::new(Api::all(Client::new(server, "default")), keep)
     }
 
     #[tokio::test]
@@ -156,12 +180,12 @@ mod tests {
         ] {
             let watched = services(count, label_bytes).watch().next().await.unwrap();
             for outcome in [watched, services(count, label_bytes).list().await] {
-                let said = match outcome {
+                let text = match outcome {
                     Ok(kept) => kept.len().to_string(),
                     Err(Error::TooLarge(limit)) => limit,
                     Err(other) => panic!("{other}"),
                 };
-                assert!(said.contains(expected), "{said}");
+                assert!(text.contains(expected), "{text}");
             }
         }
     }

@@ -1,4 +1,8 @@
-//! Draining nodes as `kubectl drain` does: by eviction, so that PodDisruptionBudgets hold.
+//! Draining nodes as `kubectl drain` does.
+//!
+//! A node's disks are destroyed once its drain is done. So a drain must not be done while a PodDisruptionBudget still
+//! protects one of the node's pods. Pods are therefore only evicted, never deleted, and any error leaves the drain
+//! waiting.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -6,17 +10,19 @@ use std::{
 };
 
 use k8s_openapi::api::core::v1::{Node, Pod};
-use kube::{
-    Api, Client, ResourceExt,
-    api::{EvictParams, ListParams},
-};
+use kube::{Api, Client, ResourceExt, api::EvictParams};
 use tokio::sync::watch;
 
-use super::{DrainState, Result, SessionConfig, View, bounded, session::update, view::has_ended};
-use crate::k8s::{cache, connect::Dialer, describe, writes};
+use super::{DrainState, Error, Result, SessionConfig, View, bounded, collection::Query, nodes, session::update};
+use crate::k8s::{cache, connect::Dialer};
 
 const PERIOD: Duration = Duration::from_secs(2);
+/// A pod with a few sidecars has about a thousand JSON objects, so a full node's pods do not fit in one response.
+const PODS_PER_PAGE: u32 = 10;
+/// The kubelet puts this on the API's copy of a static pod.
+const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 
+/// Drains the nodes that the session's config names, and keeps their states in the view.
 pub(super) async fn drain(dialer: &Dialer, mut config: watch::Receiver<SessionConfig>, view: &watch::Sender<View>) {
     let mut drains: BTreeMap<String, Drain> = BTreeMap::new();
     loop {
@@ -24,8 +30,8 @@ pub(super) async fn drain(dialer: &Dialer, mut config: watch::Receiver<SessionCo
         drains.retain(|node, _| draining.contains(node));
         let mut states = BTreeMap::new();
         for node in draining {
-            let state =
-                Box::pin(bounded(evict_from(&dialer.client(), &node, drains.entry(node.clone()).or_default()))).await;
+            let drain = drains.entry(node.clone()).or_default();
+            let state = Box::pin(bounded(drain.evict_from(&dialer.client(), &node))).await;
             states.insert(node, state.unwrap_or_else(|error| DrainState::Waiting(error.to_string())));
         }
         let pause = if states.is_empty() { Duration::MAX } else { PERIOD };
@@ -34,61 +40,165 @@ pub(super) async fn drain(dialer: &Dialer, mut config: watch::Receiver<SessionCo
     }
 }
 
-/// A DaemonSet would only put its pod back, and a static pod cannot be evicted.
-fn stays(pod: &Pod) -> bool {
-    has_ended(pod) || pod.owner_references().iter().any(|owner| ["DaemonSet", "Node"].contains(&owner.kind.as_str()))
+/// A pod that has to leave its node.
+#[derive(Clone, Debug)]
+struct EvictablePod {
+    namespace: String,
+    name: String,
+    uid: String,
+    is_terminating: bool,
 }
 
-/// One node's drain. It evicts only the pods that it found at first, since one that tolerates the cordon comes back.
+impl EvictablePod {
+    /// `None` for a DaemonSet's pod, which would only be put back, and for a static pod, which cannot be evicted.
+    fn of(pod: &Pod) -> Option<Self> {
+        let controller = pod.owner_references().iter().find(|owner| owner.controller == Some(true));
+        if controller.is_some_and(|owner| owner.kind == "DaemonSet")
+            || pod.annotations().contains_key(MIRROR_ANNOTATION)
+        {
+            return None;
+        }
+        Some(Self {
+            namespace: pod.namespace().unwrap_or_default(),
+            name: pod.name_any(),
+            uid: cache::uid(pod).into(),
+            is_terminating: cache::is_deleting(pod),
+        })
+    }
+}
+
+/// One node's drain.
 #[derive(Default)]
 struct Drain {
-    /// Their UIDs.
+    /// The UIDs of the pods that the node had once it was cordoned. Only these are evicted, since a pod that tolerates
+    /// the cordon comes back under a new UID, and would be evicted for ever.
     first_pods: Option<BTreeSet<String>>,
 }
 
 impl Drain {
-    /// Those of the node's `pods` that have yet to go. A kubelet that is down never says that a pod has ended.
-    fn remaining<'p>(&mut self, pods: &'p [Pod], is_down: bool) -> Vec<&'p Pod> {
-        let first = self.first_pods.get_or_insert_with(|| pods.iter().map(|pod| cache::uid(pod).into()).collect());
-        let is_settled = |pod: &Pod| stays(pod) || is_down && cache::is_deleting(pod);
-        pods.iter().filter(|pod| first.contains(cache::uid(*pod)) && !is_settled(pod)).collect()
-    }
-}
-
-async fn evict_from(client: &Client, node: &str, drain: &mut Drain) -> Result<DrainState> {
-    let nodes: Api<Node> = Api::all(client.clone());
-    let Some(current) = nodes.get_opt(node).await? else { return Ok(DrainState::Done) };
-    let is_down = super::nodes::readiness(&current).is_err();
-    if current.spec.and_then(|spec| spec.unschedulable) != Some(true) {
-        nodes.cordon(node).await?;
-    }
-    let live = format!("spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed");
-    let pods = Api::<Pod>::all(client.clone()).list(&ListParams::default().fields(&live)).await?;
-    let (mut blocked, mut ending) = (None, None);
-    for pod in drain.remaining(&pods.items, is_down) {
-        let name = format!("{}/{}", pod.namespace().unwrap_or_default(), pod.name_any());
-        if !cache::is_deleting(pod)
-            && let Err(error) = writes::api_of(client, pod).evict(&pod.name_any(), &EvictParams::default()).await
-        {
-            blocked.get_or_insert(format!("pod {name} cannot be evicted: {}", describe(&error)));
+    /// Cordons the node, and tries once to evict each pod that is left.
+    async fn evict_from(&mut self, client: &Client, name: &str) -> Result<DrainState> {
+        let node_api: Api<Node> = Api::all(client.clone());
+        let Some(node) = node_api.get_opt(name).await? else { return Ok(DrainState::Done) };
+        let is_ready = nodes::readiness(&node).is_ok();
+        if node.spec.and_then(|spec| spec.unschedulable) != Some(true) {
+            node_api.cordon(name).await?;
         }
-        ending.get_or_insert(format!("pod {name} is ending"));
+        let running_here = format!("spec.nodeName={name},status.phase!=Succeeded,status.phase!=Failed");
+        let query = Query::new(Api::all(client.clone()), EvictablePod::of);
+        let pods = query.fields(&running_here).page_size(PODS_PER_PAGE).list().await?;
+        let remaining = self.remaining(pods, is_ready);
+
+        let mut first_refusal = None;
+        for EvictablePod { namespace, name, .. } in remaining.iter().filter(|pod| !pod.is_terminating) {
+            let pod_api: Api<Pod> = Api::namespaced(client.clone(), namespace);
+            if let Err(error) = pod_api.evict(name, &EvictParams::default()).await {
+                first_refusal
+                    .get_or_insert(format!("pod {namespace}/{name} cannot be evicted: {}", Error::from(error)));
+            }
+        }
+        Ok(match (first_refusal, remaining.first()) {
+            (Some(refusal), _) => DrainState::Waiting(refusal),
+            (None, Some(pod)) => DrainState::Waiting(format!("pod {}/{} is ending", pod.namespace, pod.name)),
+            (None, None) => DrainState::Done,
+        })
     }
-    Ok(blocked.or(ending).map_or(DrainState::Done, DrainState::Waiting))
+
+    /// Those of the node's `pods` that the drain waits for. On a node that is not Ready, a terminating pod counts as
+    /// gone, because its kubelet would never confirm that.
+    fn remaining(&mut self, mut pods: Vec<EvictablePod>, is_node_ready: bool) -> Vec<EvictablePod> {
+        let first_pods = self.first_pods.get_or_insert_with(|| pods.iter().map(|pod| pod.uid.clone()).collect());
+        pods.retain(|pod| first_pods.contains(&pod.uid) && (is_node_ready || !pod.is_terminating));
+        pods
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{from_value, json};
+    use std::{
+        convert::Infallible,
+        sync::{Arc, Mutex},
+    };
+
+    use axum::body::Body;
+    use serde_json::{Value, from_value, json};
 
     use super::*;
+    use crate::k8s::limits::Budget;
+
+    fn pod(name: &str) -> Value {
+        json!({"metadata": {"namespace": "default", "name": name, "uid": name}})
+    }
+
+    /// Drains a node with `pods` once, through a fake API server that refuses to evict the pod `protected`. Also returns
+    /// the names of the evicted pods.
+    async fn drain_once(pods: Vec<Value>) -> (DrainState, Vec<String>) {
+        let evicted = Arc::new(Mutex::new(Vec::new()));
+        let log = evicted.clone();
+        let server = tower::service_fn(move |request: http::Request<kube::client::Body>| {
+            let query = request.uri().query().unwrap_or_default();
+            let number = |key: &str| query.split('&').find_map(|pair| pair.strip_prefix(key)?.parse::<usize>().ok());
+            let (code, reply) = match Vec::from_iter(request.uri().path().split('/'))[..] {
+                [.., "protected", "eviction"] => (429, json!({"status": "Failure", "code": 429, "message": "budget"})),
+                [.., name, "eviction"] => {
+                    log.lock().unwrap().push(name.to_owned());
+                    (201, json!({"status": "Success", "code": 201}))
+                }
+                [.., "pods"] => {
+                    let first = number("continue=").unwrap_or(0);
+                    let end = pods.len().min(first + number("limit=").unwrap_or(pods.len()));
+                    let metadata = json!({"continue": (end < pods.len()).then(|| end.to_string())});
+                    (200, json!({"metadata": metadata, "items": pods[first..end]}))
+                }
+                _ => (200, json!({"metadata": {"name": "worker-1"}, "spec": {"unschedulable": true}})),
+            };
+            let response = http::Response::builder().status(code).body(Body::from(reply.to_string())).unwrap();
+            std::future::ready(Ok::<_, Infallible>(Budget::of(&request).enforce(response)))
+        });
+        let state = Drain::default().evict_from(&Client::new(server, "default"), "worker-1").await.unwrap();
+        let evicted = evicted.lock().unwrap().clone();
+        (state, evicted)
+    }
 
     #[test]
     fn a_pod_that_comes_back_to_the_cordoned_node_is_not_evicted_again() {
-        let pod = |uid: &str| from_value::<Pod>(json!({"metadata": {"name": "web-0", "uid": uid}})).unwrap();
+        let pods = |uid: &str| Vec::from_iter(EvictablePod::of(&from_value(pod(uid)).unwrap()));
         let mut drain = Drain::default();
-        assert_eq!(drain.remaining(&[pod("first")], false).len(), 1);
-        assert_eq!(drain.remaining(&[pod("first")], false).len(), 1);
-        assert_eq!(drain.remaining(&[pod("second")], false).len(), 0);
+        assert_eq!(drain.remaining(pods("first"), true).len(), 1);
+        assert_eq!(drain.remaining(pods("first"), true).len(), 1);
+        assert_eq!(drain.remaining(pods("second"), true).len(), 0);
+    }
+
+    #[tokio::test]
+    async fn a_disruption_budget_keeps_the_drain_waiting_and_the_other_pods_are_evicted() {
+        let (state, evicted) = drain_once(vec![pod("protected"), pod("web")]).await;
+        assert_eq!(state, DrainState::Waiting("pod default/protected cannot be evicted: budget".into()));
+        assert_eq!(evicted, ["web"]);
+    }
+
+    #[tokio::test]
+    async fn only_static_pods_and_those_that_a_daemon_set_controls_stay() {
+        let owned = |name: &str, kind: &str, controller: bool| {
+            let mut pod = pod(name);
+            pod["metadata"]["ownerReferences"] =
+                json!([{"apiVersion": "v1", "kind": kind, "name": "a", "uid": "a", "controller": controller}]);
+            pod
+        };
+        let mut mirror = owned("static", "Node", true);
+        mirror["metadata"]["annotations"] = json!({MIRROR_ANNOTATION: "1"});
+        let staying = vec![mirror, owned("daemon", "DaemonSet", true)];
+        assert_eq!(drain_once(staying).await, (DrainState::Done, Vec::new()));
+        let leaving = vec![owned("of-a-node", "Node", true), owned("uncontrolled", "DaemonSet", false)];
+        assert_eq!(drain_once(leaving).await.1, ["of-a-node", "uncontrolled"]);
+    }
+
+    #[tokio::test]
+    async fn a_full_node_of_large_pods_is_drained_although_they_do_not_fit_in_one_response() {
+        let large = |index: usize| {
+            let mut pod = pod(&index.to_string());
+            pod["spec"] = json!({"containers": [{"name": "a", "env": vec![json!({"name": "A"}); 500]}]});
+            pod
+        };
+        assert_eq!(drain_once((0..110).map(large).collect()).await.1.len(), 110);
     }
 }

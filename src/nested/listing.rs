@@ -34,15 +34,14 @@ struct AppPod {
 }
 
 fn all_nodes(client: &Client) -> Query<Node, Arc<Node>> {
-    Query { api: Api::all(client.clone()), labels: String::new(), keep: |node| Some(Arc::new(nodes::essentials(node))) }
+    Query::new(Api::all(client.clone()), |node| Some(Arc::new(nodes::essentials(node))))
 }
 
 fn app_pods(client: &Client) -> Query<Pod, AppPod> {
-    Query {
-        api: Api::namespaced(client.clone(), NAMESPACE),
-        labels: format!("{APP_LABEL} in ({COREDNS_APP},{PROBE_APP})"),
-        keep: |pod| Some(AppPod { is_probe: cache::label(pod, APP_LABEL) == Some(PROBE_APP), pod: PodView::of(pod)? }),
-    }
+    let keep =
+        |pod: &Pod| Some(AppPod { is_probe: cache::label(pod, APP_LABEL) == Some(PROBE_APP), pod: PodView::of(pod)? });
+    Query::new(Api::namespaced(client.clone(), NAMESPACE), keep)
+        .labels(&format!("{APP_LABEL} in ({COREDNS_APP},{PROBE_APP})"))
 }
 
 fn all_services(client: &Client) -> Query<Service, ServiceFacts> {
@@ -51,11 +50,11 @@ fn all_services(client: &Client) -> Query<Service, ServiceFacts> {
         let facts = (addons::installed(&service.metadata).filter(|_| is_own), ServiceView::of(service).map(Arc::new));
         (facts != (None, None)).then_some(facts)
     };
-    Query { api: Api::all(client.clone()), labels: String::new(), keep }
+    Query::new(Api::all(client.clone()), keep)
 }
 
 fn digests<K: Kind>(api: Api<K>) -> Query<K, Digest> {
-    Query { api, labels: ADDON_LABEL.into(), keep: |object| addons::installed(object.meta()) }
+    Query::new(api, |object: &K| addons::installed(object.meta())).labels(ADDON_LABEL)
 }
 
 /// Without `addons`, those that are known stay.

@@ -11,12 +11,12 @@ use k8s_openapi::api::{
 };
 use kube::{
     Api, Client, ResourceExt,
-    api::{ListParams, Patch, PatchParams},
+    api::{Patch, PatchParams},
 };
 use serde_json::json;
 use tokio::sync::watch;
 
-use super::{Result, View, bounded, session::update};
+use super::{Result, View, collection::Query, session::update};
 use crate::{
     api::ports::Protocol,
     k8s::{cache, connect::Dialer, index::Key, writes},
@@ -91,20 +91,25 @@ fn local_services(view: &View) -> BTreeSet<Key> {
     view.services.iter().filter(|service| service.is_local).map(|service| service.key.clone()).collect()
 }
 
+/// The Service of an EndpointSlice, and the nodes of its ready endpoints.
+fn ready_nodes(slice: &EndpointSlice) -> Option<(Key, BTreeSet<String>)> {
+    let service = Key::new(&slice.namespace().unwrap_or_default(), cache::label(slice, SERVICE_LABEL)?);
+    let ready = slice.endpoints.iter().filter(|it| it.conditions.as_ref().and_then(|it| it.ready) != Some(false));
+    Some((service, ready.filter_map(|endpoint| endpoint.node_name.clone()).collect()))
+}
+
 async fn serving_nodes(client: Client, services: &BTreeSet<Key>) -> Result<BTreeMap<Key, BTreeSet<String>>> {
     let names = Vec::from_iter(services.iter().map(|service| service.parts().1)).join(",");
-    let which = ListParams::default().labels(&format!("{SERVICE_LABEL} in ({names})"));
+    let slices = Query::new(Api::all(client), ready_nodes).labels(&format!("{SERVICE_LABEL} in ({names})"));
     let mut nodes = BTreeMap::from_iter(services.iter().map(|service| (service.clone(), BTreeSet::new())));
-    for slice in bounded(cache::list(Api::<EndpointSlice>::all(client), &which)).await? {
-        let name = cache::label(&*slice, SERVICE_LABEL).unwrap_or_default();
-        let ready = slice.endpoints.iter().filter(|it| it.conditions.as_ref().and_then(|it| it.ready) != Some(false));
-        let service = Key::new(&slice.namespace().unwrap_or_default(), name);
-        nodes.entry(service).or_default().extend(ready.filter_map(|endpoint| endpoint.node_name.clone()));
+    for (service, ready) in slices.list().await? {
+        nodes.entry(service).or_default().extend(ready);
     }
     Ok(nodes)
 }
 
-/// Few clusters have such a Service, so the others spend no watch on it.
+/// Polls for the nodes that serve each Service with `externalTrafficPolicy: Local`. Few clusters have such a Service,
+/// so this keeps no watch open.
 pub(super) async fn follow_local_pods(dialer: &Dialer, view: &watch::Sender<View>) {
     let mut views = view.subscribe();
     while views.wait_for(|view| view.services.iter().any(|service| service.is_local)).await.is_ok() {

@@ -68,7 +68,7 @@ pub struct PodView {
     pub waiting: Option<String>,
 }
 
-pub(super) fn has_ended(pod: &Pod) -> bool {
+fn has_ended(pod: &Pod) -> bool {
     matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"))
 }
 

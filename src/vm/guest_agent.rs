@@ -1,14 +1,19 @@
 //! qemu-guest-agent: running commands and reading files in a guest, with no need for its network.
 
+#[cfg(test)]
+pub mod fake;
+
 use std::{path::PathBuf, time::Duration};
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 use tokio::{io::BufReader, sync::Mutex};
 
 use super::{
     Error, Result,
-    json_lines::{self, JsonLines, MAX_REPLY_BYTES},
+    json_lines::{self, JsonLines},
+    memory_budget::Reservation,
 };
 use crate::{
     api::{Timestamp, ids},
@@ -16,16 +21,20 @@ use crate::{
 };
 
 const PEER: &str = "the guest agent";
-const PATIENCE: Duration = Duration::from_secs(30);
-/// What is sent before the guest opens its port may be dropped, so a greeting is repeated.
-const GREETING_PERIOD: Duration = Duration::from_secs(2);
-/// Resets the agent's parser, and marks the start of its reply to a greeting.
+const TIMEOUT: Duration = Duration::from_secs(30);
+/// Data that is sent before the guest opens its port may be dropped, so `guest-sync-delimited` is repeated.
+const FIRST_SYNC_TIMEOUT: Duration = Duration::from_secs(2);
+/// Resets the guest agent's parser, and marks the start of its reply to `guest-sync-delimited`.
 const SENTINEL: u8 = 0xFF;
-/// The guest agent's two 16 MiB outputs in base64.
-const MAX_OUTPUT_REPLY_BYTES: u64 = 48 << 20;
+/// The pauses before each check of whether a command has ended.
+const EXEC_POLLING: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(20))
+    .with_factor(1.5)
+    .with_max_delay(Duration::from_millis(500))
+    .without_max_times();
 const READ_BYTES: usize = 16 << 10;
 
-/// What a command in the guest came to.
+/// The result of a command in the guest.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Output {
     /// The exit status, or 128 plus the signal that ended it.
@@ -36,7 +45,7 @@ pub struct Output {
     pub truncated: bool,
 }
 
-/// The one connection to a guest, which its users take turns on.
+/// The one connection to a guest. Concurrent calls use it one after another.
 pub struct GuestAgent {
     socket: PathBuf,
     connection: Mutex<Connection>,
@@ -45,35 +54,36 @@ pub struct GuestAgent {
 #[derive(Default)]
 struct Connection {
     lines: Option<JsonLines>,
-    /// False from a request until its reply, so that a reply which nobody waited for is skipped.
-    in_step: bool,
+    /// Whether every reply so far has been read to its end. If not, the next call first skips what is left.
+    is_synchronized: bool,
 }
 
-async fn greet(lines: &mut JsonLines) -> std::io::Result<()> {
-    let mut period = GREETING_PERIOD;
+/// Discards everything that the guest agent has sent so far, by asking it to echo a random id.
+async fn synchronize(lines: &mut JsonLines) -> std::io::Result<()> {
+    let mut timeout = FIRST_SYNC_TIMEOUT;
     loop {
         let id = u32::from_str_radix(&ids::random(3), 16).unwrap_or_default();
-        lines
-            .send(&[&[SENTINEL][..], &json_lines::request("guest-sync-delimited", json!({"id": id}))].concat())
-            .await?;
-        let echoed = async {
-            loop {
-                let line = match lines.line(MAX_REPLY_BYTES).await {
-                    // The output of a command that nobody waited for.
-                    Err(error) if error.kind() == std::io::ErrorKind::InvalidData => continue,
-                    line => line?,
-                };
-                let reply = line.rsplit(|byte| *byte == SENTINEL).next().unwrap_or_default();
-                if serde_json::from_slice::<Value>(reply).is_ok_and(|reply| reply["return"] == id) {
-                    return Ok(());
-                }
-            }
-        };
-        if let Ok(done) = tokio::time::timeout(period, echoed).await {
-            return done;
+        let request = json_lines::request("guest-sync-delimited", json!({"id": id}));
+        lines.send(&[&[SENTINEL][..], &request].concat()).await?;
+        if let Ok(echoed) = tokio::time::timeout(timeout, read_until_echo(lines, id)).await {
+            return echoed;
         }
-        // Only the reply to the latest greeting counts, so a busy guest needs more time for the next.
-        period += Duration::from_secs(1);
+        // Only the echo of the latest id counts, so a busy guest needs more time for the next.
+        timeout += Duration::from_secs(1);
+    }
+}
+
+async fn read_until_echo(lines: &mut JsonLines, id: u32) -> std::io::Result<()> {
+    loop {
+        let line = match lines.read_line(None).await {
+            // The output of a command that nobody waited for.
+            Err(error) if error.kind() == json_lines::TOO_LARGE => continue,
+            line => line?,
+        };
+        let reply = line.rsplit(|byte| *byte == SENTINEL).next().unwrap_or_default();
+        if serde_json::from_slice::<Value>(reply).is_ok_and(|reply| reply["return"] == id) {
+            return Ok(());
+        }
     }
 }
 
@@ -87,27 +97,32 @@ impl GuestAgent {
     }
 
     async fn call(&self, command: &str, arguments: Value) -> Result<Value> {
-        self.call_with_limit(command, arguments, MAX_REPLY_BYTES).await
+        self.call_with(command, arguments, None).await
     }
 
-    async fn call_with_limit(&self, command: &str, arguments: Value, max_bytes: u64) -> Result<Value> {
+    async fn call_with(&self, command: &str, arguments: Value, reservation: Option<&mut Reservation>) -> Result<Value> {
         let mut connection = self.connection.lock().await;
-        let Connection { lines, in_step } = &mut *connection;
+        let Connection { lines, is_synchronized } = &mut *connection;
         let open = match lines {
             Some(open) => open,
-            None => lines
-                .insert(JsonLines { peer: PEER, stream: BufReader::new(sockets::connect_async(&self.socket).await?) }),
-        };
-        let reply = async {
-            if !std::mem::take(in_step) {
-                json_lines::within(PEER, PATIENCE, greet(open)).await?;
+            None => {
+                let stream = BufReader::new(sockets::connect_async(&self.socket).await?);
+                lines.insert(JsonLines { peer: PEER, stream })
             }
-            open.exchange(command, &json_lines::request(command, arguments), PATIENCE, max_bytes).await
+        };
+        // The flag is false during the call, so that it stays false if the caller gives up.
+        let was_synchronized = std::mem::replace(is_synchronized, false);
+        let reply = async {
+            if !was_synchronized {
+                json_lines::with_timeout(PEER, TIMEOUT, synchronize(open)).await?;
+            }
+            open.exchange(command, &json_lines::request(command, arguments), TIMEOUT, reservation).await
         };
         let reply = reply.await;
         match reply {
-            Err(Error::Silent { .. }) => *lines = None,
-            _ => *in_step = true,
+            Err(Error::NoAnswer { .. }) => *lines = None,
+            Err(Error::TooLarge { .. }) => {}
+            _ => *is_synchronized = true,
         }
         reply
     }
@@ -142,35 +157,51 @@ impl GuestAgent {
 
     /// Runs a command that prints little as root, to its end. Arguments reach the guest's log, so secrets go in `input`.
     pub async fn run(&self, command: &[impl AsRef<str>], input: &[u8]) -> Result<Output> {
-        self.run_with_limit(command, input, MAX_REPLY_BYTES).await
+        self.run_with(command, input, None).await
     }
 
-    /// Like [`Self::run`], but accepts as much output as the guest agent keeps.
-    pub async fn run_for_user(&self, command: &[impl AsRef<str>], input: &[u8]) -> Result<Output> {
-        self.run_with_limit(command, input, MAX_OUTPUT_REPLY_BYTES).await
+    /// Like [`Self::run`], but accepts as much output as the guest agent keeps, if `reservation` can grow to cover it.
+    pub async fn run_for_user(
+        &self,
+        command: &[impl AsRef<str>],
+        input: &[u8],
+        reservation: &mut Reservation,
+    ) -> Result<Output> {
+        self.run_with(command, input, Some(reservation)).await
     }
 
-    async fn run_with_limit(&self, command: &[impl AsRef<str>], input: &[u8], max_bytes: u64) -> Result<Output> {
+    async fn run_with(
+        &self,
+        command: &[impl AsRef<str>],
+        input: &[u8],
+        mut reservation: Option<&mut Reservation>,
+    ) -> Result<Output> {
         let words: Vec<&str> = command.iter().map(AsRef::as_ref).collect();
         let mut request = json!({"path": words.first(), "arg": words.get(1..), "capture-output": true});
         if !input.is_empty() {
             request["input-data"] = json!(BASE64_STANDARD.encode(input));
         }
-        let process = json!({"pid": self.call("guest-exec", request).await?["pid"].as_i64()});
-        let mut pause = Duration::from_millis(20);
+        let pid = self.call("guest-exec", request).await?["pid"].as_i64();
+        let mut pauses = EXEC_POLLING.build();
         loop {
-            tokio::time::sleep(pause).await;
-            let reply = self.call_with_limit("guest-exec-status", process.clone(), max_bytes).await?;
+            tokio::time::sleep(pauses.next().unwrap_or_default()).await;
+            let reply = self.call_with("guest-exec-status", json!({"pid": pid}), reservation.as_deref_mut()).await?;
             if reply["exited"] == true {
-                let status = reply["exitcode"].as_i64().or(reply["signal"].as_i64().map(|signal| 128 + signal % 128));
-                return Ok(Output {
-                    status: status.unwrap_or(1) as i32,
-                    stdout: decode(&reply["out-data"]),
-                    stderr: decode(&reply["err-data"]),
-                    truncated: reply["out-truncated"] == true || reply["err-truncated"] == true,
-                });
+                return Ok(Output::of(&reply));
             }
-            pause = (pause * 3 / 2).min(Duration::from_millis(500));
+        }
+    }
+}
+
+impl Output {
+    /// Reads the reply to `guest-exec-status` for a command that has ended.
+    fn of(reply: &Value) -> Self {
+        let status = reply["exitcode"].as_i64().or(reply["signal"].as_i64().map(|signal| 128 + signal % 128));
+        Self {
+            status: status.unwrap_or(1) as i32,
+            stdout: decode(&reply["out-data"]),
+            stderr: decode(&reply["err-data"]),
+            truncated: reply["out-truncated"] == true || reply["err-truncated"] == true,
         }
     }
 }
@@ -200,45 +231,33 @@ impl GuestFile<'_> {
 
 #[cfg(test)]
 mod tests {
-    use tokio::{
-        io::{AsyncBufReadExt, AsyncWriteExt},
-        net::UnixListener,
-    };
+    use super::{fake::FakeGuest, *};
+    use crate::vm::memory_budget::MemoryBudget;
 
-    use super::*;
-
-    /// A guest agent whose every command has ended with `status`, and which otherwise answers as a real one does.
-    async fn serve(listener: UnixListener, status: Value) {
-        while let Ok((stream, _)) = listener.accept().await {
-            let (requests, mut replies) = stream.into_split();
-            let mut requests = BufReader::new(requests).split(b'\n');
-            while let Ok(Some(line)) = requests.next_segment().await {
-                let request: Value = serde_json::from_slice(line.strip_prefix(&[SENTINEL]).unwrap_or(&line)).unwrap();
-                let reply = match request["execute"].as_str().unwrap() {
-                    "guest-sync-delimited" => &request["arguments"]["id"],
-                    "guest-exec-status" => &status,
-                    _ => &json!({"pid": 7}),
-                };
-                let _ = replies.write_all(format!("{{\"return\": {reply}}}\n").as_bytes()).await;
-            }
-        }
+    fn printing(bytes: usize) -> FakeGuest {
+        FakeGuest::start(json!({"exited": true, "out-data": BASE64_STANDARD.encode(vec![0; bytes])}))
     }
 
     #[tokio::test]
     async fn a_reply_beyond_a_limit_is_refused_and_the_guest_stays_usable() {
-        let folder = tempfile::tempdir().unwrap();
-        let guest_with = |name: &str, status: Value| {
-            let socket = folder.path().join(name);
-            tokio::spawn(serve(UnixListener::bind(&socket).unwrap(), status));
-            GuestAgent::new(socket)
-        };
-        let long = guest_with("long", json!({"exited": true, "out-data": BASE64_STANDARD.encode(vec![0; 1 << 20])}));
-        assert!(long.run(&["true"], &[]).await.unwrap_err().to_string().ends_with("its reply has over 1 MiB"));
-        assert_eq!(long.run_for_user(&["true"], &[]).await.unwrap().stdout.len(), 1 << 20);
+        let (long, mut reservation) = (printing(1 << 20), MemoryBudget::new(8 << 20).reservation());
+        assert!(long.agent.run(&["true"], &[]).await.unwrap_err().to_string().ends_with("it has over 1 MiB"));
+        assert_eq!(long.agent.run_for_user(&["true"], &[], &mut reservation).await.unwrap().stdout.len(), 1 << 20);
 
-        let many = guest_with("many", json!({"exited": true, "filler": vec![0; 20_000]}));
-        let refusal = many.run_for_user(&["true"], &[]).await.unwrap_err().to_string();
-        assert!(refusal.ends_with("its reply has over 20000 values"), "{refusal}");
-        many.ping().await.unwrap();
+        let many = FakeGuest::start(json!({"exited": true, "filler": vec![0; 20_000]}));
+        let refusal = many.agent.run_for_user(&["true"], &[], &mut reservation).await.unwrap_err().to_string();
+        assert!(refusal.ends_with("it has over 20000 values"), "{refusal}");
+        many.agent.ping().await.unwrap();
+    }
+
+    #[tokio::test]
+    async fn output_is_refused_only_while_other_output_takes_the_budget() {
+        let (guest, budget) = (printing(1 << 20), MemoryBudget::new(2 << 20));
+        let mut first = budget.reservation();
+        guest.agent.run_for_user(&["true"], &[], &mut first).await.unwrap();
+        let refusal = guest.agent.run_for_user(&["true"], &[], &mut budget.reservation()).await.unwrap_err();
+        assert!(refusal.to_string().contains("take up to 2 MiB"), "{refusal}");
+        drop(first);
+        guest.agent.run_for_user(&["true"], &[], &mut budget.reservation()).await.unwrap();
     }
 }

@@ -1,20 +1,28 @@
 //! The wire format that QEMU's monitor and the guest agent share: one JSON object on each line.
+//!
+//! A tenant is root in their guests, and so decides what a guest agent sends. No reply may make the agent allocate
+//! without bound, since all clusters of the host depend on it. So every line is checked against the limits here while
+//! it is read, and before it is decoded.
 
 use std::{io, time::Duration};
 
 use serde_json::{Value, json};
 use tokio::{
-    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
     net::UnixStream,
 };
 
-use super::{Error, Result};
+use super::{Error, Result, memory_budget::Reservation};
 use crate::api::conditions::shorten;
 
 /// The limit of every reply but the output of a user's command.
-pub const MAX_REPLY_BYTES: u64 = 1 << 20;
+const MAX_REPLY_BYTES: usize = 1 << 20;
+/// The limit of the output of a user's command: the guest agent's two streams of 16 MiB each, in base64.
+const MAX_OUTPUT_REPLY_BYTES: usize = 48 << 20;
 /// A decoded value takes up to a hundred times its text, so a limit on bytes alone would let a guest take gigabytes.
 const MAX_VALUES: usize = 20_000;
+/// The kind of error for a line that is beyond a limit.
+pub const TOO_LARGE: io::ErrorKind = io::ErrorKind::FileTooLarge;
 
 pub struct JsonLines {
     pub peer: &'static str,
@@ -30,19 +38,31 @@ impl JsonLines {
         self.stream.get_mut().write_all(bytes).await
     }
 
-    /// The next line. Beyond a limit it fails with `InvalidData`, and the next call reads on from there.
-    pub async fn line(&mut self, max_bytes: u64) -> io::Result<Vec<u8>> {
+    /// Reads the next line. With a `reservation`, it may be as long as the output of a user's command.
+    ///
+    /// Beyond a limit this fails with [`TOO_LARGE`], and the next call reads the rest of that line.
+    pub async fn read_line(&mut self, mut reservation: Option<&mut Reservation>) -> io::Result<Vec<u8>> {
+        let max_bytes = if reservation.is_some() { MAX_OUTPUT_REPLY_BYTES } else { MAX_REPLY_BYTES };
         let mut line = Vec::new();
-        (&mut self.stream).take(max_bytes).read_until(b'\n', &mut line).await?;
-        let too_large = |limit| Err(io::Error::new(io::ErrorKind::InvalidData, format!("its reply has over {limit}")));
-        match line.last() {
-            Some(b'\n') if line.iter().filter(|byte| matches!(byte, b'{' | b'[' | b',')).count() > MAX_VALUES => {
-                too_large(format!("{MAX_VALUES} values"))
+        while !line.ends_with(b"\n") {
+            let buffered = self.stream.fill_buf().await?;
+            if buffered.is_empty() {
+                return Err(io::ErrorKind::UnexpectedEof.into());
             }
-            Some(b'\n') => Ok(line),
-            _ if line.len() as u64 == max_bytes => too_large(format!("{} MiB", max_bytes >> 20)),
-            _ => Err(io::ErrorKind::UnexpectedEof.into()),
+            let length = buffered.iter().position(|byte| *byte == b'\n').map_or(buffered.len(), |end| end + 1);
+            line.extend_from_slice(&buffered[..length]);
+            self.stream.consume(length);
+            if line.len() > max_bytes {
+                return Err(io::Error::new(TOO_LARGE, format!("it has over {} MiB", max_bytes >> 20)));
+            }
+            if let Some(reservation) = &mut reservation {
+                reservation.grow_to(line.len()).map_err(|exhausted| io::Error::new(TOO_LARGE, exhausted))?;
+            }
         }
+        if line.iter().filter(|byte| matches!(byte, b'{' | b'[' | b',')).count() > MAX_VALUES {
+            return Err(io::Error::new(TOO_LARGE, format!("it has over {MAX_VALUES} values")));
+        }
+        Ok(line)
     }
 
     /// Sends `request`, if it is not empty, and waits for the next line that is a reply rather than an event.
@@ -50,14 +70,14 @@ impl JsonLines {
         &mut self,
         command: &str,
         request: &[u8],
-        patience: Duration,
-        max_bytes: u64,
+        timeout: Duration,
+        mut reservation: Option<&mut Reservation>,
     ) -> Result<Value> {
         let peer = self.peer;
-        let reply = within(peer, patience, async {
+        let reply = with_timeout(peer, timeout, async {
             self.send(request).await?;
             loop {
-                let reply: Value = serde_json::from_slice(&self.line(max_bytes).await?)?;
+                let reply: Value = serde_json::from_slice(&self.read_line(reservation.as_deref_mut()).await?)?;
                 if reply.get("return").or(reply.get("error")).is_some() {
                     return Ok(reply);
                 }
@@ -71,9 +91,15 @@ impl JsonLines {
     }
 }
 
-pub async fn within<T>(peer: &'static str, patience: Duration, work: impl Future<Output = io::Result<T>>) -> Result<T> {
-    match tokio::time::timeout(patience, work).await {
-        Ok(done) => done.map_err(|error| Error::Silent { peer, cause: error.to_string() }),
-        Err(_) => Err(Error::Silent { peer, cause: format!("nothing came within {} s", patience.as_secs()) }),
+pub async fn with_timeout<T>(
+    peer: &'static str,
+    timeout: Duration,
+    work: impl Future<Output = io::Result<T>>,
+) -> Result<T> {
+    match tokio::time::timeout(timeout, work).await {
+        Ok(Ok(value)) => Ok(value),
+        Ok(Err(error)) if error.kind() == TOO_LARGE => Err(Error::TooLarge { peer, cause: error.to_string() }),
+        Ok(Err(error)) => Err(Error::NoAnswer { peer, cause: error.to_string() }),
+        Err(_) => Err(Error::NoAnswer { peer, cause: format!("nothing came within {} s", timeout.as_secs()) }),
     }
 }

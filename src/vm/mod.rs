@@ -8,6 +8,7 @@ pub mod health;
 mod instance;
 mod json_lines;
 mod kvmclock;
+pub mod memory_budget;
 pub mod platform;
 pub mod qmp;
 pub mod refresh;
@@ -24,7 +25,9 @@ pub enum Error {
     #[error(transparent)]
     Host(#[from] crate::host::Error),
     #[error("{peer} does not answer: {cause}")]
-    Silent { peer: &'static str, cause: String },
+    NoAnswer { peer: &'static str, cause: String },
+    #[error("the reply of {peer} is too large: {cause}")]
+    TooLarge { peer: &'static str, cause: String },
     #[error("{peer} refused {command}: {cause}")]
     Refused { peer: &'static str, command: String, cause: String },
     #[error("{0:?} is not a plain name of letters, digits and dashes")]

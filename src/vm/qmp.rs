@@ -11,13 +11,13 @@ use tokio::io::BufReader;
 
 use super::{
     Result,
-    json_lines::{self, JsonLines, MAX_REPLY_BYTES},
+    json_lines::{self, JsonLines},
 };
 use crate::host::{Context, sockets};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
-/// QEMU serves one connection at a time, so hold this only while using it.
+/// QEMU serves one connection at a time, so drop this after each use.
 pub struct Qmp(JsonLines);
 
 impl Qmp {
@@ -29,7 +29,7 @@ impl Qmp {
     }
 
     pub async fn call(&mut self, command: &str, arguments: Value) -> Result<Value> {
-        self.0.exchange(command, &json_lines::request(command, arguments), PATIENCE, MAX_REPLY_BYTES).await
+        self.0.exchange(command, &json_lines::request(command, arguments), TIMEOUT, None).await
     }
 
     /// QEMU's run state, such as `running`, `paused` or `internal-error`.
@@ -42,6 +42,6 @@ impl Qmp {
         let socket = self.0.stream.get_ref().as_fd().try_clone_to_owned().doing("reach QEMU")?;
         let request = json_lines::request("getfd", json!({"fdname": name}));
         sockets::send_bytes(&socket.into(), &request, &[file]).doing("give QEMU a file")?;
-        self.0.exchange("getfd", &[], PATIENCE, MAX_REPLY_BYTES).await.map(drop)
+        self.0.exchange("getfd", &[], TIMEOUT, None).await.map(drop)
     }
 }

@@ -132,7 +132,7 @@ pub async fn destroy(agent: &Agent, site: &ClusterSite) -> Result<()> {
     if site.spec.network.lan.is_some() {
         network::lan::unlink(&files::name(&folder))?;
     }
-    socket_dirs::release(agent, &files::name(&folder))?;
+    socket_dirs::release(agent, &files::name(&folder));
     files::remove(&folder)?;
     writes::set_finalizer(&writes::api_of(&agent.client, site), site, AGENT_FINALIZER, false).await?;
     Ok(())

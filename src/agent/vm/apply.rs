@@ -152,7 +152,7 @@ pub async fn destroy(agent: &Agent, vm: &NodeVM, given_up: Option<&str>) -> Resu
     instance_of(agent, vm).abandon_saving().await?;
     instance_of(agent, vm).end_shares().await?;
     match given_up {
-        Some(cause) => orphans::mark_given_up(&folder, cause)?,
+        Some(cause) => orphans::mark_given_up(&folder, cause),
         None => program::blocking(move || files::remove(&folder)).await?,
     }
     crash::after(|| format!("Remove {}", vm.spec.node_name));

@@ -7,6 +7,7 @@ mod health;
 mod host_access;
 mod images;
 mod installs;
+mod kept_disks;
 mod lifecycle;
 mod network;
 mod pods;
