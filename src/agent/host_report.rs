@@ -1,4 +1,4 @@
-//! Keeps the host's `VMHost` true: its capacity, tools, images and accelerator.
+//! Keeps the status of the host's `VMHost` current: its capacity, tools, images and accelerator.
 
 use std::time::Duration;
 
@@ -11,21 +11,26 @@ use crate::{
         units::Size,
         vm_host::{VMHost, VMHostSpec, VMHostStatus},
     },
-    host::{capacity, launcher::Launcher, program, store, tools},
+    host::{
+        capacity,
+        launcher::Launcher,
+        program,
+        store::{self, NodeImage},
+        tools,
+    },
     k8s::{cache, controller::lock, writes},
     vm::accelerator,
 };
 
 const PERIOD: Duration = Duration::from_secs(2);
-const ROOM_FOR_A_TRIAL: Size = Size::from_mib(16);
+const DISK_FOR_A_TRIAL: Size = Size::from_mib(16);
 const DISK_IS_FULL: &str = "the state folder's disk is full";
 
 pub async fn maintain(agent: &Agent) {
     let mut known = VMHostStatus {
-        is_node: agent.is_node,
         public_key: agent.secrets.public_key(),
         bridges: agent.settings.allow_bridge.clone(),
-        ..VMHostStatus::default()
+        ..agent.platform.initial_status()
     };
     loop {
         if let Err(error) = report(agent, &mut known).await {
@@ -43,32 +48,40 @@ async fn report(agent: &Agent, known: &mut VMHostStatus) -> Result<()> {
     known.image_pulls = pulls.into_values().filter_map(Result::err).collect();
     let images = store::images(&agent.folders).available()?;
     let infos: Vec<_> = images.iter().map(|image| image.manifest.contents.clone()).collect();
-    // Finding out starts programs, so it is done again only if something is amiss or has changed.
-    let gone = tools::TO_RUN.iter().any(|tool| tool.path().is_err());
-    let is_untried = known.accelerator.is_none()
+    // Checking the tools and KVM starts programs, so it is repeated only if something is wrong or has changed.
+    let is_first_report = known.architecture.is_none();
+    let lacks_tools = !known.missing_tools.is_empty() || tools::TO_RUN.iter().any(|tool| tool.path().is_err());
+    let is_kvm_untried = known.accelerator.is_none()
         && !images.is_empty()
-        && capacity::free_disk(&agent.folders.state)? >= ROOM_FOR_A_TRIAL;
-    if known.architecture.is_none() || is_untried || infos != known.images || gone || !known.missing_tools.is_empty() {
+        && capacity::free_disk(&agent.folders.state)? >= DISK_FOR_A_TRIAL;
+    if is_first_report || lacks_tools || is_kvm_untried || infos != known.images {
         known.architecture = Some(std::env::consts::ARCH.into());
-        (known.cpus, known.images) = (capacity::cpus(), infos);
+        known.cpus = capacity::cpus();
+        known.images = infos;
         known.missing_tools = program::blocking(|| tools::problems(&tools::TO_RUN)).await;
         if let Some(image) = images.first().filter(|_| known.missing_tools.is_empty()) {
             // A trial can take seconds, and only clusters that may use KVM have to wait for it.
             publish(agent, known).await?;
-            let folder = agent.folders.agent().join("trial");
-            let trial = accelerator::try_out(Accelerator::Kvm, &Launcher::myself(), image, &folder).await;
-            if trial.is_err() && capacity::free_disk(&agent.folders.state)? < ROOM_FOR_A_TRIAL {
-                // That says nothing of KVM, and new clusters would stay emulated for good.
-                (known.accelerator, known.accelerator_message) = (None, Some(DISK_IS_FULL.into()));
-            } else {
-                known.accelerator = Some(if trial.is_ok() { Accelerator::Kvm } else { Accelerator::Emulated });
-                known.accelerator_message = trial.err();
-            }
+            (known.accelerator, known.accelerator_message) = try_kvm(agent, image).await?;
         }
     }
     publish(agent, known).await
 }
 
+/// Boots a kernel on KVM. Returns the host's best accelerator, if that is now known, and why it is not KVM.
+async fn try_kvm(agent: &Agent, image: &NodeImage) -> Result<(Option<Accelerator>, Option<String>)> {
+    let folder = agent.folders.agent().join("trial");
+    let Err(failure) = accelerator::try_out(Accelerator::Kvm, &Launcher::myself(), image, &folder).await else {
+        return Ok((Some(Accelerator::Kvm), None));
+    };
+    // A failure on a full disk says nothing about KVM, and new clusters would stay emulated for good.
+    if capacity::free_disk(&agent.folders.state)? < DISK_FOR_A_TRIAL {
+        return Ok((None, Some(DISK_IS_FULL.into())));
+    }
+    Ok((Some(Accelerator::Emulated), Some(failure)))
+}
+
+/// Acts on the tombstones and the abandoned VMs in the VMHost's spec, and writes its status if that has changed.
 async fn publish(agent: &Agent, known: &VMHostStatus) -> Result<()> {
     let api: Api<VMHost> = Api::all(agent.client.clone());
     let mut host = match api.get_opt(&agent.host).await? {

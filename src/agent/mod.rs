@@ -1,9 +1,10 @@
-//! The agent makes what its host's `ClusterSite`s, `NodeVM`s and `HostSnapshot`s describe, and reports what is there.
+//! The agent runs on each host. It creates the gateways, VMs and snapshots that the host's `ClusterSite`s, `NodeVM`s and
+//! `HostSnapshot`s describe, and reports their state.
 
 mod access;
-mod holds;
 mod host_report;
 pub mod orphans;
+mod platform;
 mod pulls;
 mod site;
 mod snapshot;
@@ -11,6 +12,7 @@ mod socket_dirs;
 mod streams;
 mod task_secrets;
 mod vm;
+mod vm_locks;
 #[cfg(test)]
 pub(crate) use vm::simulated;
 
@@ -23,7 +25,8 @@ use std::{
 
 use futures::{StreamExt, stream};
 use kube::{Api, Client, runtime::reflector::Store};
-use task_secrets::{TaskSecrets, task_secret};
+use platform::Platform;
+use task_secrets::TaskSecrets;
 
 use crate::{
     api::{
@@ -35,7 +38,7 @@ use crate::{
         vm_host::{VMHost, VMHostSpec},
     },
     host::{
-        self, capacity, files,
+        self, files,
         folders::Folders,
         launcher::Launcher,
         process, program,
@@ -87,9 +90,9 @@ fn one_address(text: &str) -> Result<IpAddr, String> {
     if address.is_unspecified() { Err("give the one address that clients will dial".into()) } else { Ok(address) }
 }
 
-/// Where an agent stands in the host API.
+/// Where an agent runs.
 pub struct Place {
-    /// nestkube's own.
+    /// nestkube's own namespace in the host API.
     pub namespace: String,
     /// On a host cluster, the Node that it runs on. Gateways and QEMUs then run in the Pods that the operator makes.
     pub node: Option<String>,
@@ -113,7 +116,7 @@ type Result<T, E = Error> = std::result::Result<T, E>;
 struct Agent {
     client: Client,
     host: String,
-    is_node: bool,
+    platform: Platform,
     secrets: TaskSecrets,
     folders: Folders,
     settings: Settings,
@@ -122,9 +125,9 @@ struct Agent {
     snapshots: Store<HostSnapshot>,
     wake_vm: Trigger,
     wake_site: Trigger,
-    holds: holds::Holds,
+    vm_locks: vm_locks::VmLocks,
     last_gateway_move: site::LastMove,
-    /// Held while room on the host is counted and taken, and while the store is changed.
+    /// Locked while the host's capacity is counted and taken, and while images are added to the store or removed.
     admission: tokio::sync::Mutex<()>,
     /// By the NodeVM's UID.
     monitors: Mutex<HashMap<String, Arc<vm::Monitor>>>,
@@ -137,15 +140,13 @@ struct Agent {
 impl Agent {
     /// The launcher for this role of the cluster that `object` belongs to.
     fn launcher(&self, object: &impl kube::Resource, role: ProcessRole) -> Launcher {
-        match self.is_node {
-            true => Launcher::InPod(self.folders.state.join(role.socket_dir(cluster_uid(object)))),
-            false => Launcher::myself(),
-        }
+        self.platform.launcher(&self.folders, cluster_uid(object), role)
     }
 
+    /// The node image `id`, which is first copied from the cache to the store if it is not there.
     async fn stored_image(&self, id: &str) -> host::Result<NodeImage> {
-        let (shelf, id) = (store::images(&self.folders), id.to_owned());
-        program::blocking(move || shelf.keep(&id)).await.map_err(|error| match error {
+        let (images, id) = (store::images(&self.folders), id.to_owned());
+        program::blocking(move || images.keep(&id)).await.map_err(|error| match error {
             host::Error::Refused(cause) => {
                 host::Error::Refused(format!("{cause}; run `nestkube image build`, or pull it again"))
             }
@@ -153,10 +154,8 @@ impl Agent {
         })
     }
 
-    /// On a Node, the scheduler has already kept the kubelet's reserve, and VMs are not in the agent's cgroup.
     fn memory_limit(&self) -> Size {
-        let default = if self.is_node { capacity::physical_memory } else { capacity::memory_for_vms };
-        self.settings.memory_limit.unwrap_or_else(default)
+        self.settings.memory_limit.unwrap_or_else(|| self.platform.default_memory_limit())
     }
 }
 
@@ -164,7 +163,7 @@ fn cluster_uid(object: &impl kube::Resource) -> &str {
     cache::label(object, names::CLUSTER_UID_LABEL).filter(|uid| !uid.is_empty()).unwrap_or(cache::uid(object))
 }
 
-/// Announces the host and takes its Lease, and returns the future that does all the rest.
+/// Registers the host and acquires its Lease. Returns the future that runs the controllers.
 pub async fn start(
     client: Client,
     Place { namespace, node }: Place,
@@ -176,29 +175,25 @@ pub async fn start(
     files::create_folder(&folders.agent())?;
     let taken = || host::Error::Refused(format!("another agent already uses {}", folders.state.display()));
     let claim = process::claim(&folders.agent())?.ok_or_else(taken)?;
-    let is_node = node.is_some();
-    if is_node {
-        // The kubelet makes these for all to enter.
-        files::create_folder(&folders.socket_dirs())?;
-        [&folders.state, &folders.socket_dirs()].into_iter().try_for_each(|folder| files::set_mode(folder, 0o700))?;
-    }
-    let host = node.map_or_else(|| folders.host_name(), Ok)?;
+    let platform = node.map_or(Platform::BareMetal, |node| Platform::HostCluster { node });
+    platform.protect_folders(&folders)?;
+    let host = platform.host_name(&folders)?;
     let leases = Api::namespaced(client.clone(), &namespace);
     let lease = Candidate::new(leases, names::agent_lease(&host), host.clone());
     writes::create(&Api::all(client.clone()), &VMHost::new(&host, VMHostSpec::default())).await?;
     lease.acquire().await;
 
-    let mine = format!("{}={host}", names::HOST_LABEL);
-    let (vms, vm_changes) = cache::watch::<NodeVM>(Api::all(client.clone()), &mine);
-    let (sites, site_changes) = cache::watch::<ClusterSite>(Api::all(client.clone()), &mine);
-    let (snapshots, snapshot_changes) = cache::watch::<HostSnapshot>(Api::all(client.clone()), &mine);
+    let on_this_host = format!("{}={host}", names::HOST_LABEL);
+    let (vms, vm_changes) = cache::watch::<NodeVM>(Api::all(client.clone()), &on_this_host);
+    let (sites, site_changes) = cache::watch::<ClusterSite>(Api::all(client.clone()), &on_this_host);
+    let (snapshots, snapshot_changes) = cache::watch::<HostSnapshot>(Api::all(client.clone()), &on_this_host);
     let (wake_vm, woken_vms) = Trigger::new();
     let (wake_site, woken_sites) = Trigger::new();
     let agent = Arc::new(Agent {
-        secrets: TaskSecrets::new(Api::namespaced(client.clone(), &namespace), is_node),
+        secrets: TaskSecrets::new(Api::namespaced(client.clone(), &namespace), platform.generate_host_key()),
         client,
         host,
-        is_node,
+        platform,
         folders,
         settings,
         vms,
@@ -206,7 +201,7 @@ pub async fn start(
         snapshots,
         wake_vm,
         wake_site,
-        holds: holds::Holds::default(),
+        vm_locks: vm_locks::VmLocks::default(),
         last_gateway_move: site::LastMove::default(),
         admission: tokio::sync::Mutex::default(),
         monitors: Mutex::default(),
@@ -222,14 +217,14 @@ pub async fn start(
         let for_vm = |key: &Key| Some(vm::reconcile(agent.clone(), key.find_in(&agent.vms)?));
         let for_site = |key: &Key| Some(site::reconcile(agent.clone(), key.find_in(&agent.sites)?));
         let _claim = claim;
-        // No one else can hold a host's Lease, so losing it is no reason to stop.
+        // No other agent can acquire this host's Lease, so losing it is no reason to stop.
         let heartbeat = async {
             loop {
                 tracing::warn!(error = %lease.keep().await, "the operator may think that this agent is gone");
             }
         };
         tokio::select! {
-            // So that the first report already has the pulls.
+            // The order makes the host's first report include the pulls.
             biased;
             () = heartbeat => {}
             () = pulls::maintain(&agent) => {}

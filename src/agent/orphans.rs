@@ -17,7 +17,7 @@ use k8s_openapi::NamespaceResourceScope;
 use kube::{Api, Client, Resource};
 use serde::{Deserialize, Serialize};
 
-use super::{Agent, Result, snapshot::Kept, vm::Record};
+use super::{Agent, Result, snapshot::SnapshotFolder, vm::Record};
 use crate::{
     api::{host_snapshot::HostSnapshot, node_vm::NodeVM, site::ClusterSite, vm_host::Tombstone},
     host::{self, files, folders::Folders, process, program, store},
@@ -232,7 +232,7 @@ async fn remove_unused_images(agent: &Agent) -> Result<()> {
         reachable.extend(Record::read(&folder)?.map(|record| record.image));
     }
     for folder in files::entries(&agent.folders.snapshots())? {
-        reachable.extend(Kept::at(folder).images()?);
+        reachable.extend(SnapshotFolder::at(folder).images()?);
     }
     Ok(store::images(&agent.folders).collect(&reachable)?)
 }

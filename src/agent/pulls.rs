@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use backon::{ExponentialBuilder, Retryable};
+
 use super::Agent;
 use crate::{
     host::program,
@@ -10,32 +12,36 @@ use crate::{
 };
 
 const PERIOD: Duration = Duration::from_secs(2);
-const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_secs(4))
+    .with_max_delay(Duration::from_secs(300))
+    .without_max_times();
 
 pub async fn maintain(agent: &Agent) {
     futures::future::join_all(agent.settings.node_image.iter().map(|reference| keep(agent, reference))).await;
     std::future::pending().await
 }
 
+/// Pulls one image until that succeeds, and again whenever it disappears from the cache.
 async fn keep(agent: &Agent, reference: &Reference) {
-    let report = |state: Result<String, String>| drop(lock(&agent.pulls).insert(reference.to_string(), state));
+    let report = |state: Result<String, String>| {
+        lock(&agent.pulls).insert(reference.to_string(), state);
+    };
+    let report_failure = |error: &image::Error, _pause: Duration| {
+        let cause = match error {
+            image::Error::Registry { cause, .. } => cause.clone(),
+            error => error.to_string(),
+        };
+        tracing::warn!(image = %reference, cause, "cannot pull a node image");
+        report(Err(format!("cannot pull {reference}: {cause}")));
+    };
     loop {
         report(Err(format!("pulling {reference}")));
-        let mut pause = PERIOD;
-        let held = loop {
-            let cause = match pull(agent, reference.clone()).await {
-                Ok(held) => break held,
-                Err(image::Error::Registry { cause, .. }) => cause,
-                Err(error) => error.to_string(),
-            };
-            tracing::warn!(image = %reference, cause, "cannot pull a node image");
-            report(Err(format!("cannot pull {reference}: {cause}")));
-            pause = LONGEST_PAUSE.min(pause * 2);
-            tokio::time::sleep(pause).await;
-        };
-        report(Ok(held.id.clone()));
-        while !held.is_lost() {
-            tokio::time::sleep(PERIOD).await;
+        if let Ok(image) = (|| pull(agent, reference.clone())).retry(BACKOFF).notify(report_failure).await {
+            report(Ok(image.id.clone()));
+            while !image.is_lost() {
+                tokio::time::sleep(PERIOD).await;
+            }
         }
     }
 }

@@ -8,37 +8,37 @@ use crate::api::sealing::{self, HostKey};
 
 #[derive(Clone)]
 pub struct TaskSecrets {
-    /// In nestkube's namespace.
+    /// The Secrets of nestkube's own namespace.
     api: Api<Secret>,
-    /// Only on a Node. On bare metal, every agent is an admin of the host API, and could read the CAs themselves.
+    /// The key to which the operator seals them, if the platform has one.
     key: Option<HostKey>,
 }
 
 impl TaskSecrets {
-    pub fn new(api: Api<Secret>, is_node: bool) -> Self {
-        Self { api, key: is_node.then(HostKey::generate) }
+    pub fn new(api: Api<Secret>, key: Option<HostKey>) -> Self {
+        Self { api, key }
     }
 
     pub fn public_key(&self) -> Option<String> {
         self.key.as_ref().map(|key| key.public().into())
     }
-}
 
-/// The right to read a Secret is given with it, so one that is forbidden does not exist yet.
-async fn fetch(api: &Api<Secret>, name: &str) -> Result<Option<Secret>> {
-    match api.get_opt(name).await {
-        Err(kube::Error::Api(status)) if status.code == 403 => Ok(None),
-        found => Ok(found?),
+    /// The Secret that a spec calls `name`, decrypted, or `None` until the operator has made it.
+    pub async fn get(&self, name: &str) -> Result<Option<Secret>> {
+        if let Some(key) = &self.key
+            && let Some(sealed) = self.fetch(&sealing::sealed_name(name, key.public())).await?
+        {
+            return Ok(Some(key.open(sealed)?));
+        }
+        // During an upgrade, the first release's operator may still lead, and that seals nothing.
+        self.fetch(name).await
     }
-}
 
-/// The task Secret that a spec calls `name`, decrypted, once the operator has made it.
-pub async fn task_secret(secrets: &TaskSecrets, name: &str) -> Result<Option<Secret>> {
-    if let Some(key) = &secrets.key
-        && let Some(sealed) = fetch(&secrets.api, &sealing::sealed_name(name, key.public())).await?
-    {
-        return Ok(Some(key.open(sealed)?));
+    /// The operator grants the right to read a Secret when it creates it, so one that is forbidden does not exist yet.
+    async fn fetch(&self, name: &str) -> Result<Option<Secret>> {
+        match self.api.get_opt(name).await {
+            Err(kube::Error::Api(status)) if status.code == 403 => Ok(None),
+            found => Ok(found?),
+        }
     }
-    // On a Node, this one is from an operator that has yet to be upgraded.
-    fetch(&secrets.api, name).await
 }

@@ -97,8 +97,9 @@ impl Addon {
         }
     }
 
-    /// Every plan of every cluster asks for the same few. `inputs` has all that `render` depends on.
-    fn remembered(inputs: String, render: impl FnOnce() -> Self) -> Self {
+    /// Renders an add-on only once, since every plan of every cluster asks for the same few. `inputs` must have all that
+    /// `render` depends on.
+    fn cached(inputs: String, render: impl FnOnce() -> Self) -> Self {
         static KNOWN: Mutex<BTreeMap<String, Addon>> = Mutex::new(BTreeMap::new());
         let mut known = lock(&KNOWN);
         if known.len() >= 64 {
@@ -114,7 +115,7 @@ impl Addon {
 
     /// The class, and the rights of its provisioner, which is in the node image.
     pub fn storage(is_default: bool) -> Self {
-        Self::remembered(format!("storage {is_default}"), || Self::render_storage(is_default))
+        Self::cached(format!("storage {is_default}"), || Self::render_storage(is_default))
     }
 
     fn render_storage(is_default: bool) -> Self {
@@ -148,7 +149,7 @@ impl Addon {
 
     /// A node has only the images of its own version. So during an upgrade, the old nodes keep the pods that they have.
     pub fn dns_probe(image: &NodeImageInfo, is_upgrading: bool) -> Self {
-        Self::remembered(format!("dns-probe {} {is_upgrading}", image.kubernetes_version), || {
+        Self::cached(format!("dns-probe {} {is_upgrading}", image.kubernetes_version), || {
             Self::render_dns_probe(&image.kubernetes_version, is_upgrading)
         })
     }
@@ -189,10 +190,9 @@ impl Addon {
 
     /// `domain` must be a DNS name, as the schema makes sure, since a Corefile has no way to quote.
     pub fn coredns(image: &NodeImageInfo, ranges: &Ranges, domain: &str, replicas: usize) -> Self {
-        Self::remembered(
-            format!("coredns {} {} {domain} {replicas}", image.coredns_tag, ranges.control_plane()),
-            || Self::render_coredns(&image.coredns_tag, ranges, domain, replicas),
-        )
+        Self::cached(format!("coredns {} {} {domain} {replicas}", image.coredns_tag, ranges.control_plane()), || {
+            Self::render_coredns(&image.coredns_tag, ranges, domain, replicas)
+        })
     }
 
     fn render_coredns(tag: &str, ranges: &Ranges, domain: &str, replicas: usize) -> Self {
@@ -263,7 +263,8 @@ impl Addon {
     }
 }
 
-/// A Corefile that is there belongs to the user, who may have added to it. A kube-proxy that is gone was replaced by theirs.
+/// Applies one object, with two exceptions. An existing Corefile is never overwritten, since the user may have added to
+/// it. A missing kube-proxy is not created, since the user has replaced it with something else.
 async fn apply_object(client: &Client, object: Value) -> Result<()> {
     let object: DynamicObject = serde_json::from_value(object)?;
     let kind = object.types.as_ref().and_then(|types| GroupVersionKind::try_from(types).ok());

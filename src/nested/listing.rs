@@ -1,4 +1,4 @@
-//! The objects of a nested cluster that nestkube looks at: by watching them, or by asking for them.
+//! The objects of a nested cluster that nestkube looks at: by watching them, or by polling.
 
 use std::sync::Arc;
 
@@ -25,7 +25,7 @@ use crate::k8s::cache::{self, Kind};
 type Digest = (String, String);
 
 /// What is kept of a Service: the add-on that it stands for, and what there is to publish.
-type ServiceFacts = (Option<Digest>, Option<Arc<ServiceView>>);
+type ServiceSummary = (Option<Digest>, Option<Arc<ServiceView>>);
 
 #[derive(Clone, Debug)]
 struct AppPod {
@@ -44,11 +44,11 @@ fn app_pods(client: &Client) -> Query<Pod, AppPod> {
         .labels(&format!("{APP_LABEL} in ({COREDNS_APP},{PROBE_APP})"))
 }
 
-fn all_services(client: &Client) -> Query<Service, ServiceFacts> {
+fn all_services(client: &Client) -> Query<Service, ServiceSummary> {
     let keep = |service: &Service| {
         let is_own = service.metadata.namespace.as_deref() == Some(NAMESPACE);
-        let facts = (addons::installed(&service.metadata).filter(|_| is_own), ServiceView::of(service).map(Arc::new));
-        (facts != (None, None)).then_some(facts)
+        let summary = (addons::installed(&service.metadata).filter(|_| is_own), ServiceView::of(service).map(Arc::new));
+        (summary != (None, None)).then_some(summary)
     };
     Query::new(Api::all(client.clone()), keep)
 }
@@ -57,12 +57,12 @@ fn digests<K: Kind>(api: Api<K>) -> Query<K, Digest> {
     Query::new(api, |object: &K| addons::installed(object.meta())).labels(ADDON_LABEL)
 }
 
-/// Without `addons`, those that are known stay.
+/// Puts the listed objects into the view. If `addons` is `None`, the view keeps those that it has.
 fn publish(
     view: &watch::Sender<View>,
     nodes: &[Arc<Node>],
     pods: &[AppPod],
-    services: &[ServiceFacts],
+    services: &[ServiceSummary],
     addons: Option<Vec<Digest>>,
 ) {
     let pods_of = |is_probe| Vec::from_iter(pods.iter().filter(|it| it.is_probe == is_probe).map(|it| it.pod.clone()));
@@ -79,7 +79,7 @@ fn publish(
 }
 
 /// Brings the view up to date once, over one connection.
-pub async fn ask(client: &Client, view: &watch::Sender<View>, with_addons: bool) -> Result<()> {
+pub async fn poll(client: &Client, view: &watch::Sender<View>, with_addons: bool) -> Result<()> {
     let mut addons = None;
     if with_addons {
         let bindings = digests::<ClusterRoleBinding>(Api::all(client.clone())).list().await?;
@@ -94,7 +94,7 @@ pub async fn ask(client: &Client, view: &watch::Sender<View>, with_addons: bool)
 }
 
 /// Keeps the view up to date, over six connections, until the cluster is beyond a limit.
-pub async fn follow(client: Client, view: &watch::Sender<View>) -> Result<()> {
+pub async fn watch(client: Client, view: &watch::Sender<View>) -> Result<()> {
     let (mut nodes, mut node_watch) = (None, all_nodes(&client).watch());
     let (mut pods, mut pod_watch) = (None, app_pods(&client).watch());
     let (mut services, mut service_watch) = (None, all_services(&client).watch());

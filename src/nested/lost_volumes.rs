@@ -1,4 +1,4 @@
-//! Listing the volumes whose data was lost with their server. Its successor labels them, in serve-storage.sh.
+//! Listing the volumes whose data was lost with their server. The next server labels them.
 
 use std::time::Duration;
 
@@ -11,9 +11,10 @@ use crate::k8s::connect::Dialer;
 
 const LABEL: &str = "nestkube.dev/data=lost";
 const PERIOD: Duration = Duration::from_secs(5);
-/// Enough for a condition's message.
-const MOST_NAMED: u32 = 20;
+/// As many volumes as a condition's message names.
+const MAX_LISTED: u32 = 20;
 
+/// Polls for lost volumes while the session's config asks for that.
 pub(super) async fn follow(dialer: &Dialer, mut config: watch::Receiver<SessionConfig>, view: &watch::Sender<View>) {
     loop {
         let is_wanted = config.borrow_and_update().lost_volumes;
@@ -25,8 +26,8 @@ pub(super) async fn follow(dialer: &Dialer, mut config: watch::Receiver<SessionC
 
 /// The claim of each such volume, or else the volume's own name.
 async fn list(client: Client) -> Result<Vec<String>> {
-    let which = ListParams::default().labels(LABEL).limit(MOST_NAMED);
-    let volumes = bounded(Api::<PersistentVolume>::all(client).list(&which)).await?;
+    let params = ListParams::default().labels(LABEL).limit(MAX_LISTED);
+    let volumes = bounded(Api::<PersistentVolume>::all(client).list(&params)).await?;
     let claim_of = |volume: &PersistentVolume| {
         let claim = volume.spec.as_ref()?.claim_ref.as_ref()?;
         Some(format!("{}/{}", claim.namespace.as_ref()?, claim.name.as_ref()?))

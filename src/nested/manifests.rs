@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use kube::{
     Client, ResourceExt,
     api::{DynamicObject, Patch, PatchParams},
@@ -10,16 +11,20 @@ use kube::{
 use super::{Error, Result, bounded};
 use crate::k8s::{connect::Dialer, manifests};
 
-const FIRST_PAUSE: Duration = Duration::from_secs(1);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
-/// Until then, a failure may only mean that a kind, a namespace or a webhook from the same manifests is not there yet.
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_secs(1))
+    .with_factor(1.5)
+    .with_max_delay(Duration::from_secs(30))
+    .without_max_times();
+/// The failures of this many tries are not reported. They may only mean that a kind, a namespace or a webhook from the
+/// same manifests is not there yet.
 const QUIET_TRIES: u32 = 3;
 
-/// How far the manifests with this digest are.
+/// The progress of applying the manifests with this digest.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Applying {
     pub digest: String,
-    /// `None` while there is nothing to tell.
+    /// `None` while there is nothing to report.
     pub outcome: Option<Result<(), String>>,
 }
 
@@ -30,7 +35,10 @@ pub struct Object {
 }
 
 impl Object {
-    /// The API server quotes values, and all who may view the cluster read this.
+    /// Describes a failure for the cluster's status.
+    ///
+    /// The API server's refusals quote the object's values, and people who may not read Secrets can read the status. So
+    /// the refusal of anything secret is not quoted.
     fn failure(&self, error: &Error) -> String {
         let (kind, name) = (self.content.types.clone().unwrap_or_default().kind, self.content.name_any());
         match error {
@@ -50,9 +58,9 @@ async fn apply(client: &Client, object: &DynamicObject) -> Result<()> {
     Ok(api.patch(&object.name_any(), &parameters, &Patch::Apply(object)).await.map(drop)?)
 }
 
-/// One that fails holds up no other, since it may be waiting for a later one.
-pub(super) async fn apply_all(dialer: Dialer, mut left: Vec<Object>, tell: impl Fn(Result<(), String>)) {
-    for tries in 1.. {
+/// Applies the objects, and retries those that fail. A failure blocks no other object, since it may depend on a later one.
+pub(super) async fn apply_all(dialer: Dialer, mut left: Vec<Object>, report: impl Fn(Result<(), String>)) {
+    for (tries, pause) in (1..).zip(BACKOFF.build()) {
         let mut first_failure = None;
         for object in std::mem::take(&mut left) {
             if let Err(error) = Box::pin(bounded(apply(&dialer.client(), &object.content))).await {
@@ -61,11 +69,11 @@ pub(super) async fn apply_all(dialer: Dialer, mut left: Vec<Object>, tell: impl 
             }
         }
         match first_failure {
-            None => return tell(Ok(())),
-            Some(failure) if tries > QUIET_TRIES => tell(Err(failure)),
+            None => return report(Ok(())),
+            Some(failure) if tries > QUIET_TRIES => report(Err(failure)),
             Some(_) => {}
         }
-        tokio::time::sleep(LONGEST_PAUSE.min(FIRST_PAUSE * tries)).await;
+        tokio::time::sleep(pause).await;
     }
 }
 
@@ -79,9 +87,9 @@ mod tests {
         let error = Error::Api(kube::Error::Api(serde_json::from_value(status).unwrap()));
         for (kind, is_secret, is_quoted) in [("Pod", false, true), ("Pod", true, false), ("Secret", false, false)] {
             let text = format!("{{apiVersion: v1, kind: {kind}, metadata: {{name: a}}}}");
-            let told =
+            let message =
                 Object { content: manifests::parse(text.as_bytes()).unwrap().remove(0), is_secret }.failure(&error);
-            assert_eq!((told.starts_with(&format!("{kind} a: ")), told.contains("123456")), (true, is_quoted));
+            assert_eq!((message.starts_with(&format!("{kind} a: ")), message.contains("123456")), (true, is_quoted));
         }
     }
 }

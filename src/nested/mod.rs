@@ -25,12 +25,12 @@ use crate::{
 
 /// The namespace of all that nestkube puts into a cluster.
 pub const NAMESPACE: &str = "kube-system";
-const PATIENCE: Duration = Duration::from_secs(30);
-/// Of a message that the cluster has written.
+const TIMEOUT: Duration = Duration::from_secs(30);
+/// How much of a message from the cluster's API is quoted.
 const MAX_QUOTED_BYTES: usize = 2000;
 /// The limit for `/readyz` and for a probe's results.
 const SHORT_RESPONSE: MaxBytes = MaxBytes(64 << 10);
-/// For the periodic calls of all sessions.
+/// Limits how many periodic calls all sessions together make at once.
 static REQUEST_LIMITER: Limiter = Limiter::new(16, Duration::from_millis(250));
 
 #[derive(Debug, thiserror::Error)]
@@ -38,7 +38,7 @@ pub enum Error {
     #[error("{}", shorten(&crate::k8s::describe(.0), MAX_QUOTED_BYTES))]
     Api(#[from] kube::Error),
     #[error("no answer from the API server within {} s", .0.as_secs())]
-    Silent(Duration),
+    Timeout(Duration),
     #[error("cannot encode or decode an object: {0}")]
     Json(#[from] serde_json::Error),
     #[error("{0}")]
@@ -49,11 +49,11 @@ pub enum Error {
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-async fn within<T, E: Into<Error>>(patience: Duration, call: impl Future<Output = Result<T, E>>) -> Result<T> {
-    tokio::time::timeout(patience, call).await.map_err(|_| Error::Silent(patience))?.map_err(Into::into)
+async fn with_timeout<T, E: Into<Error>>(timeout: Duration, call: impl Future<Output = Result<T, E>>) -> Result<T> {
+    tokio::time::timeout(timeout, call).await.map_err(|_| Error::Timeout(timeout))?.map_err(Into::into)
 }
 
-/// A call to a nested API, which may have stopped answering.
+/// Gives a call to a nested API the default timeout, since that API may have stopped answering.
 pub async fn bounded<T, E: Into<Error>>(call: impl Future<Output = Result<T, E>>) -> Result<T> {
-    within(PATIENCE, call).await
+    with_timeout(TIMEOUT, call).await
 }

@@ -37,7 +37,7 @@ pub fn control_plane_taint() -> Taint {
     Taint { key: CONTROL_PLANE_ROLE.into(), effect: "NoSchedule".into(), ..Taint::default() }
 }
 
-/// All of a Node that the functions here read.
+/// A copy of the Node with only what the functions here read, to save memory.
 pub(super) fn essentials(node: &Node) -> Node {
     let kept = [MANAGED, REPLACE_ANNOTATION]
         .into_iter()
@@ -57,7 +57,7 @@ pub(super) fn essentials(node: &Node) -> Node {
     }
 }
 
-/// `Err` with the kubelet's own words if the Node is not Ready.
+/// `Err` with the kubelet's message if the Node is not Ready.
 pub fn readiness(node: &Node) -> Result<(), String> {
     let mut conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
     match conditions.find(|condition| condition.type_ == "Ready") {
@@ -66,7 +66,10 @@ pub fn readiness(node: &Node) -> Result<(), String> {
     }
 }
 
-/// Whether one of nestkube's VMs made this Node. The name alone does not tell, since users join Nodes of their own.
+/// Whether one of nestkube's VMs registered this Node.
+///
+/// nestkube deletes its own Nodes once their VM is gone, and must never delete one that a user has joined. Such a Node
+/// may have any name, so it must also have nestkube's annotation, or else the address that belongs to its name.
 pub fn is_ours(node: &Node, ranges: &Ranges) -> bool {
     let Some(slot) = names::slot_of(&node.name_any()) else { return false };
     let mut addresses = node.status.iter().flat_map(|status| status.addresses.iter().flatten());
@@ -122,12 +125,13 @@ pub fn patch(node: &Node, wanted: &Wanted) -> Option<Value> {
     let same = |a: &Taint, b: &Taint| {
         identity(a) == identity(b) && a.value.as_deref().unwrap_or("") == b.value.as_deref().unwrap_or("")
     };
-    let is_ours = |taint: &Taint| {
+    let is_managed = |taint: &Taint| {
         before.taints.contains(&identity(taint))
             || managed.taints.contains(&identity(taint))
             || same(taint, &control_plane_taint())
     };
-    let kept = present.iter().filter(|taint| !is_ours(taint) || wanted.taints.iter().any(|wanted| same(wanted, taint)));
+    let kept =
+        present.iter().filter(|taint| !is_managed(taint) || wanted.taints.iter().any(|wanted| same(wanted, taint)));
     let added = wanted.taints.iter().filter(|wanted| !present.iter().any(|taint| same(wanted, taint)));
     let taints: Vec<Taint> = kept.chain(added).cloned().collect();
 

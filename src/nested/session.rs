@@ -1,7 +1,7 @@
-//! A session keeps the view of one nested cluster current, beside the reconcile loop, which so never waits for it.
+//! A session keeps the view of one nested cluster current in the background, so that no reconcile waits for that cluster.
 //!
-//! Watching a cluster takes several times the memory of all else that is known of it. So only some sessions watch, and
-//! the others ask: periodically, and at once after a change or a failed lookup.
+//! Watching a cluster takes several times the memory of everything else that the operator knows of it. So only some
+//! sessions watch. The others poll: periodically, and at once after a change or a failed DNS lookup.
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
@@ -10,26 +10,28 @@ use tokio::sync::{Notify, Semaphore, watch};
 
 use super::{
     ApiState, Applying, Error, REQUEST_LIMITER, Result, SHORT_RESPONSE, View, addons::Addon, dns, drain, listing,
-    lost_volumes, manifests, services, within,
+    lost_volumes, manifests, services, with_timeout,
 };
 use crate::k8s::{connect::Dialer, controller::Background};
 
-const PING_PATIENCE: Duration = Duration::from_secs(15);
+const PING_TIMEOUT: Duration = Duration::from_secs(15);
 const PING_PERIOD: Duration = Duration::from_secs(10);
-const GATHERING: Duration = Duration::from_millis(50);
+/// The probes of all nodes answer at about the same time, and need only one reconcile.
+const DEBOUNCE: Duration = Duration::from_millis(50);
 const RETRY_PERIOD: Duration = Duration::from_secs(1);
-/// Each try reads up to the limit again.
+/// Longer, since each try reads up to the limit again.
 const RETRY_PERIOD_IF_TOO_LARGE: Duration = Duration::from_secs(30);
 /// One slow answer from a busy API server is not an outage.
 const FAILURES_TO_GIVE_UP: u32 = 3;
 
-/// A lost add-on that matters fails a lookup, which brings a full look at once.
-const LOOKS_PER_FULL_LOOK: u32 = 8;
+/// Most polls skip the add-ons. A missing one that matters fails a DNS lookup, which triggers a full poll at once.
+const POLLS_PER_FULL_POLL: u32 = 8;
 
 /// What the operator wants a session to do besides watching.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SessionConfig {
     pub dns: dns::Settings,
+    /// The names of the nodes to drain.
     pub draining: BTreeSet<String>,
     /// Whether to list the volumes that have lost their data.
     pub lost_volumes: bool,
@@ -37,10 +39,10 @@ pub struct SessionConfig {
     pub changing: bool,
 }
 
-/// The rights to watch, which all sessions share.
+/// The permits to watch a cluster, which all sessions share.
 pub struct Watches {
     any: Semaphore,
-    /// Kept for clusters that are changing.
+    /// Permits that only a changing cluster may take.
     reserved: Semaphore,
 }
 
@@ -64,7 +66,7 @@ struct Worker {
     config: watch::Receiver<SessionConfig>,
     view: watch::Sender<View>,
     invalidated: Arc<Notify>,
-    /// Told when a round of probes has ended, whose connection a look can use.
+    /// Notified when a round of DNS probes has ended, so that a poll can reuse its connection.
     probed: Notify,
     watches: Arc<Watches>,
 }
@@ -89,41 +91,44 @@ impl Session {
             watches,
         };
         let running = Background::spawn(async move {
-            let announce = async move {
+            let notify = async move {
                 while changes.changed().await.is_ok() {
-                    // The probes of all nodes answer at about the same time, and need only one reconcile.
-                    tokio::time::sleep(GATHERING).await;
+                    tokio::time::sleep(DEBOUNCE).await;
                     changes.mark_unchanged();
                     wake();
                 }
             };
-            tokio::join!(announce, worker.run());
+            tokio::join!(notify, worker.run());
         });
         Self { dialer, config, view, invalidated, applying: None, _running: running }
     }
 
     pub fn configure(&self, config: SessionConfig) {
-        self.config.send_if_modified(|current| std::mem::replace(current, config) != *current);
+        if *self.config.borrow() != config {
+            self.config.send_replace(config);
+        }
     }
 
     pub fn view(&self) -> View {
         self.view.borrow().clone()
     }
 
-    /// So that the add-on is not applied again before the view has caught up.
+    /// Records that an add-on was applied, so that it is not applied again before the view has caught up.
     pub fn has_applied(&self, addon: &Addon) {
-        update(&self.view, |view| drop(view.addons.insert(addon.name.into(), addon.digest())));
+        update(&self.view, |view| {
+            view.addons.insert(addon.name.into(), addon.digest());
+        });
     }
 
     /// Begins to apply a user's manifests, in place of any others.
     pub fn apply_manifests(&mut self, digest: String, objects: Vec<manifests::Object>) {
         let view = self.view.clone();
-        let tell = move |outcome: Option<Result<(), String>>| {
+        let report = move |outcome: Option<Result<(), String>>| {
             update(&view, |view| view.manifests = Some(Applying { digest: digest.clone(), outcome }));
         };
         self.applying = None;
-        tell(None);
-        let applying = manifests::apply_all(self.dialer.clone(), objects, move |outcome| tell(Some(outcome)));
+        report(None);
+        let applying = manifests::apply_all(self.dialer.clone(), objects, move |outcome| report(Some(outcome)));
         self.applying = Some(Background::spawn(applying));
     }
 
@@ -132,13 +137,13 @@ impl Session {
         update(&self.view, |view| view.manifests = None);
     }
 
-    /// Says that the view may be out of date.
+    /// Marks the view as possibly out of date. A session that polls then does so at once.
     pub fn invalidate(&self) {
         self.invalidated.notify_one();
     }
 }
 
-/// Changes the view, and announces that only if it now differs.
+/// Changes the view, and notifies its subscribers only if it now differs.
 pub(super) fn update(view: &watch::Sender<View>, change: impl FnOnce(&mut View)) {
     view.send_if_modified(|view| {
         let before = view.clone();
@@ -150,7 +155,7 @@ pub(super) fn update(view: &watch::Sender<View>, change: impl FnOnce(&mut View))
 async fn ping(client: &Client) -> Result<()> {
     let request = http::Request::get("/readyz").extension(SHORT_RESPONSE);
     let request = request.body(Vec::new()).map_err(kube::Error::HttpError)?;
-    match within(PING_PATIENCE, client.request_text(request)).await {
+    match with_timeout(PING_TIMEOUT, client.request_text(request)).await {
         Err(Error::Api(kube::Error::Api(status))) => {
             let failed: Vec<&str> = status.message.lines().filter(|line| line.starts_with("[-]")).take(3).collect();
             Err(Error::Probe(format!("the API server is not ready ({}) {}", status.code, failed.join("; "))))
@@ -159,19 +164,31 @@ async fn ping(client: &Client) -> Result<()> {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Look {
+/// How much one poll reads.
+#[derive(Clone, Copy)]
+enum Poll {
+    /// Only `/readyz`.
     Ping,
     WithoutAddons,
     Full,
 }
 
+/// How a session keeps its view current.
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    Watching,
+    Polling,
+}
+
 impl Worker {
-    /// Everything is listed anew after each outage, so nothing from before it can pass for current.
+    /// Runs the session's background work, and starts it again after each outage of the API.
+    ///
+    /// An outage empties the view. Otherwise Nodes and probe results from before it could pass for current once the API
+    /// answers again, and a broken cluster would be called Ready.
     async fn run(&self) {
         let Self { dialer, config, view, invalidated, probed, .. } = self;
         loop {
-            let error = match self.look(Look::Ping).await {
+            let error = match self.poll(Poll::Ping).await {
                 Err(error) => error,
                 Ok(()) => tokio::select! {
                     error = self.observe() => error,
@@ -194,63 +211,75 @@ impl Worker {
         let _ = self.config.clone().wait_for(|config| config.changing == wanted).await;
     }
 
-    /// Watches whenever it may, and asks meanwhile. Returns when the API has failed.
+    /// Watches while the session has a permit, and polls while it waits for one. Returns when the API has failed.
     async fn observe(&self) -> Error {
         loop {
             let reserved = async {
                 self.until_changing_is(true).await;
                 self.watches.reserved.acquire().await
             };
-            let (_right, is_reserved) = tokio::select! {
+            let (_permit, is_reserved) = tokio::select! {
                 biased;
-                right = self.watches.any.acquire() => (right, false),
-                right = reserved => (right, true),
-                error = self.until_failing(true) => return error,
+                permit = self.watches.any.acquire() => (permit, false),
+                permit = reserved => (permit, true),
+                error = self.poll_until_failure(Mode::Polling) => return error,
             };
             tokio::select! {
                 () = self.until_changing_is(false), if is_reserved => {}
-                Err(error) = Box::pin(listing::follow(self.dialer.client(), &self.view)) => return error,
-                error = self.until_failing(false) => return error,
+                Err(error) = Box::pin(listing::watch(self.dialer.client(), &self.view)) => return error,
+                error = self.poll_until_failure(Mode::Watching) => return error,
             }
         }
     }
 
-    async fn look(&self, look: Look) -> Result<()> {
-        let looking = || async move {
+    async fn poll(&self, poll: Poll) -> Result<()> {
+        let calls = || async move {
             let client = self.dialer.client();
             ping(&client).await?;
-            if look == Look::Ping { Ok(()) } else { listing::ask(&client, &self.view, look == Look::Full).await }
+            match poll {
+                Poll::Ping => Ok(()),
+                Poll::WithoutAddons => listing::poll(&client, &self.view, false).await,
+                Poll::Full => listing::poll(&client, &self.view, true).await,
+            }
         };
-        REQUEST_LIMITER.run(looking).await
+        REQUEST_LIMITER.run(calls).await
     }
 
-    async fn until_failing(&self, asks: bool) -> Error {
-        let (mut failures, mut routine_looks) = (0, 0);
+    /// Polls until the API has failed. A session that watches only pings, since a watch does not notice a silent server.
+    async fn poll_until_failure(&self, mode: Mode) -> Error {
+        let (mut failures, mut routine_polls) = (0, 0);
         loop {
-            let look = match routine_looks % LOOKS_PER_FULL_LOOK {
-                _ if !asks => Look::Ping,
-                0 => Look::Full,
-                _ => Look::WithoutAddons,
+            let poll = match mode {
+                Mode::Watching => Poll::Ping,
+                Mode::Polling if routine_polls % POLLS_PER_FULL_POLL == 0 => Poll::Full,
+                Mode::Polling => Poll::WithoutAddons,
             };
-            failures = match self.look(look).await {
+            failures = match self.poll(poll).await {
                 Ok(()) => 0,
                 Err(error @ Error::TooLarge(_)) => return error,
                 Err(error) if failures + 1 >= FAILURES_TO_GIVE_UP => return error,
                 Err(_) => failures + 1,
             };
-            let is_changing = self.config.borrow().changing;
-            let pause = match (failures, asks) {
-                (1.., _) => RETRY_PERIOD,
-                (0, false) => PING_PERIOD,
-                (0, true) => dns::PERIOD + RETRY_PERIOD,
-            };
-            let is_waiting = asks && failures == 0;
-            routine_looks = tokio::select! {
-                () = tokio::time::sleep(pause) => 0,
-                () = self.invalidated.notified(), if is_waiting => 0,
-                () = self.until_changing_is(true), if is_waiting && !is_changing => 0,
-                () = self.probed.notified(), if is_waiting && !is_changing => routine_looks + 1,
-            };
+            if failures > 0 {
+                routine_polls = 0;
+                tokio::time::sleep(RETRY_PERIOD).await;
+            } else if mode == Mode::Watching {
+                tokio::time::sleep(PING_PERIOD).await;
+            } else {
+                let is_routine = self.until_next_poll().await;
+                routine_polls = if is_routine { routine_polls + 1 } else { 0 };
+            }
+        }
+    }
+
+    /// Waits until the next poll is due. Returns whether it is a routine one, after a settled cluster's DNS probes.
+    async fn until_next_poll(&self) -> bool {
+        let is_settled = !self.config.borrow().changing;
+        tokio::select! {
+            () = tokio::time::sleep(dns::PERIOD + RETRY_PERIOD) => false,
+            () = self.invalidated.notified() => false,
+            () = self.until_changing_is(true), if is_settled => false,
+            () = self.probed.notified(), if is_settled => true,
         }
     }
 }

@@ -17,10 +17,10 @@ pub enum ApiState {
     /// Nothing is known yet.
     #[default]
     Connecting,
-    /// It answers, and the rest of the view is current.
+    /// The API answers, and the rest of the view is current.
     Answering,
     Failing(String),
-    /// It has more than nestkube reads of a cluster. The text names the limit.
+    /// The cluster has more than nestkube reads. The text names the limit.
     TooLarge(String),
 }
 
@@ -33,19 +33,19 @@ pub struct View {
     pub probe_pods: Vec<PodView>,
     /// The digest of each add-on that is in the cluster, by its name.
     pub addons: BTreeMap<String, String>,
-    /// By node.
+    /// The results of the DNS probe, by node.
     pub probes: BTreeMap<String, NodeProbe>,
     /// Whether this session has asked every probe that there is at least once.
     pub probed: bool,
     /// Why the Service that a first proof of DNS needs cannot be created.
     pub proof_refusal: Option<String>,
-    /// By node.
+    /// The state of each drain, by node.
     pub drains: BTreeMap<String, DrainState>,
     /// The claims whose volumes have lost their data, if they were asked for and are known.
     pub lost_volumes: Option<Vec<String>>,
-    /// Those of the types NodePort and LoadBalancer, sorted.
+    /// The Services of the types NodePort and LoadBalancer, sorted.
     pub services: Vec<Arc<ServiceView>>,
-    /// For each of those that is served only where it has a ready pod: those nodes, once they are known.
+    /// For each Service with `externalTrafficPolicy: Local`: the nodes that have a ready pod of it, once they are known.
     pub serving_nodes: BTreeMap<Key, BTreeSet<String>>,
     pub manifests: Option<Applying>,
 }
@@ -64,7 +64,7 @@ pub struct PodView {
     pub node: String,
     pub address: Option<Ipv4Addr>,
     pub ready: bool,
-    /// What the pod is waiting for, if it says.
+    /// What the pod is waiting for, if its status has that.
     pub waiting: Option<String>,
 }
 

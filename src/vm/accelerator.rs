@@ -1,4 +1,4 @@
-//! Whether an accelerator works is found by booting a kernel, since /dev/kvm can open and still not run a guest.
+//! Testing an accelerator by booting a kernel, since /dev/kvm can open and still not run a guest.
 
 use std::{fs::OpenOptions, io::ErrorKind, path::Path, time::Duration};
 
@@ -16,10 +16,10 @@ use crate::{
     },
 };
 
-/// What a kernel with no disk says once it has booted all the way.
+/// What a kernel with no disk prints once it has booted all the way.
 const BOOTED: &str = "Unable to mount root fs";
 
-/// Boots `image`'s kernel as a node's QEMU would, using `folder` for the time. An error says why that failed.
+/// Boots `image`'s kernel as a node's QEMU would, with `folder` as its temporary folder. An error says why that failed.
 pub async fn try_out(
     accelerator: Accelerator,
     launcher: &Launcher,
@@ -38,11 +38,11 @@ pub async fn try_out(
         })?;
     }
     let vm = Vm { folder: folder.into() };
-    let patience = accelerator.tuning().trial_timeout;
+    let timeout = accelerator.tuning().trial_timeout;
     let outcome = match start(&vm, accelerator, launcher, image).await {
         Err(error) => Err(error.to_string()),
-        Ok(()) => (tokio::time::timeout(patience, outcome(&vm)).await)
-            .unwrap_or_else(|_| Err(format!("a test guest did not boot within {} s", patience.as_secs()))),
+        Ok(()) => (tokio::time::timeout(timeout, outcome(&vm)).await)
+            .unwrap_or_else(|_| Err(format!("a test guest did not boot within {} s", timeout.as_secs()))),
     };
     clear(folder).await.map_err(|error| error.to_string())?;
     outcome

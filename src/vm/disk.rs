@@ -25,7 +25,7 @@ const DATA_FILE_BIT: (u64, u8) = (79, 0b100);
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Role {
     Root,
-    /// With its place among the user's extra disks.
+    /// With its index among the user's extra disks.
     Extra(usize),
     Data,
 }
@@ -130,7 +130,8 @@ impl Disk {
             fs::copy(self.layer(), &merged).doing(format_args!("copy {}", self.layer().display()))?;
             files::set_mode(&merged, 0o600)?;
             [&self.overlay(), &merged].into_iter().try_for_each(|file| refuse_data_file(file))?;
-            // QEMU has written these headers, so the chain is spelled out and no file name is taken from them.
+            // A guest that took over its QEMU could have put any path of the host into these headers, and qemu-img is
+            // not confined. So the chain is spelled out, and no file name is taken from them.
             let node = |file: &Path, backing| json!({"driver": "qcow2", "file": {"driver": "file", "filename": file.to_string_lossy()}, "backing": backing});
             let chain =
                 node(&self.overlay(), node(&merged, json!(self.base(image).map(|base| node(&base, json!(null))))));
@@ -149,8 +150,8 @@ impl Disk {
 fn refuse_data_file(disk: &Path) -> Result<()> {
     let mut byte = [0];
     files::open(disk)?.read_exact_at(&mut byte, DATA_FILE_BIT.0).doing(format_args!("read {}", disk.display()))?;
-    match byte[0] & DATA_FILE_BIT.1 {
-        0 => Ok(()),
-        _ => Err(Error::Refused(format!("{} has been altered to refer to another file", disk.display()))),
+    if byte[0] & DATA_FILE_BIT.1 != 0 {
+        return Err(Error::Refused(format!("{} has been altered to refer to another file", disk.display())));
     }
+    Ok(())
 }

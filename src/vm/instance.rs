@@ -61,31 +61,31 @@ impl Vm {
         Qmp::connect(&self.folder.join("qmp.sock")).await
     }
 
-    /// `None` if QEMU does not answer at once.
+    /// QEMU's run state, or `None` if it does not answer at once.
     pub async fn run_state(&self) -> Option<String> {
-        let asking = async { self.qmp().await?.status().await };
-        tokio::time::timeout(Duration::from_secs(3), asking).await.ok()?.ok()
+        let query = async { self.qmp().await?.status().await };
+        tokio::time::timeout(Duration::from_secs(3), query).await.ok()?.ok()
     }
 
-    pub fn qemu_said(&self, lines: usize) -> String {
+    pub fn qemu_log_tail(&self, lines: usize) -> String {
         files::tail(&self.folder.join(launcher::LOG), lines)
     }
 
     /// Why QEMU has stopped the guest with `internal-error`: the last such message in its log, without the register dump.
     pub fn internal_error(&self) -> String {
-        let log = self.qemu_said(100);
+        let log = self.qemu_log_tail(100);
         let is_message =
             |line: &&str| ["KVM internal error", "KVM: ", "error: kvm"].iter().any(|it| line.starts_with(it));
         log.lines().rfind(is_message).unwrap_or("QEMU reports internal-error").into()
     }
 
-    /// The last words of the guest and of QEMU. Of a panic, that is its cause rather than the stack trace after it.
+    /// The end of the guest's console and of QEMU's log. Of a panic, that is its cause rather than the stack trace after it.
     pub fn last_lines(&self) -> String {
         let console = files::tail(&self.console(), 100);
         let until_panic =
             console.rfind("Kernel panic").map(|at| console[at..].find('\n').map_or(console.len(), |end| at + end));
         let guest = files::last_lines(&console[..until_panic.unwrap_or(console.len())], 6);
-        format!("{guest}\n{}", self.qemu_said(3)).trim().into()
+        format!("{guest}\n{}", self.qemu_log_tail(3)).trim().into()
     }
 
     pub(super) fn boot_files(
@@ -114,17 +114,17 @@ impl Vm {
         yields: bool,
     ) -> host::Result<()> {
         let arguments = [vec![tools::QEMU.name.into()], arguments].concat();
-        let order = ProcessSpec {
+        let spec = ProcessSpec {
             program: tools::QEMU.path()?,
             arguments,
             confinement: Confinement::OwnFiles,
             yields,
             long_time_slices: accelerator.tuning().long_time_slices,
         };
-        launcher.launch(&self.folder, order, handover).await
+        launcher.launch(&self.folder, spec, handover).await
     }
 
-    /// Fails also if QEMU ends before it has set up the machine.
+    /// Starts QEMU. This also fails if QEMU ends before it has set up the machine.
     pub async fn start(&self, launcher: &Launcher, start: Start<'_>) -> host::Result<()> {
         let Start { hardware, image, tap, shares, memory, yields } = start;
         let qemu = program::blocking(tools::qemu_version).await?;
@@ -165,6 +165,6 @@ impl Vm {
             return Ok(());
         }
         process::stop_in(&self.folder).await?;
-        Err(host::Error::Refused(format!("QEMU did not start: {}", self.qemu_said(1))))
+        Err(host::Error::Refused(format!("QEMU did not start: {}", self.qemu_log_tail(1))))
     }
 }

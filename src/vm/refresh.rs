@@ -16,13 +16,16 @@ pub async fn refresh(guest: &GuestAgent) -> Result<()> {
     step_clock(guest, guest.time().await?.duration_until(Timestamp::now()), "wait").await
 }
 
-/// Sets the guest's clock if it has left the host's, as it does when a laptop sleeps. Stale tokens are then renewed in the
-/// background. Returns how far the clock was moved.
-pub async fn correct_drift(guest: &GuestAgent) -> Result<Option<SignedDuration>> {
+/// How far the guest's clock is behind the host's, if it has drifted, as it does when a laptop sleeps.
+pub async fn measure_drift(guest: &GuestAgent) -> Result<Option<SignedDuration>> {
     let asked = Timestamp::now();
     let reading = guest.time().await?;
-    let Some(behind) = drift(reading, asked, Timestamp::now()) else { return Ok(None) };
-    step_clock(guest, behind, "background").await.map(|()| Some(behind))
+    Ok(drift(reading, asked, Timestamp::now()))
+}
+
+/// Sets the guest's clock forward by `behind`. Stale tokens are then renewed in the background.
+pub async fn correct_drift(guest: &GuestAgent, behind: SignedDuration) -> Result<()> {
+    step_clock(guest, behind, "background").await
 }
 
 /// How far a guest's clock is certainly behind, if that is beyond the tolerance. The guest read it at some moment from

@@ -20,8 +20,8 @@ use serde_json::json;
 use super::{
     Error, Result, Start, Vm,
     command::{Hardware, Memory},
+    host_profile::HostProfile,
     kvmclock,
-    platform::Platform,
     qmp::Qmp,
 };
 use crate::host::{self, Context, files, launcher::Launcher, process, program, store::NodeImage};
@@ -29,13 +29,13 @@ use crate::host::{self, Context, files, launcher::Launcher, process, program, st
 const STREAM: &str = "migration";
 const POLL: Duration = Duration::from_millis(10);
 /// A migration that moves nothing for this long has hung.
-const PATIENCE: Duration = Duration::from_secs(120);
+const STALL_TIMEOUT: Duration = Duration::from_secs(120);
 const MEMORY: &str = "memory";
 const DEVICES: &str = "devices";
-const PLATFORM: &str = "platform.json";
+const HOST_PROFILE: &str = "platform.json";
 
-/// A QEMU that is yet to start, with all that it needs but its memory.
-pub struct Blank<'a> {
+/// All that is needed to start a QEMU that waits for an incoming migration, except its memory.
+pub struct Incoming<'a> {
     pub hardware: &'a Hardware,
     pub image: &'a NodeImage,
     pub launcher: &'a Launcher,
@@ -43,7 +43,7 @@ pub struct Blank<'a> {
     pub yields: bool,
 }
 
-impl Blank<'_> {
+impl Incoming<'_> {
     pub async fn start(self, vm: &Vm, memory: Memory<&Path>) -> host::Result<()> {
         let Self { hardware, image, launcher, tap, yields } = self;
         vm.start(launcher, Start { hardware, image, tap, shares: Vec::new(), memory, yields }).await
@@ -60,21 +60,21 @@ impl Vm {
         self.folder.join("saved")
     }
 
-    /// It runs in `saving`, and is known to a launcher by this folder's name.
+    /// The helper QEMU. Its folder is in `saving`, and has a unique name, which identifies it to a launcher.
     fn helper(&self) -> Self {
         Self { folder: self.saving().join(format!("helper-{}", files::name(&self.folder))) }
     }
 
-    /// Where the saved memory was saved, if there is any.
-    pub fn saved_on(&self) -> host::Result<Option<Platform>> {
-        files::read_json(&self.saved().join(PLATFORM))
+    /// The profile of the host that saved the VM's memory, if it has any.
+    pub fn saved_on(&self) -> host::Result<Option<HostProfile>> {
+        files::read_json(&self.saved().join(HOST_PROFILE))
     }
 
     /// Starts the helper. Its network card needs a tap that leads nowhere.
-    pub async fn prepare_to_save(&self, helper: Blank<'_>) -> Result<()> {
+    pub async fn prepare_to_save(&self, helper: Incoming<'_>) -> Result<()> {
         self.abandon_saving().await?;
         files::create_folder(&self.helper().folder)?;
-        files::write_json(&self.saving().join(PLATFORM), &program::blocking(Platform::here).await?)?;
+        files::write_json(&self.saving().join(HOST_PROFILE), &program::blocking(HostProfile::here).await?)?;
         let memory = self.saving().join(MEMORY);
         let bytes = helper.hardware.machine.memory.bytes();
         File::create(&memory).and_then(|file| file.set_len(bytes)).doing("create a memory file")?;
@@ -83,7 +83,7 @@ impl Vm {
         Ok(helper.start(&self.helper(), Memory::Receiving(&memory)).await?)
     }
 
-    /// Also flushes its disk.
+    /// Pauses the guest, and flushes its disks.
     pub async fn pause(&self) -> Result<()> {
         self.qmp().await?.call("stop", json!({})).await.map(drop)
     }
@@ -114,7 +114,7 @@ impl Vm {
     pub fn share_memory(&self, owner: &Self) -> host::Result<()> {
         files::create_folder(&owner.saving())?;
         let link = |name: &str| files::link(&self.saved().join(name), &owner.saving().join(name));
-        [MEMORY, DEVICES, PLATFORM].into_iter().try_for_each(link)
+        [MEMORY, DEVICES, HOST_PROFILE].into_iter().try_for_each(link)
     }
 
     /// Makes the memory that the VM was given its saved memory, once all of it is on disk. This blocks.
@@ -130,13 +130,16 @@ impl Vm {
         program::blocking(move || files::remove(&saving)).await
     }
 
-    /// Starts QEMU, paused where the saved VM was, and marks the memory as used: it never meets a newer disk.
-    pub async fn load(&self, blank: Blank<'_>) -> Result<()> {
+    /// Starts QEMU, paused where the saved VM was.
+    ///
+    /// The saved memory is marked as used before the guest can write to its disk. Restoring it a second time would give
+    /// the guest a page cache that is older than its disk, and corrupt its file systems.
+    pub async fn load(&self, incoming: Incoming<'_>) -> Result<()> {
         self.abandon_saving().await?;
         let path = self.saved().join(DEVICES);
         let mut devices = std::fs::read(&path).doing(format_args!("read {}", path.display()))?;
         kvmclock::mark_unreliable(&mut devices);
-        blank.start(self, Memory::CopyOnWrite(&self.saved().join(MEMORY))).await?;
+        incoming.start(self, Memory::CopyOnWrite(&self.saved().join(MEMORY))).await?;
         let mut qmp = self.qmp().await?;
         let stream = begin_on_socket(&mut qmp, "migrate-incoming").await?;
         // If this fails, so does the migration, with a better cause.
@@ -164,7 +167,7 @@ async fn begin(qmp: &mut Qmp, command: &str, stream: BorrowedFd<'_>, without_mem
     qmp.call(command, json!({"uri": format!("fd:{STREAM}")})).await.map(drop)
 }
 
-/// For the device state. QEMU is giving up migrating to a file's descriptor.
+/// Begins a migration of the device state over a new socket. QEMU has deprecated migrating to a plain file's descriptor.
 async fn begin_on_socket(qmp: &mut Qmp, command: &str) -> Result<UnixStream> {
     let (ours, theirs) = UnixStream::pair().doing("connect to QEMU")?;
     begin(qmp, command, theirs.as_fd(), true).await.map(|()| ours)
@@ -176,11 +179,12 @@ async fn copy(mut from: impl Read + Send + 'static, mut to: impl Write + Send + 
 
 async fn finish(qmp: &mut Qmp) -> Result<()> {
     let failed = |cause: &str| Error::Refused { peer: "QEMU", command: "migrate".into(), cause: cause.into() };
-    let (mut moved, mut since) = (json!(null), Instant::now());
+    let (mut transferred, mut last_progress) = (json!(null), Instant::now());
     loop {
         let migration = qmp.call("query-migrate", json!({})).await?;
-        if std::mem::replace(&mut moved, migration["ram"]["transferred"].clone()) != moved {
-            since = Instant::now();
+        if migration["ram"]["transferred"] != transferred {
+            transferred = migration["ram"]["transferred"].clone();
+            last_progress = Instant::now();
         }
         match migration["status"].as_str() {
             Some("completed") if !["inmigrate", "finish-migrate"].contains(&qmp.status().await?.as_str()) => {
@@ -189,7 +193,7 @@ async fn finish(qmp: &mut Qmp) -> Result<()> {
             Some("failed" | "cancelled") => {
                 return Err(failed(migration["error-desc"].as_str().unwrap_or("no cause given")));
             }
-            _ if since.elapsed() > PATIENCE => return Err(failed("it makes no progress")),
+            _ if last_progress.elapsed() > STALL_TIMEOUT => return Err(failed("it makes no progress")),
             _ => tokio::time::sleep(POLL).await,
         }
     }

@@ -21,24 +21,27 @@ use crate::{
     },
 };
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const START_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A folder that has been found to be under an allowed one.
 #[derive(Debug)]
 pub struct Share {
     folder: File,
-    /// With no symbolic link in it.
+    /// The folder's path, with no symbolic link in it.
     path: PathBuf,
     read_only: bool,
 }
 
 impl Share {
-    /// The folder is opened first and judged by where that led, so no link can lead out of what is allowed.
+    /// Opens the folder of a mount, if it is under one of `allowed`.
+    ///
+    /// A tenant must not reach any other file of the host, and may be able to create symbolic links in an allowed
+    /// folder. So the folder is opened first, and the check is made on the path that the open descriptor has.
     pub fn open(mount: &Mount, allowed: &[PathBuf]) -> Result<Self> {
         use rustix::fs::{Mode, OFlags};
         let roots = Vec::from_iter(allowed.iter().filter_map(|root| root.canonicalize().ok()));
         let asked = &mount.host_path;
-        // The same words whether it exists or not, so that they tell nothing of the rest of the host.
+        // The message is the same whether the folder exists or not, so that it reveals nothing about the host.
         let refused = || {
             Error::Refused(format!("{asked} is no folder under one that the host's admin allows with --allow-mount"))
         };
@@ -57,10 +60,10 @@ impl Share {
         root.is_some_and(|root| self.folder.metadata().is_ok_and(|own| identity(own) == identity(root)))
     }
 
-    /// Returns QEMU's end of the connection.
-    async fn serve(&self, place: &Path) -> Result<OwnedFd> {
-        files::create_folder(place)?;
-        let (socket, mut handover) = (place.join("fs.sock"), Handover::default());
+    /// Starts a virtiofsd as the process of `folder`, and returns QEMU's end of the connection to it.
+    async fn serve(&self, folder: &Path) -> Result<OwnedFd> {
+        files::create_folder(folder)?;
+        let (socket, mut handover) = (folder.join("fs.sock"), Handover::default());
         let listener = handover.add(sockets::listen(&socket)?);
         let not_text = || Error::Refused(format!("{} is not UTF-8", self.path.display()));
         let mut arguments = vec![
@@ -71,25 +74,25 @@ impl Share {
             "--modcaps=-mknod".into(),
         ];
         arguments.extend(self.read_only.then(|| "--readonly".into()));
-        let order = ProcessSpec {
+        let spec = ProcessSpec {
             program: tools::virtiofsd(self.read_only)?,
             arguments,
             confinement: Confinement::ItsOwn,
             yields: false,
             long_time_slices: false,
         };
-        Launcher::myself().launch(place, order, handover).await?;
+        Launcher::myself().launch(folder, spec, handover).await?;
         // virtiofsd has opened the path anew, and a link may have been put in it meanwhile.
         let began = Instant::now();
         loop {
-            match Process::find(place)? {
+            match Process::find(folder)? {
                 Some(process) if self.is_root_of(&process) => return Ok(sockets::connect(&socket)?.into()),
-                Some(_) if began.elapsed() < PATIENCE => tokio::time::sleep(Duration::from_millis(20)).await,
+                Some(_) if began.elapsed() < START_TIMEOUT => tokio::time::sleep(Duration::from_millis(20)).await,
                 _ => break,
             }
         }
-        let said = files::tail(&place.join(launcher::LOG), 2);
-        Err(Error::Refused(format!("virtiofsd does not serve {}: {said}", self.path.display())))
+        let log = files::tail(&folder.join(launcher::LOG), 2);
+        Err(Error::Refused(format!("virtiofsd does not serve {}: {log}", self.path.display())))
     }
 }
 
@@ -109,13 +112,13 @@ impl Vm {
 
     /// Whether a server has ended, after which the guest hangs on its folder.
     pub fn has_lost_a_share(&self) -> Result<bool> {
-        Ok(files::entries(&self.shares())?.iter().any(|place| matches!(Process::find(place), Ok(None))))
+        Ok(files::entries(&self.shares())?.iter().any(|folder| matches!(Process::find(folder), Ok(None))))
     }
 
-    /// Only a server that no QEMU ever reached needs this.
+    /// Stops the VM's virtiofsds. Those that a QEMU has connected to end with it in any case.
     pub async fn end_shares(&self) -> Result<()> {
-        for place in files::entries(&self.shares())? {
-            process::stop_in(&place).await?;
+        for folder in files::entries(&self.shares())? {
+            process::stop_in(&folder).await?;
         }
         files::remove(&self.shares())
     }

@@ -10,11 +10,12 @@ use crate::{
 
 const RUNNER: &str = include_str!("task.sh");
 pub const POLL: Duration = Duration::from_millis(250);
+/// How often [`progress`] looks for a new step before it returns.
 const POLLS: u32 = 40;
 
 /// Starts the task, unless the guest has begun it before. `script` may call `step NAME` to say how far it is.
-pub async fn start(guest: &GuestAgent, id: &PlainName, limit: Duration, script: &str, files: &[u8]) -> Result<()> {
-    let command = ["bash", "-c", RUNNER, "task", &id.to_string(), &limit.as_secs().to_string(), script];
+pub async fn start(guest: &GuestAgent, id: &PlainName, timeout: Duration, script: &str, files: &[u8]) -> Result<()> {
+    let command = ["bash", "-c", RUNNER, "task", &id.to_string(), &timeout.as_secs().to_string(), script];
     let output = guest.run(&command, files).await?;
     if output.status == 0 {
         return Ok(());

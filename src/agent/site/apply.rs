@@ -42,7 +42,10 @@ fn publish_ports(agent: &Agent, gateway: &Gateway) -> host::Result<Listeners> {
     Ok(Listeners { api, access })
 }
 
-/// Of two clusters that want the same addresses on one bridge, the older gets them.
+/// Checks that a Bridged cluster may join its bridge.
+///
+/// Two clusters with the same addresses on one bridge would get each other's traffic. So the one that already has a
+/// gateway keeps its range, and otherwise the older one gets it.
 fn check_lan(agent: &Agent, site: &ClusterSite) -> host::Result<()> {
     let Some(lan) = &site.spec.network.lan else { return Ok(()) };
     if !agent.settings.allow_bridge.contains(&lan.name) {
@@ -54,22 +57,17 @@ fn check_lan(agent: &Agent, site: &ClusterSite) -> host::Result<()> {
     if gateway_of(agent, site).folder.exists() {
         return Ok(());
     }
-    let (own, age) =
-        (site.spec.network.ranges.nodes, |it: &ClusterSite| (cache::created(it), cache::uid(it).to_owned()));
+    let own = site.spec.network.ranges.nodes;
+    let created = |site: &ClusterSite| (cache::created(site), cache::uid(site).to_owned());
     let is_rival = |other: &ClusterSite| {
         let range = other.spec.network.ranges.nodes;
-
         other.spec.network.lan.as_ref().is_some_and(|it| it.name == lan.name)
             && (range.contains(&own) || own.contains(&range))
-            && (gateway_of(agent, other).folder.exists() || age(other) < age(site))
+            && (gateway_of(agent, other).folder.exists() || created(other) < created(site))
     };
-    agent.sites.find(is_rival).map_or(Ok(()), |rival| {
-        let (range, name) = (rival.spec.network.ranges.nodes, &rival.spec.cluster_name);
-        Err(host::Error::Refused(format!(
-            "the cluster {name} has {range} on the bridge {}; choose another nodeCIDR",
-            lan.name
-        )))
-    })
+    let Some(rival) = agent.sites.find(is_rival) else { return Ok(()) };
+    let (range, name, bridge) = (rival.spec.network.ranges.nodes, &rival.spec.cluster_name, &lan.name);
+    Err(host::Error::Refused(format!("the cluster {name} has {range} on the bridge {bridge}; choose another nodeCIDR")))
 }
 
 pub async fn apply(agent: &Arc<Agent>, site: &ClusterSite, step: &Step) -> Result<()> {
@@ -80,7 +78,8 @@ pub async fn apply(agent: &Arc<Agent>, site: &ClusterSite, step: &Step) -> Resul
             tools::require(&[tools::IP, tools::NFT])?;
             check_lan(agent, site)?;
             Owner::mark(&gateway.folder, site)?;
-            let listeners = if agent.is_node { None } else { Some(publish_ports(agent, &gateway)?) };
+            let listeners =
+                agent.platform.shares_network_with_gateways().then(|| publish_ports(agent, &gateway)).transpose()?;
             gateway.start(&agent.launcher(site, ProcessRole::Gateway), listeners).await?;
             tracing::info!(cluster = site.spec.cluster_name, "started a gateway");
             crash::after(|| "Start the gateway".into());
@@ -107,10 +106,10 @@ pub async fn apply(agent: &Arc<Agent>, site: &ClusterSite, step: &Step) -> Resul
             }
             crash::after(|| "Configure the gateway".into());
         }
-        Step::KeepAccess(secret) => {
-            let mut kept = secret.clone();
-            kept.insert(SECRET_NAME.into(), site.spec.access_secret_name.clone());
-            files::write_json(&gateway.folder.join(ACCESS), &kept)?;
+        Step::StoreAccess(secret) => {
+            let mut stored = secret.clone();
+            stored.insert(SECRET_NAME.into(), site.spec.access_secret_name.clone());
+            files::write_json(&gateway.folder.join(ACCESS), &stored)?;
             lock(&agent.access_servers).remove(&cluster_uid);
             crash::after(|| "Keep the certificates".into());
         }

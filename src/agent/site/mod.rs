@@ -22,7 +22,7 @@ use plan::{Plan, Step};
 pub(super) use upgrade::LastMove;
 
 const PERIOD: Duration = Duration::from_secs(5);
-const WHILE_WAITING: Duration = Duration::from_millis(250);
+const PERIOD_WHILE_STARTING: Duration = Duration::from_millis(250);
 
 /// The gateway of the cluster that `object` belongs to.
 pub(super) fn gateway_of(agent: &Agent, object: &impl kube::Resource) -> Gateway {
@@ -46,14 +46,11 @@ pub(super) async fn reconcile(agent: Arc<Agent>, site: Arc<ClusterSite>) -> Resu
             ..previous.clone()
         },
     };
-    let is_checking = status.egress.as_ref().is_some_and(|egress| egress.is(Reason::EgressPending));
-    // Then the admission of a VM brings the next reconcile.
-    let waits_for_a_vm = !agent.is_node && !status.ready;
-    let wake = if !waits_for_a_vm && status.message.is_none() && (!status.access_installed || is_checking) {
-        WHILE_WAITING
-    } else {
-        PERIOD
-    };
+    let is_checking_egress = status.egress.as_ref().is_some_and(|egress| egress.is(Reason::EgressPending));
+    // The admission of a VM triggers a reconcile, so that wait needs no polling.
+    let waits_for_a_vm = agent.platform.starts_gateways_on_demand() && !status.ready;
+    let is_starting = status.message.is_none() && (!status.access_installed || is_checking_egress);
+    let wake = if is_starting && !waits_for_a_vm { PERIOD_WHILE_STARTING } else { PERIOD };
     if status != previous {
         writes::replace_status(
             &writes::api_of(&agent.client, &*site),
@@ -72,40 +69,27 @@ async fn converge(agent: &Arc<Agent>, site: &ClusterSite) -> Result<Option<Clust
         let observed = observe::observe(agent, site).await?;
         match plan::plan(site, &observed) {
             Plan::Report(mut status) => {
-                if let Some(report) = &observed.gateway {
-                    if !done.contains(&Step::StartGateway) && upgrade::is_due(agent, site, report)? {
-                        if !agent.is_node {
-                            tracing::info!(
-                                cluster = site.spec.cluster_name,
-                                "replacing a gateway of an earlier release"
-                            );
-                            process::stop_in(&gateway_of(agent, site).folder).await?;
-                            done.clear();
-                            continue;
-                        }
-                        // The operator replaces the Pod, if it has another image for it. Until then this gateway serves.
-                        status.outdated = true;
-                    }
-                    status.ports = ports::converge(agent, site, &gateway_of(agent, site), report).await?;
+                let Some(report) = &observed.gateway else { return Ok(Some(*status)) };
+                let is_due = !done.contains(&Step::StartGateway) && upgrade::is_due(agent, site, report)?;
+                if is_due && agent.platform.replaces_gateways() {
+                    tracing::info!(cluster = site.spec.cluster_name, "replacing a gateway of an earlier release");
+                    process::stop_in(&gateway_of(agent, site).folder).await?;
+                    done.clear();
+                    continue;
                 }
+                // The operator replaces the Pod, if it has another image for it. Until then this gateway serves.
+                status.outdated = is_due;
+                status.ports = ports::converge(agent, site, &gateway_of(agent, site), report).await?;
                 return Ok(Some(*status));
             }
             Plan::Destroy => return apply::destroy(agent, site).await.map(|()| None),
-            // It took the network and dropped a part, so it is of an earlier release. The VMs move to the next one.
-            Plan::Do(step @ Step::Configure(_))
-                if done.last() == Some(&step) && !done.contains(&Step::StartGateway) =>
-            {
-                // The next one in the same Pod would be no newer.
-                if agent.is_node {
-                    let status = site.status.clone().unwrap_or_default();
-                    let observed_generation = cache::generation(site);
-                    return Ok(Some(ClusterSiteStatus { observed_generation, ready: false, outdated: true, ..status }));
-                }
-                process::stop_in(&gateway_of(agent, site).folder).await?;
-                done.clear();
-            }
+            // A step that had no lasting effect would be repeated for ever.
             Plan::Do(step) if done.contains(&step) => {
-                return Err(crate::host::Error::Refused("the gateway ends as soon as it has started".into()).into());
+                let cause = match step {
+                    Step::Configure(_) => "the gateway does not keep the network that it is given",
+                    _ => "the gateway ends as soon as it has started",
+                };
+                return Err(crate::host::Error::Refused(cause.into()).into());
             }
             Plan::Do(step) => {
                 let _exclusive = crash::exclusive().await;

@@ -1,4 +1,4 @@
-//! What the host has of a site.
+//! Observing a site on its host.
 
 use std::{collections::BTreeMap, net::SocketAddr};
 
@@ -7,12 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::gateway_of;
 use crate::{
-    agent::{Agent, Result, cluster_uid, task_secret, vm::instance_of},
-    api::{
-        names::{FIRST_ACCESS, ProcessRole},
-        node_vm::NodeVM,
-        site::ClusterSite,
-    },
+    agent::{Agent, Result, cluster_uid, vm::instance_of},
+    api::{names::ProcessRole, node_vm::NodeVM, site::ClusterSite},
     gateway::Report,
     host::{files, process::Process, program},
     k8s::{cache, controller::lock},
@@ -21,10 +17,10 @@ use crate::{
 
 pub const PORTS: &str = "ports.json";
 pub const ACCESS: &str = "access.json";
-/// In that file, beside the Secret's keys.
+/// The key under which that file has the name of the Secret that it is a copy of.
 pub const SECRET_NAME: &str = "secretName";
 
-/// Kept with the gateway, so that the next one publishes the same ports.
+/// The published ports. They are stored in the gateway's folder, so that the next gateway publishes the same ones.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ports {
     pub api: SocketAddr,
@@ -35,11 +31,11 @@ pub struct Ports {
 pub struct Observed {
     /// `None` if no gateway runs.
     pub gateway: Option<Report>,
-    /// Looked at only if no gateway runs.
+    /// Whether the gateway's Pod has yet to start. Observed only if no gateway runs.
     pub lacks_pod: bool,
     /// Whether the cluster has never had a gateway here, and none of its VMs has been admitted.
     pub is_unneeded: bool,
-    /// Looked at only for an outdated gateway on bare metal. A current one follows them itself.
+    /// The host's own addresses. Observed only for an outdated gateway, since a current one watches them itself.
     pub host_addresses: Vec<IpNet>,
     pub ports: Option<Ports>,
     pub access: Access,
@@ -49,9 +45,13 @@ pub struct Observed {
 #[derive(Debug, Default)]
 pub enum Access {
     #[default]
+    /// The operator has yet to create their Secret.
     Awaited,
+    /// The Secret exists, with these entries.
     Offered(BTreeMap<String, String>),
-    Kept,
+    /// They are in the gateway's folder.
+    Stored,
+    /// The agent serves the port with them.
     Served,
 }
 
@@ -61,27 +61,24 @@ pub async fn observe(agent: &Agent, site: &ClusterSite) -> Result<Observed> {
         let is_admitted = |vm: &NodeVM| cluster_uid(vm) == cluster_uid(site) && instance_of(agent, vm).folder.exists();
         return Ok(Observed {
             lacks_pod: !agent.launcher(site, ProcessRole::Gateway).is_available()?,
-            // On a Node, a site exists only once the scheduler has found room.
-            is_unneeded: !agent.is_node && !gateway.folder.exists() && agent.vms.find(is_admitted).is_none(),
+            is_unneeded: agent.platform.starts_gateways_on_demand()
+                && !gateway.folder.exists()
+                && agent.vms.find(is_admitted).is_none(),
             ..Observed::default()
         });
     }
-    let served = lock(&agent.access_servers).contains_key(&files::name(&gateway.folder));
-    let (wanted, kept) =
-        (&site.spec.access_secret_name, files::read_json::<BTreeMap<String, String>>(&gateway.folder.join(ACCESS))?);
-    // An earlier release kept no name, and never renewed.
-    let is_kept =
-        kept.is_some_and(|kept| kept.get(SECRET_NAME).map_or(wanted.starts_with(FIRST_ACCESS), |name| name == wanted));
-    let access = if is_kept && served {
-        Access::Served
-    } else if is_kept {
-        Access::Kept
-    } else {
-        let secret = task_secret(&agent.secrets, &site.spec.access_secret_name).await?;
+    let is_served = lock(&agent.access_servers).contains_key(&files::name(&gateway.folder));
+    let stored: BTreeMap<String, String> = files::read_json(&gateway.folder.join(ACCESS))?.unwrap_or_default();
+    let access = if stored.get(SECRET_NAME) != Some(&site.spec.access_secret_name) {
+        let secret = agent.secrets.get(&site.spec.access_secret_name).await?;
         secret.map_or(Access::Awaited, |secret| Access::Offered(cache::secret_text(&secret)))
+    } else if is_served {
+        Access::Served
+    } else {
+        Access::Stored
     };
     let report = gateway.report().await?;
-    let needs_addresses = report.is_outdated() && !agent.is_node;
+    let needs_addresses = report.is_outdated() && agent.platform.shares_network_with_gateways();
     Ok(Observed {
         gateway: Some(report),
         host_addresses: if needs_addresses { program::blocking(host_addresses::list).await? } else { Vec::new() },

@@ -15,7 +15,7 @@ use crate::{
 pub enum Step {
     StartGateway,
     Configure(Box<SiteNetwork>),
-    KeepAccess(BTreeMap<String, String>),
+    StoreAccess(BTreeMap<String, String>),
     ServeAccess,
 }
 
@@ -44,8 +44,8 @@ pub fn plan(site: &ClusterSite, observed: &Observed) -> Plan {
         return Plan::Do(Step::Configure(network.into()));
     }
     match &observed.access {
-        Access::Offered(secret) => Plan::Do(Step::KeepAccess(secret.clone())),
-        Access::Kept => Plan::Do(Step::ServeAccess),
+        Access::Offered(secret) => Plan::Do(Step::StoreAccess(secret.clone())),
+        Access::Stored => Plan::Do(Step::ServeAccess),
         Access::Awaited | Access::Served => Plan::Report(Box::new(ClusterSiteStatus {
             observed_generation: cache::generation(site),
             ready: true,

@@ -1,4 +1,4 @@
-//! Making the gateway publish the site's ports, and no others. A port that fails holds up nothing else.
+//! Making the gateway publish the site's ports, and no others. A port that fails blocks nothing else.
 
 use std::net::SocketAddr;
 
@@ -8,12 +8,12 @@ use crate::{
         ports::{BoundPort, SitePort},
         site::ClusterSite,
     },
-    gateway::{self, Clients, Gateway},
+    gateway::{self, Gateway},
     host::{Context, Result},
 };
 
-/// The agent binds it, since the gateway has given up the right to low ports. A port that is not fixed stays the one
-/// that it was if it can, so that URLs outlive a gateway.
+/// Binds a port for the gateway, which has given up the right to low ports. A port without a fixed number gets its
+/// previous one if that is free, so that URLs outlive a gateway.
 fn bind(agent: &Agent, site: &ClusterSite, port: &SitePort) -> Result<std::os::fd::OwnedFd> {
     let at = |number: u16| {
         let address = SocketAddr::new(agent.settings.publish_address, number);
@@ -28,14 +28,6 @@ fn bind(agent: &Agent, site: &ClusterSite, port: &SitePort) -> Result<std::os::f
     }
 }
 
-/// Who may use the private ports. Root is among the users because Docker's daemon pushes for its clients.
-fn clients(agent: &Agent, site: &ClusterSite) -> Clients {
-    match agent.is_node {
-        true => Clients::Addresses(site.spec.client_addresses.clone()),
-        false => Clients::Users(vec![0, rustix::process::geteuid().as_raw()]),
-    }
-}
-
 async fn publish(
     agent: &Agent,
     site: &ClusterSite,
@@ -47,7 +39,7 @@ async fn publish(
         SitePort { slots: port.slots.clone().or_else(|| Some(site.spec.serving_slots.clone())), ..port.clone() };
     let socket = match open.iter().find(|(open, _)| open.id() == port.id()) {
         Some((open, address)) if *open == wanted => return Ok(Some(*address)),
-        None if !agent.is_node => Some(bind(agent, site, port)?),
+        None if agent.platform.shares_network_with_gateways() => Some(bind(agent, site, port)?),
         _ => None,
     };
     let report = gateway.publish(&wanted, socket).await?;
@@ -66,13 +58,14 @@ pub async fn converge(
             port.host_port.is_none() && other.protocol == port.protocol && other.host_port == Some(address.port())
         };
         let is_wanted = wanted.iter().any(|it| it.id() == port.id() && it.host_port == port.host_port);
-        if is_wanted && (agent.is_node || !wanted.iter().any(is_in_the_way)) {
+        let must_move = agent.platform.shares_network_with_gateways() && wanted.iter().any(is_in_the_way);
+        if is_wanted && !must_move {
             open.push((port.clone(), *address));
         } else {
             gateway.withdraw(port.id()).await?;
         }
     }
-    let clients = clients(agent, site);
+    let clients = agent.platform.private_port_clients(site);
     if !report.is_outdated() && wanted.iter().any(|port| port.private) && report.clients.as_ref() != Some(&clients) {
         gateway.admit(clients).await?;
     }

@@ -51,7 +51,7 @@ pub fn is_due(agent: &Agent, site: &ClusterSite, gateway: &Report) -> Result<boo
     let own = Vec::from_iter(on_host.iter().filter(|vm| cluster_uid(&***vm) == cluster_uid(site)));
     if own.is_empty() {
         // The operator replaces no Pod of a cluster at rest, and would then do so in the middle of its start.
-        return Ok(!agent.is_node);
+        return Ok(agent.platform.replaces_gateways());
     }
     // Room for every VM of the host, since another cluster may still be moving.
     let needed: Size = on_host.iter().map(|vm| vm.spec.machine.memory).chain([agent.settings.disk_reserve]).sum();

@@ -1,13 +1,13 @@
-//! Capturing a cluster. Its own files are only read, so after any failure there is nothing to do but let it run on.
+//! Capturing a cluster. Its own files are only read, so after any failure it only has to be resumed.
 
 use std::sync::Arc;
 
-use super::{Kept, Manifest};
+use super::{Manifest, SnapshotFolder};
 use crate::{
     agent::{
         Agent, Result,
         orphans::Owner,
-        vm::{self, Record, instance_of, lack_of_disk, pausing, pausing::on_all},
+        vm::{self, Record, instance_of, lack_of_disk, pausing, pausing::finish_all},
     },
     api::{
         Timestamp,
@@ -21,11 +21,16 @@ use crate::{
 };
 
 type Node = (Arc<NodeVM>, Record);
+/// Why there is no snapshot: its state, reason and message.
 type Obstacle = (CaptureState, Reason, String);
 
-pub async fn attempt(agent: &Agent, snapshot: &HostSnapshot, kept: &Kept) -> Result<Result<Manifest, Obstacle>> {
+pub async fn attempt(
+    agent: &Agent,
+    snapshot: &HostSnapshot,
+    target: &SnapshotFolder,
+) -> Result<Result<Manifest, Obstacle>> {
     let _ = agent.vms.wait_until_ready().await;
-    kept.remove().await?;
+    target.remove().await?;
     let mut vms = agent.vms.state_filter(|vm| {
         crate::agent::cluster_uid(vm) == snapshot.spec.cluster_uid
             && vm.metadata.namespace == snapshot.metadata.namespace
@@ -41,31 +46,36 @@ pub async fn attempt(agent: &Agent, snapshot: &HostSnapshot, kept: &Kept) -> Res
     if let Some((reason, message)) = lack_of_disk(capacity::free_disk(&agent.folders.state)?, needs) {
         return Ok(Err((CaptureState::Pending, reason, message)));
     }
-    match capture(agent, snapshot, &vms, kept).await {
+    match capture(agent, snapshot, &vms, target).await {
         Ok(manifest) => Ok(Ok(manifest)),
         Err(error) => {
-            kept.remove().await?;
+            target.remove().await?;
             Ok(Err((CaptureState::Failed, Reason::SnapshotFailed, error.to_string())))
         }
     }
 }
 
-async fn capture(agent: &Agent, snapshot: &HostSnapshot, vms: &[Arc<NodeVM>], kept: &Kept) -> Result<Manifest> {
+async fn capture(
+    agent: &Agent,
+    snapshot: &HostSnapshot,
+    vms: &[Arc<NodeVM>],
+    target: &SnapshotFolder,
+) -> Result<Manifest> {
     let refused = |cause: &str| host::Error::Refused(cause.into());
-    let mut holds = Vec::new();
+    let mut vm_locks = Vec::new();
     for vm in vms {
-        holds.push(agent.holds.of(cache::uid(&**vm)).lock_owned().await);
+        vm_locks.push(agent.vm_locks.of(cache::uid(&**vm)).lock_owned().await);
     }
     let record = |vm: &Arc<NodeVM>| Some((vm.clone(), Record::read(&instance_of(agent, vm).folder).ok()??));
     let nodes: Vec<Node> = vms.iter().filter(|vm| !cache::is_deleting(&***vm)).filter_map(record).collect();
-    let (Some((first, _)), true) = (nodes.first(), nodes.iter().map(|(vm, _)| &vm.spec.slot).eq(&snapshot.spec.slots))
-    else {
+    let has_all_nodes = nodes.iter().map(|(vm, _)| &vm.spec.slot).eq(&snapshot.spec.slots);
+    let Some((first, _)) = nodes.first().filter(|_| has_all_nodes) else {
         return Err(refused("the cluster's nodes changed before it could be captured").into());
     };
-    Owner::mark(&kept.folder, snapshot)?;
+    Owner::mark(&target.folder, snapshot)?;
     for (vm, record) in &nodes {
-        files::create_folder(&kept.node(vm.spec.slot).folder)?;
-        record.write(&kept.node(vm.spec.slot).folder)?;
+        files::create_folder(&target.node(vm.spec.slot).folder)?;
+        record.write(&target.node(vm.spec.slot).folder)?;
     }
     vm::wake_cluster(agent, &**first);
 
@@ -73,19 +83,24 @@ async fn capture(agent: &Agent, snapshot: &HostSnapshot, vms: &[Arc<NodeVM>], ke
     let runs =
         |instance: &crate::vm::Vm| !instance.saved().exists() && matches!(Process::find(&instance.folder), Ok(Some(_)));
     let taken = if instances.iter().all(|instance| instance.saved().exists()) {
-        copy_hibernated(agent, &nodes, kept).await
+        copy_hibernated(agent, &nodes, target).await
     } else if instances.iter().all(runs) {
-        copy_running(agent, &nodes, kept).await
+        copy_running(agent, &nodes, target).await
     } else {
         Err(refused("its VMs are neither all running nor all hibernated with their memory").into())
     };
-    drop(holds);
+    drop(vm_locks);
     vm::wake_cluster(agent, &**first);
 
-    let (taken_at, kept, mut copies) = (taken?, kept.clone(), Vec::new());
-    for (vm, record) in &nodes {
+    seal(agent, &nodes, target.clone(), taken?).await
+}
+
+/// Freezes the copied disks, flushes the saved memory, and then writes the manifest. The cluster already runs again.
+async fn seal(agent: &Agent, nodes: &[Node], target: SnapshotFolder, taken_at: Timestamp) -> Result<Manifest> {
+    let mut copies = Vec::new();
+    for (vm, record) in nodes {
         copies.push((
-            kept.node(vm.spec.slot),
+            target.node(vm.spec.slot),
             agent.stored_image(&record.image).await?,
             record.hardware.machine.clone(),
         ));
@@ -95,48 +110,48 @@ async fn capture(agent: &Agent, snapshot: &HostSnapshot, vms: &[Arc<NodeVM>], ke
             node.freeze(&image, &machine)?;
             node.seal()?;
         }
-        let manifest = Manifest { taken_at, size: Size::from_bytes(files::space_of(&kept.folder)) };
-        files::write_json(&kept.manifest_path(), &manifest)?;
+        let manifest = Manifest { taken_at, size: Size::from_bytes(files::space_of(&target.folder)) };
+        files::write_json(&target.manifest_path(), &manifest)?;
         crash::after(|| "Seal".into());
         Ok(manifest)
     })
     .await
 }
 
-async fn copy_disks(agent: &Agent, nodes: &[Node], kept: &Kept) -> host::Result<()> {
+async fn copy_disks(agent: &Agent, nodes: &[Node], target: &SnapshotFolder) -> host::Result<()> {
     let copy = |(vm, record): &Node| {
-        let (instance, copy) = (instance_of(agent, vm), kept.node(vm.spec.slot));
+        let (instance, copy) = (instance_of(agent, vm), target.node(vm.spec.slot));
         // A VM that an agent of the first release has made lacks the data disk that its spec may have.
         let machine = record.hardware.machine.clone();
         program::blocking(move || instance.copy_disks(&copy, &machine))
     };
-    on_all(nodes.iter().map(copy)).await.map(drop)
+    finish_all(nodes.iter().map(copy)).await.map(drop)
 }
 
-async fn copy_hibernated(agent: &Agent, nodes: &[Node], kept: &Kept) -> Result<Timestamp> {
-    copy_disks(agent, nodes, kept).await?;
-    nodes.iter().try_for_each(|(vm, _)| instance_of(agent, vm).share_memory(&kept.node(vm.spec.slot)))?;
+async fn copy_hibernated(agent: &Agent, nodes: &[Node], target: &SnapshotFolder) -> Result<Timestamp> {
+    copy_disks(agent, nodes, target).await?;
+    nodes.iter().try_for_each(|(vm, _)| instance_of(agent, vm).share_memory(&target.node(vm.spec.slot)))?;
     Ok(Timestamp::now())
 }
 
-async fn copy_running(agent: &Agent, nodes: &[Node], kept: &Kept) -> Result<Timestamp> {
+async fn copy_running(agent: &Agent, nodes: &[Node], target: &SnapshotFolder) -> Result<Timestamp> {
     let copied: Result<Timestamp> = async {
         let paused = pausing::pause_and_transfer(agent, nodes).await?;
-        copy_disks(agent, nodes, kept).await?;
+        copy_disks(agent, nodes, target).await?;
         crash::after(|| "Copy disks".into());
         Ok(paused)
     }
     .await;
-    // The VM's own controller does so again, and reports a failure.
+    // If this fails, the VM's own controller resumes it, and reports any failure.
     let instances = Vec::from_iter(nodes.iter().map(|(vm, _)| instance_of(agent, vm)));
-    let _ = on_all(instances.iter().map(|instance| instance.resume())).await;
+    let _ = finish_all(instances.iter().map(|instance| instance.resume())).await;
     let paused = copied?;
     tracing::info!(
         seconds = Timestamp::now().duration_since(paused).as_secs_f64(),
         "a cluster was paused for a snapshot"
     );
     for (instance, (vm, _)) in instances.iter().zip(nodes) {
-        instance.hand_over_memory(&kept.node(vm.spec.slot)).await?;
+        instance.hand_over_memory(&target.node(vm.spec.slot)).await?;
         crash::after(|| format!("Keep the memory of {}", vm.spec.node_name));
     }
     Ok(paused)

@@ -25,11 +25,11 @@ const PERIOD: Duration = Duration::from_secs(10);
 
 /// A snapshot's folder. Each node has one in it, like that of a hibernated VM whose disk is all in its layer.
 #[derive(Clone)]
-pub struct Kept {
+pub struct SnapshotFolder {
     folder: PathBuf,
 }
 
-/// The last file to be written. Without it, the rest is a draft.
+/// The last file of a snapshot to be written. A folder without it is incomplete, and is never forked.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Manifest {
@@ -37,7 +37,7 @@ struct Manifest {
     size: Size,
 }
 
-impl Kept {
+impl SnapshotFolder {
     pub(super) fn of(agent: &Agent, uid: &str) -> Self {
         Self::at(agent.folders.snapshots().join(uid))
     }
@@ -54,7 +54,7 @@ impl Kept {
         self.folder.join("snapshot.json")
     }
 
-    /// Also those of a draft.
+    /// The ids of the node images that the snapshot's disks are based on, even if it is incomplete.
     pub fn images(&self) -> host::Result<Vec<String>> {
         let nodes = files::entries(&self.folder)?.into_iter().filter(|entry| entry.is_dir());
         nodes.filter_map(|node| Record::read(&node).transpose()).map(|record| Ok(record?.image)).collect()
@@ -64,6 +64,7 @@ impl Kept {
         files::read_json(&self.manifest_path())
     }
 
+    /// Removes the manifest first, so that a crash leaves no partial snapshot that looks complete.
     async fn remove(&self) -> host::Result<()> {
         files::remove(&self.manifest_path())?;
         let folder = self.folder.clone();
@@ -72,32 +73,32 @@ impl Kept {
 }
 
 pub(super) async fn reconcile(agent: Arc<Agent>, snapshot: Arc<HostSnapshot>) -> Result<Wake> {
-    let (kept, api) = (Kept::of(&agent, cache::uid(&*snapshot)), writes::api_of(&agent.client, &*snapshot));
+    let (target, api) = (SnapshotFolder::of(&agent, cache::uid(&*snapshot)), writes::api_of(&agent.client, &*snapshot));
     if cache::is_deleting(&*snapshot) {
-        kept.remove().await?;
+        target.remove().await?;
         orphans::collect_images(&agent).await;
         writes::set_finalizer(&api, &*snapshot, AGENT_FINALIZER, false).await?;
         return Ok(None);
     }
     let previous = snapshot.status.clone().unwrap_or_default();
-    let outcome = match (kept.manifest()?, previous.state) {
+    let outcome = match (target.manifest()?, previous.state) {
         (Some(manifest), _) => Ok(manifest),
         (None, CaptureState::Failed) => return Ok(None),
         (None, CaptureState::Kept) => {
             Err((CaptureState::Failed, Reason::SnapshotLost, "its files are gone from the host".into()))
         }
-        (None, CaptureState::Pending) => capture::attempt(&agent, &snapshot, &kept).await?,
+        (None, CaptureState::Pending) => capture::attempt(&agent, &snapshot, &target).await?,
     };
-    let blank = HostSnapshotStatus { observed_generation: cache::generation(&*snapshot), ..Default::default() };
+    let base = HostSnapshotStatus { observed_generation: cache::generation(&*snapshot), ..Default::default() };
     let status = match outcome {
         Ok(Manifest { taken_at, size, .. }) => HostSnapshotStatus {
             state: CaptureState::Kept,
             size: Some(size),
             taken_at: Some(api_time(taken_at)),
-            ..blank
+            ..base
         },
         Err((state, reason, message)) => {
-            HostSnapshotStatus { state, reason: Some(reason.as_str().into()), message: Some(message), ..blank }
+            HostSnapshotStatus { state, reason: Some(reason.as_str().into()), message: Some(message), ..base }
         }
     };
     if status != previous {

@@ -33,18 +33,18 @@ pub async fn apply(agent: &Agent, vm: &Arc<NodeVM>, step: Step) -> Result<()> {
     match step {
         Step::Admit(network) => admit(agent, vm, &network).await?,
         Step::Fork(origin) => fork(agent, vm, origin).await?,
-        Step::Note(record) => record.write(&instance.folder)?,
+        Step::WriteRecord(record) => record.write(&instance.folder)?,
         Step::Hibernate(record) => pausing::hibernate(agent, vm, record).await?,
         Step::Restore(record) => {
             lock(&agent.monitors).remove(cache::uid(&**vm));
             pausing::restore(agent, vm, record).await?;
         }
-        Step::Freeze(record) => {
+        Step::Pause(record) => {
             record.paused().write(&instance.folder)?;
             instance.pause().await?;
         }
         Step::Resume(record) => {
-            // The silence of a pause says nothing of the guest.
+            // A new monitor is started, so that the pause does not count as the guest not answering.
             lock(&agent.monitors).remove(cache::uid(&**vm));
             instance.resume().await?;
             instance.abandon_saving().await?;
@@ -55,7 +55,7 @@ pub async fn apply(agent: &Agent, vm: &Arc<NodeVM>, step: Step) -> Result<()> {
             tracing::info!(cluster = vm.spec.cluster_name, node = vm.spec.node_name, why, "stopping a VM");
             process::stop_in(&instance.folder).await?;
         }
-        Step::Listen(record) => {
+        Step::StartMonitor(record) => {
             let Some(process) = Process::find(&instance.folder)? else { return Ok(()) };
             let (wake, reference) = (agent.wake_vm.clone(), Key::of(&**vm));
             let secrets = agent.secrets.clone();
@@ -64,9 +64,9 @@ pub async fn apply(agent: &Agent, vm: &Arc<NodeVM>, step: Step) -> Result<()> {
                 Monitor::spawn(instance.guest_agent(), process, record.starts, vm.spec.accelerator, secrets, wake);
             lock(&agent.monitors).insert(cache::uid(&**vm).into(), Arc::new(monitor));
         }
-        Step::Assign(work) => {
+        Step::ConfigureMonitor(config) => {
             if let Some(monitor) = lock(&agent.monitors).get(cache::uid(&**vm)) {
-                monitor.want(work);
+                monitor.configure(config);
             }
         }
     }
@@ -130,11 +130,11 @@ async fn start(agent: &Agent, vm: &NodeVM, before: Record) -> Result<()> {
     instance.abandon_saving().await?;
     record.write(&instance.folder)?;
     crash::after(|| format!("Prepare {}", vm.spec.node_name));
-    // Every worker waits for the control plane, so none should starve it.
+    // Workers give way when the host's CPUs are short, since they all depend on the control plane.
     let yields = vm.spec.pool.is_some();
     let start = Start { hardware: &record.hardware, image: &image, tap, shares, memory: Memory::Anonymous, yields };
     if let Err(error) = instance.start(&agent.launcher(vm, ProcessRole::Vm(vm.spec.slot)), start).await {
-        // The host's fault, not the guest's, so it uses up none of the guest's tries.
+        // A QEMU that does not start is the host's fault, so this does not count as one of the guest's boots.
         if Process::find(&instance.folder)?.is_none() {
             before.write(&instance.folder)?;
         }
@@ -144,6 +144,10 @@ async fn start(agent: &Agent, vm: &NodeVM, before: Record) -> Result<()> {
     Ok(())
 }
 
+/// Ends the VM's processes, and lets its NodeVM go.
+///
+/// The disks are destroyed only if a user asked for the deletion. If nestkube gave the VM up by itself, as on a drained
+/// host, they may have the only copy of a user's data, and stay until the operator writes a tombstone for them.
 pub async fn destroy(agent: &Agent, vm: &NodeVM, given_up: Option<&str>) -> Result<()> {
     let folder = instance_of(agent, vm).folder;
     lock(&agent.monitors).remove(cache::uid(vm));

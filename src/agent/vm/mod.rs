@@ -1,13 +1,14 @@
 //! The `NodeVM` controller: a disk and a QEMU for each, and its tasks.
 //!
-//! A shutdown or a power fault makes any VM Stopped, and it boots from there.
+//! A reconcile observes the VM, plans one step and applies it, until there is only a status to report. These are the
+//! states that the status shows. A shutdown or a power fault makes any VM Stopped, and it boots from there.
 //!
 //! ```text
-//! Pending --room, image, Pod, network--> Booting --guest answers--> Running <--> Unresponsive
+//! Pending --memory, image, Pod, net----> Booting --guest answers--> Running <--> Unresponsive
 //!    |                                    |   ^------- QEMU ends ------| ^
 //!    |                                    '--three boots--> Failed     | '-- Restoring <--.
 //!    '--a fork--> Hibernated <----- memory saved ----------------------'--> Paused ------|
-//!                     '----------- room, Pod, network -----------------------------------'
+//!                     '--------- memory, Pod, network -----------------------------------'
 //! ```
 
 mod apply;
@@ -18,6 +19,7 @@ mod plan;
 mod record;
 #[cfg(test)]
 pub(crate) mod simulated;
+mod state;
 
 use std::{sync::Arc, time::Duration};
 
@@ -26,7 +28,7 @@ pub(super) use plan::lack_of_disk;
 use plan::{Plan, Step};
 pub(super) use record::Record;
 
-use super::{Agent, Result};
+use super::{Agent, Error, Result};
 use crate::{
     api::{
         conditions::Reason,
@@ -39,9 +41,9 @@ use crate::{
 };
 
 const PERIOD: Duration = Duration::from_secs(5);
-const WHILE_WAITING: Duration = Duration::from_millis(500);
-/// A failed step may have copied a whole image, so it is not tried again in a hurry.
-const AFTER_FAILURE: Duration = Duration::from_secs(15);
+const PERIOD_WHILE_WAITING: Duration = Duration::from_millis(500);
+/// A failed step may have copied a whole image, so it is not retried at once.
+const PERIOD_AFTER_FAILURE: Duration = Duration::from_secs(15);
 
 pub(super) fn instance_of(agent: &Agent, vm: &NodeVM) -> Vm {
     Vm { folder: agent.folders.vms().join(cache::uid(vm)) }
@@ -57,60 +59,86 @@ pub(super) fn wake_cluster(agent: &Agent, object: &impl kube::Resource) {
 
 pub(super) async fn reconcile(agent: Arc<Agent>, vm: Arc<NodeVM>) -> Result<Wake> {
     let previous = vm.status.clone().unwrap_or_default();
-    let hold = agent.holds.of(cache::uid(&*vm)).try_lock_owned();
-    let (status, wake) = loop {
-        if hold.is_err() && previous.state == VmState::Hibernated {
-            return Ok(Some(WHILE_WAITING));
-        } else if hold.is_err() {
-            let (reason, message) =
-                (Some(Reason::Snapshotting.as_str().into()), Some("it is paused for a snapshot".into()));
-            break (NodeVMStatus { state: VmState::Paused, reason, message, ..previous.clone() }, WHILE_WAITING);
-        }
-        let needs_room = !Record::takes_room(&instance_of(&agent, &vm).folder);
-        let admission = if needs_room { Some(agent.admission.lock().await) } else { None };
-        let step = match plan::plan(&vm, &observe::observe(&agent, &vm).await?) {
-            Plan::Report(status) if status.reason.as_deref() == Some(Reason::WaitingForPod.as_str()) => {
-                break (status, WHILE_WAITING);
-            }
-            Plan::Report(status) => break (status, PERIOD),
-            Plan::Destroy { given_up } => {
-                drop(admission);
-                return apply::destroy(&agent, &vm, given_up.as_deref()).await.map(|()| None);
-            }
-            Plan::Do(step) => step,
-        };
-        let exclusive = crash::exclusive().await;
-        let name = (exclusive.is_some() && step.is_action()).then(|| crash::variant(&step));
-        let needs_gateway = matches!(step, Step::Admit(_) | Step::Fork(_));
-        let outcome = apply::apply(&agent, &vm, step).await;
-        if needs_gateway && let Some(site) = super::site::site_of(&agent, &*vm) {
-            agent.wake_site.enqueue(Key::of(&*site));
-        }
-        name.into_iter().for_each(|name| crash::after(|| format!("{name} {}", vm.spec.node_name)));
-        drop(exclusive);
-        if let Err(error) = outcome {
-            tracing::warn!(namespace = vm.metadata.namespace, node = vm.spec.node_name, cluster = vm.spec.cluster_name, %error, "a step of a VM failed");
-            // Pending says that nothing runs, and the operator may then replace the VM's Pod.
-            let state = match (Process::find(&instance_of(&agent, &vm).folder)?, previous.state) {
-                (None, _) => VmState::Pending,
-                (Some(_), VmState::Pending | VmState::Hibernated) => VmState::Booting,
-                (Some(_), state) => state,
-            };
+    let (status, period) = match agent.vm_locks.of(cache::uid(&*vm)).try_lock_owned() {
+        Ok(_vm_lock) => match converge(&agent, &vm).await? {
+            Some(converged) => converged,
+            None => return Ok(None),
+        },
+        // A snapshot has the lock.
+        Err(_) if previous.state == VmState::Hibernated => return Ok(Some(PERIOD_WHILE_WAITING)),
+        Err(_) => {
             let status = NodeVMStatus {
-                observed_generation: cache::generation(&*vm),
-                state,
-                reason: Some(Reason::HostError.as_str().into()),
-                message: Some(error.to_string()),
+                state: VmState::Paused,
+                reason: Some(Reason::Snapshotting.as_str().into()),
+                message: Some("it is paused for a snapshot".into()),
                 ..previous.clone()
             };
-            break (status, AFTER_FAILURE);
+            (status, PERIOD_WHILE_WAITING)
         }
     };
-    drop(hold);
-    apply::trim_console(&agent, &vm)?;
     if status != previous {
         writes::replace_status(&writes::api_of(&agent.client, &*vm), &NodeVM { status: Some(status), ..(*vm).clone() })
             .await?;
     }
-    Ok(Some(wake))
+    apply::trim_console(&agent, &vm)?;
+    Ok(Some(period))
+}
+
+/// Takes one step after another. Returns the status and the time until the next reconcile, or `None` once the VM is gone.
+async fn converge(agent: &Agent, vm: &Arc<NodeVM>) -> Result<Option<(NodeVMStatus, Duration)>> {
+    loop {
+        // Two VMs must not both be admitted for the same free memory, so counting it and taking it is one locked step.
+        let is_admitted = Record::takes_memory(&instance_of(agent, vm).folder);
+        let admission = if is_admitted { None } else { Some(agent.admission.lock().await) };
+        match plan::plan(vm, &observe::observe(agent, vm).await?) {
+            Plan::Report(status) => {
+                let waits_for_pod = status.reason.as_deref() == Some(Reason::WaitingForPod.as_str());
+                return Ok(Some((status, if waits_for_pod { PERIOD_WHILE_WAITING } else { PERIOD })));
+            }
+            Plan::Destroy { given_up } => {
+                drop(admission);
+                apply::destroy(agent, vm, given_up.as_deref()).await?;
+                return Ok(None);
+            }
+            Plan::Do(step) => {
+                if let Err(error) = take_step(agent, vm, step).await {
+                    return Ok(Some((status_after_failure(agent, vm, &error)?, PERIOD_AFTER_FAILURE)));
+                }
+            }
+        }
+    }
+}
+
+async fn take_step(agent: &Agent, vm: &Arc<NodeVM>, step: Step) -> Result<()> {
+    let exclusive = crash::exclusive().await;
+    let journal_name = (exclusive.is_some() && step.is_action()).then(|| crash::variant(&step));
+    let needs_gateway = matches!(step, Step::Admit(_) | Step::Fork(_));
+    let outcome = apply::apply(agent, vm, step).await;
+    if needs_gateway && let Some(site) = super::site::site_of(agent, &**vm) {
+        agent.wake_site.enqueue(Key::of(&*site));
+    }
+    if let Some(name) = journal_name {
+        crash::after(|| format!("{name} {}", vm.spec.node_name));
+    }
+    outcome
+}
+
+/// The status of a VM for which a step has failed.
+///
+/// Pending and Hibernated tell the operator that no QEMU runs, and it may then replace the VM's Pod. That would kill a
+/// guest, so neither is reported while there is a process.
+fn status_after_failure(agent: &Agent, vm: &NodeVM, error: &Error) -> Result<NodeVMStatus> {
+    tracing::warn!(namespace = vm.metadata.namespace, node = vm.spec.node_name, cluster = vm.spec.cluster_name, %error, "a step of a VM failed");
+    let state = match (Process::find(&instance_of(agent, vm).folder)?, vm.state()) {
+        (None, _) => VmState::Pending,
+        (Some(_), VmState::Pending | VmState::Hibernated) => VmState::Booting,
+        (Some(_), state) => state,
+    };
+    Ok(NodeVMStatus {
+        observed_generation: cache::generation(vm),
+        state,
+        reason: Some(Reason::HostError.as_str().into()),
+        message: Some(error.to_string()),
+        ..vm.status.clone().unwrap_or_default()
+    })
 }

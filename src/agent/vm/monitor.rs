@@ -1,5 +1,5 @@
-//! The long work beside a running VM: listening for its guest, keeping its clock right, checking its health, and seeing
-//! its task through.
+//! The background work for a running VM: polling its guest, keeping its clock right, checking its health, and running
+//! its task. The reconcile loop only reads the results, so it never waits for a guest.
 
 use std::{
     sync::Arc,
@@ -9,7 +9,7 @@ use std::{
 use tokio::sync::watch;
 
 use crate::{
-    agent::{Result, TaskSecrets, task_secret},
+    agent::{Result, TaskSecrets},
     api::{
         health::Finding,
         machine::Accelerator,
@@ -23,19 +23,21 @@ use crate::{
         command::PlainName,
         guest_agent::GuestAgent,
         health::{self, Role},
+        refresh,
         setup::Setup,
         task,
     },
 };
 
-const PING_PERIOD: Duration = Duration::from_secs(10);
-const LONGEST_COPY: Duration = Duration::from_hours(12);
+const HEARTBEAT_PERIOD: Duration = Duration::from_secs(10);
+/// For the task that copies a cluster's volumes, which may be of any size.
+const COPY_TIMEOUT: Duration = Duration::from_hours(12);
 const RETRY_PERIOD: Duration = Duration::from_millis(500);
 const SECRET_POLL: Duration = Duration::from_millis(50);
 
 /// What a monitor is to do.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Work {
+pub struct MonitorConfig {
     /// The number of the pause after which the guest is to be refreshed.
     pub refresh: Option<u32>,
     pub task: Option<Task>,
@@ -44,28 +46,34 @@ pub struct Work {
     pub role: Option<Role>,
 }
 
-impl Work {
-    /// The checks rest while a guest is being refreshed or shut down.
+impl MonitorConfig {
+    /// The health checks are suspended while a guest is being refreshed or shut down.
     fn role_to_check(&self) -> Option<Role> {
         self.role.filter(|_| self.refresh.is_none() && !self.shut_down)
     }
 }
 
-/// What has been heard of a guest.
+/// What a monitor knows of its guest.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Heard {
+pub struct GuestState {
+    /// Whether the guest has answered this monitor at least once.
     pub answered: bool,
-    /// Since the last answer, or else since listening began.
+    /// The time since the guest's last answer, or else since the monitor started.
     pub silence: Duration,
+    /// The time since the monitor was asked to shut the guest down.
+    pub shutdown_time: Duration,
     pub task: Option<TaskStatus>,
+    /// The number of the last pause after which the guest has been refreshed.
     pub refreshed: Option<u32>,
     /// `None` until the health checks have a result.
     pub findings: Option<Vec<Finding>>,
 }
 
-struct News {
-    answered: bool,
-    since: Instant,
+/// What the background task records, from which a [`GuestState`] is derived.
+#[derive(Default)]
+struct Observations {
+    last_answer: Option<Instant>,
+    shutdown_began: Option<Instant>,
     refreshed: Option<u32>,
     task: Option<TaskStatus>,
     findings: Option<Vec<Finding>>,
@@ -73,24 +81,16 @@ struct News {
 
 pub struct Monitor {
     pub guest: Arc<GuestAgent>,
-    /// The start of the VM that this monitor belongs to.
+    /// The start of the VM that this monitor belongs to, as its record counts them.
     pub start: u32,
-    wanted: watch::Sender<Work>,
-    news: watch::Receiver<News>,
-    _listening: Background,
-}
-
-struct Listener<Wake> {
-    guest: Arc<GuestAgent>,
-    secrets: TaskSecrets,
-    limit: Duration,
-    setup: Setup,
-    news: watch::Sender<News>,
-    wake: Wake,
+    created: Instant,
+    config: watch::Sender<MonitorConfig>,
+    observations: watch::Receiver<Observations>,
+    _polling: Background,
 }
 
 impl Monitor {
-    /// Watches until the process ends. `wake` is called then, and whenever there is something new to report.
+    /// Monitors the guest until `process` ends. `wake` is called then, and whenever there is something new to report.
     pub fn spawn(
         guest: GuestAgent,
         process: Process,
@@ -100,149 +100,147 @@ impl Monitor {
         wake: impl Fn() + Send + Sync + 'static,
     ) -> Self {
         let guest = Arc::new(guest);
-        let (wanted, tasks) = watch::channel(Work::default());
-        let (sender, news) = watch::channel(News {
-            answered: false,
-            since: Instant::now(),
-            task: None,
-            refreshed: None,
-            findings: None,
-        });
-        let limit = accelerator.tuning().task_timeout;
-        let listener = Listener { guest: guest.clone(), secrets, limit, setup: Setup::default(), news: sender, wake };
-        let listening = Background::spawn(async move {
+        let (config, config_changes) = watch::channel(MonitorConfig::default());
+        let poller = Poller::new(guest.clone(), accelerator, secrets, wake);
+        let observations = poller.observations.subscribe();
+        let polling = Background::spawn(async move {
             tokio::select! {
-                () = listener.listen(tasks.clone()) => {}
-                () = listener.check_health(tasks) => {}
+                () = poller.run(config_changes.clone()) => {}
+                () = poller.check_health(config_changes) => {}
                 _ = process.exited() => {}
             }
-            (listener.wake)();
+            (poller.wake)();
         });
-        Self { guest, start, wanted, news, _listening: listening }
+        Self { guest, start, created: Instant::now(), config, observations, _polling: polling }
     }
 
-    pub fn wanted(&self) -> Work {
-        self.wanted.borrow().clone()
+    pub fn config(&self) -> MonitorConfig {
+        self.config.borrow().clone()
     }
 
-    pub fn want(&self, work: Work) {
-        self.wanted.send_replace(work);
+    pub fn configure(&self, config: MonitorConfig) {
+        self.config.send_replace(config);
     }
 
-    pub fn heard(&self) -> Heard {
-        let news = self.news.borrow();
-        Heard {
-            answered: news.answered,
-            silence: news.since.elapsed(),
-            task: news.task.clone(),
-            refreshed: news.refreshed,
-            findings: news.findings.clone(),
+    pub fn guest_state(&self) -> GuestState {
+        let observations = self.observations.borrow();
+        GuestState {
+            answered: observations.last_answer.is_some(),
+            silence: observations.last_answer.unwrap_or(self.created).elapsed(),
+            shutdown_time: observations.shutdown_began.map_or(Duration::ZERO, |began| began.elapsed()),
+            task: observations.task.clone(),
+            refreshed: observations.refreshed,
+            findings: observations.findings.clone(),
         }
     }
 }
 
-impl<Wake: Fn()> Listener<Wake> {
-    async fn listen(&self, mut tasks: watch::Receiver<Work>) {
-        let mut clock_checked = Instant::now();
+/// A monitor's background task.
+struct Poller<Wake> {
+    guest: Arc<GuestAgent>,
+    secrets: TaskSecrets,
+    task_timeout: Duration,
+    setup: Setup,
+    observations: watch::Sender<Observations>,
+    wake: Wake,
+}
+
+impl<Wake: Fn()> Poller<Wake> {
+    fn new(guest: Arc<GuestAgent>, accelerator: Accelerator, secrets: TaskSecrets, wake: Wake) -> Self {
+        let task_timeout = accelerator.tuning().task_timeout;
+        Self { guest, secrets, task_timeout, setup: Setup::default(), observations: watch::Sender::default(), wake }
+    }
+
+    async fn run(&self, mut configs: watch::Receiver<MonitorConfig>) {
+        let mut last_heartbeat = Instant::now();
         loop {
-            let wanted = tasks.borrow_and_update().clone();
-            // A guest that awaits its refresh gets its clock from that.
-            let is_settled = self.news.borrow().answered && wanted.refresh.is_none() && !wanted.shut_down;
-            if is_settled && clock_checked.elapsed() >= PING_PERIOD {
-                self.correct_clock().await;
-                clock_checked = Instant::now();
-            }
-            let pause = self.step(wanted).await.unwrap_or_else(|error| {
-                tracing::debug!(%error, "no news of a guest");
+            let config = configs.borrow_and_update().clone();
+            let pause = self.poll(config, &mut last_heartbeat).await.unwrap_or_else(|error| {
+                tracing::debug!(%error, "cannot poll a guest");
                 RETRY_PERIOD
             });
-            let _ = tokio::time::timeout(pause, tasks.changed()).await;
+            let _ = tokio::time::timeout(pause, configs.changed()).await;
         }
     }
 
-    /// This runs beside [`Self::listen`], which a task can keep waiting.
-    async fn check_health(&self, mut work: watch::Receiver<Work>) {
-        loop {
-            let role = work.borrow_and_update().role_to_check();
-            let checking = async {
-                match role {
-                    Some(role) => health::monitor(&self.guest, role, |found| self.publish_findings(Some(found))).await,
-                    None => std::future::pending().await,
-                }
-            };
-            tokio::select! {
-                () = checking => {}
-                changed = work.wait_for(|work| work.role_to_check() != role) => if changed.is_err() { return },
-            }
-            self.publish_findings(None);
-        }
-    }
-
-    fn publish_findings(&self, findings: Option<Vec<Finding>>) {
-        if self.news.send_if_modified(|news| std::mem::replace(&mut news.findings, findings) != news.findings) {
-            (self.wake)();
-        }
-    }
-
-    async fn correct_clock(&self) {
-        match vm::refresh::correct_drift(&self.guest).await {
-            Ok(None) => {}
-            Ok(Some(step)) => tracing::info!(seconds = step.as_secs_f64(), "corrected a guest's clock"),
-            Err(error) => tracing::debug!(%error, "cannot check a guest's clock"),
-        }
-    }
-
-    fn publish(&self, task: Option<TaskStatus>) {
-        let mut changed = false;
-        self.news.send_modify(|news| {
-            changed = !news.answered || task.is_some() && task != news.task;
-            (news.answered, news.since, news.task) = (true, Instant::now(), task.or(news.task.take()));
+    /// Does the next thing that `config` asks for, and returns how long to wait before the next poll.
+    async fn poll(&self, config: MonitorConfig, last_heartbeat: &mut Instant) -> Result<Duration> {
+        self.observations.send_modify(|observations| {
+            observations.shutdown_began =
+                config.shut_down.then(|| observations.shutdown_began.unwrap_or_else(Instant::now));
         });
-        if changed {
+        if config.shut_down {
+            self.shut_down().await?;
+            return Ok(HEARTBEAT_PERIOD);
+        }
+        if config.refresh.is_some() && config.refresh != self.observations.borrow().refreshed {
+            refresh::refresh(&self.guest).await?;
+            self.observations.send_modify(|observations| {
+                observations.last_answer = Some(Instant::now());
+                observations.refreshed = config.refresh;
+            });
             (self.wake)();
+        }
+        let task = config.task.filter(|task| !self.has_ended(task));
+        // A task's polls show that the guest lives, but its clock must stay right during a long task too.
+        if task.is_none() || last_heartbeat.elapsed() >= HEARTBEAT_PERIOD {
+            self.heartbeat().await?;
+            *last_heartbeat = Instant::now();
+        }
+        match task {
+            Some(task) => self.advance_task(task).await,
+            None => {
+                self.setup.ensure(&self.guest).await?;
+                Ok(HEARTBEAT_PERIOD)
+            }
         }
     }
 
-    /// Asks the guest one thing, and returns how long to wait before the next.
-    async fn step(&self, Work { refresh, task: wanted, shut_down, .. }: Work) -> Result<Duration> {
-        if shut_down {
-            self.guest.ping().await?;
-            self.publish(None);
-            // The guest agent ends before it can answer.
-            let _ = self.guest.run(&["bash", "-c", include_str!("../../vm/shut-down.sh")], &[]).await;
-            return Ok(PING_PERIOD);
+    /// Reads the guest's clock, which also shows that the guest answers, and corrects the clock if it has drifted.
+    async fn heartbeat(&self) -> Result<()> {
+        let drift = refresh::measure_drift(&self.guest).await?;
+        self.record_answer(None);
+        if let Some(behind) = drift {
+            match refresh::correct_drift(&self.guest, behind).await {
+                Ok(()) => tracing::info!(seconds = behind.as_secs_f64(), "corrected a guest's clock"),
+                Err(error) => tracing::debug!(%error, "cannot correct a guest's clock"),
+            }
         }
-        if refresh.is_some() && refresh != self.news.borrow().refreshed {
-            vm::refresh::refresh(&self.guest).await?;
-            self.news.send_modify(|news| (news.answered, news.since, news.refreshed) = (true, Instant::now(), refresh));
-            (self.wake)();
-        }
-        let ended =
-            |task: &Task| (self.news.borrow().task.iter()).any(|it| it.id == task.id && it.state != TaskState::Running);
-        let Some(wanted) = wanted.filter(|task| !ended(task)) else {
-            self.guest.ping().await?;
-            self.publish(None);
-            self.setup.ensure(&self.guest).await?;
-            return Ok(PING_PERIOD);
-        };
-        let id = PlainName::try_from(wanted.id)?;
-        let known = self.news.borrow().task.clone().filter(|known| known.id == id.to_string());
+        Ok(())
+    }
+
+    async fn shut_down(&self) -> Result<()> {
+        self.guest.ping().await?;
+        self.record_answer(None);
+        // The guest agent ends before it can answer.
+        let _ = self.guest.run(&["bash", "-c", include_str!("../../vm/shut-down.sh")], &[]).await;
+        Ok(())
+    }
+
+    fn has_ended(&self, task: &Task) -> bool {
+        let observations = self.observations.borrow();
+        observations.task.as_ref().is_some_and(|known| known.id == task.id && known.state != TaskState::Running)
+    }
+
+    /// Reads a task's progress, or starts the task if the guest has not begun it. Returns how long to wait.
+    async fn advance_task(&self, wanted: Task) -> Result<Duration> {
+        let id = PlainName::try_from(wanted.id.clone())?;
+        let known = self.observations.borrow().task.clone().filter(|known| known.id == wanted.id);
         let progress = task::progress(&self.guest, &id, known.as_ref().map(|known| known.step.as_str())).await?;
-        let begun = progress.is_some();
-        self.publish(progress);
-        if begun {
+        let has_begun = progress.is_some();
+        self.record_answer(progress);
+        if has_begun {
             return Ok(task::POLL);
         }
         self.setup.ensure(&self.guest).await?;
-        let Some(mut data) = task_secret(&self.secrets, &wanted.secret_name).await?.and_then(|secret| secret.data)
-        else {
+        let Some(mut data) = self.secrets.get(&wanted.secret_name).await?.and_then(|secret| secret.data) else {
             return Ok(SECRET_POLL);
         };
         let [script, files] = [TASK_SCRIPT_KEY, TASK_FILES_KEY].map(|key| data.remove(key).unwrap_or_default().0);
-        let limit = if wanted.kind == TaskKind::FetchStorage { LONGEST_COPY } else { self.limit };
-        match task::start(&self.guest, &id, limit, &String::from_utf8_lossy(&script), &files).await {
-            Err(refusal @ vm::Error::Refused { .. }) => self.publish(Some(TaskStatus {
-                id: id.to_string(),
+        let timeout = if wanted.kind == TaskKind::FetchStorage { COPY_TIMEOUT } else { self.task_timeout };
+        match task::start(&self.guest, &id, timeout, &String::from_utf8_lossy(&script), &files).await {
+            Err(refusal @ vm::Error::Refused { .. }) => self.record_answer(Some(TaskStatus {
+                id: wanted.id,
                 state: TaskState::Failed,
                 step: "start".into(),
                 last_lines: Some(refusal.to_string()),
@@ -251,5 +249,87 @@ impl<Wake: Fn()> Listener<Wake> {
             started => started?,
         }
         Ok(Duration::ZERO)
+    }
+
+    /// Records that the guest has answered, and its task's progress if that was the question.
+    fn record_answer(&self, task: Option<TaskStatus>) {
+        let mut is_new = false;
+        self.observations.send_modify(|observations| {
+            is_new = observations.last_answer.is_none();
+            observations.last_answer = Some(Instant::now());
+            if task.is_some() && task != observations.task {
+                is_new = true;
+                observations.task = task;
+            }
+        });
+        if is_new {
+            (self.wake)();
+        }
+    }
+
+    /// Runs the health checks. This is apart from [`Self::run`], which a task can keep waiting.
+    async fn check_health(&self, mut configs: watch::Receiver<MonitorConfig>) {
+        loop {
+            let role = configs.borrow_and_update().role_to_check();
+            let checking = async {
+                match role {
+                    Some(role) => health::monitor(&self.guest, role, |found| self.record_findings(Some(found))).await,
+                    None => std::future::pending().await,
+                }
+            };
+            tokio::select! {
+                () = checking => {}
+                changed = configs.wait_for(|config| config.role_to_check() != role) => if changed.is_err() { return },
+            }
+            self.record_findings(None);
+        }
+    }
+
+    fn record_findings(&self, findings: Option<Vec<Finding>>) {
+        if self.observations.borrow().findings != findings {
+            self.observations.send_modify(|observations| observations.findings = findings);
+            (self.wake)();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kube::{Api, Client, client::Body};
+    use serde_json::json;
+
+    use super::*;
+    use crate::vm::guest_agent::fake::FakeGuest;
+
+    fn poller(guest: &FakeGuest) -> Poller<impl Fn() + use<>> {
+        let no_api = |_: http::Request<Body>| async { Err::<http::Response<Body>, _>(std::io::Error::other("no API")) };
+        let secrets = TaskSecrets::new(Api::all(Client::new(tower::service_fn(no_api), "default")), None);
+        Poller::new(guest.agent.clone(), Accelerator::Kvm, secrets, || {})
+    }
+
+    #[tokio::test]
+    async fn an_idle_guest_gets_one_call_in_each_period() {
+        let guest = FakeGuest::start(json!({"exited": true, "exitcode": 0}));
+        let (poller, mut last_heartbeat) = (poller(&guest), Instant::now());
+        // The first poll also connects, and sets the guest up.
+        poller.poll(MonitorConfig::default(), &mut last_heartbeat).await.unwrap();
+        guest.take_commands();
+        let first_answer = poller.observations.borrow().last_answer.unwrap();
+
+        assert_eq!(poller.poll(MonitorConfig::default(), &mut last_heartbeat).await.unwrap(), HEARTBEAT_PERIOD);
+        assert_eq!(guest.take_commands(), ["guest-get-time"]);
+        assert!(poller.observations.borrow().last_answer.unwrap() > first_answer);
+    }
+
+    #[tokio::test]
+    async fn a_shutdown_is_timed_from_its_request_however_often_the_guest_answers() {
+        let guest = FakeGuest::start(json!({"exited": true, "exitcode": 0}));
+        let poller = poller(&guest);
+        let began_after = async |shut_down| {
+            poller.poll(MonitorConfig { shut_down, ..MonitorConfig::default() }, &mut Instant::now()).await.unwrap();
+            poller.observations.borrow().shutdown_began
+        };
+        let began = began_after(true).await.unwrap();
+        assert_eq!([began_after(true).await, began_after(false).await], [Some(began), None]);
     }
 }

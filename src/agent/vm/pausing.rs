@@ -10,32 +10,33 @@ use crate::{
     api::{Timestamp, names::ProcessRole, node_vm::NodeVM},
     host::{self, process, program},
     k8s::crash,
-    vm::saved_memory::Blank,
+    vm::saved_memory::Incoming,
 };
 
-/// For the gateway's last packets to reach the guests.
-const HANG_UP: Duration = Duration::from_millis(100);
+/// The time for the gateway's last packets to reach the guests.
+const HANG_UP_DELAY: Duration = Duration::from_millis(100);
 
-/// Unlike `try_join_all`, this leaves nothing under way when it returns.
-pub async fn on_all<T, E>(each: impl IntoIterator<Item = impl Future<Output = Result<T, E>>>) -> Result<Vec<T>, E> {
+/// Awaits all futures, and returns the first error. Unlike `try_join_all`, it cancels none halfway.
+pub async fn finish_all<T, E>(each: impl IntoIterator<Item = impl Future<Output = Result<T, E>>>) -> Result<Vec<T>, E> {
     join_all(each).await.into_iter().collect()
 }
 
-/// Leaves the VMs paused, and the memory of each with its helper. Whatever happens, their records say what to undo.
+/// Pauses the VMs, and migrates the memory of each into its helper QEMU. Returns the time of the pause. Their records
+/// are written first, so that their controllers resume them after any failure.
 pub async fn pause_and_transfer(agent: &Agent, vms: &[(Arc<NodeVM>, Record)]) -> Result<Timestamp> {
-    on_all(vms.iter().map(|(vm, record)| prepare(agent, vm, record))).await?;
+    finish_all(vms.iter().map(|(vm, record)| prepare(agent, vm, record))).await?;
     crash::after(|| "Prepare to save".into());
-    // A gateway of an earlier release cannot, which only makes a restore slower.
+    // A failure to close the nodes' connections only makes a restore slower.
     if let Some((vm, _)) = vms.first()
         && gateway_of(agent, &**vm).hang_up().await.is_ok()
     {
-        tokio::time::sleep(HANG_UP).await;
+        tokio::time::sleep(HANG_UP_DELAY).await;
     }
     let instances = Vec::from_iter(vms.iter().map(|(vm, _)| instance_of(agent, vm)));
-    on_all(instances.iter().map(|instance| instance.pause())).await?;
+    finish_all(instances.iter().map(|instance| instance.pause())).await?;
     let paused = Timestamp::now();
     crash::after(|| "Pause".into());
-    on_all(instances.iter().map(|instance| instance.transfer())).await?;
+    finish_all(instances.iter().map(|instance| instance.transfer())).await?;
     crash::after(|| "Transfer".into());
     Ok(paused)
 }
@@ -50,11 +51,11 @@ async fn prepare(agent: &Agent, vm: &NodeVM, record: &Record) -> Result<()> {
     let (image, launcher) =
         (agent.stored_image(&record.image).await?, agent.launcher(vm, ProcessRole::Vm(vm.spec.slot)));
     let tap = gateway_of(agent, vm).open_tap(None).await?.0;
-    let helper = Blank { hardware: &record.hardware, image: &image, launcher: &launcher, tap, yields: false };
+    let helper = Incoming { hardware: &record.hardware, image: &image, launcher: &launcher, tap, yields: false };
     Ok(instance.prepare_to_save(helper).await?)
 }
 
-/// After a failure, the VM runs on.
+/// Saves a VM's memory in its own folder. After a failure, the VM is resumed.
 pub async fn hibernate(agent: &Agent, vm: &Arc<NodeVM>, record: Record) -> Result<()> {
     let instance = instance_of(agent, vm);
     let saved: Result<()> = async {
@@ -81,10 +82,10 @@ pub async fn restore(agent: &Agent, vm: &NodeVM, before: Record) -> Result<()> {
     record.write(&instance.folder)?;
     let yields = vm.spec.pool.is_some();
     let Err(error) =
-        instance.load(Blank { hardware: &record.hardware, image: &image, launcher: &launcher, tap, yields }).await
+        instance.load(Incoming { hardware: &record.hardware, image: &image, launcher: &launcher, tap, yields }).await
     else {
         return Ok(());
     };
     process::stop_in(&instance.folder).await?;
-    Err(host::Error::Refused(format!("cannot restore its memory: {error}. {}", instance.qemu_said(1))).into())
+    Err(host::Error::Refused(format!("cannot restore its memory: {error}. {}", instance.qemu_log_tail(1))).into())
 }

@@ -1,4 +1,7 @@
-//! What the agent keeps on disk about a VM. Each change is written before the step that it announces.
+//! What the agent keeps on disk about a VM.
+//!
+//! Each change is written before the step that it describes. The agent may be killed at any moment, and the next one
+//! must know what may have happened: a VM that was paused without its record saying so would stay paused for ever.
 
 use std::path::Path;
 
@@ -19,20 +22,17 @@ pub struct Record {
     /// The gateway instance that the VM's tap belongs to.
     pub gateway: String,
     pub starts: u32,
-    /// Starts since the guest last answered.
+    /// The number of starts since the guest last answered.
     pub unanswered_starts: u32,
-    /// Whether it takes none of the host's memory.
-    #[serde(default)]
+    /// Whether the VM takes none of the host's memory.
     pub asleep: bool,
-    #[serde(default)]
     pub clock: Clock,
-    /// How often it has been paused or restored.
-    #[serde(default)]
+    /// How often the VM has been paused or restored.
     pub pauses: u32,
-    /// The id of the last reset that it has had.
+    /// The id of the last reset that the VM has had.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reset: Option<String>,
-    /// The last gateway instance that it was to be moved to while running.
+    /// The last gateway instance that the running VM was to be moved to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub moving_to: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -42,34 +42,32 @@ pub struct Record {
 /// The last time that QEMU stopped the guest with `internal-error`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Crash {
-    /// The start that it ended.
+    /// The number of the start that ended so.
     pub start: u32,
     /// QEMU's own message.
     pub message: String,
 }
 
-/// What a pause has left to do.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// The state of the guest's clock, which shows what is left to do after a pause.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Clock {
-    #[default]
     Right,
     /// QEMU may be paused.
     Stopped,
-    /// It runs again, and the guest has yet to be refreshed.
+    /// The guest runs again, and has yet to be refreshed.
     Behind,
 }
 
 impl Record {
     pub fn new(image: String, hardware: Hardware) -> Self {
-        let (gateway, clock) = (String::new(), Clock::Right);
         Self {
             image,
             hardware,
-            gateway,
+            gateway: String::new(),
             starts: 0,
             unanswered_starts: 0,
             asleep: false,
-            clock,
+            clock: Clock::Right,
             pauses: 0,
             reset: None,
             moving_to: None,
@@ -77,6 +75,7 @@ impl Record {
         }
     }
 
+    /// The record to write before the guest is paused.
     pub fn paused(self) -> Self {
         Self { clock: Clock::Stopped, pauses: self.pauses + 1, ..self }
     }
@@ -85,9 +84,13 @@ impl Record {
         files::read_json(&folder.join(FILE))
     }
 
-    /// Whether the VM of `folder` has been given room on the host.
-    pub fn takes_room(folder: &Path) -> bool {
-        Self::read(folder).map_or(true, |record| record.is_some_and(|record| !record.asleep))
+    /// Whether the VM of `folder` counts against the host's memory. One whose record cannot be read may be running.
+    pub fn takes_memory(folder: &Path) -> bool {
+        match Self::read(folder) {
+            Ok(Some(record)) => !record.asleep,
+            Ok(None) => false,
+            Err(_) => true,
+        }
     }
 
     pub fn write(&self, folder: &Path) -> Result<()> {

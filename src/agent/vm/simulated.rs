@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::{
     Record,
-    monitor::{Heard, Work},
-    observe::{Observed, Room},
+    monitor::{GuestState, MonitorConfig},
+    observe::{Capacity, Observed},
     plan::{Plan, Step, plan},
     record::Clock,
 };
@@ -22,13 +22,13 @@ use crate::{
 #[derive(Clone, Default)]
 pub struct Machine {
     record: Option<Record>,
-    monitor: Option<(Heard, Work)>,
+    monitor: Option<(GuestState, MonitorConfig)>,
     is_running: bool,
     is_paused: bool,
     has_saved_memory: bool,
     has_booted: bool,
     pub is_hung: bool,
-    /// Until its next boot.
+    /// The next boot starts the kubelet again.
     pub has_stopped_kubelet: bool,
     pub boots: u32,
 }
@@ -70,11 +70,11 @@ impl Machine {
             gateway,
             run_state: self.is_running.then(|| if self.is_paused { "paused" } else { "running" }.into()),
             saved: self.has_saved_memory,
-            room: Room {
+            capacity: Capacity {
                 memory_limit: plenty,
                 disk_free: plenty,
                 image_copy: Some(Size::default()),
-                ..Room::default()
+                ..Capacity::default()
             },
             ..Observed::default()
         };
@@ -120,22 +120,22 @@ impl Machine {
                 (self.record, self.monitor) = (Some(Record { gateway, ..record.paused() }), None);
                 (self.is_running, self.is_paused, self.has_saved_memory) = (true, true, false);
             }
-            Step::Freeze(record) => (self.record, self.is_paused) = (Some(record.paused()), true),
+            Step::Pause(record) => (self.record, self.is_paused) = (Some(record.paused()), true),
             Step::Resume(record) => {
                 (self.record, self.monitor) = (Some(Record { clock: Clock::Behind, ..record }), None);
                 self.is_paused = false;
             }
             Step::Stop(_) => self.is_running = false,
-            Step::Listen(_) => self.monitor = Some(Default::default()),
-            Step::Note(record) => self.record = Some(record),
-            Step::Assign(work) => self.monitor.as_mut().unwrap().1 = work,
+            Step::StartMonitor(_) => self.monitor = Some(Default::default()),
+            Step::WriteRecord(record) => self.record = Some(record),
+            Step::ConfigureMonitor(config) => self.monitor.as_mut().unwrap().1 = config,
         }
     }
 
-    /// Time passes without a word from a guest that hangs.
+    /// Lets time pass, during which a guest that hangs does not answer.
     pub fn wait(&mut self, time: Duration) {
-        if let Some((heard, _)) = self.monitor.as_mut().filter(|_| self.is_hung) {
-            heard.silence += time;
+        if let Some((guest, _)) = self.monitor.as_mut().filter(|_| self.is_hung) {
+            guest.silence += time;
         }
     }
 
@@ -143,12 +143,12 @@ impl Machine {
     pub fn run(&mut self) -> Option<Task> {
         self.has_booted |= self.is_running && !self.is_paused;
         let works = self.works();
-        let (heard, work) = self.monitor.as_mut().filter(|_| works)?;
-        (heard.answered, heard.silence, heard.refreshed) = (true, Duration::ZERO, work.refresh.or(heard.refreshed));
+        let (guest, config) = self.monitor.as_mut().filter(|_| works)?;
+        (guest.answered, guest.silence, guest.refreshed) = (true, Duration::ZERO, config.refresh.or(guest.refreshed));
         let stopped = Finding { part: Part::Kubelet, symptom: Symptom::NotRunning };
-        heard.findings = work.role.map(|_| Vec::from_iter(self.has_stopped_kubelet.then_some(stopped)));
-        self.is_running = !work.shut_down;
-        work.task.clone().filter(|_| self.is_running)
+        guest.findings = config.role.map(|_| Vec::from_iter(self.has_stopped_kubelet.then_some(stopped)));
+        self.is_running = !config.shut_down;
+        config.task.clone().filter(|_| self.is_running)
     }
 
     pub fn tell(&mut self, task: TaskStatus) {

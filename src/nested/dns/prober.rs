@@ -20,7 +20,7 @@ use crate::{
     k8s::{clock, connect::Dialer, limiter::Limiter, writes},
     nested::{
         ApiState, Error, NAMESPACE, PodView, REQUEST_LIMITER, Result, SHORT_RESPONSE, SessionConfig, View, bounded,
-        session::update, within,
+        session::update, with_timeout,
     },
     probe::protocol::{self, Request, Response},
 };
@@ -94,7 +94,7 @@ fn all_passed(results: &[CheckResult]) -> bool {
 
 /// What the API server has against the new Service `name`, in the same words for every try. A webhook may also hang.
 fn refusal_of(error: &Error, name: &str) -> Option<String> {
-    let is_refusal = matches!(error, Error::Api(kube::Error::Api(_)) | Error::Silent(_));
+    let is_refusal = matches!(error, Error::Api(kube::Error::Api(_)) | Error::Timeout(_));
     is_refusal.then(|| error.to_string().replace(name, &format!("{NEW_SERVICE_PREFIX}*")))
 }
 
@@ -245,7 +245,7 @@ impl Prober<'_> {
         let path =
             format!("/api/v1/namespaces/{NAMESPACE}/pods/{}:{}/proxy{}", pod.name, protocol::PORT, protocol::PATH);
         let request = http::Request::post(path).extension(SHORT_RESPONSE).body(body).map_err(kube::Error::HttpError)?;
-        let response: Response = within(CALL_PATIENCE, self.dialer.client().request(request)).await?;
+        let response: Response = with_timeout(CALL_PATIENCE, self.dialer.client().request(request)).await?;
         if response.nonce != nonce || response.results.len() != checks.len() {
             return Err(Error::Probe("it answered another request".into()));
         }

@@ -14,7 +14,7 @@ use std::{
 use nestkube::{
     api::{SignedDuration, Timestamp, ids, machine::Accelerator},
     host::{files, store},
-    vm::platform::Platform,
+    vm::host_profile::HostProfile,
 };
 use serde::{Deserialize, Serialize};
 
@@ -35,7 +35,7 @@ static IS_FROM_THIS_RUN: AtomicBool = AtomicBool::new(false);
 #[derive(Serialize, Deserialize)]
 struct Stamp {
     inputs: String,
-    platform: Platform,
+    platform: HostProfile,
     accelerator: Accelerator,
     saved_at: Timestamp,
 }
@@ -43,7 +43,7 @@ struct Stamp {
 impl Stamp {
     fn fits(&self) -> bool {
         self.inputs == inputs()
-            && self.platform.obstacle(&Platform::here().unwrap(), self.accelerator).is_none()
+            && self.platform.incompatibility(&HostProfile::here().unwrap(), self.accelerator).is_none()
             && (self.accelerator == Accelerator::Emulated || Path::new("/dev/kvm").exists())
             && Timestamp::now() < self.saved_at + MAX_AGE
     }
@@ -114,7 +114,7 @@ pub fn save(installation: &Installation, host: &Kubectl) {
     run(Command::new("find").arg(&folder).args(give_away), &[]).ok();
     run(Command::new("find").arg(&folder).args(["-type", "f", "-exec", "sync", "{}", "+"]), &[]).ok();
     let stamp =
-        Stamp { inputs: inputs(), platform: Platform::here().unwrap(), accelerator, saved_at: Timestamp::now() };
+        Stamp { inputs: inputs(), platform: HostProfile::here().unwrap(), accelerator, saved_at: Timestamp::now() };
     files::write_json(&folder.join("stamp.json"), &stamp).unwrap();
     IS_FROM_THIS_RUN.store(true, Ordering::Relaxed);
 }

@@ -25,7 +25,7 @@ use nestkube::{
         command::{Hardware, KvmFeatures, Memory, PlainName},
         guest_agent::GuestAgent,
         refresh::refresh,
-        saved_memory::Blank,
+        saved_memory::Incoming,
         task,
     },
 };
@@ -121,7 +121,7 @@ impl Guest {
         let (saved, image, began) = (Vm { folder: folder.into() }, node_image(), Instant::now());
         files::create_folder(folder).unwrap();
         let tap = self.tap(None).await;
-        let helper = Blank { hardware: &hardware(), image: &image, launcher: &launcher(), tap, yields: false };
+        let helper = Incoming { hardware: &hardware(), image: &image, launcher: &launcher(), tap, yields: false };
         self.vm.prepare_to_save(helper).await.unwrap();
         self.vm.pause().await.unwrap();
         self.vm.transfer().await.unwrap();
@@ -140,7 +140,7 @@ impl Guest {
         let tap = guest.tap(Some(Slot::FIRST)).await;
         let loaded = guest
             .vm
-            .load(Blank { hardware: &hardware(), image: &image, launcher: &launcher(), tap, yields: false })
+            .load(Incoming { hardware: &hardware(), image: &image, launcher: &launcher(), tap, yields: false })
             .await;
         loaded.unwrap_or_else(|error| panic!("{error}\n{}", guest.vm.last_lines()));
         assert!(!guest.vm.saved().exists(), "the memory could be loaded again");
