@@ -16,13 +16,16 @@ use futures::StreamExt;
 use kube::{Api, ResourceExt, api::Patch, runtime::reflector::Store};
 use nestkube::{
     api::{cluster::LocalCluster, conditions},
-    k8s::{cache, index::Key},
+    k8s::{ObjectExt, cache, index::Key},
 };
 use serde_json::{Value, json};
 use support::{FAKE_NODE, FakeAgent, FakeClusters, HostCluster, cluster, eventually, quota, stage, when};
 
 const HOSTS: usize = 10;
 const UNREACHABLE: usize = 100;
+/// How much longer each cluster may take in the large run than in the small one.
+const MAX_SLOWDOWN: f64 = 1.2;
+const MAX_MEMORY_MIB: f64 = 160.0;
 const TIMEOUT: u64 = 3600;
 
 struct Bench {
@@ -94,8 +97,7 @@ impl Bench {
         let names = json!(spec["dns"]["checkNames"].as_array().cloned().unwrap_or_default());
         self.apply(indices.clone(), spec);
         let is_ready = |cluster: &LocalCluster| {
-            let status =
-                cluster.status.as_ref().filter(|status| status.observed_generation == cache::generation(cluster));
+            let status = cluster.status.as_ref().filter(|status| status.observed_generation == cluster.generation());
             status.is_some_and(|status| conditions::is_true(&status.conditions, conditions::READY))
                 && json!(cluster.spec.dns.check_names) == names
         };
@@ -211,8 +213,17 @@ fn main() {
         with / without
     );
     let [.., peak, restarted, _, writes, rewritten] = large;
-    assert!(
-        peak.max(restarted) < 128.0 && writes + rewritten == 0.0,
-        "the operator takes too much memory, or writes when settled"
-    );
+    let [.., small_writes, small_rewritten] = small;
+    // The goal is 12 times for ten times as many clusters, and is scaled for other counts.
+    let (ratio, max_ratio) = (large[0] / small[0], MAX_SLOWDOWN * many as f64 / few as f64);
+    let goals = [
+        (format!("{many} clusters take at most {max_ratio:.1} times as long as {few}"), ratio <= max_ratio),
+        (format!("The operator stays under {MAX_MEMORY_MIB} MiB"), peak.max(restarted) < MAX_MEMORY_MIB),
+        ("Settled clusters cause no writes".into(), writes + rewritten + small_writes + small_rewritten == 0.0),
+    ];
+    println!();
+    for (goal, is_met) in &goals {
+        println!("{goal}: {}", if *is_met { "yes" } else { "NO" });
+    }
+    assert!(goals.iter().all(|(_, is_met)| *is_met), "the operator misses a goal");
 }

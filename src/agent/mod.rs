@@ -213,9 +213,24 @@ pub async fn start(
     let site_triggers = stream::select(site_changes.map(|site| Key::of(&*site)), woken_sites);
     let snapshot_triggers = snapshot_changes.map(|snapshot| Key::of(&*snapshot));
     Ok(async move {
-        let for_snapshot = |key: &Key| Some(snapshot::reconcile(agent.clone(), key.find_in(&agent.snapshots)?));
-        let for_vm = |key: &Key| Some(vm::reconcile(agent.clone(), key.find_in(&agent.vms)?));
-        let for_site = |key: &Key| Some(site::reconcile(agent.clone(), key.find_in(&agent.sites)?));
+        let vms =
+            controller::run("nodevm", agent.vms.clone(), vm_triggers, metrics.clone(), agent.clone(), vm::reconcile);
+        let sites = controller::run(
+            "clustersite",
+            agent.sites.clone(),
+            site_triggers,
+            metrics.clone(),
+            agent.clone(),
+            site::reconcile,
+        );
+        let snapshots = controller::run(
+            "hostsnapshot",
+            agent.snapshots.clone(),
+            snapshot_triggers,
+            metrics,
+            agent.clone(),
+            snapshot::reconcile,
+        );
         let _claim = claim;
         // No other agent can acquire this host's Lease, so losing it is no reason to stop.
         let heartbeat = async {
@@ -230,9 +245,9 @@ pub async fn start(
             () = pulls::maintain(&agent) => {}
             () = host_report::maintain(&agent) => {}
             () = orphans::sweep(&agent) => {}
-            () = controller::run("nodevm", vm_triggers, &metrics, for_vm) => {}
-            () = controller::run("clustersite", site_triggers, &metrics, for_site) => {}
-            () = controller::run("hostsnapshot", snapshot_triggers, &metrics, for_snapshot) => {}
+            () = vms => {}
+            () = sites => {}
+            () = snapshots => {}
         }
     })
 }

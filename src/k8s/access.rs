@@ -129,12 +129,12 @@ impl Credentials<'_> {
         Ok(Arc::new(config.with_client_cert_verifier(clients).with_single_cert(chain, key)?).into())
     }
 
-    async fn ask(&self, endpoint: &str, request: &Request) -> Result<TlsStream<Box<dyn Transport>>, Failure> {
+    async fn send_request(&self, endpoint: &str, request: &Request) -> Result<TlsStream<Box<dyn Transport>>, Failure> {
         let (roots, chain, key) = self.parse()?;
         let config =
             ClientConfig::builder_with_provider(super::tls::provider()).with_safe_default_protocol_versions()?;
         let mut config = config.with_root_certificates(roots).with_client_auth_cert(chain, key)?;
-        // A gateway can read this, and passes the connection on to the node's host.
+        // A gateway reads the node's slot from the ALPN field, and relays the connection to that node's host.
         config.alpn_protocols.extend(names::slot_of(&request.node).map(|slot| slot.to_string().into_bytes()));
         let connector = TlsConnector::from(Arc::new(config));
         let name = ServerName::try_from(ACCESS_SERVER_NAME)?;
@@ -145,10 +145,10 @@ impl Credentials<'_> {
     }
 
     pub async fn call(&self, endpoint: &str, request: &Request) -> Result<Output, Failure> {
-        Ok(receive::<Reply>(&mut self.ask(endpoint, request).await?).await??)
+        Ok(receive::<Reply>(&mut self.send_request(endpoint, request).await?).await??)
     }
 
-    /// For [`Operation::Stream`].
+    /// Runs an [`Operation::Stream`]: sends `input` to the command, and copies what it prints to `output`.
     pub async fn stream(
         &self,
         endpoint: &str,
@@ -156,13 +156,13 @@ impl Credentials<'_> {
         mut input: impl AsyncRead + Unpin,
         mut output: impl AsyncWrite + Unpin,
     ) -> Result<Output, Failure> {
-        let (mut from, mut to) = tokio::io::split(self.ask(endpoint, request).await?);
-        let feeding = async {
+        let (mut from, mut to) = tokio::io::split(self.send_request(endpoint, request).await?);
+        let sending = async {
             tokio::io::copy(&mut input, &mut to).await?;
             to.shutdown().await?;
             std::future::pending().await
         };
-        let hearing = async {
+        let receiving = async {
             loop {
                 match receive(&mut from).await.map_err(|error| format!("the agent hung up: {error}"))? {
                     Piece::Output(Bytes(bytes)) => {
@@ -173,6 +173,6 @@ impl Credentials<'_> {
                 }
             }
         };
-        tokio::select! { biased; ended = hearing => ended, failed = feeding => failed }
+        tokio::select! { biased; ended = receiving => ended, failed = sending => failed }
     }
 }

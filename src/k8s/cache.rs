@@ -1,4 +1,4 @@
-//! Watched copies of API objects.
+//! Caches of API objects, kept current by watches.
 
 use std::{fmt::Debug, sync::Arc};
 
@@ -8,7 +8,7 @@ use kube::{
     api::ListParams,
     runtime::{
         WatchStreamExt,
-        reflector::{self, Store},
+        reflector::{self, Store, store::Writer},
         watcher::{self, Event},
     },
 };
@@ -17,7 +17,7 @@ use serde::de::DeserializeOwned;
 use super::tolerant::Tolerant;
 use crate::api::Timestamp;
 
-/// A kind whose type is known when compiling.
+/// A kind of API object that has a Rust type.
 pub trait Kind:
     Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + serde::Serialize + Send + Sync + 'static
 {
@@ -28,20 +28,21 @@ impl<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + serde::S
 {
 }
 
-/// A watch that lost its connection recovers by itself. One that is forbidden or gets garbage never does.
+/// Warns only of failures that will last. A watch recovers from a lost connection by itself, but not from being
+/// forbidden or from a response that cannot be decoded.
 fn log_failure<K: Kind>(error: &watcher::Error) {
-    let lasts = match std::error::Error::source(error).and_then(|cause| cause.downcast_ref::<kube::Error>()) {
+    let is_permanent = match std::error::Error::source(error).and_then(|cause| cause.downcast_ref::<kube::Error>()) {
         Some(kube::Error::Api(status)) => [401, 403].contains(&status.code),
         cause => matches!(cause, Some(kube::Error::SerdeError(_))),
     };
-    if lasts {
+    if is_permanent {
         tracing::warn!(kind = %K::kind(&()), %error, "cannot watch, so nothing of this kind is up to date");
     } else {
         tracing::debug!(kind = %K::kind(&()), %error, "a watch failed");
     }
 }
 
-/// What happens to the objects that match `labels`. Small pages keep a large listing from taking much memory.
+/// Watches the objects that match `labels`, and retries for ever. Lists use small pages, to bound their memory.
 pub(super) fn events<K: Kind>(api: Api<K>, labels: &str) -> impl Stream<Item = Event<K>> + Send + use<K> {
     let config = watcher::Config::default().page_size(100);
     let events = watcher::watcher(Tolerant::api(api), if labels.is_empty() { config } else { config.labels(labels) });
@@ -58,26 +59,29 @@ fn readable<K>(event: Event<Tolerant<K>>) -> Option<Event<K>> {
     })
 }
 
-/// A store of the objects that match `labels`, and the objects that change. Polling the stream keeps the store current.
-///
-/// An object is announced only once the store has it. After a new listing, that is all that it had before or has now.
+/// Returns a store of the objects that match `labels`, and a stream of those that change or are deleted. The store is
+/// updated only while the stream is polled, and always before the stream yields the object.
 pub fn watch<K: Kind>(api: Api<K>, labels: &str) -> (Store<K>, BoxStream<'static, Arc<K>>) {
     let (store, mut writer) = reflector::store::<K>();
-    let (reader, events) = (store.clone(), events(api, labels));
-    let changes = events.flat_map(move |event| {
-        let mut changed = if matches!(event, Event::InitDone) { reader.state() } else { Vec::new() };
-        writer.apply_watcher_event(&event);
-        match event {
-            Event::Apply(object) | Event::Delete(object) => changed.push(Arc::new(object)),
-            Event::InitDone => changed.extend(reader.state()),
-            Event::Init | Event::InitApply(_) => {}
-        }
-        futures::stream::iter(changed)
-    });
+    let changes = events(api, labels).flat_map(move |event| futures::stream::iter(apply(&mut writer, event)));
     (store, changes.boxed())
 }
 
-/// The objects as the API server has them now, and as a cache would keep them.
+/// Updates a store, and returns the objects that may have changed. After a relist, those are all objects from before
+/// and after it, because the watcher does not say which ones were deleted in between.
+pub(super) fn apply<K: Kind>(writer: &mut Writer<K>, event: Event<K>) -> Vec<Arc<K>> {
+    let store = writer.as_reader();
+    let mut changed = if matches!(event, Event::InitDone) { store.state() } else { Vec::new() };
+    writer.apply_watcher_event(&event);
+    match event {
+        Event::Apply(object) | Event::Delete(object) => changed.push(Arc::new(object)),
+        Event::InitDone => changed.extend(store.state()),
+        Event::Init | Event::InitApply(_) => {}
+    }
+    changed
+}
+
+/// Lists objects from the API server itself. Like a watch, it skips those that cannot be decoded.
 pub async fn list<K: Kind>(api: Api<K>, which: &ListParams) -> kube::Result<Vec<Arc<K>>> {
     Ok(Tolerant::api(api).list(which).await?.into_iter().filter_map(|object| object.0.ok().map(Arc::new)).collect())
 }

@@ -36,7 +36,7 @@ pub async fn server_time(client: &Client) -> kube::Result<Option<Timestamp>> {
     Ok(date.and_then(|date| DateTimeParser::new().parse_timestamp(date.as_bytes()).ok()))
 }
 
-/// Sets [`now`] by the API server's clock, and keeps it so for the life of the process.
+/// Sets [`now`] by the API server's clock, and keeps it in step for the life of the process.
 pub async fn follow(client: &Client) {
     measure(client).await;
     let client = client.clone();
@@ -63,7 +63,7 @@ async fn measure(client: &Client) {
 }
 
 /// The offset nearest to `offset` that agrees with a `date` which the server wrote between `sent` and `received`.
-/// So a slow response, or a clock that is right, changes nothing.
+/// A slow response therefore changes nothing, and neither does a clock that is right.
 fn corrected_offset(offset: SignedDuration, sent: Timestamp, date: Timestamp, received: Timestamp) -> SignedDuration {
     offset.max(date.duration_since(received)).min(date.duration_since(sent) + DATE_RESOLUTION)
 }

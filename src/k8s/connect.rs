@@ -1,4 +1,4 @@
-//! Making clients from kubeconfigs.
+//! Creates clients from kubeconfigs.
 
 use std::{path::Path, sync::Arc, time::Duration};
 
@@ -34,7 +34,7 @@ pub fn load(path: Option<&Path>, context: Option<&str>) -> Result<Kubeconfig> {
     Ok(kubeconfig)
 }
 
-/// The settings of the current context, without a proxy, and apart from them its cluster's `proxy-url`.
+/// Returns the current context's settings without a proxy, and separately its cluster's `proxy-url`.
 async fn configure(mut kubeconfig: Kubeconfig) -> Result<(Config, Option<String>)> {
     let current = kubeconfig.contexts.iter().find(|it| Some(&it.name) == kubeconfig.current_context.as_ref());
     let name = current.and_then(|it| it.context.as_ref()).map(|context| &context.cluster);
@@ -79,7 +79,7 @@ pub async fn server(kubeconfig: Kubeconfig) -> Result<String> {
     Ok(configure(kubeconfig).await?.0.cluster_url.to_string())
 }
 
-/// Makes clients that share their connections. A client holds tens of kilobytes, so none is kept between uses.
+/// Creates clients that share their connections. A client takes tens of kilobytes, so none is kept between uses.
 #[derive(Clone)]
 pub struct Dialer(Arc<dyn Fn() -> Client + Send + Sync>);
 
@@ -89,8 +89,8 @@ impl Dialer {
     }
 }
 
-/// For one of many nested clusters: it uses no proxy, tries nothing twice, keeps no idle connection for long, and
-/// reads no response beyond a [`Budget`].
+/// Creates a dialer for a nested cluster. Its clients use no proxy and never retry. There may be a thousand of them, so
+/// they close idle connections quickly, and limit every response to a [`Budget`].
 pub async fn direct(document: serde_json::Value) -> Result<Dialer> {
     let (config, _) = configure(serde_json::from_value(document).map_err(unusable)?).await?;
     let name = ServerName::try_from(config.tls_server_name.clone().unwrap_or_default()).map_err(unusable)?;

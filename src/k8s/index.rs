@@ -1,15 +1,19 @@
-//! A watched cache that finds a group's members without a scan, and keeps only what its user needs of each object.
+//! A watched cache that is indexed by a key, such as the cluster that each object belongs to.
+//!
+//! Unlike kube's `Store`, an [`Index`] finds a group's members without scanning all objects, and can keep a small
+//! summary of each object in place of the whole.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
+    fmt,
     sync::{Arc, Mutex},
 };
 
 use futures::{StreamExt, stream, stream::BoxStream};
 use kube::{
-    Api, ResourceExt,
+    Api, Resource, ResourceExt,
     runtime::{
-        reflector::{ObjectRef, Store},
+        reflector::{self, ObjectRef, Store},
         watcher::Event,
     },
 };
@@ -20,7 +24,8 @@ use super::{
     controller::lock,
 };
 
-/// A namespace and a name, either of which may be empty.
+/// A namespace and a name. The namespace is empty for a cluster-scoped object, and an empty name stands for the
+/// namespace itself.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key(Arc<str>);
 
@@ -29,29 +34,54 @@ impl Key {
         Self(format!("{namespace}/{name}").into())
     }
 
-    pub fn of(object: &impl kube::Resource) -> Self {
+    pub fn of(object: &impl Resource) -> Self {
         Self::new(object.meta().namespace.as_deref().unwrap_or_default(), &object.name_any())
     }
 
-    /// Another name in the same namespace. The empty one stands for the namespace itself.
+    pub(super) fn of_ref<K: Resource>(object: &ObjectRef<K>) -> Self {
+        Self::new(object.namespace.as_deref().unwrap_or_default(), &object.name)
+    }
+
+    /// The key of another name in the same namespace.
     pub fn beside(&self, name: &str) -> Self {
-        Self::new(self.parts().0, name)
+        Self::new(self.namespace(), name)
     }
 
     pub fn find_in<K: Kind>(&self, store: &Store<K>) -> Option<Arc<K>> {
-        let (namespace, name) = self.parts();
-        store.get(&if namespace.is_empty() { ObjectRef::new(name) } else { ObjectRef::new(name).within(namespace) })
+        store.get(&self.object_ref())
     }
 
+    pub(super) fn object_ref<K: Kind>(&self) -> ObjectRef<K> {
+        match self.parts() {
+            ("", name) => ObjectRef::new(name),
+            (namespace, name) => ObjectRef::new(name).within(namespace),
+        }
+    }
+
+    /// The namespace and the name.
     pub fn parts(&self) -> (&str, &str) {
         self.0.split_once('/').unwrap_or_default()
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.parts().0
+    }
+
+    pub fn name(&self) -> &str {
+        self.parts().1
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0)
     }
 }
 
 struct Table<T> {
-    /// By the object's own key.
+    /// Each object's group, by the object's key.
     groups: HashMap<Key, Key>,
-    /// By the group's key, and then the object's.
+    /// What is kept of each object, by the group's key and then the object's.
     members: BTreeMap<(Key, Key), Arc<T>>,
 }
 
@@ -62,19 +92,23 @@ impl<T> Default for Table<T> {
 }
 
 impl<T: PartialEq> Table<T> {
-    /// Returns the groups that have changed.
-    fn set(&mut self, id: Key, entry: Option<(Key, T)>) -> BTreeSet<Key> {
-        let before = self.groups.remove(&id).map(|group| (self.members.remove(&(group.clone(), id.clone())), group));
-        let after = entry.map(|(group, member)| (Some(Arc::new(member)), group));
-        if let Some((Some(member), group)) = &after {
-            self.groups.insert(id.clone(), group.clone());
-            self.members.insert((group.clone(), id), member.clone());
+    /// Sets an object's group and value, or removes the object. Returns the groups that have changed.
+    fn set(&mut self, object: Key, entry: Option<(Key, Arc<T>)>) -> BTreeSet<Key> {
+        let before = self.remove(&object);
+        if let Some((group, member)) = &entry {
+            self.groups.insert(object.clone(), group.clone());
+            self.members.insert((group.clone(), object), member.clone());
         }
-        if before == after {
-            BTreeSet::new()
-        } else {
-            before.into_iter().chain(after).map(|(_, group)| group).collect()
+        if before == entry {
+            return BTreeSet::new();
         }
+        before.into_iter().chain(entry).map(|(group, _)| group).collect()
+    }
+
+    fn remove(&mut self, object: &Key) -> Option<(Key, Arc<T>)> {
+        let group = self.groups.remove(object)?;
+        let member = self.members.remove(&(group.clone(), object.clone()))?;
+        Some((group, member))
     }
 }
 
@@ -84,59 +118,93 @@ pub struct Index<T> {
 }
 
 impl<T: PartialEq + Send + Sync + 'static> Index<T> {
-    /// `digest` gives an object's group and what to keep of it. Polling the stream keeps the cache current.
+    /// Watches the objects that match `labels`. `summarize` returns an object's group and what to keep of it, or `None`
+    /// to leave it out. The stream yields each group that changes, and the index is updated only while it is polled.
     pub fn watch<K: Kind>(
         api: Api<K>,
         labels: &str,
-        digest: impl Fn(K) -> Option<(Key, T)> + Send + 'static,
+        summarize: impl Fn(K) -> Option<(Key, T)> + Send + 'static,
     ) -> (Self, BoxStream<'static, Key>) {
-        let (table, (fill, filled)) = (Arc::new(Mutex::new(Table::default())), watch::channel(false));
-        let (shared, mut unlisted) = (table.clone(), BTreeSet::new());
-        // A new listing is taken in object by object, so that it never needs a second table.
+        let table = Arc::new(Mutex::new(Table::default()));
+        let (set_filled, filled) = watch::channel(false);
+        let index = Self { table: table.clone(), filled };
+        // A relist updates the table in place, so that memory does not double. The objects that it has not mentioned
+        // by its end have been deleted.
+        let mut unlisted = BTreeSet::new();
         let changes = cache::events(api, labels).flat_map(move |event| {
-            let mut table = lock(&shared);
+            let mut table = lock(&table);
             stream::iter(match event {
                 Event::Init => {
                     unlisted = table.groups.keys().cloned().collect();
                     BTreeSet::new()
                 }
                 Event::InitApply(object) | Event::Apply(object) => {
-                    unlisted.remove(&Key::of(&object));
-                    table.set(Key::of(&object), digest(object))
+                    let key = Key::of(&object);
+                    unlisted.remove(&key);
+                    table.set(key, summarize(object).map(|(group, summary)| (group, Arc::new(summary))))
                 }
                 Event::Delete(object) => table.set(Key::of(&object), None),
                 Event::InitDone => {
-                    let gone = std::mem::take(&mut unlisted).into_iter().flat_map(|id| table.set(id, None)).collect();
-                    fill.send_replace(true);
-                    gone
+                    let deleted = std::mem::take(&mut unlisted);
+                    let changed = deleted.into_iter().flat_map(|key| table.set(key, None)).collect();
+                    set_filled.send_replace(true);
+                    changed
                 }
             })
         });
-        (Self { table, filled }, changes.boxed())
+        (index, changes.boxed())
     }
 
-    /// A cache of a kind that is not watched.
+    /// Watches all objects of a kind that has a controller of its own, which needs them in a `Store`. The index and the
+    /// store share one watch and one copy of each object. Otherwise this is like [`Self::watch`].
+    pub fn watch_with_store(api: Api<T>, group_of: fn(&T) -> Key) -> (Self, Store<T>, BoxStream<'static, Key>)
+    where
+        T: Kind,
+    {
+        let table = Arc::new(Mutex::new(Table::default()));
+        let (set_filled, filled) = watch::channel(false);
+        let index = Self { table: table.clone(), filled };
+        let (store, mut writer) = reflector::store();
+        let changes = cache::events(api, "").flat_map(move |event| {
+            let ends_list = matches!(event, Event::InitDone);
+            let (mut table, mut changed) = (lock(&table), BTreeSet::new());
+            for object in cache::apply(&mut writer, event) {
+                let key = Key::of(&*object);
+                let entry = key.find_in(&writer.as_reader()).map(|stored| (group_of(&stored), stored));
+                changed.extend(table.set(key, entry));
+            }
+            if ends_list {
+                set_filled.send_replace(true);
+            }
+            stream::iter(changed)
+        });
+        (index, store, changes.boxed())
+    }
+
+    /// An index that stays empty, for a kind that is not watched.
     pub fn empty() -> (Self, BoxStream<'static, Key>) {
         (Self { table: Arc::default(), filled: watch::channel(true).1 }, stream::pending().boxed())
     }
 
+    /// Waits until the first list is complete.
     pub async fn filled(&self) {
         let _ = self.filled.clone().wait_for(|filled| *filled).await;
     }
 
-    /// Sorted by namespace and name.
+    /// The members of a group, sorted by namespace and name.
     pub fn get(&self, group: &Key) -> Vec<Arc<T>> {
         let table = lock(&self.table);
         let from_first = table.members.range((group.clone(), Key("".into()))..);
         from_first.take_while(|((key, _), _)| key == group).map(|(_, member)| member.clone()).collect()
     }
 
-    /// By the object's own key.
-    pub fn find(&self, id: &Key) -> Option<Arc<T>> {
+    /// One object, by its own key.
+    pub fn find(&self, object: &Key) -> Option<Arc<T>> {
         let table = lock(&self.table);
-        table.members.get(&(table.groups.get(id)?.clone(), id.clone())).cloned()
+        table.members.get(&(table.groups.get(object)?.clone(), object.clone())).cloned()
     }
 
+    /// All objects, each with its group.
     pub fn all(&self) -> Vec<(Key, Arc<T>)> {
         lock(&self.table).members.iter().map(|((group, _), member)| (group.clone(), member.clone())).collect()
     }
@@ -147,19 +215,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_object_is_in_one_group_and_only_a_change_is_announced() {
-        let (groups, key) = (Index::<u8>::empty().0, |name: &str| Key::new("space", name));
+    fn an_object_is_in_one_group_and_only_a_change_is_reported() {
+        let (index, key) = (Index::<u8>::empty().0, |name: &str| Key::new("space", name));
         let set = |id: &str, entry: Option<(&str, u8)>| {
-            Vec::from_iter(lock(&groups.table).set(key(id), entry.map(|(group, member)| (key(group), member))))
+            Vec::from_iter(lock(&index.table).set(key(id), entry.map(|(group, member)| (key(group), Arc::new(member)))))
         };
         assert_eq!(set("x", Some(("a", 1))), [key("a")]);
         assert_eq!(set("x", Some(("a", 1))), []);
         set("y", Some(("a-b", 2)));
-        assert_eq!(groups.get(&key("a")), [1.into()]);
+        assert_eq!(index.get(&key("a")), [1.into()]);
 
         assert_eq!(set("x", Some(("a-b", 1))), [key("a"), key("a-b")]);
-        assert_eq!((groups.get(&key("a")), groups.get(&key("a-b"))), (vec![], vec![1.into(), 2.into()]));
+        assert_eq!((index.get(&key("a")), index.get(&key("a-b"))), (vec![], vec![1.into(), 2.into()]));
         assert_eq!(set("x", None), [key("a-b")]);
-        assert_eq!(groups.all().len(), 1);
+        assert_eq!(index.all().len(), 1);
     }
 }

@@ -1,7 +1,8 @@
-//! Installing the CRDs and nestkube's namespace into a host API.
+//! Installs the CRDs and nestkube's namespace into a host API.
 
 use std::time::Duration;
 
+use backon::{ConstantBuilder, Retryable};
 use k8s_openapi::{
     api::core::v1::Namespace, apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
@@ -11,17 +12,17 @@ use kube::{
     runtime::conditions::{Condition, is_crd_established},
 };
 
-use super::{Error, Result, cache, writes};
+use super::{Error, ObjectExt, Result, writes};
 use crate::api::{
     cluster::LocalCluster,
     crd,
     names::{FIELD_MANAGER, SYSTEM_NAMESPACE, SYSTEM_NAMESPACE_ANNOTATION},
 };
 
-/// The chart's namespace, if it is the chart that has installed the CRDs.
+/// The chart's namespace, if the CRDs were installed by the chart.
 pub async fn chart_namespace(client: &Client) -> kube::Result<Option<String>> {
     let crd = Api::<CustomResourceDefinition>::all(client.clone()).get_metadata_opt(LocalCluster::crd_name()).await?;
-    Ok(crd.and_then(|crd| cache::annotation(&crd, SYSTEM_NAMESPACE_ANNOTATION).map(String::from)))
+    Ok(crd.and_then(|crd| crd.annotation(SYSTEM_NAMESPACE_ANNOTATION).map(String::from)))
 }
 
 pub async fn install(client: &Client) -> Result<()> {
@@ -33,27 +34,30 @@ pub async fn install(client: &Client) -> Result<()> {
     for crd in crd::all() {
         let name = crd["metadata"]["name"].as_str().unwrap_or_default();
         api.patch(name, &PatchParams::apply(FIELD_MANAGER).force(), &Patch::Apply(&crd)).await?;
-        let established = async {
-            while !is_crd_established().matches_object(Some(&api.get(name).await?)) {
-                tokio::time::sleep(Duration::from_millis(20)).await;
-            }
-            Ok::<(), Error>(())
-        };
-        tokio::time::timeout(Duration::from_secs(60), established)
-            .await
-            .map_err(|_| Error::NotEstablished(name.into()))??;
+        wait_until_established(&api, name).await?;
     }
     Ok(())
 }
 
-/// Checks that nestkube's kinds are there, and makes its namespace if that is not.
+async fn wait_until_established(api: &Api<CustomResourceDefinition>, name: &str) -> Result<()> {
+    let check = || async {
+        let is_established = is_crd_established().matches_object(Some(&api.get(name).await?));
+        if is_established { Ok(()) } else { Err(Error::NotEstablished(name.into())) }
+    };
+    let polling = check
+        .retry(ConstantBuilder::new().with_delay(Duration::from_millis(20)).without_max_times())
+        .when(|error| matches!(error, Error::NotEstablished(_)));
+    tokio::time::timeout(Duration::from_secs(60), polling).await.map_err(|_| Error::NotEstablished(name.into()))?
+}
+
+/// Checks that nestkube's CRDs are installed, and creates its namespace if that is missing.
 pub async fn require(client: &Client, namespace: &str) -> Result<()> {
     if let Err(kube::Error::Api(status)) = client.list_api_group_resources(&LocalCluster::api_version(&())).await
         && status.code == 404
     {
         return Err(Error::NotInstalled);
     }
-    // A role that may not make it needs it to be there already, and finds out when it takes its Lease.
+    // A service account may not create namespaces. If this one is really missing, taking the Lease reports that.
     let _ = create_namespace(client, namespace).await;
     Ok(())
 }

@@ -1,6 +1,6 @@
-//! Leases: one elects the operator, and one for each agent shows that it lives.
+//! Leases: one elects the operator, and one for each agent shows that it is alive.
 //!
-//! A Lease's `renewTime` is by its holder's clock, and is never compared with another. A process that keeps running
+//! A Lease's `renewTime` is by its holder's clock, and is never compared with another clock. A process that keeps running
 //! times each change on its own monotonic clock, as client-go does. A command, which has no history, goes by the API
 //! server's record of the last renewal.
 
@@ -10,6 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use backon::{ConstantBuilder, Retryable};
 use k8s_openapi::{
     api::coordination::v1::{Lease, LeaseSpec},
     apimachinery::pkg::apis::meta::v1::MicroTime,
@@ -22,7 +23,8 @@ use crate::api::Timestamp;
 const DURATION_SECONDS: i32 = 40;
 const RENEW_PERIOD: Duration = Duration::from_secs(10);
 const RETRY_PERIOD: Duration = Duration::from_secs(2);
-/// A holder that has not renewed for this long stops, well before anyone else may start.
+/// A holder that could not renew for this long stops acting. This must be well below the duration: otherwise a standby
+/// could take over while the old leader still writes, and both would assign the same slots and the same quota.
 const GIVE_UP_AFTER: Duration = Duration::from_secs(30);
 
 /// Who has last taken the Lease, whether or not it has expired since.
@@ -49,8 +51,8 @@ pub fn holder(lease: &Lease, server_time: Option<Timestamp>) -> Option<&str> {
     last_holder(lease).filter(|_| times.is_none_or(|(stored, now)| now < stored + duration(lease)))
 }
 
-/// Remembers when this process saw each Lease change. The first sight of one counts as a change, so after a restart
-/// a live holder is never taken for dead, and a dead one's Lease expires one duration later.
+/// Remembers when this process saw each Lease change. Seeing one for the first time counts as a change, so after a restart
+/// a live holder is never considered dead, and a dead one's Lease expires one duration later.
 #[derive(Default)]
 pub struct Observer {
     by_name: Mutex<HashMap<String, Observation>>,
@@ -87,6 +89,7 @@ impl Observer {
     }
 }
 
+/// A process that competes for one Lease.
 pub struct Candidate {
     api: Api<Lease>,
     name: String,
@@ -99,7 +102,7 @@ impl Candidate {
         Self { api, name, identity, observer: Observer::default() }
     }
 
-    /// A Lease that has this candidate's identity is its own at once, also after a restart.
+    /// A Lease that already has this candidate's identity can be taken at once, even after a restart.
     fn is_held_by_another(&self, lease: &Lease) -> bool {
         let is_held = self.observer.expired_for(&self.name, Some(lease), Instant::now()).is_none();
         is_held && last_holder(lease) != Some(&self.identity)
@@ -123,18 +126,21 @@ impl Candidate {
         }
     }
 
+    /// Takes or renews the Lease, however long that takes.
     pub async fn acquire(&self) {
-        loop {
+        let attempt = || async {
             match tokio::time::timeout(RENEW_PERIOD, self.try_hold()).await {
-                Ok(Ok(true)) => return,
+                Ok(Ok(true)) => return Ok(()),
                 Ok(Ok(false)) => tracing::debug!(lease = self.name, "another process holds the Lease"),
                 Ok(Err(error)) => {
                     tracing::warn!(lease = self.name, error = super::describe(&error), "cannot renew the Lease")
                 }
                 Err(_) => tracing::warn!(lease = self.name, "the host API does not answer"),
             }
-            tokio::time::sleep(RETRY_PERIOD).await;
-        }
+            Err(())
+        };
+        // The delay does not grow, because it adds to the time that a standby needs to take over.
+        let _ = attempt.retry(ConstantBuilder::new().with_delay(RETRY_PERIOD).without_max_times()).await;
     }
 
     /// Lets a standby take over at once. If this fails, the Lease runs out by itself.

@@ -21,16 +21,13 @@ impl Limiter {
     /// then, so waiting takes almost no memory.
     pub async fn run<Work: Future>(&self, make: impl FnOnce() -> Work) -> Work::Output {
         let permit = self.permits.acquire().await;
-        with_permit(permit, self.slow_after, Box::pin(make())).await
+        let mut work = Box::pin(make());
+        if let Ok(output) = tokio::time::timeout(self.slow_after, &mut work).await {
+            return output;
+        }
+        drop(permit);
+        work.await
     }
-}
-
-/// Keeps `permit` until the work ends, or until `slow_after` has passed.
-pub(super) async fn with_permit<Work: Future>(permit: impl Sized, slow_after: Duration, work: Work) -> Work::Output {
-    let mut work = std::pin::pin!(work);
-    let early = tokio::time::timeout(slow_after, &mut work).await;
-    drop(permit);
-    if let Ok(output) = early { output } else { work.await }
 }
 
 #[cfg(test)]

@@ -12,23 +12,23 @@ const MAX_BYTES: usize = 8 << 20;
 const MAX_OBJECTS_AND_LISTS: usize = 50_000;
 const MAX_VALUES: usize = 500_000;
 
-/// As a request's extension, it lowers the limit on the response's bytes.
+/// A request extension that lowers the limit on the size of the response.
 #[derive(Clone, Copy)]
 pub struct MaxBytes(pub usize);
 
-/// Says which limit a cluster is beyond.
+/// The error for a response that exceeds a limit.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct TooLarge(pub String);
 
 impl TooLarge {
-    /// The one among the causes of `error`, if there is one.
+    /// Finds a `TooLarge` among the causes of `error`.
     pub fn within(error: &(dyn std::error::Error + 'static)) -> Option<Self> {
         std::iter::successors(Some(error), |error| error.source()).find_map(|cause| cause.downcast_ref()).cloned()
     }
 }
 
-/// What one response may hold, or one event of a watch.
+/// The limits on one response, or on one event of a watch.
 pub struct Budget {
     max_bytes: usize,
     is_watch: bool,
@@ -80,7 +80,7 @@ impl Budget {
     }
 
     fn check(&self) -> Result<(), TooLarge> {
-        // The message is the same whichever limit is met first, since that depends on how the response is cut up.
+        // The message is the same whichever limit is met first, since that depends on how the response is split into chunks.
         let Used { bytes, objects_and_lists, values } = self.used;
         if bytes <= self.max_bytes && objects_and_lists <= MAX_OBJECTS_AND_LISTS && values <= MAX_VALUES {
             return Ok(());

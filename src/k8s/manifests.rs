@@ -1,4 +1,4 @@
-//! Parsing manifests as kubectl does: YAML or JSON, several documents or a List.
+//! Parses manifests as kubectl does: YAML or JSON, several documents or a List.
 
 use kube::{
     Api, Client,
@@ -7,7 +7,7 @@ use kube::{
 };
 use serde_json::Value;
 
-/// Where `object` belongs, given its `namespace` if it is of a kind that has one. `None` if there is no such kind.
+/// The API for `object`'s kind, in `namespace` unless the kind is cluster-scoped. `None` if the server has no such kind.
 pub async fn api_for(
     client: &Client,
     namespace: &str,
@@ -25,23 +25,18 @@ pub async fn api_for(
     }))
 }
 
-/// UTF-8, or UTF-16 with its byte-order mark, as PowerShell writes it.
+/// Decodes UTF-8, or UTF-16 with a byte-order mark, as PowerShell writes it.
 fn decode(bytes: &[u8]) -> Result<String, String> {
-    let wide = |unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16(&units).map_err(|_| "it is not valid UTF-16".to_owned())
-    };
-    let text = match bytes {
-        [0xFF, 0xFE, ..] => wide(u16::from_le_bytes)?,
-        [0xFE, 0xFF, ..] => wide(u16::from_be_bytes)?,
-        // A comment saved in another encoding harms nothing, and the API server refuses such a character in a value.
-        _ => String::from_utf8_lossy(bytes).into_owned(),
-    };
-    // Files that were joined with `cat` have a mark at the start of each.
+    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    // Malformed UTF-8 is tolerated: it does no harm in a comment, and the API server refuses it in a value.
+    if is_malformed && encoding != encoding_rs::UTF_8 {
+        return Err("it is not valid UTF-16".into());
+    }
+    // Files that were joined with `cat` have a byte-order mark at the start of each.
     Ok(text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n"))
 }
 
-/// For reading YAML as kubectl does.
+/// The options that make the YAML parser accept what kubectl accepts.
 pub fn yaml_options() -> serde_saphyr::Options {
     serde_saphyr::options! {
         // As in `defaultMode: 0644`.
@@ -97,9 +92,9 @@ fn object(mut document: Value) -> Result<DynamicObject, String> {
     if let Some((unknown, _)) = given.into_iter().find(|(key, value)| !value.is_null() && kept.get(key).is_none()) {
         return Err(format!("unknown field \"metadata.{unknown}\""));
     }
-    // So that what `kubectl get -o yaml` printed can be applied again.
+    // Without these fields, the output of `kubectl get -o yaml` can be applied again.
     (object.metadata.managed_fields, object.metadata.resource_version, object.metadata.uid) = (None, None, None);
-    // As a template leaves it that was given no namespace.
+    // A template that was given no namespace renders an empty one.
     object.metadata.namespace.take_if(|namespace| namespace.is_empty());
     Ok(object)
 }

@@ -15,7 +15,6 @@ pub mod manifests;
 mod object;
 pub mod policies;
 mod proxy;
-mod queue;
 pub mod tls;
 pub(crate) mod tolerant;
 pub mod writes;
@@ -42,7 +41,7 @@ pub enum Error {
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// The API server's own message, or else the cause at the bottom of the error.
+/// Describes `error` for a user: the API server's own message, or else the error's root cause.
 pub fn describe(error: &kube::Error) -> String {
     if let kube::Error::Api(status) = error {
         return status.message.clone();

@@ -1,10 +1,11 @@
-//! Holding the operator and the agents back until the chart's admission policies restrict their service accounts.
+//! Keeps the operator and the agents from starting until the chart's admission policies restrict their service accounts.
 //!
-//! Their roles alone allow far too much, and a policy that is missing, or matches another name, fails in silence. So each
-//! tries, as a dry run, a write that its role allows and its policy forbids.
+//! Their roles alone allow far too much, and a policy that is missing, or matches another name, fails silently. So each
+//! process tries, as a dry run, a write that its role allows and its policy forbids.
 
 use std::time::Duration;
 
+use backon::{ConstantBuilder, Retryable};
 use k8s_openapi::{
     NamespaceResourceScope,
     api::{authentication::v1::SelfSubjectReview, coordination::v1::Lease, core::v1::Secret},
@@ -41,17 +42,19 @@ where
     let (api, mut object) = (Api::<K>::namespaced(client.clone(), namespace), K::default());
     object.meta_mut().name = Some("nestkube-policy-check".into());
     let dry_run = PostParams { dry_run: true, ..PostParams::default() };
-    let mut polls = 0;
-    loop {
-        let cause = match api.create(&dry_run, &object).await {
+    let check = || async {
+        match api.create(&dry_run, &object).await {
             Err(kube::Error::Api(status))
                 if status.code == 403 && status.message.contains(&format!("Policy '{policy}'")) =>
             {
-                return Ok(());
+                Ok(())
             }
-            Err(error) => describe(&error),
-            Ok(_) => "a write that it forbids was allowed".into(),
-        };
+            Err(error) => Err(describe(&error)),
+            Ok(_) => Err("a write that it forbids was allowed".to_owned()),
+        }
+    };
+    let mut polls = 0;
+    let polling = check.retry(ConstantBuilder::new().with_delay(POLL).without_max_times()).notify(|cause, _| {
         if polls % POLLS_BETWEEN_WARNINGS == 0 {
             tracing::warn!(
                 cause,
@@ -60,6 +63,8 @@ where
             );
         }
         polls += 1;
-        tokio::time::sleep(POLL).await;
-    }
+    });
+    // There is no limit on the attempts, so this ends only in success.
+    let _ = polling.await;
+    Ok(())
 }

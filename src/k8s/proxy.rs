@@ -1,7 +1,7 @@
-//! Choosing a proxy as kubectl does, and tunnelling through it.
+//! Chooses a proxy as kubectl does, and tunnels through it.
 //!
 //! kube's own support differs from kubectl's: it refuses an empty entry in `NO_PROXY`, does not take `example.com` to
-//! cover subdomains, and lets `NO_PROXY` override a kubeconfig's `proxy-url`. It also serves no client but its own.
+//! cover subdomains, and lets `NO_PROXY` override a kubeconfig's `proxy-url`. It also works only for kube's own client.
 
 use std::{
     io,

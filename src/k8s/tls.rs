@@ -1,4 +1,4 @@
-//! The one TLS implementation.
+//! The TLS configuration that all connections share.
 #![allow(deprecated, reason = "ring has no post-quantum key exchange, but kube and rcgen are built on it too")]
 
 use std::sync::Arc;
@@ -16,13 +16,14 @@ use tokio_rustls::{
     },
 };
 
-/// The default offers P-384 first, which is many times slower, and the operator shakes hands with each cluster often.
+/// Prefers X25519. The default provider offers P-384 first, which is many times slower, and the operator does a
+/// handshake with every nested cluster every few seconds.
 pub fn provider() -> Arc<CryptoProvider> {
     let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
     Arc::new(CryptoProvider { kx_groups, ..default_provider() })
 }
 
-/// A server that has P-384 at all makes the client start again with that.
+/// Offers only X25519, because a server that supports P-384 at all makes the client restart the handshake with it.
 pub fn server_provider() -> Arc<CryptoProvider> {
     Arc::new(CryptoProvider { kx_groups: vec![kx_group::X25519], ..default_provider() })
 }
@@ -65,7 +66,8 @@ impl ServerCertVerifier for AnyServer {
     }
 }
 
-/// Only for health checks, which send nothing secret. Clients verify the server that they are then relayed to.
+/// A connector that accepts any certificate. It is only for health checks, which send nothing secret.
+/// Clients verify the server that they are then relayed to.
 pub fn unverified() -> Option<TlsConnector> {
     let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions().ok()?;
     Some(

@@ -1,6 +1,6 @@
-//! Decoding a watched object so that a bad one cannot fail the list that it is in, and so blind the watcher for good.
+//! Decodes watched objects one by one, so that a malformed one cannot fail the whole list and stop the watch for good.
 //!
-//! Whoever may write an object can give its `managedFields` a time that is valid in Go and not here.
+//! For example, whoever may write an object can put a time into its `managedFields` that Go accepts and jiff does not.
 
 use std::borrow::Cow;
 
@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::cache::Kind;
 
-/// The object without its `managedFields`, or only what names it.
+/// The object without its `managedFields`, or only its name and version if it cannot be decoded.
 #[derive(Clone, Debug)]
 pub struct Tolerant<K>(pub Result<K, ObjectMeta>);
 
@@ -34,7 +34,7 @@ impl<'de, K: Kind> Deserialize<'de> for Tolerant<K> {
         let [namespace, name, resource_version] = ["namespace", "name", "resourceVersion"]
             .map(|field| Some(object.get("metadata")?[field].as_str()?.to_owned()));
         tracing::warn!(kind = %K::kind(&()), namespace, name, %error, "cannot read all of an object");
-        // A status has another writer than the rest, and counts as not written yet.
+        // The status has a different writer from the spec, so a bad one is treated as absent and the spec is still used.
         object.remove("status");
         let named = ObjectMeta { namespace, name, resource_version, ..ObjectMeta::default() };
         Ok(Self(K::deserialize(&object).map_err(|_| named)))

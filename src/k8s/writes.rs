@@ -1,7 +1,7 @@
 //! Writes that are safe to repeat, and safe to base on a cached object.
 //!
-//! Each returns whether it changed anything. Losing to a newer version of the object is no error: the watch brings
-//! that version, and with it another reconcile.
+//! Each returns whether it changed anything. A conflict with a newer version of the object is not an error, because the
+//! watch delivers that version and triggers another reconcile.
 
 use k8s_openapi::NamespaceResourceScope;
 use kube::{
@@ -10,7 +10,7 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-use super::{cache::Kind, crash};
+use super::{ObjectExt, cache::Kind, crash};
 use crate::api::names::FIELD_MANAGER;
 
 /// The API of `object`'s kind, in its namespace.
@@ -22,6 +22,7 @@ fn post() -> PostParams {
     PostParams { field_manager: Some(FIELD_MANAGER.into()), ..PostParams::default() }
 }
 
+/// Returns false in place of the errors that mean that the object has changed or is gone.
 pub fn unless_overtaken<T>(result: kube::Result<T>) -> kube::Result<bool> {
     match result {
         Err(kube::Error::Api(status)) if [404, 409].contains(&status.code) => Ok(false),
@@ -29,12 +30,12 @@ pub fn unless_overtaken<T>(result: kube::Result<T>) -> kube::Result<bool> {
     }
 }
 
-/// Leases and Events are written for ever, and nothing depends on how far that came.
+/// Whether a write of this kind goes into the [crash] journal. Leases do not, because they are renewed for ever.
 fn is_action<K: Kind>() -> bool {
-    !["Lease", "Event"].contains(&&*K::kind(&()))
+    K::kind(&()) != "Lease"
 }
 
-/// Every write goes through here, so that a [crash] can follow it.
+/// Every write goes through here, so that a test can [crash] the process after it.
 async fn write<K: Kind, T>(
     verb: &str,
     what: impl FnOnce() -> String,
@@ -48,7 +49,7 @@ async fn write<K: Kind, T>(
     Ok(answer)
 }
 
-/// The name, and how far the status says that the object is.
+/// Describes a status write for the crash journal: the object's name, its state and the reasons of its conditions.
 fn progress<K: Kind>(object: &K) -> String {
     let status = json!(object)["status"].take();
     let conditions = status["conditions"].as_array().into_iter().flatten().map(|condition| &condition["reason"]);
@@ -64,7 +65,7 @@ pub async fn create<K: Kind>(api: &Api<K>, object: &K) -> kube::Result<bool> {
 }
 
 pub async fn replace<K: Kind>(api: &Api<K>, object: &K) -> kube::Result<bool> {
-    let what = || format!("{} {:?}", object.name_any(), object.meta().generation);
+    let what = || format!("{} {}", object.name_any(), object.generation());
     unless_overtaken(write::<K, _>("replace", what, api.replace(&object.name_any(), &post(), object)).await)
 }
 
@@ -73,14 +74,14 @@ pub async fn replace_status<K: Kind>(api: &Api<K>, object: &K) -> kube::Result<b
     unless_overtaken(write::<K, _>("report", what, api.replace_status(&object.name_any(), &post(), object)).await)
 }
 
-/// Merges `patch` into exactly this version of `object`.
+/// Merges `change` into `object`, unless it has changed since it was read.
 pub async fn patch<K: Kind>(api: &Api<K>, object: &K, change: Value) -> kube::Result<bool> {
     let mut patch = change.clone();
     patch["metadata"]["resourceVersion"] = json!(object.resource_version());
     merge(api, &object.name_any(), patch, &change).await
 }
 
-/// Merges `change` into whichever version there is.
+/// Merges `change` into the current version of the object, whichever that is.
 pub async fn amend<K: Kind>(api: &Api<K>, name: &str, change: Value) -> kube::Result<bool> {
     merge(api, name, change.clone(), &change).await
 }
@@ -97,7 +98,7 @@ pub async fn set_finalizer<K: Kind>(api: &Api<K>, object: &K, finalizer: &str, w
     patch(api, object, json!({"metadata": {"finalizers": finalizers}})).await
 }
 
-/// Deletes this very object, and never a later one of the same name.
+/// Deletes the object with this UID, and never a later one of the same name.
 pub async fn delete<K: Kind>(api: &Api<K>, object: &K) -> kube::Result<bool> {
     delete_if(api, &object.name_any(), Some(Preconditions { uid: object.uid(), resource_version: None })).await
 }
@@ -114,7 +115,7 @@ pub async fn delete_at_once<K: Kind>(api: &Api<K>, name: &str, uid: &str) -> kub
     unless_overtaken(write::<K, _>("abandon", || name.into(), api.delete(name, &parameters)).await)
 }
 
-/// Deletes exactly this version of `object`, so that a change to it meanwhile saves it.
+/// Deletes `object` unless it has changed since it was read, because the change may have removed the reason to delete it.
 pub async fn delete_unchanged<K: Kind>(api: &Api<K>, object: &K) -> kube::Result<bool> {
     let only = Preconditions { uid: object.uid(), resource_version: object.resource_version() };
     delete_if(api, &object.name_any(), Some(only)).await

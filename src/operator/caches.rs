@@ -1,4 +1,4 @@
-//! All that the operator watches in the host API.
+//! The operator's caches of the host API, which all its controllers share.
 
 use std::{net::IpAddr, sync::Arc};
 
@@ -31,6 +31,7 @@ use crate::{
         vm_host::VMHost,
     },
     k8s::{
+        ObjectExt,
         cache::{self, Kind},
         index::{Index, Key},
     },
@@ -38,7 +39,8 @@ use crate::{
 
 pub struct Caches {
     pub clusters: Store<LocalCluster>,
-
+    pub node_pools: Store<NodePool>,
+    pub node_faults: Store<NodeFault>,
     pub snapshots: Store<LocalClusterSnapshot>,
     pub host_snapshots: Store<HostSnapshot>,
     pub cluster_pools: Store<LocalClusterPool>,
@@ -47,7 +49,7 @@ pub struct Caches {
     pub hosts: Store<VMHost>,
     pub leases: Store<Lease>,
 
-    // Each of these is grouped by cluster. Of Secrets, Pods and Services, only nestkube's own are asked for.
+    // These are indexed by cluster. Only the Secrets, Pods and Services with nestkube's label are watched.
     pub pools: Index<NodePool>,
     pub faults: Index<NodeFault>,
     pub vms: Index<NodeVM>,
@@ -56,38 +58,50 @@ pub struct Caches {
     pub pods: Index<PodSummary>,
     pub services: Index<ServiceSummary>,
 
+    /// The quotas without their statuses, so that only a change of a limit counts as a change.
     pub quotas_by_namespace: Index<LocalClusterQuota>,
-    /// By namespace: those of all Pods, except the VMs' and the gateways'.
+    /// The addresses of all Pods except those of VMs and gateways, by namespace.
     pub pod_addresses: Index<Vec<IpAddr>>,
-    /// By name.
+    /// The host cluster's Nodes, by name.
     pub nodes: Index<NodeSummary>,
     pub service_ranges: Index<Vec<IpNet>>,
-    /// By the Pod's name: the UID of each drain sentinel that is not being deleted.
+    /// The UID of each drain sentinel that is not being deleted, by the Pod's name.
     pub drain_sentinels: Index<String>,
 }
 
-/// Polling all of these keeps the caches current.
-pub struct Changes {
-    pub clusters: BoxStream<'static, Arc<LocalCluster>>,
-    pub snapshots: BoxStream<'static, Arc<LocalClusterSnapshot>>,
-    pub host_snapshots: BoxStream<'static, Arc<HostSnapshot>>,
-    pub cluster_pools: BoxStream<'static, Arc<LocalClusterPool>>,
-    pub claims: BoxStream<'static, Arc<LocalClusterClaim>>,
-    pub quotas: BoxStream<'static, Arc<LocalClusterQuota>>,
-    pub hosts: BoxStream<'static, Arc<VMHost>>,
-    pub leases: BoxStream<'static, Arc<Lease>>,
-    /// The clusters whose pools or VMs have changed.
-    pub workers: BoxStream<'static, Key>,
-    /// The clusters whose other objects have changed.
-    pub children: BoxStream<'static, Key>,
-    /// The namespaces whose quotas' limits have changed.
-    pub limits: BoxStream<'static, Key>,
-    /// The namespaces whose Pods' addresses have changed.
-    pub pod_addresses: BoxStream<'static, Key>,
-    /// Of Nodes, their drain sentinels and the Service ranges.
-    pub nodes: BoxStream<'static, Key>,
+/// Something that was created, updated or deleted in the host API. The caches already reflect it.
+pub enum Change {
+    Cluster(Arc<LocalCluster>),
+    /// A NodePool or a NodeVM.
+    Workers {
+        cluster: Key,
+    },
+    /// A ClusterSite, NodeFault, Secret, Pod or Service.
+    Children {
+        cluster: Key,
+    },
+    Snapshot(Arc<LocalClusterSnapshot>),
+    HostSnapshot(Arc<HostSnapshot>),
+    ClusterPool(Arc<LocalClusterPool>),
+    Claim(Arc<LocalClusterClaim>),
+    Quota(Arc<LocalClusterQuota>),
+    QuotaLimits {
+        namespace: Key,
+    },
+    PodAddresses {
+        namespace: Key,
+    },
+    /// One or more VMHosts.
+    Hosts,
+    /// One or more Nodes, drain sentinels or ServiceCIDRs.
+    Nodes,
+    Lease,
 }
 
+/// A change of a host or a Node reconciles every cluster, so up to this many that arrive together count as one.
+const BATCH: usize = 1000;
+
+/// Watches the objects with a cluster's label, and indexes what `keep` returns by that cluster.
 fn by_cluster<K: Kind, T: PartialEq + Send + Sync + 'static>(
     api: Api<K>,
     settings: &Settings,
@@ -98,10 +112,10 @@ fn by_cluster<K: Kind, T: PartialEq + Send + Sync + 'static>(
 }
 
 impl Caches {
-    pub fn open(client: &Client, settings: &Settings) -> (Self, Changes) {
+    /// Starts the watches. The caches are updated only while the returned stream is polled.
+    pub fn open(client: &Client, settings: &Settings) -> (Self, BoxStream<'static, Change>) {
         let system = settings.namespace.clone();
         let (clusters, cluster_changes) = cache::watch(Api::all(client.clone()), "");
-
         let (snapshots, snapshot_changes) = cache::watch(Api::all(client.clone()), "");
         let (host_snapshots, host_snapshot_changes) = cache::watch(Api::all(client.clone()), "");
         let (cluster_pools, cluster_pool_changes) = cache::watch(Api::all(client.clone()), "");
@@ -109,23 +123,28 @@ impl Caches {
         let (quotas, quota_changes) = cache::watch(Api::all(client.clone()), "");
         let (hosts, host_changes) = cache::watch(Api::all(client.clone()), "");
         let (leases, lease_changes) = cache::watch(Api::namespaced(client.clone(), &system), "");
-        let (pools, pools_changed) = Index::watch(Api::all(client.clone()), "", |pool: NodePool| {
-            Some((Key::new(&pool.namespace()?, &pool.spec.cluster_name), pool))
-        });
-        let (faults, faults_changed) = Index::watch(Api::all(client.clone()), "", |fault: NodeFault| {
-            Some((Key::new(&fault.namespace()?, &fault.spec.cluster_name), fault))
-        });
-        let (quotas_by_namespace, limits) = Index::watch(Api::all(client.clone()), "", |quota: LocalClusterQuota| {
-            // Without what changes with its status.
-            let metadata = ObjectMeta { resource_version: None, ..quota.metadata };
-            Some((Key::new(metadata.namespace.as_ref()?, ""), LocalClusterQuota { metadata, status: None, ..quota }))
-        });
-        let (vms, vms_changed) = by_cluster(Api::all(client.clone()), settings, Some);
-        let (sites, sites_changed) = by_cluster(Api::all(client.clone()), settings, Some);
 
-        let (mut pods, mut services) = (Index::empty(), Index::empty());
+        let (pools, node_pools, pool_changes) = Index::watch_with_store(Api::all(client.clone()), |pool: &NodePool| {
+            Key::of(pool).beside(&pool.spec.cluster_name)
+        });
+        let (faults, node_faults, fault_changes) =
+            Index::watch_with_store(Api::all(client.clone()), |fault: &NodeFault| {
+                Key::of(fault).beside(&fault.spec.cluster_name)
+            });
+        let (quotas_by_namespace, limit_changes) =
+            Index::watch(Api::all(client.clone()), "", |quota: LocalClusterQuota| {
+                let metadata = ObjectMeta { resource_version: None, ..quota.metadata };
+                Some((
+                    Key::new(metadata.namespace.as_ref()?, ""),
+                    LocalClusterQuota { metadata, status: None, ..quota },
+                ))
+            });
+        let (vms, vm_changes) = by_cluster(Api::all(client.clone()), settings, Some);
+        let (sites, site_changes) = by_cluster(Api::all(client.clone()), settings, Some);
+
+        // These kinds exist only on a host cluster.
+        let (mut pods, mut services, mut pod_addresses) = (Index::empty(), Index::empty(), Index::empty());
         let (mut nodes, mut service_ranges, mut sentinels) = (Index::empty(), Index::empty(), Index::empty());
-        let mut pod_addresses = Index::empty();
         if settings.pods.is_some() {
             pod_addresses = Index::watch(Api::all(client.clone()), &format!("!{PROCESS_ROLE_LABEL}"), |pod: Pod| {
                 Some((Key::new(&pod.namespace()?, ""), summaries::pod_addresses(&pod)?))
@@ -134,60 +153,68 @@ impl Caches {
             services = by_cluster(Api::namespaced(client.clone(), &system), settings, |service: Service| {
                 Some(ServiceSummary::of(&service))
             });
-            nodes = Index::watch(Api::all(client.clone()), "", |it: Node| Some((Key::of(&it), NodeSummary::of(&it))));
+            nodes =
+                Index::watch(Api::all(client.clone()), "", |node: Node| Some((Key::of(&node), NodeSummary::of(&node))));
             sentinels = Index::watch(Api::namespaced(client.clone(), &system), DRAIN_SENTINEL, |pod: Pod| {
-                Some((Key::of(&pod), pod.uid().filter(|_| !cache::is_deleting(&pod))?))
+                Some((Key::of(&pod), pod.uid().filter(|_| !pod.is_deleting())?))
             });
             service_ranges = Index::watch(Api::all(client.clone()), "", |object: ServiceCIDR| {
                 Some((Key::of(&object), summaries::service_ranges(&object)))
             });
         }
-        let (secrets, secrets_changed) = by_cluster(Api::all(client.clone()), settings, move |secret: Secret| {
+        let ((pods, pod_changes), (services, service_changes)) = (pods, services);
+        let ((pod_addresses, address_changes), (nodes, node_changes)) = (pod_addresses, nodes);
+        let ((service_ranges, range_changes), (drain_sentinels, sentinel_changes)) = (service_ranges, sentinels);
+        let (secrets, secret_changes) = by_cluster(Api::all(client.clone()), settings, move |secret: Secret| {
             Some(SecretSummary::of(&secret, &system))
         });
 
-        let changes = Changes {
-            clusters: cluster_changes,
-
-            snapshots: snapshot_changes,
-            host_snapshots: host_snapshot_changes,
-            cluster_pools: cluster_pool_changes,
-            claims: claim_changes,
-            quotas: quota_changes,
-            hosts: host_changes,
-            leases: lease_changes,
-            workers: stream::select(pools_changed, vms_changed).boxed(),
-            children: stream::select_all([sites_changed, faults_changed, secrets_changed, pods.1, services.1]).boxed(),
-            limits,
-            pod_addresses: pod_addresses.1,
-            nodes: stream::select_all([nodes.1, sentinels.1, service_ranges.1]).boxed(),
-        };
-        let (pods, services, nodes, service_ranges) = (pods.0, services.0, nodes.0, service_ranges.0);
+        let child_changes =
+            stream::select_all([site_changes, fault_changes, secret_changes, pod_changes, service_changes]);
+        let node_changes = stream::select_all([node_changes, sentinel_changes, range_changes]);
+        let changes = stream::select_all([
+            cluster_changes.map(Change::Cluster).boxed(),
+            stream::select(pool_changes, vm_changes).map(|cluster| Change::Workers { cluster }).boxed(),
+            child_changes.map(|cluster| Change::Children { cluster }).boxed(),
+            snapshot_changes.map(Change::Snapshot).boxed(),
+            host_snapshot_changes.map(Change::HostSnapshot).boxed(),
+            cluster_pool_changes.map(Change::ClusterPool).boxed(),
+            claim_changes.map(Change::Claim).boxed(),
+            quota_changes.map(Change::Quota).boxed(),
+            limit_changes.map(|namespace| Change::QuotaLimits { namespace }).boxed(),
+            address_changes.map(|namespace| Change::PodAddresses { namespace }).boxed(),
+            host_changes.ready_chunks(BATCH).map(|_| Change::Hosts).boxed(),
+            node_changes.ready_chunks(BATCH).map(|_| Change::Nodes).boxed(),
+            lease_changes.map(|_| Change::Lease).boxed(),
+        ]);
         let caches = Self {
             clusters,
+            node_pools,
+            node_faults,
             snapshots,
             host_snapshots,
             cluster_pools,
             claims,
-            pools,
-            faults,
             quotas,
             hosts,
             leases,
+            pools,
+            faults,
             vms,
             sites,
             secrets,
             pods,
             services,
             quotas_by_namespace,
-            pod_addresses: pod_addresses.0,
+            pod_addresses,
             nodes,
             service_ranges,
-            drain_sentinels: sentinels.0,
+            drain_sentinels,
         };
-        (caches, changes)
+        (caches, changes.boxed())
     }
 
+    /// Waits until every kind has been listed once.
     pub async fn filled(&self) {
         let _ = tokio::join!(
             self.clusters.wait_until_ready(),
@@ -213,7 +240,7 @@ impl Caches {
         );
     }
 
-    /// The host cluster's ranges, as far as its API shows them.
+    /// The address ranges of the host cluster's Nodes, Pods and Services, as far as its API shows them.
     pub fn host_ranges(&self) -> Vec<IpNet> {
         let of_nodes = self.nodes.all().into_iter().flat_map(|(_, node)| node.ranges.clone());
         of_nodes.chain(self.service_ranges.all().into_iter().flat_map(|(_, ranges)| ranges.to_vec())).collect()

@@ -1,21 +1,18 @@
-//! Events, as plain data until they are published.
+//! Kubernetes Events. Plans return them as plain data, and they are published once the step that they describe is done.
 
-use k8s_openapi::{
-    NamespaceResourceScope,
-    api::events::v1,
-    apimachinery::pkg::apis::meta::v1::{Condition, MicroTime},
+use k8s_openapi::{NamespaceResourceScope, apimachinery::pkg::apis::meta::v1::Condition};
+use kube::{
+    Client, Resource,
+    runtime::events::{self, EventType, Recorder, Reporter},
 };
-use kube::{Client, Resource, api::ObjectMeta};
 
+use super::expiry;
 use crate::{
-    api::{
-        conditions::{self, Reason},
-        ids,
-    },
-    k8s::{cache::Kind, clock, writes},
+    api::conditions::{self, Reason},
+    k8s::{self, cache::Kind, writes},
 };
 
-/// The API's limit is 1 kB.
+/// The API rejects a note of more than 1 kB.
 const MAX_NOTE_BYTES: usize = 1000;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -34,7 +31,8 @@ impl Event {
         Self { warning: true, ..Self::normal(reason, note) }
     }
 
-    /// A event for each of the `kinds` of condition that has become True, or has a new fault.
+    /// The Events for a change of the conditions whose types are in `kinds`: a normal one for each that has become True,
+    /// and one warning for each new reason that is not expected.
     pub fn of_changes(
         kinds: &[&str],
         before: &[Condition],
@@ -47,58 +45,53 @@ impl Event {
             if old.is_some_and(|old| old.status == condition.status && old.reason == condition.reason) {
                 continue;
             }
+            let is_reported = events.iter().any(|event| event.reason == condition.reason)
+                || before.iter().any(|old| old.reason == condition.reason);
             if conditions::is_true(after, &condition.type_) {
                 events.push(Self::normal(&condition.type_, &condition.message));
-            } else if !Reason::parse(&condition.reason).is_some_and(&is_expected)
-                && !events.iter().any(|event| event.reason == condition.reason)
-                && !before.iter().any(|old| old.reason == condition.reason)
-            {
+            } else if !is_reported && !Reason::parse(&condition.reason).is_some_and(&is_expected) {
                 events.push(Self::warning(&condition.reason, &condition.message));
             }
         }
         events
     }
 
-    /// For an object that has only `Ready`, and perhaps an end.
-    fn of_readiness(before: &[Condition], after: &[Condition]) -> Vec<Self> {
-        let is_expected = |reason: Reason| reason.is_progress() || reason == Reason::Expired;
-        let mut events = Self::of_changes(&[conditions::READY], before, after, is_expected);
-        events.extend(super::expiry::event(before, after));
-        events
-    }
-
-    /// Stores the status of `updated`, and if that was taken, publishes what has changed between these conditions.
-    pub async fn store_with<K: Kind + Resource<Scope = NamespaceResourceScope>>(
-        client: &Client,
-        updated: &K,
-        [before, after]: [&[Condition]; 2],
-    ) -> kube::Result<bool> {
-        let stored = writes::replace_status(&writes::api_of(client, updated), updated).await?;
-        for event in Self::of_readiness(before, after).iter().filter(|_| stored) {
-            event.publish(client, updated).await;
-        }
-        Ok(stored)
-    }
-
-    /// An Event that cannot be stored is logged, and holds nothing up.
+    /// Logs the Event and stores it. A failure to store it is only logged, because nothing depends on Events.
     pub async fn publish(&self, client: &Client, object: &impl Resource<DynamicType = ()>) {
         let reference = object.object_ref(&());
         tracing::info!(namespace = reference.namespace, name = reference.name, reason = self.reason, "{}", self.note);
-        let name = format!("{}.{}", reference.name.as_deref().unwrap_or_default(), ids::random(8));
-        let event = v1::Event {
-            metadata: ObjectMeta { name: Some(name), namespace: reference.namespace.clone(), ..ObjectMeta::default() },
-            event_time: Some(MicroTime(clock::now())),
-            type_: Some(if self.warning { "Warning" } else { "Normal" }.into()),
-            reason: Some(self.reason.clone()),
+        let event = events::Event {
+            type_: if self.warning { EventType::Warning } else { EventType::Normal },
+            reason: self.reason.clone(),
             note: Some(conditions::shorten(&self.note, MAX_NOTE_BYTES)),
-            action: Some("Reconcile".into()),
-            regarding: Some(reference),
-            reporting_controller: Some("nestkube.dev/operator".into()),
-            reporting_instance: Some("leader".into()),
-            ..v1::Event::default()
+            action: "Reconcile".into(),
+            secondary: None,
         };
-        if let Err(error) = writes::create(&writes::api_of(client, &event), &event).await {
-            tracing::warn!(error = crate::k8s::describe(&error), "cannot store an Event");
+        // Each Event gets a new Recorder. One that is kept merges an object's Events of the same reason into a series
+        // with the first one's note, so `NodeCreated` would name only the first node of a cluster.
+        let reporter = Reporter { controller: "nestkube.dev/operator".into(), instance: Some("leader".into()) };
+        if let Err(error) = Recorder::new(client.clone(), reporter).publish(&event, &reference).await {
+            tracing::warn!(error = k8s::describe(&error), "cannot store an Event");
         }
     }
+}
+
+/// Writes the status of `updated`, and then publishes how its conditions `Ready` and `Expiring` have changed. Returns
+/// false, and publishes nothing, if the object has changed since it was read.
+pub async fn write_status<K: Kind + Resource<Scope = NamespaceResourceScope>>(
+    client: &Client,
+    updated: &K,
+    before: &[Condition],
+    after: &[Condition],
+) -> kube::Result<bool> {
+    if !writes::replace_status(&writes::api_of(client, updated), updated).await? {
+        return Ok(false);
+    }
+    let is_expected = |reason: Reason| reason.is_progress() || reason == Reason::Expired;
+    let mut events = Event::of_changes(&[conditions::READY], before, after, is_expected);
+    events.extend(expiry::event(before, after));
+    for event in events {
+        event.publish(client, updated).await;
+    }
+    Ok(true)
 }

@@ -1,7 +1,8 @@
-//! When a cluster or a claim ends, and how that is announced. These are pure functions.
+//! When a cluster or a claim expires, and how that is reported. These are pure functions.
 //!
-//! Only a lifetime that the owner knew of may delete: their own `ttl`, or what the quotas said at the start. Otherwise one
-//! edit of a quota would destroy every older cluster of its namespace. A `maxTTL` that comes later stops the cluster.
+//! An object is deleted only at the end of a lifetime that its owner knew of: its own `ttl`, or what the quotas said when
+//! it started. Otherwise one edit of a quota would destroy every older cluster in its namespace. A `maxTTL` that is
+//! added or lowered later only stops the cluster.
 
 use std::time::Duration;
 
@@ -15,8 +16,9 @@ use crate::api::{
     units::Span,
 };
 
+/// How long before its end an object is reported as expiring, unless its whole lifetime is short.
 const WARNING: SignedDuration = SignedDuration::from_mins(10);
-/// The least notice that a new or lowered `maxTTL` gives.
+/// If `maxTTL` is added or lowered, clusters that are already older expire this much later.
 const GRACE: SignedDuration = SignedDuration::from_hours(1);
 
 pub struct Lifetime {
@@ -27,9 +29,9 @@ pub struct Lifetime {
     pub ttl: Option<Span>,
     /// What the quotas said at the start.
     pub known: QuotaTtls,
-    /// What they say now.
+    /// The quotas' current `maxTTL`.
     pub max_ttl: Option<Span>,
-    /// Completes "it is ...".
+    /// What happens at the end, as words that complete "it is ...".
     pub fate: &'static str,
 }
 
@@ -38,9 +40,9 @@ pub struct Expiry {
     pub at: Time,
     /// The condition `Expiring`.
     pub verdict: Verdict,
-    /// Until that changes.
+    /// How long until the condition changes.
     pub wake: Option<Duration>,
-    /// Whether it comes from a `maxTTL` that the owner did not know of, and so must destroy nothing.
+    /// Whether the end comes from a `maxTTL` that the owner did not know of, and so must destroy nothing.
     pub is_imposed: bool,
 }
 
@@ -50,7 +52,8 @@ impl Expiry {
     }
 }
 
-/// What the owner of an object from the previous release has been told, which recorded only the end that it `announced`.
+/// Reconstructs the lifetimes that the owner of an object from the first release knew of. That release did not record
+/// the quotas' values, only the end that it `announced` in the status.
 pub fn known_before_upgrade(
     current: QuotaTtls,
     created: Timestamp,
@@ -108,7 +111,7 @@ impl Lifetime {
     }
 }
 
-/// For an end that is new, has moved, is near or has come.
+/// The Event for an expiry that is new, has moved, is near or has come.
 pub fn event(before: &[Condition], after: &[Condition]) -> Option<Event> {
     let new = conditions::find(after, EXPIRING)?;
     let is_known =

@@ -1,4 +1,7 @@
-//! Whether each host is there, and finishing the deletions that wait for one which is lost.
+//! Tracks whether each host is alive, and finishes the deletions that wait for a lost one.
+//!
+//! A lost host may come back. So before the operator removes an agent's finalizer, it records on the VMHost what that
+//! agent has left to do. A deleted VM's disk is then destroyed. The disk of a VM that the operator gave up is kept.
 //!
 //! ```text
 //! deleted  -> a tombstone on the VMHost -> its finalizer removed -> ... the agent destroys its files -> no tombstone
@@ -14,7 +17,7 @@ use k8s_openapi::{NamespaceResourceScope, api::core::v1::Pod};
 use kube::{Api, Resource, ResourceExt};
 use serde_json::{Value, json};
 
-use super::{Operator, Result, summaries::PodState};
+use super::{Operator, Result, summaries::PodState, triggers};
 use crate::{
     api::{
         addressing::Slot,
@@ -22,24 +25,20 @@ use crate::{
         upkeep::KeptDisk,
         vm_host::{Tombstone, VMHost},
     },
-    k8s::{
-        cache::{self, Kind},
-        clock,
-        index::Key,
-        writes,
-    },
+    k8s::{ObjectExt, cache::Kind, clock, index::Key, writes},
 };
 
 const PERIOD: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Presence {
-    /// Its agent holds its Lease.
+    /// The host's agent holds its Lease.
     Alive,
+    /// The agent's Lease has expired.
     Silent,
-    /// It has been silent for too long. It may still come back.
+    /// The host has been silent for longer than `--host-lost-after`. It may still come back.
     Lost,
-    /// It is silent, and its VMHost or its Node has been deleted.
+    /// The host is silent, and its VMHost or its Node has been deleted.
     Removed,
 }
 
@@ -49,59 +48,65 @@ impl Presence {
     }
 }
 
-impl Operator {
-    pub(super) fn presence(&self, host: &str) -> Presence {
-        let (caches, key, lease_name) = (&self.caches, Key::new("", host), names::agent_lease(host));
-        let lease = Key::new(&self.settings.namespace, &lease_name).find_in(&caches.leases);
-        let Some(silence) = self.agent_leases.expired_for(&lease_name, lease.as_deref(), Instant::now()) else {
-            let is_stale = lease.is_some_and(|it| self.agent_leases.was_found_expired(&lease_name, &it, clock::now()));
-            return if is_stale { Presence::Silent } else { Presence::Alive };
-        };
-        let lacks_node = |host: &VMHost| host.status.iter().any(|it| it.is_node) && caches.nodes.find(&key).is_none();
-        match key.find_in(&caches.hosts).is_none_or(|host| lacks_node(&host)) {
-            true => Presence::Removed,
-            false if silence >= self.settings.policy.host_lost_after.0.unsigned_abs() => Presence::Lost,
-            false => Presence::Silent,
-        }
-    }
-
-    /// Of every host that has a VMHost, or something of a cluster.
-    fn presences(&self) -> BTreeMap<String, Presence> {
-        let caches = &self.caches;
-        let mut names = BTreeSet::from_iter(caches.hosts.state().iter().map(|host| host.name_any()));
-        names.extend(caches.sites.all().iter().map(|(_, site)| site.spec.host.clone()));
-        names.into_iter().map(|name| (name.clone(), self.presence(&name))).collect()
+pub(super) fn presence(operator: &Operator, host: &str) -> Presence {
+    let (caches, observer) = (&operator.caches, &operator.agent_leases);
+    let lease_name = names::agent_lease(host);
+    let lease = Key::new(&operator.settings.namespace, &lease_name).find_in(&caches.leases);
+    let Some(silence) = observer.expired_for(&lease_name, lease.as_deref(), Instant::now()) else {
+        let was_expired = lease.is_some_and(|lease| observer.was_found_expired(&lease_name, &lease, clock::now()));
+        return if was_expired { Presence::Silent } else { Presence::Alive };
+    };
+    let key = Key::new("", host);
+    let is_removed = key.find_in(&caches.hosts).is_none_or(|host| {
+        host.status.as_ref().is_some_and(|status| status.is_node) && caches.nodes.find(&key).is_none()
+    });
+    if is_removed {
+        Presence::Removed
+    } else if silence >= operator.settings.policy.host_lost_after.0.unsigned_abs() {
+        Presence::Lost
+    } else {
+        Presence::Silent
     }
 }
 
-/// Forgets the Leases that are gone and belong to none of `hosts`.
+/// The hosts that have a site of any cluster.
+pub(super) fn in_use(operator: &Operator) -> BTreeSet<String> {
+    operator.caches.sites.all().iter().map(|(_, site)| site.spec.host.clone()).collect()
+}
+
+/// Stops tracking the Leases that are gone and belong to none of `hosts`.
 fn forget_leases(operator: &Operator, hosts: &BTreeMap<String, Presence>) {
     let mut wanted = BTreeSet::from_iter(operator.caches.leases.state().iter().map(|lease| lease.name_any()));
     wanted.extend(hosts.keys().map(|host| names::agent_lease(host)));
     operator.agent_leases.retain(|name| wanted.contains(name));
 }
 
-/// Looks at each host's Lease in every period, which times its renewals. A Lease that runs out sends no event.
-pub(super) async fn follow(operator: &Operator) {
-    operator.ready().await;
-    let (caches, mut before) = (&operator.caches, BTreeMap::new());
+/// Polls every host's presence, and reconciles all clusters when one changes. This has to poll, because a Lease that
+/// expires causes no watch event. Polling is also what times the Leases' renewals.
+pub(super) async fn monitor(operator: &Operator) {
+    let mut previous = BTreeMap::new();
     loop {
-        let mut hosts = operator.presences();
+        let in_use = in_use(operator);
+        let mut names = in_use.clone();
+        names.extend(operator.caches.hosts.state().iter().map(|host| host.name_any()));
+        let hosts = BTreeMap::from_iter(names.iter().map(|name| (name.clone(), presence(operator, name))));
         forget_leases(operator, &hosts);
-        if std::mem::replace(&mut before, hosts.clone()) != hosts {
-            caches.clusters.state().iter().for_each(|cluster| operator.wake_cluster.enqueue(Key::of(&**cluster)));
+        if hosts != previous {
+            triggers::enqueue_clusters(operator, |_| true);
         }
-        // A Node that was removed with no cluster on it, as by an autoscaler, is not missed.
-        hosts.retain(|name, presence| {
-            *presence != Presence::Removed || caches.sites.all().iter().any(|(_, site)| site.spec.host == *name)
-        });
-        operator.metrics.set_agents(hosts.into_iter().map(|(name, it)| (name, it == Presence::Alive)).collect());
+        // A Node that was removed while it had no cluster, as an autoscaler does, must not raise an alert.
+        let expected =
+            hosts.iter().filter(|(name, presence)| **presence != Presence::Removed || in_use.contains(*name));
+        operator
+            .metrics
+            .set_agents(expected.map(|(name, presence)| (name.clone(), *presence == Presence::Alive)).collect());
+        previous = hosts;
         tokio::time::sleep(PERIOD).await;
     }
 }
 
-pub(super) async fn tend_tombstones(operator: &Operator) {
-    operator.ready().await;
+/// Leaves tombstones for what was deleted on a lost host, and removes those that an agent has dealt with.
+pub(super) async fn manage_tombstones(operator: &Operator) {
     loop {
         if let Err(error) = finish_deletions(operator).await.and(clear_tombstones(operator).await) {
             tracing::warn!(%error, "cannot finish what waits for a lost host");
@@ -116,48 +121,54 @@ async fn amend(operator: &Operator, host: &str, map: &str, entries: Value) -> Re
     Ok(writes::amend(&hosts, host, json!({"spec": {map: entries}})).await.map(drop)?)
 }
 
-/// Has the agent destroy a kept disk, now or when its host returns.
+/// Tells the agent to destroy a kept disk, now or when its host returns.
 pub(super) async fn discard(operator: &Operator, disk: &KeptDisk) -> Result<()> {
     let tombstone = Tombstone { cluster_uid: None, slot: None };
     amend(operator, &disk.host, "tombstones", json!({&disk.uid: tombstone})).await
 }
 
-/// The finalizer goes only once the cache has the tombstone, so no plan sees the slot free.
-async fn let_go<K>(operator: &Operator, object: &K, host: &str, slot: Option<Slot>) -> Result<()>
+/// Takes the next step in deleting an object whose agent cannot remove its finalizer, because its host is lost.
+///
+/// The finalizer is removed only once the cache has the object's tombstone. The VM may still be running on the lost
+/// host. A plan that saw neither the object nor its tombstone would reuse its slot, and two VMs would have one address.
+async fn finish_deletion<K>(operator: &Operator, object: &K, host: &str, slot: Option<Slot>) -> Result<()>
 where
     K: Kind + Resource<Scope = NamespaceResourceScope>,
 {
-    let is_waiting = cache::is_deleting(object) && cache::has_finalizer(object, AGENT_FINALIZER);
-    if !is_waiting || !operator.presence(host).is_lost() {
+    let waits_for_agent = object.is_deleting() && object.has_finalizer(AGENT_FINALIZER);
+    if !waits_for_agent || !presence(operator, host).is_lost() {
         return Ok(());
     }
-    let (uid, is_kept) = (cache::uid(object), cache::annotation(object, GIVEN_UP).is_some());
-    let is_listed =
-        |host: &VMHost| if is_kept { &host.spec.abandoned } else { &host.spec.tombstones }.contains_key(uid);
-    if Key::new("", host).find_in(&operator.caches.hosts).is_some_and(|it| !is_listed(&it)) {
-        tracing::warn!(host, name = object.name_any(), is_kept, "its host is lost: finishing its deletion");
-        let tombstone = Tombstone { cluster_uid: cache::label(object, CLUSTER_UID_LABEL).map(String::from), slot };
-        return amend(operator, host, if is_kept { "abandoned" } else { "tombstones" }, json!({uid: tombstone})).await;
+    let (uid, is_kept) = (object.uid_str(), object.annotation(GIVEN_UP).is_some());
+    if let Some(vm_host) = Key::new("", host).find_in(&operator.caches.hosts) {
+        let (field, listed) = match is_kept {
+            true => ("abandoned", &vm_host.spec.abandoned),
+            false => ("tombstones", &vm_host.spec.tombstones),
+        };
+        if !listed.contains_key(uid) {
+            tracing::warn!(host, name = object.name_any(), is_kept, "its host is lost: finishing its deletion");
+            let tombstone = Tombstone { cluster_uid: object.label(CLUSTER_UID_LABEL).map(String::from), slot };
+            return amend(operator, host, field, json!({uid: tombstone})).await;
+        }
     }
-    Ok(writes::set_finalizer(&writes::api_of(&operator.client, object), object, AGENT_FINALIZER, false)
-        .await
-        .map(drop)?)
+    writes::set_finalizer(&writes::api_of(&operator.client, object), object, AGENT_FINALIZER, false).await?;
+    Ok(())
 }
 
 async fn finish_deletions(operator: &Operator) -> Result<()> {
     let caches = &operator.caches;
     for (_, vm) in caches.vms.all() {
-        let_go(operator, &*vm, &vm.spec.host, Some(vm.spec.slot)).await?;
+        finish_deletion(operator, &*vm, &vm.spec.host, Some(vm.spec.slot)).await?;
     }
     for (_, site) in caches.sites.all() {
-        let_go(operator, &*site, &site.spec.host, None).await?;
+        finish_deletion(operator, &*site, &site.spec.host, None).await?;
     }
     for files in caches.host_snapshots.state() {
-        let_go(operator, &*files, &files.spec.host, None).await?;
+        finish_deletion(operator, &*files, &files.spec.host, None).await?;
     }
     let pods: Api<Pod> = Api::namespaced(operator.client.clone(), &operator.settings.namespace);
     for (_, pod) in caches.pods.all().into_iter().filter(|(_, pod)| pod.state == PodState::Deleting) {
-        if pod.node.as_ref().is_some_and(|node| operator.presence(node).is_lost()) {
+        if pod.node.as_ref().is_some_and(|node| presence(operator, node).is_lost()) {
             writes::delete_at_once(&pods, &pod.name, &pod.uid).await?;
         }
     }

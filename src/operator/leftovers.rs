@@ -1,7 +1,8 @@
-//! Removing what a cluster has outside its own spec: when it is released, or when it went without that.
+//! Deletes a cluster's remaining objects: just before its finalizer is removed, and in a periodic sweep.
 //!
-//! Whoever may edit a cluster may also strip its finalizer and orphan its children. Its VMs would then run on, unseen
-//! by any quota.
+//! The sweep is needed because whoever may edit a cluster may also remove its finalizer and orphan its children. Its VMs
+//! would then keep running, outside any quota. The sweep asks the API server before it deletes anything, because a
+//! cluster that the cache has not seen yet would look deleted.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -12,7 +13,7 @@ use k8s_openapi::{
         rbac::v1::{Role, RoleBinding},
     },
 };
-use kube::{Api, Resource, runtime::reflector::ObjectRef};
+use kube::{Api, Resource};
 
 use super::{
     Operator, Result,
@@ -27,7 +28,8 @@ use crate::{
         snapshot::LocalClusterSnapshot,
     },
     k8s::{
-        cache::{self, Kind},
+        ObjectExt,
+        cache::Kind,
         index::{Index, Key},
         writes,
     },
@@ -44,7 +46,8 @@ async fn remove<K: Kind + Resource<Scope = NamespaceResourceScope>>(
     Ok(writes::delete_labelled(&api, &format!("{CLUSTER_UID_LABEL}={cluster_uid}")).await?)
 }
 
-/// Removes all that is not on a host. What the cache would show to the next sweep goes last.
+/// Deletes the cluster's Secrets, Pods, Services and RBAC objects. The kinds that the sweep looks for go last, so that it
+/// finds the rest if this is interrupted.
 pub async fn remove_all(operator: &Operator, namespace: &str, cluster_uid: &str) -> Result<()> {
     let system = &operator.settings.namespace;
     if operator.settings.pods.is_some() {
@@ -58,10 +61,9 @@ pub async fn remove_all(operator: &Operator, namespace: &str, cluster_uid: &str)
 }
 
 pub async fn sweep(operator: &Operator) {
-    operator.ready().await;
     loop {
         tokio::time::sleep(PERIOD).await;
-        for (cluster, uid) in suspects(operator) {
+        for (cluster, uid) in missing_owners(operator) {
             if let Err(error) = remove_if_gone(operator, &cluster, &uid).await {
                 tracing::warn!(%error, "cannot remove what a deleted cluster has left");
             }
@@ -73,11 +75,11 @@ pub async fn sweep(operator: &Operator) {
 }
 
 async fn remove_files_of_lost_snapshots(operator: &Operator) -> Result<()> {
-    for files in operator.caches.host_snapshots.state_filter(|files| !cache::is_deleting(files)) {
-        let (key, uid) = (Key::of(&*files), cache::label(&*files, SNAPSHOT_UID_LABEL));
-        let api: Api<LocalClusterSnapshot> = Api::namespaced(operator.client.clone(), key.parts().0);
-        if key.find_in(&operator.caches.snapshots).is_none_or(|it| Some(cache::uid(&*it)) != uid)
-            && api.get_opt(key.parts().1).await?.is_none_or(|it| Some(cache::uid(&it)) != uid)
+    for files in operator.caches.host_snapshots.state_filter(|files| !files.is_deleting()) {
+        let (key, uid) = (Key::of(&*files), files.label(SNAPSHOT_UID_LABEL));
+        let api: Api<LocalClusterSnapshot> = Api::namespaced(operator.client.clone(), key.namespace());
+        if key.find_in(&operator.caches.snapshots).is_none_or(|it| Some(it.uid_str()) != uid)
+            && api.get_opt(key.name()).await?.is_none_or(|it| Some(it.uid_str()) != uid)
         {
             writes::delete(&writes::api_of(&operator.client, &*files), &*files).await?;
         }
@@ -85,21 +87,19 @@ async fn remove_files_of_lost_snapshots(operator: &Operator) -> Result<()> {
     Ok(())
 }
 
-/// The clusters that have something, and are not in the cache.
-fn suspects(operator: &Operator) -> BTreeSet<(Key, String)> {
+/// The key and UID of each cluster that still has objects, but is not in the cache.
+fn missing_owners(operator: &Operator) -> BTreeSet<(Key, String)> {
     fn owners<T: PartialEq + Send + Sync + 'static>(
-        groups: &Index<T>,
+        index: &Index<T>,
         uid: impl Fn(&T) -> Option<String>,
     ) -> impl Iterator<Item = (Key, String)> {
-        groups.all().into_iter().filter_map(move |(cluster, member)| Some((cluster, uid(&member)?)))
+        index.all().into_iter().filter_map(move |(cluster, member)| Some((cluster, uid(&member)?)))
     }
     let caches = &operator.caches;
-    let is_unknown = |(cluster, uid): &(Key, String)| {
-        let (namespace, name) = cluster.parts();
-        caches.clusters.get(&ObjectRef::new(name).within(namespace)).is_none_or(|it| cache::uid(&*it) != uid)
-    };
-    (owners(&caches.vms, |vm| (!cache::is_deleting(vm)).then(|| summaries::cluster_uid(vm))))
-        .chain(owners(&caches.sites, |site| (!cache::is_deleting(site)).then(|| summaries::cluster_uid(site))))
+    let is_unknown =
+        |(key, uid): &(Key, String)| key.find_in(&caches.clusters).is_none_or(|cluster| cluster.uid_str() != uid);
+    (owners(&caches.vms, |vm| (!vm.is_deleting()).then(|| summaries::cluster_uid(vm))))
+        .chain(owners(&caches.sites, |site| (!site.is_deleting()).then(|| summaries::cluster_uid(site))))
         .chain(owners(&caches.pods, |pod| (pod.state != PodState::Deleting).then(|| pod.cluster_uid.clone())))
         .chain(owners(&caches.services, |service| Some(service.cluster_uid.clone())))
         .chain(owners(&caches.secrets, |it| matches!(it.role, SecretRole::Task(_)).then(|| it.cluster_uid.clone())))
@@ -110,7 +110,7 @@ fn suspects(operator: &Operator) -> BTreeSet<(Key, String)> {
 async fn remove_if_gone(operator: &Operator, cluster: &Key, uid: &str) -> Result<()> {
     let (namespace, name) = cluster.parts();
     let live = Api::<LocalCluster>::namespaced(operator.client.clone(), namespace).get_opt(name).await?;
-    if live.is_some_and(|live| cache::uid(&live) == uid) {
+    if live.is_some_and(|live| live.uid_str() == uid) {
         return Ok(());
     }
     tracing::info!(namespace, name, "removing what a deleted cluster has left");

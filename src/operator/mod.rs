@@ -1,4 +1,8 @@
-//! The operator decides, and never touches a host: it writes what agents are to make, and proves what they have made.
+//! The operator makes all decisions, and never touches a host. It writes objects that tell the agents what to run, and
+//! checks the result through each nested cluster's API.
+//!
+//! [`leader`] starts the controllers, [`caches`] watches the host API for them, and [`triggers`] says which change
+//! leads to which reconcile. Each controller has a module, and works in three steps: observe, plan and apply.
 
 mod caches;
 mod claim;
@@ -9,7 +13,7 @@ mod events;
 mod expiry;
 mod fault;
 mod hosts;
-mod lead;
+mod leader;
 mod leftovers;
 mod migration;
 mod node_pool;
@@ -20,32 +24,20 @@ mod quota;
 mod settings;
 mod snapshot;
 mod summaries;
+mod triggers;
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex},
-    time::Instant,
-};
+use std::sync::{Arc, Mutex};
 
 use ipnet::IpNet;
 use k8s_openapi::api::core::v1::Secret;
-use kube::{Api, Client, Resource, ResourceExt, runtime::reflector::ObjectRef};
-pub use lead::{candidate, run};
+use kube::{Api, Client, Resource};
+pub use leader::{candidate, run};
 pub use settings::{Pods, Policy, Settings};
 use summaries::SecretSummary;
-use tokio::sync::OnceCell;
 
 use crate::{
-    api::{
-        cluster::LocalCluster,
-        conditions::Reason,
-        quota::{LocalClusterQuota, Usage},
-    },
-    k8s::{
-        self, cache,
-        controller::{Trigger, lock},
-        index::Key,
-    },
+    api::quota::LocalClusterQuota,
+    k8s::{self, controller::lock, index::Key},
     nested::Watches,
     telemetry::Metrics,
 };
@@ -67,7 +59,7 @@ enum Error {
 }
 
 impl Error {
-    /// What the host API said, if it refused a step.
+    /// The host API's message, if it rejected a request as invalid or forbidden. A retry alone will not help then.
     fn refusal(&self) -> Option<&String> {
         match self {
             Self::Api(kube::Error::Api(status)) if [400, 403, 422].contains(&status.code) => Some(&status.message),
@@ -78,135 +70,71 @@ impl Error {
 
 type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// What the operator's controllers share.
+/// The context that the operator's controllers share. It lasts for one term as leader.
 struct Operator {
     client: Client,
     settings: Arc<Settings>,
     metrics: Metrics,
     caches: caches::Caches,
-    started: OnceCell<()>,
-    /// New with each term as leader: while no operator led, the host API may have been away for the agents too.
-    agent_leases: k8s::lease::Observer,
-    wake_cluster: Trigger,
-    wake_pool: Trigger,
-    wake_quota: Trigger,
-    wake_snapshot: Trigger,
-    wake_cluster_pool: Trigger,
-    wake_claim: Trigger,
-    wake_fault: Trigger,
-    watches: Arc<Watches>,
+    queues: triggers::Queues,
+    /// What is kept about each cluster between its reconciles.
+    memory: cluster::Memory,
     ledger: Mutex<quota::Ledger>,
-    /// The ranges that guests cannot reach.
-    closed: Mutex<Vec<IpNet>>,
-    /// By the cluster's UID.
-    connections: Mutex<HashMap<String, cluster::Connection>>,
-    /// By the cluster's UID.
-    node_statuses: Mutex<HashMap<String, node_statuses::NodeStatuses>>,
-    /// By the cluster's UID: what the host API said when it refused a step of the last plan.
-    refusals: Mutex<HashMap<String, String>>,
-    /// By the cluster's UID: since when its steps go untold.
-    held_since: Mutex<HashMap<String, Instant>>,
-    /// By the cluster's UID.
-    made: Mutex<HashMap<String, cluster::live::Made>>,
-    /// By the cluster's UID.
-    sources: Mutex<HashMap<String, cluster::sources::Reading>>,
+    /// Times the agents' renewals. It starts anew in each term, because an outage of the host API that ended the last
+    /// term has also kept the agents from renewing.
+    agent_leases: k8s::lease::Observer,
+    /// Limits how many nested clusters are watched, as opposed to polled.
+    watches: Arc<Watches>,
+    /// The address ranges that guests must not reach.
+    closed_ranges: Mutex<Vec<IpNet>>,
 }
 
 impl Operator {
-    /// Waits until the caches are filled, and all that derives from them.
-    async fn ready(&self) {
-        let starting = || {
-            Box::pin(async {
-                self.caches.filled().await;
-                self.close_host_ranges();
-                let mut ledger = lock(&self.ledger);
-                for cluster in self.caches.clusters.state() {
-                    ledger.set(&*cluster, cluster.status.as_ref().and_then(|status| status.granted));
-                    cluster.status.iter().for_each(|status| ledger.set_origin(&*cluster, status));
-                }
-                for snapshot in self.caches.snapshots.state() {
-                    ledger.set(&*snapshot, snapshot.disk().map(Usage::of_disk));
-                }
-            })
+    /// `caches` must be filled, because the quota ledger is restored from them.
+    fn new(
+        client: Client,
+        settings: Arc<Settings>,
+        metrics: Metrics,
+        caches: caches::Caches,
+        queues: triggers::Queues,
+    ) -> Self {
+        let operator = Self {
+            memory: cluster::Memory::default(),
+            ledger: Mutex::new(quota::Ledger::restore(&caches.clusters.state(), &caches.snapshots.state())),
+            agent_leases: k8s::lease::Observer::default(),
+            watches: Arc::new(Watches::new(settings.policy.watched_clusters)),
+            closed_ranges: Mutex::default(),
+            client,
+            settings,
+            metrics,
+            caches,
+            queues,
         };
-        self.started.get_or_init(starting).await;
+        operator.update_closed_ranges();
+        operator
     }
 
-    fn close_host_ranges(&self) {
+    fn update_closed_ranges(&self) {
         let ranges = [self.settings.policy.host_range.clone(), self.caches.host_ranges()].concat();
-        *lock(&self.closed) = IpNet::aggregate(&ranges);
+        *lock(&self.closed_ranges) = IpNet::aggregate(&ranges);
     }
 
-    /// Drops all that is held in memory for a cluster that no longer exists.
-    fn forget_if_gone(&self, cluster: &LocalCluster) {
-        let current = self.caches.clusters.get(&ObjectRef::from_obj(cluster));
-        if current.as_ref().is_none_or(|current| current.uid() != cluster.uid()) {
-            lock(&self.connections).remove(cache::uid(cluster));
-            lock(&self.node_statuses).remove(cache::uid(cluster));
-            lock(&self.refusals).remove(cache::uid(cluster));
-            lock(&self.held_since).remove(cache::uid(cluster));
-            lock(&self.made).remove(cache::uid(cluster));
-            lock(&self.sources).remove(cache::uid(cluster));
-            self.metrics.set_cluster(&cluster.namespace().unwrap_or_default(), &cluster.name_any(), None);
-            lock(&self.ledger).set(cluster, None);
-            self.wake_quotas_beside(cluster);
-            self.wake_pools_of(&Key::of(cluster));
-        }
-    }
-
-    /// A Secret that the cache lacks is asked for, since the cache may be behind, and holds only nestkube's own.
+    /// Reads a Secret from the cache, or else from the API server. The cache may be behind, and it has only the Secrets
+    /// with nestkube's label, so a miss does not prove that the name is free.
     async fn secret(&self, key: Key) -> Result<Option<Arc<SecretSummary>>> {
         if let Some(cached) = self.caches.secrets.find(&key) {
             return Ok(Some(cached));
         }
-        let (namespace, name) = key.parts();
-        let secret = Api::<Secret>::namespaced(self.client.clone(), namespace).get_opt(name).await?;
+        let secret = Api::<Secret>::namespaced(self.client.clone(), key.namespace()).get_opt(key.name()).await?;
         Ok(secret.map(|secret| SecretSummary::of(&secret, &self.settings.namespace).into()))
     }
 
-    /// Those of the object's namespace, and on a host cluster the default.
-    fn quotas_beside(&self, object: &impl Resource) -> Vec<Arc<LocalClusterQuota>> {
+    /// The quotas that apply to `object`: those of its namespace, and on a host cluster also the default quota.
+    fn quotas_for(&self, object: &impl Resource) -> Vec<Arc<LocalClusterQuota>> {
         let mut quotas = self.caches.quotas_by_namespace.get(&Key::of(object).beside(""));
-        let default = self.settings.pods.as_ref().map(|pods| quota::default_for(&quotas, &pods.default_quota));
-        quotas.extend(default.map(Arc::new));
+        if let Some(pods) = &self.settings.pods {
+            quotas.push(Arc::new(quota::default_for(&quotas, &pods.default_quota)));
+        }
         quotas
-    }
-
-    fn wake_quotas_beside(&self, object: &impl Resource) {
-        self.wake_quotas_in(&Key::of(object).beside(""));
-    }
-
-    fn wake_quotas_in(&self, namespace: &Key) {
-        let quotas = self.caches.quotas_by_namespace.get(namespace);
-        // Otherwise the change of a quota's status wakes them.
-        if quotas.is_empty() && self.settings.pods.is_some() {
-            self.wake_clusters_over_quota(namespace);
-        }
-        for quota in quotas {
-            self.wake_quota.enqueue(Key::of(&*quota));
-        }
-    }
-
-    fn wake_clusters_over_quota(&self, namespace: &Key) {
-        let is_over = |cluster: &LocalCluster| {
-            let mut conditions = cluster.status.iter().flat_map(|status| &status.conditions);
-            cluster.metadata.namespace.as_deref() == Some(namespace.parts().0)
-                && conditions.any(|condition| condition.reason == Reason::QuotaExceeded.as_str())
-        };
-        for cluster in self.caches.clusters.state_filter(is_over) {
-            self.wake_cluster.enqueue(Key::of(&*cluster));
-        }
-    }
-
-    fn wake_faults_of(&self, cluster: &Key) {
-        for fault in self.caches.faults.get(cluster) {
-            self.wake_fault.enqueue(Key::of(&*fault));
-        }
-    }
-
-    fn wake_pools_of(&self, cluster: &Key) {
-        for pool in self.caches.pools.get(cluster) {
-            self.wake_pool.enqueue(Key::of(&*pool));
-        }
     }
 }

@@ -1,4 +1,4 @@
-//! Moving the logins that the previous release accepted in a proxy's URL into Secrets, where `view` cannot read them.
+//! Moves the logins that the first release accepted in a proxy's URL into Secrets, where `view` cannot read them.
 //!
 //! The Secrets have no owner. A fork copies its parent's `proxy`, and needs them after the parent has gone.
 
@@ -16,21 +16,18 @@ use super::{
 };
 use crate::{
     api::{ids, names::CLUSTER_UID_LABEL, snapshot::LocalClusterSnapshot, workloads::Proxy},
-    k8s::{
-        cache::{self, Kind},
-        writes,
-    },
+    k8s::{ObjectExt, cache::Kind, writes},
 };
 
 const PERIOD: Duration = Duration::from_secs(5);
-/// kubectl's copy of the manifest, login and all.
+/// The annotation with kubectl's copy of the manifest, which contains the login too.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// A proxy without logins in its URLs, and what was taken out of them.
 struct Split {
     proxy: Proxy,
     secrets: Vec<Secret>,
-    /// Each URL as it was and as it is.
+    /// Each URL with its login, and without it.
     urls: Vec<(String, String)>,
 }
 
@@ -38,9 +35,10 @@ fn secret(owner: &impl Resource, scheme: &str, login: &str) -> Secret {
     let (user, password) = login.split_once(':').unwrap_or((login, ""));
     let entry = |(key, text): (&str, &str)| (key.to_owned(), ByteString(percent_decode_str(text).collect()));
     let metadata = ObjectMeta {
-        name: Some(format!("{}-{}-{scheme}-proxy", owner.name_any(), ids::fingerprint(cache::uid(owner), 6))),
+        name: Some(format!("{}-{}-{scheme}-proxy", owner.name_any(), ids::fingerprint(owner.uid_str(), 6))),
         namespace: owner.namespace(),
-        // With this label the operator may write it, and with this value no cluster takes it along.
+        // The operator may write only Secrets that have this label. Its value is no cluster's UID, so that the Secret is
+        // not deleted with a cluster.
         labels: Some(BTreeMap::from([(CLUSTER_UID_LABEL.into(), "none".into())])),
         ..ObjectMeta::default()
     };
@@ -56,6 +54,7 @@ fn split(owner: &impl Resource, proxy: Option<&Proxy>) -> Option<Split> {
         ("https", &mut proxy.https_proxy, &mut proxy.https_proxy_secret),
     ] {
         let Some(before) = url.clone() else { continue };
+        // The login is cut out as text. A URL parser would also normalize the rest, and nodes would be reconfigured for that.
         let Some((protocol, rest)) = before.split_once("://") else { continue };
         let Some((login, host)) = rest.split_once('@') else { continue };
         let (after, made) = (format!("{protocol}://{host}"), secret(owner, scheme, login));
@@ -73,7 +72,7 @@ async fn create_secrets(operator: &Operator, split: &Split) -> Result<()> {
     Ok(())
 }
 
-/// `place` makes the patch that puts a proxy where `object` has it.
+/// `place` builds a patch that sets the proxy at the path where this kind of object has it.
 async fn move_out_of_spec<K>(
     operator: &Operator,
     object: &K,
@@ -86,7 +85,7 @@ where
     let Some(split) = split(object, proxy) else { return Ok(()) };
     create_secrets(operator, &split).await?;
     let mut patch = place(&split.proxy);
-    if let Some(applied) = cache::annotation(object, LAST_APPLIED) {
+    if let Some(applied) = object.annotation(LAST_APPLIED) {
         let cleaned = split.urls.iter().fold(applied.to_owned(), |text, (before, after)| text.replace(before, after));
         patch["metadata"]["annotations"][LAST_APPLIED] = json!(cleaned);
     }
@@ -110,7 +109,6 @@ async fn move_out_of_snapshot(operator: &Operator, snapshot: &LocalClusterSnapsh
 }
 
 pub async fn sweep(operator: &Operator) {
-    operator.ready().await;
     let report = |outcome: Result<()>| {
         if let Err(error) = outcome {
             tracing::warn!(%error, "cannot move a proxy's login into a Secret");

@@ -1,4 +1,5 @@
-//! What the clusters and snapshots of each namespace have been granted, and the controller that reports it in the quotas there.
+//! Quotas: the ledger of grants, the check of a request against the limits, and the `LocalClusterQuota` controller, which
+//! reports a namespace's usage.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -7,24 +8,28 @@ use kube::{Resource, ResourceExt};
 use super::{Operator, Result, problem::Problem, settings::DefaultQuota};
 use crate::{
     api::{
-        cluster::LocalClusterStatus,
+        cluster::{LocalCluster, LocalClusterStatus},
         conditions::Reason,
         quota::{LocalClusterQuota, LocalClusterQuotaSpec, LocalClusterQuotaStatus, Usage},
+        snapshot::LocalClusterSnapshot,
         units::Size,
     },
     k8s::{
-        cache,
+        ObjectExt,
         controller::{Wake, lock},
         writes,
     },
 };
 
-/// A grant is made here first, and is in the cluster's status before any VM relies on it. So two clusters cannot both
-/// get the last of a quota, however far the cache is behind, and the next operator starts from the statuses.
+/// The resources that each cluster and snapshot has been granted, by namespace.
+///
+/// A namespace must never be granted more than its quotas allow. Adding up the statuses in the cache cannot ensure that:
+/// the cache may lag, and two clusters would both get the last of a quota. So a grant is made in this ledger first. It
+/// is then written to the holder's status before any VM relies on it, and the next leader restores the ledger from there.
 #[derive(Default)]
 pub struct Ledger(HashMap<String, Account>);
 
-/// Of one namespace. Both maps are by the holder's UID.
+/// The grants in one namespace. Both maps are keyed by the holder's UID.
 #[derive(Default)]
 struct Account {
     grants: HashMap<String, Usage>,
@@ -33,15 +38,31 @@ struct Account {
 }
 
 impl Ledger {
+    pub fn restore(clusters: &[Arc<LocalCluster>], snapshots: &[Arc<LocalClusterSnapshot>]) -> Self {
+        let mut ledger = Self::default();
+        for cluster in clusters {
+            if let Some(status) = &cluster.status {
+                ledger.set(&**cluster, status.granted);
+                ledger.set_origin(&**cluster, status);
+            }
+        }
+        for snapshot in snapshots {
+            ledger.set(&**snapshot, snapshot.disk().map(Usage::of_disk));
+        }
+        ledger
+    }
+
+    /// The grant of a cluster or a snapshot.
     pub fn of(&self, holder: &impl Resource) -> Option<Usage> {
-        self.by_uid(holder.meta().namespace.as_ref()?, cache::uid(holder))
+        self.by_uid(holder.meta().namespace.as_ref()?, holder.uid_str())
     }
 
     pub fn by_uid(&self, namespace: &str, uid: &str) -> Option<Usage> {
         self.0.get(namespace)?.grants.get(uid).copied()
     }
 
-    /// Each deleted snapshot that still has forks counts once.
+    /// The total of the grants in a namespace, without that of the holder with the UID `except`. A deleted snapshot still
+    /// counts, once, while any of its forks exists.
     pub fn used_in(&self, namespace: &str, except: &str) -> Usage {
         let Some(Account { grants, origins }) = self.0.get(namespace) else { return Usage::default() };
         let deleted: HashMap<&String, Size> =
@@ -50,9 +71,9 @@ impl Ledger {
         others.fold(Usage::of_disk(deleted.into_values().sum()), |sum, (_, grant)| sum + *grant)
     }
 
-    /// Returns whether that is a change.
+    /// Sets or removes a grant, and returns whether it has changed.
     pub fn set(&mut self, holder: &impl Resource, grant: Option<Usage>) -> bool {
-        let (namespace, uid) = (holder.namespace().unwrap_or_default(), cache::uid(holder));
+        let (namespace, uid) = (holder.namespace().unwrap_or_default(), holder.uid_str());
         let account = self.0.entry(namespace.clone()).or_default();
         let before = match grant {
             Some(grant) => account.grants.insert(uid.into(), grant),
@@ -67,20 +88,21 @@ impl Ledger {
         before != grant
     }
 
-    /// Records the snapshot that a fork's `status` names. A fork that has no grant has no files, and is passed over.
+    /// Records the snapshot that a fork's `status` names. A fork that has no grant has no files, and is ignored.
     pub fn set_origin(&mut self, fork: &impl Resource, status: &LocalClusterStatus) {
         if let Some(origin) = status.snapshot_uid.clone().zip(status.snapshot_size)
             && let Some(account) = self.0.get_mut(&fork.namespace().unwrap_or_default())
-            && account.grants.contains_key(cache::uid(fork))
+            && account.grants.contains_key(fork.uid_str())
         {
-            account.origins.insert(cache::uid(fork).into(), origin);
+            account.origins.insert(fork.uid_str().into(), origin);
         }
     }
 }
 
 /// A quota without a name, with each amount of `default` that none of `quotas` sets.
 ///
-/// It goes by amount, so that a quota which only opens an egress range or sets a lifetime does not lift every limit.
+/// The default applies to each amount separately, so that a quota which only opens an egress range or sets a
+/// lifetime does not lift every limit.
 pub fn default_for(quotas: &[Arc<LocalClusterQuota>], default: &DefaultQuota) -> LocalClusterQuota {
     let is_unset = |is_set: fn(&LocalClusterQuotaSpec) -> bool| !quotas.iter().any(|quota| is_set(&quota.spec));
     let spec = LocalClusterQuotaSpec {
@@ -95,49 +117,39 @@ pub fn default_for(quotas: &[Arc<LocalClusterQuota>], default: &DefaultQuota) ->
     LocalClusterQuota { metadata: Default::default(), spec, status: None }
 }
 
-/// The figures of each limit that `wanted` would break. One that is broken already only keeps it from growing.
+/// Describes each limit of `quota` that `wanted` would exceed. An amount that does not grow is never refused, so that
+/// lowering a quota takes nothing away.
 fn excess(quota: &LocalClusterQuota, wanted: Usage, held: Usage, others: Usage) -> Vec<String> {
-    let amounts = |it: Usage| {
-        [
-            it.clusters.into(),
-            it.cpus.into(),
-            it.memory.mib(),
-            it.disk.mib(),
-            it.load_balancers.into(),
-            it.node_ports.into(),
-        ]
-    };
-    let spec = &quota.spec;
     let name = quota.metadata.name.as_ref().map_or("the default quota".into(), |name| format!("the quota {name}"));
-    let count: fn(u64) -> String = |count| count.to_string();
-    let size: fn(u64) -> String = |mib| Size::from_mib(mib).to_string();
-    let limits = [
-        ("clusters", spec.clusters.map(u64::from), count),
-        ("cpus", spec.cpus.map(u64::from), count),
-        ("memory", spec.memory.map(Size::mib), size),
-        ("disk", spec.disk.map(Size::mib), size),
-        ("loadBalancers", spec.load_balancers.map(u64::from), count),
-        ("nodePorts", spec.node_ports.map(u64::from), count),
-    ];
-    let broken = limits.into_iter().enumerate().filter_map(|(index, (field, limit, show))| {
-        let [wanted, held, others] = [wanted, held, others].map(|usage| amounts(usage)[index]);
+    let check = |field: &str, limit: Option<u64>, amount_in: fn(Usage) -> u64, show: fn(u64) -> String| {
+        let [wanted, held, others] = [wanted, held, others].map(amount_in);
         let limit = limit.filter(|limit| wanted > held && wanted + others > *limit)?;
         let [wanted, others, limit] = [wanted, others, limit].map(show);
         Some(format!("{field}: it needs {wanted}, other clusters have {others}, and {name} allows {limit}"))
-    });
-    broken.collect()
+    };
+    let count: fn(u64) -> String = |count| count.to_string();
+    let size: fn(u64) -> String = |mib| Size::from_mib(mib).to_string();
+    let spec = &quota.spec;
+    let exceeded = [
+        check("clusters", spec.clusters.map(u64::from), |usage| usage.clusters.into(), count),
+        check("cpus", spec.cpus.map(u64::from), |usage| usage.cpus.into(), count),
+        check("memory", spec.memory.map(Size::mib), |usage| usage.memory.mib(), size),
+        check("disk", spec.disk.map(Size::mib), |usage| usage.disk.mib(), size),
+        check("loadBalancers", spec.load_balancers.map(u64::from), |usage| usage.load_balancers.into(), count),
+        check("nodePorts", spec.node_ports.map(u64::from), |usage| usage.node_ports.into(), count),
+    ];
+    exceeded.into_iter().flatten().collect()
 }
 
-/// Why an object that holds `held` cannot have `wanted`.
+/// Why the quotas do not let an object grow from `held` to `wanted`, when the rest of its namespace has `others`.
 pub fn refusal(quotas: &[Arc<LocalClusterQuota>], wanted: Usage, held: Usage, others: Usage) -> Option<Problem> {
     let broken: Vec<String> = quotas.iter().flat_map(|quota| excess(quota, wanted, held, others)).collect();
     (!broken.is_empty()).then(|| Problem::wait(Reason::QuotaExceeded, format!("over quota. {}", broken.join("; "))))
 }
 
 pub async fn reconcile(operator: Arc<Operator>, quota: Arc<LocalClusterQuota>) -> Result<Wake> {
-    operator.ready().await;
     let used = Some(lock(&operator.ledger).used_in(&quota.namespace().unwrap_or_default(), ""));
-    let status = Some(LocalClusterQuotaStatus { observed_generation: cache::generation(&*quota), used });
+    let status = Some(LocalClusterQuotaStatus { observed_generation: quota.generation(), used });
     if status != quota.status {
         let api = writes::api_of(&operator.client, &*quota);
         writes::replace_status(&api, &LocalClusterQuota { status, ..(*quota).clone() }).await?;
@@ -150,7 +162,6 @@ mod tests {
     use serde_json::{from_value, json};
 
     use super::*;
-    use crate::api::cluster::LocalCluster;
 
     #[test]
     fn a_deleted_snapshot_counts_once_until_its_last_fork_goes() {

@@ -1,4 +1,4 @@
-//! What the operator's admin decides.
+//! The operator's settings, from its flags and environment.
 
 use std::path::PathBuf;
 
@@ -12,10 +12,10 @@ use crate::api::{
 
 #[derive(Clone, Debug)]
 pub struct Settings {
-    /// nestkube's own.
+    /// nestkube's own namespace.
     pub namespace: String,
     pub policy: Policy,
-    /// Set on a host cluster.
+    /// Set on a host cluster, where VMs and gateways run in Pods, and unset on bare metal.
     pub pods: Option<Pods>,
 }
 
@@ -33,7 +33,7 @@ pub struct Policy {
     /// A range that guests cannot reach unless a quota allows it. May be repeated, or be a list with commas.
     #[arg(long, env = "NESTKUBE_HOST_RANGE", value_name = "CIDR", value_delimiter = ',')]
     pub host_range: Vec<IpNet>,
-    /// How many clusters to watch, and how many more while they change. The others are asked every 15 s.
+    /// How many clusters to watch, and how many more while they change. The rest are polled every 15 seconds.
     #[arg(long, env = "NESTKUBE_WATCHED_CLUSTERS", value_name = "COUNT", default_value_t = 16)]
     pub watched_clusters: u16,
     /// How long after its agent's Lease has run out a host counts as lost. Deletions then stop waiting for it.
@@ -67,14 +67,16 @@ pub struct Pods {
     #[arg(long, value_name = "NAME", requires = "pod_image")]
     pub pod_priority_class: Option<String>,
     /// How many virtual CPUs share one CPU of a Node. A VM's Pod requests its CPUs divided by this.
-    #[arg(long, value_name = "RATIO", requires = "pod_image", default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..=100))]
+    #[arg(long, value_name = "RATIO", requires = "pod_image", default_value_t = DEFAULT_CPU_OVERCOMMIT, value_parser = clap::value_parser!(u32).range(1..=100))]
     pub pod_cpu_overcommit: u32,
     /// The amounts that a namespace gets where none of its LocalClusterQuotas sets them. {} means no limit.
     #[arg(long, env = "NESTKUBE_DEFAULT_QUOTA", value_name = "JSON", requires = "pod_image", default_value = DEFAULT_QUOTA, value_parser = |text: &str| serde_json::from_str::<DefaultQuota>(text))]
     pub default_quota: DefaultQuota,
 }
 
-/// The same as the chart's, which `helm upgrade --reuse-values` leaves out.
+pub(super) const DEFAULT_CPU_OVERCOMMIT: u32 = 10;
+
+/// The chart's default, repeated here because `helm upgrade --reuse-values` does not pick up new default values.
 const DEFAULT_QUOTA: &str =
     r#"{"clusters":10,"cpus":64,"memory":"64Gi","disk":"1Ti","loadBalancers":2,"nodePorts":40}"#;
 

@@ -1,4 +1,5 @@
-//! What the operator keeps of the host API's Secrets, Pods, Services and Nodes. Whole, they would fill its memory.
+//! The few fields that the operator caches of the host API's Secrets, Pods, Services and Nodes. The whole objects would
+//! take most of its memory.
 
 use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
 
@@ -21,7 +22,7 @@ use crate::{
         ports::{PortId, Protocol},
         quota::Usage,
     },
-    k8s::{cache, index::Key},
+    k8s::{ObjectExt, cache, index::Key},
     kubeadm::pki::ClusterKeys,
 };
 
@@ -36,20 +37,23 @@ pub const HOSTS_DIGEST_ANNOTATION: &str = "nestkube.dev/hosts-digest";
 /// On the Service with an exposed cluster's private ports.
 pub const PRIVATE_PORTS_LABEL: &str = "nestkube.dev/private-ports";
 
-/// The cluster that an object says it belongs to. Only in nestkube's own namespace can that be another namespace's.
+/// The cluster that an object belongs to, according to its labels.
+///
+/// The namespace label is trusted only in nestkube's own namespace. Elsewhere, a tenant could label an object of their own
+/// so that it is taken for part of another tenant's cluster.
 pub fn owner(object: &impl Resource, system_namespace: &str) -> Option<Key> {
     let own = object.meta().namespace.as_deref()?;
-    let namespace = cache::label(object, CLUSTER_NAMESPACE_LABEL).filter(|_| own == system_namespace);
-    // A snapshot's Secret belongs to none.
-    Some(Key::new(namespace.unwrap_or(own), cache::label(object, CLUSTER_LABEL).unwrap_or_default()))
+    let namespace = object.label(CLUSTER_NAMESPACE_LABEL).filter(|_| own == system_namespace);
+    // A snapshot's Secret has no cluster label, and gets an empty name.
+    Some(Key::new(namespace.unwrap_or(own), object.label(CLUSTER_LABEL).unwrap_or_default()))
 }
 
 pub fn cluster_uid(object: &impl Resource) -> String {
-    cache::label(object, CLUSTER_UID_LABEL).unwrap_or_default().into()
+    object.label(CLUSTER_UID_LABEL).unwrap_or_default().into()
 }
 
 fn annotation(object: &impl Resource, key: &str) -> String {
-    cache::annotation(object, key).unwrap_or_default().into()
+    object.annotation(key).unwrap_or_default().into()
 }
 
 #[derive(PartialEq)]
@@ -61,11 +65,11 @@ pub struct SecretSummary {
 
 #[derive(PartialEq)]
 pub enum SecretRole {
-    /// With the CA's hash.
+    /// A cluster's keys, and the hash of its CA.
     Keys(Arc<ClusterKeys>, String),
-    /// With the id of the join whose token goes with it.
+    /// A Secret for an agent. For a join, this has the id of the task, from which its bootstrap token derives.
     Task(Option<String>),
-    /// With the endpoints that it points to, if it is a kubeconfig.
+    /// Any other Secret. For a kubeconfig, this has the endpoints that it points to.
     Other(String),
 }
 
@@ -73,9 +77,9 @@ pub enum SecretRole {
 #[derive(Clone, Debug, PartialEq)]
 pub enum SecretState {
     Missing,
-    /// Someone else's, which is never read, changed or deleted.
+    /// The Secret belongs to something else, and is never used, changed or deleted.
     Foreign,
-    /// With the CA's hash, or the endpoints that it points to.
+    /// The Secret is the cluster's own. This has the hash of a CA, or the endpoints of a kubeconfig.
     Ours(String),
 }
 
@@ -99,10 +103,10 @@ impl SecretSummary {
 
     pub fn of(secret: &Secret, system_namespace: &str) -> Self {
         let is_task = secret.metadata.namespace.as_deref() == Some(system_namespace)
-            && cache::label(secret, CLUSTER_NAMESPACE_LABEL).is_some();
+            && secret.label(CLUSTER_NAMESPACE_LABEL).is_some();
         let keys = ClusterKeys::from_entries(cache::secret_text(secret)).ok();
         let role = match keys.and_then(|keys| Some((keys.authority().hash().ok()?, keys))) {
-            _ if is_task => SecretRole::Task(cache::annotation(secret, JOIN_TASK_ANNOTATION).map(String::from)),
+            _ if is_task => SecretRole::Task(secret.annotation(JOIN_TASK_ANNOTATION).map(String::from)),
             Some((hash, keys)) => SecretRole::Keys(keys.into(), hash),
             None => SecretRole::Other(annotation(secret, ENDPOINT_ANNOTATION)),
         };
@@ -119,10 +123,11 @@ pub struct PodSummary {
     pub role: ProcessRole,
     pub digest: String,
     pub hosts_digest: String,
-    /// Unset on a Pod of an earlier release, as is `is_entrance`.
+    /// The control plane or NodePool that a VM's Pod is for. Unset on a gateway's Pod.
     pub group: Option<String>,
+    /// Whether a gateway receives the traffic of the cluster's Service. Unset on a VM's Pod.
     pub is_entrance: Option<bool>,
-    /// The host that a gateway's Pod is for, also before it is scheduled.
+    /// The host that a gateway's Pod is for, even before it is scheduled.
     pub host: Option<String>,
     pub address: Option<IpAddr>,
     pub node: Option<String>,
@@ -131,13 +136,13 @@ pub struct PodSummary {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum PodState {
-    /// With the scheduler's message.
+    /// The scheduler has found no Node, and this is its message.
     Unschedulable(String),
     Starting,
-    /// With the kubelet's reason and message.
+    /// The container cannot start, and this is the kubelet's reason and message.
     Failing(String),
     Running,
-    /// For good, as after an eviction.
+    /// The Pod will not run again, as after an eviction.
     Ended(String),
     Deleting,
 }
@@ -151,7 +156,7 @@ impl PodSummary {
         let container = status.container_statuses.iter().flatten().find_map(|container| container.state.as_ref());
         let waiting = container.and_then(|state| state.waiting.as_ref());
         let state = match (status.phase.as_deref(), unscheduled, waiting) {
-            _ if cache::is_deleting(pod) => PodState::Deleting,
+            _ if pod.is_deleting() => PodState::Deleting,
             (Some("Succeeded" | "Failed"), ..) => PodState::Ended(words([&status.reason, &status.message])),
             (_, Some(condition), _) => PodState::Unschedulable(condition.message.clone().unwrap_or_default()),
             (.., Some(waiting)) if waiting.reason.as_deref() != Some("ContainerCreating") => {
@@ -162,15 +167,15 @@ impl PodSummary {
         };
         Some(Self {
             name: pod.name_any(),
-            uid: cache::uid(pod).into(),
+            uid: pod.uid_str().into(),
             cluster_uid: cluster_uid(pod),
             created: pod.creation_timestamp()?.0,
-            role: ProcessRole::parse(cache::label(pod, PROCESS_ROLE_LABEL)?)?,
+            role: ProcessRole::parse(pod.label(PROCESS_ROLE_LABEL)?)?,
             digest: annotation(pod, DIGEST_ANNOTATION),
             hosts_digest: annotation(pod, HOSTS_DIGEST_ANNOTATION),
-            group: cache::label(pod, GROUP_LABEL).map(String::from),
-            host: cache::label(pod, HOST_LABEL).or(pod.spec.as_ref()?.node_name.as_deref()).map(String::from),
-            is_entrance: cache::label(pod, ENTRANCE_LABEL).map(|value| value == "true"),
+            group: pod.label(GROUP_LABEL).map(String::from),
+            host: pod.label(HOST_LABEL).map(String::from),
+            is_entrance: pod.label(ENTRANCE_LABEL).map(|value| value == "true"),
             address: status.pod_ip.as_ref().and_then(|address| address.parse().ok()),
             node: pod.spec.as_ref()?.node_name.clone(),
             state,
@@ -183,17 +188,17 @@ pub struct ServiceSummary {
     pub cluster_uid: String,
     pub digest: String,
     pub address: Option<IpAddr>,
-    /// Of the API, and of the node-access port.
+    /// The host cluster's node ports for the nested API and for the node-access port.
     pub node_ports: Option<[u16; 2]>,
     /// For each of the cluster's node ports: the Service's port, and the host cluster's node port.
     pub published: BTreeMap<PortId, (u16, Option<u16>)>,
     /// The load balancer's name or address.
     pub balancer: Option<String>,
-    /// Whether it leads only to the gateways that are entrances.
+    /// Whether the Service selects only the gateways that are entrances.
     pub selects_entrances: bool,
-    /// Whether it is the second Service, with the ports that are not exposed.
+    /// Whether this is the cluster's second Service, with the ports that are not exposed.
     pub is_private: bool,
-    /// The load balancer and the node ports that it takes of the host cluster.
+    /// The load balancer and the node ports that the Service uses, for quotas.
     pub usage: Usage,
 }
 
@@ -220,7 +225,7 @@ impl ServiceSummary {
             node_ports: node_port(API_PORT).zip(node_port(ACCESS_PORT)).map(Into::into),
             published: spec.ports.iter().flatten().filter_map(published).collect(),
             selects_entrances: spec.selector.as_ref().is_some_and(|selector| selector.contains_key(ENTRANCE_LABEL)),
-            is_private: cache::label(service, PRIVATE_PORTS_LABEL).is_some(),
+            is_private: service.label(PRIVATE_PORTS_LABEL).is_some(),
             balancer: ingress.and_then(|ingress| ingress.hostname.clone().or_else(|| ingress.ip.clone())),
             usage: Usage {
                 load_balancers: (spec.type_.as_deref() == Some("LoadBalancer")).into(),
@@ -233,13 +238,13 @@ impl ServiceSummary {
 
 #[derive(Debug, Default, PartialEq)]
 pub struct NodeSummary {
-    /// Where its NodePorts are reached from outside.
+    /// The address at which the Node's node ports are reached from outside.
     pub address: Option<IpAddr>,
-    /// Its addresses, and its Pods' ranges.
+    /// The Node's addresses and Pod CIDRs.
     pub ranges: Vec<IpNet>,
     pub labels: BTreeMap<String, String>,
     pub is_cordoned: bool,
-    /// Those that keep Pods away, without the passing ones that Kubernetes sets itself.
+    /// The taints that keep Pods away, except the temporary ones that Kubernetes sets itself.
     pub taints: Vec<Taint>,
 }
 
@@ -276,7 +281,8 @@ impl NodeSummary {
     }
 }
 
-/// The addresses that are a Pod's alone. One on the host's network shares its Node's, and one that has ended has lost its own.
+/// The addresses that only this Pod has. A Pod on the host's network shares its Node's address, and the address of a Pod
+/// that has ended may have been given to another.
 pub fn pod_addresses(pod: &Pod) -> Option<Vec<IpAddr>> {
     let (spec, status) = (pod.spec.as_ref()?, pod.status.as_ref()?);
     if spec.host_network == Some(true) || matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")) {

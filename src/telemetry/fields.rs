@@ -1,4 +1,5 @@
-//! The fields of a text log's line. tracing escapes only the message, and an error may quote a guest too.
+//! Removes control characters from the fields of a text log. tracing escapes only the message, but a field such as an
+//! error can also quote what a guest printed.
 
 use tracing_subscriber::{
     field::RecordFields,

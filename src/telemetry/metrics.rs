@@ -1,4 +1,4 @@
-//! The Prometheus metrics. A cluster's series are made anew from its latest sample at each scrape, so none outlives it.
+//! The Prometheus metrics. A cluster's series are built from its latest sample at each scrape, so they vanish with it.
 
 use std::{
     collections::BTreeMap,
@@ -12,7 +12,7 @@ use crate::api::{Timestamp, conditions::Truth, machine::Accelerator, units::Size
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ClusterSample {
-    /// The type and status of each.
+    /// The type and status of each condition.
     pub conditions: Vec<(String, String)>,
     /// `None` if that is unknown, or egress is denied on purpose.
     pub egress_healthy: Option<bool>,
@@ -42,7 +42,7 @@ pub struct ProbeSample {
 #[derive(Clone, Debug)]
 pub struct PoolSample {
     pub size: u32,
-    /// In each of [`POOL_STATES`].
+    /// The number of clusters in each of [`POOL_STATES`].
     pub clusters: [u32; 4],
     pub waiting: u32,
     pub waiting_since: Option<Timestamp>,
@@ -53,9 +53,9 @@ const POOL_STATES: [&str; 4] = ["ready", "hibernated", "preparing", "claimed"];
 /// A namespace and a name.
 type Key = (String, String);
 
-/// What an operator knows, which is nothing unless it leads.
+/// The latest samples. An operator has some only while it is the leader.
 #[derive(Default)]
-struct Known {
+struct Samples {
     /// `None` in a process that has no operator.
     leading: Option<bool>,
     clusters: BTreeMap<Key, ClusterSample>,
@@ -66,7 +66,7 @@ struct Known {
 
 #[derive(Clone)]
 pub struct Metrics {
-    known: Arc<Mutex<Known>>,
+    samples: Arc<Mutex<Samples>>,
     reconciles: IntCounterVec,
     reconcile_seconds: HistogramVec,
     provision_seconds: HistogramVec,
@@ -87,7 +87,7 @@ impl Metrics {
             .buckets(prometheus::exponential_buckets(1.0, 2.0, 12)?);
         Ok(Self {
             claim_seconds: Histogram::with_opts(claim_seconds)?,
-            known: Arc::default(),
+            samples: Arc::default(),
             reconciles: IntCounterVec::new(reconciles, &by_controller)?,
             reconcile_seconds: HistogramVec::new(reconcile_seconds, &by_controller)?,
             provision_seconds: HistogramVec::new(provision_seconds, &["stage", "accelerator"])?,
@@ -106,11 +106,11 @@ impl Metrics {
 
     /// Replaces a cluster's series. `None` removes them.
     pub fn set_cluster(&self, namespace: &str, name: &str, sample: Option<ClusterSample>) {
-        replace(&mut self.known().clusters, namespace, name, sample);
+        replace(&mut self.samples().clusters, namespace, name, sample);
     }
 
     pub fn set_pool(&self, namespace: &str, name: &str, sample: Option<PoolSample>) {
-        replace(&mut self.known().pools, namespace, name, sample);
+        replace(&mut self.samples().pools, namespace, name, sample);
     }
 
     pub fn claim_served(&self, seconds: f64) {
@@ -118,16 +118,16 @@ impl Metrics {
     }
 
     pub fn set_agents(&self, agents: BTreeMap<String, bool>) {
-        self.known().agents = agents;
+        self.samples().agents = agents;
     }
 
-    /// Also drops all that the operator knew before.
+    /// Also drops all samples, because they are from an earlier term as leader.
     pub fn set_leading(&self, leading: bool) {
-        *self.known() = Known { leading: Some(leading), ..Known::default() };
+        *self.samples() = Samples { leading: Some(leading), ..Samples::default() };
     }
 
-    fn known(&self) -> MutexGuard<'_, Known> {
-        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    fn samples(&self) -> MutexGuard<'_, Samples> {
+        self.samples.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn render(&self) -> prometheus::Result<String> {
@@ -137,14 +137,14 @@ impl Metrics {
         registry.register(Box::new(self.provision_seconds.clone()))?;
         registry.register(Box::new(self.claim_seconds.clone()))?;
         let mut page = Page(TextEncoder::new().encode_to_string(&registry.gather())?);
-        let known = self.known();
-        let leading = known.leading.map(|leads| (Vec::new(), leads.into()));
+        let samples = self.samples();
+        let leading = samples.leading.map(|leads| (Vec::new(), leads.into()));
         page.gauge("nestkube_operator_leading", "1 if this operator holds the Lease, 0 on standby.", leading);
-        let agents = known.agents.iter().map(|(host, alive)| (vec![("host", host.as_str())], (*alive).into()));
+        let agents = samples.agents.iter().map(|(host, alive)| (vec![("host", host.as_str())], (*alive).into()));
         page.gauge("nestkube_agent_up", "1 if the host's agent holds its Lease.", agents);
 
         let mut gauge = |name: &str, help: &str, series_of: fn(&PoolSample) -> Vec<Series<'_>>| {
-            page.gauge(name, help, of_each(&known.pools, "localclusterpool", series_of));
+            page.gauge(name, help, of_each(&samples.pools, "localclusterpool", series_of));
         };
         gauge("nestkube_pool_size", "How many clusters the pool is to keep prepared.", |it| {
             vec![(vec![], it.size.into())]
@@ -164,7 +164,7 @@ impl Metrics {
         });
 
         let mut gauge = |name: &str, help: &str, series_of: fn(&ClusterSample) -> Vec<Series<'_>>| {
-            page.gauge(name, help, of_each(&known.clusters, "localcluster", series_of));
+            page.gauge(name, help, of_each(&samples.clusters, "localcluster", series_of));
         };
         gauge("nestkube_node_ready", "1 if the node's VM runs and its Node is Ready.", |sample| {
             sample.nodes.iter().map(|it| (vec![("pool", &*it.pool), ("node", &*it.node)], it.ready.into())).collect()
@@ -224,7 +224,7 @@ impl ProbeSample {
 
 type Series<'a> = (Vec<(&'a str, &'a str)>, f64);
 
-/// Gauges are written straight out as text. The library would hold about a kilobyte for each series meanwhile.
+/// Gauges are written straight out as text. The library would need about a kilobyte for each series.
 struct Page(String);
 
 impl Page {

@@ -5,11 +5,12 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 /// The first line of a record, as text or as JSON. A message may have more lines, and its fields then follow the last.
-static RECORD_START: LazyLock<Option<Regex>> =
-    LazyLock::new(|| Regex::new(r#"(?m)^(\d{4}-\S+Z +(TRACE|DEBUG|INFO|WARN|ERROR) [\w:]+: |\{"timestamp":)"#).ok());
-/// A field that says which object a record is about.
+static RECORD_START: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    Regex::new(r#"(?m)^(\d{4}-\S+Z +(TRACE|DEBUG|INFO|WARN|ERROR) (\w+\{.*?\}: )?[\w:]+: |\{"timestamp":)"#).ok()
+});
+/// A field that says which object a record is about. `object` is NAMESPACE/NAME, from the span of a reconcile.
 static SUBJECT: LazyLock<Option<Regex>> =
-    LazyLock::new(|| Regex::new(r#"[ ."](namespace|name|cluster)(?:=|":)"?([-\w.]*)"#).ok());
+    LazyLock::new(|| Regex::new(r#"[ ."](namespace|name|cluster|object)(?:=|":)"?([-\w./]*)"#).ok());
 
 pub struct Subjects<'a> {
     pub namespace: &'a str,
@@ -26,7 +27,13 @@ impl Subjects<'_> {
         let is_own = |record: &&str| {
             // An Event does not name its object's kind, and another cluster may be called like one of these NodeVMs.
             let is_event = record.contains("nestkube::operator::events");
-            subject.captures_iter(record).all(|field| match (&field[1], &field[2]) {
+            let is_own_name = |name: &str| name == self.cluster || self.parts.iter().any(|part| part == name);
+            // In JSON, the span's own name looks like an object's.
+            let record = record.replace(r#","name":"reconcile"}"#, "}");
+            subject.captures_iter(&record).all(|field| match (&field[1], &field[2]) {
+                ("object", object) => object
+                    .split_once('/')
+                    .is_some_and(|(namespace, name)| namespace == self.namespace && is_own_name(name)),
                 ("namespace", namespace) => namespace == self.namespace,
                 ("name", name) if !is_event && self.parts.iter().any(|part| part == name) => true,
                 (_, name) => name == self.cluster,
@@ -38,7 +45,7 @@ impl Subjects<'_> {
 
 #[cfg(test)]
 mod tests {
-    use tracing::{info, subscriber::with_default, warn};
+    use tracing::{error_span, info, subscriber::with_default, warn};
 
     use super::*;
 
@@ -53,6 +60,9 @@ mod tests {
         warn!(owner.namespace = "b", owner.name = "demo-1", "other: an orphan");
         info!(cluster = "shop", "other: started a VM");
         info!(cluster = "demo", "own: started a VM");
+        for (object, whose) in [("a/shop", "other"), ("a/demo", "own"), ("b/demo", "other"), ("a/demo-1", "own")] {
+            error_span!("reconcile", controller = "any", object).in_scope(|| info!("{whose}: in a reconcile"));
+        }
     }
 
     #[test]
@@ -61,12 +71,12 @@ mod tests {
             let file = tempfile::NamedTempFile::new().unwrap();
             let logs = tracing_subscriber::fmt().with_ansi(false).with_writer(file.reopen().unwrap());
             match is_json {
-                true => with_default(logs.json().flatten_event(true).finish(), write_records),
+                true => with_default(logs.json().flatten_event(true).with_span_list(false).finish(), write_records),
                 false => with_default(logs.finish(), write_records),
             }
             let log = format!("other: the end of a record\n{}", std::fs::read_to_string(file.path()).unwrap());
             let kept = Subjects { namespace: "a", cluster: "demo", parts: vec!["demo-1".into()] }.select(&log);
-            assert_eq!((kept.matches("own: ").count(), kept.matches("other: ").count()), (5, 0), "{kept}");
+            assert_eq!((kept.matches("own: ").count(), kept.matches("other: ").count()), (7, 0), "{kept}");
         }
     }
 }

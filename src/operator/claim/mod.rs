@@ -1,5 +1,5 @@
-//! The `LocalClusterClaim` controller reports on a claim, copies its kubeconfig and ends it on time.
-//! It is the pool's controller that gives it a cluster.
+//! The `LocalClusterClaim` controller writes a claim's status, copies its cluster's kubeconfig, and deletes it when it
+//! expires. The `LocalClusterPool` controller binds a cluster to the claim.
 
 mod apply;
 mod observe;
@@ -12,25 +12,24 @@ use kube::ResourceExt;
 use super::{Operator, Result};
 use crate::{
     api::{Timestamp, claim::LocalClusterClaim},
-    k8s::{cache, controller::Wake},
+    k8s::{ObjectExt, controller::Wake},
 };
 
-/// Claims are served in the order of this.
+/// The sort key by which claims are served.
 pub(super) fn place_in_line(claim: &LocalClusterClaim) -> (Timestamp, Option<u64>, String) {
-    (cache::created(claim), claim.ticket(), claim.name_any())
+    (claim.created_at(), claim.ticket(), claim.name_any())
 }
 
-/// By its status, which may be a moment behind its cluster.
+/// Whether the claim waits for a cluster of `pool`. This goes by the claim's status, which lags behind the binding.
 pub(super) fn waits_for(claim: &LocalClusterClaim, namespace: &Option<String>, pool: &str) -> bool {
     claim.metadata.namespace == *namespace
         && claim.spec.pool_name == pool
         && claim.cluster_name().is_none()
-        && !cache::is_deleting(claim)
+        && !claim.is_deleting()
 }
 
 pub(super) async fn reconcile(operator: Arc<Operator>, claim: Arc<LocalClusterClaim>) -> Result<Wake> {
-    operator.ready().await;
-    if cache::is_deleting(&*claim) {
+    if claim.is_deleting() {
         return Ok(None);
     }
     let observed = observe::observe(&operator, &claim).await?;

@@ -1,4 +1,4 @@
-//! A claim's status, and what it needs. This is a pure function.
+//! Computes a claim's status and its next step. This is a pure function.
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ use crate::{
         quota::QuotaTtls,
         units::Span,
     },
-    k8s::cache,
+    k8s::ObjectExt,
     operator::{
         expiry::{self, Expiry, Lifetime},
         problem::Problem,
@@ -24,13 +24,13 @@ use crate::{
 };
 
 const PERIOD: Duration = Duration::from_secs(10);
-/// The Secret of an earlier claim of the same name is about to be collected.
+/// A Secret in the way is usually that of an earlier claim of the same name, and is about to be garbage-collected.
 const WHILE_NAME_IS_TAKEN: Duration = Duration::from_secs(1);
-/// Further back, a claim's status does not change each time that the line moves.
-const PLACES_TOLD: usize = 10;
+/// Only this many claims report their exact place, so that binding one does not rewrite the statuses of all the others.
+const PLACES_REPORTED: usize = 10;
 
 pub struct Plan {
-    /// Before the status is stored.
+    /// The kubeconfig is copied before the status that names it is stored.
     pub copies_kubeconfig: bool,
     pub status: LocalClusterClaimStatus,
     pub has_expired: bool,
@@ -44,8 +44,8 @@ fn why_it_waits(claim: &LocalClusterClaim, observed: &Observed) -> Problem {
     };
     let place = match observed.ahead {
         0 => "it is next".into(),
-        ahead @ ..PLACES_TOLD => format!("it is number {} in line", ahead + 1),
-        _ => format!("at least {PLACES_TOLD} claims are ahead of it"),
+        ahead @ ..PLACES_REPORTED => format!("it is number {} in line", ahead + 1),
+        _ => format!("at least {PLACES_REPORTED} claims are ahead of it"),
     };
     let status = pool.status.clone().unwrap_or_default();
     if let Some(most) = pool.spec.max_size.filter(|most| status.claimed >= *most) {
@@ -84,10 +84,10 @@ fn cluster_problem(claim: &LocalClusterClaim, cluster: &LocalCluster, observed: 
     }
 }
 
-/// Of a claim that got its cluster at `start`. `maxTTL` counts from that cluster's creation, so both end together.
+/// The lifetime of a claim that got its cluster at `start`. `maxTTL` counts from that cluster's creation, so both end together.
 fn lifetime(claim: &LocalClusterClaim, pool_ttl: Option<Span>, start: Timestamp, observed: &Observed) -> Lifetime {
     let (before, current) = (claim.status.clone().unwrap_or_default(), QuotaTtls::of(&observed.quotas));
-    let created = observed.cluster.as_ref().map_or(start, |cluster| cache::created(&**cluster));
+    let created = observed.cluster.as_ref().map_or(start, |cluster| cluster.created_at());
     let known = match (before.quota_ttls, before.bound_at) {
         (Some(known), _) => known,
         (None, None) => current,
@@ -101,13 +101,13 @@ pub fn plan(claim: &LocalClusterClaim, observed: &Observed) -> Plan {
     let (before, now) = (claim.status.clone().unwrap_or_default(), observed.now);
     let mut status = LocalClusterClaimStatus { ticket: claim.ticket(), ..before.clone() };
     if let Some(cluster) = observed.cluster.as_ref().filter(|_| status.cluster_name.is_none()) {
-        let claimed = cache::annotation(&**cluster, CLAIMED_AT).and_then(|time| time.parse::<Timestamp>().ok());
+        let claimed = cluster.annotation(CLAIMED_AT).and_then(|time| time.parse::<Timestamp>().ok());
         status.bound_at =
-            Some(conditions::api_time(claimed.map_or(now, |claimed| claimed.min(now).max(cache::created(claim)))));
+            Some(conditions::api_time(claimed.map_or(now, |claimed| claimed.min(now).max(claim.created_at()))));
         status.cluster_name = Some(cluster.name_any());
         status.pool_ttl = observed.pool.as_ref().and_then(|pool| pool.spec.claim_ttl);
     }
-    let problem = match (observed.cluster.as_ref().filter(|it| !cache::is_deleting(&***it)), &status.cluster_name) {
+    let problem = match (observed.cluster.as_ref().filter(|it| !it.is_deleting()), &status.cluster_name) {
         (Some(cluster), _) => cluster_problem(claim, cluster, observed),
         (None, Some(name)) => {
             Some(Problem::stall(Reason::ClusterLost, format!("its cluster {name} was deleted; make a new claim")))
@@ -121,10 +121,10 @@ pub fn plan(claim: &LocalClusterClaim, observed: &Observed) -> Plan {
     status.quota_ttls = lifetime.as_ref().map(|lifetime| lifetime.known);
     let expiry = lifetime.and_then(|lifetime| lifetime.expiry(now));
 
-    let well =
+    let healthy =
         || Verdict::yes(Reason::Ready, format!("{} is Ready", status.cluster_name.as_deref().unwrap_or_default()));
-    let ready = problem.as_ref().map_or_else(well, |problem| problem.verdict.clone());
-    let (stalled, generation) = (problem.is_some_and(|it| it.stalled), cache::generation(claim));
+    let ready = problem.as_ref().map_or_else(healthy, |problem| problem.verdict.clone());
+    let (stalled, generation) = (problem.is_some_and(|it| it.stalled), claim.generation());
     let expiring = expiry.as_ref().map(|expiry| (EXPIRING, expiry.verdict.clone()));
     status.conditions = conditions::of_readiness((&ready, stalled), expiring, &before.conditions, generation, now);
     (status.observed_generation, status.expires_at) = (generation, expiry.as_ref().map(|expiry| expiry.at.clone()));

@@ -1,4 +1,4 @@
-//! Carrying out a cluster's actions. Each can be repeated, and each returns whether it changed anything.
+//! Carries out a cluster's planned actions. Each is idempotent, and returns whether it changed anything.
 
 use std::time::{Duration, Instant};
 
@@ -27,32 +27,29 @@ use crate::{
         sealing,
         site::ClusterSite,
     },
-    k8s::{
-        cache::{self, Kind},
-        controller::lock,
-        index::Key,
-        writes,
-    },
+    k8s::{ObjectExt, cache::Kind, index::Key, writes},
     kubeadm::{ClusterSettings, NodeSettings, kubeconfig, pki::ClusterKeys, tasks, token::Token},
     nested::{self, Session, bounded},
     operator::{Error, Operator, Result, Settings, hosts, leftovers, summaries::JOIN_TASK_ANNOTATION},
 };
 
+/// How long one reconcile keeps starting steps in the nested API.
 const NESTED_STEPS_FOR: Duration = Duration::from_secs(10);
 
-/// No step depends on another of the same plan, so one that fails holds up no other.
+/// Attempts every step, and returns the first error. The steps of one plan never depend on each other.
 ///
-/// Those in the host API run at once. Those in the nested API share one connection, since each costs memory.
+/// Steps in the host API run concurrently. Steps in the nested API run one by one, so that they share one connection:
+/// with many clusters, connections take most of the operator's memory.
 pub async fn apply_all(
     operator: &Operator,
     cluster: &LocalCluster,
     keys: Option<&ClusterKeys>,
     steps: Vec<Step>,
 ) -> Result<()> {
-    let target = Target { operator, client: &operator.client, cluster, keys };
+    let applier = Applier { operator, client: &operator.client, cluster, keys };
     let (nested, host): (Vec<Step>, Vec<Step>) = steps.into_iter().partition(|step| step.action.is_nested());
-    let in_host = futures::future::join_all(host.into_iter().map(|step| target.take(step)));
-    let (in_host, in_nested) = tokio::join!(in_host, target.take_one_by_one(nested));
+    let in_host = futures::future::join_all(host.into_iter().map(|step| applier.run(step)));
+    let (in_host, in_nested) = tokio::join!(in_host, applier.run_one_by_one(nested));
     in_host.into_iter().chain(in_nested).collect()
 }
 
@@ -63,15 +60,15 @@ fn pod_named(name: &str, uid: &str) -> Pod {
     }
 }
 
-struct Target<'a> {
+struct Applier<'a> {
     operator: &'a Operator,
     client: &'a Client,
     cluster: &'a LocalCluster,
     keys: Option<&'a ClusterKeys>,
 }
 
-impl Target<'_> {
-    async fn take(&self, Step { action, event }: Step) -> Result<()> {
+impl Applier<'_> {
+    async fn run(&self, Step { action, event }: Step) -> Result<()> {
         if Box::pin(self.apply(action)).await?
             && let Some(event) = event
         {
@@ -80,16 +77,16 @@ impl Target<'_> {
         Ok(())
     }
 
-    /// It stops early once it has taken long, so that a slow API does not keep the status from being written.
-    async fn take_one_by_one(&self, steps: Vec<Step>) -> Vec<Result<()>> {
-        let (began, mut taken) = (Instant::now(), Vec::new());
+    /// Stops early if the nested API is slow, so that the next status is not delayed. The next plan has the remaining steps.
+    async fn run_one_by_one(&self, steps: Vec<Step>) -> Vec<Result<()>> {
+        let (began, mut results) = (Instant::now(), Vec::new());
         for step in steps.into_iter().take_while(|_| began.elapsed() < NESTED_STEPS_FOR) {
-            taken.push(self.take(step).await);
+            results.push(self.run(step).await);
         }
-        if !taken.is_empty() {
+        if !results.is_empty() {
             let _ = self.session(|session| session.invalidate());
         }
-        taken
+        results
     }
 
     fn keys(&self) -> Result<&ClusterKeys> {
@@ -97,22 +94,25 @@ impl Target<'_> {
     }
 
     fn session<T>(&self, with: impl FnOnce(&mut Session) -> T) -> Result<T> {
-        let mut connections = lock(&self.operator.connections);
-        connections
-            .get_mut(cache::uid(self.cluster))
-            .map(|open| with(&mut open.session))
-            .ok_or(Error::Gone("the session"))
+        let result = self
+            .operator
+            .memory
+            .with(self.cluster, |memory| memory.connection.as_mut().map(|open| with(&mut open.session)));
+        result.ok_or(Error::Gone("the session"))
     }
 
     fn nested(&self) -> Result<Client> {
         self.session(|session| session.dialer.client())
     }
 
-    fn in_system<K: Kind + Resource<Scope = NamespaceResourceScope>>(&self) -> Api<K> {
+    fn system_api<K: Kind + Resource<Scope = NamespaceResourceScope>>(&self) -> Api<K> {
         Api::namespaced(self.client.clone(), &self.operator.settings.namespace)
     }
 
-    /// The right to read it comes before it and goes before it, so that the Secret alone shows what is left to do.
+    /// Creates a Secret that an agent reads, sealed to `recipient` if the agent has a key.
+    ///
+    /// The Role and RoleBinding are created before the Secret, and deleted before it. The operator watches only the
+    /// Secret, so in this order a crash in between always leaves a step that the next plan repeats.
     async fn create_for_agent(&self, mut secret: Secret, recipient: Option<String>) -> Result<bool> {
         if let Some(public_key) = recipient {
             secret.metadata.name = Some(sealing::sealed_name(&secret.name_any(), &public_key));
@@ -120,8 +120,8 @@ impl Target<'_> {
         }
         if let Some(pods) = &self.operator.settings.pods {
             let (role, binding) = manifests::right_to_read(&secret.metadata, pods);
-            writes::create(&self.in_system(), &role).await?;
-            writes::create(&self.in_system(), &binding).await?;
+            writes::create(&self.system_api(), &role).await?;
+            writes::create(&self.system_api(), &binding).await?;
         }
         self.create_secret(secret).await
     }
@@ -152,7 +152,7 @@ impl Target<'_> {
                 let secret =
                     self.operator.secret(Key::new(&namespace, &names::snapshot_secret(&snapshot.name_any()))).await?;
                 let keys =
-                    secret.and_then(|it| it.keys_of(cache::uid(&*snapshot))).ok_or(Error::Gone("the snapshot's CA"))?;
+                    secret.and_then(|it| it.keys_of(snapshot.uid_str())).ok_or(Error::Gone("the snapshot's CA"))?;
                 self.create_secret(objects::ca_secret(cluster, keys.entries().clone())).await?
             }
             Action::CreateKeys => {
@@ -199,25 +199,25 @@ impl Target<'_> {
             Action::CreateHostPod(wanted) => {
                 let Settings { namespace, pods, .. } = &*self.operator.settings;
                 let pods = pods.as_ref().ok_or(Error::Gone("the host cluster"))?;
-                writes::create(&self.in_system(), &manifests::pod(cluster, namespace, pods, &wanted)).await?
+                writes::create(&self.system_api(), &manifests::pod(cluster, namespace, pods, &wanted)).await?
             }
-            Action::DeleteHostPod(pod) => writes::delete(&self.in_system(), &pod_named(&pod.name, &pod.uid)).await?,
+            Action::DeleteHostPod(pod) => writes::delete(&self.system_api(), &pod_named(&pod.name, &pod.uid)).await?,
             Action::SetEntrance(pod, is_entrance) => {
                 let change = json!({"metadata": {"labels": {ENTRANCE_LABEL: is_entrance.to_string()}}});
-                writes::amend(&self.in_system::<Pod>(), &pod.name, change).await?
+                writes::amend(&self.system_api::<Pod>(), &pod.name, change).await?
             }
             Action::WriteService { ports, selects_entrances } => {
                 let service = manifests::service(cluster, &self.operator.settings.namespace, &ports, selects_entrances);
-                writes::apply(&self.in_system(), &service).await.map(|_| true)?
+                writes::apply(&self.system_api(), &service).await.map(|_| true)?
             }
             Action::WritePrivateService { ports, selects_entrances } => {
                 let namespace = &self.operator.settings.namespace;
                 let service = manifests::private_service(cluster, namespace, &ports, selects_entrances);
-                writes::apply(&self.in_system(), &service).await.map(|_| true)?
+                writes::apply(&self.system_api(), &service).await.map(|_| true)?
             }
             Action::DeletePrivateService => {
-                let name = names::private_service(&cluster.name_any(), cache::uid(cluster));
-                writes::delete_named(&self.in_system::<Service>(), &name).await?
+                let name = names::private_service(&cluster.name_any(), cluster.uid_str());
+                writes::delete_named(&self.system_api::<Service>(), &name).await?
             }
 
             Action::ApplyAddon(addon) => {
@@ -241,8 +241,8 @@ impl Target<'_> {
     }
 
     async fn apply_manifests(&self) -> Result<bool> {
-        // They may have changed since they were observed, and the next plan must know that.
-        lock(&self.operator.sources).remove(cache::uid(self.cluster));
+        // The manifests may have changed since they were observed, so the next plan has to read them again.
+        self.operator.memory.with(self.cluster, |memory| memory.sources = None);
         let Ok(texts) = sources::Texts::read(self.operator, self.cluster).await? else { return Ok(false) };
         let (digest, Ok(objects)) = (texts.digest(&sources::salt(self.keys()?)), texts.parse()) else {
             return Ok(false);
@@ -250,7 +250,8 @@ impl Target<'_> {
         self.session(|session| session.apply_manifests(digest, objects)).map(|()| true)
     }
 
-    /// Lets the cluster go, once the API server itself, rather than a cache, says that nothing of it is on a host.
+    /// Removes the cluster's finalizer, once the API server confirms that it has no VM and no site left. A stale cache
+    /// could miss a VM that was just created, which would then run on with no cluster and outside any quota.
     async fn release(&self) -> Result<bool> {
         if !live::has_left_hosts(self.operator, self.cluster).await? {
             return Ok(false);
@@ -259,14 +260,14 @@ impl Target<'_> {
             hosts::discard(self.operator, disk).await?;
         }
         let namespace = self.cluster.namespace().unwrap_or_default();
-        leftovers::remove_all(self.operator, &namespace, cache::uid(self.cluster)).await?;
+        leftovers::remove_all(self.operator, &namespace, self.cluster.uid_str()).await?;
         Ok(writes::set_finalizer(&writes::api_of(self.client, self.cluster), self.cluster, OPERATOR_FINALIZER, false)
             .await?)
     }
 
     async fn write_kubeconfig(&self, endpoints: &[String], mark: String) -> Result<bool> {
         let authority = self.keys()?.authority();
-        let admin = authority.issue_client(&names::admin_user(cache::uid(self.cluster)), None)?;
+        let admin = authority.issue_client(&names::admin_user(self.cluster.uid_str()), None)?;
         let render = |at: &String| kubeconfig::render(&self.cluster.name_any(), at, &authority.0.certificate, &admin);
         let kubeconfigs = endpoints.iter().map(render).collect::<Result<_, _>>()?;
         let secret = objects::kubeconfig_secret(self.cluster, mark, kubeconfigs);
@@ -278,7 +279,7 @@ impl Target<'_> {
         let authority = self.keys()?.authority();
         let server = authority.issue_server(ACCESS_SERVER_NAME)?;
         let contents =
-            [authority.0.certificate, server.certificate, server.key, names::admin_user(cache::uid(self.cluster))];
+            [authority.0.certificate, server.certificate, server.key, names::admin_user(self.cluster.uid_str())];
         let entries = ACCESS_KEYS.into_iter().zip(contents.map(String::into_bytes));
         self.create_for_agent(objects::task_secret(self.in_system_namespace(name), entries), recipient).await
     }
@@ -308,9 +309,9 @@ impl Target<'_> {
             bounded(writes::delete_named(&tokens, &token.secret_name())).await?;
         }
         if self.operator.settings.pods.is_some() {
-            writes::delete_named(&self.in_system::<RoleBinding>(), name).await?;
-            writes::delete_named(&self.in_system::<Role>(), name).await?;
+            writes::delete_named(&self.system_api::<RoleBinding>(), name).await?;
+            writes::delete_named(&self.system_api::<Role>(), name).await?;
         }
-        Ok(writes::delete_named(&self.in_system::<Secret>(), name).await?)
+        Ok(writes::delete_named(&self.system_api::<Secret>(), name).await?)
     }
 }

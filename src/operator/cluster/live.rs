@@ -1,7 +1,12 @@
-//! What the API server itself has of a cluster, for the steps that must not rest on a cache that is behind.
+//! Reads of a cluster's objects from the API server itself, for the steps that are unsafe on a stale cache.
 //!
-//! Objects are asked for by name, since a list by label costs the API server as much as the whole namespace. The cache
-//! began with all that there was, and only the leader makes more. So the names are those in the cache, and those made since.
+//! A cache can lag behind the operator's own writes. A plan that does not see a NodeVM which was just created would
+//! give its slot to another, or let the cluster go while that VM still runs. So before such a step, the operator checks
+//! that it has seen every NodeVM that exists.
+//!
+//! It asks for the objects by name, because a list by label costs the API server as much as listing the whole namespace.
+//! That is complete: the cache started with all objects that existed, and only the leader creates more. Every object is
+//! therefore either in the cache, or was recorded by [`create`].
 
 use std::collections::BTreeSet;
 
@@ -13,73 +18,80 @@ use super::observe::Observed;
 use crate::{
     api::{cluster::LocalCluster, names::CLUSTER_UID_LABEL, node_vm::NodeVM},
     k8s::{
-        cache::{self, Kind},
-        controller::lock,
+        ObjectExt,
+        cache::Kind,
         index::{Index, Key},
         writes,
     },
     operator::{Operator, Result},
 };
 
-const AT_ONCE: usize = 8;
+const CONCURRENT_READS: usize = 8;
 
-/// The kinds and names of what the operator has tried to create for a cluster, and has not found missing since.
-pub type Made = Vec<(String, String)>;
+#[derive(PartialEq)]
+pub struct CreatedObject {
+    kind: String,
+    name: String,
+}
 
-/// The name is noted first, since a request that fails may still have been carried out.
+/// Creates a NodeVM or a ClusterSite. Its name is recorded first, because a request that fails may still take effect.
 pub async fn create<K: Kind + Resource<Scope = NamespaceResourceScope>>(
     operator: &Operator,
     cluster: &LocalCluster,
     object: &K,
 ) -> Result<bool> {
-    {
-        let (mut all, entry) = (lock(&operator.made), (K::kind(&()).into(), object.name_any()));
-        let made = all.entry(cache::uid(cluster).into()).or_default();
-        if !made.contains(&entry) {
-            made.push(entry);
+    let record = CreatedObject { kind: K::kind(&()).into(), name: object.name_any() };
+    operator.memory.with(cluster, |memory| {
+        if !memory.created.contains(&record) {
+            memory.created.push(record);
         }
-    }
+    });
     Ok(writes::create(&writes::api_of(&operator.client, object), object).await?)
 }
 
-/// The cluster's objects of a kind that is cached in `cached`, and made by [`create`].
-async fn own<K: Kind + PartialEq + Resource<Scope = NamespaceResourceScope>>(
+fn created_names<K: Kind>(operator: &Operator, cluster: &LocalCluster) -> Vec<String> {
+    operator.memory.with(cluster, |memory| {
+        let of_kind = memory.created.iter().filter(|created| created.kind == K::kind(&()));
+        of_kind.map(|created| created.name.clone()).collect()
+    })
+}
+
+/// Reads the metadata of all the cluster's objects of one kind from the API server.
+async fn read_all<K: Kind + PartialEq + Resource<Scope = NamespaceResourceScope>>(
     operator: &Operator,
     cluster: &LocalCluster,
     cached: &Index<K>,
 ) -> Result<Vec<ObjectMeta>> {
-    let (uid, kind) = (cache::uid(cluster), K::kind(&()));
     let mut names = BTreeSet::from_iter(cached.get(&Key::of(cluster)).iter().map(|object| object.name_any()));
-    names.extend(lock(&operator.made).get(uid).into_iter().flatten().filter(|it| it.0 == kind).map(|it| it.1.clone()));
+    names.extend(created_names::<K>(operator, cluster));
     let api = &Api::<K>::namespaced(operator.client.clone(), &cluster.namespace().unwrap_or_default());
-    let asked = stream::iter(names).map(|name| async move { api.get_metadata_opt(&name).await });
-    let found: Vec<_> = asked.buffer_unordered(AT_ONCE).try_collect().await?;
-    let found = found.into_iter().flatten().filter(|object| cache::label(object, CLUSTER_UID_LABEL) == Some(uid));
-    let found = Vec::from_iter(found.map(|object| object.metadata));
-    if let Some(made) = lock(&operator.made).get_mut(uid) {
-        made.retain(|it| it.0 != kind || found.iter().any(|object| object.name.as_ref() == Some(&it.1)));
-    }
-    Ok(found)
+    let reads = stream::iter(names).map(|name| async move { api.get_metadata_opt(&name).await });
+    let found: Vec<_> = reads.buffer_unordered(CONCURRENT_READS).try_collect().await?;
+    let own = found.into_iter().flatten().filter(|object| object.label(CLUSTER_UID_LABEL) == Some(cluster.uid_str()));
+    let own = Vec::from_iter(own.map(|object| object.metadata));
+    let exists = |name: &String| own.iter().any(|object| object.name.as_ref() == Some(name));
+    operator.memory.with(cluster, |memory| {
+        memory.created.retain(|created| created.kind != K::kind(&()) || exists(&created.name));
+    });
+    Ok(own)
 }
 
-/// Whether the operator has tried to create a VM that was not observed. This makes no request.
-pub(super) fn has_unseen_vms(operator: &Operator, observed: &Observed) -> bool {
-    let is_unseen = |(kind, name): &(String, String)| {
-        *kind == NodeVM::kind(&()) && observed.vms.iter().all(|vm| vm.name_any() != *name)
-    };
-    lock(&operator.made).get(cache::uid(&*observed.cluster)).is_some_and(|made| made.iter().any(is_unseen))
+/// Whether the operator has tried to create a VM that `observed` lacks. This sends no request.
+pub fn has_unseen_vms(operator: &Operator, observed: &Observed) -> bool {
+    let is_observed = |name: &String| observed.vms.iter().any(|vm| vm.name_any() == *name);
+    !created_names::<NodeVM>(operator, &observed.cluster).iter().all(is_observed)
 }
 
-/// If the cache is behind, its catching up brings the next reconcile.
-pub(super) async fn is_fresh(operator: &Operator, observed: &Observed) -> Result<bool> {
+/// Whether the cluster and its VMs are still as they were observed.
+pub async fn is_fresh(operator: &Operator, observed: &Observed) -> Result<bool> {
     let cluster = &*observed.cluster;
-    let vms = own(operator, cluster, &operator.caches.vms).await?;
+    let vms = read_all(operator, cluster, &operator.caches.vms).await?;
     let live = writes::api_of(&operator.client, cluster).get_metadata_opt(&cluster.name_any()).await?;
     Ok(live.is_some_and(|live| observed.agrees_with(&live.metadata, vms.iter())))
 }
 
-/// Whether nothing of the cluster is on a host.
+/// Whether the cluster has no NodeVM and no ClusterSite left.
 pub async fn has_left_hosts(operator: &Operator, cluster: &LocalCluster) -> Result<bool> {
-    Ok(own(operator, cluster, &operator.caches.vms).await?.is_empty()
-        && own(operator, cluster, &operator.caches.sites).await?.is_empty())
+    Ok(read_all(operator, cluster, &operator.caches.vms).await?.is_empty()
+        && read_all(operator, cluster, &operator.caches.sites).await?.is_empty())
 }

@@ -1,4 +1,5 @@
-//! What a cluster has on a host cluster alone: its Pods, its Service, and the agents' right to read its task Secrets.
+//! Builds the objects that a cluster has only on a host cluster: its Pods, its Services, and the Roles that let agents
+//! read its task Secrets.
 
 use std::collections::BTreeMap;
 
@@ -20,11 +21,11 @@ use k8s_openapi::{
 };
 use kube::{ResourceExt, api::ObjectMeta};
 
-use super::objects;
+use super::{objects, pod_digest};
 use crate::{
     api::{
         addressing::{ACCESS_PORT, API_PORT, Slot},
-        cluster::LocalCluster,
+        cluster::{LocalCluster, ServiceType},
         ids,
         machine::{Accelerator, Machine},
         names::{
@@ -36,7 +37,7 @@ use crate::{
         ports::SitePort,
         units::Size,
     },
-    k8s::cache,
+    k8s::ObjectExt,
     operator::{
         Pods,
         summaries::{HOSTS_DIGEST_ANNOTATION, PRIVATE_PORTS_LABEL},
@@ -45,7 +46,7 @@ use crate::{
 
 const SOCKET_DIR: &str = "/run/nestkube";
 const PORTS: [(&str, u16); 2] = [("api", API_PORT), ("node-access", ACCESS_PORT)];
-/// The image's own user.
+/// The user of nestkube's container image.
 const USER: i64 = 65532;
 
 /// What a Pod is for, and where it may run.
@@ -63,7 +64,7 @@ pub enum Occupant {
 }
 
 impl WantedPod {
-    /// For what has its host already.
+    /// A Pod for a VM or a gateway whose host is already chosen.
     pub fn on(host: &str, occupant: Occupant, tolerations: Vec<placement::Toleration>) -> Self {
         Self { occupant, hosts: vec![host.into()], placement: Placement { tolerations, ..Placement::default() } }
     }
@@ -75,22 +76,22 @@ impl WantedPod {
         }
     }
 
-    /// The host of a gateway.
+    /// The host, if this is a gateway's Pod.
     pub fn site(&self) -> Option<&str> {
         self.hosts.first().map(String::as_str).filter(|_| self.role() == ProcessRole::Gateway)
     }
 
+    /// A digest of what the Pod's spec is made from. A Pod with another digest is replaced once nothing runs in it.
     pub fn digest(&self, settings: &Pods) -> String {
-        let vm = Some(&self.occupant).filter(|_| self.role() != ProcessRole::Gateway);
-        ids::fingerprint(format!("{vm:?} {:?} {settings:?}", self.placement.tolerations), 12)
+        pod_digest::of_spec(self, settings)
     }
 
-    /// Of what matters only until the Pod is scheduled.
+    /// A digest of where the Pod may be scheduled. It matters only until the Pod has a Node.
     pub fn hosts_digest(&self) -> String {
-        ids::fingerprint(format!("{:?} {:?}", self.hosts, self.placement), 12)
+        pod_digest::of_hosts(self)
     }
 
-    /// Only a preference, so that a host which is full holds no VM back.
+    /// Spreading is only a preference, so that one full host does not keep a VM from being scheduled.
     fn spread(&self, cluster_uid: &str) -> Option<Vec<TopologySpreadConstraint>> {
         let is_a_vm = LabelSelectorRequirement { key: GROUP_LABEL.into(), operator: "Exists".into(), values: None };
         let own_vms = LabelSelector {
@@ -133,27 +134,32 @@ impl WantedPod {
         Affinity { node_affinity: Some(nodes), ..Affinity::default() }
     }
 
-    /// docs/security.md gives the reasons.
+    /// docs/security.md explains why a gateway is privileged.
     fn security(&self) -> SecurityContext {
-        let read_only = SecurityContext { read_only_root_filesystem: Some(true), ..SecurityContext::default() };
-        if self.role() == ProcessRole::Gateway {
-            let unconfined = Some(AppArmorProfile { type_: "Unconfined".into(), localhost_profile: None });
-            return SecurityContext {
+        match self.occupant {
+            Occupant::Vm { .. } => unprivileged(),
+            Occupant::Gateway { .. } => SecurityContext {
                 privileged: Some(true),
                 run_as_user: Some(0),
-                app_armor_profile: unconfined,
-                ..read_only
-            };
+                app_armor_profile: Some(AppArmorProfile { type_: "Unconfined".into(), localhost_profile: None }),
+                read_only_root_filesystem: Some(true),
+                ..SecurityContext::default()
+            },
         }
-        SecurityContext {
-            run_as_non_root: Some(true),
-            run_as_user: Some(USER),
-            run_as_group: Some(USER),
-            allow_privilege_escalation: Some(false),
-            capabilities: Some(Capabilities { drop: Some(vec!["ALL".into()]), add: None }),
-            seccomp_profile: Some(SeccompProfile { type_: "RuntimeDefault".into(), localhost_profile: None }),
-            ..read_only
-        }
+    }
+}
+
+/// The security context of every container that needs no privilege.
+pub fn unprivileged() -> SecurityContext {
+    SecurityContext {
+        run_as_non_root: Some(true),
+        run_as_user: Some(USER),
+        run_as_group: Some(USER),
+        allow_privilege_escalation: Some(false),
+        capabilities: Some(Capabilities { drop: Some(vec!["ALL".into()]), add: None }),
+        seccomp_profile: Some(SeccompProfile { type_: "RuntimeDefault".into(), localhost_profile: None }),
+        read_only_root_filesystem: Some(true),
+        ..SecurityContext::default()
     }
 }
 
@@ -161,13 +167,13 @@ fn texts<const N: usize>(pairs: [(&str, &str); N]) -> BTreeMap<String, String> {
     pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect()
 }
 
-/// The admin's, and the cluster's own.
+/// The tolerations of a cluster's Pod: those that the admin sets for all Pods, and the cluster's own.
 pub fn tolerations(settings: &Pods, placement: &Placement) -> impl Iterator<Item = Toleration> {
     settings.pod_toleration.iter().cloned().chain(placement.tolerations.iter().map(Toleration::from))
 }
 
 pub fn pod(cluster: &LocalCluster, namespace: &str, settings: &Pods, wanted: &WantedPod) -> Pod {
-    let (role, uid) = (wanted.role(), cache::uid(cluster));
+    let (role, uid) = (wanted.role(), cluster.uid_str());
     let port = |(name, port): (&str, u16)| ContainerPort {
         name: Some(name.into()),
         container_port: port.into(),
@@ -236,12 +242,12 @@ pub fn service_digest(cluster: &LocalCluster) -> String {
     ids::fingerprint(serde_json::json!(cluster.spec.expose.clone().unwrap_or_default()).to_string(), 12)
 }
 
-/// The port of the cluster's Service that leads to `port`.
+/// The port of the cluster's Service that forwards to `port`.
 pub fn service_port(port: &SitePort) -> u16 {
     port.host_port.unwrap_or(port.node_port)
 }
 
-/// A ClusterIP Service that leads `published` to the cluster's gateways.
+/// A ClusterIP Service that forwards the `published` ports to the cluster's gateways.
 fn gateway_service(cluster: &LocalCluster, published: &[SitePort], selects_entrances: bool) -> ServiceSpec {
     let ports = published.iter().map(|port| ServicePort {
         name: Some(format!("{}-{}", port.protocol, port.node_port).to_lowercase()),
@@ -251,7 +257,7 @@ fn gateway_service(cluster: &LocalCluster, published: &[SitePort], selects_entra
         ..ServicePort::default()
     });
     let mut selector =
-        texts([(CLUSTER_UID_LABEL, cache::uid(cluster)), (PROCESS_ROLE_LABEL, &ProcessRole::Gateway.name())]);
+        texts([(CLUSTER_UID_LABEL, cluster.uid_str()), (PROCESS_ROLE_LABEL, &ProcessRole::Gateway.name())]);
     selector.extend(selects_entrances.then(|| (ENTRANCE_LABEL.into(), true.to_string())));
     ServiceSpec { selector: Some(selector), ports: Some(ports.collect()), ..ServiceSpec::default() }
 }
@@ -261,10 +267,15 @@ pub fn service(cluster: &LocalCluster, namespace: &str, published: &[SitePort], 
     let port =
         |(name, port): (&str, u16)| ServicePort { name: Some(name.into()), port: port.into(), ..Default::default() };
     let mut spec = gateway_service(cluster, published, selects_entrances);
-    spec.type_ = Some(format!("{:?}", expose.kind));
+    let service_type = match expose.kind {
+        ServiceType::ClusterIP => "ClusterIP",
+        ServiceType::NodePort => "NodePort",
+        ServiceType::LoadBalancer => "LoadBalancer",
+    };
+    spec.type_ = Some(service_type.into());
     spec.ports = spec.ports.map(|published| PORTS.map(port).into_iter().chain(published).collect());
     let metadata =
-        objects::in_system_namespace(cluster, namespace, names::service(&cluster.name_any(), cache::uid(cluster)));
+        objects::in_system_namespace(cluster, namespace, names::service(&cluster.name_any(), cluster.uid_str()));
     let mut service = Service { metadata, spec: Some(spec), status: None };
     *service.annotations_mut() = expose.annotations;
     service.annotations_mut().insert(DIGEST_ANNOTATION.into(), service_digest(cluster));
@@ -278,14 +289,15 @@ pub fn private_service(
     ports: &[SitePort],
     selects_entrances: bool,
 ) -> Service {
-    let name = names::private_service(&cluster.name_any(), cache::uid(cluster));
+    let name = names::private_service(&cluster.name_any(), cluster.uid_str());
     let spec = Some(gateway_service(cluster, ports, selects_entrances));
     let mut service = Service { metadata: objects::in_system_namespace(cluster, namespace, name), spec, status: None };
     service.labels_mut().insert(PRIVATE_PORTS_LABEL.into(), true.to_string());
     service
 }
 
-/// Lets agents read the one Secret that has this `metadata`. A Role that named none would let them read Helm's too.
+/// Lets agents read the one Secret that has this `metadata`. A Role for all Secrets in the namespace would
+/// also expose Helm's release Secrets.
 pub fn right_to_read(metadata: &ObjectMeta, settings: &Pods) -> (Role, RoleBinding) {
     let name = metadata.name.clone().unwrap_or_default();
     let rule = PolicyRule {

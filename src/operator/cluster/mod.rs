@@ -1,117 +1,108 @@
 //! The `LocalCluster` controller.
+//!
+//! A reconcile gathers its inputs in [`observe`], and passes them to the pure function in [`plan`]. Then [`report`]
+//! writes the planned status, and [`apply`] carries out the planned steps.
 
 mod apply;
-mod backlog;
-pub(super) mod live;
-mod manifests;
+mod connection;
+mod live;
+pub(super) mod manifests;
+mod memory;
 pub(super) mod objects;
 mod observe;
 mod plan;
+mod pod_digest;
 mod report;
 pub(super) mod sources;
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::ResourceExt;
+pub(super) use memory::Memory;
 
-use super::{Error, Operator, Result};
+use super::{Error, Operator, Result, triggers};
 use crate::{
     api::{
         cluster::LocalCluster,
         conditions::{self, READY, Reason},
     },
     k8s::{
-        cache, connect,
         controller::{Wake, lock},
         index::Key,
     },
-    kubeadm::{kubeconfig, pki::ClusterKeys},
-    nested::{Session, dns},
+    nested::dns,
 };
-use plan::Link;
+use observe::Observed;
+use plan::Plan;
 
-/// A little longer than the probes' period, since each round of those brings a reconcile anyway.
-const PERIOD: Duration = dns::PERIOD.saturating_add(Duration::from_secs(1));
-const AT_REST: Duration = Duration::from_secs(300);
-
-/// Far within the life of its certificate.
-const LONGEST_SESSION: Duration = Duration::from_hours(30 * 24);
-
-/// The operator's session with a nested cluster.
-pub(super) struct Connection {
-    endpoint: String,
-    opened: Instant,
-    session: Session,
-}
+/// A little longer than the period of the DNS probes, because each round of probes triggers a reconcile anyway.
+const RESYNC: Duration = dns::PERIOD.saturating_add(Duration::from_secs(1));
+/// For a cluster that only waits for a change which a watch will report.
+const SLOW_RESYNC: Duration = Duration::from_secs(300);
+const STALE_CACHE_RETRY: Duration = Duration::from_secs(1);
 
 pub(super) async fn reconcile(operator: Arc<Operator>, cluster: Arc<LocalCluster>) -> Result<Wake> {
-    operator.ready().await;
     let outcome = converge(&operator, &cluster).await;
-    let before = match outcome.as_ref().err().and_then(Error::refusal) {
-        Some(refusal) => lock(&operator.refusals).insert(cache::uid(&*cluster).into(), refusal.clone()),
-        None => lock(&operator.refusals).remove(cache::uid(&*cluster)),
-    };
-    operator.forget_if_gone(&cluster);
-    outcome.map(|wake| if before.is_some() { Some(Duration::ZERO) } else { wake })
+    // The next plan reports a refusal in the cluster's status.
+    let refusal = outcome.as_ref().err().and_then(Error::refusal).cloned();
+    let earlier_refusal = operator.memory.with(&cluster, |memory| std::mem::replace(&mut memory.refusal, refusal));
+    forget_if_gone(&operator, &cluster);
+    match outcome {
+        // The status still shows the refusal, so another reconcile has to clear it.
+        Ok(_) if earlier_refusal.is_some() => Ok(Some(Duration::ZERO)),
+        outcome => outcome,
+    }
 }
 
 async fn converge(operator: &Operator, cluster: &Arc<LocalCluster>) -> Result<Wake> {
     let (mut observed, keys) = observe::observe(operator, cluster.clone()).await?;
-    let mut plan = {
-        let mut ledger = lock(&operator.ledger);
-        observe::grants(&mut observed, &ledger);
-        let plan = plan::plan(&observed);
-        if ledger.set(&**cluster, plan.granted) {
-            operator.wake_quotas_beside(&**cluster);
-        }
-        plan.report.iter().for_each(|(status, _)| ledger.set_origin(&**cluster, status));
-        plan
-    };
-    // Results grow stale, and what is in the way may go, without any event. A step on the way ends with one.
-    let is_waiting = |ready: &Condition| Reason::parse(&ready.reason).is_some_and(Reason::is_progress);
-    let ready = plan.report.as_ref().and_then(|(status, _)| conditions::find(&status.conditions, READY));
-    let period = if plan.link.is_none() && ready.is_none_or(is_waiting) { AT_REST } else { PERIOD };
-    link(operator, cluster, plan.link.take(), keys.as_deref()).await?;
+    let mut plan = plan_within_quota(operator, &mut observed);
+    let resync = resync_period(&plan);
+    connection::ensure(operator, cluster, plan.link.take(), keys.as_deref()).await?;
     if plan.needs_fresh_view(live::has_unseen_vms(operator, &observed)) && !live::is_fresh(operator, &observed).await? {
-        return Ok(Some(Duration::from_secs(1)));
+        return Ok(Some(STALE_CACHE_RETRY));
     }
-    // The status comes first: what it records must be stored before anything is built on it.
-    let hold = plan.report.as_ref().and_then(|(status, _)| backlog::hold(operator, cluster, status));
-    if report::publish(operator, &observed, &plan, hold.is_some()).await? {
+    // The status is written before any step is taken. It records the ids and the quota grant that the steps rely on, and
+    // a step that outlived a crash without its record could be repeated with other values.
+    if report::publish(operator, &observed, &plan).await? {
         apply::apply_all(operator, cluster, keys.as_deref(), plan.steps).await?;
     }
-    Ok([plan.wake, hold, Some(period)].into_iter().flatten().min())
+    Ok(Some(plan.wake.map_or(resync, |wake| wake.min(resync))))
 }
 
-/// Opens, updates or closes the session, as the plan wants.
-async fn link(
-    operator: &Operator,
-    cluster: &LocalCluster,
-    link: Option<Link>,
-    keys: Option<&ClusterKeys>,
-) -> Result<()> {
-    let (Some(Link { endpoint, config }), Some(keys)) = (link, keys) else {
-        lock(&operator.connections).remove(cache::uid(cluster));
-        return Ok(());
-    };
-    if let Some(open) = lock(&operator.connections)
-        .get(cache::uid(cluster))
-        .filter(|open| open.endpoint == endpoint && open.opened.elapsed() < LONGEST_SESSION)
-    {
-        open.session.configure(config);
-        return Ok(());
+/// Plans with the quota ledger locked. Reading the namespace's usage and recording this cluster's grant must be one
+/// atomic step, or two clusters that are reconciled at once could both get the last of a quota.
+fn plan_within_quota(operator: &Operator, observed: &mut Observed) -> Plan {
+    let mut ledger = lock(&operator.ledger);
+    observe::read_grants(observed, &ledger);
+    let plan = plan::plan(observed);
+    let cluster = &*observed.cluster;
+    if ledger.set(cluster, plan.granted) {
+        triggers::enqueue_quotas(operator, &Key::of(cluster));
     }
-    // The operator's own credential, which exists only in its memory.
-    let authority = keys.authority();
-    let identity = authority.issue_client("nestkube:operator", Some("system:masters"))?;
-    let dialer =
-        connect::direct(kubeconfig::document("nested", &endpoint, &authority.0.certificate, &identity)).await?;
-    let (wake, reference) = (operator.wake_cluster.clone(), Key::of(cluster));
-    let session = Session::open(dialer, config, operator.watches.clone(), move || wake.enqueue(reference.clone()));
-    lock(&operator.connections)
-        .insert(cache::uid(cluster).into(), Connection { endpoint, opened: Instant::now(), session });
-    Ok(())
+    if let Some((status, _)) = &plan.report {
+        ledger.set_origin(cluster, status);
+    }
+    plan
+}
+
+/// A cluster with a session is reconciled often, because its probe results grow stale. So is one with a fault, because
+/// the cause may go away without a watch event. Ordinary progress always ends with such an event.
+fn resync_period(plan: &Plan) -> Duration {
+    let ready = plan.report.as_ref().and_then(|(status, _)| conditions::find(&status.conditions, READY));
+    let is_progressing = ready.is_none_or(|ready| Reason::parse(&ready.reason).is_some_and(Reason::is_progress));
+    if plan.link.is_none() && is_progressing { SLOW_RESYNC } else { RESYNC }
+}
+
+/// If the cluster no longer exists, drops its memory, its metrics and its quota grant.
+pub(super) fn forget_if_gone(operator: &Operator, cluster: &LocalCluster) {
+    let key = Key::of(cluster);
+    if key.find_in(&operator.caches.clusters).is_some_and(|current| current.uid() == cluster.uid()) {
+        return;
+    }
+    operator.memory.remove(cluster);
+    operator.metrics.set_cluster(key.namespace(), key.name(), None);
+    lock(&operator.ledger).set(cluster, None);
+    triggers::enqueue_quotas(operator, &key);
+    triggers::enqueue_node_pools(operator, &key);
 }

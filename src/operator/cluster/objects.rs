@@ -1,4 +1,4 @@
-//! The objects that belong to a cluster, with the labels and owner that say so.
+//! Builds the objects that belong to a cluster, with its labels and owner reference.
 
 use std::collections::BTreeMap;
 
@@ -17,11 +17,11 @@ use crate::{
         pool::{NodePool, NodePoolSpec},
         site::{ClusterSite, ClusterSiteSpec},
     },
-    k8s::cache,
+    k8s::ObjectExt,
     operator::summaries::ENDPOINT_ANNOTATION,
 };
 
-/// On the owned pool: a digest of the `spec.workers` that it was last written from.
+/// An annotation on the NodePool of `spec.workers`: a digest of the `spec.workers` that it was last written from.
 pub const SOURCE_ANNOTATION: &str = "nestkube.dev/workers-digest";
 
 pub fn owned_by(owner: &impl Resource<DynamicType = ()>, name: String, labels: &[(&str, &str)]) -> ObjectMeta {
@@ -36,11 +36,12 @@ pub fn owned_by(owner: &impl Resource<DynamicType = ()>, name: String, labels: &
 
 fn child(cluster: &LocalCluster, name: String, labels: &[(&str, &str)]) -> ObjectMeta {
     let cluster_name = cluster.name_any();
-    let own = [(CLUSTER_LABEL, cluster_name.as_str()), (CLUSTER_UID_LABEL, cache::uid(cluster))];
+    let own = [(CLUSTER_LABEL, cluster_name.as_str()), (CLUSTER_UID_LABEL, cluster.uid_str())];
     owned_by(cluster, name, &[&own, labels].concat())
 }
 
-/// The finalizer is there from the start, so the agent is always told before something of its host's is forgotten.
+/// Adds the agent's finalizer at creation. If the agent added it later, an object deleted in between would vanish
+/// without the agent cleaning up its files.
 fn on_host(metadata: ObjectMeta) -> ObjectMeta {
     ObjectMeta { finalizers: Some(vec![AGENT_FINALIZER.into()]), ..metadata }
 }
@@ -81,7 +82,7 @@ fn data<Key: Into<String>, Value: Into<Vec<u8>>>(
     Some(entries.into_iter().map(|(key, value)| (key.into(), ByteString(value.into()))).collect())
 }
 
-/// A Secret as Cluster API would have made it, so that tools written for that find it.
+/// An empty Secret with Cluster API's type and label, so that tools written for Cluster API find it.
 pub fn cluster_api_secret(cluster: &LocalCluster, name: String) -> Secret {
     let metadata = child(cluster, name, &[("cluster.x-k8s.io/cluster-name", &cluster.name_any())]);
     Secret { metadata, type_: Some("cluster.x-k8s.io/secret".into()), ..Secret::default() }
@@ -95,14 +96,15 @@ pub fn ca_secret(cluster: &LocalCluster, entries: BTreeMap<String, String>) -> S
     }
 }
 
-/// `kubeconfigs` has the one for the endpoint, and then any for the external one.
+/// `kubeconfigs` has the kubeconfig for the cluster's endpoint, and then the one for its external endpoint, if any.
 pub fn kubeconfig_secret(cluster: &LocalCluster, mark: String, kubeconfigs: Vec<String>) -> Secret {
     let mut secret = cluster_api_secret(cluster, names::kubeconfig_secret(&cluster.name_any()));
     secret.annotations_mut().insert(ENDPOINT_ANNOTATION.into(), mark);
     Secret { data: data([KUBECONFIG_KEY, EXTERNAL_KUBECONFIG_KEY].into_iter().zip(kubeconfigs)), ..secret }
 }
 
-/// Of an object in nestkube's namespace, where the cluster cannot be its owner.
+/// The metadata of a cluster's object in nestkube's own namespace. An owner reference cannot cross namespaces, so only
+/// labels tie it to the cluster.
 pub fn in_system_namespace(cluster: &LocalCluster, system_namespace: &str, name: String) -> ObjectMeta {
     let metadata = child(cluster, name, &[(CLUSTER_NAMESPACE_LABEL, &cluster.namespace().unwrap_or_default())]);
     ObjectMeta { namespace: Some(system_namespace.into()), owner_references: None, ..metadata }

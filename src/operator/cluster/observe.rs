@@ -1,4 +1,4 @@
-//! All that a cluster's plan depends on, as plain data.
+//! Gathers everything that a cluster's plan depends on, as plain data.
 
 use std::{collections::BTreeSet, net::IpAddr, sync::Arc, time::Duration};
 
@@ -24,12 +24,12 @@ use crate::{
         units::Size,
         vm_host::{Tombstone, VMHostStatus},
     },
-    k8s::{cache, clock, controller::lock, index::Key},
+    k8s::{ObjectExt, clock, controller::lock, index::Key},
     kubeadm::pki::ClusterKeys,
     nested::View,
     operator::{
         Operator, Result, Settings, drain_sentinel,
-        hosts::Presence,
+        hosts::{self, Presence},
         quota::Ledger,
         snapshot,
         summaries::{NodeSummary, PodSummary, SecretRole, SecretState, ServiceSummary},
@@ -42,43 +42,43 @@ pub struct Observed {
     /// Fresh randomness, from which the plan derives the ids that it needs.
     pub entropy: String,
     pub cluster: Arc<LocalCluster>,
-    /// The pools that name the cluster, sorted.
+    /// The NodePools that name the cluster, sorted by name.
     pub pools: Vec<Arc<NodePool>>,
-    /// The pool, whoever made it, that has the name which `spec.workers` stands for.
+    /// The NodePool with the name that is reserved for `spec.workers`. Someone else may have created it.
     pub shorthand_pool: Option<Arc<NodePool>>,
     pub origin: Option<Origin>,
     /// Sorted by slot.
     pub vms: Vec<Arc<NodeVM>>,
     /// Sorted by name.
     pub sites: Vec<Arc<ClusterSite>>,
-    /// Those that name the cluster.
+    /// The NodeFaults that name the cluster.
     pub faults: Vec<Arc<NodeFault>>,
-    /// All that there are, and those of its sites and VMs that are no more. Sorted by name.
+    /// Every VMHost, and also any removed host that still has one of the cluster's sites or VMs. Sorted by name.
     pub hosts: Vec<Host>,
-    /// With the CA's hash.
+    /// The CA Secret. If it is the cluster's own, this has the CA's hash.
     pub keys: SecretState,
-    /// With the endpoints that it points to.
+    /// The kubeconfig Secret. If it is the cluster's own, this has the endpoints that it points to.
     pub kubeconfig: SecretState,
     pub task_secrets: Vec<TaskSecret>,
     pub sources: Sources,
     pub nested: View,
-    /// How long the session has been open.
+    /// How long the session with the nested cluster has been open.
     pub nested_for: Duration,
 
     pub settings: Arc<Settings>,
     pub pods: Vec<Arc<PodSummary>>,
     pub service: Option<Arc<ServiceSummary>>,
     pub private_service: Option<Arc<ServiceSummary>>,
-    /// Of the Pods in the cluster's namespace.
+    /// The addresses of the Pods in the cluster's namespace, which may reach its private ports.
     pub pod_addresses: BTreeSet<IpAddr>,
-    /// The host's own ranges.
+    /// The host's own address ranges, which guests must not reach.
     pub closed: Vec<IpNet>,
-    /// What the host API said when it refused a step of the last plan.
+    /// The host API's message, if it refused a step of the last plan.
     pub refusal: Option<String>,
-    /// Of the cluster's namespace, sorted.
+    /// The quotas that apply to the cluster, sorted by name. A default quota comes last.
     pub quotas: Vec<Arc<LocalClusterQuota>>,
     pub granted: Option<Usage>,
-    /// Looked at only if there are quotas.
+    /// What the rest of the namespace has been granted. It is zero if no quota applies.
     pub granted_to_others: Usage,
     /// The size of a fork's snapshot, while that exists.
     pub snapshot_size: Option<Size>,
@@ -90,9 +90,9 @@ pub struct Host {
     pub status: VMHostStatus,
     pub presence: Presence,
     pub node: Option<Arc<NodeSummary>>,
-    /// Whether its Node is cordoned, and its Pods are being evicted.
+    /// Whether the host's Node is cordoned, and its Pods are being evicted.
     pub is_draining: bool,
-    /// Those of this cluster, with the ones of its abandoned VMs.
+    /// The tombstones of this cluster's deleted and abandoned VMs and sites on the host.
     pub tombstones: Vec<Tombstone>,
 }
 
@@ -109,14 +109,14 @@ impl Host {
         self.node.as_ref().is_none_or(|node| placement.selects(&node.labels))
     }
 
-    /// The name that the task Secret `name` has for this host. `None` until its agent has reported, since only that says
-    /// whether it has a key.
+    /// The name under which the task Secret `name` is stored for this host. That depends on whether its agent has a key
+    /// to seal Secrets to, so it is `None` until the agent has reported.
     pub fn task_secret_name(&self, name: &str) -> Option<String> {
         self.status.architecture.as_ref()?;
         Some(self.status.public_key.as_ref().map_or(name.into(), |key| sealing::sealed_name(name, key)))
     }
 
-    /// Where a Node is reached from outside.
+    /// The address at which the host's Node is reached from outside.
     pub fn address(&self) -> Option<IpAddr> {
         self.node.as_ref()?.address
     }
@@ -125,7 +125,7 @@ impl Host {
 #[derive(Clone, Debug, PartialEq)]
 pub struct TaskSecret {
     pub name: String,
-    /// The id of the join whose token goes with it.
+    /// For a join task, its id. Its bootstrap token is deleted together with the Secret.
     pub join: Option<String>,
 }
 
@@ -133,9 +133,9 @@ pub struct TaskSecret {
 #[derive(Clone, Debug)]
 pub struct Origin {
     pub snapshot: Arc<LocalClusterSnapshot>,
-    /// The UID of its HostSnapshot.
+    /// The UID of the snapshot's HostSnapshot.
     pub files: Option<String>,
-    /// The names of the fork's pools that others have.
+    /// The names that the fork's NodePools need, but which other NodePools already have.
     pub taken: Vec<String>,
 }
 
@@ -143,16 +143,15 @@ fn origin(operator: &Operator, cluster: &LocalCluster) -> Option<Origin> {
     let (caches, key) = (&operator.caches, Key::of(cluster));
     let at = key.beside(&cluster.spec.from.as_ref()?.snapshot);
     let snapshot = at.find_in(&caches.snapshots).filter(|it| snapshot::is_needed_by(it, cluster))?;
-    let is_taken =
-        |name: &String| caches.pools.find(&key.beside(name)).is_some_and(|it| !cache::is_owned_by(&*it, cluster));
+    let is_taken = |name: &String| caches.pools.find(&key.beside(name)).is_some_and(|it| !it.is_owned_by(cluster));
     let taken = snapshot.pools_for(&cluster.name_any()).into_iter().map(|(name, _)| name).filter(is_taken).collect();
     let files = at
         .find_in(&caches.host_snapshots)
-        .filter(|files| cache::label(&**files, SNAPSHOT_UID_LABEL) == snapshot.metadata.uid.as_deref());
+        .filter(|files| files.label(SNAPSHOT_UID_LABEL) == snapshot.metadata.uid.as_deref());
     Some(Origin { files: files.and_then(|files| files.uid()), snapshot, taken })
 }
 
-fn hosts(operator: &Operator, cluster_uid: &str, in_use: BTreeSet<String>) -> Vec<Host> {
+fn observe_hosts(operator: &Operator, cluster_uid: &str, in_use: BTreeSet<String>) -> Vec<Host> {
     let (caches, mut names) = (&operator.caches, in_use);
     names.extend(caches.hosts.state().iter().map(|host| host.name_any()));
     let observed = names.into_iter().map(|name| {
@@ -161,7 +160,7 @@ fn hosts(operator: &Operator, cluster_uid: &str, in_use: BTreeSet<String>) -> Ve
         let tombstones = host.iter().flat_map(|host| host.spec.tombstones.values().chain(host.spec.abandoned.values()));
         Host {
             status: host.as_ref().and_then(|host| host.status.clone()).unwrap_or_default(),
-            presence: operator.presence(&name),
+            presence: hosts::presence(operator, &name),
             node: caches.nodes.find(&key),
             is_draining: host.as_ref().is_some_and(|host| drain_sentinel::is_draining(operator, host)),
             tombstones: tombstones.filter(|it| it.cluster_uid.as_deref() == Some(cluster_uid)).cloned().collect(),
@@ -171,10 +170,10 @@ fn hosts(operator: &Operator, cluster_uid: &str, in_use: BTreeSet<String>) -> Ve
     observed.collect()
 }
 
-/// Also returns the cluster's keys, which the plan has no need to see.
+/// Also returns the cluster's keys. They are kept out of [`Observed`], because a plan never needs them.
 pub async fn observe(operator: &Operator, cluster: Arc<LocalCluster>) -> Result<(Observed, Option<Arc<ClusterKeys>>)> {
     let (caches, key, name) = (&operator.caches, Key::of(&*cluster), cluster.name_any());
-    let uid = cache::uid(&*cluster).to_owned();
+    let uid = cluster.uid_str().to_owned();
     let secrets = caches.secrets.get(&key);
     let ca = operator.secret(key.beside(&names::ca_secret(&name))).await?;
     let kubeconfig = operator.secret(key.beside(&names::kubeconfig_secret(&name))).await?;
@@ -189,18 +188,22 @@ pub async fn observe(operator: &Operator, cluster: Arc<LocalCluster>) -> Result<
 
     let now = clock::now();
     let mut vms = caches.vms.get(&key);
-    vms.retain(|vm| cache::label(&**vm, CLUSTER_UID_LABEL) == Some(&uid));
+    vms.retain(|vm| vm.label(CLUSTER_UID_LABEL) == Some(&uid));
     vms.sort_by_key(|vm| vm.spec.slot);
     let mut sites = caches.sites.get(&key);
-    sites.retain(|site| cache::label(&**site, CLUSTER_UID_LABEL) == Some(&uid));
-    // After the VMs, so that one which has gone has its tombstone.
+    sites.retain(|site| site.label(CLUSTER_UID_LABEL) == Some(&uid));
+    // The hosts are read after the VMs. A lost VM's tombstone is cached before the VM disappears, so in this order one of
+    // the two is always seen, and the VM's slot never looks free.
     let in_use = vms.iter().map(|vm| &vm.spec.host).chain(sites.iter().map(|site| &site.spec.host));
-    let hosts = hosts(operator, &uid, in_use.cloned().collect());
-    let session = lock(&operator.connections).get(&uid).map(|open| (open.session.view(), open.opened.elapsed()));
+    let hosts = observe_hosts(operator, &uid, in_use.cloned().collect());
+    let (session, refusal) = operator.memory.with(&cluster, |memory| {
+        let session = memory.connection.as_ref().map(|open| (open.session.view(), open.opened.elapsed()));
+        (session, memory.refusal.clone())
+    });
     let (nested, nested_for) = session.unwrap_or_default();
     let mut pools = caches.pools.get(&key);
     // A pool that an earlier cluster of this name made is not inherited.
-    pools.retain(|pool| cache::label(&**pool, CLUSTER_UID_LABEL).is_none_or(|owner| owner == uid));
+    pools.retain(|pool| pool.label(CLUSTER_UID_LABEL).is_none_or(|owner| owner == uid));
     let shorthand_pool = caches.pools.find(&key.beside(&names::owned_pool(&name)));
     let observed = Observed {
         now,
@@ -223,9 +226,9 @@ pub async fn observe(operator: &Operator, cluster: Arc<LocalCluster>) -> Result<
         service: caches.services.get(&key).into_iter().find(|it| it.cluster_uid == uid && !it.is_private),
         private_service: caches.services.get(&key).into_iter().find(|it| it.cluster_uid == uid && it.is_private),
         pod_addresses: caches.pod_addresses.get(&key.beside("")).iter().flat_map(|it| it.iter().copied()).collect(),
-        closed: lock(&operator.closed).clone(),
-        refusal: lock(&operator.refusals).get(&uid).cloned(),
-        quotas: operator.quotas_beside(&*cluster),
+        closed: lock(&operator.closed_ranges).clone(),
+        refusal,
+        quotas: operator.quotas_for(&*cluster),
         granted: None,
         granted_to_others: Usage::default(),
         snapshot_size: None,
@@ -243,25 +246,27 @@ impl Observed {
         self.host(host).map_or(Presence::Removed, |host| host.presence)
     }
 
-    /// What the cluster's Service takes of the host cluster. It counts whatever the spec says by now.
+    /// The load balancer and node ports that the cluster's Service has now, whatever the spec asks for.
     pub fn service_usage(&self) -> Usage {
         self.service.iter().fold(Usage::default(), |sum, service| sum + service.usage)
     }
 
-    /// The cluster's grant, raised to what its Service has. A grant of the previous release lacks that.
+    /// The cluster's grant, raised to cover its Service. Grants that the first release stored do not include the Service.
     pub fn held(&self) -> Option<Usage> {
         self.granted.map(|granted| granted.greatest(self.service_usage()))
     }
 
-    /// The site that speaks for all: the oldest that has a control-plane node and an agent.
+    /// The site whose status represents the cluster. The choice prefers one that is not being deleted, then one with a
+    /// control-plane node, then one whose agent is alive, and then the oldest.
     pub fn site(&self) -> Option<&Arc<ClusterSite>> {
         self.sites.iter().min_by_key(|site| {
-            let leads = self.vms.iter().any(|vm| vm.is_control_plane() && vm.spec.host == site.spec.host);
-            (cache::is_deleting(&***site), !leads, self.presence(&site.spec.host), cache::created(&***site))
+            let has_control_plane = self.vms.iter().any(|vm| vm.is_control_plane() && vm.spec.host == site.spec.host);
+            (site.is_deleting(), !has_control_plane, self.presence(&site.spec.host), site.created_at())
         })
     }
 
-    /// Whether the cluster and the operator's own writes to its VMs are as they were observed.
+    /// Whether the given live metadata matches what was observed. Of a VM, only what the operator writes is compared: its
+    /// spec and annotations. Its status changes too often.
     pub fn agrees_with<'a>(
         &self,
         cluster: &ObjectMeta,
@@ -277,13 +282,13 @@ impl Observed {
     }
 }
 
-/// The last part of observing. The ledger stays locked from here until the plan's grant is in it.
-pub fn grants(observed: &mut Observed, ledger: &Ledger) {
+/// Adds the quota grants to `observed`. The caller keeps the ledger locked until it has recorded the plan's grant.
+pub fn read_grants(observed: &mut Observed, ledger: &Ledger) {
     let cluster = &*observed.cluster;
     observed.granted = ledger.of(cluster);
     let snapshot = cluster.status.as_ref().and_then(|status| status.snapshot_uid.as_ref());
     observed.snapshot_size = snapshot.and_then(|uid| Some(ledger.by_uid(&cluster.namespace()?, uid)?.disk));
     if !observed.quotas.is_empty() {
-        observed.granted_to_others = ledger.used_in(&cluster.namespace().unwrap_or_default(), cache::uid(cluster));
+        observed.granted_to_others = ledger.used_in(&cluster.namespace().unwrap_or_default(), cluster.uid_str());
     }
 }

@@ -1,10 +1,10 @@
-//! Telling what a plan found: in the status, in Events, in metrics, and to the cluster's pools.
+//! Reporting a plan's findings: in the cluster's status, in Events, in metrics, and to the NodePool controller.
 
 use std::collections::BTreeMap;
 
 use kube::ResourceExt;
 
-use super::{backlog, observe::Observed, plan::Plan};
+use super::{observe::Observed, plan::Plan};
 use crate::{
     api::{
         cluster::{LocalCluster, LocalClusterStatus, Phase},
@@ -13,26 +13,28 @@ use crate::{
             Verdict,
         },
     },
-    k8s::{cache, clock, controller::lock, index::Key, writes},
+    k8s::{clock, index::Key, writes},
     nested::dns,
-    operator::{Operator, Result, events::Event, expiry, node_statuses::NodeStatuses},
+    operator::{
+        Operator, Result,
+        events::Event,
+        expiry,
+        node_statuses::{NodeStatus, NodeStatuses},
+        triggers,
+    },
     telemetry::{ClusterSample, NodeSample, ProbeSample},
 };
 
 /// The `stage` label of each of [`STAGES`].
 const STAGE_LABELS: [&str; 4] = ["infrastructure", "control_plane", "nodes", "dns"];
 
-/// Returns false if the cluster has changed meanwhile, so that the plan is out of date.
-pub async fn publish(operator: &Operator, observed: &Observed, plan: &Plan, is_held: bool) -> Result<bool> {
-    let cluster = &*observed.cluster;
+/// Returns false if the cluster has changed since it was observed. The plan is then out of date, and must not be applied.
+pub async fn publish(operator: &Operator, observed: &Observed, plan: &Plan) -> Result<bool> {
+    let (cluster, key) = (&*observed.cluster, Key::of(&*observed.cluster));
     let Some((status, node_statuses)) = &plan.report else { return Ok(true) };
-    operator.metrics.set_cluster(
-        &cluster.namespace().unwrap_or_default(),
-        &cluster.name_any(),
-        Some(sample(observed, status, node_statuses)),
-    );
+    operator.metrics.set_cluster(key.namespace(), key.name(), Some(sample(observed, status, node_statuses)));
     let before = cluster.status.clone().unwrap_or_default();
-    if before != *status && (!is_held || backlog::differ_in_records(&before, status)) {
+    if before != *status {
         let updated = LocalCluster { status: Some(status.clone()), ..cluster.clone() };
         if !writes::replace_status(&writes::api_of(&operator.client, cluster), &updated).await? {
             return Ok(false);
@@ -40,27 +42,29 @@ pub async fn publish(operator: &Operator, observed: &Observed, plan: &Plan, is_h
         if before.first_ready_at.is_none() && status.first_ready_at.is_some() {
             record_stages(operator, cluster, status);
         }
-        let starting = status.first_ready_at.is_none() || status.has_slept;
-        let is_expected = |reason: Reason| reason.is_progress() || starting && reason.is_usual_at_start();
-        let kinds = [&STAGES[..], &[ACCELERATED, READY, HIBERNATED, STOPPED, PORTS_PUBLISHED]].concat();
-        let mut events = Event::of_changes(&kinds, &before.conditions, &status.conditions, is_expected);
-        if has_broken_egress(&before) || has_broken_egress(status) {
-            let is_no_fault = |_| !has_broken_egress(status);
-            events.extend(Event::of_changes(&[EGRESS_HEALTHY], &before.conditions, &status.conditions, is_no_fault));
-        }
-        for event in events.into_iter().chain(expiry::event(&before.conditions, &status.conditions)) {
+        for event in events(&before, status) {
             event.publish(&operator.client, cluster).await;
         }
     }
-    let mut all = lock(&operator.node_statuses);
-    if all
-        .get(cache::uid(cluster))
-        .is_none_or(|told| told != node_statuses && (!is_held || told.pools != node_statuses.pools))
-    {
-        all.insert(cache::uid(cluster).into(), node_statuses.clone());
-        operator.wake_pools_of(&Key::of(cluster));
+    let previous = operator.memory.with(cluster, |memory| memory.node_statuses.replace(node_statuses.clone()));
+    if previous.as_ref() != Some(node_statuses) {
+        triggers::enqueue_node_pools(operator, &key);
     }
     Ok(true)
+}
+
+fn events(before: &LocalClusterStatus, after: &LocalClusterStatus) -> Vec<Event> {
+    let is_starting = after.first_ready_at.is_none() || after.has_slept;
+    let is_expected = |reason: Reason| reason.is_progress() || (is_starting && reason.is_usual_at_start());
+    let kinds = [&STAGES[..], &[ACCELERATED, READY, HIBERNATED, STOPPED, PORTS_PUBLISHED]].concat();
+    let mut events = Event::of_changes(&kinds, &before.conditions, &after.conditions, is_expected);
+    // Egress gets an Event only when it breaks or recovers.
+    if has_broken_egress(before) || has_broken_egress(after) {
+        let is_expected = |_| !has_broken_egress(after);
+        events.extend(Event::of_changes(&[EGRESS_HEALTHY], &before.conditions, &after.conditions, is_expected));
+    }
+    events.extend(expiry::event(&before.conditions, &after.conditions));
+    events
 }
 
 fn egress_works(status: &LocalClusterStatus) -> Option<bool> {
@@ -71,10 +75,11 @@ fn has_broken_egress(status: &LocalClusterStatus) -> bool {
     egress_works(status) == Some(false)
 }
 
+/// Records in a histogram how long each stage took, when a cluster first becomes Ready.
 fn record_stages(operator: &Operator, cluster: &LocalCluster, status: &LocalClusterStatus) {
     let (Some(accelerator), Some(created)) = (status.accelerator, cluster.creation_timestamp()) else { return };
     if cluster.spec.from.is_some() {
-        // One that slept first has not been on its way all that time.
+        // A fork that was hibernated before it first ran has not spent that time provisioning.
         if cluster.status.as_ref().is_some_and(|before| !before.has_slept) {
             operator.metrics.provisioned("fork", accelerator, clock::now().duration_since(created.0).as_secs_f64());
         }
@@ -91,7 +96,7 @@ fn record_stages(operator: &Operator, cluster: &LocalCluster, status: &LocalClus
 }
 
 fn sample(observed: &Observed, status: &LocalClusterStatus, node_statuses: &NodeStatuses) -> ClusterSample {
-    // The nodes of a cluster that is not being observed have no series, since 0 would say that they are down.
+    // While the nodes' state is unknown, or they are stopped on purpose, they have no series: 0 would mean an outage.
     let is_observed = node_statuses.obstacle.iter().all(|obstacle| obstacle.verdict.truth != Truth::Unknown)
         && ![Phase::Hibernated, Phase::Stopped].contains(&status.phase);
     let staying = || node_statuses.nodes.iter().filter(|node| is_observed && !node.leaving);
@@ -102,12 +107,10 @@ fn sample(observed: &Observed, status: &LocalClusterStatus, node_statuses: &Node
             (*success, *seconds) = (*success && result.failure.is_none(), seconds.max(result.seconds));
         }
     }
-    let pool_of = |node: &crate::operator::node_statuses::NodeStatus| {
-        node.pool.as_ref().map(|pool| pool.name.clone()).unwrap_or_default()
-    };
+    let pool_of = |node: &NodeStatus| node.pool.as_ref().map(|pool| pool.name.clone()).unwrap_or_default();
     let awake = || observed.vms.iter().filter(|vm| !vm.is_at_rest());
     ClusterSample {
-        conditions: status.conditions.iter().map(|it| (it.type_.clone(), it.status.clone())).collect(),
+        conditions: status.conditions.iter().map(|found| (found.type_.clone(), found.status.clone())).collect(),
         egress_healthy: egress_works(status),
         certificates_expire_at: status.certificates_expire_at.as_ref().map(|time| time.0),
         cpus: awake().map(|vm| vm.spec.machine.cpus).sum(),

@@ -1,4 +1,4 @@
-//! The ConfigMaps and Secrets that a cluster's spec names. They are not nestkube's own, so they are asked for, not watched.
+//! The ConfigMaps and Secrets that a cluster's spec names. They lack nestkube's label, so they are polled, not watched.
 
 use std::{
     collections::BTreeMap,
@@ -14,13 +14,13 @@ use crate::{
         ids,
         workloads::{Manifest, Proxy},
     },
-    k8s::{cache, controller::lock, manifests},
+    k8s::{ObjectExt, manifests},
     kubeadm::{pki::ClusterKeys, registry_config::Logins},
     nested::Object,
     operator::{Operator, Result},
 };
 
-/// A little less than the time between two reconciles of a settled cluster.
+/// How long the sources are cached: a little less than the time between two reconciles of a settled cluster.
 pub const FRESH_FOR: Duration = Duration::from_secs(10);
 const MAX_MANIFEST_BYTES: usize = 4 << 20;
 const LOGINS_KEY: &str = ".dockerconfigjson";
@@ -29,10 +29,10 @@ pub const USER_KEY: &str = "username";
 pub const PASSWORD_KEY: &str = "password";
 const MAX_PROXY_LOGIN_BYTES: usize = 4096;
 
-/// Each is `Err` with what is wrong with an object.
+/// An `Err` tells the user what is wrong with one of the objects.
 #[derive(Clone, Debug)]
 pub struct Sources {
-    /// Their digest, if there are any. Their text is too large to keep.
+    /// The digest of the manifests, if there are any. Their text is too large to keep in memory.
     pub manifests: Result<Option<String>, String>,
     pub logins: Result<Logins, String>,
 }
@@ -43,16 +43,23 @@ impl Default for Sources {
     }
 }
 
-/// What was last read for a cluster, and for which generation.
-pub struct Reading(i64, Instant, Sources);
+/// What was last read for a cluster.
+#[derive(Clone)]
+pub struct CachedSources {
+    generation: i64,
+    read_at: Instant,
+    sources: Sources,
+}
 
 type Entries = BTreeMap<String, Vec<u8>>;
 
+/// Returns how to name the object in a message, and its entries if it exists.
 async fn entries(operator: &Operator, cluster: &LocalCluster, source: &Manifest) -> Result<(String, Option<Entries>)> {
     let (client, namespace) = (operator.client.clone(), cluster.namespace().unwrap_or_default());
     if let Some(name) = &source.secret {
         let secret = Api::<Secret>::namespaced(client, &namespace).get_opt(name).await?;
-        let entries = secret.map(|it| it.data.into_iter().flatten().map(|(key, value)| (key, value.0)).collect());
+        let entries =
+            secret.map(|secret| secret.data.into_iter().flatten().map(|(key, value)| (key, value.0)).collect());
         return Ok((format!("the Secret {name}"), entries));
     }
     let name = source.config_map.as_deref().unwrap_or_default();
@@ -63,8 +70,15 @@ async fn entries(operator: &Operator, cluster: &LocalCluster, source: &Manifest)
     Ok((format!("the ConfigMap {name}"), entries))
 }
 
-/// The texts of `spec.manifests`, each with what it is called and whether it is a Secret's.
-pub struct Texts(Vec<(String, bool, Vec<u8>)>);
+/// The texts of `spec.manifests`, in order.
+pub struct Texts(Vec<Text>);
+
+struct Text {
+    /// How to name it in a message.
+    origin: String,
+    is_secret: bool,
+    bytes: Vec<u8>,
+}
 
 impl Texts {
     pub async fn read(operator: &Operator, cluster: &LocalCluster) -> Result<Result<Self, String>> {
@@ -74,10 +88,13 @@ impl Texts {
             let Some(found) = found.filter(|found| !found.is_empty()) else {
                 return Ok(Err(format!("{name}, which manifests names, is missing or empty")));
             };
-            texts.extend(
-                found.into_iter().map(|(key, text)| (format!("{key} in {name}"), source.secret.is_some(), text)),
-            );
-            if texts.iter().map(|(.., text)| text.len()).sum::<usize>() > MAX_MANIFEST_BYTES {
+            let is_secret = source.secret.is_some();
+            texts.extend(found.into_iter().map(|(key, bytes)| Text {
+                origin: format!("{key} in {name}"),
+                is_secret,
+                bytes,
+            }));
+            if texts.iter().map(|text| text.bytes.len()).sum::<usize>() > MAX_MANIFEST_BYTES {
                 return Ok(Err(format!("with {name}, the manifests are larger than {} MiB", MAX_MANIFEST_BYTES >> 20)));
             }
         }
@@ -85,23 +102,26 @@ impl Texts {
     }
 
     pub fn digest(&self, salt: &str) -> String {
-        let each = self.0.iter().map(|(.., text)| ids::fingerprint(text, 64));
-        ids::fingerprint(each.fold(salt.to_owned(), |all, one| all + &one), 16)
+        let digests: String = self.0.iter().map(|text| ids::fingerprint(&text.bytes, 64)).collect();
+        ids::fingerprint(format!("{salt}{digests}"), 16)
     }
 
     pub fn parse(&self) -> Result<Vec<Object>, String> {
-        let parse = |(name, is_secret, text): &(String, bool, Vec<u8>)| {
-            // The parser quotes its input.
-            let told = |cause: String| if *is_secret { String::new() } else { format!(": {cause}") };
-            let objects =
-                manifests::parse(text).map_err(|cause| format!("{name} is no valid manifest{}", told(cause)))?;
-            Ok(Vec::from_iter(objects.into_iter().map(|content| Object { content, is_secret: *is_secret })))
-        };
-        Ok(self.0.iter().map(parse).collect::<Result<Vec<_>, String>>()?.into_iter().flatten().collect())
+        let mut objects = Vec::new();
+        for Text { origin, is_secret, bytes } in &self.0 {
+            let parsed = manifests::parse(bytes).map_err(|cause| match is_secret {
+                // The parser's error quotes its input, which must not get from a Secret into the cluster's status.
+                true => format!("{origin} is no valid manifest"),
+                false => format!("{origin} is no valid manifest: {cause}"),
+            })?;
+            objects.extend(parsed.into_iter().map(|content| Object { content, is_secret: *is_secret }));
+        }
+        Ok(objects)
     }
 }
 
-/// Digests are stored where all who may view a cluster read them, and must not let those guess a Secret. Forks share it.
+/// A salt for the digests of Secrets. Everyone who may view a cluster can read those digests, and without a salt could
+/// use them to confirm a guess at a password. It derives from the CA's key, so a fork has the same one as its parent.
 pub fn salt(keys: &ClusterKeys) -> String {
     ids::fingerprint(keys.authority().0.key, 32)
 }
@@ -140,22 +160,29 @@ async fn logins(operator: &Operator, cluster: &LocalCluster, salt: String) -> Re
 }
 
 pub async fn observe(operator: &Operator, cluster: &LocalCluster, keys: Option<&ClusterKeys>) -> Result<Sources> {
-    let (wanted, uid, generation) = (&cluster.spec.workloads, cache::uid(cluster), cache::generation(cluster));
+    let (wanted, generation) = (&cluster.spec.workloads, cluster.generation());
     let has_any = !wanted.manifests.is_empty()
-        || wanted.registries.iter().any(|it| !it.credentials.is_empty())
+        || wanted.registries.iter().any(|registries| !registries.credentials.is_empty())
         || wanted.proxy.iter().flat_map(Proxy::secrets).next().is_some();
-    let Some(salt) = keys.filter(|_| has_any && !cache::is_deleting(cluster)).map(salt) else {
+    let Some(salt) = keys.filter(|_| has_any && !cluster.is_deleting()).map(salt) else {
         return Ok(Sources::default());
     };
-    let known = match lock(&operator.sources).get(uid) {
-        Some(Reading(of, at, sources)) if *of == generation && at.elapsed() < FRESH_FOR => return Ok(sources.clone()),
-        before => before.and_then(|Reading(.., sources)| sources.manifests.clone().ok().flatten()),
+    let parsed_digest = match operator.memory.with(cluster, |memory| memory.sources.clone()) {
+        Some(cached) if cached.generation == generation && cached.read_at.elapsed() < FRESH_FOR => {
+            return Ok(cached.sources);
+        }
+        Some(cached) => cached.sources.manifests.ok().flatten(),
+        None => None,
     };
     let manifests = Box::pin(Texts::read(operator, cluster)).await?.and_then(|texts| {
         let digest = (!texts.0.is_empty()).then(|| texts.digest(&salt));
-        if digest == known { Ok(digest) } else { texts.parse().map(|_| digest) }
+        if digest != parsed_digest {
+            texts.parse()?;
+        }
+        Ok(digest)
     });
     let sources = Sources { manifests, logins: Box::pin(logins(operator, cluster, salt)).await? };
-    lock(&operator.sources).insert(uid.into(), Reading(generation, Instant::now(), sources.clone()));
+    let cached = CachedSources { generation, read_at: Instant::now(), sources: sources.clone() };
+    operator.memory.with(cluster, |memory| memory.sources = Some(cached));
     Ok(sources)
 }

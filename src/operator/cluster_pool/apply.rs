@@ -1,4 +1,4 @@
-//! Carrying out a pool's steps, and reporting on it.
+//! Carries out a pool's steps, and writes its status and metrics.
 
 use std::collections::BTreeMap;
 
@@ -20,25 +20,30 @@ use crate::{
         },
         snapshot::{LocalClusterSnapshot, LocalClusterSnapshotSpec},
     },
-    k8s::{cache, index::Key, writes},
-    operator::{Operator, Result, cluster::objects, events::Event, problem::Problem},
+    k8s::{ObjectExt, index::Key, writes},
+    operator::{
+        Operator, Result,
+        cluster::objects,
+        events::{self, Event},
+        problem::Problem,
+    },
     telemetry::PoolSample,
 };
 
 fn child(pool: &LocalClusterPool, name: &str, digest: &str) -> ObjectMeta {
-    let labels = [(CLUSTER_POOL_LABEL, &*pool.name_any()), (CLUSTER_POOL_UID_LABEL, cache::uid(pool))];
+    let labels = [(CLUSTER_POOL_LABEL, &*pool.name_any()), (CLUSTER_POOL_UID_LABEL, pool.uid_str())];
     let annotations = Some(BTreeMap::from([(DIGEST_ANNOTATION.into(), digest.into())]));
     ObjectMeta { annotations, ..objects::owned_by(pool, name.into(), &labels) }
 }
 
-/// Returns false if the object has changed meanwhile.
-async fn take(operator: &Operator, observed: &Observed, digest: &str, step: &Step) -> Result<bool> {
+/// Returns false if the object has changed since it was read.
+async fn run(operator: &Operator, observed: &Observed, digest: &str, step: &Step) -> Result<bool> {
     let (client, pool) = (&operator.client, &*observed.pool);
     let namespace = pool.namespace().unwrap_or_default();
     let clusters: Api<LocalCluster> = Api::namespaced(client.clone(), &namespace);
     let snapshots: Api<LocalClusterSnapshot> = Api::namespaced(client.clone(), &namespace);
     Ok(match step {
-        Step::Give(cluster, claim) => {
+        Step::Bind(cluster, claim) => {
             let metadata = json!({
                 "ownerReferences": [claim.controller_owner_ref(&())],
                 "labels": {CLAIM_LABEL: claim.name_any()},
@@ -85,11 +90,11 @@ async fn take(operator: &Operator, observed: &Observed, digest: &str, step: &Ste
 
 pub async fn apply(operator: &Operator, observed: &Observed, mut plan: Plan) -> Result<()> {
     for step in &plan.steps {
-        match take(operator, observed, &plan.digest, step).await {
+        match run(operator, observed, &plan.digest, step).await {
             Ok(true) => {}
-            // No later claim is served before this one.
+            // The remaining steps are dropped, so that no later claim is served before this one.
             Ok(false) => {
-                operator.wake_cluster_pool.enqueue(Key::of(&*observed.pool));
+                operator.queues.cluster_pools.enqueue(Key::of(&*observed.pool));
                 return Ok(());
             }
             Err(error) => {
@@ -111,19 +116,18 @@ async fn report(operator: &Operator, observed: &Observed, Plan { status, problem
         clusters: [status.ready, status.hibernated, status.size - status.prepared(), status.claimed],
         waiting: status.waiting,
         // The metric compares it with this machine's clock, which may not be the host API's.
-        waiting_since: first_waiting
-            .map(|claim| Timestamp::now() - observed.now.duration_since(cache::created(&**claim))),
+        waiting_since: first_waiting.map(|claim| Timestamp::now() - observed.now.duration_since(claim.created_at())),
     };
     operator.metrics.set_pool(&pool.namespace().unwrap_or_default(), &pool.name_any(), Some(sample));
 
     let full = || Verdict::yes(Reason::Filled, format!("{} clusters are prepared", status.size));
     let ready = problem.as_ref().map_or_else(full, |problem| problem.verdict.clone());
     let readiness = (&ready, problem.is_some_and(|problem| problem.stalled));
-    let conditions = conditions::of_readiness(readiness, [], &before.conditions, cache::generation(pool), observed.now);
+    let conditions = conditions::of_readiness(readiness, [], &before.conditions, pool.generation(), observed.now);
     let status = LocalClusterPoolStatus { conditions, ..status };
     if status != before {
         let updated = LocalClusterPool { status: Some(status.clone()), ..pool.clone() };
-        Event::store_with(&operator.client, &updated, [&before.conditions, &status.conditions]).await?;
+        events::write_status(&operator.client, &updated, &before.conditions, &status.conditions).await?;
     }
     Ok(())
 }

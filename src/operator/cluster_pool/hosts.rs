@@ -1,20 +1,22 @@
-//! Which of a pool's snapshots each fork comes from, and so which host it gets.
+//! Chooses the snapshot that each of a pool's forks starts from, and thereby its host.
 //!
-//! A pool begins on one host. It builds a snapshot on another once its forks cannot start on any that it has.
+//! A fork can run only on the host that has its snapshot. A pool starts with a snapshot on one host, and builds one on
+//! another host when its forks cannot start on any that it has.
 
 use std::sync::Arc;
 
 use kube::ResourceExt;
 
-use super::plan::{PATIENCE, Planner, Step, said};
+use super::{
+    observe::Observed,
+    plan::{BROKEN_TIMEOUT, Plan, Step, conditions_of, has_timed_out},
+};
 use crate::api::{
     cluster::LocalCluster,
     cluster_pool::FullHost,
     conditions::{self, READY, Reason, api_time},
     snapshot::LocalClusterSnapshot,
 };
-
-pub(super) type Snapshots<'a> = [&'a Arc<LocalClusterSnapshot>];
 
 pub(super) fn host_of(snapshot: &LocalClusterSnapshot) -> &str {
     snapshot.source().map_or("", |source| &source.host)
@@ -24,67 +26,100 @@ pub(super) fn is_fork_of(cluster: &LocalCluster, snapshot: &LocalClusterSnapshot
     cluster.spec.from.as_ref().map(|from| &from.snapshot) == snapshot.metadata.name.as_ref()
 }
 
-impl Planner<'_> {
-    fn waits_for_its_host(&self, cluster: &LocalCluster) -> bool {
-        match conditions::find(said(cluster), READY).and_then(|ready| Reason::parse(&ready.reason)) {
+fn ready_reason(cluster: &LocalCluster) -> Option<Reason> {
+    conditions::find(conditions_of(cluster), READY).and_then(|ready| Reason::parse(&ready.reason))
+}
+
+/// The snapshots that a pool's new forks can start from, and which of their hosts have no room.
+pub(super) struct Origins<'a> {
+    observed: &'a Observed,
+    /// At most one for each host, with the newest first.
+    pub snapshots: Vec<&'a Arc<LocalClusterSnapshot>>,
+    /// These are stored in the pool's status, because the fork that showed a host to be full is then deleted.
+    pub full_hosts: Vec<FullHost>,
+}
+
+impl<'a> Origins<'a> {
+    /// For a pool that builds no snapshots.
+    pub fn none(observed: &'a Observed) -> Self {
+        Self { observed, snapshots: Vec::new(), full_hosts: Vec::new() }
+    }
+
+    pub fn new(
+        observed: &'a Observed,
+        snapshots: &[&'a Arc<LocalClusterSnapshot>],
+        members: &[&Arc<LocalCluster>],
+    ) -> Self {
+        let recorded = observed.pool.status.iter().flat_map(|status| &status.full_hosts);
+        let full_hosts = recorded.filter(|host| observed.now < host.since.0 + BROKEN_TIMEOUT).cloned().collect();
+        let mut origins = Self { observed, snapshots: snapshots.to_vec(), full_hosts };
+        for snapshot in snapshots {
+            let has_stuck_fork = members.iter().any(|member| is_fork_of(member, snapshot) && origins.is_stuck(member));
+            if has_stuck_fork && !origins.is_full(snapshot) {
+                origins.full_hosts.push(FullHost { name: host_of(snapshot).into(), since: api_time(observed.now) });
+            }
+        }
+        origins
+    }
+
+    /// Whether the cluster cannot start because of its host.
+    fn is_stuck(&self, cluster: &LocalCluster) -> bool {
+        match ready_reason(cluster) {
             _ if self.observed.is_stranded(cluster) => true,
             Some(Reason::Unschedulable) => true,
-            Some(Reason::AgentSilent) => self.has_lasted(said(cluster), READY, "Unknown"),
+            Some(Reason::AgentSilent) => has_timed_out(self.observed, conditions_of(cluster), READY, "Unknown"),
             _ => false,
         }
     }
 
+    /// Whether the snapshot's host takes no more forks.
     fn is_full(&self, snapshot: &LocalClusterSnapshot) -> bool {
-        let (host, open) = (host_of(snapshot), &self.observed.hosts);
-        !open.is_empty() && open.iter().all(|it| it != host)
-            || self.plan.status.full_hosts.iter().any(|it| it.name == host)
+        let (host, open_hosts) = (host_of(snapshot), &self.observed.hosts);
+        let is_closed = !open_hosts.is_empty() && !open_hosts.iter().any(|open| open == host);
+        is_closed || self.full_hosts.iter().any(|full| full.name == host)
     }
 
-    /// They are remembered, since the fork that showed it is made anew elsewhere.
-    pub(super) fn note_full_hosts(&mut self, members: &[&Arc<LocalCluster>], offered: &Snapshots<'_>) {
-        let (now, before) = (self.observed.now, self.observed.pool.status.iter().flat_map(|it| &it.full_hosts));
-        self.plan.status.full_hosts = before.filter(|host| now < host.since.0 + PATIENCE).cloned().collect();
-        for snapshot in offered {
-            let is_stuck = members.iter().any(|it| is_fork_of(it, snapshot) && self.waits_for_its_host(it));
-            if is_stuck && !self.is_full(snapshot) {
-                self.plan.status.full_hosts.push(FullHost { name: host_of(snapshot).into(), since: api_time(now) });
-            }
-        }
+    fn are_all_full(&self) -> bool {
+        self.snapshots.iter().all(|snapshot| self.is_full(snapshot))
     }
 
-    /// The hosts for a further snapshot, or none if the pool needs none.
-    pub(super) fn further_hosts(&self, members: &[&Arc<LocalCluster>], offered: &Snapshots<'_>) -> Vec<String> {
-        let is_waiting = |cluster: &&Arc<LocalCluster>| {
-            let reason = conditions::find(said(cluster), READY).and_then(|ready| Reason::parse(&ready.reason));
-            self.waits_for_its_host(cluster)
-                || [Some(Reason::WaitingForSnapshot), Some(Reason::NoHost)].contains(&reason)
+    /// The hosts on which another snapshot may be built. Empty if the pool does not need one.
+    pub fn further_hosts(&self, members: &[&Arc<LocalCluster>]) -> Vec<String> {
+        let needs_a_host = |cluster: &LocalCluster| {
+            self.is_stuck(cluster) || matches!(ready_reason(cluster), Some(Reason::WaitingForSnapshot | Reason::NoHost))
         };
-        let needs_one = members.iter().any(is_waiting) && offered.iter().all(|snapshot| self.is_full(snapshot));
-        let is_new = |host: &&String| needs_one && offered.iter().all(|snapshot| host_of(snapshot) != *host);
-        self.observed.hosts.iter().filter(is_new).cloned().collect()
+        if !self.are_all_full() || !members.iter().any(|member| needs_a_host(member)) {
+            return Vec::new();
+        }
+        let has_snapshot = |host: &str| self.snapshots.iter().any(|snapshot| host_of(snapshot) == host);
+        self.observed.hosts.iter().filter(|host| !has_snapshot(host)).cloned().collect()
     }
 
-    pub(super) fn move_stuck_forks(&mut self, members: &[&Arc<LocalCluster>], offered: &Snapshots<'_>) {
-        if offered.iter().all(|snapshot| self.is_full(snapshot)) {
+    /// Deletes the forks that wait for a full host, if another host has room for their replacements.
+    pub fn delete_stuck_forks(&self, members: &[&Arc<LocalCluster>], plan: &mut Plan) {
+        if self.are_all_full() {
             return;
         }
         for member in members {
             let origin = self.observed.snapshots.iter().find(|snapshot| is_fork_of(member, snapshot));
-            let has_begun = member.status.as_ref().is_some_and(|status| status.initialized_at.is_some());
-            if origin.is_some_and(|it| self.is_full(it)) && (self.waits_for_its_host(member) || !has_begun) {
-                self.plan.steps.push(Step::Delete((*member).clone(), "it cannot start on its host"));
+            let has_started = member.status.as_ref().is_some_and(|status| status.initialized_at.is_some());
+            if origin.is_some_and(|origin| self.is_full(origin)) && (self.is_stuck(member) || !has_started) {
+                plan.delete(member, "it cannot start on its host");
             }
         }
     }
 
-    /// The one with the fewest forks, among those whose hosts have room.
-    pub(super) fn next_origin(&self, offered: &Snapshots<'_>) -> Option<String> {
-        let planned = self.plan.steps.iter().filter_map(|step| match step {
+    /// The snapshot for the next fork: the one with the fewest forks, preferably on a host that has room.
+    pub fn choose(&self, plan: &Plan) -> Option<String> {
+        let planned = plan.steps.iter().filter_map(|step| match step {
             Step::Create { spec, .. } => spec.from.as_ref(),
             _ => None,
         });
-        let origins = Vec::from_iter(self.observed.clusters.iter().flat_map(|it| &it.spec.from).chain(planned));
-        let forks = |name: String| origins.iter().filter(|from| from.snapshot == name).count();
-        offered.iter().min_by_key(|it| (self.is_full(it), forks(it.name_any()))).map(|it| it.name_any())
+        let existing = self.observed.clusters.iter().flat_map(|cluster| &cluster.spec.from);
+        let forks = Vec::from_iter(existing.chain(planned));
+        let count_forks = |name: String| forks.iter().filter(|from| from.snapshot == name).count();
+        let best =
+            self.snapshots.iter().min_by_key(|snapshot| (self.is_full(snapshot), count_forks(snapshot.name_any())));
+        best.map(|snapshot| snapshot.name_any())
     }
 }

@@ -1,4 +1,4 @@
-//! A pool's clusters, snapshots and claims: from the caches, or from the API server itself.
+//! Gathers a pool's clusters, snapshots and claims, from the caches, or from the API server itself.
 
 use std::sync::Arc;
 
@@ -11,26 +11,30 @@ use crate::{
         names::CLUSTER_POOL_LABEL, snapshot::LocalClusterSnapshot,
     },
     k8s::{
+        ObjectExt,
         cache::{self, Kind},
         clock,
         index::Key,
         writes,
     },
-    operator::{Operator, Result, claim, hosts::Presence},
+    operator::{
+        Operator, Result, claim,
+        hosts::{self, Presence},
+    },
 };
 
 pub struct Observed {
     pub now: Timestamp,
     pub entropy: String,
     pub pool: Arc<LocalClusterPool>,
-    /// Those that a pool of this name has made.
+    /// The clusters that a pool of this name has created, whether they are claimed or not.
     pub clusters: Vec<Arc<LocalCluster>>,
     pub snapshots: Vec<Arc<LocalClusterSnapshot>>,
-    /// Those that have no cluster, in the order of serving.
+    /// The claims that have no cluster yet, in the order in which they are served.
     pub waiting: Vec<Arc<LocalClusterClaim>>,
     /// The Nodes that take new VMs.
     pub hosts: Vec<String>,
-    /// The names of those clusters that have slept, and cannot wake since a host of theirs is cordoned or lost.
+    /// The names of the clusters that have been hibernated, and cannot resume because one of their hosts is cordoned or lost.
     pub stranded: Vec<String>,
 }
 
@@ -49,15 +53,15 @@ impl Observed {
         let name = pool.name_any();
         waiting.retain(|it| {
             claim::waits_for(it, &pool.metadata.namespace, &name)
-                && !clusters.iter().any(|cluster| cache::is_owned_by(&**cluster, &**it))
+                && !clusters.iter().any(|cluster| cluster.is_owned_by(&**it))
         });
         waiting.sort_by_cached_key(|it| claim::place_in_line(it));
         let (now, nodes) = (clock::now(), operator.caches.nodes.all());
-        let open = nodes.iter().filter(|(_, node)| !node.is_cordoned).map(|(key, _)| key.parts().1);
-        let hosts = open.filter(|host| operator.presence(host) == Presence::Alive).map(String::from).collect();
+        let open = nodes.iter().filter(|(_, node)| !node.is_cordoned).map(|(key, _)| key.name());
+        let hosts = open.filter(|host| hosts::presence(operator, host) == Presence::Alive).map(String::from).collect();
         let is_closed = |host: &str| {
             let node = operator.caches.nodes.find(&Key::new("", host));
-            node.is_some_and(|node| node.is_cordoned) || operator.presence(host).is_lost()
+            node.is_some_and(|node| node.is_cordoned) || hosts::presence(operator, host).is_lost()
         };
         let is_stranded = |cluster: &&Arc<LocalCluster>| {
             cluster.status.as_ref().is_some_and(|status| status.has_slept)
@@ -71,7 +75,7 @@ impl Observed {
 pub fn cached(operator: &Operator, pool: Arc<LocalClusterPool>) -> Observed {
     fn made_by<K: Kind>(store: &Store<K>, pool: &LocalClusterPool) -> Vec<Arc<K>> {
         store.state_filter(|it| {
-            cache::label(it, CLUSTER_POOL_LABEL) == pool.metadata.name.as_deref()
+            it.label(CLUSTER_POOL_LABEL) == pool.metadata.name.as_deref()
                 && it.meta().namespace == pool.metadata.namespace
         })
     }
@@ -98,7 +102,8 @@ pub async fn live(operator: &Operator, pool: &LocalClusterPool) -> Result<Option
     let own = ListParams::default().labels(&format!("{CLUSTER_POOL_LABEL}={name}"));
     let (current, clusters, snapshots) =
         tokio::try_join!(api.get_opt(&name), list(operator, pool, &own), list(operator, pool, &own))?;
-    // After the clusters: a claim whose cluster has gone by then has that in its status.
+    // The claims are listed after the clusters. A claim whose cluster was missing from that list then already has the
+    // binding in its status, and does not look as if it were still waiting.
     let claims = list(operator, pool, &ListParams::default()).await?;
     Ok(current.map(|pool| Observed::of(operator, pool.into(), clusters, snapshots, claims)))
 }

@@ -1,4 +1,4 @@
-//! A pool's own snapshots. For each, a seed cluster is booted, captured and deleted.
+//! Plans a pool's own snapshots. For each one, a seed cluster is booted, captured and deleted.
 
 use std::{cmp::Reverse, collections::BTreeSet, sync::Arc};
 
@@ -6,8 +6,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::ResourceExt;
 
 use super::{
-    hosts::{Snapshots, host_of, is_fork_of},
-    plan::{Planner, Step, problem_of, said},
+    hosts::{Origins, host_of, is_fork_of},
+    observe::Observed,
+    plan::{Plan, Step, conditions_of, has_timed_out, is_available, is_seed, problem_of, prune},
 };
 use crate::{
     api::{
@@ -18,97 +19,104 @@ use crate::{
         names::HOSTS_ANNOTATION,
         snapshot::LocalClusterSnapshot,
     },
-    k8s::cache,
+    k8s::ObjectExt,
     operator::problem::Problem,
 };
 
 const RENEW_AFTER: SignedDuration = SignedDuration::from_hours(24);
 const BUILDING: &str = "building the pool's snapshot";
 
-fn said_of(snapshot: &LocalClusterSnapshot) -> &[Condition] {
+fn snapshot_conditions(snapshot: &LocalClusterSnapshot) -> &[Condition] {
     snapshot.status.as_ref().map_or(&[], |status| &status.conditions)
 }
 
-/// `None` unless forks can start from it.
+/// When the snapshot was taken. `None` unless forks can start from it.
 fn taken_at(snapshot: &LocalClusterSnapshot) -> Option<Timestamp> {
     let taken = snapshot.status.as_ref()?.taken_at.as_ref();
-    taken.filter(|_| !conditions::is_true(said_of(snapshot), STALLED)).map(|time| time.0)
+    taken.filter(|_| !conditions::is_true(snapshot_conditions(snapshot), STALLED)).map(|time| time.0)
 }
 
-impl<'a> Planner<'a> {
-    fn is_old(&self, snapshot: &LocalClusterSnapshot) -> bool {
-        let age = self.observed.pool.spec.renew_after.map_or(RENEW_AFTER, |age| age.0);
-        // Counted from its creation, since `takenAt` is by its host's clock.
-        taken_at(snapshot).is_none() || self.observed.now >= cache::created(snapshot) + age
-    }
+fn needs_renewal(observed: &Observed, snapshot: &LocalClusterSnapshot) -> bool {
+    let max_age = observed.pool.spec.renew_after.map_or(RENEW_AFTER, |age| age.0);
+    // The age counts from the snapshot's creation, because `takenAt` is by its host's clock.
+    taken_at(snapshot).is_none() || observed.now >= snapshot.created_at() + max_age
+}
 
-    /// The newest of each host, with the newest first. An old one serves only until there is a newer.
-    fn offered(&self, own: &Snapshots<'a>) -> Vec<&'a Arc<LocalClusterSnapshot>> {
-        let mut usable =
-            Vec::from_iter(own.iter().copied().filter(|it| self.is_current(&***it) && taken_at(it).is_some()));
-        usable.sort_by_key(|it| Reverse((cache::created(&***it), taken_at(it), it.name_any())));
-        let mut hosts = BTreeSet::new();
-        usable.retain(|it| (hosts.is_empty() || !self.is_old(it)) && hosts.insert(host_of(it)));
-        usable
-    }
+/// The newest usable snapshot of each host, with the newest first. One that needs renewal is used only if it is the
+/// newest of all.
+fn usable<'a>(
+    observed: &Observed,
+    own: &[&'a Arc<LocalClusterSnapshot>],
+    plan: &Plan,
+) -> Vec<&'a Arc<LocalClusterSnapshot>> {
+    let mut usable = own.to_vec();
+    usable.retain(|snapshot| plan.is_current::<LocalClusterSnapshot>(snapshot) && taken_at(snapshot).is_some());
+    usable.sort_by_key(|snapshot| Reverse((snapshot.created_at(), taken_at(snapshot), snapshot.name_any())));
+    let mut hosts = BTreeSet::new();
+    usable
+        .retain(|snapshot| (hosts.is_empty() || !needs_renewal(observed, snapshot)) && hosts.insert(host_of(snapshot)));
+    usable
+}
 
-    /// The snapshots to fork, if the pool has its own. An error says why none is there yet.
-    pub(super) fn tend_snapshots(
-        &mut self,
-        members: &[&Arc<LocalCluster>],
-    ) -> Result<Vec<&'a Arc<LocalClusterSnapshot>>, Problem> {
-        let (observed, spec) = (self.observed, &self.observed.pool.spec);
-        let own = Vec::from_iter(observed.snapshots.iter().filter(|it| self.has(&***it)));
-        let (seed, offered) = (self.weed(true).first().copied(), self.offered(&own));
-        let mut unfinished = None;
-        for snapshot in own.into_iter().filter(|it| !offered.contains(it)) {
-            let is_of_seed = seed.is_some_and(|seed| seed.name_any() == snapshot.spec.cluster_name);
-            let has_forks = members.iter().any(|it| is_fork_of(it, snapshot));
-            if is_of_seed && taken_at(snapshot).is_none() && !self.has_lasted(said_of(snapshot), STALLED, "True") {
-                unfinished = Some(snapshot);
-            } else if !has_forks {
-                self.plan.steps.push(Step::DeleteSnapshot(snapshot.clone()));
-            }
+/// Builds, renews and deletes the pool's snapshots, and returns those that new forks can start from. An error says why a
+/// pool that needs a snapshot has none yet.
+pub(super) fn plan_snapshots<'a>(
+    observed: &'a Observed,
+    members: &[&Arc<LocalCluster>],
+    plan: &mut Plan,
+) -> Result<Origins<'a>, Problem> {
+    let spec = &observed.pool.spec;
+    let seed = prune(observed, is_seed, plan).first().copied();
+    let own = Vec::from_iter(
+        observed.snapshots.iter().filter(|snapshot| is_available::<LocalClusterSnapshot>(observed, snapshot)),
+    );
+    let usable = usable(observed, &own, plan);
+    let mut unfinished = None;
+    for snapshot in own.into_iter().filter(|snapshot| !usable.contains(snapshot)) {
+        let is_of_seed = seed.is_some_and(|seed| seed.name_any() == snapshot.spec.cluster_name);
+        let has_failed = has_timed_out(observed, snapshot_conditions(snapshot), STALLED, "True");
+        if is_of_seed && taken_at(snapshot).is_none() && !has_failed {
+            unfinished = Some(snapshot);
+        } else if !members.iter().any(|member| is_fork_of(member, snapshot)) {
+            plan.steps.push(Step::DeleteSnapshot(snapshot.clone()));
         }
-        if spec.strategy == Strategy::Cold || spec.template.spec.from.is_some() {
-            return Ok(Vec::new());
-        }
-
-        self.note_full_hosts(members, &offered);
-        let is_fresh = offered.first().is_some_and(|newest| !self.is_old(newest));
-        let hosts = if is_fresh { self.further_hosts(members, &offered) } else { Vec::new() };
-        let is_needless = |seed: &LocalCluster| {
-            let has_begun = seed.status.as_ref().is_some_and(|status| status.phase != Phase::Pending);
-            seed.annotations().contains_key(HOSTS_ANNOTATION) && hosts.is_empty() && !has_begun
-        };
-        let is_used = |seed: &LocalCluster| {
-            observed.snapshots.iter().any(|it| it.spec.cluster_name == seed.name_any() && taken_at(it).is_some())
-        };
-        let building = Problem::wait(Reason::Filling, BUILDING);
-        let problem = match (seed, unfinished) {
-            (Some(seed), _) if is_used(seed) => {
-                self.plan.steps.push(Step::Delete(seed.clone(), "it has been captured"));
-                building
-            }
-            (Some(seed), None) if is_needless(seed) => {
-                self.plan.steps.push(Step::Delete(seed.clone(), "the pool needs no further host"));
-                building
-            }
-            (_, Some(snapshot)) => problem_of(&snapshot.name_any(), said_of(snapshot), BUILDING),
-            (Some(seed), None) if seed.is(READY) => {
-                self.plan.steps.push(Step::Snapshot { name: self.new_name(""), cluster: seed.name_any() });
-                building
-            }
-            (Some(seed), None) => problem_of(&seed.name_any(), said(seed), BUILDING),
-            (None, None) if is_fresh && hosts.is_empty() => building,
-            (None, None) => {
-                let spec = Box::new(LocalClusterSpec { expose: None, ..spec.template.spec.clone() });
-                self.plan.steps.push(Step::Create { name: self.new_name("seed"), spec, seed: Some(hosts.clone()) });
-                building
-            }
-        };
-        // A renewal that is under way is no problem, and one that fails is.
-        self.plan.problem = Some(problem.clone()).filter(|problem| !problem.verdict.reason.is_progress());
-        if offered.is_empty() { Err(problem) } else { Ok(offered) }
     }
+    if spec.strategy == Strategy::Cold || spec.template.spec.from.is_some() {
+        return Ok(Origins::none(observed));
+    }
+
+    let origins = Origins::new(observed, &usable, members);
+    plan.status.full_hosts = origins.full_hosts.clone();
+    let is_fresh = usable.first().is_some_and(|newest| !needs_renewal(observed, newest));
+    let further_hosts = if is_fresh { origins.further_hosts(members) } else { Vec::new() };
+    let is_needless = |seed: &LocalCluster| {
+        let has_started = seed.status.as_ref().is_some_and(|status| status.phase != Phase::Pending);
+        seed.annotation(HOSTS_ANNOTATION).is_some() && further_hosts.is_empty() && !has_started
+    };
+    let is_captured = |seed: &LocalCluster| {
+        let mut its_snapshots =
+            observed.snapshots.iter().filter(|snapshot| snapshot.spec.cluster_name == seed.name_any());
+        its_snapshots.any(|snapshot| taken_at(snapshot).is_some())
+    };
+    let mut problem = Problem::wait(Reason::Filling, BUILDING);
+    match (seed, unfinished) {
+        (Some(seed), _) if is_captured(seed) => plan.delete(seed, "it has been captured"),
+        (Some(seed), None) if is_needless(seed) => plan.delete(seed, "the pool needs no further host"),
+        (_, Some(snapshot)) => problem = problem_of(&snapshot.name_any(), snapshot_conditions(snapshot), BUILDING),
+        (Some(seed), None) if seed.is(READY) => {
+            plan.steps.push(Step::Snapshot { name: plan.new_name(observed, ""), cluster: seed.name_any() });
+        }
+        (Some(seed), None) => problem = problem_of(&seed.name_any(), conditions_of(seed), BUILDING),
+        (None, None) if is_fresh && further_hosts.is_empty() => {}
+        (None, None) => {
+            let spec = Box::new(LocalClusterSpec { expose: None, ..spec.template.spec.clone() });
+            let name = plan.new_name(observed, "seed");
+            plan.steps.push(Step::Create { name, spec, seed: Some(further_hosts.clone()) });
+        }
+    }
+    // A renewal that is in progress leaves the pool Ready, but one that fails does not.
+    if !problem.verdict.reason.is_progress() {
+        plan.problem = Some(problem.clone());
+    }
+    if usable.is_empty() { Err(problem) } else { Ok(origins) }
 }

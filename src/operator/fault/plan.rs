@@ -1,4 +1,4 @@
-//! A fault's status. It is in effect only once the agent says so.
+//! Computes a NodeFault's status. A fault counts as in effect only once the agent has reported that.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use crate::{
         node_vm::{Halt, NodeVM, VmState},
         site::{ClusterSite, Partition},
     },
-    k8s::cache,
+    k8s::ObjectExt,
 };
 
 pub struct Observed {
@@ -25,11 +25,13 @@ pub struct Observed {
     pub others: Vec<Arc<NodeFault>>,
 }
 
+/// Whether `vm` is the node that the fault names, and has joined its cluster.
 pub fn has_reached(fault: &NodeFault, vm: &NodeVM) -> bool {
     fault.spec.node_name == vm.spec.node_name && vm.is_provisioned()
 }
 
-/// Without any of its peers it is none, and not one from everything.
+/// The partition that the fault asks for. If it names peers and none of them exists, there is no partition: an empty
+/// list of peers would cut the node off from everything.
 pub fn partition_of(fault: &NodeFault, vms: &[Arc<NodeVM>]) -> Option<Partition> {
     let vm = vms.iter().find(|vm| fault.spec.action == FaultAction::Partition && has_reached(fault, vm))?;
     let peers =
@@ -50,22 +52,22 @@ fn is_in_effect(fault: &NodeFault, observed: &Observed) -> Option<bool> {
         FaultAction::Reset if fault.started_at().is_some() => {
             Some(fault.ends_at().is_none_or(|end| observed.now < end))
         }
-        FaultAction::Reset => vm.is_current().then(|| vm.spec.resets.iter().any(|id| id == cache::uid(fault))),
+        FaultAction::Reset => vm.is_current().then(|| vm.spec.resets.iter().any(|id| id == fault.uid_str())),
         FaultAction::Partition => {
-            // All its frames pass the bridge on its own host.
+            // All the VM's frames pass the bridge on its own host, so only that site matters.
             let site = observed.sites.iter().find(|site| site.spec.host == vm.spec.host)?;
-            site.status.as_ref().filter(|it| it.ready && it.observed_generation == cache::generation(&**site))?;
+            site.status.as_ref().filter(|it| it.ready && it.observed_generation == site.generation())?;
             Some(partition_of(fault, &observed.vms).is_some_and(|it| site.spec.network.partitions.contains(&it)))
         }
     }
 }
 
-/// `Ready`, and whether it is stalled.
-fn judge(fault: &NodeFault, observed: &Observed, effect: Option<bool>) -> (Verdict, bool) {
+/// Returns the condition `Ready`, and whether the fault is stalled.
+fn readiness(fault: &NodeFault, observed: &Observed, effect: Option<bool>) -> (Verdict, bool) {
     let (spec, name) = (&fault.spec, &fault.spec.cluster_name);
-    let tied_to = fault.status.as_ref().and_then(|status| status.cluster_uid.as_ref());
-    let cluster = match (&observed.cluster, tied_to) {
-        (Some(cluster), _) if tied_to.is_none_or(|uid| uid == cache::uid(&**cluster)) => cluster,
+    let bound_to = fault.status.as_ref().and_then(|status| status.cluster_uid.as_ref());
+    let cluster = match (&observed.cluster, bound_to) {
+        (Some(cluster), _) if bound_to.is_none_or(|uid| uid == cluster.uid_str()) => cluster,
         (_, Some(_)) => {
             return (
                 Verdict::no(Reason::ClusterLost, format!("its cluster {name} was deleted; delete the fault")),
@@ -81,18 +83,20 @@ fn judge(fault: &NodeFault, observed: &Observed, effect: Option<bool>) -> (Verdi
     };
     let has_joined = |node: &&String| observed.vms.iter().any(|vm| vm.spec.node_name == **node && vm.is_provisioned());
     let missing = [&spec.node_name].into_iter().chain(&spec.peers).find(|node| !has_joined(node));
-    let is_twin = |other: &Arc<NodeFault>| {
+    let is_duplicate = |other: &Arc<NodeFault>| {
         let of = |it: &NodeFault| (it.spec.action, it.spec.node_name.clone(), it.spec.peers.clone());
         of(other) == of(fault) && other.applies_to(cluster, observed.now)
     };
     let verdict = match (fault.ends_at().is_some_and(|end| end <= observed.now), effect, missing) {
-        (true, ..) if effect == Some(false) || observed.others.iter().any(is_twin) => {
+        (true, ..) if effect == Some(false) || observed.others.iter().any(is_duplicate) => {
             Verdict::yes(Reason::Healed, "its duration is over")
         }
         (true, ..) => Verdict::no(Reason::Healing, "its duration is over, and it is being taken away"),
         (_, _, Some(node)) => Verdict::no(Reason::NodeNotFound, format!("{name} has no node {node} that has joined")),
         (_, Some(true), _) => {
-            Verdict::yes(Reason::Injected, format!("{:?} is in effect on {}", spec.action, spec.node_name))
+            let action = serde_json::json!(spec.action);
+            let message = format!("{} is in effect on {}", action.as_str().unwrap_or_default(), spec.node_name);
+            Verdict::yes(Reason::Injected, message)
         }
         _ => Verdict::no(Reason::Injecting, format!("waiting for {} to run, and for the agent", spec.node_name)),
     };
@@ -100,9 +104,9 @@ fn judge(fault: &NodeFault, observed: &Observed, effect: Option<bool>) -> (Verdi
 }
 
 pub fn plan(fault: &NodeFault, observed: &Observed) -> NodeFaultStatus {
-    let (mut status, generation) = (fault.status.clone().unwrap_or_default(), cache::generation(fault));
+    let (mut status, generation) = (fault.status.clone().unwrap_or_default(), fault.generation());
     let effect = is_in_effect(fault, observed);
-    let (ready, stalled) = judge(fault, observed, effect);
+    let (ready, stalled) = readiness(fault, observed, effect);
     if ready.reason == Reason::Injected {
         status.started_at.get_or_insert(conditions::api_time(observed.now));
     }

@@ -1,10 +1,10 @@
-//! Writing a pool's finalizer and status.
+//! Writes a NodePool's finalizer and status.
 
 use super::plan::Plan;
 use crate::{
     api::{names::OPERATOR_FINALIZER, pool::NodePool},
     k8s::writes,
-    operator::{Operator, Result, events::Event},
+    operator::{Operator, Result, events},
 };
 
 pub async fn apply(operator: &Operator, pool: &NodePool, plan: Plan) -> Result<()> {
@@ -14,7 +14,7 @@ pub async fn apply(operator: &Operator, pool: &NodePool, plan: Plan) -> Result<(
         Plan::Report(status) if pool.status.as_ref() != Some(&status) => {
             let before = pool.status.as_ref().map_or(&[][..], |status| &status.conditions);
             let updated = NodePool { status: Some(status.clone()), ..pool.clone() };
-            Event::store_with(&operator.client, &updated, [before, &status.conditions]).await?;
+            events::write_status(&operator.client, &updated, before, &status.conditions).await?;
         }
         Plan::Report(_) | Plan::Wait => {}
     }

@@ -1,5 +1,5 @@
-//! The `NodePool` controller reports on a pool, and holds a deleted one until its workers have left.
-//! Its VMs are made by the cluster controller, which alone gives out slots.
+//! The `NodePool` controller writes a pool's status, and keeps a deleted pool until its workers are gone.
+//! The cluster controller creates the pool's VMs, because it alone assigns slots.
 
 mod apply;
 pub(super) mod observe;
@@ -11,7 +11,6 @@ use super::{Operator, Result};
 use crate::{api::pool::NodePool, k8s::controller::Wake};
 
 pub(super) async fn reconcile(operator: Arc<Operator>, pool: Arc<NodePool>) -> Result<Wake> {
-    operator.ready().await;
     let plan = plan::plan(&pool, &observe::observe(&operator, &pool));
     apply::apply(&operator, &pool, plan).await.map(|()| None)
 }

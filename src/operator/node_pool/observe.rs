@@ -1,16 +1,17 @@
-//! What is known of a pool's cluster and VMs.
+//! Gathers what a NodePool's plan depends on.
 
 use crate::{
     api::{Timestamp, pool::NodePool},
-    k8s::{cache, clock, controller::lock, index::Key},
+    k8s::{ObjectExt, clock, index::Key},
     operator::{Operator, node_statuses::NodeStatuses},
 };
 
 pub struct Observed {
     pub now: Timestamp,
     pub cluster_exists: bool,
-    /// `None` until the cluster controller has looked at the cluster.
+    /// `None` until the cluster controller has reconciled the cluster.
     pub node_statuses: Option<NodeStatuses>,
+    /// How many NodeVMs the pool has.
     pub vms: usize,
 }
 
@@ -20,7 +21,7 @@ pub fn observe(operator: &Operator, pool: &NodePool) -> Observed {
     Observed {
         now: clock::now(),
         cluster_exists: cluster.is_some(),
-        node_statuses: cluster.and_then(|cluster| lock(&operator.node_statuses).get(cache::uid(&*cluster)).cloned()),
-        vms: vms.iter().filter(|vm| vm.spec.pool.as_ref().is_some_and(|owner| owner.uid == cache::uid(pool))).count(),
+        node_statuses: cluster.and_then(|cluster| operator.memory.node_statuses(&cluster)),
+        vms: vms.iter().filter(|vm| vm.spec.pool.as_ref().is_some_and(|owner| owner.uid == pool.uid_str())).count(),
     }
 }

@@ -1,4 +1,6 @@
-//! A pool's status.
+//! Computes a NodePool's finalizer and status. This is a pure function.
+
+use std::cmp::Ordering;
 
 use kube::ResourceExt;
 
@@ -9,7 +11,7 @@ use crate::{
         names::{OPERATOR_FINALIZER, POOL_LABEL},
         pool::{NodePool, NodePoolStatus},
     },
-    k8s::cache,
+    k8s::ObjectExt,
     operator::{
         node_statuses::{NodeStatus, NodeStatuses},
         problem::Problem,
@@ -20,18 +22,18 @@ use crate::{
 pub enum Plan {
     SetFinalizer(bool),
     Report(NodePoolStatus),
-    /// The cluster controller has yet to see this generation, and wakes the pool when it has.
+    /// The cluster controller has yet to see this generation, and enqueues the pool when it has.
     Wait,
 }
 
 pub fn plan(pool: &NodePool, observed: &Observed) -> Plan {
-    let deleting = cache::is_deleting(pool);
-    match (cache::has_finalizer(pool, OPERATOR_FINALIZER), deleting) {
+    let deleting = pool.is_deleting();
+    match (pool.has_finalizer(OPERATOR_FINALIZER), deleting) {
         (false, false) => return Plan::SetFinalizer(true),
         (true, true) if observed.vms == 0 => return Plan::SetFinalizer(false),
         _ => {}
     }
-    let generation = cache::generation(pool);
+    let generation = pool.generation();
     let no_cluster = NodeStatuses {
         obstacle: Some(Problem::passing(Verdict::no(
             Reason::ClusterNotFound,
@@ -41,26 +43,25 @@ pub fn plan(pool: &NodePool, observed: &Observed) -> Plan {
     };
     let node_statuses = match &observed.node_statuses {
         _ if !observed.cluster_exists => &no_cluster,
-        Some(node_statuses) if node_statuses.pools.get(cache::uid(pool)) == Some(&generation) => node_statuses,
+        Some(node_statuses) if node_statuses.pools.get(pool.uid_str()) == Some(&generation) => node_statuses,
         _ => return Plan::Wait,
     };
 
-    let is_member = |node: &&NodeStatus| node.pool.as_ref().is_some_and(|owner| owner.uid == cache::uid(pool));
+    let is_member = |node: &&NodeStatus| node.pool.as_ref().is_some_and(|owner| owner.uid == pool.uid_str());
     let nodes: Vec<&NodeStatus> = node_statuses.nodes.iter().filter(is_member).collect();
     let count = |test: fn(&NodeStatus) -> bool| nodes.iter().filter(|node| !node.leaving && test(node)).count() as u32;
     let (staying, wanted) = (count(|_| true), if deleting { 0 } else { pool.spec.replicas });
-    let unsettled = (staying != wanted).then(|| match staying < wanted {
-        true => Problem::passing(Verdict::no(
-            Reason::WaitingForInfrastructure,
-            format!("{staying} of {wanted} workers have a VM"),
-        )),
-        false => Problem::passing(Verdict::no(
-            Reason::Draining,
-            format!("{staying} workers are more than the {wanted} wanted"),
-        )),
-    });
+    let scaling = match staying.cmp(&wanted) {
+        Ordering::Less => {
+            Some(Problem::wait(Reason::WaitingForInfrastructure, format!("{staying} of {wanted} workers have a VM")))
+        }
+        Ordering::Greater => {
+            Some(Problem::wait(Reason::Draining, format!("{staying} workers are more than the {wanted} wanted")))
+        }
+        Ordering::Equal => None,
+    };
     let problem = Problem::worst(
-        node_statuses.obstacle.iter().chain(nodes.iter().filter_map(|node| node.problem.as_ref())).chain(&unsettled),
+        node_statuses.obstacle.iter().chain(nodes.iter().filter_map(|node| node.problem.as_ref())).chain(&scaling),
     );
     let ready = problem.map_or_else(
         || Verdict::yes(Reason::AllNodesReady, format!("{wanted} of {wanted} workers are Ready")),

@@ -6,28 +6,27 @@ mod plan;
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Operator, Result};
+use super::{Operator, Result, triggers};
 use crate::{
     api::{cluster::LocalCluster, snapshot::LocalClusterSnapshot},
     k8s::{
-        cache,
+        ObjectExt,
         controller::{Wake, lock},
         index::Key,
     },
 };
 
-/// A quota that gains room, a lost Secret and a Lease that runs out send no event here.
+/// Snapshots are polled, because nothing enqueues one when its quota gains room, its Secret is deleted or a Lease expires.
 const PERIOD: Duration = Duration::from_secs(5);
 
 pub(super) async fn reconcile(operator: Arc<Operator>, snapshot: Arc<LocalClusterSnapshot>) -> Result<Wake> {
-    operator.ready().await;
     let mut observed = observe::observe(&operator, &snapshot).await?;
     let plan = {
         let mut ledger = lock(&operator.ledger);
-        observed.granted_to_others = ledger.used_in(Key::of(&*snapshot).parts().0, cache::uid(&*snapshot));
+        observed.granted_to_others = ledger.used_in(Key::of(&*snapshot).namespace(), snapshot.uid_str());
         let plan = plan::plan(&snapshot, &observed);
         if ledger.set(&*snapshot, plan.granted) {
-            operator.wake_quotas_beside(&*snapshot);
+            triggers::enqueue_quotas(&operator, &Key::of(&*snapshot));
         }
         plan
     };
@@ -43,26 +42,12 @@ pub(super) fn is_needed_by(snapshot: &LocalClusterSnapshot, cluster: &LocalClust
         && cluster.status.as_ref().is_none_or(|status| status.initialized_at.is_none())
 }
 
-fn forget_if_gone(operator: &Operator, snapshot: &LocalClusterSnapshot) {
+/// If the snapshot no longer exists, drops its quota grant.
+pub(super) fn forget_if_gone(operator: &Operator, snapshot: &LocalClusterSnapshot) {
     let current = Key::of(snapshot).find_in(&operator.caches.snapshots);
     if current.is_none_or(|current| current.metadata.uid != snapshot.metadata.uid)
         && lock(&operator.ledger).set(snapshot, None)
     {
-        operator.wake_quotas_beside(snapshot);
-    }
-}
-
-pub(super) fn hear_of(operator: &Operator, snapshot: &LocalClusterSnapshot) {
-    forget_if_gone(operator, snapshot);
-    operator.wake_snapshot.enqueue(Key::of(snapshot));
-}
-
-pub(super) fn hear_of_cluster(operator: &Operator, cluster: &LocalCluster) {
-    let waits_for_it = |snapshot: &LocalClusterSnapshot| {
-        let is_its = Some(&snapshot.spec.cluster_name) == cluster.metadata.name.as_ref() && snapshot.source().is_none();
-        snapshot.metadata.namespace == cluster.metadata.namespace && (is_its || cache::is_deleting(snapshot))
-    };
-    for snapshot in operator.caches.snapshots.state_filter(waits_for_it) {
-        operator.wake_snapshot.enqueue(Key::of(&*snapshot));
+        triggers::enqueue_quotas(operator, &Key::of(snapshot));
     }
 }

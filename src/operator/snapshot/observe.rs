@@ -1,4 +1,4 @@
-//! All that a snapshot's plan depends on.
+//! Gathers everything that a snapshot's plan depends on.
 
 use std::sync::Arc;
 
@@ -17,11 +17,11 @@ use crate::{
         quota::{LocalClusterQuota, Usage},
         snapshot::{LocalClusterSnapshot, LocalClusterSnapshotStatus},
     },
-    k8s::{cache, clock, index::Key},
+    k8s::{ObjectExt, clock, index::Key},
     kubeadm::pki::ClusterKeys,
     operator::{
         Operator, Result,
-        hosts::Presence,
+        hosts::{self, Presence},
         summaries::{self, SecretState},
     },
 };
@@ -33,12 +33,12 @@ pub struct Observed {
     pub pools: Vec<Arc<NodePool>>,
     /// Sorted by slot.
     pub vms: Vec<Arc<NodeVM>>,
-    /// The HostSnapshot of the same name, whoever's it is.
+    /// The HostSnapshot of the same name. It may belong to an earlier snapshot.
     pub files: Option<Arc<HostSnapshot>>,
     pub agent_is_alive: bool,
     /// The snapshot's copy of the keys.
     pub keys: SecretState,
-    /// A fork that has been promised the files.
+    /// A fork that is already being created from this snapshot, and still needs its files.
     pub needed_by: Option<String>,
     /// Another snapshot of the cluster whose size is not known yet.
     pub under_way: Option<String>,
@@ -59,7 +59,7 @@ pub async fn observe(operator: &Operator, snapshot: &LocalClusterSnapshot) -> Re
         None => None,
     };
     let has_begun = |fork: &LocalCluster| {
-        is_needed_by(snapshot, fork) && !cache::is_deleting(fork) && !caches.sites.get(&Key::of(fork)).is_empty()
+        is_needed_by(snapshot, fork) && !fork.is_deleting() && !caches.sites.get(&Key::of(fork)).is_empty()
     };
     let is_under_way = |other: &LocalClusterSnapshot| {
         let is_open = |status: &LocalClusterSnapshotStatus| {
@@ -67,25 +67,21 @@ pub async fn observe(operator: &Operator, snapshot: &LocalClusterSnapshot) -> Re
         };
         other.source().is_some_and(|source| source.cluster_uid == cluster_uid) && other.status.iter().any(is_open)
     };
+    let needed_by = if snapshot.is_deleting() { caches.clusters.find(has_begun) } else { None };
+    let under_way = if snapshot.source().is_none() { caches.snapshots.find(is_under_way) } else { None };
     Ok(Observed {
         now,
         cluster_keys: caches.secrets.get(&of_cluster).iter().find_map(|secret| secret.keys_of(&cluster_uid)),
         pools: caches.pools.get(&of_cluster),
         vms,
         files: key.find_in(&caches.host_snapshots),
-        agent_is_alive: snapshot.source().is_some_and(|source| operator.presence(&source.host) == Presence::Alive),
-        keys: SecretState::of(secret.as_deref(), cache::uid(snapshot)),
-        needed_by: cache::is_deleting(snapshot)
-            .then(|| caches.clusters.find(has_begun))
-            .flatten()
-            .map(|it| it.name_any()),
-        under_way: snapshot
+        agent_is_alive: snapshot
             .source()
-            .is_none()
-            .then(|| caches.snapshots.find(is_under_way))
-            .flatten()
-            .map(|it| it.name_any()),
-        quotas: operator.quotas_beside(snapshot),
+            .is_some_and(|source| hosts::presence(operator, &source.host) == Presence::Alive),
+        keys: SecretState::of(secret.as_deref(), snapshot.uid_str()),
+        needed_by: needed_by.map(|fork| fork.name_any()),
+        under_way: under_way.map(|other| other.name_any()),
+        quotas: operator.quotas_for(snapshot),
         granted_to_others: Usage::default(),
         cluster,
     })

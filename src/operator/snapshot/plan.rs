@@ -14,7 +14,7 @@ use crate::{
         quota::Usage,
         snapshot::{LocalClusterSnapshot, LocalClusterSnapshotStatus, Source, SourceNode, SourcePool},
     },
-    k8s::cache,
+    k8s::ObjectExt,
     operator::{problem::Problem, quota, summaries::SecretState},
 };
 
@@ -29,12 +29,13 @@ pub enum Step {
 }
 
 pub struct Plan {
-    /// Stored before the step.
+    /// The status is stored before the step is taken.
     pub status: Option<LocalClusterSnapshotStatus>,
     pub step: Option<Step>,
     pub granted: Option<Usage>,
 }
 
+/// Records what a fork needs to know of the cluster. `None` while nodes or etcd members are being added or removed.
 fn describe(cluster: &LocalCluster, observed: &Observed) -> Option<Source> {
     let (status, first) = (cluster.status.as_ref()?, observed.vms.iter().find(|vm| vm.is_control_plane())?);
     let nodes: Vec<SourceNode> =
@@ -55,12 +56,12 @@ fn describe(cluster: &LocalCluster, observed: &Observed) -> Option<Source> {
         .map(|pool| SourcePool { name: pool.name_any(), template: pool.spec.template.clone() })
         .collect();
     let has_its_pool = |node: &SourceNode| node.pool.iter().all(|name| pools.iter().any(|pool| pool.name == *name));
-    // A fork takes every control-plane node for a member of etcd.
+    // A fork assumes that every control-plane node is a member of etcd.
     let control_plane = || observed.vms.iter().filter(|vm| vm.is_control_plane());
-    let is_whole = status.etcd_members.len().max(1) == control_plane().count()
+    let is_etcd_complete = status.etcd_members.len().max(1) == control_plane().count()
         && !control_plane().any(|vm| vm.annotations().contains_key(names::DRAINING_SINCE));
     let is_settled =
-        is_whole && nodes.iter().all(has_its_pool) && !observed.vms.iter().any(|vm| cache::is_deleting(&**vm));
+        is_etcd_complete && nodes.iter().all(has_its_pool) && !observed.vms.iter().any(|vm| vm.is_deleting());
     is_settled.then_some(Source {
         cluster_uid: cluster.uid()?,
         host: first.spec.host.clone(),
@@ -105,13 +106,13 @@ fn begin(snapshot: &LocalClusterSnapshot, observed: &Observed) -> Result<Source,
             format!("waiting for the snapshot {other} of the same cluster"),
         ));
     }
-    // Only the reason, since the message changes with every step of a new cluster.
+    // Only the cluster's reason is quoted, because its message changes with every step of its creation.
     let reason = cluster.condition(READY).filter(|it| it.status != "True").map_or("changing", |it| &it.reason);
     let unready =
         || Problem::wait(Reason::ClusterNotReady, format!("waiting for {name} to be Ready or hibernated ({reason})"));
-    let is_whole = cluster.is(READY)
+    let is_quiet = cluster.is(READY)
         || cluster.is(HIBERNATED) && observed.vms.iter().all(|vm| vm.is_provisioned() && vm.open_task().is_none());
-    let source = describe(cluster, observed).filter(|_| is_whole).ok_or_else(unready)?;
+    let source = describe(cluster, observed).filter(|_| is_quiet).ok_or_else(unready)?;
     let wanted = Usage::of_disk(source.memory());
     quota::refusal(&observed.quotas, wanted, Usage::default(), observed.granted_to_others).map_or(Ok(source), Err)
 }
@@ -135,17 +136,17 @@ struct Planner<'a> {
 }
 
 impl Planner<'_> {
-    fn take(&mut self, source: &Source) -> Result<(), Problem> {
+    fn capture(&mut self, source: &Source) -> Result<(), Problem> {
         let (observed, secret) = (self.observed, names::snapshot_secret(&self.snapshot.name_any()));
         let capturing = Problem::wait(Reason::Snapshotting, "saving the nodes' memory and disks");
         let has_keys = observed.keys == SecretState::Ours(source.ca_hash.clone());
         let Some(files) = self.files else {
-            let is_there = observed.cluster.as_ref().is_some_and(|it| cache::uid(&**it) == source.cluster_uid);
+            let cluster_exists = observed.cluster.as_ref().is_some_and(|it| it.uid_str() == source.cluster_uid);
             self.step = match &observed.keys {
                 _ if self.status.taken_at.is_some() => {
                     return Err(Problem::stall(Reason::SnapshotLost, "its HostSnapshot was deleted"));
                 }
-                _ if !is_there => {
+                _ if !cluster_exists => {
                     return Err(Problem::stall(
                         Reason::SnapshotFailed,
                         "the cluster was deleted before it was captured",
@@ -189,7 +190,7 @@ impl Planner<'_> {
             (Some(fork), Some(_)) => {
                 return Problem::wait(Reason::Deleting, format!("waiting for the fork {fork} to get its VMs"));
             }
-            (_, Some(files)) => self.step = (!cache::is_deleting(files)).then_some(Step::DeleteFiles),
+            (_, Some(files)) => self.step = (!files.is_deleting()).then_some(Step::DeleteFiles),
             (_, None) => self.step = Some(Step::Release),
         }
         Problem::wait(Reason::Deleting, "removing its files, which needs its host's agent unless the host is lost")
@@ -197,19 +198,18 @@ impl Planner<'_> {
 }
 
 pub fn plan(snapshot: &LocalClusterSnapshot, observed: &Observed) -> Plan {
-    let files =
-        observed.files.as_deref().filter(|it| cache::label(*it, SNAPSHOT_UID_LABEL) == Some(cache::uid(snapshot)));
+    let files = observed.files.as_deref().filter(|it| it.label(SNAPSHOT_UID_LABEL) == Some(snapshot.uid_str()));
     let mut planner =
         Planner { snapshot, observed, files, status: snapshot.status.clone().unwrap_or_default(), step: None };
-    let outcome = match (cache::is_deleting(snapshot), snapshot.source()) {
+    let outcome = match (snapshot.is_deleting(), snapshot.source()) {
         (true, _) => Err(planner.remove()),
-        _ if !cache::has_finalizer(snapshot, OPERATOR_FINALIZER) => {
+        _ if !snapshot.has_finalizer(OPERATOR_FINALIZER) => {
             return Plan { status: None, step: Some(Step::AddFinalizer), granted: snapshot.disk().map(Usage::of_disk) };
         }
-        (_, Some(source)) => planner.take(source),
+        (_, Some(source)) => planner.capture(source),
         (_, None) => begin(snapshot, observed).and_then(|source| {
             planner.status.source = Some(source.clone());
-            planner.take(&source)
+            planner.capture(&source)
         }),
     };
     let Planner { mut status, step, .. } = planner;
@@ -220,7 +220,7 @@ pub fn plan(snapshot: &LocalClusterSnapshot, observed: &Observed) -> Plan {
     let ready = problem
         .as_ref()
         .map_or_else(|| Verdict::yes(Reason::Captured, "forks can start from it"), |it| it.verdict.clone());
-    let (stalled, generation) = (problem.is_some_and(|it| it.stalled), cache::generation(snapshot));
+    let (stalled, generation) = (problem.is_some_and(|it| it.stalled), snapshot.generation());
     status.conditions = conditions::of_readiness((&ready, stalled), [], &status.conditions, generation, observed.now);
     status.observed_generation = generation;
     let has_no_files = [Reason::SnapshotFailed, Reason::SnapshotLost].contains(&ready.reason);

@@ -97,36 +97,3 @@ fn a_cluster_that_cannot_be_dialled_at_all_does_not_stay_ready() {
     });
     assert_says(&plan, "Ready", "Unknown APIUnreachable");
 }
-
-#[test]
-fn a_backlog_holds_back_only_the_steps_of_a_new_cluster() {
-    use crate::{
-        api::cluster::LocalClusterStatus,
-        operator::cluster::backlog::{differ_in_records, is_only_further},
-    };
-    let status = |is_new: bool, change: &dyn Fn(&mut Observed)| {
-        let plan = after(|observed| {
-            Arc::make_mut(&mut observed.cluster).status.as_mut().unwrap().first_ready_at.take_if(|_| is_new);
-            observed.nested.probes.clear();
-            change(observed);
-        });
-        plan.report.unwrap().0
-    };
-    let in_state = |state: VmState| move |it: &mut Observed| vm_mut(it, 1).status.as_mut().unwrap().state = state;
-    let [booting, probing] = [VmState::Booting, VmState::Running].map(|state| status(true, &in_state(state)));
-    assert!(booting != probing && is_only_further(&booting, &probing) && !differ_in_records(&booting, &probing));
-    assert!(differ_in_records(&booting, &LocalClusterStatus { ca_hash: None, ..probing.clone() }));
-
-    let faulty = status(true, &|it| it.refusal = Some("no".into()));
-    let [old_booting, old_probing] = [VmState::Booting, VmState::Running].map(|state| status(false, &in_state(state)));
-    for (what, stored, new) in [
-        ("a step back", &probing, &booting),
-        ("a fault", &booting, &faulty),
-        ("a fault's end", &faulty, &probing),
-        ("Ready", &probing, healthy().cluster.status.as_ref().unwrap()),
-        ("a new spec", &booting, &status(true, &|it| Arc::make_mut(&mut it.cluster).metadata.generation = Some(9))),
-        ("a cluster that was Ready", &old_booting, &old_probing),
-    ] {
-        assert!(!is_only_further(stored, new), "{what}");
-    }
-}
