@@ -89,6 +89,15 @@ vms:
   tolerations: null
   # Refuses their eviction, so that a drain waits until nestkube has moved a Node's VMs.
   disruptionBudget: true
+  # Limits that keep one tenant from using up a Node's disk or network. 0 lifts one. A change restarts only the agents,
+  # which apply it to the VMs and gateways that are running.
+  throughput:
+    # The bytes and the operations per second of each VM, for reads and writes on all its disks together.
+    diskBandwidth: 500Mi
+    diskIOPS: 20000
+    # The bytes per second through each gateway, in each direction. A cluster has a gateway on each Node that runs its VMs.
+    # The tunnel to the cluster's other Nodes may send as much again.
+    gatewayBandwidth: 250Mi
 
 # The first two need the Prometheus Operator's CRDs.
 serviceMonitor:

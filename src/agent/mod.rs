@@ -11,6 +11,7 @@ mod snapshot;
 mod socket_dirs;
 mod streams;
 mod task_secrets;
+mod throughput;
 mod vm;
 mod vm_locks;
 #[cfg(test)]
@@ -79,6 +80,8 @@ pub struct Settings {
     pub allow_bridge: Vec<String>,
     #[command(flatten)]
     pub registries: Registries,
+    #[command(flatten)]
+    pub throughput: throughput::Throughput,
 }
 
 fn absolute(text: &str) -> Result<PathBuf, &'static str> {

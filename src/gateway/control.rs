@@ -9,25 +9,29 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::admission::Clients;
+use super::{admission::Clients, takeover::Namespaces};
 use crate::{
     api::{
         addressing::Slot,
         ports::{PortId, SitePort},
         site::{EgressReport, SiteNetwork},
+        units::Size,
     },
     host::{
         Context, Error, Result, files,
         folders::Folders,
         launcher::{self, Confinement, Handover, Launcher, ProcessSpec},
+        process::{self, Process},
         program, sockets,
     },
     network::socket_owners,
 };
 
 pub(super) const RELAY_SOCKET: &str = "agent.sock";
-/// Raise this when running gateways must be replaced after an upgrade.
-pub(super) const REVISION: u32 = 1;
+/// The version of the protocol between agent and gateway. The agent replaces a running gateway that reports a lower one.
+///
+/// Raise it whenever a request or a [`SiteNetwork`] gains a field, or a change to the gateway must reach running clusters.
+pub(super) const PROTOCOL: u32 = 1;
 pub(super) const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -42,37 +46,34 @@ pub(super) enum Request {
     Listen,
     /// For users, this comes with the socket that tells who owns a connection.
     Admit(Clients),
+    SetRateLimit(Size),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Report {
     /// Differs from one gateway process to the next. A tap of another instance leads nowhere.
     pub instance: String,
-    /// 0 from a gateway that leaves the host's addresses open to guests, and has no private ports.
+    /// The gateway's [`PROTOCOL`]. The first release reports none, which reads as 0.
     #[serde(default)]
-    pub revision: u32,
+    pub protocol: u32,
     pub network: Option<SiteNetwork>,
     /// Why pasta does not run.
     pub egress_problem: Option<String>,
     /// `None` from a gateway of the first release, which has no check and no TCP relay.
     pub egress: Option<EgressReport>,
-    /// `None` from a gateway of a release that published none.
-    pub ports: Option<Vec<(SitePort, SocketAddr)>>,
-    #[serde(default)]
+    /// The published ports, each with the address at which the gateway listens.
+    pub ports: Vec<(SitePort, SocketAddr)>,
     pub failing_api_servers: Vec<Slot>,
     /// Who may use the private ports.
     pub clients: Option<Clients>,
+    /// See [`Gateway::set_rate_limit`].
+    #[serde(default)]
+    pub rate_limit: Size,
 }
 
 impl Report {
     pub fn is_outdated(&self) -> bool {
-        self.revision < REVISION
-    }
-
-    pub fn published(&self) -> Result<&[(SitePort, SocketAddr)]> {
-        let advice =
-            "the cluster's gateway is of an earlier release; end its process, and a new one takes the nodes over";
-        self.ports.as_deref().ok_or_else(|| Error::Refused(advice.into()))
+        self.protocol < PROTOCOL
     }
 }
 
@@ -110,6 +111,22 @@ impl Gateway {
 
     /// Without `listeners`, the gateway opens the fixed ports of a Pod itself.
     pub async fn start(&self, launcher: &Launcher, listeners: Option<Listeners>) -> Result<()> {
+        self.launch(launcher, listeners, None).await
+    }
+
+    /// Replaces the running gateway by one that keeps its bridge and taps, so that no VM is paused or restarted.
+    ///
+    /// `listen` is called once the old gateway has released its ports. The new gateway has yet to be configured.
+    pub async fn replace(&self, launcher: &Launcher, listen: impl FnOnce() -> Result<Listeners>) -> Result<()> {
+        let instance = self.report().await?.instance;
+        let process_id = Process::find(&self.folder)?.and_then(|process| process.id());
+        let process_id = process_id.ok_or_else(|| Error::Refused("the gateway has ended, or is in a Pod".into()))?;
+        let namespaces = Namespaces::open(process_id, instance)?;
+        process::stop_in(&self.folder).await?;
+        self.launch(launcher, Some(listen()?), Some(namespaces)).await
+    }
+
+    async fn launch(&self, launcher: &Launcher, listeners: Option<Listeners>, kept: Option<Namespaces>) -> Result<()> {
         files::create_folder(&self.relay_folder())?;
         files::set_mode(&self.relay_folder(), 0o711)?;
         let mut handover = Handover::default();
@@ -118,14 +135,17 @@ impl Gateway {
             handover.add(files::open(&self.relay_folder())?),
         ];
         descriptors.extend(listeners.into_iter().flat_map(|it| [it.api, it.access]).map(|it| handover.add(it)));
-        let arguments = ["nestkube".into(), "gateway".into()].into_iter().chain(descriptors.iter().map(i32::to_string));
-        let order = ProcessSpec {
-            program: launcher::MYSELF.into(),
-            arguments: arguments.collect(),
-            confinement: Confinement::UserNamespace,
-            yields: false,
-            long_time_slices: false,
+        let mut arguments = vec!["nestkube".into(), "gateway".into()];
+        arguments.extend(descriptors.iter().map(i32::to_string));
+        let confinement = match kept {
+            Some(namespaces) => {
+                arguments.extend(namespaces.into_arguments(&files::name(&self.folder), &mut handover));
+                Confinement::ItsOwn
+            }
+            None => Confinement::UserNamespace,
         };
+        let order =
+            Order { program: launcher::MYSELF.into(), arguments, confinement, yields: false, long_time_slices: false };
         launcher.launch(&self.folder, order, handover).await
     }
 
@@ -169,13 +189,17 @@ impl Gateway {
         self.ask_with(Request::Admit(clients), diag.doing("open a sock_diag socket")?).await.map(drop)
     }
 
+    /// Limits the bytes per second that pass through the gateway in each direction. Zero lifts the limit.
+    pub async fn set_rate_limit(&self, bytes_per_second: Size) -> Result<()> {
+        self.ask(Request::SetRateLimit(bytes_per_second)).await.map(drop)
+    }
+
     pub async fn withdraw(&self, port: PortId) -> Result<()> {
         self.ask(Request::Withdraw(port)).await.map(drop)
     }
 
     /// A listener at the gateway's address in the cluster's network, for a guest to dial.
     pub async fn listen(&self) -> Result<TcpListener> {
-        self.report().await?.published()?;
         let (_, mut attached) = self.ask(Request::Listen).await?;
         Ok(attached.pop().ok_or_else(|| Error::Refused("the gateway sent no listener".into()))?.into())
     }

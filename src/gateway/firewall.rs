@@ -14,10 +14,10 @@ use ipnet::IpNet;
 use tokio::runtime::Handle;
 
 use crate::{
-    api::site::SiteNetwork,
+    api::{site::SiteNetwork, units::Size},
     host::{Context, Result, program},
     k8s::controller::lock,
-    network::{filter, host_addresses},
+    network::{filter, host_addresses, rate_limit},
 };
 
 const RETRY_PERIOD: Duration = Duration::from_secs(1);
@@ -35,6 +35,7 @@ struct State {
     host_addresses: Vec<IpNet>,
     /// For each named server that has a DNS name: the addresses that guests were last given.
     resolved: BTreeMap<String, Vec<Ipv4Addr>>,
+    rate_limit: Size,
     installed_rules: String,
 }
 
@@ -46,6 +47,11 @@ impl Firewall {
     /// The caller must be inside the cluster's namespace.
     pub fn configure(&self, network: &SiteNetwork) -> Result<()> {
         self.update(|state| state.network = Some(network.clone()))
+    }
+
+    /// The caller must be inside the cluster's namespace.
+    pub fn set_rate_limit(&self, bytes_per_second: Size) -> Result<()> {
+        self.update(|state| state.rate_limit = bytes_per_second)
     }
 
     /// Records what a named server's name resolves to. Once this returns, guests can reach the server there.
@@ -85,7 +91,7 @@ impl Firewall {
             servers.extend(addresses.map(|address| SocketAddrV4::new(address, server.port)));
         }
         let host = filter::Host { published: self.published, addresses: &state.host_addresses };
-        let rules = filter::render(network, &host, &servers);
+        let rules = filter::render(network, &host, &servers) + &rate_limit::render(state.rate_limit);
         if rules != state.installed_rules {
             filter::install(&rules)?;
             state.installed_rules = rules;

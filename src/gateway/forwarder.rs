@@ -19,7 +19,11 @@ use tokio::{
     time::timeout,
 };
 
-use super::{firewall::Firewall, relay::accept_all, resolvers::Resolvers};
+use super::{
+    firewall::Firewall,
+    relay::{ConnectionLimit, accept_all},
+    resolvers::Resolvers,
+};
 use crate::api::{
     addressing::{GATEWAY_ZONE, HOST_ADDRESS, HOST_NAME},
     site::SiteNetwork,
@@ -31,6 +35,7 @@ const UPSTREAM_PATIENCE: Duration = Duration::from_millis(1800);
 const HEAD_START: Duration = Duration::from_millis(400);
 const IDLE_CONNECTION: Duration = Duration::from_secs(30);
 const MAX_IN_FLIGHT: usize = 128;
+const MAX_CONNECTIONS: usize = 256;
 
 #[derive(Clone, Copy)]
 enum Transport {
@@ -51,7 +56,8 @@ pub async fn serve(
     firewall: Arc<Firewall>,
 ) -> io::Result<()> {
     let forwarder = Arc::new(Forwarder { network, firewall, in_flight: Semaphore::new(MAX_IN_FLIGHT) });
-    let over_tcp = accept_all(tcp, |stream| forwarder.clone().serve_connection(stream));
+    let over_tcp =
+        accept_all(tcp, ConnectionLimit::new(MAX_CONNECTIONS), |stream| forwarder.clone().serve_connection(stream));
     tokio::try_join!(forwarder.clone().serve_packets(udp), over_tcp).map(drop)
 }
 

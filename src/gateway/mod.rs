@@ -14,6 +14,7 @@ mod process;
 mod relay;
 mod resolvers;
 mod services;
+mod takeover;
 mod tcp_egress;
 mod tunnel;
 mod vxlan;

@@ -20,13 +20,14 @@ use tokio::{
 use super::{
     admission::Admission,
     api_servers::{self, ApiServers},
-    control::{PATIENCE, REVISION, Reply, Report, Request},
+    control::{PATIENCE, PROTOCOL, Reply, Report, Request},
     egress_check,
     firewall::Firewall,
     forwarder,
     pasta::{self, PastaState},
-    relay,
+    relay::{self, ACCEPT_RETRY_PERIOD, ConnectionLimit},
     services::{self, Published},
+    takeover::Takeover,
     tcp_egress, tunnel,
 };
 use crate::{
@@ -35,6 +36,7 @@ use crate::{
         ids,
         ports::{PortId, SitePort},
         site::{EgressReport, SiteNetwork, Tunnel},
+        units::Size,
     },
     host::{Context, Error, Result, launcher, sockets},
     network::{bridge, diversion, host_addresses, lan, peers, tap},
@@ -47,6 +49,8 @@ pub struct Arguments {
     relay_folder: RawFd,
     api: Option<RawFd>,
     access: Option<RawFd>,
+    #[command(flatten)]
+    takeover: Option<Takeover>,
 }
 
 struct State {
@@ -64,6 +68,9 @@ struct State {
     api_servers: watch::Sender<ApiServers>,
     ports: BTreeMap<PortId, Published>,
     admission: Arc<Admission>,
+    /// Shared by all of `ports`.
+    service_connections: ConnectionLimit,
+    rate_limit: watch::Sender<Size>,
     tunnel: watch::Sender<Option<Tunnel>>,
     /// Set once the tunnel's devices exist. They stay.
     tunnel_number: Option<u8>,
@@ -93,6 +100,9 @@ fn listener(handed: Option<RawFd>, port: u16) -> Result<TcpListener> {
 
 pub fn run(arguments: &Arguments) -> Result<Infallible> {
     let _ = rustix::thread::set_name(c"nestkube");
+    if let Some(takeover) = &arguments.takeover {
+        takeover.enter_user_namespace()?;
+    }
     let control = UnixListener::from(launcher::inherit(arguments.control)?);
     let (api, access) = (listener(arguments.api, API_PORT)?, listener(arguments.access, ACCESS_PORT)?);
     let relay_folder = launcher::inherit(arguments.relay_folder)?;
@@ -102,7 +112,16 @@ pub fn run(arguments: &Arguments) -> Result<Infallible> {
     let address_changes = run_on(&outside, host_addresses::Changes::subscribe).doing("watch the host's addresses")?;
     let host_addresses = host_addresses::list()?;
     // The main thread goes inside, so that /proc/PID/ns/net is the cluster's namespace, for pasta and for nsenter.
-    bridge::enter_new_namespace()?;
+    let instance = match &arguments.takeover {
+        Some(takeover) => {
+            takeover.enter_network_namespace()?;
+            takeover.instance.clone()
+        }
+        None => {
+            bridge::enter_new_namespace()?;
+            ids::random(8)
+        }
+    };
     let inside = runtime_here("inside")?;
     let tunnel = watch::Sender::new(None);
     outside.spawn(relay::to_agent(access, relay_folder, tunnel.subscribe()));
@@ -112,7 +131,7 @@ pub fn run(arguments: &Arguments) -> Result<Infallible> {
     let mut state = State {
         outside,
         inside,
-        instance: ids::random(8),
+        instance,
         published,
         firewall,
         api: Some(api),
@@ -123,12 +142,16 @@ pub fn run(arguments: &Arguments) -> Result<Infallible> {
         api_servers: watch::Sender::default(),
         ports: BTreeMap::new(),
         admission: Arc::default(),
+        service_connections: ConnectionLimit::new(services::MAX_CONNECTIONS),
+        rate_limit: watch::Sender::default(),
         tunnel,
         tunnel_number: None,
     };
     loop {
         if let Err(error) = control.accept().and_then(|(stream, _)| state.serve(&stream)) {
             eprintln!("a request from the agent failed: {error}");
+            // Without a free descriptor, `accept` fails at once, and this loop would fill the host's disk with its log.
+            std::thread::sleep(ACCEPT_RETRY_PERIOD);
         }
     }
 }
@@ -147,6 +170,10 @@ impl State {
                 self.admission.set(clients, attached.pop());
                 Ok(None)
             }
+            Request::SetRateLimit(limit) => self.firewall.set_rate_limit(limit).map(|()| {
+                self.rate_limit.send_replace(limit);
+                None
+            }),
             Request::Listen => self.ranges().and_then(|ranges| {
                 Ok(Some(TcpListener::bind((ranges.gateway(), 0)).doing("listen for a guest")?.into()))
             }),
@@ -160,7 +187,7 @@ impl State {
         };
         let report = Report {
             instance: self.instance.clone(),
-            revision: REVISION,
+            protocol: PROTOCOL,
             network: self.network.as_ref().map(|network| network.borrow().clone()),
             egress_problem: match &*self.pasta.borrow() {
                 PastaState::Failed(cause) => Some(cause.clone()),
@@ -169,7 +196,8 @@ impl State {
             egress: Some(self.egress.borrow().clone()),
             failing_api_servers: self.api_servers.borrow().failing.clone(),
             clients: self.admission.clients(),
-            ports: Some(self.ports.values().map(|it| (it.port.clone(), it.address)).collect()),
+            ports: self.ports.values().map(|it| (it.port.clone(), it.address)).collect(),
+            rate_limit: *self.rate_limit.borrow(),
         };
         let reply: Reply = done.as_ref().map(|_| report).map_err(Error::to_string);
         sockets::send(stream, &reply, &Vec::from_iter(done.iter().flatten().map(AsFd::as_fd)))
@@ -191,7 +219,7 @@ impl State {
                     bound.map(|it| it.0).doing(format_args!("listen at {address}"))
                 };
                 let socket = socket.map_or_else(bind_outside, Ok)?;
-                place.insert(Published::open(&self.inside, &port, socket, &self.admission)?)
+                place.insert(Published::open(&self.inside, &port, socket, &self.admission, &self.service_connections)?)
             }
         };
         published.direct(&self.inside, &ranges, port)
@@ -220,7 +248,7 @@ impl State {
                 let socket = run_on(&self.outside, tunnel::bind).doing("listen for the cluster's other gateways")?;
                 let tap = tap::open_plain()?;
                 peers::create()?;
-                self.outside.spawn(tunnel::carry(tap, socket, self.tunnel.subscribe()));
+                self.outside.spawn(tunnel::carry(tap, socket, self.tunnel.subscribe(), self.rate_limit.subscribe()));
                 self.tunnel_number = Some(0);
             }
             peers::take_number(wanted.number)?;

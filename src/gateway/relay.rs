@@ -3,13 +3,14 @@
 use std::{
     io,
     os::fd::{AsRawFd, OwnedFd},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, copy_bidirectional},
     net::{TcpListener, TcpStream, UnixStream},
-    sync::watch,
+    sync::{Semaphore, watch},
     time::timeout,
 };
 use tokio_rustls::rustls::server::Acceptor;
@@ -29,19 +30,48 @@ use crate::{
 /// Long enough for the VMs to be paused.
 const CLOSED_AFTER_HANG_UP: Duration = Duration::from_secs(2);
 pub const DIAL_PATIENCE: Duration = Duration::from_secs(3);
+/// How long to wait after `accept` has failed, which most likely means that the process is out of descriptors.
+pub const ACCEPT_RETRY_PERIOD: Duration = Duration::from_millis(100);
+/// For each of the two addresses of the cluster's API.
+const MAX_API_CONNECTIONS: usize = 8192;
+const MAX_ACCESS_CONNECTIONS: usize = 1024;
 
-/// Runs `serve` for each connection, for ever.
-pub async fn accept_all<Served>(listener: std::net::TcpListener, serve: impl Fn(TcpStream) -> Served) -> io::Result<()>
+/// How many connections may be open at once. Clones share the count.
+///
+/// Each connection takes descriptors and buffers. Without a limit, the clients of one port could use up the host's
+/// memory, or leave the gateway no descriptor with which to answer the agent and update the firewall.
+#[derive(Clone)]
+pub struct ConnectionLimit(Arc<Semaphore>);
+
+impl ConnectionLimit {
+    pub fn new(connections: usize) -> Self {
+        Self(Arc::new(Semaphore::new(connections)))
+    }
+}
+
+/// Runs `serve` for each connection, for ever. A connection beyond `limit` is closed at once.
+pub async fn accept_all<Served>(
+    listener: std::net::TcpListener,
+    limit: ConnectionLimit,
+    serve: impl Fn(TcpStream) -> Served,
+) -> io::Result<()>
 where
     Served: Future<Output = io::Result<()>> + Send + 'static,
 {
     listener.set_nonblocking(true)?;
     let listener = TcpListener::from_std(listener)?;
     loop {
-        match listener.accept().await {
-            Ok((client, _)) => drop(tokio::spawn(serve(client))),
-            // Out of descriptors, most likely. Some will be closed soon.
-            Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+        let Ok((client, _)) = listener.accept().await else {
+            tokio::time::sleep(ACCEPT_RETRY_PERIOD).await;
+            continue;
+        };
+        if let Ok(permit) = limit.0.clone().try_acquire_owned() {
+            let served = serve(client);
+            tokio::spawn(async move {
+                let result = served.await;
+                drop(permit);
+                result
+            });
         }
     }
 }
@@ -66,7 +96,7 @@ pub async fn to_control_plane(
     servers: watch::Receiver<ApiServers>,
     hang_ups: Option<watch::Receiver<Option<Instant>>>,
 ) -> io::Result<()> {
-    accept_all(listener, |client| {
+    accept_all(listener, ConnectionLimit::new(MAX_API_CONNECTIONS), |client| {
         let (mut servers, hang_ups) = (servers.clone(), hang_ups.clone());
         let hung_up = async move {
             let is_recent = |at: &Option<Instant>| at.is_some_and(|at| at.elapsed() < CLOSED_AFTER_HANG_UP);
@@ -120,7 +150,7 @@ pub async fn to_agent(
     tunnel: watch::Receiver<Option<Tunnel>>,
 ) -> io::Result<()> {
     let socket = descriptor_path(folder.as_raw_fd()).join(RELAY_SOCKET);
-    accept_all(listener, |mut client| {
+    accept_all(listener, ConnectionLimit::new(MAX_ACCESS_CONNECTIONS), |mut client| {
         let (socket, tunnel) = (socket.clone(), tunnel.borrow().clone());
         async move {
             // What a peer has passed on goes no further.
@@ -137,4 +167,30 @@ pub async fn to_agent(
         }
     })
     .await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_connection_beyond_the_limit_is_closed_until_another_has_ended() {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap();
+        tokio::spawn(accept_all(listener, ConnectionLimit::new(2), |mut client| async move {
+            client.write_u8(1).await?;
+            client.read_u8().await.map(drop)
+        }));
+        let connect = async || {
+            let mut client = TcpStream::connect(address).await.unwrap();
+            client.read_u8().await.is_ok().then_some(client)
+        };
+        let (first, second) = (connect().await, connect().await);
+        assert!(first.is_some() && second.is_some());
+        assert!(connect().await.is_none());
+
+        drop(first);
+        let admitted = async { while connect().await.is_none() {} };
+        timeout(Duration::from_secs(60), admitted).await.expect("an ended connection still counts");
+    }
 }

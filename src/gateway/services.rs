@@ -23,7 +23,7 @@ use tokio::{
 
 use super::{
     admission::Admission,
-    relay::{DIAL_PATIENCE, accept_all, join, tune},
+    relay::{ConnectionLimit, DIAL_PATIENCE, accept_all, join, tune},
 };
 use crate::{
     api::{
@@ -37,6 +37,8 @@ use crate::{
 /// How long a node has to itself before the next is dialled too.
 const HEAD_START: Duration = Duration::from_millis(500);
 const IDLE_FLOW: Duration = Duration::from_secs(120);
+/// For all of a cluster's published TCP ports together.
+pub const MAX_CONNECTIONS: usize = 8192;
 const MAX_FLOWS: usize = 256;
 const MAX_DATAGRAM: usize = 1 << 16;
 
@@ -83,6 +85,7 @@ pub struct Published {
     pub address: SocketAddr,
     targets: watch::Sender<Vec<SocketAddrV4>>,
     is_private: Arc<AtomicBool>,
+    limit: ConnectionLimit,
     outside: JoinHandle<io::Result<()>>,
     at_balancer: Option<JoinHandle<io::Result<()>>>,
 }
@@ -92,12 +95,14 @@ fn serve(
     protocol: Protocol,
     socket: OwnedFd,
     targets: &watch::Sender<Vec<SocketAddrV4>>,
+    limit: &ConnectionLimit,
     guard: Option<Guard>,
 ) -> JoinHandle<io::Result<()>> {
     let nodes = Nodes { all: targets.subscribe(), turn: Arc::default() };
     match protocol {
-        Protocol::Tcp => inside
-            .spawn(accept_all(socket.into(), move |client| relay_if_admitted(client, nodes.clone(), guard.clone()))),
+        Protocol::Tcp => inside.spawn(accept_all(socket.into(), limit.clone(), move |client| {
+            relay_if_admitted(client, nodes.clone(), guard.clone())
+        })),
         Protocol::Udp => inside.spawn(relay_datagrams(socket.into(), nodes, guard)),
     }
 }
@@ -110,14 +115,20 @@ fn end(inside: &Runtime, task: JoinHandle<io::Result<()>>) {
 
 impl Published {
     /// It leads nowhere until it is [directed](Self::direct).
-    pub fn open(inside: &Runtime, port: &SitePort, socket: OwnedFd, admission: &Arc<Admission>) -> Result<Self> {
+    pub fn open(
+        inside: &Runtime,
+        port: &SitePort,
+        socket: OwnedFd,
+        admission: &Arc<Admission>,
+        limit: &ConnectionLimit,
+    ) -> Result<Self> {
         let bound = rustix::net::getsockname(&socket).and_then(SocketAddr::try_from);
         let (address, targets) = (bound.doing("read a published address")?, watch::Sender::default());
         let (is_private, is_registry) = (Arc::new(AtomicBool::new(port.private)), port.node_port == REGISTRY_PORT);
         let guard = Guard { admission: admission.clone(), is_private: is_private.clone(), is_registry };
-        let outside = serve(inside, port.protocol, socket, &targets, Some(guard));
+        let outside = serve(inside, port.protocol, socket, &targets, limit, Some(guard));
         let port = SitePort { balancer: None, ..port.clone() };
-        Ok(Self { port, address, targets, is_private, outside, at_balancer: None })
+        Ok(Self { port, address, targets, is_private, limit: limit.clone(), outside, at_balancer: None })
     }
 
     /// The caller must be inside the cluster's namespace.
@@ -129,9 +140,9 @@ impl Published {
             self.port.balancer = None;
             self.at_balancer.take().into_iter().for_each(|task| end(inside, task));
             if let Some(balancer) = port.balancer {
-                bridge::hold(ranges.on_link(*balancer.ip()))?;
+                bridge::add_address(ranges.on_link(*balancer.ip()))?;
                 let (socket, _) = bind(port.protocol, balancer.into()).doing(format_args!("listen at {balancer}"))?;
-                self.at_balancer = Some(serve(inside, port.protocol, socket, &self.targets, None));
+                self.at_balancer = Some(serve(inside, port.protocol, socket, &self.targets, &self.limit, None));
             }
         }
         self.port = port;

@@ -34,7 +34,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::relay::{accept_all, tune};
+use super::relay::{ConnectionLimit, accept_all, tune};
 use crate::{api::addressing::HOST_ADDRESS, k8s::controller::lock, network::diversion::Diversion};
 
 const MAX_CONNECTIONS: u64 = 8192;
@@ -79,7 +79,8 @@ pub async fn serve(diversion: Diversion) -> io::Result<()> {
         handshakes: Mutex::default(),
         connections: Arc::new(Semaphore::new(connections as usize)),
     });
-    let accepting = accept_all(diversion.listener, |guest| std::future::ready(relay.hand_over(guest)));
+    let limit = ConnectionLimit::new(connections as usize);
+    let accepting = accept_all(diversion.listener, limit, |guest| std::future::ready(relay.hand_over(guest)));
     tokio::try_join!(relay.read_syns(), accepting).map(drop)
 }
 

@@ -18,12 +18,14 @@ use tokio::{
 };
 
 use super::vxlan::{self, HEADER};
-use crate::api::{addressing::TUNNEL_PORT, site::Tunnel};
+use crate::api::{addressing::TUNNEL_PORT, site::Tunnel, units::Size};
 
 const LARGEST_DATAGRAM: usize = 1 << 16;
 /// The kernel grants as much of it as it allows.
 const RECEIVE_BUFFER: usize = 4 << 20;
 const MTU_KEPT_FOR: Duration = Duration::from_secs(1);
+/// How far the tunnel may get ahead of its rate limit before it waits.
+const BURST: Duration = Duration::from_millis(100);
 
 /// It must run outside the cluster's namespace.
 pub fn bind() -> io::Result<std::net::UdpSocket> {
@@ -53,8 +55,28 @@ impl Mtus {
     }
 }
 
+/// Keeps what the tunnel sends within the gateway's rate limit. Bridged frames pass none of the rules that enforce it elsewhere.
+struct Pacer {
+    /// In bytes per second. Zero means no limit.
+    limit: watch::Receiver<Size>,
+    /// The time by which the limit would have allowed all that has been sent.
+    paid_until: Instant,
+}
+
+impl Pacer {
+    /// Counts `bytes` as sent at `now`, and returns how long to wait before sending more.
+    fn delay_after(&mut self, bytes: usize, now: Instant) -> Duration {
+        let limit = self.limit.borrow().bytes();
+        if limit == 0 {
+            return Duration::ZERO;
+        }
+        self.paid_until = self.paid_until.max(now) + Duration::from_secs_f64(bytes as f64 / limit as f64);
+        self.paid_until.saturating_duration_since(now + BURST)
+    }
+}
+
 /// A frame that cannot be sent is lost, as on any link.
-async fn send(tap: &AsyncFd<OwnedFd>, socket: &UdpSocket, tunnel: &Tunnel) -> io::Result<()> {
+async fn send(tap: &AsyncFd<OwnedFd>, socket: &UdpSocket, tunnel: &Tunnel, pacer: &mut Pacer) -> io::Result<()> {
     let (mut datagram, mut mtus) = (vec![0; LARGEST_DATAGRAM], Mtus::default());
     datagram[..HEADER].copy_from_slice(&vxlan::header(tunnel));
     loop {
@@ -67,6 +89,10 @@ async fn send(tap: &AsyncFd<OwnedFd>, socket: &UdpSocket, tunnel: &Tunnel) -> io
                 let _ = rustix::io::write(tap, &reply);
             }
             let _ = socket.send_to(datagram, (peer.address, TUNNEL_PORT)).await;
+            let delay = pacer.delay_after(datagram.len(), Instant::now());
+            if !delay.is_zero() {
+                tokio::time::sleep(delay).await;
+            }
         }
     }
 }
@@ -88,14 +114,17 @@ pub async fn carry(
     tap: OwnedFd,
     socket: std::net::UdpSocket,
     mut tunnel: watch::Receiver<Option<Tunnel>>,
+    rate_limit: watch::Receiver<Size>,
 ) -> io::Result<()> {
     // SAFETY: an `OwnedFd` stays open, and the same, until it is dropped.
     let tap = unsafe { AsyncFd::register(tap) }?;
     let socket = UdpSocket::from_std(socket)?;
+    let mut pacer = Pacer { limit: rate_limit, paid_until: Instant::now() };
     loop {
         let current = tunnel.wait_for(Option::is_some).await.map_err(io::Error::other)?.clone();
         let Some(current) = current else { continue };
-        let both_ways = async { tokio::try_join!(send(&tap, &socket, &current), receive(&tap, &socket, &current)) };
+        let both_ways =
+            async { tokio::try_join!(send(&tap, &socket, &current, &mut pacer), receive(&tap, &socket, &current)) };
         tokio::select! {
             _ = tunnel.changed() => {}
             Err(error) = both_ways => {
@@ -103,5 +132,23 @@ pub async fn carry(
                 tokio::time::sleep(MTU_KEPT_FOR).await;
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_tunnel_waits_only_once_it_is_a_burst_ahead_of_its_limit_and_saves_up_nothing_while_idle() {
+        let (limit, start) = (watch::Sender::new(Size::from_mib(16)), Instant::now());
+        let mut pacer = Pacer { limit: limit.subscribe(), paid_until: start };
+        let mebibyte = 1 << 20;
+        assert_eq!(pacer.delay_after(mebibyte, start), Duration::ZERO);
+        assert_eq!(pacer.delay_after(15 * mebibyte, start), Duration::from_secs(1) - BURST);
+        let later = start + Duration::from_secs(60);
+        assert_eq!(pacer.delay_after(32 * mebibyte, later), Duration::from_secs(2) - BURST);
+        limit.send_replace(Size::default());
+        assert_eq!(pacer.delay_after(32 * mebibyte, later), Duration::ZERO);
     }
 }

@@ -95,8 +95,8 @@ fn restrict_files(program: &Path, handed: &[OwnedFd]) -> Result<(), RulesetError
     rules.restrict_self().map(drop)
 }
 
-/// Gives up the host's root, and becomes root of a new user namespace, where a gateway can make its network.
-pub fn to_user_namespace(identity: &str) -> Result<()> {
+/// If this process is root, makes it the unprivileged user that owns the user namespace of `identity`.
+pub fn become_namespace_owner(identity: &str) -> Result<()> {
     if is_root() {
         if fs::metadata(TUN_DEVICE).map_or(true, |tun| tun.mode() & 0o006 != 0o006) {
             provide_tun()?;
@@ -108,6 +108,12 @@ pub fn to_user_namespace(identity: &str) -> Result<()> {
         capabilities.effective = capabilities.permitted;
         rustix::thread::set_capabilities(None, capabilities).doing("raise capabilities")?;
     }
+    Ok(())
+}
+
+/// Gives up the host's root, and becomes root of a new user namespace, where a gateway can make its network.
+pub fn to_user_namespace(identity: &str) -> Result<()> {
+    become_namespace_owner(identity)?;
     let (user, group) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
     unshare(UnshareFlags::NEWUSER).doing("make a user namespace (see `nestkube doctor`)")?;
     rustix::process::set_dumpable_behavior(DumpableBehavior::Dumpable).doing("own /proc/self")?;

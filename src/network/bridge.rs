@@ -18,26 +18,37 @@ pub fn enter_new_namespace() -> Result<()> {
     unsafe { rustix::thread::unshare_unsafe(UnshareFlags::NEWNET) }.doing("make a network namespace")
 }
 
+/// Runs `ip` commands in one batch, which stops at the first that fails.
 pub(super) fn ip(commands: &[String]) -> Result<()> {
-    program::run(program::command(tools::IP.path()?).args(["-batch", "-"]), &(commands.join("\n") + "\n")).map(drop)
+    ip_output(commands).map(drop)
 }
 
-/// Gives the gateway one more address.
-pub fn hold(address: Ipv4Net) -> Result<()> {
+/// Like [`ip`], and returns what the commands print.
+pub(super) fn ip_output(commands: &[String]) -> Result<String> {
+    program::run(program::command(tools::IP.path()?).args(["-batch", "-"]), &(commands.join("\n") + "\n"))
+}
+
+/// Gives the gateway one more address on the bridge.
+pub fn add_address(address: Ipv4Net) -> Result<()> {
     ip(&[format!("address replace {address} dev {BRIDGE}")])
 }
 
-/// Makes the bridge, with the gateway's two addresses and a route to the pods of every slot.
+/// Sets up the bridge, with the gateway's two addresses and a route to the pods of every slot.
+///
+/// A bridge that an earlier gateway has left in the namespace is kept, since the taps of running VMs are on it.
 pub fn create(ranges: &Ranges) -> Result<()> {
     std::fs::write("/proc/sys/net/ipv4/ip_forward", "1").doing("turn on forwarding in the cluster's namespace")?;
+    if ip_output(&["link show type bridge".into()])?.trim().is_empty() {
+        ip(&[format!("link add {BRIDGE} address {BRIDGE_MAC} type bridge")])?;
+    }
     let mut commands = vec![
         "link set lo up".into(),
-        format!("link add {BRIDGE} address {BRIDGE_MAC} type bridge"),
-        format!("address add {} dev {BRIDGE}", ranges.on_link(ranges.gateway())),
-        format!("address add {} dev {BRIDGE}", ranges.on_link(ranges.control_plane())),
+        format!("address replace {} dev {BRIDGE}", ranges.on_link(ranges.gateway())),
+        format!("address replace {} dev {BRIDGE}", ranges.on_link(ranges.control_plane())),
         format!("link set {BRIDGE} up"),
     ];
-    commands
-        .extend(ranges.slots().map(|slot| format!("route add {} via {}", ranges.pod_subnet(slot), ranges.node(slot))));
+    for slot in ranges.slots() {
+        commands.push(format!("route replace {} via {}", ranges.pod_subnet(slot), ranges.node(slot)));
+    }
     ip(&commands)
 }

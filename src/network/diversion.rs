@@ -5,7 +5,11 @@ use std::{
     os::fd::OwnedFd,
 };
 
-use super::{REFUSED, RELAY, bridge::ip, tap};
+use super::{
+    REFUSED, RELAY,
+    bridge::{ip, ip_output},
+    tap,
+};
 use crate::host::{Context, Result};
 
 /// Link-local, so that it overlaps no cluster's ranges.
@@ -22,13 +26,14 @@ pub struct Diversion {
 pub fn create() -> Result<Diversion> {
     let (relay, refused) = (tap::open_tun(RELAY)?, tap::open_tun(REFUSED)?);
     accept_any_source(RELAY)?;
-    ip(&[
-        format!("address add {}/32 dev {RELAY}", LISTENER.ip()),
-        // TCP follows every route of the main table except its default route, which is pasta's.
-        "rule add priority 1 lookup main suppress_prefixlength 0".into(),
-        "rule add priority 2 ipproto tcp lookup 2".into(),
-        format!("route add default dev {RELAY} table 2"),
-    ])?;
+    ip(&[format!("address add {}/32 dev {RELAY}", LISTENER.ip()), format!("route add default dev {RELAY} table 2")])?;
+    // TCP follows every route of the main table except its default route, which is pasta's.
+    for (priority, rule) in [(1, "lookup main suppress_prefixlength 0"), (2, "ipproto tcp lookup 2")] {
+        // Unlike the devices, an earlier gateway's rules stay in the namespace.
+        if ip_output(&[format!("rule show priority {priority}")])?.trim().is_empty() {
+            ip(&[format!("rule add priority {priority} {rule}")])?;
+        }
+    }
     Ok(Diversion { relay, refused, listener: TcpListener::bind(LISTENER).doing("listen for outbound connections")? })
 }
 

@@ -6,6 +6,7 @@ pub mod filter;
 pub mod host_addresses;
 pub mod lan;
 pub mod peers;
+pub mod rate_limit;
 pub mod socket_owners;
 pub mod tap;
 

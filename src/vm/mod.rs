@@ -16,6 +16,7 @@ pub mod saved_memory;
 pub mod setup;
 pub mod shares;
 pub mod task;
+pub mod throttle;
 pub mod time_stamp_counter;
 
 pub use instance::{Start, Vm};

@@ -31,6 +31,10 @@ spec:
             # In the same mount, so that an image in use is a hard link and not a copy.
             - {name: NESTKUBE_CACHE_DIR, value: /var/lib/nestkube/cache}
             - {name: NESTKUBE_DISK_RESERVE, value: {{ quote .Values.agent.diskReserve }}}
+            {{- /* The defaults are repeated here for `helm upgrade --reuse-values`, which leaves out new values. */}}
+            - {name: NESTKUBE_DISK_BANDWIDTH, value: {{ dig "throughput" "diskBandwidth" "500Mi" .Values.vms | quote }}}
+            - {name: NESTKUBE_DISK_IOPS, value: {{ dig "throughput" "diskIOPS" 20000 .Values.vms | int64 | quote }}}
+            - {name: NESTKUBE_GATEWAY_BANDWIDTH, value: {{ dig "throughput" "gatewayBandwidth" "250Mi" .Values.vms | quote }}}
             - {name: NESTKUBE_INSECURE_REGISTRY, value: {{ quote $registry.insecure }}}
             {{- with .Values.nodeImages }}
             - {name: NESTKUBE_NODE_IMAGE, value: {{ join "," . | quote }}}

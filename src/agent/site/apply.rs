@@ -34,7 +34,7 @@ fn publish(address: IpAddr, before: Option<SocketAddr>) -> host::Result<(TcpList
         .doing(format_args!("publish a port on {address}"))
 }
 
-fn publish_ports(agent: &Agent, gateway: &Gateway) -> host::Result<Listeners> {
+pub(super) fn publish_ports(agent: &Agent, gateway: &Gateway) -> host::Result<Listeners> {
     let before: Option<Ports> = files::read_json(&gateway.folder.join(PORTS))?;
     let (api, api_address) = publish(agent.settings.publish_address, before.map(|ports| ports.api))?;
     let (access, access_address) = publish(agent.settings.publish_address, before.map(|ports| ports.access))?;

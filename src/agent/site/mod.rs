@@ -14,12 +14,12 @@ use crate::{
         conditions::Reason,
         site::{ClusterSite, ClusterSiteStatus},
     },
-    gateway::Gateway,
-    host::process,
+    gateway::{Gateway, Report},
     k8s::{cache, controller::Wake, crash, writes},
 };
 use plan::{Plan, Step};
 pub(super) use upgrade::LastMove;
+use upgrade::PodReplacement;
 
 const PERIOD: Duration = Duration::from_secs(5);
 const PERIOD_WHILE_STARTING: Duration = Duration::from_millis(250);
@@ -67,19 +67,25 @@ async fn converge(agent: &Arc<Agent>, site: &ClusterSite) -> Result<Option<Clust
     let mut done = Vec::new();
     loop {
         let observed = observe::observe(agent, site).await?;
+        let is_outdated = observed.gateway.as_ref().is_some_and(Report::is_outdated);
+        if is_outdated && agent.platform.replaces_gateways() && !done.contains(&Step::StartGateway) {
+            upgrade::replace_in_place(agent, site).await?;
+            done.push(Step::StartGateway);
+            continue;
+        }
         match plan::plan(site, &observed) {
             Plan::Report(mut status) => {
-                let Some(report) = &observed.gateway else { return Ok(Some(*status)) };
-                let is_due = !done.contains(&Step::StartGateway) && upgrade::is_due(agent, site, report)?;
-                if is_due && agent.platform.replaces_gateways() {
-                    tracing::info!(cluster = site.spec.cluster_name, "replacing a gateway of an earlier release");
-                    process::stop_in(&gateway_of(agent, site).folder).await?;
-                    done.clear();
-                    continue;
+                if let Some(report) = &observed.gateway {
+                    let (gateway, rate_limit) = (gateway_of(agent, site), agent.settings.throughput.gateway_bandwidth);
+                    if !is_outdated && report.rate_limit != rate_limit {
+                        gateway.set_rate_limit(rate_limit).await?;
+                    }
+                    // The operator replaces the Pod, if it has another image for it. Until then this gateway serves.
+                    let replacement = upgrade::pod_replacement(agent, site, report)?;
+                    status.outdated = replacement == PodReplacement::Now;
+                    let closed_because = replacement.closes_private_ports();
+                    status.ports = ports::converge(agent, site, &gateway, report, closed_because).await?;
                 }
-                // The operator replaces the Pod, if it has another image for it. Until then this gateway serves.
-                status.outdated = is_due;
-                status.ports = ports::converge(agent, site, &gateway_of(agent, site), report).await?;
                 return Ok(Some(*status));
             }
             Plan::Destroy => return apply::destroy(agent, site).await.map(|()| None),

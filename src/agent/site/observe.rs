@@ -2,7 +2,6 @@
 
 use std::{collections::BTreeMap, net::SocketAddr};
 
-use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 use super::gateway_of;
@@ -10,9 +9,8 @@ use crate::{
     agent::{Agent, Result, cluster_uid, vm::instance_of},
     api::{names::ProcessRole, node_vm::NodeVM, site::ClusterSite},
     gateway::Report,
-    host::{files, process::Process, program},
+    host::{files, process::Process},
     k8s::{cache, controller::lock},
-    network::host_addresses,
 };
 
 pub const PORTS: &str = "ports.json";
@@ -35,8 +33,6 @@ pub struct Observed {
     pub lacks_pod: bool,
     /// Whether the cluster has never had a gateway here, and none of its VMs has been admitted.
     pub is_unneeded: bool,
-    /// The host's own addresses. Observed only for an outdated gateway, since a current one watches them itself.
-    pub host_addresses: Vec<IpNet>,
     pub ports: Option<Ports>,
     pub access: Access,
 }
@@ -77,11 +73,8 @@ pub async fn observe(agent: &Agent, site: &ClusterSite) -> Result<Observed> {
     } else {
         Access::Stored
     };
-    let report = gateway.report().await?;
-    let needs_addresses = report.is_outdated() && agent.platform.shares_network_with_gateways();
     Ok(Observed {
-        gateway: Some(report),
-        host_addresses: if needs_addresses { program::blocking(host_addresses::list).await? } else { Vec::new() },
+        gateway: Some(gateway.report().await?),
         ports: files::read_json(&gateway.folder.join(PORTS))?,
         access,
         lacks_pod: false,

@@ -37,7 +37,7 @@ pub fn plan(site: &ClusterSite, observed: &Observed) -> Plan {
     }
     let Some(gateway) = &observed.gateway else { return Plan::Do(Step::StartGateway) };
     let network = match gateway.is_outdated() {
-        true => upgrade::network_for_outdated(&site.spec.network, &observed.host_addresses),
+        true => upgrade::network_for_outdated(&site.spec.network),
         false => site.spec.network.clone(),
     };
     if gateway.network.as_ref() != Some(&network) {

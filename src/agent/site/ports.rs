@@ -9,7 +9,7 @@ use crate::{
         site::ClusterSite,
     },
     gateway::{self, Gateway},
-    host::{Context, Result},
+    host::{Context, Error, Result},
 };
 
 /// Binds a port for the gateway, which has given up the right to low ports. A port without a fixed number gets its
@@ -43,21 +43,25 @@ async fn publish(
         _ => None,
     };
     let report = gateway.publish(&wanted, socket).await?;
-    Ok(report.published()?.iter().find(|(open, _)| open.id() == port.id()).map(|(_, address)| *address))
+    Ok(report.ports.iter().find(|(open, _)| open.id() == port.id()).map(|(_, address)| *address))
 }
 
+/// With `closed_because`, no private port is published, and that is the problem that each reports.
 pub async fn converge(
     agent: &Agent,
     site: &ClusterSite,
     gateway: &Gateway,
     report: &gateway::Report,
+    closed_because: Option<String>,
 ) -> Result<Vec<BoundPort>> {
     let (wanted, mut open) = (&site.spec.ports, Vec::new());
-    for (port, address) in report.ports.iter().flatten() {
+    let closed = |port: &SitePort| closed_because.clone().filter(|_| port.private);
+    for (port, address) in &report.ports {
         let is_in_the_way = |other: &SitePort| {
             port.host_port.is_none() && other.protocol == port.protocol && other.host_port == Some(address.port())
         };
-        let is_wanted = wanted.iter().any(|it| it.id() == port.id() && it.host_port == port.host_port);
+        let is_wanted =
+            wanted.iter().any(|it| it.id() == port.id() && it.host_port == port.host_port && closed(it).is_none());
         let must_move = agent.platform.shares_network_with_gateways() && wanted.iter().any(is_in_the_way);
         if is_wanted && !must_move {
             open.push((port.clone(), *address));
@@ -72,12 +76,12 @@ pub async fn converge(
     let mut bound = Vec::new();
     for port in wanted {
         // An outdated gateway would drop the field, and so be sent the port again and again.
-        let port = &SitePort { private: port.private && !report.is_outdated(), ..port.clone() };
-        let published = match report.published() {
-            Ok(_) => publish(agent, site, gateway, port, &open).await,
-            Err(error) => Err(error),
+        let understood = SitePort { private: port.private && !report.is_outdated(), ..port.clone() };
+        let published = match closed(port) {
+            Some(cause) => Err(Error::Refused(cause)),
+            None => publish(agent, site, gateway, &understood, &open).await,
         };
-        let SitePort { protocol, node_port, host_port, .. } = *port;
+        let SitePort { protocol, node_port, host_port, .. } = understood;
         let problem = published.as_ref().err().map(ToString::to_string);
         bound.push(BoundPort { protocol, node_port, host_port, address: published.ok().flatten(), problem });
     }

@@ -1,21 +1,23 @@
-//! When to replace a gateway of an earlier release, and what it can be asked to do until then.
+//! Replacing a gateway that speaks an older protocol. No VM may reboot for that.
 //!
-//! A new gateway pauses the cluster's VMs on this host, which move to it by way of their saved memory. A VM that cannot be
-//! saved is rebooted instead, and an upgrade must reboot none. So the old gateway stays until all of them can move.
+//! On bare metal, the new gateway takes over the old one's network namespace at once, and the VMs run on.
+//!
+//! On a host cluster, the new gateway needs a new Pod, and with it new taps. The cluster's VMs on this Node are paused, and
+//! move to it by way of their saved memory. A VM that cannot be saved would be rebooted instead, so the old gateway stays
+//! until all of them can move.
 
 use std::{
-    net::IpAddr,
     sync::Mutex,
     time::{Duration, Instant},
 };
 
-use ipnet::IpNet;
-
+use super::{apply::publish_ports, gateway_of};
 use crate::{
     agent::{Agent, Result, cluster_uid},
     api::{
+        names::ProcessRole,
         node_vm::{NodeVM, VmState},
-        site::{ClusterSite, NamedServer, SiteNetwork},
+        site::{ClusterSite, SiteNetwork},
         units::Size,
     },
     gateway::Report,
@@ -23,10 +25,10 @@ use crate::{
     k8s::controller::lock,
 };
 
-/// Between two clusters of a host, so that an upgrade does not pause all of them at once.
+/// The time between two clusters of a Node, so that an upgrade does not pause all of them at once.
 const SPACING: Duration = Duration::from_secs(60);
 
-/// When the last cluster's VMs were made to move.
+/// When a cluster's VMs last began to move to a new gateway Pod.
 #[derive(Default)]
 pub struct LastMove(Mutex<Option<Instant>>);
 
@@ -42,40 +44,79 @@ impl LastMove {
     }
 }
 
-/// Whether the site's gateway is to be replaced now.
-pub fn is_due(agent: &Agent, site: &ClusterSite, gateway: &Report) -> Result<bool> {
+/// Replaces an outdated gateway on bare metal.
+pub async fn replace_in_place(agent: &Agent, site: &ClusterSite) -> Result<()> {
+    tracing::info!(cluster = site.spec.cluster_name, "replacing a gateway of an earlier release");
+    let gateway = gateway_of(agent, site);
+    Ok(gateway.replace(&agent.launcher(site, ProcessRole::Gateway), || publish_ports(agent, &gateway)).await?)
+}
+
+/// Whether the operator should replace a gateway's Pod.
+#[derive(Debug, PartialEq)]
+pub enum PodReplacement {
+    NotNeeded,
+    Now,
+    /// After other clusters have moved, or after a boot, a task or a snapshot has ended.
+    Later,
+    /// Not for as long as this obstacle lasts, which may be for ever.
+    Blocked(String),
+}
+
+impl PodReplacement {
+    /// Why the cluster's private ports must not be published, if that is so.
+    ///
+    /// An outdated gateway cannot check who connects, so it serves a private port to the Pods of every namespace. That is
+    /// left as it was for the short wait of a normal upgrade. It must not last, so otherwise those ports are closed.
+    pub fn closes_private_ports(&self) -> Option<String> {
+        let Self::Blocked(obstacle) = self else { return None };
+        Some(format!(
+            "it is closed, since the gateway is of an earlier release, which would let other namespaces in. \
+             The gateway cannot be replaced while {obstacle}"
+        ))
+    }
+}
+
+pub fn pod_replacement(agent: &Agent, site: &ClusterSite, gateway: &Report) -> Result<PodReplacement> {
     if !gateway.is_outdated() {
-        return Ok(false);
+        return Ok(PodReplacement::NotNeeded);
     }
-    let on_host = agent.vms.state_filter(|vm| vm.spec.host == agent.host && !vm.is_at_rest());
-    let own = Vec::from_iter(on_host.iter().filter(|vm| cluster_uid(&***vm) == cluster_uid(site)));
-    if own.is_empty() {
-        // The operator replaces no Pod of a cluster at rest, and would then do so in the middle of its start.
-        return Ok(agent.platform.replaces_gateways());
-    }
-    // Room for every VM of the host, since another cluster may still be moving.
+    let on_host = agent.vms.state_filter(|vm| vm.spec.host == agent.host && has_process(vm));
+    let own: Vec<&NodeVM> = on_host.iter().map(|vm| &**vm).filter(|vm| cluster_uid(*vm) == cluster_uid(site)).collect();
+    // There must be room for every VM of the host, since another cluster may still be moving.
     let needed: Size = on_host.iter().map(|vm| vm.spec.machine.memory).chain([agent.settings.disk_reserve]).sum();
-    let is_safe = own.iter().all(|vm| can_move(vm)) && capacity::free_disk(&agent.folders.state)? >= needed;
+    let has_room = capacity::free_disk(&agent.folders.state)? >= needed;
     let is_announced = site.status.as_ref().is_some_and(|status| status.outdated);
-    Ok(is_safe && (is_announced || agent.last_gateway_move.try_next()))
+    Ok(match as_far_as_vms_allow(&own, has_room) {
+        PodReplacement::Now if !is_announced && !agent.last_gateway_move.try_next() => PodReplacement::Later,
+        replacement => replacement,
+    })
 }
 
-/// The part of `wanted` that an outdated gateway understands.
-///
-/// Such a gateway closes only whole addresses. So it closes the host's, unless that might cut off a named server.
-pub fn network_for_outdated(wanted: &SiteNetwork, host_addresses: &[IpNet]) -> SiteNetwork {
-    let known = SiteNetwork { servers: Vec::new(), host_services: Vec::new(), ..wanted.clone() };
-    let closing = SiteNetwork { closed: [&known.closed[..], host_addresses].concat(), ..known.clone() };
-    let is_elsewhere = |server: &NamedServer| {
-        server.host.parse::<IpAddr>().is_ok_and(|address| !host_addresses.iter().any(|range| range.contains(&address)))
+fn has_process(vm: &NodeVM) -> bool {
+    !matches!(vm.state(), VmState::Pending | VmState::Hibernated | VmState::Stopped | VmState::Failed)
+}
+
+/// `vms` are the cluster's VMs that have a QEMU process on this Node.
+fn as_far_as_vms_allow(vms: &[&NodeVM], has_room_to_save: bool) -> PodReplacement {
+    if vms.is_empty() {
+        // The operator replaces no Pod of a cluster at rest, and would then do so in the middle of its start.
+        return PodReplacement::Later;
+    }
+    if let Some(vm) = vms.iter().find(|vm| vm.state() == VmState::Unresponsive || vm.spec.halt.is_some()) {
+        return PodReplacement::Blocked(format!("{} is halted or does not answer", vm.spec.node_name));
+    }
+    if !has_room_to_save {
+        return PodReplacement::Blocked("the Node has too little free disk space to save its VMs' memory".into());
+    }
+    let is_idle = |vm: &&NodeVM| {
+        vm.state() == VmState::Running && vm.is_current() && !vm.spec.hibernated && vm.open_task().is_none()
     };
-    let keeps_resolvers = wanted.upstreams.iter().all(|server| closing.may_ask(*server) == known.may_ask(*server));
-    if keeps_resolvers && wanted.servers.iter().all(is_elsewhere) { closing } else { known }
+    if vms.iter().all(is_idle) { PodReplacement::Now } else { PodReplacement::Later }
 }
 
-fn can_move(vm: &NodeVM) -> bool {
-    let is_left_alone = vm.spec.halt.is_none() && !vm.spec.hibernated && vm.open_task().is_none();
-    vm.state() == VmState::Running && vm.is_current() && is_left_alone && vm.spec.mounts.is_empty()
+/// The part of `wanted` that an outdated gateway understands. It would drop the other fields, and be sent them for ever.
+pub fn network_for_outdated(wanted: &SiteNetwork) -> SiteNetwork {
+    SiteNetwork { servers: Vec::new(), host_services: Vec::new(), ..wanted.clone() }
 }
 
 #[cfg(test)]
@@ -83,7 +124,6 @@ mod tests {
     use serde_json::{Value, from_value, json};
 
     use super::*;
-    use crate::api::addressing::DEFAULT_RANGES;
 
     fn vm(state: &str, changes: &Value) -> NodeVM {
         let machine = json!({"cpus": 2, "memory": "2Gi", "disk": "20Gi"});
@@ -96,14 +136,26 @@ mod tests {
     }
 
     #[test]
-    fn a_vm_that_a_new_gateway_would_reboot_or_disturb_keeps_the_old_one() {
-        assert!(can_move(&vm("Running", &json!({}))));
-        for state in ["Pending", "Booting", "Unresponsive", "Paused", "Restoring"] {
-            assert!(!can_move(&vm(state, &json!({}))), "{state}");
+    fn a_pod_is_replaced_only_when_every_vm_can_move_without_a_reboot() {
+        let idle = vm("Running", &json!({}));
+        assert_eq!(as_far_as_vms_allow(&[&idle], true), PodReplacement::Now);
+        let busy = ["Booting", "Paused", "Restoring"].map(|state| vm(state, &json!({})));
+        for other in busy.iter().chain([&vm("Running", &json!({"hibernated": true}))]) {
+            let replacement = as_far_as_vms_allow(&[&idle, other], true);
+            assert_eq!(replacement, PodReplacement::Later, "{other:?}");
+            assert_eq!(replacement.closes_private_ports(), None);
         }
-        let mounts = json!({"mounts": [{"hostPath": "/srv/a", "nodePath": "/mnt/a"}]});
-        for changes in [mounts, json!({"halt": "Pause"}), json!({"hibernated": true})] {
-            assert!(!can_move(&vm("Running", &changes)), "{changes}");
+    }
+
+    #[test]
+    fn private_ports_close_while_an_outdated_pod_cannot_be_replaced() {
+        for (vm, has_room, obstacle) in [
+            (vm("Unresponsive", &json!({})), true, "n is halted or does not answer"),
+            (vm("Paused", &json!({"halt": "Pause"})), true, "n is halted or does not answer"),
+            (vm("Running", &json!({})), false, "too little free disk space"),
+        ] {
+            let cause = as_far_as_vms_allow(&[&vm], has_room).closes_private_ports().unwrap();
+            assert!(cause.contains(obstacle), "{cause}");
         }
     }
 
@@ -114,30 +166,9 @@ mod tests {
     }
 
     #[test]
-    fn a_gateway_that_reports_no_revision_is_outdated() {
-        let mut report =
+    fn a_gateway_of_the_first_release_is_outdated() {
+        let report =
             json!({"instance": "i", "network": null, "egress_problem": null, "ports": [], "failing_api_servers": []});
-        assert!(from_value::<Report>(report.clone()).unwrap().is_outdated());
-        report["egress"] = json!({"reason": "Forwarding", "message": ""});
         assert!(from_value::<Report>(report).unwrap().is_outdated());
-    }
-
-    #[test]
-    fn an_outdated_gateway_gets_no_field_that_it_would_drop_and_closes_the_host_if_nothing_named_is_there() {
-        let host = ["192.0.2.7/32".parse().unwrap()];
-        let cases = [
-            ("http://198.51.100.1", "198.51.100.53", true),
-            ("http://192.0.2.7:5000", "198.51.100.53", false),
-            ("http://mirror.test", "198.51.100.53", false),
-            ("http://198.51.100.1", "192.0.2.7", false),
-            ("http://198.51.100.1", "127.0.0.53", false),
-        ];
-        for (mirror, resolver, closes) in cases {
-            let plain = SiteNetwork { upstreams: vec![resolver.parse().unwrap()], ..SiteNetwork::open(DEFAULT_RANGES) };
-            let servers = vec![NamedServer::of(mirror).unwrap()];
-            let wanted = SiteNetwork { servers, host_services: vec![8080], ..plain.clone() };
-            let closed = if closes { host.to_vec() } else { Vec::new() };
-            assert_eq!(network_for_outdated(&wanted, &host), SiteNetwork { closed, ..plain }, "{mirror} {resolver}");
-        }
     }
 }

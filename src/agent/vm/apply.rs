@@ -57,6 +57,7 @@ pub async fn apply(agent: &Agent, vm: &Arc<NodeVM>, step: Step) -> Result<()> {
         }
         Step::StartMonitor(record) => {
             let Some(process) = Process::find(&instance.folder)? else { return Ok(()) };
+            agent.settings.throughput.limit_disks(instance.clone());
             let (wake, reference) = (agent.wake_vm.clone(), Key::of(&**vm));
             let secrets = agent.secrets.clone();
             let wake = move || wake.enqueue(reference.clone());

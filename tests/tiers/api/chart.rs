@@ -166,6 +166,22 @@ fn the_operator_meets_the_restricted_standard_and_the_agent_is_privileged_only_f
 }
 
 #[test]
+fn throughput_is_limited_by_default_also_with_the_values_of_an_earlier_chart_and_zero_lifts_a_limit() {
+    let limits = |flags: &str| {
+        let objects = rendered(flags);
+        let variables = &only(&objects, "DaemonSet")["spec"]["template"]["spec"]["containers"][0]["env"];
+        ["NESTKUBE_DISK_BANDWIDTH", "NESTKUBE_DISK_IOPS", "NESTKUBE_GATEWAY_BANDWIDTH"].map(|name| {
+            variables.as_array().unwrap().iter().find(|it| it["name"] == name).expect(name)["value"].clone()
+        })
+    };
+    for flags in ["", "--set vms.throughput=null"] {
+        assert_eq!(limits(flags), ["500Mi", "20000", "250Mi"], "{flags}");
+    }
+    let flags = "--set vms.throughput.diskBandwidth=0,vms.throughput.diskIOPS=0,vms.throughput.gatewayBandwidth=1Gi";
+    assert_eq!(limits(flags), ["0", "0", "1Gi"]);
+}
+
+#[test]
 fn a_mistake_in_the_values_is_refused_with_its_name() {
     for (value, name) in [
         ("allowEmulaton=true", "allowEmulaton"),
@@ -178,6 +194,8 @@ fn a_mistake_in_the_values_is_refused_with_its_name() {
         ("agent.tolerations[0].efect=NoSchedule", "efect"),
         ("vms.cpuOvercommit=0", "cpuOvercommit"),
         ("vms.cpuOvercommit=1.5", "cpuOvercommit"),
+        ("vms.throughput.diskBandwidth=500", "diskBandwidth"),
+        ("vms.throughput.gatewayBandwidth=17Gi", "gatewayBandwidth"),
         ("log.format=xml", "format"),
         ("defaultQuota.memory=64", "memory"),
         ("defaultQuota.maxTTL=1h", "maxTTL"),

@@ -15,6 +15,8 @@ mod private_ports;
 mod rootless;
 mod serving;
 mod survival;
+pub mod takeover;
+mod throughput;
 mod tunnel;
 
 use std::{net::TcpListener, path::PathBuf};

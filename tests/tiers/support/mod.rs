@@ -45,7 +45,7 @@ pub use qemus::{assert_saves_and_restores, test_accelerator};
 pub use servers::{Prometheus, Server, assert_metrics_are_clean, server_program, target_file};
 
 pub use fake_agent::FakeAgent;
-pub use user::USER;
+pub use user::{USER, allow_user_namespaces};
 pub use writer::Writer;
 
 pub const SAMPLE: &str = "config/samples/localcluster.yaml";

@@ -9,7 +9,7 @@ use super::{Installation, NESTKUBE, Undo, node_image, real_folders, sh};
 pub const USER: u32 = 65534;
 
 /// Allows user namespaces to `program` as docs/install.md tells Ubuntu's users to, for as long as the test runs.
-fn allow_user_namespaces(program: &Path) -> Option<Undo> {
+pub fn allow_user_namespaces(program: &Path) -> Option<Undo> {
     let restricted = fs::read_to_string("/proc/sys/kernel/apparmor_restrict_unprivileged_userns").ok()?.trim() == "1";
     let profile =
         format!("abi <abi/4.0>, profile nestkube-test {} flags=(unconfined) {{ userns, }}", program.display());
