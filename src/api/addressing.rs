@@ -15,9 +15,10 @@ pub const ACCESS_PORT: u16 = 6444;
 pub const TUNNEL_PORT: u16 = 6445;
 /// Where the control-plane node serves the cluster's own registry.
 pub const REGISTRY_PORT: u16 = 10241;
-/// What every node calls the one that serves volumes, loaded images and the registry.
+/// The name by which every node reaches the node that serves volumes, loaded images and the registry.
 pub const STORAGE_HOST: &str = "storage.nestkube.internal";
-/// Loopback, link-local and the like. To a guest, each would mean the host itself, or its cloud's metadata service.
+/// The ranges that no setting opens to guests: "this network", loopback, link-local, multicast and reserved addresses.
+/// The gateway connects from the host, so they would lead to the host itself, or to its cloud's metadata service.
 pub const NEVER_REACHED: [Ipv4Net; 4] = [
     Ipv4Net::new_assert(Ipv4Addr::new(0, 0, 0, 0), 8),
     Ipv4Net::new_assert(Ipv4Addr::new(127, 0, 0, 0), 8),
@@ -26,7 +27,7 @@ pub const NEVER_REACHED: [Ipv4Net; 4] = [
 ];
 /// Names under this zone are answered by a cluster's gateway, with its own address, and by no one else.
 pub const GATEWAY_ZONE: &str = "gateway.nestkube.internal";
-/// What guests call their host. The gateway answers it, so it needs no entry in a Corefile or a hosts file.
+/// The name by which guests reach their host. The gateway resolves it, so it needs no entry in a Corefile or a hosts file.
 pub const HOST_NAME: &str = "host.nestkube.internal";
 /// The address of [`HOST_NAME`]. Link-local, so that it overlaps no cluster's ranges. No interface has it.
 pub const HOST_ADDRESS: Ipv4Addr = Ipv4Addr::new(169, 254, 213, 10);
@@ -40,7 +41,7 @@ pub const DEFAULT_RANGES: Ranges = Ranges {
     services: Ipv4Net::new_assert(Ipv4Addr::new(10, 96, 0, 0), 16),
 };
 
-/// A node's number in its cluster. It fixes the node's MAC, address and pod subnet.
+/// A node's number in its cluster. It determines the node's MAC address, IP address and pod subnet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Slot(pub u8);
 
@@ -75,7 +76,7 @@ pub struct Ranges {
     pub services: Ipv4Net,
 }
 
-/// For an interface on a LAN, where the slots of several clusters meet.
+/// The MAC address for an interface on a LAN. It derives from the IP address, since several clusters there have the same slots.
 pub fn mac_on_lan(address: Ipv4Addr) -> String {
     let [a, b, c, d] = address.octets();
     format!("52:6b:{a:02x}:{b:02x}:{c:02x}:{d:02x}")
@@ -90,7 +91,7 @@ impl Ranges {
         nth(self.nodes, 1)
     }
 
-    /// The stable address of the API, which the gateway holds.
+    /// The stable address of the API. The gateway listens there, and forwards to a control-plane node.
     pub fn control_plane(&self) -> Ipv4Addr {
         nth(self.nodes, 2)
     }
@@ -99,7 +100,7 @@ impl Ranges {
         nth(self.nodes, FIRST_NODE_OFFSET + u32::from(slot.0))
     }
 
-    /// `address` with the node range's prefix length, as an interface holds it.
+    /// `address` with the node range's prefix length, as it is assigned to an interface.
     pub fn on_link(&self, address: Ipv4Addr) -> Ipv4Net {
         Ipv4Net::new_assert(address, self.nodes.prefix_len())
     }

@@ -25,71 +25,71 @@ use super::{
     workloads::{Mount, Workloads},
 };
 
-/// The wanted cluster. An empty spec is a working cluster of one node.
+/// The desired state of the cluster. An empty spec gives a working cluster with one node.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "nestkube.dev", version = "v1alpha1", kind = "LocalCluster", namespaced, shortname = "lc")]
 #[kube(status = "LocalClusterStatus", category = "nestkube")]
 #[kube(doc = "A Kubernetes cluster with one virtual machine per node.")]
 #[serde(rename_all = "camelCase")]
 pub struct LocalClusterSpec {
-    /// The Kubernetes version, with or without the v. Raising it upgrades the cluster, by at most one minor version. Unset means v1.34.3 at creation, and no change later.
+    /// The Kubernetes version, such as 1.34.3 or v1.34.3. Raising it upgrades the cluster, by at most one minor version at a time. If unset, a new cluster gets v1.34.3 and is never upgraded.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 16), pattern(r"^v?[0-9]+\.[0-9]+\.[0-9]+$"))]
     pub kubernetes_version: Option<String>,
-    /// Auto uses KVM where it can run a guest, and emulates elsewhere. Unset means Auto.
+    /// How the VMs run. Auto uses KVM if it works on the host, and otherwise software emulation, which is many times slower. Unset means Auto.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub acceleration: Option<Acceleration>,
     /// The control-plane nodes.
     #[serde(default)]
     pub control_plane: ControlPlane,
-    /// Shorthand for a NodePool named after the cluster, with the suffix -workers, which the cluster owns.
+    /// The worker nodes. This is shorthand for a NodePool named CLUSTER-workers, which the cluster owns.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workers: Option<Workers>,
-    /// The cluster's own network. Its ranges may overlap the host's and other clusters'.
+    /// The cluster's private network. Its address ranges may overlap those of the host and of other clusters.
     #[serde(default)]
     pub network: Network,
-    /// Name resolution in the cluster, and how it is proved.
+    /// Name resolution in the cluster, and the checks behind the condition DNSHealthy.
     #[serde(default)]
     pub dns: Dns,
     /// While true, the operator neither changes nor observes the cluster. Its VMs keep running, and deletion still works.
     #[serde(default)]
     pub paused: bool,
-    /// The Service in front of the cluster's API, its node access and `network.ports`. It exists only on a host cluster, in nestkube's namespace.
+    /// On a host cluster: the settings of the Service that publishes the cluster's API, its node-access port and `network.ports`. The Service is in nestkube's namespace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expose: Option<Expose>,
-    /// Up to 32 more names for the API server's certificate: lower-case DNS names, which may start with `*.`, and IP addresses. It always has localhost, 127.0.0.1, ::1 and the host of each kubeconfig. A change restarts nothing.
+    /// Extra names for the API server's certificate: IP addresses, and lower-case DNS names, which may start with `*.`. The certificate always includes localhost, 127.0.0.1, ::1 and the host of each kubeconfig. Changing the list restarts nothing.
     #[serde(rename = "certSANs", default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32), inner(length(max = 253)))]
     pub cert_sans: Vec<String>,
-    /// Makes the cluster a fork. The fixed settings that are unset are then the snapshot's.
+    /// Starts the cluster as a fork of a snapshot instead of booting it. Immutable settings that you leave unset are taken from the snapshot.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub from: Option<Origin>,
-    /// Hibernated saves the nodes' memory to disk and ends their VMs, once the cluster has been Ready. Stopped shuts the nodes down and keeps their disks. Running brings them back.
+    /// Whether the VMs run. Hibernated saves the nodes' memory to disk and stops their VMs, but not before the cluster has been Ready once. Stopped shuts the nodes down and keeps their disks. Running resumes or boots them.
     #[serde(default)]
     pub power_state: PowerState,
-    /// How long after its creation the cluster expires, such as 4h. It can be changed. Unset means never, unless a quota says otherwise.
+    /// How long after its creation the cluster expires, such as 4h. You can change it at any time. If unset, the cluster never expires, unless a quota sets `defaultTTL` or `maxTTL`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ttl: Option<Span>,
-    /// What happens at expiry. Hibernate suits GitOps, which recreates what is deleted; a longer `ttl` then resumes the cluster.
+    /// What happens when the cluster expires. Use Hibernate with GitOps tools, which would recreate a deleted cluster. Raising `ttl` then resumes it.
     #[serde(default)]
     pub expiry_action: ExpiryAction,
     #[serde(flatten)]
     pub workloads: Workloads,
-    /// Host folders that every node shares. A cluster that has any cannot be snapshotted or hibernated.
+    /// Host folders to mount on every node. For bare metal only. A cluster with mounts cannot be snapshotted or hibernated.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 8))]
     pub mounts: Vec<Mount>,
-    /// Settings of Kubernetes' own components.
+    /// Feature gates, flags and patches for the Kubernetes components.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kubeadm: Option<Kubeadm>,
-    /// On a host cluster: the hosts of the control plane, and of each pool that has no placement of its own. Unset means Pack on any host, and in a fork the snapshot's.
+    /// On a host cluster: which Nodes may run the control plane, and each NodePool that has no placement of its own. Unset means Pack on any Node. A fork that leaves it unset uses the snapshot's placement.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub placement: Option<Placement>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Origin {
-    /// A LocalClusterSnapshot in this namespace. It need not exist yet.
+    /// The name of a LocalClusterSnapshot in this namespace. If it does not exist yet, the cluster waits for it.
     #[schemars(length(max = 63), regex(pattern = NAME))]
     pub snapshot: String,
 }
@@ -111,7 +111,7 @@ pub enum ExpiryAction {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Expose {
-    /// ClusterIP serves the host cluster's Pods. The other two also serve clients outside it.
+    /// The type of the Service. ClusterIP serves only the host cluster's Pods. NodePort and LoadBalancer also serve clients outside it.
     #[serde(rename = "type", default)]
     pub kind: ServiceType,
     /// Annotations of the Service, such as those that a load balancer reads.
@@ -129,7 +129,7 @@ pub enum ServiceType {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ControlPlane {
-    /// The number of control-plane nodes, each with a member of etcd: 1, 3 or 5. It can be changed. Unset means 1, and in a fork no change.
+    /// The number of control-plane nodes: 1, 3 or 5. Each runs a member of etcd. You can change it on a running cluster. Unset means 1, and in a fork the number that the snapshot has.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 5))]
     pub replicas: Option<u32>,
@@ -139,7 +139,7 @@ pub struct ControlPlane {
     /// The size of each control-plane VM.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub machine: Option<MachineSpec>,
-    /// How long a leaving control-plane node's pods may resist eviction before it is removed anyway. Unset means no limit.
+    /// How long to wait for a control-plane node to drain before removing it anyway, which overrides PodDisruptionBudgets. Unset means no limit.
     #[serde(rename = "drainTimeout", skip_serializing_if = "Option::is_none")]
     pub drain_timeout: Option<Span>,
     #[serde(flatten)]
@@ -156,7 +156,7 @@ pub enum Schedulable {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Workers {
-    /// The number of workers. When set, it overrides direct changes to the pool. When unset, the pool starts with 1 and owns its count.
+    /// The number of workers. If set, it overrides direct changes to the NodePool. If unset, the NodePool starts with 1 and you can scale it directly.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(max = 99))]
     pub replicas: Option<u32>,
@@ -170,10 +170,10 @@ pub struct Network {
     /// Isolated gives the cluster a network namespace of its own, reached through published ports. Bridged also puts its nodes on a LAN.
     #[serde(default)]
     pub mode: NetworkMode,
-    /// For Bridged: the LAN. `nodeCIDR` is then a part of it that nothing else uses.
+    /// For the mode Bridged: the LAN to join. `nodeCIDR` must then be a part of that LAN that no other machine uses.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bridge: Option<Lan>,
-    /// The IPv4 range of node addresses. Eleven of them are not for nodes. Unset means 10.213.0.0/24.
+    /// The IPv4 range of node addresses. Eleven of its addresses are reserved. Unset means 10.213.0.0/24.
     #[serde(rename = "nodeCIDR", skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>", length(max = 18))]
     pub node_cidr: Option<Ipv4Net>,
@@ -188,17 +188,17 @@ pub struct Network {
     /// Deny lets no packet leave the cluster, except to hostServices. Outside names then resolve only through dns.upstreams.
     #[serde(default)]
     pub egress: Egress,
-    /// Builtin is the standard bridge plugin with static routes. With None, bring your own in `manifests`. Unset means Builtin.
+    /// The pod network. Builtin is the standard bridge plugin with static routes. With None, install your own CNI through `manifests`. Unset means Builtin.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cni: Option<Cni>,
-    /// How kube-proxy implements Services. With None, bring a replacement in `manifests`. Unset means NFTables.
+    /// The mode of kube-proxy. With None, install a replacement through `manifests`. Unset means NFTables.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kube_proxy: Option<KubeProxy>,
-    /// Fixes the host ports of node ports. All others get a free one. On a host cluster, only these are open to other namespaces and to `expose`.
+    /// Publishes node ports at fixed host ports. Every other node port is published at a free host port. On a host cluster, only the ports listed here are open to other namespaces and covered by `expose`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
     pub ports: Vec<FixedPort>,
-    /// Up to 64 ports of the host's loopback that pods and nodes reach at host.nestkube.internal. For bare metal only. It can be changed.
+    /// TCP ports on the host's loopback address that pods and nodes may reach at host.nestkube.internal. For bare metal only. You can change the list on a running cluster.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     pub host_services: Vec<HostService>,
@@ -209,7 +209,7 @@ pub struct Lan {
     /// A bridge of the host, which the admin has allowed with --allow-bridge.
     #[schemars(length(max = 15), pattern(r"^[A-Za-z0-9][-A-Za-z0-9_.]*$"))]
     pub name: String,
-    /// The whole IPv4 range of its LAN, such as 192.168.1.0/24.
+    /// The whole IPv4 range of the bridge's LAN, such as 192.168.1.0/24.
     #[serde(rename = "lanCIDR")]
     #[schemars(with = "String", length(max = 18))]
     pub range: Ipv4Net,
@@ -253,15 +253,15 @@ pub struct Dns {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 100), regex(pattern = DNS_NAME))]
     pub domain: Option<String>,
-    /// Addresses of the DNS servers that answer for outside names. Empty follows the host's resolvers as they change.
+    /// The IP addresses of the DNS servers that resolve names outside the cluster. If empty, the cluster uses the host's resolvers, and follows them when they change.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(with = "Vec<String>", length(max = 4), inner(length(max = 45)))]
     pub upstreams: Vec<IpAddr>,
-    /// Outside names that must resolve to an IPv4 address, from every node, for DNSHealthy to be True.
+    /// Names outside the cluster that every node must be able to resolve to an IPv4 address. Otherwise DNSHealthy is False.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16), inner(length(max = 253), regex(pattern = HOST_NAME)))]
     pub check_names: Vec<String>,
-    /// Whether to replace a CoreDNS pod that is unreachable at an address outside the pod range.
+    /// Whether to delete a CoreDNS pod that is unreachable and has an address outside `podCIDR`, so that a new one replaces it.
     pub repair: bool,
 }
 
@@ -271,11 +271,11 @@ impl Default for Dns {
     }
 }
 
-/// The settings of a cluster, with the defaults of the release that created it.
+/// A cluster's settings with all defaults filled in. They are stored, so that a later release's defaults do not change the cluster.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Resolved {
-    /// The Kubernetes version that the cluster has, or has begun to be upgraded to.
+    /// The Kubernetes version that the cluster runs, or is being upgraded to.
     pub kubernetes_version: KubernetesVersion,
     /// The accelerator that was asked for.
     pub acceleration: Acceleration,
@@ -295,13 +295,13 @@ pub struct Resolved {
     pub kubeadm: Option<Kubeadm>,
     /// The DNS domain.
     pub domain: String,
-    /// Which hosts the VMs may get.
+    /// Which Nodes may run the VMs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub placement: Option<Placement>,
 }
 
 impl LocalClusterSpec {
-    /// Why such a cluster cannot be captured.
+    /// Why a cluster with this spec cannot be snapshotted, if that is so.
     pub fn snapshot_obstacle(&self) -> Option<&'static str> {
         if !self.mounts.is_empty() {
             return Some("it has mounts, and a host folder's state cannot be saved with the nodes' memory");
@@ -314,6 +314,7 @@ impl LocalClusterSpec {
         self.kubernetes_version.as_deref().map(KubernetesVersion::from)
     }
 
+    /// The settings with all defaults filled in.
     pub fn resolve(&self) -> Resolved {
         Resolved {
             kubernetes_version: self.wanted_version().unwrap_or_default(),
@@ -352,50 +353,50 @@ pub enum Phase {
     Deleting,
 }
 
-/// What the operator last observed.
+/// The state that the operator last observed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct LocalClusterStatus {
-    /// The generation that this status describes.
+    /// The `metadata.generation` that this status describes.
     #[serde(default = "never_observed")]
     pub observed_generation: i64,
-    /// A summary for people. Programs read the conditions.
+    /// A one-word summary for people. Scripts should read the conditions.
     #[serde(default)]
     pub phase: Phase,
-    /// The settings that a fork inherits, with their defaults filled in. Only the version, the replicas and the placement ever change.
+    /// The cluster's settings with all defaults filled in. Forks inherit them. Only the version, the replicas and the placement change after creation.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resolved: Option<Resolved>,
-    /// What the cluster may use, as quotas count it.
+    /// The resources that the namespace's quotas have granted to the cluster.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub granted: Option<Usage>,
-    /// The URL of the cluster's API. On a host cluster, it works from that cluster's Pods.
+    /// The URL of the cluster's API. On a host cluster, only the host cluster's Pods can reach it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub endpoint: Option<String>,
-    /// The address behind `nestkube exec` and `nestkube logs`. It accepts only the cluster's admin certificate.
+    /// The address that `nestkube exec` and `nestkube logs` connect to. It accepts only the cluster's admin certificate.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node_access_endpoint: Option<String>,
     /// The URL of the cluster's API from outside the host cluster, if `spec.expose` gives it one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub external_endpoint: Option<String>,
-    /// Likewise for `nodeAccessEndpoint`.
+    /// The address of `nodeAccessEndpoint` from outside the host cluster, if `spec.expose` gives it one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub external_node_access_endpoint: Option<String>,
-    /// The Secret with the admin kubeconfig: for `endpoint` under the key `value`, and for `externalEndpoint` under `external`.
+    /// The Secret with the admin kubeconfig. Its key `value` uses `endpoint`, and its key `external` uses `externalEndpoint`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kubeconfig_secret: Option<String>,
     /// The hash of the cluster CA's public key, which joining nodes pin.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ca_hash: Option<String>,
-    /// The number of wanted nodes, control plane included.
+    /// The desired number of nodes, including the control plane.
     #[serde(default)]
     pub nodes: u32,
-    /// The number of wanted nodes that are Ready, as the cluster's own API server sees them.
+    /// How many of those nodes are Ready in the cluster's own API.
     #[serde(default)]
     pub ready_nodes: u32,
-    /// What the VMs run on.
+    /// The accelerator that the VMs use.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accelerator: Option<Accelerator>,
-    /// When `kubeadm init` was seen to have finished. From then on the control plane's disk is the cluster. A fork has its parent's.
+    /// When the operator saw `kubeadm init` finish. After that, it never initializes the cluster again. A fork has the time of its parent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub initialized_at: Option<Time>,
     /// When the cluster was first Ready.
@@ -404,19 +405,19 @@ pub struct LocalClusterStatus {
     /// The UID of the snapshot that a fork was started from.
     #[serde(rename = "snapshotUID", skip_serializing_if = "Option::is_none")]
     pub snapshot_uid: Option<String>,
-    /// The size of that snapshot. If it is deleted, quotas count this for as long as any of its forks exists.
+    /// The size of the snapshot that a fork was started from. If the snapshot is deleted, quotas keep counting this size until its last fork is gone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub snapshot_size: Option<Size>,
-    /// The memory that the last hibernation saved. Resumed VMs keep its files, so quotas count it until the cluster is stopped.
+    /// The amount of memory that the last hibernation saved to disk. Resumed VMs keep using those files, so quotas count it as disk until the cluster is stopped.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub saved_memory: Option<Size>,
-    /// True from the start of a hibernation or a stop until the cluster is Ready again, for which DNS is proved as in a new one.
+    /// True from the start of a hibernation or a stop until the cluster is Ready again. Meanwhile DNS is checked as in a new cluster.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_slept: bool,
-    /// When a pool's cluster was claimed. Its `ttl` counts from then.
+    /// For a cluster of a LocalClusterPool: when it was claimed. Its `ttl` counts from that time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub claimed_at: Option<Time>,
-    /// The quotas' lifetimes when the cluster was created or claimed. No later change of a quota deletes it sooner.
+    /// The `defaultTTL` and `maxTTL` of the namespace's quotas when the cluster was created or claimed. A later change to a quota cannot delete the cluster sooner.
     #[serde(rename = "quotaTTLs", skip_serializing_if = "Option::is_none")]
     pub quota_ttls: Option<QuotaTtls>,
     /// When the cluster expires.
@@ -425,51 +426,52 @@ pub struct LocalClusterStatus {
     /// The ports of the cluster's NodePort and LoadBalancer Services, each with its URL or the reason why it has none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub services: Vec<ServiceStatus>,
-    /// The name of the cluster's own registry, once every node pulls from it.
+    /// The host and port of the cluster's own registry. It is set once every node can pull from it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub registry: Option<String>,
     /// A digest of the manifests that were last applied.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub manifests_digest: Option<String>,
-    /// The UIDs of the CoreDNS pods whose repair was begun since DNS was last healthy.
+    /// The UIDs of the CoreDNS pods that the operator has begun to replace since DNS was last healthy.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub dns_repairs: Vec<String>,
     /// The control-plane nodes that are, or may have become, members of etcd.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub etcd_members: Vec<EtcdMember>,
-    /// The control-plane node that has the shared volumes, loaded images and the registry. Unset means slot 0.
+    /// The control-plane node that stores the shared volumes, loaded images and the registry. Unset means the node in slot 0.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub storage_server: Option<StorageServer>,
-    /// True from the loss of the volumes' server until no volume is left whose data went with it.
+    /// True if the node that stored the volumes was lost, and some volumes whose data it had still exist.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_lost_volumes: bool,
-    /// The disks of the nodes that nestkube has given up by itself. They stay on their hosts until the cluster is deleted.
+    /// The disks of nodes that nestkube replaced without being asked to. They stay on their hosts until the cluster is deleted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub kept_disks: Vec<KeptDisk>,
-    /// The nodes whose time until a repair is running.
+    /// The nodes that are NotReady or unreachable, and are repaired if they stay so for `repairAfter`.
     #[serde(rename = "unwellNodes", default, skip_serializing_if = "Vec::is_empty")]
     pub not_ready_nodes: Vec<NotReadyNode>,
-    /// The latest repairs.
+    /// The recent automatic repairs of nodes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repairs: Option<Repairs>,
-    /// When the first of the nodes' certificates expires. They and the kubeconfig are renewed 120 days before.
+    /// When the first of the nodes' certificates expires. The operator renews them and the kubeconfig 120 days before that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub certificates_expire_at: Option<Time>,
-    /// The renewal of certificates that is under way.
+    /// The certificate renewal that is in progress.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub renewal: Option<Renewal>,
-    /// Ready, InfrastructureReady, ControlPlaneReady, NodesReady, DNSHealthy, EgressHealthy, Accelerated, Reconciling and Stalled. Where they apply, PortsPublished, Hibernated, Stopped and Expiring.
+    /// The conditions Ready, InfrastructureReady, ControlPlaneReady, NodesReady, DNSHealthy, EgressHealthy, Accelerated, Reconciling and Stalled. PortsPublished, Hibernated, Stopped and Expiring appear where they apply.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
 }
 
 impl LocalCluster {
-    /// The condition, if it describes the current generation.
+    /// The condition of this type, if it describes the current generation.
     pub fn condition(&self, kind: &str) -> Option<&Condition> {
         let found = conditions::find(&self.status.as_ref()?.conditions, kind);
         found.filter(|condition| condition.observed_generation == self.metadata.generation)
     }
 
+    /// Whether the condition of this type is True for the current generation, and the cluster is not being deleted.
     pub fn is(&self, kind: &str) -> bool {
         self.metadata.deletion_timestamp.is_none() && self.condition(kind).is_some_and(|it| it.status == "True")
     }

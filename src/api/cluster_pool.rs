@@ -7,34 +7,34 @@ use serde::{Deserialize, Serialize};
 
 use super::{cluster::LocalClusterSpec, never_observed, units::Span};
 
-/// The clusters to keep prepared.
+/// How many clusters to keep ready for claims, and what they look like.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "nestkube.dev", version = "v1alpha1", kind = "LocalClusterPool", namespaced, shortname = "lcp")]
 #[kube(status = "LocalClusterPoolStatus", category = "nestkube")]
-#[kube(doc = "LocalClusters that are kept prepared for LocalClusterClaims.")]
+#[kube(doc = "A set of LocalClusters that are created in advance, so that a LocalClusterClaim gets one at once.")]
 #[serde(rename_all = "camelCase")]
 pub struct LocalClusterPoolSpec {
-    /// How many unclaimed clusters to keep. With 0, one is made whenever a claim waits. `kubectl scale` sets it.
+    /// The number of unclaimed clusters to keep. With 0, a cluster is created only when a claim waits for one. `kubectl scale` sets this field.
     #[schemars(range(max = 200))]
     pub size: u32,
-    /// How many of them to keep awake. The others are hibernated. Unset means all.
+    /// How many of the unclaimed clusters keep running. The others are hibernated. Unset means all.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(max = 200))]
     pub running_count: Option<u32>,
-    /// The most clusters that may exist, claimed ones included. Unset means no limit.
+    /// The maximum number of clusters, including claimed ones. Unset means no limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(max = 1000))]
     pub max_size: Option<u32>,
-    /// Cold boots each cluster, with keys of its own. Fork starts all from one snapshot, so they share its keys.
+    /// How clusters are created. Cold boots each one, and each has its own keys. Fork starts them all from one snapshot, which is faster, but they share its keys.
     #[serde(default)]
     pub strategy: Strategy,
-    /// With Fork: the age at which the pool's own snapshot is built anew, such as 12h. Unset means 24h.
+    /// For the strategy Fork: the age at which the pool rebuilds its snapshot, such as 12h. Unset means 24h.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub renew_after: Option<Span>,
-    /// What each cluster is. Changing it replaces the unclaimed ones.
+    /// The template for the pool's clusters. Changing it replaces the unclaimed ones.
     #[serde(default)]
     pub template: Template,
-    /// The `ttl` of claims that give none.
+    /// The `ttl` of claims that set none.
     #[serde(rename = "claimTTL", skip_serializing_if = "Option::is_none")]
     pub claim_ttl: Option<Span>,
 }
@@ -57,24 +57,24 @@ pub struct Template {
 pub struct FullHost {
     /// The VMHost's name.
     pub name: String,
-    /// When a fork was seen to wait for it.
+    /// When the operator saw a fork wait for capacity on this host.
     pub since: Time,
 }
 
-/// What the operator last observed.
+/// The state that the operator last observed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct LocalClusterPoolStatus {
-    /// The generation that this status describes.
+    /// The `metadata.generation` that this status describes.
     #[serde(default = "never_observed")]
     pub observed_generation: i64,
     /// The number of unclaimed clusters.
     #[serde(default)]
     pub size: u32,
-    /// How many of them are awake and Ready.
+    /// The number of unclaimed clusters that are running and Ready.
     #[serde(default)]
     pub ready: u32,
-    /// How many of them are hibernated.
+    /// The number of unclaimed clusters that are hibernated.
     #[serde(default)]
     pub hibernated: u32,
     /// The number of claimed clusters.
@@ -83,13 +83,13 @@ pub struct LocalClusterPoolStatus {
     /// The number of claims that wait for a cluster.
     #[serde(default)]
     pub waiting: u32,
-    /// The newest of the LocalClusterSnapshots that new clusters are forked from. The pool has one on each host that it uses.
+    /// The newest LocalClusterSnapshot that new clusters are forked from. The pool keeps one snapshot on each host that it uses.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub snapshot: Option<String>,
     /// The hosts on which a fork could not start within the last five minutes. New forks go elsewhere.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub full_hosts: Vec<FullHost>,
-    /// Ready, Reconciling and Stalled. Ready is True when the pool is as full as it may be.
+    /// The conditions Ready, Reconciling and Stalled. Ready is True when the pool has all the clusters that `size` and `maxSize` allow.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
 }

@@ -41,7 +41,7 @@ macro_rules! reasons {
 }
 
 reasons! {
-    // All is well.
+    // Healthy states.
     Ready, Running, Answering, AllNodesReady, Resolving, Forwarding, KVM, Settled, NotStalled,
     // The host.
     NoHost, AgentSilent, ToolMissing, ImageMissing, UnsupportedVersion, KVMUnavailable, EmulationRequested,
@@ -63,7 +63,7 @@ reasons! {
     RepairHalted, VolumesUnavailable, VolumesLost, Stopping, Stopped,
     // Faults on request.
     Faulted, Injecting, Injected, Healing, Healed, NodeNotFound,
-    // What workloads are given.
+    // Ports, manifests, registries and host features.
     Published, Publishing, PortTaken, TooManyPorts, WaitingForCNI, ApplyingManifests, ManifestFailed, SourceUnusable,
     ConfigureFailed, ImageTooOld, MountForbidden, BridgeForbidden, NestingUnavailable,
     // Snapshots, forks and hibernation.
@@ -88,7 +88,8 @@ impl Reason {
         matches!(self, Self::Paused | Self::Hibernated | Self::Stopped)
     }
 
-    /// Components have to start, and CoreDNS to hear of a new Service. Until then, checks and lookups fail.
+    /// Whether the reason is normal in a starting cluster. Checks and lookups fail until its components have started and
+    /// CoreDNS has learned of a new Service.
     pub const fn is_usual_at_start(self) -> bool {
         matches!(self, Self::ComponentDown | Self::NoEndpoints | Self::ServiceUnreachable | Self::WrongAnswer)
     }
@@ -174,7 +175,7 @@ impl Verdict {
         Self { truth: Truth::Unknown, reason, message: message.into() }
     }
 
-    /// What another object's condition says, or `None` if its reason is not one of this release.
+    /// The verdict in another object's condition, or `None` if this release does not know its reason.
     pub fn of(condition: &Condition) -> Option<Self> {
         let truth = Truth::ALL.into_iter().find(|truth| truth.as_str() == condition.status)?;
         Some(Self { truth, reason: Reason::parse(&condition.reason)?, message: condition.message.clone() })
@@ -241,7 +242,7 @@ pub fn is_true(conditions: &[Condition], kind: &str) -> bool {
     find(conditions, kind).is_some_and(|condition| condition.status == Truth::True.as_str())
 }
 
-/// `text` in at most `bytes` printable bytes. The middle goes, since the start has the subject and the end has the cause.
+/// `text` in at most `bytes` printable bytes. The middle is cut, since the start has the subject and the end has the cause.
 pub fn shorten(text: &str, bytes: usize) -> String {
     let text = super::text::printable(text);
     if text.len() <= bytes {

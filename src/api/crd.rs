@@ -26,7 +26,7 @@ type Column = (&'static str, &'static str, &'static str, bool);
 
 const READY: Column = ("Ready", "string", ".status.conditions[?(@.type=='Ready')].status", false);
 const REASON: Column = ("Reason", "string", ".status.conditions[?(@.type=='Ready')].reason", false);
-/// kubectl shows a date that is yet to come as invalid.
+/// A string, because kubectl shows a `date` column as invalid if the time is in the future.
 const EXPIRES: Column = ("Expires", "string", ".status.expiresAt", false);
 const CLUSTER: Column = ("Cluster", "string", ".spec.clusterName", false);
 
@@ -210,7 +210,7 @@ fn finish(derived: CustomResourceDefinition, columns: &[Column], refine: impl Fn
         .map(|(name, kind, path, wide)| json!({"name": name, "type": kind, "jsonPath": path, "priority": i32::from(*wide)}))
         .collect();
     let schema = &mut version["schema"]["openAPIV3Schema"];
-    tidy(schema);
+    adapt_to_kubernetes(schema);
     let status = field(schema, "status");
     status["default"] = json!({"observedGeneration": super::never_observed()});
     if let Some(conditions) = status["properties"].get_mut("conditions") {
@@ -222,8 +222,8 @@ fn finish(derived: CustomResourceDefinition, columns: &[Column], refine: impl Fn
     crd
 }
 
-/// Drops what Kubernetes does not know or want: Rust's integer formats, and nulls, which it then treats as unset.
-fn tidy(schema: &mut Value) {
+/// Removes Rust's unsigned integer formats, which Kubernetes does not know, and `nullable`, so that a null counts as unset.
+fn adapt_to_kubernetes(schema: &mut Value) {
     let Some(schema) = schema.as_object_mut() else { return };
     schema.remove("nullable");
     if schema.get("format").and_then(Value::as_str).is_some_and(|format| format.starts_with("uint")) {
@@ -233,13 +233,13 @@ fn tidy(schema: &mut Value) {
         choices.retain(|choice| !choice.is_null());
     }
     if let Some(Value::Object(properties)) = schema.get_mut("properties") {
-        properties.values_mut().for_each(tidy);
+        properties.values_mut().for_each(adapt_to_kubernetes);
     }
     if let Some(items) = schema.get_mut("items") {
-        tidy(items);
+        adapt_to_kubernetes(items);
     }
     if let Some(values) = schema.get_mut("additionalProperties") {
-        tidy(values);
+        adapt_to_kubernetes(values);
     }
 }
 

@@ -13,24 +13,24 @@ use super::{
     units::Span,
 };
 
-/// The wanted fault. Only `duration` can be changed.
+/// The fault to inject. Only `duration` can be changed later.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "nestkube.dev", version = "v1alpha1", kind = "NodeFault", namespaced)]
 #[kube(derive = "PartialEq", status = "NodeFaultStatus", category = "nestkube")]
 #[kube(
-    doc = "Breaks one node of a LocalCluster, until it is deleted or its time is up. Repair leaves that node alone."
+    doc = "Injects a fault into one node of a LocalCluster. Automatic repair skips that node for as long as the fault lasts."
 )]
 #[serde(rename_all = "camelCase")]
 pub struct NodeFaultSpec {
-    /// The LocalCluster in this namespace. It need not exist yet.
+    /// The name of a LocalCluster in this namespace. If it does not exist yet, the fault waits for it.
     #[schemars(length(max = 50), regex(pattern = NAME))]
     pub cluster_name: String,
-    /// The node, such as worker-1. The fault begins once that has joined.
+    /// The name of the node, such as worker-1. The fault begins once the node has joined the cluster.
     #[schemars(length(max = 20), regex(pattern = NODE_NAME))]
     pub node_name: String,
-    /// PowerOff ends the VM without warning. Reset does so once, and boots it again. Pause freezes it. Partition drops its packets.
+    /// What happens to the node. PowerOff cuts its VM's power. Reset cuts the power once and boots the VM again. Pause freezes the VM. Partition drops its packets.
     pub action: FaultAction,
-    /// For Partition: the nodes that it is cut off from. Empty cuts it off from everything, the cluster's API included.
+    /// For the action Partition: the nodes that the node cannot reach. If empty, it reaches nothing, not even the cluster's API.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 99), inner(length(max = 20), regex(pattern = NODE_NAME)))]
     pub peers: Vec<String>,
@@ -47,23 +47,23 @@ pub enum FaultAction {
     Partition,
 }
 
-/// What the operator last observed.
+/// The state that the operator last observed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct NodeFaultStatus {
-    /// The generation that this status describes.
+    /// The `metadata.generation` that this status describes.
     #[serde(default = "never_observed")]
     pub observed_generation: i64,
-    /// The UID of its cluster. A later cluster of the same name is spared.
+    /// The UID of the cluster that the fault applies to. A later cluster with the same name is not affected.
     #[serde(rename = "clusterUID", skip_serializing_if = "Option::is_none")]
     pub cluster_uid: Option<String>,
     /// When the fault was first seen to be in effect.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub started_at: Option<Time>,
-    /// When its `duration` is over.
+    /// When the fault ends, if it has a `duration`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ends_at: Option<Time>,
-    /// Active, which is True while the fault is in effect; and Ready, Reconciling and Stalled. Ready stays True once it has healed.
+    /// The conditions Active, Ready, Reconciling and Stalled. Active is True while the fault is in effect. Ready stays True after the fault has ended.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
 }
@@ -77,7 +77,7 @@ impl NodeFault {
         Some(self.started_at()? + self.spec.duration?.0)
     }
 
-    /// Whether it has been tied to this cluster, and is not over.
+    /// Whether the fault is bound to this cluster, and has neither ended nor been deleted.
     pub fn applies_to(&self, cluster: &LocalCluster, now: Timestamp) -> bool {
         let uid = self.status.as_ref().and_then(|status| status.cluster_uid.as_ref());
         uid == cluster.metadata.uid.as_ref()

@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
-    /// The part of the node that does not work.
+    /// The component or disk of the node that does not work.
     pub part: Part,
-    /// What is wrong with it.
+    /// What is wrong with that part.
     pub symptom: Symptom,
 }
 

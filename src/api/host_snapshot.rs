@@ -1,4 +1,4 @@
-//! The internal `HostSnapshot` resource: the files of one snapshot, asked for by the operator and kept by an agent.
+//! The internal `HostSnapshot` resource: the files of one snapshot. The operator writes its spec, and an agent its status.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::CustomResource;
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{addressing::Slot, never_observed, units::Size};
 
-/// What to capture. Only the operator writes it.
+/// The cluster to capture. Only the operator writes it.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "nestkube.dev", version = "v1alpha1", kind = "HostSnapshot", namespaced)]
 #[kube(derive = "PartialEq", status = "HostSnapshotStatus", category = "nestkube")]
@@ -18,7 +18,7 @@ pub struct HostSnapshotSpec {
     /// The UID of the LocalCluster to capture.
     #[serde(rename = "clusterUID")]
     pub cluster_uid: String,
-    /// The slots of all its nodes.
+    /// The slots of all nodes of that cluster.
     pub slots: Vec<Slot>,
 }
 
@@ -30,23 +30,23 @@ pub enum CaptureState {
     Failed,
 }
 
-/// What the agent last observed.
+/// The state that the agent last observed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct HostSnapshotStatus {
-    /// The generation that this status describes.
+    /// The `metadata.generation` that this status describes.
     #[serde(default = "never_observed")]
     pub observed_generation: i64,
-    /// Kept means that all files are on disk. Failed is final.
+    /// The state of the capture. Kept means that all files are on disk. A Failed capture is not retried.
     #[serde(default)]
     pub state: CaptureState,
-    /// Why the files are not kept, as a condition reason.
+    /// Why the state is not Kept, as a condition reason.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
-    /// The figures behind the reason, or the error.
+    /// Details of the reason, or the error.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
-    /// The space that the files take.
+    /// The disk space that the files use.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size: Option<Size>,
     /// When the VMs were paused.

@@ -1,4 +1,4 @@
-//! What a user can tell kubeadm.
+//! The settings of the Kubernetes components that a user can pass to kubeadm.
 
 use std::collections::BTreeMap;
 
@@ -10,10 +10,10 @@ pub type Arguments = BTreeMap<String, String>;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Kubeadm {
-    /// Feature gates of Kubernetes, for every component. Those of kubeadm itself go to kubeadm.
+    /// Kubernetes feature gates, which are passed to every component. Feature gates of kubeadm itself are passed to kubeadm.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub feature_gates: BTreeMap<String, bool>,
-    /// Flags of the components, without their dashes. They win over nestkube's own.
+    /// Extra flags for the components, named without their leading dashes. They override the flags that nestkube sets.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub extra_args: Option<ExtraArgs>,
     /// Patches of the static pods and the kubelets' configuration, applied in this order.
@@ -25,28 +25,28 @@ pub struct Kubeadm {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ExtraArgs {
-    /// Of kube-apiserver.
+    /// Flags for kube-apiserver.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub api_server: Arguments,
-    /// Of kube-controller-manager.
+    /// Flags for kube-controller-manager.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub controller_manager: Arguments,
-    /// Of kube-scheduler.
+    /// Flags for kube-scheduler.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub scheduler: Arguments,
-    /// Of etcd.
+    /// Flags for etcd.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub etcd: Arguments,
-    /// Of every kubelet. A value has no space, quote, backslash or dollar sign.
+    /// Flags for every kubelet. A value cannot contain a space, a quote, a backslash or a dollar sign.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub kubelet: Arguments,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Patch {
-    /// What it changes.
+    /// The component that the patch changes.
     pub target: PatchTarget,
-    /// How it is read.
+    /// The patch format, as in `kubectl patch --type`.
     #[serde(rename = "type", default)]
     pub kind: PatchKind,
     /// The patch, as YAML or JSON.

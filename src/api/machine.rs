@@ -5,49 +5,49 @@ use serde::{Deserialize, Serialize};
 
 use super::{names::NAME, units::Size};
 
-/// A VM as a user asks for it.
+/// The size and equipment of a VM, as a user specifies them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct MachineSpec {
-    /// Virtual CPUs. Unset means 2.
+    /// The number of virtual CPUs. Unset means 2.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 64))]
     pub cpus: Option<u32>,
-    /// Memory, such as 2Gi. Unset means 2Gi.
+    /// The amount of memory, such as 4Gi. Unset means 2Gi.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory: Option<Size>,
-    /// Size of the root disk, which takes host space only as it is written. Unset means 20Gi. A control-plane node has a second disk of this size, for volumes, loaded images and the registry.
+    /// The size of the root disk. It uses space on the host only as data is written. Unset means 20Gi. A control-plane node has a second disk of this size, for volumes, loaded images and the registry.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub disk: Option<Size>,
     #[serde(flatten)]
     pub equipment: Equipment,
 }
 
-/// All of a VM but its size.
+/// The settings of a VM other than its size.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Equipment {
-    /// Empty disks, each at /dev/disk/by-id/virtio-NAME. They go with their node, and are part of snapshots.
+    /// Additional empty disks. Each appears at /dev/disk/by-id/virtio-NAME. They are deleted with their node, and are included in snapshots.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 8))]
     pub extra_disks: Vec<ExtraDisk>,
-    /// The node image that `nestkube image build --name` has made. Unset means the standard one.
+    /// The name of a custom node image, as given to `nestkube image build --name`. Unset means the standard image.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 40), regex(pattern = NAME))]
     pub image: Option<String>,
-    /// True gives the node a /dev/kvm of its own. Unset means false.
+    /// Whether the node gets its own /dev/kvm, so that it can run VMs. Unset means false.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nested_virtualization: Option<bool>,
-    /// True gives the node the CPU's performance counters, for `perf` and profilers, where the host has them. It needs KVM. Unset means false.
+    /// Whether the node gets the CPU's performance counters, for `perf` and profilers. This needs KVM, and a host that has them. Unset means false.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub performance_counters: Option<bool>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ExtraDisk {
-    /// The disk's serial number.
+    /// The disk's name, which the node sees as its serial number.
     #[schemars(length(max = 20), regex(pattern = NAME))]
     pub name: String,
-    /// Its size, which takes host space only as it is written.
+    /// The disk's size. It uses space on the host only as data is written.
     pub size: Size,
 }
 
@@ -55,13 +55,13 @@ pub struct ExtraDisk {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Machine {
-    /// Virtual CPUs.
+    /// The number of virtual CPUs.
     pub cpus: u32,
-    /// Memory.
+    /// The amount of memory.
     pub memory: Size,
-    /// Size of the root disk.
+    /// The size of the root disk.
     pub disk: Size,
-    /// Size of the disk for volumes, loaded images and the registry. Every new control-plane VM has one.
+    /// The size of the disk for volumes, loaded images and the registry. Every new control-plane VM has such a disk.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub data_disk: Option<Size>,
     #[serde(flatten)]
@@ -69,7 +69,7 @@ pub struct Machine {
 }
 
 impl Machine {
-    /// The full size of all its disks.
+    /// The total size of the machine's disks when they are full.
     pub fn disks(&self) -> Size {
         self.equipment.extra_disks.iter().map(|disk| disk.size).chain([self.disk]).chain(self.data_disk).sum()
     }
@@ -84,7 +84,7 @@ impl Machine {
         Self { data_disk: other.data_disk, ..self.clone() } != *other
     }
 
-    /// Whether it has all that `spec` sets.
+    /// Whether the machine has every value that `spec` sets.
     pub fn meets(&self, spec: &Option<MachineSpec>) -> bool {
         let MachineSpec { cpus, memory, disk, .. } = spec.clone().unwrap_or_default();
         let Equipment { extra_disks, image, nested_virtualization: nested, performance_counters: counters } =
@@ -98,7 +98,7 @@ impl Machine {
             && (counters.is_none() || counters == self.equipment.performance_counters)
     }
 
-    /// This machine, with all that `spec` sets.
+    /// This machine as a spec, in which the values that `spec` sets take precedence.
     pub fn with(self, spec: &MachineSpec) -> MachineSpec {
         let (own, wanted) = (self.equipment, spec.equipment.clone());
         MachineSpec {
@@ -116,7 +116,7 @@ impl Machine {
 
     pub fn resolve(spec: &Option<MachineSpec>) -> Self {
         let mut spec = spec.clone().unwrap_or_default();
-        // Their order in the spec can change, and is no other machine.
+        // Reordering the disks in the spec must not count as a change of the machine, which would replace the VM.
         spec.equipment.extra_disks.sort_by(|a, b| a.name.cmp(&b.name));
         Self {
             cpus: spec.cpus.unwrap_or(2),

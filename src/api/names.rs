@@ -17,9 +17,9 @@ pub const CLUSTER_POOL_LABEL: &str = "nestkube.dev/cluster-pool";
 pub const CLUSTER_POOL_UID_LABEL: &str = "nestkube.dev/cluster-pool-uid";
 /// On a claimed cluster: the claim's name.
 pub const CLAIM_LABEL: &str = "nestkube.dev/claim";
-/// On a claimed cluster: since when.
+/// On a claimed cluster: the time of the claim.
 pub const CLAIMED_AT: &str = "nestkube.dev/claimed-at";
-/// On a snapshot's HostSnapshot.
+/// On a HostSnapshot: the UID of its LocalClusterSnapshot.
 pub const SNAPSHOT_UID_LABEL: &str = "nestkube.dev/snapshot-uid";
 pub const HOST_LABEL: &str = "nestkube.dev/host";
 pub const CONTROL_PLANE_ROLE: &str = "node-role.kubernetes.io/control-plane";
@@ -28,21 +28,21 @@ pub const CONTROL_PLANE_ROLE: &str = "node-role.kubernetes.io/control-plane";
 pub const PROCESS_ROLE_LABEL: &str = "nestkube.dev/seat";
 /// On a VM's Pod: the UID of its NodePool, or `control-plane`.
 pub const GROUP_LABEL: &str = "nestkube.dev/group";
-/// On a gateway's Pod: whether the cluster's Service leads to it.
+/// On a gateway's Pod: whether the cluster's Service selects this Pod.
 pub const ENTRANCE_LABEL: &str = "nestkube.dev/entrance";
-/// On a pool's seed: the hosts that it may get, with commas.
+/// On the cluster from which a pool builds its snapshot: the hosts that may run it, separated by commas.
 pub const HOSTS_ANNOTATION: &str = "nestkube.dev/hosts";
 /// On an object in nestkube's namespace: the namespace of the cluster that it belongs to.
 pub const CLUSTER_NAMESPACE_LABEL: &str = "nestkube.dev/cluster-namespace";
-/// On a Pod, a Service or an add-on: a digest of what it was made from.
+/// On a Pod, a Service or an add-on: a digest of the inputs from which it was built, to tell when it is out of date.
 pub const DIGEST_ANNOTATION: &str = "nestkube.dev/digest";
-/// On a Node, from a user: it is to be replaced.
+/// A user sets this on a Node of a cluster to have that node replaced.
 pub const REPLACE_ANNOTATION: &str = "nestkube.dev/replace";
 /// On a NodeVM: when its drain began.
 pub const DRAINING_SINCE: &str = "nestkube.dev/draining-since";
 /// On a NodeVM: why nestkube replaces it without a user having asked. Its disks then outlive the NodeVM.
 pub const GIVEN_UP: &str = "nestkube.dev/given-up";
-/// On a LocalCluster, from a user: the UIDs of the kept disks to destroy, with commas.
+/// A user sets this on a LocalCluster to destroy kept disks: their UIDs, separated by commas.
 pub const DISCARD_DISKS: &str = "nestkube.dev/discard-disks";
 /// On the Pod whose eviction shows that its Node is being drained. As an annotation on a VMHost: that Pod has existed.
 pub const DRAIN_SENTINEL: &str = "nestkube.dev/drain-sentinel";
@@ -50,10 +50,10 @@ pub const DRAIN_SENTINEL: &str = "nestkube.dev/drain-sentinel";
 pub const OPERATOR_FINALIZER: &str = "nestkube.dev/operator";
 pub const AGENT_FINALIZER: &str = "nestkube.dev/agent";
 
-/// The name of an object that another refers to.
+/// The pattern for the name of an object that another one refers to.
 pub const NAME: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 pub const NODE_NAME: &str = "^(control-plane|worker)-[1-9]?[0-9]$";
-/// How the name of a site's first access Secret starts.
+/// The prefix of the name of a site's first node-access Secret.
 pub const FIRST_ACCESS: &str = "access-";
 /// Leaves room for `-workers` inside a label value.
 pub const MAX_CLUSTER_NAME: usize = 50;
@@ -100,7 +100,8 @@ impl ProcessRole {
     }
 }
 
-/// Clusters of all namespaces have their Services and Pods in one. A Service's name starts with a letter.
+/// The name of a cluster's Service. The Services of all clusters are in nestkube's namespace, so the name includes a
+/// digest of the UID. It has a prefix because a Service's name must start with a letter.
 pub fn service(cluster: &str, cluster_uid: &str) -> String {
     format!("lc-{cluster}-{}", ids::fingerprint(cluster_uid, 9))
 }
@@ -110,7 +111,7 @@ pub fn private_service(cluster: &str, cluster_uid: &str) -> String {
     format!("lp-{cluster}-{}", ids::fingerprint(cluster_uid, 9))
 }
 
-/// `host` tells a cluster's gateways apart.
+/// The name of a cluster's Pod. A cluster has a gateway on each of its hosts, so `host` is given for a gateway.
 pub fn pod(cluster: &str, cluster_uid: &str, role: ProcessRole, host: Option<&str>) -> String {
     let host = host.map(|host| format!("-{}", ids::fingerprint(host, 8))).unwrap_or_default();
     format!("{}-{}{host}", service(cluster, cluster_uid), role.name())
@@ -148,12 +149,12 @@ pub fn ca_secret(cluster: &str) -> String {
     format!("{cluster}-ca")
 }
 
-/// A cluster's name has no dot, so this is no cluster's.
+/// The Secret with a snapshot's CA. A cluster's name has no dot, so this cannot collide with a cluster's Secret.
 pub fn snapshot_secret(snapshot: &str) -> String {
     format!("{snapshot}.snapshot-ca")
 }
 
-/// The name of a fork's copy of `pool`, which is one of all its parent's `pools`.
+/// The name of a fork's copy of its parent's NodePool `pool`. `pools` names all NodePools of the parent.
 pub fn forked_pool(fork: &str, parent: &str, pool: &str, pools: &[&str]) -> String {
     let own = pool.strip_prefix(parent).and_then(|rest| rest.strip_prefix('-')).filter(|own| !pools.contains(own));
     let name = format!("{fork}-{}", own.unwrap_or(pool));

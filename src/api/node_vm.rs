@@ -1,4 +1,4 @@
-//! The internal `NodeVM` resource: one VM, asked for by the operator and reported on by an agent.
+//! The internal `NodeVM` resource: one VM. The operator writes its spec, and an agent its status.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::CustomResource;
@@ -16,12 +16,12 @@ use super::{
 };
 
 const ID: &str = "^[a-z0-9][-a-z0-9]{0,62}$";
-/// How the id of a reset starts if the guest is to shut down cleanly first.
+/// The prefix of a reset's id if the guest is to shut down cleanly first.
 pub const CLEAN_REBOOT: &str = "reboot-";
-/// Stands for the digest of a node's settings after a Configure task that failed. It matches no wanted settings.
+/// The digest of a node's settings after a failed Configure task. It matches no real settings, so the task is repeated.
 const UNKNOWN_SETTINGS: &str = "unknown";
 
-/// The wanted VM. Only the operator writes it.
+/// The desired state of the VM. Only the operator writes it.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "nestkube.dev", version = "v1alpha1", kind = "NodeVM", namespaced, plural = "nodevms")]
 #[kube(derive = "PartialEq")]
@@ -32,7 +32,7 @@ pub struct NodeVMSpec {
     pub cluster_name: String,
     /// The VMHost that runs the VM.
     pub host: String,
-    /// The node's number, which fixes its MAC, address and pod subnet.
+    /// The node's number in its cluster, which determines its MAC address, IP address and pod subnet.
     pub slot: Slot,
     /// The name of the Node in the cluster, and the guest's host name.
     #[schemars(regex(pattern = ID))]
@@ -42,34 +42,34 @@ pub struct NodeVMSpec {
     pub pool: Option<PoolRef>,
     /// The size of the VM.
     pub machine: Machine,
-    /// The id of the node image under the VM's disk.
+    /// The id of the node image that backs the VM's root disk.
     #[schemars(regex(pattern = ID))]
     pub image: String,
-    /// What the VM runs on.
+    /// The accelerator that the VM uses.
     pub accelerator: Accelerator,
-    /// For a node of a fork: the UID of the HostSnapshot whose node in the same slot it starts as.
+    /// For a node of a fork: the UID of the HostSnapshot that it starts from. It is a copy of that snapshot's node in the same slot.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(regex(pattern = ID))]
     pub snapshot: Option<String>,
-    /// Whether its memory is to be on disk, and no QEMU is to run.
+    /// Whether the VM's memory should be saved to disk and its QEMU process stopped.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub hibernated: bool,
-    /// What keeps it from running: a clean shutdown, or a NodeFault.
+    /// Why the VM should not run. Shutdown is a clean stop of the cluster. PowerOff and Pause come from a NodeFault.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub halt: Option<Halt>,
-    /// The ids of the latest resets. The VM is reset once whenever the last one changes, after a clean shutdown if that starts with `reboot-`.
+    /// The ids of the latest resets. Whenever the last id changes, the agent resets the VM once. If that id starts with `reboot-`, the guest is shut down cleanly first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub resets: Vec<String>,
-    /// The host folders that it shares.
+    /// The host folders that are mounted in the VM.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub mounts: Vec<Mount>,
-    /// For a node of a fork: a digest of the registry and proxy settings that it starts with.
+    /// For a node of a fork: a digest of the registry and proxy settings that it had in the snapshot.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub settings: Option<String>,
-    /// For a control-plane node of a fork: the names that nestkube had added to its API server's certificate. Empty means unknown.
+    /// For a control-plane node of a fork: the extra names that its API server's certificate had in the snapshot. Empty means unknown.
     #[serde(rename = "certSANs", default, skip_serializing_if = "Vec::is_empty")]
     pub cert_sans: Vec<String>,
-    /// The latest work to do inside the guest.
+    /// The latest task for the agent to run inside the guest.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task: Option<Task>,
 }
@@ -92,7 +92,7 @@ pub struct PoolRef {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Task {
-    /// The agent runs each id once. A retry has a new id.
+    /// The task's id. The agent runs each id once, so a retry has a new id.
     #[schemars(regex(pattern = ID))]
     pub id: String,
     /// What the task does.
@@ -100,25 +100,25 @@ pub struct Task {
     pub kind: TaskKind,
     /// The Secret in nestkube's namespace that holds the task's files. It is deleted after use.
     pub secret_name: String,
-    /// Which try this is, from 1.
+    /// The number of this attempt, starting at 1.
     pub attempt: u32,
-    /// The slot of the other node that it is about.
+    /// The slot of the other node that the task concerns, such as the etcd member to remove.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub peer: Option<Slot>,
-    /// When this try was asked for.
+    /// When the operator created this attempt.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub created_at: Option<Time>,
-    /// How the try before this one failed.
+    /// Why the previous attempt failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub previous_failure: Option<String>,
-    /// A digest of the registry and proxy settings that the node has after it. Unset stands for none.
+    /// A digest of the registry and proxy settings that the node has after the task. Unset means that it has none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub settings: Option<String>,
-    /// The names that nestkube has added to the certificate of the node's API server, after this task. Empty means unknown.
+    /// The extra names that the certificate of the node's API server has after the task. Empty means unknown.
     #[serde(rename = "certSANs", default, skip_serializing_if = "Vec::is_empty")]
     pub cert_sans: Vec<String>,
     /// Whether this RenewCertificates task only gives the API server a certificate with `certSANs`.
-    // Not a type of its own, because an agent that has yet to be upgraded could not read the NodeVM, and would stop its VM.
+    // This is not a `TaskKind`, because an agent that has yet to be upgraded could not parse the NodeVM, and would stop its VM.
     #[serde(rename = "setsCertSANs", default, skip_serializing_if = "std::ops::Not::not")]
     pub sets_cert_sans: bool,
 }
@@ -139,7 +139,7 @@ pub enum TaskKind {
 }
 
 impl TaskKind {
-    /// Whether it makes a node of a fresh VM.
+    /// Whether the task turns a new VM into a Kubernetes node.
     pub fn provisions(self) -> bool {
         matches!(self, Self::Init | Self::Join | Self::JoinControlPlane)
     }
@@ -159,32 +159,32 @@ pub enum VmState {
     Failed,
 }
 
-/// What the agent last observed.
+/// The state that the agent last observed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct NodeVMStatus {
-    /// The generation that this status describes.
+    /// The `metadata.generation` that this status describes.
     #[serde(default = "never_observed")]
     pub observed_generation: i64,
-    /// Running means that the guest answers. Pending means that nothing runs yet.
+    /// The state of the VM. Running means that the guest answers. Pending means that no QEMU process runs yet.
     #[serde(default)]
     pub state: VmState,
     /// Why the VM is not running, or was last restarted, as a condition reason.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
-    /// The figures behind the reason, or the last error.
+    /// Details of the reason, or the last error.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
     /// The node's address in the cluster's network.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub address: Option<String>,
-    /// How often the VM was started again from its disk.
+    /// The number of times that the VM has booted again from its disk.
     #[serde(default)]
     pub restarts: u32,
     /// The progress of the latest task that the guest has begun.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task: Option<TaskStatus>,
-    /// What the health checks in the guest find wrong, while the VM is Running.
+    /// The problems that the health checks in the guest have found. They are reported only while the VM is Running.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<Finding>,
 }
@@ -194,9 +194,9 @@ pub struct NodeVMStatus {
 pub struct TaskStatus {
     /// The task's id.
     pub id: String,
-    /// How far it is.
+    /// The state of the task.
     pub state: TaskState,
-    /// The step that runs, or that failed.
+    /// The step that is running, or that failed.
     pub step: String,
     /// The last lines of a failed task's log.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -218,7 +218,7 @@ impl NodeVM {
         self.status.as_ref().map(|status| status.state).unwrap_or_default()
     }
 
-    /// Why it does not run, or was last restarted.
+    /// Why the VM does not run, or was last restarted.
     pub fn reason(&self) -> Option<Reason> {
         Reason::parse(self.status.as_ref()?.reason.as_deref()?)
     }
@@ -233,7 +233,7 @@ impl NodeVM {
         self.task_status().map(|task| task.state)
     }
 
-    /// Whether its task has failed only because the node restarted, as in a power cut. The task runner names that step.
+    /// Whether the task failed only because the node restarted, as in a power cut. The guest then reports the step `restart`.
     pub fn task_was_interrupted(&self) -> bool {
         self.task_status().is_some_and(|task| task.state == TaskState::Failed && task.step == "restart")
     }
@@ -243,12 +243,15 @@ impl NodeVM {
         self.spec.task.as_ref().filter(|_| matches!(self.task_state(), None | Some(TaskState::Running)))
     }
 
-    /// The digest of the settings that it has, or that its task is giving it.
+    /// The digest of the registry and proxy settings that the node has, or that its task is applying.
     pub fn settings(&self) -> Option<&String> {
         self.spec.task.as_ref().map_or(self.spec.settings.as_ref(), |task| task.settings.as_ref())
     }
 
-    /// The digest for a further task to record, which must not hide that the last Configure task has not succeeded.
+    /// The digest of settings for the node's next task to record.
+    ///
+    /// A new task replaces the previous one in the spec. If it copied the digest of a Configure task that has not
+    /// succeeded, the node would seem to have those settings, and the failure would be forgotten.
     pub fn confirmed_settings(&self) -> Option<String> {
         let is_configuring = self.spec.task.as_ref().is_some_and(|task| task.kind == TaskKind::Configure);
         match is_configuring && self.task_state() != Some(TaskState::Succeeded) {
@@ -272,36 +275,37 @@ impl NodeVM {
         }
     }
 
-    /// Whether kubeadm may have made a Node of it.
+    /// Whether the VM may have a Node in the cluster: it has had a task, or comes from a snapshot.
     pub fn has_begun(&self) -> bool {
         self.spec.task.is_some() || self.spec.snapshot.is_some()
     }
 
-    /// Whether the agent has ended its QEMU, and has not been asked for another.
+    /// Whether the VM is hibernated, and the spec still asks for that.
     pub fn is_asleep(&self) -> bool {
         self.spec.hibernated && self.state() == VmState::Hibernated && self.is_current()
     }
 
-    /// Likewise, after a clean shutdown.
+    /// Whether the VM has shut down cleanly, and the spec still asks for that.
     pub fn is_shut_down(&self) -> bool {
         self.spec.halt == Some(Halt::Shutdown) && self.state() == VmState::Stopped && self.is_current()
     }
 
+    /// Whether the spec asks for the VM to be hibernated or shut down.
     pub fn is_to_rest(&self) -> bool {
         self.spec.hibernated || self.spec.halt == Some(Halt::Shutdown)
     }
 
-    /// Whether it takes none of its host's memory and CPUs.
+    /// Whether the VM is hibernated or shut down, and so uses none of its host's memory and CPUs.
     pub fn is_at_rest(&self) -> bool {
         self.is_asleep() || self.is_shut_down()
     }
 
-    /// Whether the agent has acted on this very spec.
+    /// Whether the status describes the current generation of the spec.
     pub fn is_current(&self) -> bool {
         self.status.as_ref().is_some_and(|status| Some(status.observed_generation) == self.metadata.generation)
     }
 
-    /// `spec.resets` after one more. It keeps enough of them to tell a NodeFault that has had its reset.
+    /// `spec.resets` with `id` appended. The last 16 are kept, so that a NodeFault can see that its reset has happened.
     pub fn resets_with(&self, id: String) -> Vec<String> {
         let earlier = &self.spec.resets;
         [&earlier[earlier.len().saturating_sub(15)..], &[id]].concat()

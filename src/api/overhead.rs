@@ -1,4 +1,4 @@
-//! How much of its host's memory a VM takes. A Pod's request and the agent's admission both count it so.
+//! How much of its host's memory a VM uses. This is both the memory request of its Pod and what the agent admits it by.
 
 use super::{
     machine::{Accelerator, Machine},

@@ -1,4 +1,4 @@
-//! Which hosts a cluster's VMs may get.
+//! Which Nodes of a host cluster may run a cluster's VMs.
 
 use std::collections::BTreeMap;
 
@@ -10,12 +10,12 @@ use super::pool::{LABEL_VALUE, TaintEffect};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Placement {
-    /// Pack keeps the VMs on one host. Spread gives each control-plane node a host of its own, and evens the workers out. A change applies to new nodes.
+    /// How VMs are distributed. Pack keeps them on one host. Spread puts each control-plane node on a different host, and distributes the workers evenly. A change applies only to new nodes.
     pub policy: PlacementPolicy,
-    /// The labels that a host's Node must have. A node whose host does not have them is replaced.
+    /// The labels that a Node of the host cluster must have to run the VMs. A VM on a Node that lacks them is replaced.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub node_selector: BTreeMap<String, String>,
-    /// The taints that a host's Node may have, besides those that the admin tolerates for all VMs.
+    /// Tolerations for the VMs' Pods, in addition to those that the admin sets for all VMs.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16))]
     pub tolerations: Vec<Toleration>,
@@ -34,10 +34,10 @@ pub struct Toleration {
     /// The taint's key.
     #[schemars(length(max = 317))]
     pub key: String,
-    /// Equal tolerates one value, and Exists all.
+    /// Equal tolerates the taint only with `value`. Exists tolerates it with any value.
     #[serde(default)]
     pub operator: TolerationOperator,
-    /// For Equal: the taint's value.
+    /// For the operator Equal: the taint's value.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63), regex(pattern = LABEL_VALUE))]
     pub value: Option<String>,
@@ -53,13 +53,23 @@ pub enum TolerationOperator {
     Exists,
 }
 
+impl TolerationOperator {
+    /// The name in the Kubernetes API.
+    pub const fn as_str(self) -> &'static str {
+        match self {
+            Self::Equal => "Equal",
+            Self::Exists => "Exists",
+        }
+    }
+}
+
 impl From<&Toleration> for k8s_openapi::api::core::v1::Toleration {
     fn from(toleration: &Toleration) -> Self {
         Self {
             key: Some(toleration.key.clone()),
-            operator: Some(format!("{:?}", toleration.operator)),
+            operator: Some(toleration.operator.as_str().into()),
             value: toleration.value.clone(),
-            effect: toleration.effect.map(|effect| format!("{effect:?}")),
+            effect: toleration.effect.map(|effect| effect.as_str().into()),
             toleration_seconds: None,
         }
     }

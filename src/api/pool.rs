@@ -16,17 +16,17 @@ use super::{
     units::Span,
 };
 
-/// The wanted workers.
+/// The desired state of the workers.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "nestkube.dev", version = "v1alpha1", kind = "NodePool", namespaced)]
 #[kube(derive = "PartialEq")]
-#[kube(status = "NodePoolStatus", category = "nestkube", doc = "A group of alike worker nodes in a LocalCluster.")]
+#[kube(status = "NodePoolStatus", category = "nestkube", doc = "A group of identical worker nodes in a LocalCluster.")]
 #[serde(rename_all = "camelCase")]
 pub struct NodePoolSpec {
-    /// The LocalCluster in this namespace that the workers join. It need not exist yet.
+    /// The name of the LocalCluster in this namespace that the workers join. If it does not exist yet, the pool waits for it.
     #[schemars(length(max = 50), regex(pattern = NAME))]
     pub cluster_name: String,
-    /// The number of workers. `kubectl scale` sets it.
+    /// The number of workers. `kubectl scale` sets this field.
     #[serde(default = "default_replicas")]
     #[schemars(range(max = 99))]
     pub replicas: u32,
@@ -41,17 +41,17 @@ pub const fn default_replicas() -> u32 {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct NodeTemplate {
-    /// The size of each worker's VM. A change replaces the workers, within `rollout`.
+    /// The size of each worker's VM. Changing it replaces the workers, at the pace that `rollout` sets.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub machine: Option<MachineSpec>,
-    /// Labels of the workers' Nodes. Role labels work too.
+    /// Labels for the workers' Nodes. Labels under node-role.kubernetes.io/ are allowed too.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
     /// Taints of the workers' Nodes.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16))]
     pub taints: Vec<Taint>,
-    /// How long a leaving worker's pods may resist eviction before it is removed anyway, such as 90s or 1h30m. Unset means no limit.
+    /// How long to wait for a worker to drain before removing it anyway, which overrides PodDisruptionBudgets. Give a time such as 90s or 1h30m. Unset means no limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub drain_timeout: Option<Span>,
     /// How fast workers are replaced after a change of `machine` or of the cluster's version.
@@ -62,7 +62,7 @@ pub struct NodeTemplate {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 99), inner(length(max = 20), regex(pattern = NODE_NAME)))]
     pub remove_first: Vec<String>,
-    /// On a host cluster: the workers' hosts. It replaces the whole of the cluster's placement.
+    /// On a host cluster: which Nodes may run the workers. If set, it replaces the cluster's placement entirely.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub placement: Option<Placement>,
 }
@@ -70,10 +70,10 @@ pub struct NodeTemplate {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Rollout {
-    /// How many VMs the pool may have beyond `replicas`.
+    /// How many VMs the pool may have above `replicas` during a rollout.
     #[schemars(range(max = 99))]
     pub max_surge: u32,
-    /// How many fewer than `replicas` may be Ready.
+    /// How many of the `replicas` may be unavailable during a rollout.
     #[schemars(range(max = 99))]
     pub max_unavailable: u32,
 }
@@ -89,9 +89,9 @@ impl Default for Rollout {
 pub struct Repair {
     /// Whether to repair a node that hangs or stays NotReady, and to replace one whose disk or host is lost.
     pub auto_repair: bool,
-    /// How long a node must be so before it is repaired, such as 90s or 1h.
+    /// How long a node must hang or stay NotReady before it is repaired, such as 90s or 1h.
     pub repair_after: Span,
-    /// What is done to a node that stays NotReady. Replace destroys its disks. Unset means Reboot.
+    /// How to repair a node that stays NotReady. Reboot keeps its disks, and Replace destroys them. Unset means Reboot.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repair_action: Option<RepairAction>,
 }
@@ -138,14 +138,25 @@ pub enum TaintEffect {
     NoExecute,
 }
 
-/// What the operator last observed.
+impl TaintEffect {
+    /// The name in the Kubernetes API.
+    pub const fn as_str(self) -> &'static str {
+        match self {
+            Self::NoSchedule => "NoSchedule",
+            Self::PreferNoSchedule => "PreferNoSchedule",
+            Self::NoExecute => "NoExecute",
+        }
+    }
+}
+
+/// The state that the operator last observed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct NodePoolStatus {
-    /// The generation that this status describes.
+    /// The `metadata.generation` that this status describes.
     #[serde(default = "never_observed")]
     pub observed_generation: i64,
-    /// The number of the pool's VMs, including those that are leaving.
+    /// The number of the pool's VMs, including those that are being removed.
     #[serde(default)]
     pub replicas: u32,
     /// The number of workers that are Ready in the cluster's own API.
@@ -157,7 +168,7 @@ pub struct NodePoolStatus {
     /// The label selector of the pool's NodeVMs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub selector: Option<String>,
-    /// Ready, Reconciling and Stalled.
+    /// The conditions Ready, Reconciling and Stalled.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
 }

@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{addressing::Slot, names::NAME};
 
-/// The most Pod addresses of one namespace that private ports admit.
+/// The maximum number of Pod addresses in one namespace that may use private ports.
 pub const MAX_CLIENT_ADDRESSES: usize = 5000;
-/// The most ports that one cluster publishes, besides its own two.
+/// The maximum number of ports that one cluster publishes, besides its API and its node-access port.
 pub const MAX_PORTS: usize = 100;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
@@ -29,22 +29,22 @@ impl fmt::Display for Protocol {
     }
 }
 
-/// A port that is the same on every node.
+/// The protocol and number of a node port.
 pub type PortId = (Protocol, u16);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct FixedPort {
-    /// What the port is called in messages.
+    /// A name for the port, which conditions and messages use.
     #[schemars(length(max = 15), regex(pattern = NAME))]
     pub name: String,
-    /// The port on the nodes. No Service need have it yet.
+    /// The node port to publish. The Service that uses it may be created later.
     #[schemars(range(min = 1, max = 65535))]
     pub node_port: u16,
-    /// The port on the host. On a host cluster, that of the cluster's Service.
+    /// The port on the host. On a host cluster, this is the port of the cluster's Service.
     #[schemars(range(min = 1, max = 65535))]
     pub host_port: u16,
-    /// The protocol of both.
+    /// The protocol of both ports.
     #[serde(default)]
     pub protocol: Protocol,
 }
@@ -60,21 +60,21 @@ pub struct HostService {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SitePort {
-    /// Its protocol.
+    /// The port's protocol.
     pub protocol: Protocol,
     /// The port on the nodes.
     pub node_port: u16,
     /// The port on the host, if that is fixed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host_port: Option<u16>,
-    /// The only nodes that serve it.
+    /// The slots of the only nodes that serve the port. Unset means `servingSlots`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub slots: Option<Vec<Slot>>,
-    /// A LoadBalancer Service's address and port, at which the gateway serves it too.
+    /// For a LoadBalancer Service: the address and port inside the cluster's network at which the gateway serves it too.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub balancer: Option<SocketAddrV4>,
-    /// Whether it is only for the cluster's owner: the user who runs the agent, or on a host cluster `clientAddresses`.
+    /// Whether only the cluster's owner may connect. On bare metal that is root and the user who runs the agent. On a host cluster it is the Pods in `clientAddresses`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub private: bool,
 }
@@ -85,22 +85,22 @@ impl SitePort {
     }
 }
 
-/// What has come of a [`SitePort`].
+/// The result of publishing one port.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct BoundPort {
-    /// Its protocol.
+    /// The port's protocol.
     pub protocol: Protocol,
     /// The port on the nodes.
     pub node_port: u16,
-    /// The fixed port that was asked for.
+    /// The fixed host port that the spec asks for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host_port: Option<u16>,
-    /// Where the gateway listens.
+    /// The address at which the gateway listens.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub address: Option<SocketAddr>,
-    /// Why it does not.
+    /// Why the port is not published.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub problem: Option<String>,
 }
@@ -123,10 +123,10 @@ pub struct ServiceStatus {
     pub port: u16,
     /// TCP, UDP or SCTP.
     pub protocol: String,
-    /// Where it is reached. On a host cluster, that is from the Pods of the cluster's namespace.
+    /// The URL of the port. On a host cluster, it works from the Pods of the cluster's namespace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
-    /// Where it is reached from outside the host cluster, if `spec.expose` is set and `network.ports` lists it.
+    /// The URL from outside the host cluster, if `spec.expose` is set and `network.ports` lists the port.
     #[serde(rename = "externalURL", skip_serializing_if = "Option::is_none")]
     pub external_url: Option<String>,
     /// Why there is no URL.

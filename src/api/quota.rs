@@ -13,60 +13,62 @@ use super::{
     units::{Size, Span},
 };
 
-/// The limits. An amount that no quota of the namespace sets is the chart's `defaultQuota`, and unlimited on bare metal. Lowering an amount stops no VM.
+/// The limits for the namespace. If no quota in the namespace sets a limit, the chart's `defaultQuota` applies, and on bare metal there is none. Lowering a limit does not stop running VMs.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "nestkube.dev", version = "v1alpha1", kind = "LocalClusterQuota", namespaced, shortname = "lcq")]
 #[kube(derive = "PartialEq")]
 #[kube(status = "LocalClusterQuotaStatus", plural = "localclusterquotas", category = "nestkube")]
-#[kube(doc = "What the clusters of a namespace may use in total. A cluster must fit every quota in its namespace.")]
+#[kube(
+    doc = "Limits what the clusters of a namespace may use in total. A cluster must fit every quota in its namespace."
+)]
 pub struct LocalClusterQuotaSpec {
-    /// The number of clusters.
+    /// The maximum number of clusters.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(max = 1_000_000))]
     pub clusters: Option<u32>,
-    /// The virtual CPUs of all VMs.
+    /// The maximum total of virtual CPUs.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(max = 1_000_000))]
     pub cpus: Option<u32>,
-    /// The memory of all VMs, such as 64Gi.
+    /// The maximum total memory of VMs, such as 64Gi.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory: Option<Size>,
-    /// The disks of all VMs at their full size, saved memory, and snapshots for as long as a fork uses them, such as 500Gi.
+    /// The maximum total disk space, such as 500Gi. This counts each disk at its full size, the saved memory of hibernated VMs, and snapshots. A deleted snapshot counts until its last fork is gone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub disk: Option<Size>,
-    /// The host cluster's load balancers: one for each cluster whose `expose.type` is LoadBalancer.
+    /// The maximum number of load balancers in the host cluster. Each cluster whose `expose.type` is LoadBalancer uses one.
     #[serde(rename = "loadBalancers", skip_serializing_if = "Option::is_none")]
     #[schemars(range(max = 1_000_000))]
     pub load_balancers: Option<u32>,
-    /// The host cluster's node ports: for each cluster whose `expose.type` is not ClusterIP, two and its `network.ports`.
+    /// The maximum number of node ports in the host cluster. Each cluster whose `expose.type` is not ClusterIP uses two, plus one for each entry in `network.ports`, and one for a public registry.
     #[serde(rename = "nodePorts", skip_serializing_if = "Option::is_none")]
     #[schemars(range(max = 1_000_000))]
     pub node_ports: Option<u32>,
-    /// The longest that a cluster lives from its creation, whatever its own or its claim's `ttl`, such as 72h. One that was created under a longer limit, or none, is stopped and not deleted.
+    /// The maximum lifetime of a cluster from its creation, such as 72h. It overrides a longer `ttl` of the cluster or its claim. A cluster that was created before this limit was set or lowered is stopped instead of deleted.
     #[serde(rename = "maxTTL", skip_serializing_if = "Option::is_none")]
     pub max_ttl: Option<Span>,
-    /// The `ttl` of new clusters and claims that have none.
+    /// The `ttl` of new clusters and claims that set none. It does not affect existing ones.
     #[serde(rename = "defaultTTL", skip_serializing_if = "Option::is_none")]
     pub default_ttl: Option<Span>,
-    /// Parts of the host's own ranges that guests may reach all the same. Loopback and link-local addresses stay closed.
+    /// Address ranges that the namespace's clusters may reach although they belong to the host or the host cluster. Loopback and link-local addresses stay closed.
     #[serde(rename = "allowedEgressCIDRs", default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(with = "Vec<String>", length(max = 64), inner(length(max = 43)))]
     pub allowed_egress_cidrs: Vec<IpNet>,
 }
 
-/// What the operator last observed.
+/// The state that the operator last observed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct LocalClusterQuotaStatus {
-    /// The generation that this status describes.
+    /// The `metadata.generation` that this status describes.
     #[serde(default = "never_observed")]
     pub observed_generation: i64,
-    /// What the namespace's clusters and snapshots have been granted. Those that wait for the quota are not counted.
+    /// The resources that the namespace's clusters and snapshots have been granted. Those that are waiting for quota are not counted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub used: Option<Usage>,
 }
 
-/// The lifetimes that a namespace's quotas gave at one time.
+/// The lifetimes that a namespace's quotas set at one point in time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct QuotaTtls {
     /// The shortest `defaultTTL`.
@@ -86,21 +88,21 @@ impl QuotaTtls {
     }
 }
 
-/// An amount of all that quotas limit.
+/// An amount of each resource that quotas limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Usage {
-    /// Clusters.
+    /// The number of clusters.
     pub clusters: u32,
-    /// Virtual CPUs.
+    /// The number of virtual CPUs.
     pub cpus: u32,
-    /// Memory.
+    /// The memory of VMs.
     pub memory: Size,
-    /// Disks at their full size, saved memory and snapshots.
+    /// The disk space of disks at their full size, saved memory and snapshots.
     pub disk: Size,
-    /// The host cluster's load balancers.
+    /// The number of load balancers in the host cluster.
     #[serde(rename = "loadBalancers", default, skip_serializing_if = "is_zero")]
     pub load_balancers: u32,
-    /// The host cluster's node ports.
+    /// The number of node ports in the host cluster.
     #[serde(rename = "nodePorts", default, skip_serializing_if = "is_zero")]
     pub node_ports: u32,
 }
@@ -110,11 +112,12 @@ fn is_zero(count: &u32) -> bool {
 }
 
 impl Usage {
-    /// One cluster with these VMs.
+    /// The usage of one cluster with these VMs.
     pub fn of<'a>(machines: impl IntoIterator<Item = &'a Machine>) -> Self {
         machines.into_iter().fold(Self { clusters: 1, ..Self::default() }, Self::and)
     }
 
+    /// This usage plus that of one more running VM.
     pub fn and(self, machine: &Machine) -> Self {
         self + Self { cpus: machine.cpus, memory: machine.memory, disk: machine.disks(), ..Self::default() }
     }

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::crd;
 
-/// The fields below these are Kubernetes' own, or are listed with another kind.
+/// Fields below these paths are left out, since Kubernetes defines them or another kind lists them.
 const ELSEWHERE: [&str; 9] = [
     "conditions[]",
     "source.workloads.",

@@ -48,7 +48,7 @@ impl HostKey {
         Self { public: hex::encode(private.public_key().as_bytes()), private }
     }
 
-    /// In hexadecimal.
+    /// The public key, in hexadecimal.
     pub fn public(&self) -> &str {
         &self.public
     }

@@ -6,6 +6,7 @@ use ipnet::IpNet;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use url::Url;
 
 use super::{
     addressing::{NEVER_REACHED, Ranges, Slot},
@@ -15,7 +16,9 @@ use super::{
     ports::{BoundPort, SitePort},
 };
 
-/// The wanted network. Only the operator writes it.
+const SOCKS_PORT: u16 = 1080;
+
+/// The desired state of the cluster's network on this host. Only the operator writes it.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "nestkube.dev", version = "v1alpha1", kind = "ClusterSite", namespaced)]
 #[kube(derive = "PartialEq")]
@@ -27,17 +30,17 @@ pub struct ClusterSiteSpec {
     pub cluster_name: String,
     /// The VMHost that runs the gateway.
     pub host: String,
-    /// What the gateway provides.
+    /// The network that the gateway provides.
     pub network: SiteNetwork,
     /// The Secret in nestkube's namespace with the certificates of the node-access port. It is deleted after use.
     pub access_secret_name: String,
     /// The node ports to publish.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ports: Vec<SitePort>,
-    /// The nodes that serve them.
+    /// The slots of the nodes to which the gateway forwards the published ports.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub serving_slots: Vec<Slot>,
-    /// On a host cluster, if a port is private: the addresses of the Pods in the cluster's namespace.
+    /// On a host cluster: the addresses that may use private ports, which are those of the Pods in the cluster's namespace.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(with = "Vec<String>")]
     pub client_addresses: Vec<IpAddr>,
@@ -50,21 +53,21 @@ pub struct SiteNetwork {
     pub ranges: Ranges,
     /// Whether packets may leave the cluster.
     pub egress: Egress,
-    /// The DNS servers for outside names. Empty follows the host.
+    /// The DNS servers for names outside the cluster. If empty, the gateway uses the host's resolvers.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(with = "Vec<String>")]
     pub upstreams: Vec<IpAddr>,
-    /// The slots whose API servers stand behind the stable control-plane address.
+    /// The slots of the nodes to whose API servers the gateway forwards the stable control-plane address.
     pub control_plane_slots: Vec<Slot>,
-    /// The host's own ranges, which guests cannot reach.
+    /// The address ranges of the host or the host cluster, which guests cannot reach.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(with = "Vec<String>")]
     pub closed: Vec<IpNet>,
-    /// The parts of those that a quota opens.
+    /// The parts of the closed ranges that a quota's `allowedEgressCIDRs` opens.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(with = "Vec<String>")]
     pub opened: Vec<IpNet>,
-    /// The mirrors and proxies that the cluster names. Guests reach them also on the host's own addresses.
+    /// The registry mirrors and proxies in the cluster's spec. Guests may reach them even if they run on the host.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub servers: Vec<NamedServer>,
     /// The TCP ports of the host's loopback that guests reach at host.nestkube.internal.
@@ -85,22 +88,16 @@ pub struct SiteNetwork {
 pub struct NamedServer {
     /// An IPv4 address, or a DNS name in lower case and without a final dot.
     pub host: String,
-    /// Its TCP port.
+    /// The server's TCP port.
     pub port: u16,
 }
 
 impl NamedServer {
-    /// The server of a mirror's or a proxy's URL, or `None` if its port is out of range.
+    /// The server in the URL of a mirror or a proxy, or `None` if the URL is not valid.
     pub fn of(url: &str) -> Option<Self> {
-        let (scheme, rest) = url.split_once("://")?;
-        let authority = rest.split('/').next()?.rsplit('@').next()?;
-        let (host, port) = match (authority.split_once(':'), scheme) {
-            (Some((host, port)), _) => (host, port.parse().ok()?),
-            (None, "https") => (authority, 443),
-            (None, "socks5") => (authority, 1080),
-            (None, _) => (authority, 80),
-        };
-        Some(Self { host: host.trim_end_matches('.').to_ascii_lowercase(), port })
+        let url = Url::parse(url).ok()?;
+        let port = url.port_or_known_default().or((url.scheme() == "socks5").then_some(SOCKS_PORT))?;
+        Some(Self { host: url.host_str()?.trim_end_matches('.').to_ascii_lowercase(), port })
     }
 }
 
@@ -108,7 +105,7 @@ impl NamedServer {
 pub struct Tunnel {
     /// The cluster's VXLAN network identifier.
     pub id: u32,
-    /// This gateway's number among the cluster's, from 1.
+    /// The number of this gateway among the cluster's gateways, starting at 1.
     pub number: u8,
     /// The other gateways. Packets from anywhere else are dropped.
     pub peers: Vec<Peer>,
@@ -118,10 +115,10 @@ pub struct Tunnel {
 pub struct Peer {
     /// The gateway's number.
     pub number: u8,
-    /// The address of its Pod.
+    /// The address of the gateway's Pod.
     #[schemars(with = "String")]
     pub address: IpAddr,
-    /// The nodes on its host. Frames of any other node from there are dropped.
+    /// The slots of the nodes on that gateway's host. Frames from that gateway are dropped unless they come from these nodes.
     pub slots: Vec<Slot>,
 }
 
@@ -137,9 +134,9 @@ impl Tunnel {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Partition {
-    /// The node that is cut off.
+    /// The slot of the node that is cut off.
     pub slot: Slot,
-    /// The nodes that it is cut off from. Empty means everything.
+    /// The slots of the nodes that it cannot reach. If empty, it reaches nothing.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub peers: Vec<Slot>,
 }
@@ -163,7 +160,10 @@ impl SiteNetwork {
         }
     }
 
-    /// Whether a cluster may name `server` as its upstream. The gateway asks from the host's side, past the filter.
+    /// Whether the cluster may use `server` as an upstream DNS server.
+    ///
+    /// The gateway sends its queries from the host's network namespace, where the cluster's firewall does not apply. Without
+    /// this check, `dns.upstreams` would let a tenant reach port 53 in the ranges that the admin has closed.
     pub fn may_ask(&self, server: IpAddr) -> bool {
         let server = server.to_canonical();
         let is_the_host = match server {
@@ -179,35 +179,43 @@ impl SiteNetwork {
         within(&self.closed) && !within(&self.opened)
     }
 
-    /// A digest of all that a DNS lookup depends on.
+    /// A digest of the settings that a DNS lookup depends on.
+    ///
+    /// The operator compares it with the one that an agent has stored, and that agent may be of the first release. So the
+    /// text that is hashed must keep its form, as in `Allow [192.0.2.1, 192.0.2.2]`.
     pub fn name_service(&self) -> String {
-        ids::fingerprint(format!("{:?} {:?}", self.egress, self.upstreams), 12)
+        let egress = match self.egress {
+            Egress::Allow => "Allow",
+            Egress::Deny => "Deny",
+        };
+        let upstreams: Vec<String> = self.upstreams.iter().map(IpAddr::to_string).collect();
+        ids::fingerprint(format!("{egress} [{}]", upstreams.join(", ")), 12)
     }
 }
 
-/// What the agent last observed.
+/// The state that the agent last observed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ClusterSiteStatus {
-    /// The generation that this status describes.
+    /// The `metadata.generation` that this status describes.
     #[serde(default = "never_observed")]
     pub observed_generation: i64,
-    /// Whether the gateway runs with the wanted network.
+    /// Whether the gateway runs with the network in the spec.
     #[serde(default)]
     pub ready: bool,
-    /// A digest of the egress and the upstreams that the gateway has.
+    /// A digest of the gateway's current `egress` and `upstreams`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name_service: Option<String>,
     /// The ports of the host's loopback that the gateway has opened to guests.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub host_services: Vec<u16>,
-    /// Why the gateway does not run as wanted.
+    /// Why the gateway is not ready.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
-    /// Whether the gateway's Pod is of a release that cannot provide the wanted network.
+    /// Whether the gateway is of an earlier release, and the operator should replace its Pod now.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub outdated: bool,
-    /// What the gateway's check of egress has found. A gateway of the first release has no such check.
+    /// The result of the gateway's egress check. A gateway of the first release has no such check.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub egress: Option<EgressReport>,
     /// Why pasta does not run, although egress is allowed.
@@ -221,13 +229,13 @@ pub struct ClusterSiteStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub access_address: Option<SocketAddr>,
-    /// Whether the agent holds the certificates of the node-access port.
+    /// Whether the agent has installed the certificates of the node-access port.
     #[serde(default)]
     pub access_installed: bool,
-    /// The slots whose API servers fail the gateway's checks. It makes those only where there are several.
+    /// The slots of the nodes whose API servers fail the gateway's health checks. The gateway checks only if there are several.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failing_api_servers: Vec<Slot>,
-    /// What has come of each port.
+    /// The result of publishing each port.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ports: Vec<BoundPort>,
 }
@@ -236,7 +244,7 @@ pub struct ClusterSiteStatus {
 pub struct EgressReport {
     /// A reason of the condition EgressHealthy.
     pub reason: String,
-    /// What was proved, or the cause of the fault.
+    /// What the check has verified, or the cause of the fault.
     pub message: String,
 }
 
@@ -273,6 +281,14 @@ impl EgressReport {
 mod tests {
     use super::*;
     use crate::api::addressing::DEFAULT_RANGES;
+
+    #[test]
+    fn the_digest_of_the_dns_settings_is_the_one_that_the_first_release_stored() {
+        let open = SiteNetwork::open(DEFAULT_RANGES);
+        assert_eq!(open.name_service(), "33cc4f17cdea");
+        let upstreams = ["192.0.2.1", "2001:db8::1"].map(|server| server.parse().unwrap()).into();
+        assert_eq!(SiteNetwork { egress: Egress::Deny, upstreams, ..open }.name_service(), "c2f46c1312ed");
+    }
 
     #[test]
     fn a_url_names_one_host_and_port() {

@@ -17,35 +17,35 @@ use super::{
     workloads::Workloads,
 };
 
-/// What to capture. It is captured once.
+/// The cluster to capture. A snapshot is taken only once.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "nestkube.dev", version = "v1alpha1", kind = "LocalClusterSnapshot", namespaced, shortname = "lcs")]
 #[kube(derive = "PartialEq", status = "LocalClusterSnapshotStatus", category = "nestkube")]
 #[kube(doc = "The memory and disks of all nodes of a LocalCluster at one instant, from which forks start.")]
 #[serde(rename_all = "camelCase")]
 pub struct LocalClusterSnapshotSpec {
-    /// The LocalCluster in this namespace. It is captured as soon as it is Ready or hibernated.
+    /// The name of a LocalCluster in this namespace. It is captured as soon as it is Ready or hibernated.
     #[schemars(length(max = 50), regex(pattern = NAME))]
     pub cluster_name: String,
 }
 
-/// What the operator last observed.
+/// The state that the operator last observed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct LocalClusterSnapshotStatus {
-    /// The generation that this status describes.
+    /// The `metadata.generation` that this status describes.
     #[serde(default = "never_observed")]
     pub observed_generation: i64,
-    /// The space that the memory and the disks take on the host, without the node image.
+    /// The disk space that the saved memory and the disks use on the host, not counting the node image.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size: Option<Size>,
     /// When the nodes were paused.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub taken_at: Option<Time>,
-    /// The cluster as it was, recorded once.
+    /// The cluster's settings and nodes at the time of the snapshot.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<Source>,
-    /// Ready, Reconciling and Stalled.
+    /// The conditions Ready, Reconciling and Stalled.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
 }
@@ -60,35 +60,35 @@ pub struct Source {
     pub host: String,
     /// The id of the control plane's node image.
     pub image: String,
-    /// What the VMs ran on.
+    /// The accelerator that the VMs used.
     pub accelerator: Accelerator,
     /// The hash of the cluster's CA.
     pub ca_hash: String,
-    /// When kubeadm made the cluster.
+    /// When `kubeadm init` finished in the cluster.
     pub initialized_at: Time,
-    /// When its certificates expire. Unset means a year after `initializedAt`.
+    /// When the cluster's certificates expire. Unset means a year after `initializedAt`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub certificates_expire_at: Option<Time>,
-    /// The node that has its shared volumes. Unset means slot 0.
+    /// The node that stores the cluster's shared volumes. Unset means the node in slot 0.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub storage_server: Option<StorageServer>,
-    /// The fixed settings, which a fork inherits.
+    /// The cluster's immutable settings, which a fork inherits.
     pub resolved: Resolved,
     /// The cluster's `controlPlane.schedulable`, which `nestkube fork` copies.
     pub schedulable: Schedulable,
-    /// Likewise its `network.egress`.
+    /// The cluster's `network.egress`, which `nestkube fork` copies.
     pub egress: Egress,
-    /// Likewise its `dns`.
+    /// The cluster's `dns`, which `nestkube fork` copies.
     pub dns: Dns,
-    /// Likewise its `certSANs`.
+    /// The cluster's `certSANs`, which `nestkube fork` copies.
     #[serde(rename = "certSANs", default, skip_serializing_if = "Vec::is_empty")]
     pub cert_sans: Vec<String>,
-    /// Likewise its `manifests`, `storage`, `registries` and `proxy`.
+    /// The cluster's `manifests`, `storage`, `registries` and `proxy`, which `nestkube fork` copies.
     #[serde(default)]
     pub workloads: Workloads,
-    /// Its NodePools.
+    /// The cluster's NodePools.
     pub pools: Vec<SourcePool>,
-    /// Its nodes.
+    /// The cluster's nodes.
     pub nodes: Vec<SourceNode>,
 }
 
@@ -105,20 +105,20 @@ pub struct SourcePool {
 pub struct SourceNode {
     /// The node's slot.
     pub slot: Slot,
-    /// The name of its Node.
+    /// The name of the Node in the cluster.
     pub node_name: String,
     /// The name of a worker's NodePool.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pool: Option<String>,
-    /// The size of its VM.
+    /// The size of the node's VM.
     pub machine: Machine,
-    /// The id of its node image, if that is not the control plane's.
+    /// The id of the node's image, if it differs from the control plane's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
-    /// A digest of its registry and proxy settings.
+    /// A digest of the node's registry and proxy settings.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub settings: Option<String>,
-    /// The names that nestkube had added to its API server's certificate. Empty means unknown.
+    /// The extra names in the certificate of the node's API server. Empty means unknown.
     #[serde(rename = "certSANs", default, skip_serializing_if = "Vec::is_empty")]
     pub cert_sans: Vec<String>,
 }
@@ -141,7 +141,7 @@ impl LocalClusterSnapshot {
         pools.iter().map(|pool| (names::forked_pool(fork, &self.spec.cluster_name, &pool.name, &all), pool)).collect()
     }
 
-    /// What quotas count: its size, and until that is known, its nodes' memory.
+    /// The disk space that quotas count: the snapshot's size, or its nodes' memory until the size is known.
     pub fn disk(&self) -> Option<Size> {
         self.status.as_ref()?.size.or(self.source().map(Source::memory))
     }

@@ -33,14 +33,14 @@ pub fn withdraw_ready(conditions: &mut [Condition], why: &str, now: Timestamp) -
     true
 }
 
-/// Withdraws `Ready`, and leaves the stages.
+/// Makes `Ready` Unknown, and leaves the conditions of the stages as they are.
 pub fn withdraw_summary(status: &mut LocalClusterStatus, why: &str, now: Timestamp) {
     if withdraw_ready(&mut status.conditions, why, now) && status.phase == Phase::Ready {
         status.phase = Phase::Degraded;
     }
 }
 
-/// Withdraws every claim that something works. Faults stay, since they are the best hint of what is wrong.
+/// Makes each health condition that is True Unknown. Those that are False stay, since they are the best hint of what is wrong.
 pub fn withdraw_health(status: &mut LocalClusterStatus, why: &str, now: Timestamp) {
     if conditions::is_true(&status.conditions, READY) {
         withdraw_summary(status, why, now);

@@ -11,9 +11,9 @@ pub const CERTIFICATES_LAST: SignedDuration = SignedDuration::from_hours(364 * 2
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct EtcdMember {
-    /// The node's slot, which no other node gets meanwhile.
+    /// The node's slot. No other node gets this slot while the member is listed.
     pub slot: Slot,
-    /// The UID of its NodeVM.
+    /// The UID of the node's NodeVM.
     pub uid: String,
 }
 
@@ -21,7 +21,7 @@ pub struct EtcdMember {
 pub struct StorageServer {
     /// The node's slot.
     pub slot: Slot,
-    /// Serving, or else whether it is about to serve the data of the server before it (Moved) or none (Lost).
+    /// Serving is the normal state. Moved means that the node has copied the previous server's data and is about to serve it. Lost means that it is about to start without that data.
     pub state: StorageState,
 }
 
@@ -41,37 +41,37 @@ pub enum StorageState {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct KeptDisk {
-    /// The UID of its NodeVM, which is also the name of its folder in `vms` in the host's state folder.
+    /// The UID of the NodeVM that had the disk. The files are in `vms/UID` in the host's state folder.
     pub uid: String,
-    /// The name that its node had.
+    /// The name of the node that had the disk.
     pub node_name: String,
-    /// The VMHost that has it.
+    /// The VMHost that stores the disk.
     pub host: String,
     /// The full size of the node's disks, as quotas count it.
     pub size: Size,
-    /// Why the node was given up.
+    /// Why nestkube replaced the node.
     pub cause: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct NotReadyNode {
-    /// The UID of its NodeVM.
+    /// The UID of the node's NodeVM.
     pub uid: String,
-    /// Since when the operator has seen it so.
+    /// When the operator first saw that the node was NotReady or unreachable.
     pub since: Time,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Repairs {
-    /// How many there have been in a row. An hour after the last, with all nodes well, they are forgotten.
+    /// The number of consecutive repairs. It is reset an hour after the last one, if all nodes are Ready.
     pub count: u32,
-    /// When the last one began.
+    /// When the last repair began.
     pub last: Time,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Renewal {
-    /// When it began.
+    /// When the renewal began.
     pub since: Time,
     /// The slots of the nodes that have their new certificates.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -18,31 +18,36 @@ use tokio::{
 
 use crate::{k8s::controller::lock, network::socket_owners};
 
-/// A Pod runs a few seconds before its address is in its status, so an unknown client is held this long.
+/// How long an unknown client waits to be listed. A Pod runs for a few seconds before its address is in its status.
 const NEW_POD_TIMEOUT: Duration = Duration::from_secs(10);
 const EXPLANATION_TIMEOUT: Duration = Duration::from_secs(2);
-/// Strangers must not use up the gateway's descriptors.
-const MAX_HELD_CONNECTIONS: usize = 128;
+/// Unknown clients must not use up the connections that the cluster's own clients need.
+const MAX_PENDING_CONNECTIONS: usize = 128;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Clients {
     /// Processes on this host that run as one of these users.
     Users(Vec<u32>),
-    /// Whoever has one of these addresses.
+    /// Clients with one of these source addresses.
     Addresses(Vec<IpAddr>),
 }
 
 pub struct Admission {
-    /// Nobody, until the agent says otherwise.
+    /// `None` admits nobody. That is the state until the agent sends a list.
     clients: watch::Sender<Option<Clients>>,
     /// See [`socket_owners::open`].
     diag: Mutex<Option<OwnedFd>>,
-    held: Semaphore,
+    /// Limits the connections of unknown clients that are waiting or being refused.
+    pending: Semaphore,
 }
 
 impl Default for Admission {
     fn default() -> Self {
-        Self { clients: watch::Sender::new(None), diag: Mutex::new(None), held: Semaphore::new(MAX_HELD_CONNECTIONS) }
+        Self {
+            clients: watch::Sender::new(None),
+            diag: Mutex::new(None),
+            pending: Semaphore::new(MAX_PENDING_CONNECTIONS),
+        }
     }
 }
 
@@ -56,10 +61,12 @@ impl Admission {
         self.clients.send_replace(Some(clients));
     }
 
+    /// Whether `client` has a listed address now. This is the check for UDP, which cannot wait.
     pub fn admits_address(&self, client: SocketAddr) -> bool {
         is_listed(&self.clients.borrow(), client)
     }
 
+    /// Whether the client of `connection` may use a private port. It waits a while for an unknown address to be listed.
     pub async fn admits(&self, connection: &TcpStream) -> io::Result<bool> {
         let client = connection.peer_addr()?;
         if let Some(Clients::Users(users)) = &*self.clients.borrow() {
@@ -70,7 +77,7 @@ impl Admission {
         if self.admits_address(client) {
             return Ok(true);
         }
-        let Ok(_permit) = self.held.try_acquire() else { return Ok(false) };
+        let Ok(_permit) = self.pending.try_acquire() else { return Ok(false) };
         let mut clients = self.clients.subscribe();
         let listed = async { clients.wait_for(|clients| is_listed(clients, client)).await.is_ok() };
         Ok(timeout(NEW_POD_TIMEOUT, listed).await.unwrap_or(false))
@@ -78,7 +85,7 @@ impl Admission {
 
     /// Tells a registry's client why it is refused, in the form that Docker and Podman print.
     pub async fn explain_refusal(&self, mut connection: TcpStream) -> io::Result<()> {
-        let Ok(_permit) = self.held.try_acquire() else { return Ok(()) };
+        let Ok(_permit) = self.pending.try_acquire() else { return Ok(()) };
         let allowed = match *self.clients.borrow() {
             Some(Clients::Users(_)) => "root and the user who runs nestkube serve, on its host",
             _ => "the Pods of its cluster's namespace",

@@ -1,7 +1,8 @@
-//! Which of a cluster's API servers work. The gateway finds that out itself, so a failover needs no operator.
+//! Health checks of a cluster's API servers. The gateway runs them itself, so that a failover needs no operator.
 //!
-//! A server that is only slow must not be made slower. So each is asked over one lasting connection, an answer is
-//! awaited to its end, and its clients are cut off, to shake hands and list everything anew, only if it stays unready.
+//! A server that is only slow must not be made slower. So each is probed over one persistent connection, and a probe is
+//! not abandoned early. Its clients are disconnected only if it stays unready, since they would all repeat their TLS
+//! handshakes and their list requests.
 
 use std::{
     collections::BTreeMap,
@@ -23,7 +24,7 @@ use tokio::{
 };
 use tokio_rustls::{TlsConnector, client::TlsStream};
 
-use super::relay::DIAL_PATIENCE;
+use super::relay::CONNECT_TIMEOUT;
 use crate::{
     api::{
         addressing::{API_PORT, Slot},
@@ -33,24 +34,24 @@ use crate::{
 };
 
 const PERIOD: Duration = Duration::from_secs(4);
-const PAUSE_BEFORE_DIAL: Duration = Duration::from_secs(1);
-/// For the guest's kernel to acknowledge a packet, which it does however busy its processes are.
-const SILENT_FOR: Duration = Duration::from_secs(5);
-const LONGEST_ANSWER: Duration = Duration::from_secs(60);
-const FAILING_AFTER: Duration = Duration::from_secs(20);
-const GIVEN_UP_AFTER: Duration = Duration::from_secs(60);
+const RECONNECT_DELAY: Duration = Duration::from_secs(1);
+/// How long the guest's kernel may take to acknowledge a packet, which it does however busy its processes are.
+const ACK_TIMEOUT: Duration = Duration::from_secs(5);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(60);
+const UNREADY_AFTER: Duration = Duration::from_secs(20);
+const DOWN_AFTER: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Health {
     Ready,
-    /// It keeps the connections that it has, and gets new ones last.
+    /// The server keeps its connections, but is tried last for new ones.
     Unready,
     Down,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ApiServers {
-    /// In the order of dialling: those that are not down, or all if all are.
+    /// The servers to try, in order. Those that are down are left out, unless all of them are.
     pub usable: Vec<Ipv4Addr>,
     pub failing: Vec<Slot>,
 }
@@ -70,18 +71,18 @@ impl ApiServers {
 
 type Connection = BufReader<TlsStream<TcpStream>>;
 
-async fn dial(connector: &TlsConnector, address: Ipv4Addr) -> io::Result<Connection> {
-    let stream = timeout(DIAL_PATIENCE, TcpStream::connect((address, API_PORT))).await??;
+async fn connect(connector: &TlsConnector, address: Ipv4Addr) -> io::Result<Connection> {
+    let stream = timeout(CONNECT_TIMEOUT, TcpStream::connect((address, API_PORT))).await??;
     sockopt::set_socket_keepalive(&stream, true)?;
-    sockopt::set_tcp_keepidle(&stream, SILENT_FOR)?;
+    sockopt::set_tcp_keepidle(&stream, ACK_TIMEOUT)?;
     sockopt::set_tcp_keepintvl(&stream, PERIOD)?;
-    sockopt::set_tcp_user_timeout(&stream, SILENT_FOR.as_millis() as u32)?;
+    sockopt::set_tcp_user_timeout(&stream, ACK_TIMEOUT.as_millis() as u32)?;
     stream.set_nodelay(true)?;
     Ok(BufReader::new(connector.connect(address.into(), stream).await?))
 }
 
-/// Whether it is ready. One that refuses anonymous requests counts as that.
-async fn ask(connection: &mut Connection) -> io::Result<bool> {
+/// Whether the server reports that it is ready. One that refuses anonymous requests counts as ready.
+async fn query_readyz(connection: &mut Connection) -> io::Result<bool> {
     // The answer to HEAD ends with its headers.
     connection.write_all(b"HEAD /readyz HTTP/1.1\r\nHost: kubernetes\r\n\r\n").await?;
     connection.flush().await?;
@@ -91,22 +92,21 @@ async fn ask(connection: &mut Connection) -> io::Result<bool> {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
     }
-    Ok([b"200", b"401", b"403"]
-        .iter()
-        .any(|code| head.get("HTTP/1.1 ".len()..).is_some_and(|it| it.starts_with(*code))))
+    let status_code = head.split(|byte| *byte == b' ').nth(1);
+    Ok(matches!(status_code, Some(b"200" | b"401" | b"403")))
 }
 
-/// For each look at a server: whether it is ready, or an error if nothing answers.
-fn looks(connector: TlsConnector, address: Ipv4Addr) -> impl Stream<Item = io::Result<bool>> {
+/// Probes a server for ever. Each item says whether it is ready, or is an error if the connection failed.
+fn probes(connector: TlsConnector, address: Ipv4Addr) -> impl Stream<Item = io::Result<bool>> {
     stream::unfold(None, move |kept: Option<Connection>| {
         let connector = connector.clone();
-        let look = async move {
-            sleep(if kept.is_some() { PERIOD } else { PAUSE_BEFORE_DIAL }).await;
-            let mut connection = if let Some(kept) = kept { kept } else { dial(&connector, address).await? };
-            Ok((ask(&mut connection).await?, connection))
+        let probe = async move {
+            sleep(if kept.is_some() { PERIOD } else { RECONNECT_DELAY }).await;
+            let mut connection = if let Some(kept) = kept { kept } else { connect(&connector, address).await? };
+            Ok((query_readyz(&mut connection).await?, connection))
         };
         async move {
-            Some(match timeout(LONGEST_ANSWER, look).await {
+            Some(match timeout(PROBE_TIMEOUT, probe).await {
                 Ok(Ok((is_ready, connection))) => (Ok(is_ready), Some(connection)),
                 Ok(Err(error)) => (Err(error), None),
                 Err(_) => (Ok(false), None),
@@ -115,38 +115,43 @@ fn looks(connector: TlsConnector, address: Ipv4Addr) -> impl Stream<Item = io::R
     })
 }
 
-/// What is known of a server since it last said that it is ready.
+/// A server's failed probes since it was last ready.
 #[derive(Default)]
-struct Record {
-    refusals: u32,
-    /// The first may only mean that it has closed the connection.
+struct Failures {
+    unready: u32,
+    /// Failed connections. A single one may only mean that the server closed an idle connection.
     errors: u32,
 }
 
-impl Record {
+impl Failures {
     fn health(&self, since_ready: Duration) -> Health {
-        match (self.errors > 1 || since_ready >= GIVEN_UP_AFTER, self.refusals > 0 || since_ready >= FAILING_AFTER) {
-            (true, _) => Health::Down,
-            (false, true) => Health::Unready,
-            (false, false) => Health::Ready,
+        if self.errors > 1 || since_ready >= DOWN_AFTER {
+            Health::Down
+        } else if self.unready > 0 || since_ready >= UNREADY_AFTER {
+            Health::Unready
+        } else {
+            Health::Ready
         }
     }
 }
 
-/// A server's health, at least once in each period.
-fn healths(looks: impl Stream<Item = io::Result<bool>>) -> impl Stream<Item = Health> {
-    stream::unfold((Box::pin(looks), Record::default(), Instant::now()), async |(mut looks, mut record, mut ready)| {
-        match timeout(PERIOD, looks.next()).await.ok().flatten() {
-            Some(Ok(true)) => (record, ready) = (Record::default(), Instant::now()),
-            Some(Ok(false)) => record.refusals = record.refusals.saturating_add(1),
-            Some(Err(_)) => record.errors = record.errors.saturating_add(1),
-            None => {}
-        }
-        Some((record.health(ready.elapsed()), (looks, record, ready)))
-    })
+/// Turns a server's probes into its health, which is yielded at least once in each period.
+fn healths(probes: impl Stream<Item = io::Result<bool>>) -> impl Stream<Item = Health> {
+    stream::unfold(
+        (Box::pin(probes), Failures::default(), Instant::now()),
+        async |(mut probes, mut failures, mut ready)| {
+            match timeout(PERIOD, probes.next()).await.ok().flatten() {
+                Some(Ok(true)) => (failures, ready) = (Failures::default(), Instant::now()),
+                Some(Ok(false)) => failures.unready = failures.unready.saturating_add(1),
+                Some(Err(_)) => failures.errors = failures.errors.saturating_add(1),
+                None => {}
+            }
+            Some((failures.health(ready.elapsed()), (probes, failures, ready)))
+        },
+    )
 }
 
-/// Keeps `servers` current, for ever. It must run inside the cluster's namespace. A lone server is not checked.
+/// Keeps `servers` up to date for ever. It must run inside the cluster's namespace. A cluster's only server is not checked.
 pub async fn check(mut network: watch::Receiver<SiteNetwork>, servers: watch::Sender<ApiServers>) {
     let (connector, mut known) = (tls::unverified(), BTreeMap::new());
     let mut checks: BTreeMap<Slot, BoxStream<'static, Health>> = BTreeMap::new();
@@ -156,14 +161,17 @@ pub async fn check(mut network: watch::Receiver<SiteNetwork>, servers: watch::Se
         known.retain(|slot, _| slots.contains(slot));
         checks.retain(|slot, _| slots.contains(slot));
         for (slot, connector) in slots.iter().filter_map(|slot| Some((*slot, connector.as_ref()?))) {
-            checks.entry(slot).or_insert_with(|| healths(looks(connector.clone(), current.ranges.node(slot))).boxed());
+            checks.entry(slot).or_insert_with(|| healths(probes(connector.clone(), current.ranges.node(slot))).boxed());
         }
-        servers.send_if_modified(|told| std::mem::replace(told, ApiServers::of(&current, &known)) != *told);
+        let latest = ApiServers::of(&current, &known);
+        if *servers.borrow() != latest {
+            servers.send_replace(latest);
+        }
         let each = checks.iter_mut().map(|(slot, check)| check.map(|health| (*slot, health)));
-        let mut news = stream::select_all(each).chain(stream::pending());
+        let mut updates = stream::select_all(each).chain(stream::pending());
         tokio::select! {
             Ok(()) = network.changed() => {}
-            found = news.next() => known.extend(found),
+            found = updates.next() => known.extend(found),
         }
     }
 }
@@ -177,8 +185,8 @@ mod tests {
     fn a_slow_server_loses_new_connections_long_before_old_ones_and_a_dead_one_both_at_once() {
         use Health::*;
         let cases = [(0, 1, 19, Ready), (0, 0, 20, Unready), (1, 0, 2, Unready), (9, 0, 60, Down), (0, 2, 4, Down)];
-        for (refusals, errors, seconds, expected) in cases {
-            assert_eq!(Record { refusals, errors }.health(Duration::from_secs(seconds)), expected);
+        for (unready, errors, seconds, expected) in cases {
+            assert_eq!(Failures { unready, errors }.health(Duration::from_secs(seconds)), expected);
         }
         let slots = [0, 1, 2].map(Slot);
         let network = SiteNetwork { control_plane_slots: slots.into(), ..SiteNetwork::open(DEFAULT_RANGES) };

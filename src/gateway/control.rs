@@ -1,4 +1,7 @@
-//! Starting a gateway and talking to it. A running gateway may be of an earlier release, so messages only ever grow.
+//! How the agent starts a gateway and sends it requests.
+//!
+//! A gateway outlives the agent, and so may be of an earlier release. Messages may therefore gain variants and fields
+//! with defaults, but none may be removed or renamed.
 
 use std::{
     net::{SocketAddr, TcpListener},
@@ -32,7 +35,7 @@ pub(super) const RELAY_SOCKET: &str = "agent.sock";
 ///
 /// Raise it whenever a request or a [`SiteNetwork`] gains a field, or a change to the gateway must reach running clusters.
 pub(super) const PROTOCOL: u32 = 1;
-pub(super) const PATIENCE: Duration = Duration::from_secs(30);
+pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Request {
@@ -40,18 +43,18 @@ pub(super) enum Request {
     OpenTap(Option<Slot>),
     Report,
     HangUp,
-    /// For a port that is new, this comes with its socket. A gateway in a Pod binds that itself.
+    /// On bare metal, the request for a new port comes with its socket. A gateway in a Pod binds the socket itself.
     Publish(SitePort),
     Withdraw(PortId),
     Listen,
-    /// For users, this comes with the socket that tells who owns a connection.
+    /// For `Clients::Users`, the request comes with the sock_diag socket that tells who owns a connection.
     Admit(Clients),
     SetRateLimit(Size),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Report {
-    /// Differs from one gateway process to the next. A tap of another instance leads nowhere.
+    /// Identifies the gateway's network namespace. A tap from another instance is not connected to this gateway's bridge.
     pub instance: String,
     /// The gateway's [`PROTOCOL`]. The first release reports none, which reads as 0.
     #[serde(default)]
@@ -85,7 +88,7 @@ pub struct Listeners {
     pub access: TcpListener,
 }
 
-/// The gateway of a folder, as the agent sees it.
+/// The agent's handle to the gateway whose control socket, lock and log are in `folder`.
 #[derive(Clone, Debug)]
 pub struct Gateway {
     pub folder: PathBuf,
@@ -109,7 +112,7 @@ impl Gateway {
         Ok(listener)
     }
 
-    /// Without `listeners`, the gateway opens the fixed ports of a Pod itself.
+    /// Starts a gateway in new namespaces. Without `listeners`, it binds the fixed ports of a Pod itself.
     pub async fn start(&self, launcher: &Launcher, listeners: Option<Listeners>) -> Result<()> {
         self.launch(launcher, listeners, None).await
     }
@@ -144,20 +147,25 @@ impl Gateway {
             }
             None => Confinement::UserNamespace,
         };
-        let order =
-            Order { program: launcher::MYSELF.into(), arguments, confinement, yields: false, long_time_slices: false };
-        launcher.launch(&self.folder, order, handover).await
+        let spec = ProcessSpec {
+            program: launcher::MYSELF.into(),
+            arguments,
+            confinement,
+            yields: false,
+            long_time_slices: false,
+        };
+        launcher.launch(&self.folder, spec, handover).await
     }
 
-    async fn ask(&self, request: Request) -> Result<(Report, Vec<OwnedFd>)> {
-        self.ask_with(request, None).await
+    async fn request(&self, request: Request) -> Result<(Report, Vec<OwnedFd>)> {
+        self.request_with_file(request, None).await
     }
 
-    async fn ask_with(&self, request: Request, file: Option<OwnedFd>) -> Result<(Report, Vec<OwnedFd>)> {
+    async fn request_with_file(&self, request: Request, file: Option<OwnedFd>) -> Result<(Report, Vec<OwnedFd>)> {
         let folder = self.folder.clone();
         program::blocking(move || {
             let exchanged = sockets::connect(&folder.join("control.sock")).and_then(|stream| {
-                (stream.set_read_timeout(Some(PATIENCE)))
+                (stream.set_read_timeout(Some(REQUEST_TIMEOUT)))
                     .and_then(|()| sockets::send(&stream, &request, &Vec::from_iter(file.iter().map(AsFd::as_fd))))
                     .and_then(|()| sockets::receive::<Reply>(&stream))
                     .doing("talk to the gateway")
@@ -171,36 +179,36 @@ impl Gateway {
     }
 
     pub async fn report(&self) -> Result<Report> {
-        Ok(self.ask(Request::Report).await?.0)
+        Ok(self.request(Request::Report).await?.0)
     }
 
     pub async fn configure(&self, network: &SiteNetwork) -> Result<Report> {
-        Ok(self.ask(Request::Configure(network.clone().into())).await?.0)
+        Ok(self.request(Request::Configure(network.clone().into())).await?.0)
     }
 
     /// Publishes a port on `socket`, or changes the nodes of one that is published.
     pub async fn publish(&self, port: &SitePort, socket: Option<OwnedFd>) -> Result<Report> {
-        Ok(self.ask_with(Request::Publish(port.clone()), socket).await?.0)
+        Ok(self.request_with_file(Request::Publish(port.clone()), socket).await?.0)
     }
 
-    /// Opens the private ports to `clients`, and to nobody else. Connections that are open stay so.
+    /// Opens the private ports to `clients`, and to nobody else. Established connections are not closed.
     pub async fn admit(&self, clients: Clients) -> Result<()> {
         let diag = matches!(clients, Clients::Users(_)).then(socket_owners::open).transpose();
-        self.ask_with(Request::Admit(clients), diag.doing("open a sock_diag socket")?).await.map(drop)
+        self.request_with_file(Request::Admit(clients), diag.doing("open a sock_diag socket")?).await.map(drop)
     }
 
     /// Limits the bytes per second that pass through the gateway in each direction. Zero lifts the limit.
     pub async fn set_rate_limit(&self, bytes_per_second: Size) -> Result<()> {
-        self.ask(Request::SetRateLimit(bytes_per_second)).await.map(drop)
+        self.request(Request::SetRateLimit(bytes_per_second)).await.map(drop)
     }
 
     pub async fn withdraw(&self, port: PortId) -> Result<()> {
-        self.ask(Request::Withdraw(port)).await.map(drop)
+        self.request(Request::Withdraw(port)).await.map(drop)
     }
 
     /// A listener at the gateway's address in the cluster's network, for a guest to dial.
     pub async fn listen(&self) -> Result<TcpListener> {
-        let (_, mut attached) = self.ask(Request::Listen).await?;
+        let (_, mut attached) = self.request(Request::Listen).await?;
         Ok(attached.pop().ok_or_else(|| Error::Refused("the gateway sent no listener".into()))?.into())
     }
 
@@ -208,12 +216,12 @@ impl Gateway {
     ///
     /// A guest that is saved just after this dials again as soon as it runs, instead of waiting for a keep-alive.
     pub async fn hang_up(&self) -> Result<()> {
-        self.ask(Request::HangUp).await.map(drop)
+        self.request(Request::HangUp).await.map(drop)
     }
 
-    /// A new tap, on the bridge if it is for a slot, and the instance of the gateway that made it.
+    /// Creates a tap, and returns it with the gateway's instance. With a `slot`, the tap is attached to the bridge.
     pub async fn open_tap(&self, slot: Option<Slot>) -> Result<(OwnedFd, String)> {
-        let (report, mut attached) = self.ask(Request::OpenTap(slot)).await?;
+        let (report, mut attached) = self.request(Request::OpenTap(slot)).await?;
         Ok((attached.pop().ok_or_else(|| Error::Refused("the gateway sent no tap".into()))?, report.instance))
     }
 }

@@ -30,11 +30,11 @@ use crate::{
 
 const PERIOD_WHILE_HEALTHY: Duration = Duration::from_secs(30);
 const PERIOD_WHILE_FAILING: Duration = Duration::from_secs(10);
-/// Between the checks that confirm a change. They span more time than a restart of pasta takes.
-const PERIOD_WHILE_UNSURE: Duration = Duration::from_secs(3);
+/// The time between the checks that confirm a change. Together they take longer than a restart of pasta.
+const PERIOD_WHILE_CONFIRMING: Duration = Duration::from_secs(3);
 const CHECKS_TO_CONFIRM: u32 = 3;
 const ECHO_TIMEOUT: Duration = Duration::from_secs(2);
-const GREETING: [u8; 8] = *b"nestkube";
+const PROBE_PAYLOAD: [u8; 8] = *b"nestkube";
 /// Reserved for documentation, so only a default route leads there. The route is looked up, and nothing is sent.
 const ANY_FAR_ADDRESS: (Ipv4Addr, u16) = (Ipv4Addr::new(192, 0, 2, 1), 9);
 
@@ -91,12 +91,12 @@ impl Debounce {
         match &self.confirmed {
             Some(report) if self.disagreements == 0 && report.is(Reason::Forwarding) => PERIOD_WHILE_HEALTHY,
             Some(_) if self.disagreements == 0 => PERIOD_WHILE_FAILING,
-            _ => PERIOD_WHILE_UNSURE,
+            _ => PERIOD_WHILE_CONFIRMING,
         }
     }
 }
 
-/// Finds the first fault. No message has a port or a time in it, so a lasting fault causes no writes.
+/// Returns the first fault that it finds. No message contains a port or a time, so a lasting fault causes no status writes.
 async fn check(network: &SiteNetwork, pasta: PastaState, inside: &Handle) -> Result<(), EgressReport> {
     let host = host_address().map_err(|error| {
         let message = format!("the host has no IPv4 default route, so guests reach only its own networks: {error}");
@@ -122,7 +122,7 @@ fn host_address() -> io::Result<IpAddr> {
 
 async fn within_timeout(echo: impl Future<Output = io::Result<[u8; 8]>>) -> io::Result<()> {
     let answer = timeout(ECHO_TIMEOUT, echo).await.map_err(|_| io::Error::other("no answer"))??;
-    if answer == GREETING { Ok(()) } else { Err(io::Error::other("a wrong answer")) }
+    if answer == PROBE_PAYLOAD { Ok(()) } else { Err(io::Error::other("a wrong answer")) }
 }
 
 /// The inner sockets are bound to their interface, because the host's address may lie in one of the cluster's ranges.
@@ -130,12 +130,12 @@ async fn echo_over_tcp(host: IpAddr, inside: &Handle) -> io::Result<[u8; 8]> {
     let (listener, client) = (TcpListener::bind((host, 0)).await?, inside.spawn(async { TcpSocket::new_v4() }).await??);
     client.bind_device(Some(RELAY.as_bytes()))?;
     let mut client = client.connect(listener.local_addr()?).await?;
-    let (mut server, mut heard) = (listener.accept().await?.0, [0; 8]);
-    client.write_all(&GREETING).await?;
-    server.read_exact(&mut heard).await?;
-    server.write_all(&heard).await?;
-    client.read_exact(&mut heard).await?;
-    Ok(heard)
+    let (mut server, mut received) = (listener.accept().await?.0, [0; 8]);
+    client.write_all(&PROBE_PAYLOAD).await?;
+    server.read_exact(&mut received).await?;
+    server.write_all(&received).await?;
+    client.read_exact(&mut received).await?;
+    Ok(received)
 }
 
 async fn echo_over_udp(host: IpAddr, inside: &Handle) -> io::Result<[u8; 8]> {
@@ -143,13 +143,13 @@ async fn echo_over_udp(host: IpAddr, inside: &Handle) -> io::Result<[u8; 8]> {
         diversion::accept_any_source(PASTA).map_err(io::Error::other)?;
         UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0)).await
     });
-    let (client, server, mut heard) = (client.await??, UdpSocket::bind((host, 0)).await?, [0; 8]);
+    let (client, server, mut received) = (client.await??, UdpSocket::bind((host, 0)).await?, [0; 8]);
     client.bind_device(Some(PASTA.as_bytes()))?;
-    client.send_to(&GREETING, server.local_addr()?).await?;
-    let (_, sender) = server.recv_from(&mut heard).await?;
-    server.send_to(&heard, sender).await?;
-    client.recv(&mut heard).await?;
-    Ok(heard)
+    client.send_to(&PROBE_PAYLOAD, server.local_addr()?).await?;
+    let (_, sender) = server.recv_from(&mut received).await?;
+    server.send_to(&received, sender).await?;
+    client.recv(&mut received).await?;
+    Ok(received)
 }
 
 async fn check_resolvers(resolvers: &Resolvers) -> Result<(), EgressReport> {

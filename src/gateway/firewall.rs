@@ -10,12 +10,13 @@ use std::{
     time::Duration,
 };
 
+use backon::{ConstantBuilder, Retryable};
 use ipnet::IpNet;
 use tokio::runtime::Handle;
 
 use crate::{
     api::{site::SiteNetwork, units::Size},
-    host::{Context, Result, program},
+    host::{Context, Error, Result, program},
     k8s::controller::lock,
     network::{filter, host_addresses, rate_limit},
 };
@@ -56,21 +57,24 @@ impl Firewall {
 
     /// Records what a named server's name resolves to. Once this returns, guests can reach the server there.
     pub async fn learn(self: &Arc<Self>, name: String, addresses: Vec<Ipv4Addr>) -> Result<()> {
-        self.update_from_outside(|state| drop(state.resolved.insert(name, addresses))).await
+        self.update_from_outside(|state| {
+            state.resolved.insert(name, addresses);
+        })
+        .await
     }
 
-    /// Follows the host's addresses for ever. It must run in the host's namespace.
+    /// Updates the rules whenever the host's addresses change. It must run in the host's namespace.
     pub async fn follow_host(self: Arc<Self>, changes: host_addresses::Changes) {
-        let refresh = async || {
+        let refresh = || async {
             let addresses = program::blocking(host_addresses::list).await?;
             self.update_from_outside(|state| state.host_addresses = addresses).await
         };
         loop {
             changes.next().await;
-            while let Err(error) = refresh().await {
-                eprintln!("cannot close the host's new addresses to guests: {error}");
-                tokio::time::sleep(RETRY_PERIOD).await;
-            }
+            let every_period = ConstantBuilder::new().with_delay(RETRY_PERIOD).without_max_times();
+            let log = |error: &Error, _| eprintln!("cannot close the host's new addresses to guests: {error}");
+            // Without a limit on the attempts, this returns only on success.
+            let _ = refresh.retry(every_period).notify(log).await;
         }
     }
 
@@ -79,7 +83,7 @@ impl Firewall {
         self.inside.spawn(program::blocking(move || firewall.update(change))).await.doing("update the filter")?
     }
 
-    /// Holds the lock while nft runs, so that older rules never replace newer ones.
+    /// Changes the state and installs its rules. The lock is held while nft runs, so that older rules never replace newer ones.
     fn update(&self, change: impl FnOnce(&mut State)) -> Result<()> {
         let mut state = lock(&self.state);
         change(&mut state);

@@ -1,4 +1,4 @@
-//! The cluster's upstream DNS server. It asks from the host's side, so a resolver on the host's loopback works.
+//! The cluster's upstream DNS server. It forwards from the host's namespace, so a resolver on the host's loopback works.
 
 use std::{
     io,
@@ -29,11 +29,11 @@ use crate::api::{
     site::SiteNetwork,
 };
 
-/// Below the 2 s after which CoreDNS gives up on the gateway, so that it hears a failure rather than silence.
-const UPSTREAM_PATIENCE: Duration = Duration::from_millis(1800);
-/// How long an upstream has to itself before the next is asked too.
-const HEAD_START: Duration = Duration::from_millis(400);
-const IDLE_CONNECTION: Duration = Duration::from_secs(30);
+/// Shorter than the 2 s after which CoreDNS gives up on the gateway, so that CoreDNS gets a SERVFAIL and not a timeout.
+const UPSTREAM_TIMEOUT: Duration = Duration::from_millis(1800);
+/// How long to wait for one upstream server before querying the next as well.
+const STAGGER_DELAY: Duration = Duration::from_millis(400);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_IN_FLIGHT: usize = 128;
 const MAX_CONNECTIONS: usize = 256;
 
@@ -75,7 +75,7 @@ impl Forwarder {
 
     async fn serve_connection(self: Arc<Self>, mut stream: TcpStream) -> io::Result<()> {
         loop {
-            let query = timeout(IDLE_CONNECTION, read_framed(&mut stream)).await??;
+            let query = timeout(IDLE_TIMEOUT, read_framed(&mut stream)).await??;
             write_framed(&mut stream, &self.answer(&query, Transport::Tcp).await?).await?;
         }
     }
@@ -98,8 +98,7 @@ impl Forwarder {
         } else {
             if let Ok(_permit) = self.in_flight.try_acquire()
                 && let Ok(Some(answer)) =
-                    timeout(UPSTREAM_PATIENCE, forward(query, Resolvers::current(&network).addresses(), transport))
-                        .await
+                    timeout(UPSTREAM_TIMEOUT, forward(query, Resolvers::current(&network).addresses(), transport)).await
             {
                 self.open_if_named(&network, &question.name, &answer).await;
                 return Ok(answer);
@@ -141,7 +140,7 @@ pub async fn probe(upstreams: &[SocketAddr]) -> Result<(), String> {
     let query = Name::from_ascii("example.com.")
         .and_then(|name| query.add_query(Query::query(name, RecordType::A)).to_vec())
         .map_err(|error| error.to_string())?;
-    let answer = timeout(UPSTREAM_PATIENCE, forward(&query, upstreams, Transport::Udp)).await;
+    let answer = timeout(UPSTREAM_TIMEOUT, forward(&query, upstreams, Transport::Udp)).await;
     match answer.ok().flatten().and_then(|answer| response_code(&answer)) {
         None => Err("no answer".into()),
         Some(code) if is_failure(code) => Err(format!("the answer \"{code}\"")),
@@ -158,9 +157,10 @@ fn is_failure(code: ResponseCode) -> bool {
     matches!(code, ResponseCode::ServFail | ResponseCode::Refused | ResponseCode::NotImp)
 }
 
+/// Returns the first good answer, or else the last failure that an upstream server sent.
 async fn forward(query: &[u8], upstreams: &[SocketAddr], transport: Transport) -> Option<Vec<u8>> {
-    let staggered = (0..).zip(upstreams).map(|(place, upstream)| async move {
-        tokio::time::sleep(HEAD_START * place).await;
+    let staggered = (0..).zip(upstreams).map(|(index, upstream)| async move {
+        tokio::time::sleep(STAGGER_DELAY * index).await;
         ask(query, *upstream, transport).await
     });
     let mut pending: FuturesUnordered<_> = staggered.collect();

@@ -1,7 +1,9 @@
-//! The gateway: one process for each cluster and host, which holds its network namespace and outlives the agent.
+//! The gateway: one process for each cluster and host. It owns the cluster's network namespace, and outlives the agent.
 //!
-//! Its threads stand on both sides. Those outside are in the host's namespace, and dial upstream DNS servers and the
-//! servers that guests connect to, and run pasta. Those inside make taps and dial nodes.
+//! It has a Tokio runtime in each of two network namespaces. The `outside` runtime is in the host's namespace. It connects
+//! to upstream DNS servers and to the servers that guests dial, and runs pasta. The `inside` runtime and the main thread are
+//! in the cluster's namespace, where they create taps and connect to nodes. A socket stays in the namespace in which it was
+//! created, so either runtime can use the other's sockets.
 
 mod admission;
 mod api_servers;

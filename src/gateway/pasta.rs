@@ -14,15 +14,15 @@ use crate::{
 };
 
 const RETRY_PERIOD: Duration = Duration::from_secs(3);
-/// pasta gives up at once or not at all.
-const SETTLED: Duration = Duration::from_secs(1);
+/// If pasta cannot start, it exits within this time.
+const STARTUP_TIME: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum PastaState {
-    /// Also while egress is denied.
+    /// pasta is starting, or is not wanted because egress is denied.
     Starting,
     Running,
-    /// It cannot start, or has ended, for this cause. It is being tried again.
+    /// pasta could not start, or has exited, for this cause. The gateway keeps restarting it.
     Failed(String),
 }
 
@@ -44,7 +44,7 @@ pub async fn maintain(mut network: watch::Receiver<SiteNetwork>, state: watch::S
     }
 }
 
-/// Returns what pasta said last before it ended.
+/// Runs pasta until it exits, and returns its exit status and last line of output.
 async fn run_pasta(state: &watch::Sender<PastaState>) -> Result<String> {
     // AppArmor's profile for pasta undoes `die_with_parent`. The end of a PID namespace kills it all the same, and the
     // shell stays as the first process there.
@@ -76,7 +76,7 @@ async fn run_pasta(state: &watch::Sender<PastaState>) -> Result<String> {
         }
     };
     let settling = async {
-        tokio::time::sleep(SETTLED).await;
+        tokio::time::sleep(STARTUP_TIME).await;
         state.send_replace(PastaState::Running);
         std::future::pending::<()>().await;
     };

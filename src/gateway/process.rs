@@ -1,4 +1,4 @@
-//! The gateway's main function: it sets up both sides, and then serves the agent's requests one by one.
+//! The gateway's main function. It starts a runtime in each namespace, and then serves the agent's requests one by one.
 
 use std::{
     collections::{BTreeMap, btree_map::Entry},
@@ -20,7 +20,7 @@ use tokio::{
 use super::{
     admission::Admission,
     api_servers::{self, ApiServers},
-    control::{PATIENCE, PROTOCOL, Reply, Report, Request},
+    control::{PROTOCOL, REQUEST_TIMEOUT, Reply, Report, Request},
     egress_check,
     firewall::Firewall,
     forwarder,
@@ -42,7 +42,7 @@ use crate::{
     network::{bridge, diversion, host_addresses, lan, peers, tap},
 };
 
-/// The numbers of the files that the launcher hands over.
+/// The file descriptors that the gateway inherits from the launcher.
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
     control: RawFd,
@@ -57,14 +57,16 @@ struct State {
     outside: Runtime,
     inside: Runtime,
     instance: String,
-    /// Waits here until the network is known.
+    /// The published API port, until the first `Configure` request starts to serve it.
     api: Option<TcpListener>,
+    /// The host address on which the cluster's ports are published.
     published: IpAddr,
     firewall: Arc<Firewall>,
     network: Option<watch::Sender<SiteNetwork>>,
     pasta: watch::Sender<PastaState>,
     egress: watch::Sender<EgressReport>,
-    hang_ups: watch::Sender<Option<Instant>>,
+    /// The time of the last `HangUp` request.
+    disconnects: watch::Sender<Option<Instant>>,
     api_servers: watch::Sender<ApiServers>,
     ports: BTreeMap<PortId, Published>,
     admission: Arc<Admission>,
@@ -72,7 +74,7 @@ struct State {
     service_connections: ConnectionLimit,
     rate_limit: watch::Sender<Size>,
     tunnel: watch::Sender<Option<Tunnel>>,
-    /// Set once the tunnel's devices exist. They stay.
+    /// The gateway's number in the tunnel. It is set once the tunnel's devices exist, which are never removed.
     tunnel_number: Option<u8>,
 }
 
@@ -138,7 +140,7 @@ pub fn run(arguments: &Arguments) -> Result<Infallible> {
         network: None,
         pasta: watch::Sender::new(PastaState::Starting),
         egress: watch::Sender::new(EgressReport::pending()),
-        hang_ups: watch::Sender::new(None),
+        disconnects: watch::Sender::new(None),
         api_servers: watch::Sender::default(),
         ports: BTreeMap::new(),
         admission: Arc::default(),
@@ -158,12 +160,14 @@ pub fn run(arguments: &Arguments) -> Result<Infallible> {
 
 impl State {
     fn serve(&mut self, stream: &UnixStream) -> std::io::Result<()> {
-        stream.set_read_timeout(Some(PATIENCE))?;
+        stream.set_read_timeout(Some(REQUEST_TIMEOUT))?;
         let (request, mut attached) = sockets::receive(stream)?;
         let done: Result<Option<OwnedFd>> = match request {
             Request::Publish(port) => self.publish(port, attached.pop()).map(|()| None),
             Request::Withdraw(id) => {
-                self.ports.remove(&id).into_iter().for_each(|published| published.close(&self.inside));
+                if let Some(published) = self.ports.remove(&id) {
+                    published.close(&self.inside);
+                }
                 Ok(None)
             }
             Request::Admit(clients) => {
@@ -181,11 +185,16 @@ impl State {
             Request::OpenTap(slot) => tap::open(slot).map(Some),
             Request::Report => Ok(None),
             Request::HangUp => {
-                self.hang_ups.send_replace(Some(Instant::now()));
+                self.disconnects.send_replace(Some(Instant::now()));
                 Ok(None)
             }
         };
-        let report = Report {
+        let reply: Reply = done.as_ref().map(|_| self.report()).map_err(Error::to_string);
+        sockets::send(stream, &reply, &Vec::from_iter(done.iter().flatten().map(AsFd::as_fd)))
+    }
+
+    fn report(&self) -> Report {
+        Report {
             instance: self.instance.clone(),
             protocol: PROTOCOL,
             network: self.network.as_ref().map(|network| network.borrow().clone()),
@@ -198,9 +207,7 @@ impl State {
             clients: self.admission.clients(),
             ports: self.ports.values().map(|it| (it.port.clone(), it.address)).collect(),
             rate_limit: *self.rate_limit.borrow(),
-        };
-        let reply: Reply = done.as_ref().map(|_| report).map_err(Error::to_string);
-        sockets::send(stream, &reply, &Vec::from_iter(done.iter().flatten().map(AsFd::as_fd)))
+        }
     }
 
     fn ranges(&self) -> Result<Ranges> {
@@ -212,17 +219,17 @@ impl State {
         let ranges = self.ranges()?;
         let published = match self.ports.entry(port.id()) {
             Entry::Occupied(open) => open.into_mut(),
-            Entry::Vacant(place) => {
+            Entry::Vacant(entry) => {
                 let (protocol, address) = (port.protocol, SocketAddr::new(self.published, port.node_port));
                 let bind_outside = || {
                     let bound = run_on(&self.outside, move || services::bind(protocol, address));
                     bound.map(|it| it.0).doing(format_args!("listen at {address}"))
                 };
                 let socket = socket.map_or_else(bind_outside, Ok)?;
-                place.insert(Published::open(&self.inside, &port, socket, &self.admission, &self.service_connections)?)
+                entry.insert(Published::open(&self.inside, &port, socket, &self.admission, &self.service_connections)?)
             }
         };
-        published.direct(&self.inside, &ranges, port)
+        published.update(&self.inside, &ranges, port)
     }
 
     fn configure(&mut self, network: SiteNetwork) -> Result<()> {
@@ -231,7 +238,7 @@ impl State {
         }
         self.firewall.configure(&network)?;
         if self.network.is_none() {
-            self.network = Some(self.open(SiteNetwork { tunnel: None, ..network.clone() })?);
+            self.network = Some(self.start_network(SiteNetwork { tunnel: None, ..network.clone() })?);
         }
         if *self.tunnel.borrow() != network.tunnel {
             self.join_peers(&network)?;
@@ -242,13 +249,14 @@ impl State {
         Ok(())
     }
 
+    /// Creates the tunnel to the cluster's other hosts on first use, and updates its routes.
     fn join_peers(&mut self, network: &SiteNetwork) -> Result<()> {
         if let Some(wanted) = network.tunnel.as_ref().filter(|it| Some(it.number) != self.tunnel_number) {
             if self.tunnel_number.is_none() {
                 let socket = run_on(&self.outside, tunnel::bind).doing("listen for the cluster's other gateways")?;
                 let tap = tap::open_plain()?;
                 peers::create()?;
-                self.outside.spawn(tunnel::carry(tap, socket, self.tunnel.subscribe(), self.rate_limit.subscribe()));
+                self.outside.spawn(tunnel::forward(tap, socket, self.tunnel.subscribe(), self.rate_limit.subscribe()));
                 self.tunnel_number = Some(0);
             }
             peers::take_number(wanted.number)?;
@@ -259,7 +267,8 @@ impl State {
         Ok(())
     }
 
-    fn open(&mut self, network: SiteNetwork) -> Result<watch::Sender<SiteNetwork>> {
+    /// Sets up the cluster's network, and starts the tasks that serve it. They follow the returned sender.
+    fn start_network(&mut self, network: SiteNetwork) -> Result<watch::Sender<SiteNetwork>> {
         let ranges = network.ranges;
         bridge::create(&ranges)?;
         network.lan.iter().try_for_each(|lan| lan::join(&ranges, lan))?;
@@ -277,7 +286,7 @@ impl State {
         self.inside.spawn(relay::to_control_plane(
             stable,
             self.api_servers.subscribe(),
-            Some(self.hang_ups.subscribe()),
+            Some(self.disconnects.subscribe()),
         ));
         self.outside.spawn(forwarder::serve(dns_udp, dns_tcp, network.clone(), self.firewall.clone()));
         self.outside.spawn(async {

@@ -1,4 +1,4 @@
-//! Published ports: each connection is passed on byte for byte, so the gateway holds no key.
+//! The relays for a cluster's API and its node-access port. They do not terminate TLS, so the gateway needs no key.
 
 use std::{
     io,
@@ -15,10 +15,7 @@ use tokio::{
 };
 use tokio_rustls::rustls::server::Acceptor;
 
-use super::{
-    api_servers::ApiServers,
-    control::{PATIENCE, RELAY_SOCKET},
-};
+use super::{api_servers::ApiServers, control::RELAY_SOCKET};
 use crate::{
     api::{
         addressing::{ACCESS_PORT, API_PORT, Slot},
@@ -27,9 +24,10 @@ use crate::{
     host::sockets::descriptor_path,
 };
 
-/// Long enough for the VMs to be paused.
-const CLOSED_AFTER_HANG_UP: Duration = Duration::from_secs(2);
-pub const DIAL_PATIENCE: Duration = Duration::from_secs(3);
+/// How long after a `HangUp` request new connections are closed too. That is long enough for the VMs to be paused.
+const DISCONNECT_PERIOD: Duration = Duration::from_secs(2);
+pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+const CLIENT_HELLO_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long to wait after `accept` has failed, which most likely means that the process is out of descriptors.
 pub const ACCEPT_RETRY_PERIOD: Duration = Duration::from_millis(100);
 /// For each of the two addresses of the cluster's API.
@@ -76,8 +74,8 @@ where
     }
 }
 
-/// Keep-alives end the connections of a peer that vanished without a word, as a killed VM does.
-pub fn tune(stream: &TcpStream) -> io::Result<()> {
+/// Turns off Nagle's algorithm, and turns on keep-alives, which end the connections of a VM that was killed.
+pub fn set_tcp_options(stream: &TcpStream) -> io::Result<()> {
     use rustix::net::sockopt;
     sockopt::set_socket_keepalive(stream, true)?;
     sockopt::set_tcp_keepidle(stream, Duration::from_secs(30))?;
@@ -85,22 +83,25 @@ pub fn tune(stream: &TcpStream) -> io::Result<()> {
     stream.set_nodelay(true)
 }
 
+/// Copies both ways until both directions have ended.
 pub async fn join(mut client: TcpStream, mut server: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()> {
-    tune(&client)?;
+    set_tcp_options(&client)?;
     copy_bidirectional(&mut client, &mut server).await.map(drop)
 }
 
-/// Relays to the first API server that accepts, for as long as that is usable. It must run inside the cluster's namespace.
+/// Relays each connection to the first API server that accepts it, and closes it when that server is no longer usable.
+///
+/// It must run inside the cluster's namespace.
 pub async fn to_control_plane(
     listener: std::net::TcpListener,
     servers: watch::Receiver<ApiServers>,
-    hang_ups: Option<watch::Receiver<Option<Instant>>>,
+    disconnects: Option<watch::Receiver<Option<Instant>>>,
 ) -> io::Result<()> {
     accept_all(listener, ConnectionLimit::new(MAX_API_CONNECTIONS), |client| {
-        let (mut servers, hang_ups) = (servers.clone(), hang_ups.clone());
-        let hung_up = async move {
-            let is_recent = |at: &Option<Instant>| at.is_some_and(|at| at.elapsed() < CLOSED_AFTER_HANG_UP);
-            hang_ups?.wait_for(is_recent).await.ok().map(drop)
+        let (mut servers, disconnects) = (servers.clone(), disconnects.clone());
+        let disconnected = async move {
+            let is_recent = |at: &Option<Instant>| at.is_some_and(|at| at.elapsed() < DISCONNECT_PERIOD);
+            disconnects?.wait_for(is_recent).await.ok().map(drop)
         };
         let relayed = async move {
             let usable = servers
@@ -110,24 +111,25 @@ pub async fn to_control_plane(
                 .unwrap_or_default();
             for address in usable {
                 let dialled = TcpStream::connect((address, API_PORT));
-                if let Ok(Ok(server)) = timeout(DIAL_PATIENCE, dialled).await {
-                    tune(&server)?;
+                if let Ok(Ok(server)) = timeout(CONNECT_TIMEOUT, dialled).await {
+                    set_tcp_options(&server)?;
                     // A VM that is killed closes nothing, and its clients would wait for their own timeouts.
-                    let given_up = async { drop(servers.wait_for(|servers| !servers.usable.contains(&address)).await) };
-                    return tokio::select! { ended = join(client, server) => ended, () = given_up => Ok(()) };
+                    let server_down =
+                        async { drop(servers.wait_for(|servers| !servers.usable.contains(&address)).await) };
+                    return tokio::select! { ended = join(client, server) => ended, () = server_down => Ok(()) };
                 }
             }
             Ok(())
         };
         async move {
-            tokio::select! { biased; Some(()) = hung_up => Ok(()), ended = relayed => ended }
+            tokio::select! { biased; Some(()) = disconnected => Ok(()), ended = relayed => ended }
         }
     })
     .await
 }
 
-/// A connection's first TLS record, and the slot that it offers as its protocol.
-async fn greeting(client: &mut TcpStream) -> io::Result<(Vec<u8>, Option<Slot>)> {
+/// Reads a connection's first TLS record. Returns its bytes, and the slot that the ClientHello names as its ALPN protocol.
+async fn read_client_hello(client: &mut TcpStream) -> io::Result<(Vec<u8>, Option<Slot>)> {
     let mut record = vec![0; 5];
     client.read_exact(&mut record).await?;
     client.take(u16::from_be_bytes([record[3], record[4]]).into()).read_to_end(&mut record).await?;
@@ -138,6 +140,7 @@ async fn greeting(client: &mut TcpStream) -> io::Result<(Vec<u8>, Option<Slot>)>
     Ok((record, slot.map(Slot)))
 }
 
+/// Like [`join`], after sending `server` the bytes that were already `read` from `client`.
 async fn pass_on(client: TcpStream, read: &[u8], mut server: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()> {
     server.write_all(read).await?;
     join(client, server).await
@@ -153,16 +156,19 @@ pub async fn to_agent(
     accept_all(listener, ConnectionLimit::new(MAX_ACCESS_CONNECTIONS), |mut client| {
         let (socket, tunnel) = (socket.clone(), tunnel.borrow().clone());
         async move {
-            // What a peer has passed on goes no further.
+            // A connection that another gateway has forwarded is served here, so that none can loop between gateways.
             let from = client.peer_addr()?.ip();
             let tunnel = tunnel.filter(|tunnel| tunnel.peer_at(from).is_none());
-            let (read, slot) =
-                if tunnel.is_some() { timeout(PATIENCE, greeting(&mut client)).await?? } else { Default::default() };
+            let (read, slot) = if tunnel.is_some() {
+                timeout(CLIENT_HELLO_TIMEOUT, read_client_hello(&mut client)).await??
+            } else {
+                Default::default()
+            };
             let Some(peer) = tunnel.as_ref().and_then(|tunnel| tunnel.peer_with(slot?)) else {
                 return pass_on(client, &read, UnixStream::connect(socket).await?).await;
             };
-            let server = timeout(DIAL_PATIENCE, TcpStream::connect((peer.address, ACCESS_PORT))).await??;
-            tune(&server)?;
+            let server = timeout(CONNECT_TIMEOUT, TcpStream::connect((peer.address, ACCESS_PORT))).await??;
+            set_tcp_options(&server)?;
             pass_on(client, &read, server).await
         }
     })

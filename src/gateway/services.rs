@@ -1,4 +1,4 @@
-//! A cluster's published node ports. What arrives at one goes to the same port of a node, whose kube-proxy does the rest.
+//! A cluster's published node ports. The gateway forwards each to the same port of a node, whose kube-proxy does the rest.
 
 use std::{
     collections::HashMap,
@@ -23,7 +23,7 @@ use tokio::{
 
 use super::{
     admission::Admission,
-    relay::{ConnectionLimit, DIAL_PATIENCE, accept_all, join, tune},
+    relay::{CONNECT_TIMEOUT, ConnectionLimit, accept_all, join, set_tcp_options},
 };
 use crate::{
     api::{
@@ -34,9 +34,9 @@ use crate::{
     network::bridge,
 };
 
-/// How long a node has to itself before the next is dialled too.
-const HEAD_START: Duration = Duration::from_millis(500);
-const IDLE_FLOW: Duration = Duration::from_secs(120);
+/// How long to wait for one node to accept before connecting to the next as well.
+const STAGGER_DELAY: Duration = Duration::from_millis(500);
+const FLOW_IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 /// For all of a cluster's published TCP ports together.
 pub const MAX_CONNECTIONS: usize = 8192;
 const MAX_FLOWS: usize = 256;
@@ -52,20 +52,20 @@ pub fn bind(protocol: Protocol, address: SocketAddr) -> io::Result<(OwnedFd, Soc
 #[derive(Clone)]
 struct Nodes {
     all: watch::Receiver<Vec<SocketAddrV4>>,
-    turn: Arc<AtomicUsize>,
+    next: Arc<AtomicUsize>,
 }
 
 impl Nodes {
-    /// Each time, another one is first.
-    fn in_turn(&self) -> Vec<SocketAddrV4> {
+    /// All nodes, starting with a different one at each call.
+    fn round_robin(&self) -> Vec<SocketAddrV4> {
         let mut all = self.all.borrow().clone();
-        let first = self.turn.fetch_add(1, Ordering::Relaxed) % all.len().max(1);
+        let first = self.next.fetch_add(1, Ordering::Relaxed) % all.len().max(1);
         all.rotate_left(first);
         all
     }
 }
 
-/// What stands before a port on the host's side.
+/// The access check of a port on the host's side.
 #[derive(Clone)]
 struct Guard {
     admission: Arc<Admission>,
@@ -79,7 +79,7 @@ impl Guard {
     }
 }
 
-/// One port, until it is [closed](Self::close).
+/// One published port. It is served until it is [closed](Self::close).
 pub struct Published {
     pub port: SitePort,
     pub address: SocketAddr,
@@ -98,7 +98,7 @@ fn serve(
     limit: &ConnectionLimit,
     guard: Option<Guard>,
 ) -> JoinHandle<io::Result<()>> {
-    let nodes = Nodes { all: targets.subscribe(), turn: Arc::default() };
+    let nodes = Nodes { all: targets.subscribe(), next: Arc::default() };
     match protocol {
         Protocol::Tcp => inside.spawn(accept_all(socket.into(), limit.clone(), move |client| {
             relay_if_admitted(client, nodes.clone(), guard.clone())
@@ -107,14 +107,14 @@ fn serve(
     }
 }
 
-/// Returns once its socket is closed, so that the port can be bound again.
-fn end(inside: &Runtime, task: JoinHandle<io::Result<()>>) {
+/// Stops a task, and returns once its socket is closed, so that the port can be bound again.
+fn stop(inside: &Runtime, task: JoinHandle<io::Result<()>>) {
     task.abort();
     drop(inside.block_on(task));
 }
 
 impl Published {
-    /// It leads nowhere until it is [directed](Self::direct).
+    /// Starts to serve `socket`. It has no nodes to forward to until [`Self::update`] is called.
     pub fn open(
         inside: &Runtime,
         port: &SitePort,
@@ -131,14 +131,16 @@ impl Published {
         Ok(Self { port, address, targets, is_private, limit: limit.clone(), outside, at_balancer: None })
     }
 
-    /// The caller must be inside the cluster's namespace.
-    pub fn direct(&mut self, inside: &Runtime, ranges: &Ranges, port: SitePort) -> Result<()> {
+    /// Applies the port's nodes, privacy and load-balancer address. The caller must be inside the cluster's namespace.
+    pub fn update(&mut self, inside: &Runtime, ranges: &Ranges, port: SitePort) -> Result<()> {
         self.is_private.store(port.private, Ordering::Relaxed);
         let slots = port.slots.iter().flatten();
         self.targets.send_replace(slots.map(|slot| SocketAddrV4::new(ranges.node(*slot), port.node_port)).collect());
         if port.balancer != self.port.balancer {
             self.port.balancer = None;
-            self.at_balancer.take().into_iter().for_each(|task| end(inside, task));
+            if let Some(task) = self.at_balancer.take() {
+                stop(inside, task);
+            }
             if let Some(balancer) = port.balancer {
                 bridge::add_address(ranges.on_link(*balancer.ip()))?;
                 let (socket, _) = bind(port.protocol, balancer.into()).doing(format_args!("listen at {balancer}"))?;
@@ -149,9 +151,12 @@ impl Published {
         Ok(())
     }
 
-    /// Connections that are open stay so.
+    /// Stops listening. Established connections are not closed.
     pub fn close(self, inside: &Runtime) {
-        [self.outside].into_iter().chain(self.at_balancer).for_each(|task| end(inside, task));
+        stop(inside, self.outside);
+        if let Some(task) = self.at_balancer {
+            stop(inside, task);
+        }
     }
 }
 
@@ -161,18 +166,20 @@ async fn relay_if_admitted(client: TcpStream, nodes: Nodes, guard: Option<Guard>
     {
         return if guard.is_registry { guard.admission.explain_refusal(client).await } else { Ok(()) };
     }
-    relay(client, nodes.in_turn()).await
+    relay(client, nodes.round_robin()).await
 }
 
-/// A node may have died since the operator last looked, so a silent one does not hold up the next.
+/// Relays `client` to the first of `nodes` that accepts.
+///
+/// A node may have died since the operator last checked, so the next one is tried without waiting for a timeout.
 async fn relay(client: TcpStream, nodes: Vec<SocketAddrV4>) -> io::Result<()> {
     let (mut untried, mut dialling) = (nodes.into_iter(), FuturesUnordered::new());
     loop {
-        dialling.extend(untried.next().map(|node| timeout(DIAL_PATIENCE * 3, TcpStream::connect(node))));
-        match timeout(HEAD_START, dialling.next()).await {
+        dialling.extend(untried.next().map(|node| timeout(CONNECT_TIMEOUT * 3, TcpStream::connect(node))));
+        match timeout(STAGGER_DELAY, dialling.next()).await {
             Ok(Some(Ok(Ok(server)))) => {
                 drop(dialling);
-                tune(&server)?;
+                set_tcp_options(&server)?;
                 return join(client, server).await;
             }
             Ok(None) => return Ok(()),
@@ -181,7 +188,7 @@ async fn relay(client: TcpStream, nodes: Vec<SocketAddrV4>) -> io::Result<()> {
     }
 }
 
-/// Each client gets a socket of its own towards the nodes, by which its replies are known.
+/// Relays UDP. Each client gets its own socket towards a node, so that the node's replies can be sent back to that client.
 async fn relay_datagrams(socket: UdpSocket, nodes: Nodes, guard: Option<Guard>) -> io::Result<()> {
     socket.set_nonblocking(true)?;
     let socket = tokio::net::UdpSocket::from_std(socket)?;
@@ -204,12 +211,10 @@ async fn relay_datagrams(socket: UdpSocket, nodes: Nodes, guard: Option<Guard>) 
             continue;
         }
         if !flows.get(&client).is_some_and(|flow| nodes.all.borrow().contains(&flow.node)) {
-            let is_full = flows.len() >= MAX_FLOWS && !flows.contains_key(&client);
-            let oldest = flows.iter().min_by_key(|(_, flow)| flow.used).map(|(client, _)| *client).filter(|_| is_full);
-            flows.remove(&oldest.unwrap_or(client)).inspect(|flow| flow.listener.abort());
-            let Some(node) = nodes.in_turn().first().copied() else { continue };
+            make_room_for(client, &mut flows);
+            let Some(node) = nodes.round_robin().first().copied() else { continue };
             let Ok(inner) = connect(node).await else { continue };
-            let listener = listening.spawn(hear_replies(inner.clone(), client, reply.clone()));
+            let listener = listening.spawn(forward_replies(inner.clone(), client, reply.clone()));
             flows.insert(client, Flow { node, inner, listener, used: std::time::Instant::now() });
         }
         if let Some(flow) = flows.get_mut(&client) {
@@ -219,6 +224,19 @@ async fn relay_datagrams(socket: UdpSocket, nodes: Nodes, guard: Option<Guard>) 
     }
 }
 
+/// Ends the flow that `client` has, or else the least recently used one if the table is full.
+fn make_room_for(client: SocketAddr, flows: &mut HashMap<SocketAddr, Flow>) {
+    let evicted = if flows.contains_key(&client) || flows.len() < MAX_FLOWS {
+        Some(client)
+    } else {
+        flows.iter().min_by_key(|(_, flow)| flow.used).map(|(oldest, _)| *oldest)
+    };
+    if let Some(flow) = evicted.and_then(|client| flows.remove(&client)) {
+        flow.listener.abort();
+    }
+}
+
+/// The datagrams between one client and the node that serves it.
 struct Flow {
     node: SocketAddrV4,
     inner: Arc<tokio::net::UdpSocket>,
@@ -231,14 +249,14 @@ async fn connect(node: SocketAddrV4) -> io::Result<Arc<tokio::net::UdpSocket>> {
     socket.connect(node).await.map(|()| Arc::new(socket))
 }
 
-/// Ends when the node refuses, or is silent for long. The client's next datagram then starts a new flow.
-async fn hear_replies(
+/// Forwards a node's replies until it refuses a datagram or the flow is idle. The client's next datagram starts a new flow.
+async fn forward_replies(
     inner: Arc<tokio::net::UdpSocket>,
     client: SocketAddr,
     replies: mpsc::Sender<(Vec<u8>, SocketAddr)>,
 ) {
     let mut datagram = Vec::with_capacity(MAX_DATAGRAM);
-    while let Ok(Ok(_)) = timeout(IDLE_FLOW, inner.recv_buf(&mut datagram)).await {
+    while let Ok(Ok(_)) = timeout(FLOW_IDLE_TIMEOUT, inner.recv_buf(&mut datagram)).await {
         let _ = replies.send((datagram.clone(), client)).await;
         datagram.clear();
     }

@@ -1,4 +1,4 @@
-//! Outbound TCP. The gateway ends each connection in the cluster's namespace, and continues it from the host's.
+//! Outbound TCP. The gateway terminates each connection in the cluster's namespace, and opens a new one from the host's.
 //!
 //! pasta could carry TCP too, but its uploads stall or are reset once the server is some milliseconds away: it
 //! acknowledges late, or takes more than its socket holds, and the guest's retransmission timer then doubles at every
@@ -34,7 +34,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::relay::{ConnectionLimit, accept_all, tune};
+use super::relay::{ConnectionLimit, accept_all, set_tcp_options};
 use crate::{api::addressing::HOST_ADDRESS, k8s::controller::lock, network::diversion::Diversion};
 
 const MAX_CONNECTIONS: u64 = 8192;
@@ -65,11 +65,11 @@ struct Relay {
     connections: Arc<Semaphore>,
 }
 
-/// It must run in the host's namespace.
+/// Relays outbound connections for ever. It must run in the host's namespace.
 pub async fn serve(diversion: Diversion) -> io::Result<()> {
-    let most = getrlimit(Resource::Nofile).maximum;
+    let hard_limit = getrlimit(Resource::Nofile).maximum;
     // If the limit cannot be raised, the relay has fewer connections.
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: hard_limit, maximum: hard_limit });
     let descriptors = getrlimit(Resource::Nofile).current;
     let connections = MAX_CONNECTIONS.min(descriptors.unwrap_or(u64::MAX).saturating_sub(RESERVED_DESCRIPTORS) / 2);
     let relay = Arc::new(Relay {
@@ -100,7 +100,7 @@ impl Relay {
                         handshakes.insert(flow, Handshake::WithServer);
                         let (relay, syn) = (self.clone(), packet.to_vec());
                         tokio::spawn(async move {
-                            relay.connect_and_carry(flow, &syn).await;
+                            relay.connect_and_relay(flow, &syn).await;
                             drop(permit);
                         });
                     }
@@ -110,7 +110,7 @@ impl Relay {
         }
     }
 
-    async fn connect_and_carry(&self, flow: Flow, syn: &[u8]) {
+    async fn connect_and_relay(&self, flow: Flow, syn: &[u8]) {
         let (sender, accepted) = oneshot::channel();
         let server = match timeout(HANDSHAKE_TIMEOUT, connect(flow.server)).await {
             Ok(Ok(server)) => server,
@@ -126,7 +126,7 @@ impl Relay {
         lock(&self.handshakes).insert(flow, Handshake::WithGuest(sender));
         inject(self.device.get_ref(), syn);
         match timeout(HANDSHAKE_TIMEOUT, accepted).await {
-            Ok(Ok(guest)) => carry(guest, server).await,
+            Ok(Ok(guest)) => relay_both_ways(guest, server).await,
             _ => drop(lock(&self.handshakes).remove(&flow)),
         }
     }
@@ -159,7 +159,7 @@ async fn connect(server: SocketAddrV4) -> io::Result<TcpStream> {
     TcpStream::connect(&loopback[..]).await
 }
 
-/// A packet that cannot be written is as good as lost, and the guest sends it again.
+/// Writes a packet to a tun device. If that fails, the packet counts as lost, and the guest retransmits it.
 fn inject(mut device: &File, packet: &[u8]) {
     let _ = device.write(packet);
 }
@@ -168,12 +168,12 @@ fn reset_on_close(stream: &TcpStream) {
     let _ = sockopt::set_socket_linger(stream, Some(Duration::ZERO));
 }
 
-/// Copies both ways until both have ended. A failure on one side resets the other, so that no cut stream looks whole.
-async fn carry(mut guest: TcpStream, mut server: TcpStream) {
+/// Copies both ways until both have ended. A failure on one side resets the other, so that a truncated stream never looks complete.
+async fn relay_both_ways(mut guest: TcpStream, mut server: TcpStream) {
     let has_failed = AtomicBool::new(false);
     let copying = async {
-        tune(&guest)?;
-        tune(&server)?;
+        set_tcp_options(&guest)?;
+        set_tcp_options(&server)?;
         let ((mut from_guest, to_guest), (mut from_server, to_server)) = (guest.split(), server.split());
         let mut upload = pin!(copy(&mut from_guest, to_server, &has_failed));
         let mut download = pin!(copy(&mut from_server, to_guest, &has_failed));
@@ -245,14 +245,14 @@ mod tests {
     async fn a_guest_that_goes_away_after_its_request_frees_the_connection_to_a_silent_server() {
         use tokio::io::AsyncReadExt;
         let ((mut guest, near), (mut server, far)) = (connection().await, connection().await);
-        let carrying = tokio::spawn(carry(near, far));
+        let relaying = tokio::spawn(relay_both_ways(near, far));
         guest.write_all(b"request").await.and(guest.shutdown().await).unwrap();
         let mut request = String::new();
         server.read_to_string(&mut request).await.unwrap();
         assert_eq!(request, "request");
         reset_on_close(&guest);
         drop(guest);
-        timeout(Duration::from_secs(60), carrying).await.expect("the relay holds on").unwrap();
+        timeout(Duration::from_secs(60), relaying).await.expect("the relay keeps the connection").unwrap();
     }
 
     #[test]

@@ -20,14 +20,15 @@ use tokio::{
 use super::vxlan::{self, HEADER};
 use crate::api::{addressing::TUNNEL_PORT, site::Tunnel, units::Size};
 
-const LARGEST_DATAGRAM: usize = 1 << 16;
+const MAX_DATAGRAM: usize = 1 << 16;
 /// The kernel grants as much of it as it allows.
 const RECEIVE_BUFFER: usize = 4 << 20;
-const MTU_KEPT_FOR: Duration = Duration::from_secs(1);
+const MTU_CACHE_TIME: Duration = Duration::from_secs(1);
+const RETRY_PERIOD: Duration = Duration::from_secs(1);
 /// How far the tunnel may get ahead of its rate limit before it waits.
 const BURST: Duration = Duration::from_millis(100);
 
-/// It must run outside the cluster's namespace.
+/// Binds the tunnel's UDP port. It must run in the host's namespace.
 pub fn bind() -> io::Result<std::net::UdpSocket> {
     let any = [IpAddr::from(Ipv6Addr::UNSPECIFIED), Ipv4Addr::UNSPECIFIED.into()];
     let socket = std::net::UdpSocket::bind(&any.map(|any| SocketAddr::new(any, TUNNEL_PORT))[..])?;
@@ -36,7 +37,7 @@ pub fn bind() -> io::Result<std::net::UdpSocket> {
     Ok(socket)
 }
 
-/// What the kernel knows of the path: the MTU of the route, or a lower one that a router has reported.
+/// The path MTU that the kernel knows: the MTU of the route, or a lower one that a router has reported.
 fn path_mtu(peer: IpAddr) -> io::Result<u32> {
     let any: IpAddr = if peer.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
     let socket = std::net::UdpSocket::bind((any, 0))?;
@@ -45,11 +46,11 @@ fn path_mtu(peer: IpAddr) -> io::Result<u32> {
 }
 
 #[derive(Default)]
-struct Mtus(HashMap<IpAddr, (u16, Instant)>);
+struct MtuCache(HashMap<IpAddr, (u16, Instant)>);
 
-impl Mtus {
+impl MtuCache {
     fn to(&mut self, peer: IpAddr) -> u16 {
-        self.0.retain(|_, (_, asked)| asked.elapsed() < MTU_KEPT_FOR);
+        self.0.retain(|_, (_, asked)| asked.elapsed() < MTU_CACHE_TIME);
         let ask = || (path_mtu(peer).map_or(u16::MAX, |path| vxlan::inner_mtu(peer, path)), Instant::now());
         self.0.entry(peer).or_insert_with(ask).0
     }
@@ -75,16 +76,16 @@ impl Pacer {
     }
 }
 
-/// A frame that cannot be sent is lost, as on any link.
+/// Sends the bridge's frames to the peers. A frame that cannot be sent is lost, as on any link.
 async fn send(tap: &AsyncFd<OwnedFd>, socket: &UdpSocket, tunnel: &Tunnel, pacer: &mut Pacer) -> io::Result<()> {
-    let (mut datagram, mut mtus) = (vec![0; LARGEST_DATAGRAM], Mtus::default());
+    let (mut datagram, mut mtus) = (vec![0; MAX_DATAGRAM], MtuCache::default());
     datagram[..HEADER].copy_from_slice(&vxlan::header(tunnel));
     loop {
         let length =
             tap.async_io(Interest::READABLE, |tap| Ok(rustix::io::read(tap, &mut datagram[HEADER..])?)).await?;
         let datagram = &datagram[..HEADER + length];
         for peer in vxlan::recipients(tunnel, &datagram[HEADER..]) {
-            // It is sent all the same, in fragments, so that no datagram is lost to finding the MTU.
+            // A frame that is too big is still sent, in fragments, so that no datagram is lost while its sender learns the MTU.
             if let Some(reply) = vxlan::too_big(&datagram[HEADER..], mtus.to(peer.address)) {
                 let _ = rustix::io::write(tap, &reply);
             }
@@ -98,10 +99,10 @@ async fn send(tap: &AsyncFd<OwnedFd>, socket: &UdpSocket, tunnel: &Tunnel, pacer
 }
 
 async fn receive(tap: &AsyncFd<OwnedFd>, socket: &UdpSocket, tunnel: &Tunnel) -> io::Result<()> {
-    let mut datagram = vec![0; LARGEST_DATAGRAM];
+    let mut datagram = vec![0; MAX_DATAGRAM];
     loop {
         let (length, sender) = socket.recv_from(&mut datagram).await?;
-        // What a peer's guests send through its way out has its address too, but never this port.
+        // The egress of a peer's guests has the peer's address too. It never has this source port, which the peer has bound.
         let frame = vxlan::admitted(tunnel, sender.ip(), &datagram[..length]).filter(|_| sender.port() == TUNNEL_PORT);
         if let Some(frame) = frame {
             let _ = rustix::io::write(tap, frame);
@@ -109,8 +110,8 @@ async fn receive(tap: &AsyncFd<OwnedFd>, socket: &UdpSocket, tunnel: &Tunnel) ->
     }
 }
 
-/// Carries frames whenever there is a tunnel, for ever. It must run outside the cluster's namespace.
-pub async fn carry(
+/// Forwards frames in both directions whenever there is a tunnel, for ever. It must run in the host's namespace.
+pub async fn forward(
     tap: OwnedFd,
     socket: std::net::UdpSocket,
     mut tunnel: watch::Receiver<Option<Tunnel>>,
@@ -129,7 +130,7 @@ pub async fn carry(
             _ = tunnel.changed() => {}
             Err(error) = both_ways => {
                 eprintln!("the tunnel failed: {error}");
-                tokio::time::sleep(MTU_KEPT_FOR).await;
+                tokio::time::sleep(RETRY_PERIOD).await;
             }
         }
     }

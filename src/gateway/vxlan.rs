@@ -1,4 +1,4 @@
-//! Which frames go to which peer, and which are taken from one, in the format of RFC 7348. Nothing here does I/O.
+//! VXLAN (RFC 7348): which peers a frame is sent to, and which frames are accepted from a peer. Nothing here does I/O.
 
 use std::net::IpAddr;
 
@@ -11,9 +11,9 @@ pub const HEADER: usize = 8;
 const ETHERNET: usize = 14;
 const HAS_ID: u8 = 0x08;
 
-/// Whose a MAC is.
+/// The owner of a MAC address.
 enum Station {
-    /// That of every gateway of the cluster, which stays on its host.
+    /// The address that all gateways of the cluster share. Frames for it stay on their host.
     Router,
     Gateway(u8),
     Node(Slot),
@@ -47,7 +47,7 @@ pub fn recipients<'a>(tunnel: &'a Tunnel, frame: &'a [u8]) -> impl Iterator<Item
     tunnel.peers.iter().filter(move |peer| may_leave && may_be_behind(peer, &frame[..6]))
 }
 
-/// The frame in a datagram, if it is of this cluster, from a peer, and from a node that the cluster has there.
+/// The frame in a datagram, if the datagram has this cluster's id and comes from a peer, and the frame's sender is there.
 pub fn admitted<'a>(tunnel: &Tunnel, sender: IpAddr, datagram: &'a [u8]) -> Option<&'a [u8]> {
     let (found, frame) = datagram.split_at_checked(HEADER)?;
     let is_ours = found[0] & HAS_ID != 0 && found[4..7] == header(tunnel)[4..7];
@@ -66,7 +66,7 @@ fn checksum(bytes: &[u8]) -> [u8; 2] {
     (!(fold(fold(bytes.chunks(2).map(word).sum())) as u16)).to_be_bytes()
 }
 
-/// ICMP's "fragmentation needed" for the sender of `frame`, if that has an IPv4 packet above `mtu` and asks to be told.
+/// An ICMP "fragmentation needed" reply, if `frame` has an IPv4 packet that exceeds `mtu` and must not be fragmented.
 pub fn too_big(frame: &[u8], mtu: u16) -> Option<Vec<u8>> {
     let (ethernet, packet) = frame.split_at_checked(ETHERNET)?;
     let quoted = packet.get(..128)?;

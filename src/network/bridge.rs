@@ -1,4 +1,4 @@
-//! Making the namespace and its bridge.
+//! Creating a cluster's network namespace and its bridge.
 
 use ipnet::Ipv4Net;
 use rustix::thread::UnshareFlags;
@@ -9,7 +9,7 @@ use crate::{
     host::{Context, Result, program, tools},
 };
 
-/// Fixed, so that guests' ARP entries hold as taps come and go.
+/// The bridge's MAC address is fixed, so that guests' ARP entries stay valid as taps come and go.
 const BRIDGE_MAC: &str = "52:54:00:6e:6c:01";
 
 /// Moves the calling thread, and no other, into a new network namespace.

@@ -14,19 +14,19 @@ use crate::{
     host::{Result, program, tools},
 };
 
-/// The host, as far as the rules depend on it.
+/// The facts about the host that the rules depend on.
 pub struct Host<'a> {
-    /// The address on which all clusters' ports are.
+    /// The address on which the ports of all clusters are published.
     pub published: IpAddr,
     pub addresses: &'a [IpNet],
 }
 
-/// `servers` are the addresses of the mirrors and proxies that the cluster names.
+/// The whole ruleset. `servers` are the addresses of the mirrors and proxies that the cluster's spec names.
 pub fn render(network: &SiteNetwork, host: &Host<'_>, servers: &[SocketAddrV4]) -> String {
     rules(network, host, servers) + &partitions(network)
 }
 
-/// Replaces all rules at once.
+/// Replaces all rules in one transaction, so that no packet sees a partial ruleset.
 pub fn install(rules: &str) -> Result<()> {
     program::run(program::command(tools::NFT.path()?).args(["-f", "-"]), rules).map(drop)
 }
@@ -38,7 +38,9 @@ fn rule(ranges: impl IntoIterator<Item = IpNet>, verdict: &str) -> String {
     if set.is_empty() { String::new() } else { format!("    ip daddr {{ {} }} {verdict}\n", set.join(", ")) }
 }
 
-/// Drops frames on the bridge itself. Without a partition there is no such table, so the kernel need not have that family.
+/// The table that drops the frames of partitioned nodes on the bridge.
+///
+/// It is left out if there is no partition, so that other clusters work on a kernel without nftables' bridge family.
 fn partitions(network: &SiteNetwork) -> String {
     let mac = |slot: &Slot| if network.lan.is_some() { mac_on_lan(network.ranges.node(*slot)) } else { slot.mac() };
     let mut drops = String::new();
@@ -70,6 +72,20 @@ fn named_on_host(network: &SiteNetwork, host: &Host<'_>, servers: &[SocketAddrV4
     rules
 }
 
+/// The table that decides where guests may connect.
+///
+/// The gateway and pasta connect from the host, so any destination that these rules accept is reached as if by a local
+/// process. In the chain `leaving` the first match wins, so the order is the policy:
+///
+/// 1. The ports in `hostServices` are open.
+/// 2. Loopback, link-local and the cluster's own ranges are closed, whatever a quota says.
+/// 3. The mirrors, proxies and resolvers that the spec names are open on the host, on their own ports.
+/// 4. The publish address is closed, whatever a quota says, since other clusters' ports are there.
+/// 5. The ranges that a quota allows are open.
+/// 6. The admin's closed ranges and the host's addresses are closed.
+/// 7. All else is open.
+///
+/// With egress denied, only the first step opens anything.
 fn rules(network: &SiteNetwork, host: &Host<'_>, servers: &[SocketAddrV4]) -> String {
     let own = [network.ranges.nodes, network.ranges.pods, network.ranges.services];
     let never = NEVER_REACHED.into_iter().chain(own).map(IpNet::V4);
@@ -81,11 +97,11 @@ fn rules(network: &SiteNetwork, host: &Host<'_>, servers: &[SocketAddrV4]) -> St
         + &rule([host.published.into()], "goto refuse")
         + &rule(network.opened.iter().copied(), otherwise)
         + &rule(network.closed.iter().chain(host.addresses).copied(), "goto refuse");
-    // On a LAN, the gateway is no resolver and no router for others.
+    // The other machines on a LAN must not use the gateway as their resolver or router.
     let (nodes, pods, gateway) = (network.ranges.nodes, network.ranges.pods, network.ranges.gateway());
-    let stranger = format!("ip saddr != {{ {nodes}, {pods} }}");
+    let from_lan = format!("ip saddr != {{ {nodes}, {pods} }}");
     let [no_routing, no_lookups] = match network.lan {
-        Some(_) => [format!("    {stranger} drop\n"), format!("    {stranger} ip daddr {gateway} th dport 53 drop\n")],
+        Some(_) => [format!("    {from_lan} drop\n"), format!("    {from_lan} ip daddr {gateway} th dport 53 drop\n")],
         None => Default::default(),
     };
     let (syn, listener_address) = ("tcp flags & (syn | ack) == syn", LISTENER.ip());

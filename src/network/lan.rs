@@ -22,7 +22,8 @@ fn run(words: &[&str]) -> Result<String> {
     program::run(program::command(tools::IP.path()?).args(words), "")
 }
 
-/// A namespace outlives its gateway while the kernel closes its connections, and would keep its addresses on the LAN.
+/// Removes the link. A namespace outlives its gateway while the kernel closes its connections, and would otherwise keep
+/// its addresses on the LAN.
 pub fn unlink(cluster_uid: &str) -> Result<()> {
     let outer_end = outer_end(cluster_uid);
     let is_there = || run(&["link", "show", "dev", &outer_end]).is_ok();
@@ -32,7 +33,7 @@ pub fn unlink(cluster_uid: &str) -> Result<()> {
     }
 }
 
-/// On the host's side. `gateway` is the id of the cluster's gateway process.
+/// Creates the link, from the host's namespace. `gateway` is the id of the cluster's gateway process.
 pub fn link(host_bridge: &str, gateway: u32, cluster_uid: &str) -> Result<()> {
     if !rustix::process::geteuid().is_root() {
         return Err(Error::Refused("only an agent that runs as root can link a cluster to a bridge".into()));
@@ -47,7 +48,9 @@ pub fn link(host_bridge: &str, gateway: u32, cluster_uid: &str) -> Result<()> {
     run(&["link", "set", "dev", &outer_end, "master", host_bridge, "up"]).map(drop)
 }
 
-/// Inside the cluster's namespace. The nodes know only their own range, so the gateway passes their replies to the LAN.
+/// Attaches the link to the cluster's bridge, from inside its namespace.
+///
+/// The nodes have a route only for their own range, so the gateway forwards their replies to the rest of the LAN.
 pub fn join(ranges: &Ranges, lan: &Lan) -> Result<()> {
     for interface in ["all", BRIDGE] {
         let setting = Path::new("/proc/sys/net/ipv4/conf").join(interface).join("send_redirects");

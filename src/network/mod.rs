@@ -14,9 +14,9 @@ pub mod tap;
 pub const BRIDGE: &str = "nodes";
 /// The interface by which a gateway reaches its cluster's other gateways.
 pub const PEERS: &str = "peers";
-/// pasta's interface, by which all but TCP leaves the cluster.
+/// pasta's interface, by which all traffic except TCP leaves the cluster.
 pub const PASTA: &str = "out";
 /// The interface on which the gateway gets the SYNs of outbound TCP connections, and gives back those that it relays.
 pub const RELAY: &str = "relay";
-/// The interface on which it gives back those that it refuses.
+/// The interface to which the gateway writes the SYNs of the connections that it refuses.
 const REFUSED: &str = "refused";

@@ -1,4 +1,4 @@
-//! How a gateway dials the nodes on other hosts.
+//! How a gateway connects to the nodes on other hosts.
 //!
 //! All gateways of a cluster have the same addresses and MAC, so that each node uses the one on its own host. A node's reply
 //! to those would never leave its host. So each gateway also has an address of its own, and dials by way of the node's gateway.

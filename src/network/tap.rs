@@ -1,4 +1,4 @@
-//! Taps. One lives exactly as long as its descriptor, so a VM that ends leaves none behind.
+//! Tap and tun devices. Each exists only as long as its descriptor is open, so a VM that ends leaves none behind.
 
 use std::{
     ffi::CStr,
@@ -13,7 +13,7 @@ use crate::{
     host::{Context, Result},
 };
 
-/// A new tap: on the bridge if it is for a slot, and else leading nowhere.
+/// Creates a tap for QEMU. With a `slot` it is attached to the bridge, and otherwise it is not connected.
 pub fn open(slot: Option<Slot>) -> Result<OwnedFd> {
     let (tap, name) = create("", libc::IFF_TAP | libc::IFF_VNET_HDR).doing("make a tap")?;
     if let Some(slot) = slot {
@@ -38,7 +38,7 @@ pub(super) fn open_tun(name: &str) -> Result<OwnedFd> {
     Ok(tun)
 }
 
-/// If `name` is empty the kernel picks one, so a tap that is still closing is in no one's way.
+/// If `name` is empty, the kernel picks a free one, so a new tap cannot collide with one that is still closing.
 fn create(name: &str, flags: libc::c_int) -> io::Result<(OwnedFd, String)> {
     let device = OpenOptions::new().read(true).write(true).open("/dev/net/tun")?;
     // SAFETY: `ifreq` is plain data, for which all zeroes are valid.

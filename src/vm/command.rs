@@ -17,7 +17,7 @@ use crate::{
     host::{sockets::descriptor_path, tools::QemuVersion},
 };
 
-/// Text that is one word to QEMU, the kernel and a shell.
+/// Text that QEMU, the kernel and a shell all read as one word: letters, digits and dashes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct PlainName(String);
@@ -41,7 +41,7 @@ impl fmt::Display for PlainName {
     }
 }
 
-/// All that a guest can see of its machine. It is recorded with the VM and never changes.
+/// Everything that a guest can see of its machine. It is stored with the VM and never changes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Hardware {
@@ -54,7 +54,7 @@ pub struct Hardware {
     pub accelerator: Accelerator,
     /// The version of the q35 machine type.
     pub machine_version: (u32, u32),
-    /// Whether its MAC must differ from those of other clusters.
+    /// Whether the VM is on a LAN, where its MAC address must differ from those of other clusters.
     #[serde(default)]
     pub on_lan: bool,
     #[serde(default)]
@@ -65,10 +65,10 @@ pub struct Hardware {
 /// of the host's kernel, and saved memory loads only into a machine with the same ones.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum KvmFeatures {
-    /// All that the host has, unless the machine withholds it. A stored VM without the field has these.
+    /// All features that the host has, unless the machine turns one off. VMs of the first release have these.
     #[default]
     OfHost,
-    /// Only those that the machine asks for. Every new VM has these.
+    /// Only the features that the machine asks for. Every new VM has these.
     Requested,
 }
 
@@ -93,23 +93,23 @@ pub enum Memory<File> {
     CopyOnWrite(File),
 }
 
-/// The numbers that QEMU's files have once it runs.
+/// The file descriptors that QEMU inherits.
 #[derive(Clone, Debug)]
 pub struct Descriptors {
     pub boot: BootDescriptors,
     pub initrd: RawFd,
     pub guest_agent: RawFd,
     pub tap: RawFd,
-    /// The VM's own disk, and then each that is below it. A VM that only receives memory has none.
+    /// The root disk's overlay, followed by its backing files. A VM that only receives memory has none.
     pub disks: Vec<RawFd>,
-    /// Likewise for each extra disk, and then for the data disk.
+    /// The same chain for each extra disk, and then for the data disk.
     pub extra_disks: Vec<Vec<RawFd>>,
-    /// The connection to the server of each host folder.
+    /// The connection to the virtiofsd of each host folder.
     pub shares: Vec<RawFd>,
     pub memory: Memory<RawFd>,
 }
 
-/// What any QEMU needs to start a kernel and be watched.
+/// The file descriptors that every QEMU needs to boot a kernel and be monitored.
 #[derive(Clone, Copy, Debug)]
 pub struct BootDescriptors {
     pub kernel: RawFd,
@@ -121,12 +121,14 @@ pub struct BootDescriptors {
 
 const KERNEL_ARGUMENTS: &str = "console=ttyS0 panic=-1 quiet";
 const NODE_KERNEL_ARGUMENTS: &str = "root=/dev/vda rw net.ifnames=0";
-/// The first two keep a starved guest from giving up its fast clock, or its timer. Coarse timers matter because each Go
-/// runtime naps for 20 µs at a time. That and page-table isolation switch address spaces, which empties the emulator's caches.
+/// `tsc=reliable` and `no_timer_check` keep a guest that is short of CPU from giving up its fast clock or its timer.
+///
+/// `highres=off` and `mitigations=off` avoid switches of address space, each of which empties the emulator's caches. With
+/// high-resolution timers, every Go runtime wakes up every 20 µs. Page-table isolation switches at every system call.
 const EMULATION_KERNEL_ARGUMENTS: &str = "tsc=reliable no_timer_check highres=off mitigations=off \
     systemd.setenv=GOMAXPROCS=1 systemd.setenv=GOGC=400 systemd.setenv=HTTP2_PING_TIMEOUT_SECONDS=120";
 
-/// The guest finds its data disk by this. No extra disk can have it, since their names are in lower case.
+/// The guest finds its data disk by this serial number. No extra disk can have it, since their names are in lower case.
 const DATA_DISK_SERIAL: &str = "NESTKUBE-DATA";
 
 /// QEMU can emulate AMD's virtualisation, and not Intel's.
@@ -140,7 +142,7 @@ impl Arguments {
         self.0.extend([option.into(), value.to_string()]);
     }
 
-    /// The path by which QEMU uses an open file without opening anything.
+    /// Adds `descriptor` to a file descriptor set, and returns the path by which QEMU uses it without opening a file.
     fn file(&mut self, descriptor: RawFd) -> String {
         self.add("-add-fd", format!("fd={descriptor},set={descriptor}"));
         format!("/dev/fdset/{descriptor}")
@@ -241,7 +243,7 @@ pub fn trial(accelerator: Accelerator, files: BootDescriptors) -> Vec<String> {
     all.0
 }
 
-/// `counter_khz` is the rate of the host's time-stamp counter.
+/// The command line of a node's QEMU. `counter_khz` is the rate of the host's time-stamp counter.
 pub fn node(hardware: &Hardware, files: &Descriptors, qemu: QemuVersion, counter_khz: Option<u64>) -> Vec<String> {
     let Hardware {
         uuid,

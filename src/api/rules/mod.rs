@@ -1,7 +1,7 @@
 //! The CEL rules with which the API server refuses mistakes, so that nestkube needs no webhook.
 
 pub mod forms;
-mod work;
+mod workloads;
 
 use serde_json::{Value, json};
 
@@ -39,7 +39,7 @@ fn require(schema: &mut Value, path: &str, rule: &str, message: &str) {
 ///
 /// It takes two rules: a field's own is not run when it appears or disappears, and comparing optional values has no
 /// bound on its estimated cost.
-fn fix(schema: &mut Value, parent: &str, path: &str, same: &str) {
+fn immutable(schema: &mut Value, parent: &str, path: &str, same: &str) {
     let message = format!("{path} is fixed after creation");
     require(schema, &format!("{parent}.{path}"), same, &message);
     let is_set = format!(".?{}.hasValue()", path.replace('.', ".?"));
@@ -47,16 +47,16 @@ fn fix(schema: &mut Value, parent: &str, path: &str, same: &str) {
     push(schema, parent, json!({"rule": rule, "message": message, "fieldPath": format!(".{path}")}));
 }
 
-fn fix_machine(schema: &mut Value, parent: &str, machine: &str) {
+fn immutable_machine(schema: &mut Value, parent: &str, machine: &str) {
     for name in ["cpus", "image", "nestedVirtualization", "performanceCounters"] {
-        fix(schema, parent, &format!("{machine}.{name}"), SAME);
+        immutable(schema, parent, &format!("{machine}.{name}"), SAME);
     }
-    // The operator's own copy of a pool's disks spells their sizes in its own way.
+    // Sizes are compared as quantities, because the operator's copy of a pool may write 1024Mi as 1Gi.
     let same = "self.size() == oldSelf.size() && self.all(new, oldSelf.exists(old, old.name == new.name))";
-    fix(schema, parent, &format!("{machine}.extraDisks"), same);
+    immutable(schema, parent, &format!("{machine}.extraDisks"), same);
     require(schema, &format!("{parent}.{machine}.extraDisks.[].size"), SAME_SIZE, "size is fixed after creation");
     for size in ["memory", "disk"] {
-        fix(schema, parent, &format!("{machine}.{size}"), SAME_SIZE);
+        immutable(schema, parent, &format!("{machine}.{size}"), SAME_SIZE);
     }
 }
 
@@ -95,7 +95,10 @@ fn repair_and_drain(schema: &mut Value, parent: &str) {
     require(schema, &format!("{parent}.repairAfter"), rule, message);
 }
 
-/// The version is compared with the one that the operator has begun on, so that one which cannot be had can be taken back.
+/// Refuses a downgrade, and an upgrade that skips a minor version.
+///
+/// The new version is compared with the one that the operator has begun to install, not with the previous spec. So a
+/// user can take back a version for which no node image exists.
 ///
 /// A cluster gets its CA only once a host has its node image, and a VM only after that. Until then any version may follow.
 fn upgrades(schema: &mut Value) {
@@ -159,7 +162,7 @@ fn node_template(schema: &mut Value, parent: &str) {
 
     let labels = format!("{parent}.labels");
     label_map(schema, parent, "labels");
-    // The kubelet would keep setting its own back.
+    // The kubelet sets these labels itself, and would keep restoring its own values.
     let reserved = format!(
         "self.all(key, !key.startsWith('nestkube.dev/') && !(key in ['kubernetes.io/hostname', 'kubernetes.io/os', \
          'kubernetes.io/arch', 'beta.kubernetes.io/os', 'beta.kubernetes.io/arch', '{CONTROL_PLANE_ROLE}']))"
@@ -194,7 +197,7 @@ fn ranges(schema: &mut Value) {
             rule,
             &format!("{name} cannot hold loopback, link-local, multicast or reserved addresses"),
         );
-        fix(schema, "spec", &format!("network.{name}"), SAME);
+        immutable(schema, "spec", &format!("network.{name}"), SAME);
     }
     for (first, second) in [(0, 1), (0, 2), (1, 2)] {
         let [(a_name, a), (b_name, b)] = [ranges[first], ranges[second]]
@@ -208,7 +211,7 @@ fn ranges(schema: &mut Value) {
     }
 }
 
-/// A NodePool's replicas are out of a rule's sight, so the operator checks the total too.
+/// Refuses more nodes than the ranges have addresses for. A rule cannot see NodePools, so the operator checks the total too.
 fn room_for_workers(schema: &mut Value) {
     let nodes_by_prefix = [
         ("podCIDR", "{18: 64, 19: 32, 20: 16, 21: 8, 22: 4, 23: 2, 24: 1}", "each node takes a /24"),
@@ -237,7 +240,7 @@ fn expose(schema: &mut Value) {
     require(schema, path, rule, "annotations must have keys such as example.com/tier, and none under nestkube.dev/");
 }
 
-/// A name of digits and dots is a mistyped address.
+/// Each name must be an IP address or a DNS name. One of only digits and dots is refused as a mistyped address.
 fn cert_sans(schema: &mut Value) {
     let name = DNS_NAME.replacen('^', r"^(\*\.)?", 1);
     let rule = format!("isIP(self) || self.matches(r'{name}') && !self.matches('^[0-9.]+$')");
@@ -272,7 +275,7 @@ pub fn quota(schema: &mut Value) {
 }
 
 pub fn cluster(schema: &mut Value) {
-    work::all(schema);
+    workloads::all(schema);
     expose(schema);
     cert_sans(schema);
     lifetime(schema, "ttl");
@@ -284,9 +287,9 @@ pub fn cluster(schema: &mut Value) {
     let message = "replicas must be 1, 3 or 5, since an even number survives no more failures than the one below";
     require(schema, "spec.controlPlane.replicas", "self % 2 == 1", message);
     for path in ["acceleration", "network.mode", "network.cni", "dns.domain", "from.snapshot"] {
-        fix(schema, "spec", path, SAME);
+        immutable(schema, "spec", path, SAME);
     }
-    fix_machine(schema, "spec", "controlPlane.machine");
+    immutable_machine(schema, "spec", "controlPlane.machine");
     // kubeadm's preflight wants 2 CPUs, and 1700 MB after the kernel has taken its share.
     field(schema, "spec.controlPlane.machine.cpus")["minimum"] = json!(2);
     machine_limits(schema, "spec.controlPlane.machine", "1800Mi");
@@ -302,23 +305,23 @@ pub fn cluster(schema: &mut Value) {
 
 pub fn pool(schema: &mut Value) {
     name_limit(schema, 63);
-    fix(schema, "spec", "clusterName", SAME);
+    immutable(schema, "spec", "clusterName", SAME);
     node_template(schema, "spec");
 }
 
 pub fn snapshot(schema: &mut Value) {
     name_limit(schema, 63);
-    fix(schema, "spec", "clusterName", SAME);
+    immutable(schema, "spec", "clusterName", SAME);
 }
 
 pub fn claim(schema: &mut Value) {
     name_limit(schema, 63);
-    fix(schema, "spec", "poolName", SAME);
+    immutable(schema, "spec", "poolName", SAME);
     lifetime(schema, "ttl");
 }
 
 pub fn fault(schema: &mut Value) {
-    ["clusterName", "nodeName", "action", "peers"].into_iter().for_each(|name| fix(schema, "spec", name, SAME));
+    ["clusterName", "nodeName", "action", "peers"].into_iter().for_each(|name| immutable(schema, "spec", name, SAME));
     lifetime(schema, "duration");
     require(
         schema,
@@ -329,24 +332,28 @@ pub fn fault(schema: &mut Value) {
     require(schema, "spec", "!has(self.peers) || !(self.nodeName in self.peers)", "peers cannot have nodeName itself");
 }
 
-/// Drops the rules that fix fields, from `schema` and all below it.
-fn unfix(schema: &mut Value) {
+/// Removes the rules that make fields immutable, from `schema` and all fields below it.
+fn allow_changes(schema: &mut Value) {
     if let Some(Value::Array(rules)) = schema.get_mut("x-kubernetes-validations") {
         rules.retain(|rule| !rule["rule"].to_string().contains("oldSelf"));
     }
     if let Some(fields) = schema.as_object_mut() {
         fields.retain(|_, value| *value != json!([]));
     }
-    schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten().for_each(|(_, it)| unfix(it));
-    schema.get_mut("items").map(unfix);
+    if let Some(Value::Object(properties)) = schema.get_mut("properties") {
+        properties.values_mut().for_each(allow_changes);
+    }
+    if let Some(items) = schema.get_mut("items") {
+        allow_changes(items);
+    }
 }
 
-/// The template has a LocalCluster's rules already.
+/// The rules of a LocalClusterPool. Its template already has those of a LocalCluster.
 pub fn cluster_pool(schema: &mut Value) {
     // Leaves room for a suffix in its clusters' names.
     name_limit(schema, MAX_CLUSTER_NAME - 10);
     lifetime(schema, "claimTTL");
-    unfix(field(schema, "spec.template.spec"));
+    allow_changes(field(schema, "spec.template.spec"));
     let rule = "!has(self.ttl) && !self.?paused.orValue(false) && self.?powerState.orValue('Running') == 'Running' \
                 && self.?expiryAction.orValue('Delete') == 'Delete'";
     let message = "a template cannot set ttl, expiryAction, powerState or paused; use claimTTL and runningCount";

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{SAME, field, fix, keyed, require};
+use super::{SAME, field, immutable, keyed, require};
 use crate::api::{addressing::REGISTRY_PORT, image::REPOSITORY};
 
 pub fn all(schema: &mut Value) {
@@ -26,7 +26,9 @@ fn ports(schema: &mut Value) {
 }
 
 fn bridge(schema: &mut Value) {
-    ["network.bridge.name", "network.bridge.lanCIDR"].into_iter().for_each(|path| fix(schema, "spec", path, SAME));
+    ["network.bridge.name", "network.bridge.lanCIDR"]
+        .into_iter()
+        .for_each(|path| immutable(schema, "spec", path, SAME));
     let rules = [
         ("(self.?mode.orValue('') == 'Bridged') == has(self.bridge)", "mode Bridged and bridge go together"),
         (
@@ -49,7 +51,7 @@ fn bridge(schema: &mut Value) {
 }
 
 fn mounts(schema: &mut Value) {
-    fix(schema, "spec", "mounts", SAME);
+    immutable(schema, "spec", "mounts", SAME);
     keyed(schema, "spec.mounts", &["nodePath"]);
     // kubeadm empties some of these when it tries again.
     let trees = "bin|boot|dev|etc|lib|lib64|proc|run|sbin|sys|usr|opt/cni|srv/nestkube|var/run|var/log/(pods|containers)\
@@ -83,8 +85,8 @@ fn sources(schema: &mut Value) {
 }
 
 fn kubeadm(schema: &mut Value) {
-    fix(schema, "spec", "network.kubeProxy", SAME);
-    fix(schema, "spec", "kubeadm", SAME);
+    immutable(schema, "spec", "network.kubeProxy", SAME);
+    immutable(schema, "spec", "kubeadm", SAME);
     let gates = "spec.kubeadm.featureGates";
     field(schema, gates)["maxProperties"] = json!(64);
     let rule = "self.all(key, key.matches('^[A-Z][A-Za-z0-9]{0,99}$'))";
