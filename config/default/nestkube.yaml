@@ -142,12 +142,13 @@ spec:
         properties:
           spec:
             default: {}
-            description: The wanted cluster. An empty spec is a working cluster of
-              one node.
+            description: The desired state of the cluster. An empty spec gives a working
+              cluster with one node.
             properties:
               acceleration:
-                description: Auto uses KVM where it can run a guest, and emulates
-                  elsewhere. Unset means Auto.
+                description: How the VMs run. Auto uses KVM if it works on the host,
+                  and otherwise software emulation, which is many times slower. Unset
+                  means Auto.
                 enum:
                 - Auto
                 - KVM
@@ -157,10 +158,10 @@ spec:
                 - message: acceleration is fixed after creation
                   rule: self == oldSelf
               certSANs:
-                description: 'Up to 32 more names for the API server''s certificate:
-                  lower-case DNS names, which may start with `*.`, and IP addresses.
-                  It always has localhost, 127.0.0.1, ::1 and the host of each kubeconfig.
-                  A change restarts nothing.'
+                description: 'Extra names for the API server''s certificate: IP addresses,
+                  and lower-case DNS names, which may start with `*.`. The certificate
+                  always includes localhost, 127.0.0.1, ::1 and the host of each kubeconfig.
+                  Changing the list restarts nothing.'
                 items:
                   maxLength: 253
                   type: string
@@ -182,9 +183,9 @@ spec:
                       and to replace one whose disk or host is lost.
                     type: boolean
                   drainTimeout:
-                    description: How long a leaving control-plane node's pods may
-                      resist eviction before it is removed anyway. Unset means no
-                      limit.
+                    description: How long to wait for a control-plane node to drain
+                      before removing it anyway, which overrides PodDisruptionBudgets.
+                      Unset means no limit.
                     maxLength: 20
                     minLength: 2
                     pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
@@ -199,7 +200,7 @@ spec:
                     description: The size of each control-plane VM.
                     properties:
                       cpus:
-                        description: Virtual CPUs. Unset means 2.
+                        description: The number of virtual CPUs. Unset means 2.
                         format: int64
                         maximum: 64
                         minimum: 2
@@ -208,8 +209,8 @@ spec:
                         - message: controlPlane.machine.cpus is fixed after creation
                           rule: self == oldSelf
                       disk:
-                        description: Size of the root disk, which takes host space
-                          only as it is written. Unset means 20Gi. A control-plane
+                        description: The size of the root disk. It uses space on the
+                          host only as data is written. Unset means 20Gi. A control-plane
                           node has a second disk of this size, for volumes, loaded
                           images and the registry.
                         maxLength: 24
@@ -224,18 +225,19 @@ spec:
                           rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('4Gi'))
                             && !quantity(string(self)).isGreaterThan(quantity('2Ti'))
                       extraDisks:
-                        description: Empty disks, each at /dev/disk/by-id/virtio-NAME.
-                          They go with their node, and are part of snapshots.
+                        description: Additional empty disks. Each appears at /dev/disk/by-id/virtio-NAME.
+                          They are deleted with their node, and are included in snapshots.
                         items:
                           properties:
                             name:
-                              description: The disk's serial number.
+                              description: The disk's name, which the node sees as
+                                its serial number.
                               maxLength: 20
                               pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                               type: string
                             size:
-                              description: Its size, which takes host space only as
-                                it is written.
+                              description: The disk's size. It uses space on the host
+                                only as data is written.
                               maxLength: 24
                               pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                               x-kubernetes-int-or-string: true
@@ -262,8 +264,9 @@ spec:
                           rule: self.size() == oldSelf.size() && self.all(new, oldSelf.exists(old,
                             old.name == new.name))
                       image:
-                        description: The node image that `nestkube image build --name`
-                          has made. Unset means the standard one.
+                        description: The name of a custom node image, as given to
+                          `nestkube image build --name`. Unset means the standard
+                          image.
                         maxLength: 40
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                         type: string
@@ -271,7 +274,8 @@ spec:
                         - message: controlPlane.machine.image is fixed after creation
                           rule: self == oldSelf
                       memory:
-                        description: Memory, such as 2Gi. Unset means 2Gi.
+                        description: The amount of memory, such as 4Gi. Unset means
+                          2Gi.
                         maxLength: 24
                         pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                         x-kubernetes-int-or-string: true
@@ -284,17 +288,17 @@ spec:
                           rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('1800Mi'))
                             && !quantity(string(self)).isGreaterThan(quantity('512Gi'))
                       nestedVirtualization:
-                        description: True gives the node a /dev/kvm of its own. Unset
-                          means false.
+                        description: Whether the node gets its own /dev/kvm, so that
+                          it can run VMs. Unset means false.
                         type: boolean
                         x-kubernetes-validations:
                         - message: controlPlane.machine.nestedVirtualization is fixed
                             after creation
                           rule: self == oldSelf
                       performanceCounters:
-                        description: True gives the node the CPU's performance counters,
-                          for `perf` and profilers, where the host has them. It needs
-                          KVM. Unset means false.
+                        description: Whether the node gets the CPU's performance counters,
+                          for `perf` and profilers. This needs KVM, and a host that
+                          has them. Unset means false.
                         type: boolean
                         x-kubernetes-validations:
                         - message: controlPlane.machine.performanceCounters is fixed
@@ -302,16 +306,16 @@ spec:
                           rule: self == oldSelf
                     type: object
                   repairAction:
-                    description: What is done to a node that stays NotReady. Replace
-                      destroys its disks. Unset means Reboot.
+                    description: How to repair a node that stays NotReady. Reboot
+                      keeps its disks, and Replace destroys them. Unset means Reboot.
                     enum:
                     - Reboot
                     - Replace
                     type: string
                   repairAfter:
                     default: 5m
-                    description: How long a node must be so before it is repaired,
-                      such as 90s or 1h.
+                    description: How long a node must hang or stay NotReady before
+                      it is repaired, such as 90s or 1h.
                     maxLength: 20
                     minLength: 2
                     pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
@@ -325,9 +329,9 @@ spec:
                       rule: duration(self) >= duration('10s') && duration(self) <=
                         duration('24h')
                   replicas:
-                    description: 'The number of control-plane nodes, each with a member
-                      of etcd: 1, 3 or 5. It can be changed. Unset means 1, and in
-                      a fork no change.'
+                    description: 'The number of control-plane nodes: 1, 3 or 5. Each
+                      runs a member of etcd. You can change it on a running cluster.
+                      Unset means 1, and in a fork the number that the snapshot has.'
                     format: int64
                     maximum: 5
                     minimum: 1
@@ -348,11 +352,13 @@ spec:
                 type: object
               dns:
                 default: {}
-                description: Name resolution in the cluster, and how it is proved.
+                description: Name resolution in the cluster, and the checks behind
+                  the condition DNSHealthy.
                 properties:
                   checkNames:
-                    description: Outside names that must resolve to an IPv4 address,
-                      from every node, for DNSHealthy to be True.
+                    description: Names outside the cluster that every node must be
+                      able to resolve to an IPv4 address. Otherwise DNSHealthy is
+                      False.
                     items:
                       maxLength: 253
                       pattern: ^[A-Za-z0-9_][-A-Za-z0-9_]{0,62}(\.[A-Za-z0-9_][-A-Za-z0-9_]{0,62})*\.?$
@@ -374,12 +380,14 @@ spec:
                         reserved == self)'
                   repair:
                     default: true
-                    description: Whether to replace a CoreDNS pod that is unreachable
-                      at an address outside the pod range.
+                    description: Whether to delete a CoreDNS pod that is unreachable
+                      and has an address outside `podCIDR`, so that a new one replaces
+                      it.
                     type: boolean
                   upstreams:
-                    description: Addresses of the DNS servers that answer for outside
-                      names. Empty follows the host's resolvers as they change.
+                    description: The IP addresses of the DNS servers that resolve
+                      names outside the cluster. If empty, the cluster uses the host's
+                      resolvers, and follows them when they change.
                     items:
                       maxLength: 45
                       type: string
@@ -391,16 +399,17 @@ spec:
                 type: object
               expiryAction:
                 default: Delete
-                description: What happens at expiry. Hibernate suits GitOps, which
-                  recreates what is deleted; a longer `ttl` then resumes the cluster.
+                description: What happens when the cluster expires. Use Hibernate
+                  with GitOps tools, which would recreate a deleted cluster. Raising
+                  `ttl` then resumes it.
                 enum:
                 - Delete
                 - Hibernate
                 type: string
               expose:
-                description: The Service in front of the cluster's API, its node access
-                  and `network.ports`. It exists only on a host cluster, in nestkube's
-                  namespace.
+                description: 'On a host cluster: the settings of the Service that
+                  publishes the cluster''s API, its node-access port and `network.ports`.
+                  The Service is in nestkube''s namespace.'
                 properties:
                   annotations:
                     additionalProperties:
@@ -417,8 +426,9 @@ spec:
                         && !key.startsWith('nestkube.dev/'))
                   type:
                     default: ClusterIP
-                    description: ClusterIP serves the host cluster's Pods. The other
-                      two also serve clients outside it.
+                    description: The type of the Service. ClusterIP serves only the
+                      host cluster's Pods. NodePort and LoadBalancer also serve clients
+                      outside it.
                     enum:
                     - ClusterIP
                     - NodePort
@@ -426,12 +436,13 @@ spec:
                     type: string
                 type: object
               from:
-                description: Makes the cluster a fork. The fixed settings that are
-                  unset are then the snapshot's.
+                description: Starts the cluster as a fork of a snapshot instead of
+                  booting it. Immutable settings that you leave unset are taken from
+                  the snapshot.
                 properties:
                   snapshot:
-                    description: A LocalClusterSnapshot in this namespace. It need
-                      not exist yet.
+                    description: The name of a LocalClusterSnapshot in this namespace.
+                      If it does not exist yet, the cluster waits for it.
                     maxLength: 63
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                     type: string
@@ -442,18 +453,18 @@ spec:
                 - snapshot
                 type: object
               kubeadm:
-                description: Settings of Kubernetes' own components.
+                description: Feature gates, flags and patches for the Kubernetes components.
                 properties:
                   extraArgs:
-                    description: Flags of the components, without their dashes. They
-                      win over nestkube's own.
+                    description: Extra flags for the components, named without their
+                      leading dashes. They override the flags that nestkube sets.
                     properties:
                       apiServer:
                         additionalProperties:
                           maxLength: 1024
                           pattern: ^[^\x00]*$
                           type: string
-                        description: Of kube-apiserver.
+                        description: Flags for kube-apiserver.
                         maxProperties: 32
                         type: object
                         x-kubernetes-validations:
@@ -465,7 +476,7 @@ spec:
                           maxLength: 1024
                           pattern: ^[^\x00]*$
                           type: string
-                        description: Of kube-controller-manager.
+                        description: Flags for kube-controller-manager.
                         maxProperties: 32
                         type: object
                         x-kubernetes-validations:
@@ -477,7 +488,7 @@ spec:
                           maxLength: 1024
                           pattern: ^[^\x00]*$
                           type: string
-                        description: Of etcd.
+                        description: Flags for etcd.
                         maxProperties: 32
                         type: object
                         x-kubernetes-validations:
@@ -489,8 +500,8 @@ spec:
                           maxLength: 1024
                           pattern: ^[^\s"'\\$]*$
                           type: string
-                        description: Of every kubelet. A value has no space, quote,
-                          backslash or dollar sign.
+                        description: Flags for every kubelet. A value cannot contain
+                          a space, a quote, a backslash or a dollar sign.
                         maxProperties: 32
                         type: object
                         x-kubernetes-validations:
@@ -502,7 +513,7 @@ spec:
                           maxLength: 1024
                           pattern: ^[^\x00]*$
                           type: string
-                        description: Of kube-scheduler.
+                        description: Flags for kube-scheduler.
                         maxProperties: 32
                         type: object
                         x-kubernetes-validations:
@@ -513,8 +524,8 @@ spec:
                   featureGates:
                     additionalProperties:
                       type: boolean
-                    description: Feature gates of Kubernetes, for every component.
-                      Those of kubeadm itself go to kubeadm.
+                    description: Kubernetes feature gates, which are passed to every
+                      component. Feature gates of kubeadm itself are passed to kubeadm.
                     maxProperties: 64
                     type: object
                     x-kubernetes-validations:
@@ -531,7 +542,7 @@ spec:
                           minLength: 1
                           type: string
                         target:
-                          description: What it changes.
+                          description: The component that the patch changes.
                           enum:
                           - etcd
                           - kube-apiserver
@@ -541,7 +552,7 @@ spec:
                           type: string
                         type:
                           default: strategic
-                          description: How it is read.
+                          description: The patch format, as in `kubectl patch --type`.
                           enum:
                           - strategic
                           - merge
@@ -558,9 +569,9 @@ spec:
                 - message: kubeadm is fixed after creation
                   rule: self == oldSelf
               kubernetesVersion:
-                description: The Kubernetes version, with or without the v. Raising
-                  it upgrades the cluster, by at most one minor version. Unset means
-                  v1.34.3 at creation, and no change later.
+                description: The Kubernetes version, such as 1.34.3 or v1.34.3. Raising
+                  it upgrades the cluster, by at most one minor version at a time.
+                  If unset, a new cluster gets v1.34.3 and is never upgraded.
                 maxLength: 16
                 pattern: ^v?[0-9]+\.[0-9]+\.[0-9]+$
                 type: string
@@ -569,18 +580,21 @@ spec:
                     such as 1.34.3
                   rule: self.matches('^v?[0-9]+[.][0-9]+[.][0-9]+$')
               manifests:
-                description: Objects to apply in the cluster, in this order, before
-                  it is Ready and whenever they change. None is ever deleted.
+                description: Manifests to apply in the cluster, in this order. They
+                  are applied before the cluster is Ready, and again whenever they
+                  change. nestkube never deletes an object that it has applied.
                 items:
                   properties:
                     configMap:
-                      description: A ConfigMap in this namespace. Each value is YAML
-                        or JSON, and they are applied in the order of their keys.
+                      description: The name of a ConfigMap in this namespace. Each
+                        value is a manifest in YAML or JSON. They are applied in the
+                        order of their keys.
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                       type: string
                     secret:
-                      description: Likewise a Secret.
+                      description: The name of a Secret in this namespace, whose values
+                        are applied like those of `configMap`.
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                       type: string
@@ -591,19 +605,19 @@ spec:
                 maxItems: 16
                 type: array
               mounts:
-                description: Host folders that every node shares. A cluster that has
-                  any cannot be snapshotted or hibernated.
+                description: Host folders to mount on every node. For bare metal only.
+                  A cluster with mounts cannot be snapshotted or hibernated.
                 items:
                   properties:
                     hostPath:
-                      description: A folder on the host, under one that the admin
-                        has allowed with --allow-mount.
+                      description: A folder on the host. It must be inside a folder
+                        that the admin has allowed with --allow-mount.
                       maxLength: 1024
                       pattern: ^/[^\x00]*$
                       type: string
                     nodePath:
-                      description: Where every node has it, such as /mnt/src. Pods
-                        reach it as a hostPath volume.
+                      description: Where every node mounts the folder, such as /mnt/src.
+                        Pods use it through a hostPath volume.
                       maxLength: 255
                       pattern: ^(/[A-Za-z0-9_][-A-Za-z0-9._]*)+$
                       type: string
@@ -613,7 +627,8 @@ spec:
                         rule: '!self.matches(''^/((bin|boot|dev|etc|lib|lib64|proc|run|sbin|sys|usr|opt/cni|srv/nestkube|var/run|var/log/(pods|containers)|var/lib/(cni|containerd|docker-registry|etcd|kubelet|nestkube|nfs))(/.*)?|opt|srv|var|var/lib|var/log)$'')'
                     readOnly:
                       default: false
-                      description: Whether the host refuses every write.
+                      description: Whether the mount is read-only. The host enforces
+                        this.
                       type: boolean
                   required:
                   - hostPath
@@ -629,15 +644,16 @@ spec:
                   rule: self == oldSelf
               network:
                 default: {}
-                description: The cluster's own network. Its ranges may overlap the
-                  host's and other clusters'.
+                description: The cluster's private network. Its address ranges may
+                  overlap those of the host and of other clusters.
                 properties:
                   bridge:
-                    description: 'For Bridged: the LAN. `nodeCIDR` is then a part
-                      of it that nothing else uses.'
+                    description: 'For the mode Bridged: the LAN to join. `nodeCIDR`
+                      must then be a part of that LAN that no other machine uses.'
                     properties:
                       lanCIDR:
-                        description: The whole IPv4 range of its LAN, such as 192.168.1.0/24.
+                        description: The whole IPv4 range of the bridge's LAN, such
+                          as 192.168.1.0/24.
                         maxLength: 18
                         type: string
                         x-kubernetes-validations:
@@ -662,9 +678,9 @@ spec:
                     - name
                     type: object
                   cni:
-                    description: Builtin is the standard bridge plugin with static
-                      routes. With None, bring your own in `manifests`. Unset means
-                      Builtin.
+                    description: The pod network. Builtin is the standard bridge plugin
+                      with static routes. With None, install your own CNI through
+                      `manifests`. Unset means Builtin.
                     enum:
                     - Builtin
                     - None
@@ -681,9 +697,9 @@ spec:
                     - Deny
                     type: string
                   hostServices:
-                    description: Up to 64 ports of the host's loopback that pods and
-                      nodes reach at host.nestkube.internal. For bare metal only.
-                      It can be changed.
+                    description: TCP ports on the host's loopback address that pods
+                      and nodes may reach at host.nestkube.internal. For bare metal
+                      only. You can change the list on a running cluster.
                     items:
                       properties:
                         port:
@@ -701,8 +717,8 @@ spec:
                     - port
                     x-kubernetes-list-type: map
                   kubeProxy:
-                    description: How kube-proxy implements Services. With None, bring
-                      a replacement in `manifests`. Unset means NFTables.
+                    description: The mode of kube-proxy. With None, install a replacement
+                      through `manifests`. Unset means NFTables.
                     enum:
                     - NFTables
                     - IPTables
@@ -724,8 +740,8 @@ spec:
                     - message: network.mode is fixed after creation
                       rule: self == oldSelf
                   nodeCIDR:
-                    description: The IPv4 range of node addresses. Eleven of them
-                      are not for nodes. Unset means 10.213.0.0/24.
+                    description: The IPv4 range of node addresses. Eleven of its addresses
+                      are reserved. Unset means 10.213.0.0/24.
                     maxLength: 18
                     type: string
                     x-kubernetes-validations:
@@ -760,26 +776,28 @@ spec:
                     - message: network.podCIDR is fixed after creation
                       rule: self == oldSelf
                   ports:
-                    description: Fixes the host ports of node ports. All others get
-                      a free one. On a host cluster, only these are open to other
-                      namespaces and to `expose`.
+                    description: Publishes node ports at fixed host ports. Every other
+                      node port is published at a free host port. On a host cluster,
+                      only the ports listed here are open to other namespaces and
+                      covered by `expose`.
                     items:
                       properties:
                         hostPort:
-                          description: The port on the host. On a host cluster, that
-                            of the cluster's Service.
+                          description: The port on the host. On a host cluster, this
+                            is the port of the cluster's Service.
                           format: int64
                           maximum: 65535
                           minimum: 1
                           type: integer
                         name:
-                          description: What the port is called in messages.
+                          description: A name for the port, which conditions and messages
+                            use.
                           maxLength: 15
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                           type: string
                         nodePort:
-                          description: The port on the nodes. No Service need have
-                            it yet.
+                          description: The node port to publish. The Service that
+                            uses it may be created later.
                           format: int64
                           maximum: 65535
                           minimum: 1
@@ -790,7 +808,7 @@ spec:
                             rule: self != 10241
                         protocol:
                           default: TCP
-                          description: The protocol of both.
+                          description: The protocol of both ports.
                           enum:
                           - TCP
                           - UDP
@@ -870,17 +888,18 @@ spec:
                   the cluster. Its VMs keep running, and deletion still works.
                 type: boolean
               placement:
-                description: 'On a host cluster: the hosts of the control plane, and
-                  of each pool that has no placement of its own. Unset means Pack
-                  on any host, and in a fork the snapshot''s.'
+                description: 'On a host cluster: which Nodes may run the control plane,
+                  and each NodePool that has no placement of its own. Unset means
+                  Pack on any Node. A fork that leaves it unset uses the snapshot''s
+                  placement.'
                 properties:
                   nodeSelector:
                     additionalProperties:
                       maxLength: 63
                       pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                       type: string
-                    description: The labels that a host's Node must have. A node whose
-                      host does not have them is replaced.
+                    description: The labels that a Node of the host cluster must have
+                      to run the VMs. A VM on a Node that lacks them is replaced.
                     maxProperties: 32
                     type: object
                     x-kubernetes-validations:
@@ -888,16 +907,17 @@ spec:
                       rule: self.all(key, !format.qualifiedName().validate(key).hasValue())
                   policy:
                     default: Pack
-                    description: Pack keeps the VMs on one host. Spread gives each
-                      control-plane node a host of its own, and evens the workers
-                      out. A change applies to new nodes.
+                    description: How VMs are distributed. Pack keeps them on one host.
+                      Spread puts each control-plane node on a different host, and
+                      distributes the workers evenly. A change applies only to new
+                      nodes.
                     enum:
                     - Pack
                     - Spread
                     type: string
                   tolerations:
-                    description: The taints that a host's Node may have, besides those
-                      that the admin tolerates for all VMs.
+                    description: Tolerations for the VMs' Pods, in addition to those
+                      that the admin sets for all VMs.
                     items:
                       description: A toleration, as on a Pod.
                       properties:
@@ -920,13 +940,14 @@ spec:
                             rule: '!self.startsWith(''node.kubernetes.io/'')'
                         operator:
                           default: Equal
-                          description: Equal tolerates one value, and Exists all.
+                          description: Equal tolerates the taint only with `value`.
+                            Exists tolerates it with any value.
                           enum:
                           - Equal
                           - Exists
                           type: string
                         value:
-                          description: 'For Equal: the taint''s value.'
+                          description: 'For the operator Equal: the taint''s value.'
                           maxLength: 63
                           pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                           type: string
@@ -942,9 +963,10 @@ spec:
                 type: object
               powerState:
                 default: Running
-                description: Hibernated saves the nodes' memory to disk and ends their
-                  VMs, once the cluster has been Ready. Stopped shuts the nodes down
-                  and keeps their disks. Running brings them back.
+                description: Whether the VMs run. Hibernated saves the nodes' memory
+                  to disk and stops their VMs, but not before the cluster has been
+                  Ready once. Stopped shuts the nodes down and keeps their disks.
+                  Running resumes or boots them.
                 enum:
                 - Running
                 - Hibernated
@@ -952,7 +974,7 @@ spec:
                 type: string
               proxy:
                 description: The proxy through which nodes pull images. The cluster's
-                  own ranges and names bypass it.
+                  own address ranges and names bypass it.
                 properties:
                   httpProxy:
                     description: The proxy for plain HTTP, such as http://proxy.example.com:3128.
@@ -966,8 +988,8 @@ spec:
                         httpProxy; put it in a Secret, and name that in httpProxySecret
                       rule: '!self.contains(''@'')'
                   httpProxySecret:
-                    description: 'The login for `httpProxy`: a Secret in this namespace,
-                      with the keys username and password.'
+                    description: The name of a Secret in this namespace with the login
+                      for `httpProxy`, under the keys `username` and `password`.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
@@ -983,13 +1005,14 @@ spec:
                         httpsProxy; put it in a Secret, and name that in httpsProxySecret
                       rule: '!self.contains(''@'')'
                   httpsProxySecret:
-                    description: Likewise for `httpsProxy`. It may be the same Secret.
+                    description: The name of a Secret with the login for `httpsProxy`.
+                      It may be the same as `httpProxySecret`.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
                   noProxy:
-                    description: More names, domains and ranges that bypass it, with
-                      commas between them.
+                    description: Additional names, domains and address ranges that
+                      bypass the proxy, separated by commas.
                     maxLength: 2048
                     pattern: ^[-A-Za-z0-9._*:/, ]*$
                     type: string
@@ -1003,8 +1026,8 @@ spec:
                 description: Where nodes pull images from.
                 properties:
                   certificateAuthorities:
-                    description: Certificates in PEM that nodes trust for registries,
-                      mirrors and the proxy, besides the usual ones.
+                    description: CA certificates in PEM that nodes trust for registries,
+                      mirrors and the proxy, in addition to the system's.
                     items:
                       maxLength: 16384
                       pattern: ^\s*(-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END
@@ -1013,13 +1036,13 @@ spec:
                     maxItems: 8
                     type: array
                   credentials:
-                    description: Logins with which every node pulls, so that pods
-                      need no imagePullSecrets.
+                    description: Registry credentials that every node uses, so that
+                      pods need no imagePullSecrets.
                     items:
                       properties:
                         secret:
-                          description: A Secret in this namespace, as `kubectl create
-                            secret docker-registry` makes it.
+                          description: The name of a Secret in this namespace, as
+                            `kubectl create secret docker-registry` creates it.
                           maxLength: 253
                           pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                           type: string
@@ -1033,27 +1056,30 @@ spec:
                       `status.registry`, and use the same name in pods.
                     properties:
                       hostPort:
-                        description: Fixes its port, and with that its name. Unset
-                          means a free one.
+                        description: A fixed host port for the registry, which also
+                          keeps its name stable. Unset means a free port.
                         format: int64
                         maximum: 65535
                         minimum: 1
                         type: integer
                       public:
-                        description: Lets everyone who reaches its port push and pull,
-                          and lets `expose` cover it. Otherwise it is for root and
-                          the user who runs `serve`, or on a host cluster for the
-                          Pods of this namespace.
+                        description: Whether everyone who can reach the registry's
+                          port may push and pull. `expose` then covers it too. Otherwise,
+                          on bare metal only root and the user who runs `nestkube
+                          serve` may use it, and on a host cluster only the Pods of
+                          this namespace.
                         type: boolean
                     type: object
                   mirrors:
-                    description: Servers to ask before a registry itself. An http://
-                      endpoint also serves for a registry without TLS.
+                    description: Mirrors that nodes try before the registry itself.
+                      To pull from a registry without TLS, list its http:// URL as
+                      its own mirror.
                     items:
                       properties:
                         endpoints:
-                          description: URLs such as https://mirror.example.com, tried
-                            in this order. One with a path includes the /v2.
+                          description: The mirrors' URLs, such as https://mirror.example.com,
+                            which are tried in this order. A URL with a path must
+                            include the /v2.
                           items:
                             maxLength: 253
                             pattern: ^https?://[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]{1,5})?(/[-A-Za-z0-9._~/]*)?$
@@ -1066,7 +1092,8 @@ spec:
                           minItems: 1
                           type: array
                         registry:
-                          description: The registry as images name it, such as docker.io.
+                          description: The registry to mirror, as it appears in image
+                            names, such as docker.io.
                           maxLength: 253
                           pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?(:[0-9]{1,5})?$
                           type: string
@@ -1085,18 +1112,18 @@ spec:
                     x-kubernetes-list-type: map
                 type: object
               storage:
-                description: The StorageClass `nestkube`, whose volumes are on every
-                  node.
+                description: Settings of the StorageClass `nestkube`, whose volumes
+                  every node can mount.
                 properties:
                   defaultClass:
                     default: true
-                    description: Whether claims that name no class get this one.
+                    description: Whether this is the cluster's default StorageClass.
                     type: boolean
                 type: object
               ttl:
                 description: How long after its creation the cluster expires, such
-                  as 4h. It can be changed. Unset means never, unless a quota says
-                  otherwise.
+                  as 4h. You can change it at any time. If unset, the cluster never
+                  expires, unless a quota sets `defaultTTL` or `maxTTL`.
                 maxLength: 20
                 minLength: 2
                 pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
@@ -1108,8 +1135,8 @@ spec:
                 - message: ttl must be between 1s and 8760h; leave it out for no limit
                   rule: duration(self) > duration('0s') && duration(self) <= duration('8760h')
               workers:
-                description: Shorthand for a NodePool named after the cluster, with
-                  the suffix -workers, which the cluster owns.
+                description: The worker nodes. This is shorthand for a NodePool named
+                  CLUSTER-workers, which the cluster owns.
                 properties:
                   autoRepair:
                     default: true
@@ -1117,9 +1144,9 @@ spec:
                       and to replace one whose disk or host is lost.
                     type: boolean
                   drainTimeout:
-                    description: How long a leaving worker's pods may resist eviction
-                      before it is removed anyway, such as 90s or 1h30m. Unset means
-                      no limit.
+                    description: How long to wait for a worker to drain before removing
+                      it anyway, which overrides PodDisruptionBudgets. Give a time
+                      such as 90s or 1h30m. Unset means no limit.
                     maxLength: 20
                     minLength: 2
                     pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
@@ -1135,7 +1162,8 @@ spec:
                       maxLength: 63
                       pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                       type: string
-                    description: Labels of the workers' Nodes. Role labels work too.
+                    description: Labels for the workers' Nodes. Labels under node-role.kubernetes.io/
+                      are allowed too.
                     maxProperties: 32
                     type: object
                     x-kubernetes-validations:
@@ -1147,18 +1175,18 @@ spec:
                         in ['kubernetes.io/hostname', 'kubernetes.io/os', 'kubernetes.io/arch',
                         'beta.kubernetes.io/os', 'beta.kubernetes.io/arch', 'node-role.kubernetes.io/control-plane']))
                   machine:
-                    description: The size of each worker's VM. A change replaces the
-                      workers, within `rollout`.
+                    description: The size of each worker's VM. Changing it replaces
+                      the workers, at the pace that `rollout` sets.
                     properties:
                       cpus:
-                        description: Virtual CPUs. Unset means 2.
+                        description: The number of virtual CPUs. Unset means 2.
                         format: int64
                         maximum: 64
                         minimum: 1
                         type: integer
                       disk:
-                        description: Size of the root disk, which takes host space
-                          only as it is written. Unset means 20Gi. A control-plane
+                        description: The size of the root disk. It uses space on the
+                          host only as data is written. Unset means 20Gi. A control-plane
                           node has a second disk of this size, for volumes, loaded
                           images and the registry.
                         maxLength: 24
@@ -1170,18 +1198,19 @@ spec:
                           rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('4Gi'))
                             && !quantity(string(self)).isGreaterThan(quantity('2Ti'))
                       extraDisks:
-                        description: Empty disks, each at /dev/disk/by-id/virtio-NAME.
-                          They go with their node, and are part of snapshots.
+                        description: Additional empty disks. Each appears at /dev/disk/by-id/virtio-NAME.
+                          They are deleted with their node, and are included in snapshots.
                         items:
                           properties:
                             name:
-                              description: The disk's serial number.
+                              description: The disk's name, which the node sees as
+                                its serial number.
                               maxLength: 20
                               pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                               type: string
                             size:
-                              description: Its size, which takes host space only as
-                                it is written.
+                              description: The disk's size. It uses space on the host
+                                only as data is written.
                               maxLength: 24
                               pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                               x-kubernetes-int-or-string: true
@@ -1200,13 +1229,15 @@ spec:
                         - name
                         x-kubernetes-list-type: map
                       image:
-                        description: The node image that `nestkube image build --name`
-                          has made. Unset means the standard one.
+                        description: The name of a custom node image, as given to
+                          `nestkube image build --name`. Unset means the standard
+                          image.
                         maxLength: 40
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                         type: string
                       memory:
-                        description: Memory, such as 2Gi. Unset means 2Gi.
+                        description: The amount of memory, such as 4Gi. Unset means
+                          2Gi.
                         maxLength: 24
                         pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                         x-kubernetes-int-or-string: true
@@ -1216,26 +1247,26 @@ spec:
                           rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('512Mi'))
                             && !quantity(string(self)).isGreaterThan(quantity('512Gi'))
                       nestedVirtualization:
-                        description: True gives the node a /dev/kvm of its own. Unset
-                          means false.
+                        description: Whether the node gets its own /dev/kvm, so that
+                          it can run VMs. Unset means false.
                         type: boolean
                       performanceCounters:
-                        description: True gives the node the CPU's performance counters,
-                          for `perf` and profilers, where the host has them. It needs
-                          KVM. Unset means false.
+                        description: Whether the node gets the CPU's performance counters,
+                          for `perf` and profilers. This needs KVM, and a host that
+                          has them. Unset means false.
                         type: boolean
                     type: object
                   placement:
-                    description: 'On a host cluster: the workers'' hosts. It replaces
-                      the whole of the cluster''s placement.'
+                    description: 'On a host cluster: which Nodes may run the workers.
+                      If set, it replaces the cluster''s placement entirely.'
                     properties:
                       nodeSelector:
                         additionalProperties:
                           maxLength: 63
                           pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                           type: string
-                        description: The labels that a host's Node must have. A node
-                          whose host does not have them is replaced.
+                        description: The labels that a Node of the host cluster must
+                          have to run the VMs. A VM on a Node that lacks them is replaced.
                         maxProperties: 32
                         type: object
                         x-kubernetes-validations:
@@ -1243,16 +1274,17 @@ spec:
                           rule: self.all(key, !format.qualifiedName().validate(key).hasValue())
                       policy:
                         default: Pack
-                        description: Pack keeps the VMs on one host. Spread gives
-                          each control-plane node a host of its own, and evens the
-                          workers out. A change applies to new nodes.
+                        description: How VMs are distributed. Pack keeps them on one
+                          host. Spread puts each control-plane node on a different
+                          host, and distributes the workers evenly. A change applies
+                          only to new nodes.
                         enum:
                         - Pack
                         - Spread
                         type: string
                       tolerations:
-                        description: The taints that a host's Node may have, besides
-                          those that the admin tolerates for all VMs.
+                        description: Tolerations for the VMs' Pods, in addition to
+                          those that the admin sets for all VMs.
                         items:
                           description: A toleration, as on a Pod.
                           properties:
@@ -1275,13 +1307,14 @@ spec:
                                 rule: '!self.startsWith(''node.kubernetes.io/'')'
                             operator:
                               default: Equal
-                              description: Equal tolerates one value, and Exists all.
+                              description: Equal tolerates the taint only with `value`.
+                                Exists tolerates it with any value.
                               enum:
                               - Equal
                               - Exists
                               type: string
                             value:
-                              description: 'For Equal: the taint''s value.'
+                              description: 'For the operator Equal: the taint''s value.'
                               maxLength: 63
                               pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                               type: string
@@ -1305,16 +1338,16 @@ spec:
                     maxItems: 99
                     type: array
                   repairAction:
-                    description: What is done to a node that stays NotReady. Replace
-                      destroys its disks. Unset means Reboot.
+                    description: How to repair a node that stays NotReady. Reboot
+                      keeps its disks, and Replace destroys them. Unset means Reboot.
                     enum:
                     - Reboot
                     - Replace
                     type: string
                   repairAfter:
                     default: 5m
-                    description: How long a node must be so before it is repaired,
-                      such as 90s or 1h.
+                    description: How long a node must hang or stay NotReady before
+                      it is repaired, such as 90s or 1h.
                     maxLength: 20
                     minLength: 2
                     pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
@@ -1328,9 +1361,9 @@ spec:
                       rule: duration(self) >= duration('10s') && duration(self) <=
                         duration('24h')
                   replicas:
-                    description: The number of workers. When set, it overrides direct
-                      changes to the pool. When unset, the pool starts with 1 and
-                      owns its count.
+                    description: The number of workers. If set, it overrides direct
+                      changes to the NodePool. If unset, the NodePool starts with
+                      1 and you can scale it directly.
                     format: int64
                     maximum: 99
                     minimum: 0
@@ -1344,14 +1377,16 @@ spec:
                     properties:
                       maxSurge:
                         default: 1
-                        description: How many VMs the pool may have beyond `replicas`.
+                        description: How many VMs the pool may have above `replicas`
+                          during a rollout.
                         format: int64
                         maximum: 99
                         minimum: 0
                         type: integer
                       maxUnavailable:
                         default: 0
-                        description: How many fewer than `replicas` may be Ready.
+                        description: How many of the `replicas` may be unavailable
+                          during a rollout.
                         format: int64
                         maximum: 99
                         minimum: 0
@@ -1484,10 +1519,10 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: What the operator last observed.
+            description: The state that the operator last observed.
             properties:
               accelerator:
-                description: What the VMs run on.
+                description: The accelerator that the VMs use.
                 enum:
                 - KVM
                 - Emulated
@@ -1497,19 +1532,20 @@ spec:
                   nodes pin.
                 type: string
               certificatesExpireAt:
-                description: When the first of the nodes' certificates expires. They
-                  and the kubeconfig are renewed 120 days before.
+                description: When the first of the nodes' certificates expires. The
+                  operator renews them and the kubeconfig 120 days before that.
                 format: date-time
                 type: string
               claimedAt:
-                description: When a pool's cluster was claimed. Its `ttl` counts from
-                  then.
+                description: 'For a cluster of a LocalClusterPool: when it was claimed.
+                  Its `ttl` counts from that time.'
                 format: date-time
                 type: string
               conditions:
-                description: Ready, InfrastructureReady, ControlPlaneReady, NodesReady,
-                  DNSHealthy, EgressHealthy, Accelerated, Reconciling and Stalled.
-                  Where they apply, PortsPublished, Hibernated, Stopped and Expiring.
+                description: The conditions Ready, InfrastructureReady, ControlPlaneReady,
+                  NodesReady, DNSHealthy, EgressHealthy, Accelerated, Reconciling
+                  and Stalled. PortsPublished, Hibernated, Stopped and Expiring appear
+                  where they apply.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -1559,14 +1595,14 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               dnsRepairs:
-                description: The UIDs of the CoreDNS pods whose repair was begun since
-                  DNS was last healthy.
+                description: The UIDs of the CoreDNS pods that the operator has begun
+                  to replace since DNS was last healthy.
                 items:
                   type: string
                 type: array
               endpoint:
-                description: The URL of the cluster's API. On a host cluster, it works
-                  from that cluster's Pods.
+                description: The URL of the cluster's API. On a host cluster, only
+                  the host cluster's Pods can reach it.
                 type: string
               etcdMembers:
                 description: The control-plane nodes that are, or may have become,
@@ -1574,13 +1610,14 @@ spec:
                 items:
                   properties:
                     slot:
-                      description: The node's slot, which no other node gets meanwhile.
+                      description: The node's slot. No other node gets this slot while
+                        the member is listed.
                       format: int64
                       maximum: 255
                       minimum: 0
                       type: integer
                     uid:
-                      description: The UID of its NodeVM.
+                      description: The UID of the node's NodeVM.
                       type: string
                   required:
                   - slot
@@ -1596,42 +1633,45 @@ spec:
                   if `spec.expose` gives it one.
                 type: string
               externalNodeAccessEndpoint:
-                description: Likewise for `nodeAccessEndpoint`.
+                description: The address of `nodeAccessEndpoint` from outside the
+                  host cluster, if `spec.expose` gives it one.
                 type: string
               firstReadyAt:
                 description: When the cluster was first Ready.
                 format: date-time
                 type: string
               granted:
-                description: What the cluster may use, as quotas count it.
+                description: The resources that the namespace's quotas have granted
+                  to the cluster.
                 properties:
                   clusters:
-                    description: Clusters.
+                    description: The number of clusters.
                     format: int64
                     minimum: 0
                     type: integer
                   cpus:
-                    description: Virtual CPUs.
+                    description: The number of virtual CPUs.
                     format: int64
                     minimum: 0
                     type: integer
                   disk:
-                    description: Disks at their full size, saved memory and snapshots.
+                    description: The disk space of disks at their full size, saved
+                      memory and snapshots.
                     maxLength: 24
                     pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                     x-kubernetes-int-or-string: true
                   loadBalancers:
-                    description: The host cluster's load balancers.
+                    description: The number of load balancers in the host cluster.
                     format: int64
                     minimum: 0
                     type: integer
                   memory:
-                    description: Memory.
+                    description: The memory of VMs.
                     maxLength: 24
                     pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                     x-kubernetes-int-or-string: true
                   nodePorts:
-                    description: The host cluster's node ports.
+                    description: The number of node ports in the host cluster.
                     format: int64
                     minimum: 0
                     type: integer
@@ -1642,32 +1682,33 @@ spec:
                 - memory
                 type: object
               hasLostVolumes:
-                description: True from the loss of the volumes' server until no volume
-                  is left whose data went with it.
+                description: True if the node that stored the volumes was lost, and
+                  some volumes whose data it had still exist.
                 type: boolean
               hasSlept:
                 description: True from the start of a hibernation or a stop until
-                  the cluster is Ready again, for which DNS is proved as in a new
-                  one.
+                  the cluster is Ready again. Meanwhile DNS is checked as in a new
+                  cluster.
                 type: boolean
               initializedAt:
-                description: When `kubeadm init` was seen to have finished. From then
-                  on the control plane's disk is the cluster. A fork has its parent's.
+                description: When the operator saw `kubeadm init` finish. After that,
+                  it never initializes the cluster again. A fork has the time of its
+                  parent.
                 format: date-time
                 type: string
               keptDisks:
-                description: The disks of the nodes that nestkube has given up by
-                  itself. They stay on their hosts until the cluster is deleted.
+                description: The disks of nodes that nestkube replaced without being
+                  asked to. They stay on their hosts until the cluster is deleted.
                 items:
                   properties:
                     cause:
-                      description: Why the node was given up.
+                      description: Why nestkube replaced the node.
                       type: string
                     host:
-                      description: The VMHost that has it.
+                      description: The VMHost that stores the disk.
                       type: string
                     nodeName:
-                      description: The name that its node had.
+                      description: The name of the node that had the disk.
                       type: string
                     size:
                       description: The full size of the node's disks, as quotas count
@@ -1676,8 +1717,8 @@ spec:
                       pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                       x-kubernetes-int-or-string: true
                     uid:
-                      description: The UID of its NodeVM, which is also the name of
-                        its folder in `vms` in the host's state folder.
+                      description: The UID of the NodeVM that had the disk. The files
+                        are in `vms/UID` in the host's state folder.
                       type: string
                   required:
                   - cause
@@ -1688,30 +1729,31 @@ spec:
                   type: object
                 type: array
               kubeconfigSecret:
-                description: 'The Secret with the admin kubeconfig: for `endpoint`
-                  under the key `value`, and for `externalEndpoint` under `external`.'
+                description: The Secret with the admin kubeconfig. Its key `value`
+                  uses `endpoint`, and its key `external` uses `externalEndpoint`.
                 type: string
               manifestsDigest:
                 description: A digest of the manifests that were last applied.
                 type: string
               nodeAccessEndpoint:
-                description: The address behind `nestkube exec` and `nestkube logs`.
-                  It accepts only the cluster's admin certificate.
+                description: The address that `nestkube exec` and `nestkube logs`
+                  connect to. It accepts only the cluster's admin certificate.
                 type: string
               nodes:
                 default: 0
-                description: The number of wanted nodes, control plane included.
+                description: The desired number of nodes, including the control plane.
                 format: int64
                 minimum: 0
                 type: integer
               observedGeneration:
                 default: -1
-                description: The generation that this status describes.
+                description: The `metadata.generation` that this status describes.
                 format: int64
                 type: integer
               phase:
                 default: Pending
-                description: A summary for people. Programs read the conditions.
+                description: A one-word summary for people. Scripts should read the
+                  conditions.
                 enum:
                 - Pending
                 - Provisioning
@@ -1728,8 +1770,9 @@ spec:
                 - Deleting
                 type: string
               quotaTTLs:
-                description: The quotas' lifetimes when the cluster was created or
-                  claimed. No later change of a quota deletes it sooner.
+                description: The `defaultTTL` and `maxTTL` of the namespace's quotas
+                  when the cluster was created or claimed. A later change to a quota
+                  cannot delete the cluster sooner.
                 properties:
                   defaultTTL:
                     description: The shortest `defaultTTL`.
@@ -1746,46 +1789,46 @@ spec:
                 type: object
               readyNodes:
                 default: 0
-                description: The number of wanted nodes that are Ready, as the cluster's
-                  own API server sees them.
+                description: How many of those nodes are Ready in the cluster's own
+                  API.
                 format: int64
                 minimum: 0
                 type: integer
               registry:
-                description: The name of the cluster's own registry, once every node
-                  pulls from it.
+                description: The host and port of the cluster's own registry. It is
+                  set once every node can pull from it.
                 type: string
               renewal:
-                description: The renewal of certificates that is under way.
+                description: The certificate renewal that is in progress.
                 properties:
                   done:
                     description: The slots of the nodes that have their new certificates.
                     items:
-                      description: A node's number in its cluster. It fixes the node's
-                        MAC, address and pod subnet.
+                      description: A node's number in its cluster. It determines the
+                        node's MAC address, IP address and pod subnet.
                       format: int64
                       maximum: 255
                       minimum: 0
                       type: integer
                     type: array
                   since:
-                    description: When it began.
+                    description: When the renewal began.
                     format: date-time
                     type: string
                 required:
                 - since
                 type: object
               repairs:
-                description: The latest repairs.
+                description: The recent automatic repairs of nodes.
                 properties:
                   count:
-                    description: How many there have been in a row. An hour after
-                      the last, with all nodes well, they are forgotten.
+                    description: The number of consecutive repairs. It is reset an
+                      hour after the last one, if all nodes are Ready.
                     format: int64
                     minimum: 0
                     type: integer
                   last:
-                    description: When the last one began.
+                    description: When the last repair began.
                     format: date-time
                     type: string
                 required:
@@ -1793,9 +1836,9 @@ spec:
                 - last
                 type: object
               resolved:
-                description: The settings that a fork inherits, with their defaults
-                  filled in. Only the version, the replicas and the placement ever
-                  change.
+                description: The cluster's settings with all defaults filled in. Forks
+                  inherit them. Only the version, the replicas and the placement change
+                  after creation.
                 properties:
                   acceleration:
                     description: The accelerator that was asked for.
@@ -1814,34 +1857,36 @@ spec:
                     description: The size of the control-plane VM.
                     properties:
                       cpus:
-                        description: Virtual CPUs.
+                        description: The number of virtual CPUs.
                         format: int64
                         minimum: 0
                         type: integer
                       dataDisk:
-                        description: Size of the disk for volumes, loaded images and
-                          the registry. Every new control-plane VM has one.
+                        description: The size of the disk for volumes, loaded images
+                          and the registry. Every new control-plane VM has such a
+                          disk.
                         maxLength: 24
                         pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                         x-kubernetes-int-or-string: true
                       disk:
-                        description: Size of the root disk.
+                        description: The size of the root disk.
                         maxLength: 24
                         pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                         x-kubernetes-int-or-string: true
                       extraDisks:
-                        description: Empty disks, each at /dev/disk/by-id/virtio-NAME.
-                          They go with their node, and are part of snapshots.
+                        description: Additional empty disks. Each appears at /dev/disk/by-id/virtio-NAME.
+                          They are deleted with their node, and are included in snapshots.
                         items:
                           properties:
                             name:
-                              description: The disk's serial number.
+                              description: The disk's name, which the node sees as
+                                its serial number.
                               maxLength: 20
                               pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                               type: string
                             size:
-                              description: Its size, which takes host space only as
-                                it is written.
+                              description: The disk's size. It uses space on the host
+                                only as data is written.
                               maxLength: 24
                               pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                               x-kubernetes-int-or-string: true
@@ -1852,24 +1897,25 @@ spec:
                         maxItems: 8
                         type: array
                       image:
-                        description: The node image that `nestkube image build --name`
-                          has made. Unset means the standard one.
+                        description: The name of a custom node image, as given to
+                          `nestkube image build --name`. Unset means the standard
+                          image.
                         maxLength: 40
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                         type: string
                       memory:
-                        description: Memory.
+                        description: The amount of memory.
                         maxLength: 24
                         pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                         x-kubernetes-int-or-string: true
                       nestedVirtualization:
-                        description: True gives the node a /dev/kvm of its own. Unset
-                          means false.
+                        description: Whether the node gets its own /dev/kvm, so that
+                          it can run VMs. Unset means false.
                         type: boolean
                       performanceCounters:
-                        description: True gives the node the CPU's performance counters,
-                          for `perf` and profilers, where the host has them. It needs
-                          KVM. Unset means false.
+                        description: Whether the node gets the CPU's performance counters,
+                          for `perf` and profilers. This needs KVM, and a host that
+                          has them. Unset means false.
                         type: boolean
                     required:
                     - cpus
@@ -1896,41 +1942,43 @@ spec:
                     description: The settings of Kubernetes' components.
                     properties:
                       extraArgs:
-                        description: Flags of the components, without their dashes.
-                          They win over nestkube's own.
+                        description: Extra flags for the components, named without
+                          their leading dashes. They override the flags that nestkube
+                          sets.
                         properties:
                           apiServer:
                             additionalProperties:
                               type: string
-                            description: Of kube-apiserver.
+                            description: Flags for kube-apiserver.
                             type: object
                           controllerManager:
                             additionalProperties:
                               type: string
-                            description: Of kube-controller-manager.
+                            description: Flags for kube-controller-manager.
                             type: object
                           etcd:
                             additionalProperties:
                               type: string
-                            description: Of etcd.
+                            description: Flags for etcd.
                             type: object
                           kubelet:
                             additionalProperties:
                               type: string
-                            description: Of every kubelet. A value has no space, quote,
-                              backslash or dollar sign.
+                            description: Flags for every kubelet. A value cannot contain
+                              a space, a quote, a backslash or a dollar sign.
                             type: object
                           scheduler:
                             additionalProperties:
                               type: string
-                            description: Of kube-scheduler.
+                            description: Flags for kube-scheduler.
                             type: object
                         type: object
                       featureGates:
                         additionalProperties:
                           type: boolean
-                        description: Feature gates of Kubernetes, for every component.
-                          Those of kubeadm itself go to kubeadm.
+                        description: Kubernetes feature gates, which are passed to
+                          every component. Feature gates of kubeadm itself are passed
+                          to kubeadm.
                         type: object
                       patches:
                         description: Patches of the static pods and the kubelets'
@@ -1943,7 +1991,7 @@ spec:
                               minLength: 1
                               type: string
                             target:
-                              description: What it changes.
+                              description: The component that the patch changes.
                               enum:
                               - etcd
                               - kube-apiserver
@@ -1953,7 +2001,8 @@ spec:
                               type: string
                             type:
                               default: strategic
-                              description: How it is read.
+                              description: The patch format, as in `kubectl patch
+                                --type`.
                               enum:
                               - strategic
                               - merge
@@ -1967,34 +2016,35 @@ spec:
                         type: array
                     type: object
                   kubernetesVersion:
-                    description: The Kubernetes version that the cluster has, or has
-                      begun to be upgraded to.
+                    description: The Kubernetes version that the cluster runs, or
+                      is being upgraded to.
                     maxLength: 17
                     type: string
                   nodeCIDR:
                     description: The range of node addresses.
                     type: string
                   placement:
-                    description: Which hosts the VMs may get.
+                    description: Which Nodes may run the VMs.
                     properties:
                       nodeSelector:
                         additionalProperties:
                           type: string
-                        description: The labels that a host's Node must have. A node
-                          whose host does not have them is replaced.
+                        description: The labels that a Node of the host cluster must
+                          have to run the VMs. A VM on a Node that lacks them is replaced.
                         type: object
                       policy:
                         default: Pack
-                        description: Pack keeps the VMs on one host. Spread gives
-                          each control-plane node a host of its own, and evens the
-                          workers out. A change applies to new nodes.
+                        description: How VMs are distributed. Pack keeps them on one
+                          host. Spread puts each control-plane node on a different
+                          host, and distributes the workers evenly. A change applies
+                          only to new nodes.
                         enum:
                         - Pack
                         - Spread
                         type: string
                       tolerations:
-                        description: The taints that a host's Node may have, besides
-                          those that the admin tolerates for all VMs.
+                        description: Tolerations for the VMs' Pods, in addition to
+                          those that the admin sets for all VMs.
                         items:
                           description: A toleration, as on a Pod.
                           properties:
@@ -2011,13 +2061,14 @@ spec:
                               type: string
                             operator:
                               default: Equal
-                              description: Equal tolerates one value, and Exists all.
+                              description: Equal tolerates the taint only with `value`.
+                                Exists tolerates it with any value.
                               enum:
                               - Equal
                               - Exists
                               type: string
                             value:
-                              description: 'For Equal: the taint''s value.'
+                              description: 'For the operator Equal: the taint''s value.'
                               maxLength: 63
                               pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                               type: string
@@ -2045,8 +2096,9 @@ spec:
                 - serviceCIDR
                 type: object
               savedMemory:
-                description: The memory that the last hibernation saved. Resumed VMs
-                  keep its files, so quotas count it until the cluster is stopped.
+                description: The amount of memory that the last hibernation saved
+                  to disk. Resumed VMs keep using those files, so quotas count it
+                  as disk until the cluster is stopped.
                 maxLength: 24
                 pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                 x-kubernetes-int-or-string: true
@@ -2058,8 +2110,8 @@ spec:
                     cluster.
                   properties:
                     externalURL:
-                      description: Where it is reached from outside the host cluster,
-                        if `spec.expose` is set and `network.ports` lists it.
+                      description: The URL from outside the host cluster, if `spec.expose`
+                        is set and `network.ports` lists the port.
                       type: string
                     name:
                       description: The Service's name.
@@ -2080,7 +2132,7 @@ spec:
                       description: Why there is no URL.
                       type: string
                     url:
-                      description: Where it is reached. On a host cluster, that is
+                      description: The URL of the port. On a host cluster, it works
                         from the Pods of the cluster's namespace.
                       type: string
                   required:
@@ -2091,8 +2143,9 @@ spec:
                   type: object
                 type: array
               snapshotSize:
-                description: The size of that snapshot. If it is deleted, quotas count
-                  this for as long as any of its forks exists.
+                description: The size of the snapshot that a fork was started from.
+                  If the snapshot is deleted, quotas keep counting this size until
+                  its last fork is gone.
                 maxLength: 24
                 pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                 x-kubernetes-int-or-string: true
@@ -2100,8 +2153,8 @@ spec:
                 description: The UID of the snapshot that a fork was started from.
                 type: string
               storageServer:
-                description: The control-plane node that has the shared volumes, loaded
-                  images and the registry. Unset means slot 0.
+                description: The control-plane node that stores the shared volumes,
+                  loaded images and the registry. Unset means the node in slot 0.
                 properties:
                   slot:
                     description: The node's slot.
@@ -2110,8 +2163,9 @@ spec:
                     minimum: 0
                     type: integer
                   state:
-                    description: Serving, or else whether it is about to serve the
-                      data of the server before it (Moved) or none (Lost).
+                    description: Serving is the normal state. Moved means that the
+                      node has copied the previous server's data and is about to serve
+                      it. Lost means that it is about to start without that data.
                     enum:
                     - Serving
                     - Moved
@@ -2122,15 +2176,17 @@ spec:
                 - state
                 type: object
               unwellNodes:
-                description: The nodes whose time until a repair is running.
+                description: The nodes that are NotReady or unreachable, and are repaired
+                  if they stay so for `repairAfter`.
                 items:
                   properties:
                     since:
-                      description: Since when the operator has seen it so.
+                      description: When the operator first saw that the node was NotReady
+                        or unreachable.
                       format: date-time
                       type: string
                     uid:
-                      description: The UID of its NodeVM.
+                      description: The UID of the node's NodeVM.
                       type: string
                   required:
                   - since
@@ -2225,10 +2281,10 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A group of alike worker nodes in a LocalCluster.
+        description: A group of identical worker nodes in a LocalCluster.
         properties:
           spec:
-            description: The wanted workers.
+            description: The desired state of the workers.
             properties:
               autoRepair:
                 default: true
@@ -2236,8 +2292,8 @@ spec:
                   and to replace one whose disk or host is lost.
                 type: boolean
               clusterName:
-                description: The LocalCluster in this namespace that the workers join.
-                  It need not exist yet.
+                description: The name of the LocalCluster in this namespace that the
+                  workers join. If it does not exist yet, the pool waits for it.
                 maxLength: 50
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                 type: string
@@ -2245,9 +2301,9 @@ spec:
                 - message: clusterName is fixed after creation
                   rule: self == oldSelf
               drainTimeout:
-                description: How long a leaving worker's pods may resist eviction
-                  before it is removed anyway, such as 90s or 1h30m. Unset means no
-                  limit.
+                description: How long to wait for a worker to drain before removing
+                  it anyway, which overrides PodDisruptionBudgets. Give a time such
+                  as 90s or 1h30m. Unset means no limit.
                 maxLength: 20
                 minLength: 2
                 pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
@@ -2263,7 +2319,8 @@ spec:
                   maxLength: 63
                   pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                   type: string
-                description: Labels of the workers' Nodes. Role labels work too.
+                description: Labels for the workers' Nodes. Labels under node-role.kubernetes.io/
+                  are allowed too.
                 maxProperties: 32
                 type: object
                 x-kubernetes-validations:
@@ -2275,20 +2332,20 @@ spec:
                     ['kubernetes.io/hostname', 'kubernetes.io/os', 'kubernetes.io/arch',
                     'beta.kubernetes.io/os', 'beta.kubernetes.io/arch', 'node-role.kubernetes.io/control-plane']))
               machine:
-                description: The size of each worker's VM. A change replaces the workers,
-                  within `rollout`.
+                description: The size of each worker's VM. Changing it replaces the
+                  workers, at the pace that `rollout` sets.
                 properties:
                   cpus:
-                    description: Virtual CPUs. Unset means 2.
+                    description: The number of virtual CPUs. Unset means 2.
                     format: int64
                     maximum: 64
                     minimum: 1
                     type: integer
                   disk:
-                    description: Size of the root disk, which takes host space only
-                      as it is written. Unset means 20Gi. A control-plane node has
-                      a second disk of this size, for volumes, loaded images and the
-                      registry.
+                    description: The size of the root disk. It uses space on the host
+                      only as data is written. Unset means 20Gi. A control-plane node
+                      has a second disk of this size, for volumes, loaded images and
+                      the registry.
                     maxLength: 24
                     pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                     x-kubernetes-int-or-string: true
@@ -2298,18 +2355,19 @@ spec:
                       rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('4Gi'))
                         && !quantity(string(self)).isGreaterThan(quantity('2Ti'))
                   extraDisks:
-                    description: Empty disks, each at /dev/disk/by-id/virtio-NAME.
-                      They go with their node, and are part of snapshots.
+                    description: Additional empty disks. Each appears at /dev/disk/by-id/virtio-NAME.
+                      They are deleted with their node, and are included in snapshots.
                     items:
                       properties:
                         name:
-                          description: The disk's serial number.
+                          description: The disk's name, which the node sees as its
+                            serial number.
                           maxLength: 20
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                           type: string
                         size:
-                          description: Its size, which takes host space only as it
-                            is written.
+                          description: The disk's size. It uses space on the host
+                            only as data is written.
                           maxLength: 24
                           pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                           x-kubernetes-int-or-string: true
@@ -2328,13 +2386,13 @@ spec:
                     - name
                     x-kubernetes-list-type: map
                   image:
-                    description: The node image that `nestkube image build --name`
-                      has made. Unset means the standard one.
+                    description: The name of a custom node image, as given to `nestkube
+                      image build --name`. Unset means the standard image.
                     maxLength: 40
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                     type: string
                   memory:
-                    description: Memory, such as 2Gi. Unset means 2Gi.
+                    description: The amount of memory, such as 4Gi. Unset means 2Gi.
                     maxLength: 24
                     pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                     x-kubernetes-int-or-string: true
@@ -2344,26 +2402,26 @@ spec:
                       rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('512Mi'))
                         && !quantity(string(self)).isGreaterThan(quantity('512Gi'))
                   nestedVirtualization:
-                    description: True gives the node a /dev/kvm of its own. Unset
-                      means false.
+                    description: Whether the node gets its own /dev/kvm, so that it
+                      can run VMs. Unset means false.
                     type: boolean
                   performanceCounters:
-                    description: True gives the node the CPU's performance counters,
-                      for `perf` and profilers, where the host has them. It needs
-                      KVM. Unset means false.
+                    description: Whether the node gets the CPU's performance counters,
+                      for `perf` and profilers. This needs KVM, and a host that has
+                      them. Unset means false.
                     type: boolean
                 type: object
               placement:
-                description: 'On a host cluster: the workers'' hosts. It replaces
-                  the whole of the cluster''s placement.'
+                description: 'On a host cluster: which Nodes may run the workers.
+                  If set, it replaces the cluster''s placement entirely.'
                 properties:
                   nodeSelector:
                     additionalProperties:
                       maxLength: 63
                       pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                       type: string
-                    description: The labels that a host's Node must have. A node whose
-                      host does not have them is replaced.
+                    description: The labels that a Node of the host cluster must have
+                      to run the VMs. A VM on a Node that lacks them is replaced.
                     maxProperties: 32
                     type: object
                     x-kubernetes-validations:
@@ -2371,16 +2429,17 @@ spec:
                       rule: self.all(key, !format.qualifiedName().validate(key).hasValue())
                   policy:
                     default: Pack
-                    description: Pack keeps the VMs on one host. Spread gives each
-                      control-plane node a host of its own, and evens the workers
-                      out. A change applies to new nodes.
+                    description: How VMs are distributed. Pack keeps them on one host.
+                      Spread puts each control-plane node on a different host, and
+                      distributes the workers evenly. A change applies only to new
+                      nodes.
                     enum:
                     - Pack
                     - Spread
                     type: string
                   tolerations:
-                    description: The taints that a host's Node may have, besides those
-                      that the admin tolerates for all VMs.
+                    description: Tolerations for the VMs' Pods, in addition to those
+                      that the admin sets for all VMs.
                     items:
                       description: A toleration, as on a Pod.
                       properties:
@@ -2403,13 +2462,14 @@ spec:
                             rule: '!self.startsWith(''node.kubernetes.io/'')'
                         operator:
                           default: Equal
-                          description: Equal tolerates one value, and Exists all.
+                          description: Equal tolerates the taint only with `value`.
+                            Exists tolerates it with any value.
                           enum:
                           - Equal
                           - Exists
                           type: string
                         value:
-                          description: 'For Equal: the taint''s value.'
+                          description: 'For the operator Equal: the taint''s value.'
                           maxLength: 63
                           pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                           type: string
@@ -2433,16 +2493,16 @@ spec:
                 maxItems: 99
                 type: array
               repairAction:
-                description: What is done to a node that stays NotReady. Replace destroys
-                  its disks. Unset means Reboot.
+                description: How to repair a node that stays NotReady. Reboot keeps
+                  its disks, and Replace destroys them. Unset means Reboot.
                 enum:
                 - Reboot
                 - Replace
                 type: string
               repairAfter:
                 default: 5m
-                description: How long a node must be so before it is repaired, such
-                  as 90s or 1h.
+                description: How long a node must hang or stay NotReady before it
+                  is repaired, such as 90s or 1h.
                 maxLength: 20
                 minLength: 2
                 pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
@@ -2456,7 +2516,7 @@ spec:
                   rule: duration(self) >= duration('10s') && duration(self) <= duration('24h')
               replicas:
                 default: 1
-                description: The number of workers. `kubectl scale` sets it.
+                description: The number of workers. `kubectl scale` sets this field.
                 format: int64
                 maximum: 99
                 minimum: 0
@@ -2470,14 +2530,16 @@ spec:
                 properties:
                   maxSurge:
                     default: 1
-                    description: How many VMs the pool may have beyond `replicas`.
+                    description: How many VMs the pool may have above `replicas` during
+                      a rollout.
                     format: int64
                     maximum: 99
                     minimum: 0
                     type: integer
                   maxUnavailable:
                     default: 0
-                    description: How many fewer than `replicas` may be Ready.
+                    description: How many of the `replicas` may be unavailable during
+                      a rollout.
                     format: int64
                     maximum: 99
                     minimum: 0
@@ -2534,10 +2596,10 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: What the operator last observed.
+            description: The state that the operator last observed.
             properties:
               conditions:
-                description: Ready, Reconciling and Stalled.
+                description: The conditions Ready, Reconciling and Stalled.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -2588,7 +2650,7 @@ spec:
                 x-kubernetes-list-type: map
               observedGeneration:
                 default: -1
-                description: The generation that this status describes.
+                description: The `metadata.generation` that this status describes.
                 format: int64
                 type: integer
               readyReplicas:
@@ -2601,7 +2663,7 @@ spec:
               replicas:
                 default: 0
                 description: The number of the pool's VMs, including those that are
-                  leaving.
+                  being removed.
                 format: int64
                 minimum: 0
                 type: integer
@@ -2685,11 +2747,11 @@ spec:
           from which forks start.
         properties:
           spec:
-            description: What to capture. It is captured once.
+            description: The cluster to capture. A snapshot is taken only once.
             properties:
               clusterName:
-                description: The LocalCluster in this namespace. It is captured as
-                  soon as it is Ready or hibernated.
+                description: The name of a LocalCluster in this namespace. It is captured
+                  as soon as it is Ready or hibernated.
                 maxLength: 50
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                 type: string
@@ -2706,10 +2768,10 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: What the operator last observed.
+            description: The state that the operator last observed.
             properties:
               conditions:
-                description: Ready, Reconciling and Stalled.
+                description: The conditions Ready, Reconciling and Stalled.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -2760,20 +2822,20 @@ spec:
                 x-kubernetes-list-type: map
               observedGeneration:
                 default: -1
-                description: The generation that this status describes.
+                description: The `metadata.generation` that this status describes.
                 format: int64
                 type: integer
               size:
-                description: The space that the memory and the disks take on the host,
-                  without the node image.
+                description: The disk space that the saved memory and the disks use
+                  on the host, not counting the node image.
                 maxLength: 24
                 pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                 x-kubernetes-int-or-string: true
               source:
-                description: The cluster as it was, recorded once.
+                description: The cluster's settings and nodes at the time of the snapshot.
                 properties:
                   accelerator:
-                    description: What the VMs ran on.
+                    description: The accelerator that the VMs used.
                     enum:
                     - KVM
                     - Emulated
@@ -2782,24 +2844,25 @@ spec:
                     description: The hash of the cluster's CA.
                     type: string
                   certSANs:
-                    description: Likewise its `certSANs`.
+                    description: The cluster's `certSANs`, which `nestkube fork` copies.
                     items:
                       type: string
                     type: array
                   certificatesExpireAt:
-                    description: When its certificates expire. Unset means a year
-                      after `initializedAt`.
+                    description: When the cluster's certificates expire. Unset means
+                      a year after `initializedAt`.
                     format: date-time
                     type: string
                   clusterUID:
                     description: The cluster's UID.
                     type: string
                   dns:
-                    description: Likewise its `dns`.
+                    description: The cluster's `dns`, which `nestkube fork` copies.
                     properties:
                       checkNames:
-                        description: Outside names that must resolve to an IPv4 address,
-                          from every node, for DNSHealthy to be True.
+                        description: Names outside the cluster that every node must
+                          be able to resolve to an IPv4 address. Otherwise DNSHealthy
+                          is False.
                         items:
                           maxLength: 253
                           pattern: ^[A-Za-z0-9_][-A-Za-z0-9_]{0,62}(\.[A-Za-z0-9_][-A-Za-z0-9_]{0,62})*\.?$
@@ -2813,13 +2876,14 @@ spec:
                         type: string
                       repair:
                         default: true
-                        description: Whether to replace a CoreDNS pod that is unreachable
-                          at an address outside the pod range.
+                        description: Whether to delete a CoreDNS pod that is unreachable
+                          and has an address outside `podCIDR`, so that a new one
+                          replaces it.
                         type: boolean
                       upstreams:
-                        description: Addresses of the DNS servers that answer for
-                          outside names. Empty follows the host's resolvers as they
-                          change.
+                        description: The IP addresses of the DNS servers that resolve
+                          names outside the cluster. If empty, the cluster uses the
+                          host's resolvers, and follows them when they change.
                         items:
                           maxLength: 45
                           type: string
@@ -2827,7 +2891,8 @@ spec:
                         type: array
                     type: object
                   egress:
-                    description: Likewise its `network.egress`.
+                    description: The cluster's `network.egress`, which `nestkube fork`
+                      copies.
                     enum:
                     - Allow
                     - Deny
@@ -2840,55 +2905,58 @@ spec:
                     description: The id of the control plane's node image.
                     type: string
                   initializedAt:
-                    description: When kubeadm made the cluster.
+                    description: When `kubeadm init` finished in the cluster.
                     format: date-time
                     type: string
                   nodes:
-                    description: Its nodes.
+                    description: The cluster's nodes.
                     items:
                       properties:
                         certSANs:
-                          description: The names that nestkube had added to its API
-                            server's certificate. Empty means unknown.
+                          description: The extra names in the certificate of the node's
+                            API server. Empty means unknown.
                           items:
                             type: string
                           type: array
                         image:
-                          description: The id of its node image, if that is not the
-                            control plane's.
+                          description: The id of the node's image, if it differs from
+                            the control plane's.
                           type: string
                         machine:
-                          description: The size of its VM.
+                          description: The size of the node's VM.
                           properties:
                             cpus:
-                              description: Virtual CPUs.
+                              description: The number of virtual CPUs.
                               format: int64
                               minimum: 0
                               type: integer
                             dataDisk:
-                              description: Size of the disk for volumes, loaded images
-                                and the registry. Every new control-plane VM has one.
+                              description: The size of the disk for volumes, loaded
+                                images and the registry. Every new control-plane VM
+                                has such a disk.
                               maxLength: 24
                               pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                               x-kubernetes-int-or-string: true
                             disk:
-                              description: Size of the root disk.
+                              description: The size of the root disk.
                               maxLength: 24
                               pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                               x-kubernetes-int-or-string: true
                             extraDisks:
-                              description: Empty disks, each at /dev/disk/by-id/virtio-NAME.
-                                They go with their node, and are part of snapshots.
+                              description: Additional empty disks. Each appears at
+                                /dev/disk/by-id/virtio-NAME. They are deleted with
+                                their node, and are included in snapshots.
                               items:
                                 properties:
                                   name:
-                                    description: The disk's serial number.
+                                    description: The disk's name, which the node sees
+                                      as its serial number.
                                     maxLength: 20
                                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                                     type: string
                                   size:
-                                    description: Its size, which takes host space
-                                      only as it is written.
+                                    description: The disk's size. It uses space on
+                                      the host only as data is written.
                                     maxLength: 24
                                     pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                                     x-kubernetes-int-or-string: true
@@ -2899,24 +2967,25 @@ spec:
                               maxItems: 8
                               type: array
                             image:
-                              description: The node image that `nestkube image build
-                                --name` has made. Unset means the standard one.
+                              description: The name of a custom node image, as given
+                                to `nestkube image build --name`. Unset means the
+                                standard image.
                               maxLength: 40
                               pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                               type: string
                             memory:
-                              description: Memory.
+                              description: The amount of memory.
                               maxLength: 24
                               pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                               x-kubernetes-int-or-string: true
                             nestedVirtualization:
-                              description: True gives the node a /dev/kvm of its own.
-                                Unset means false.
+                              description: Whether the node gets its own /dev/kvm,
+                                so that it can run VMs. Unset means false.
                               type: boolean
                             performanceCounters:
-                              description: True gives the node the CPU's performance
-                                counters, for `perf` and profilers, where the host
-                                has them. It needs KVM. Unset means false.
+                              description: Whether the node gets the CPU's performance
+                                counters, for `perf` and profilers. This needs KVM,
+                                and a host that has them. Unset means false.
                               type: boolean
                           required:
                           - cpus
@@ -2924,13 +2993,13 @@ spec:
                           - memory
                           type: object
                         nodeName:
-                          description: The name of its Node.
+                          description: The name of the Node in the cluster.
                           type: string
                         pool:
                           description: The name of a worker's NodePool.
                           type: string
                         settings:
-                          description: A digest of its registry and proxy settings.
+                          description: A digest of the node's registry and proxy settings.
                           type: string
                         slot:
                           description: The node's slot.
@@ -2945,7 +3014,7 @@ spec:
                       type: object
                     type: array
                   pools:
-                    description: Its NodePools.
+                    description: The cluster's NodePools.
                     items:
                       properties:
                         autoRepair:
@@ -2954,9 +3023,9 @@ spec:
                             NotReady, and to replace one whose disk or host is lost.
                           type: boolean
                         drainTimeout:
-                          description: How long a leaving worker's pods may resist
-                            eviction before it is removed anyway, such as 90s or 1h30m.
-                            Unset means no limit.
+                          description: How long to wait for a worker to drain before
+                            removing it anyway, which overrides PodDisruptionBudgets.
+                            Give a time such as 90s or 1h30m. Unset means no limit.
                           maxLength: 20
                           minLength: 2
                           pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
@@ -2964,40 +3033,43 @@ spec:
                         labels:
                           additionalProperties:
                             type: string
-                          description: Labels of the workers' Nodes. Role labels work
-                            too.
+                          description: Labels for the workers' Nodes. Labels under
+                            node-role.kubernetes.io/ are allowed too.
                           type: object
                         machine:
-                          description: The size of each worker's VM. A change replaces
-                            the workers, within `rollout`.
+                          description: The size of each worker's VM. Changing it replaces
+                            the workers, at the pace that `rollout` sets.
                           properties:
                             cpus:
-                              description: Virtual CPUs. Unset means 2.
+                              description: The number of virtual CPUs. Unset means
+                                2.
                               format: int64
                               maximum: 64
                               minimum: 1
                               type: integer
                             disk:
-                              description: Size of the root disk, which takes host
-                                space only as it is written. Unset means 20Gi. A control-plane
-                                node has a second disk of this size, for volumes,
-                                loaded images and the registry.
+                              description: The size of the root disk. It uses space
+                                on the host only as data is written. Unset means 20Gi.
+                                A control-plane node has a second disk of this size,
+                                for volumes, loaded images and the registry.
                               maxLength: 24
                               pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                               x-kubernetes-int-or-string: true
                             extraDisks:
-                              description: Empty disks, each at /dev/disk/by-id/virtio-NAME.
-                                They go with their node, and are part of snapshots.
+                              description: Additional empty disks. Each appears at
+                                /dev/disk/by-id/virtio-NAME. They are deleted with
+                                their node, and are included in snapshots.
                               items:
                                 properties:
                                   name:
-                                    description: The disk's serial number.
+                                    description: The disk's name, which the node sees
+                                      as its serial number.
                                     maxLength: 20
                                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                                     type: string
                                   size:
-                                    description: Its size, which takes host space
-                                      only as it is written.
+                                    description: The disk's size. It uses space on
+                                      the host only as data is written.
                                     maxLength: 24
                                     pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                                     x-kubernetes-int-or-string: true
@@ -3008,51 +3080,56 @@ spec:
                               maxItems: 8
                               type: array
                             image:
-                              description: The node image that `nestkube image build
-                                --name` has made. Unset means the standard one.
+                              description: The name of a custom node image, as given
+                                to `nestkube image build --name`. Unset means the
+                                standard image.
                               maxLength: 40
                               pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                               type: string
                             memory:
-                              description: Memory, such as 2Gi. Unset means 2Gi.
+                              description: The amount of memory, such as 4Gi. Unset
+                                means 2Gi.
                               maxLength: 24
                               pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                               x-kubernetes-int-or-string: true
                             nestedVirtualization:
-                              description: True gives the node a /dev/kvm of its own.
-                                Unset means false.
+                              description: Whether the node gets its own /dev/kvm,
+                                so that it can run VMs. Unset means false.
                               type: boolean
                             performanceCounters:
-                              description: True gives the node the CPU's performance
-                                counters, for `perf` and profilers, where the host
-                                has them. It needs KVM. Unset means false.
+                              description: Whether the node gets the CPU's performance
+                                counters, for `perf` and profilers. This needs KVM,
+                                and a host that has them. Unset means false.
                               type: boolean
                           type: object
                         name:
                           description: The NodePool's name.
                           type: string
                         placement:
-                          description: 'On a host cluster: the workers'' hosts. It
-                            replaces the whole of the cluster''s placement.'
+                          description: 'On a host cluster: which Nodes may run the
+                            workers. If set, it replaces the cluster''s placement
+                            entirely.'
                           properties:
                             nodeSelector:
                               additionalProperties:
                                 type: string
-                              description: The labels that a host's Node must have.
-                                A node whose host does not have them is replaced.
+                              description: The labels that a Node of the host cluster
+                                must have to run the VMs. A VM on a Node that lacks
+                                them is replaced.
                               type: object
                             policy:
                               default: Pack
-                              description: Pack keeps the VMs on one host. Spread
-                                gives each control-plane node a host of its own, and
-                                evens the workers out. A change applies to new nodes.
+                              description: How VMs are distributed. Pack keeps them
+                                on one host. Spread puts each control-plane node on
+                                a different host, and distributes the workers evenly.
+                                A change applies only to new nodes.
                               enum:
                               - Pack
                               - Spread
                               type: string
                             tolerations:
-                              description: The taints that a host's Node may have,
-                                besides those that the admin tolerates for all VMs.
+                              description: Tolerations for the VMs' Pods, in addition
+                                to those that the admin sets for all VMs.
                               items:
                                 description: A toleration, as on a Pod.
                                 properties:
@@ -3070,14 +3147,15 @@ spec:
                                     type: string
                                   operator:
                                     default: Equal
-                                    description: Equal tolerates one value, and Exists
-                                      all.
+                                    description: Equal tolerates the taint only with
+                                      `value`. Exists tolerates it with any value.
                                     enum:
                                     - Equal
                                     - Exists
                                     type: string
                                   value:
-                                    description: 'For Equal: the taint''s value.'
+                                    description: 'For the operator Equal: the taint''s
+                                      value.'
                                     maxLength: 63
                                     pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                                     type: string
@@ -3097,16 +3175,17 @@ spec:
                           maxItems: 99
                           type: array
                         repairAction:
-                          description: What is done to a node that stays NotReady.
-                            Replace destroys its disks. Unset means Reboot.
+                          description: How to repair a node that stays NotReady. Reboot
+                            keeps its disks, and Replace destroys them. Unset means
+                            Reboot.
                           enum:
                           - Reboot
                           - Replace
                           type: string
                         repairAfter:
                           default: 5m
-                          description: How long a node must be so before it is repaired,
-                            such as 90s or 1h.
+                          description: How long a node must hang or stay NotReady
+                            before it is repaired, such as 90s or 1h.
                           maxLength: 20
                           minLength: 2
                           pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
@@ -3120,14 +3199,16 @@ spec:
                           properties:
                             maxSurge:
                               default: 1
-                              description: How many VMs the pool may have beyond `replicas`.
+                              description: How many VMs the pool may have above `replicas`
+                                during a rollout.
                               format: int64
                               maximum: 99
                               minimum: 0
                               type: integer
                             maxUnavailable:
                               default: 0
-                              description: How many fewer than `replicas` may be Ready.
+                              description: How many of the `replicas` may be unavailable
+                                during a rollout.
                               format: int64
                               maximum: 99
                               minimum: 0
@@ -3168,7 +3249,7 @@ spec:
                       type: object
                     type: array
                   resolved:
-                    description: The fixed settings, which a fork inherits.
+                    description: The cluster's immutable settings, which a fork inherits.
                     properties:
                       acceleration:
                         description: The accelerator that was asked for.
@@ -3187,34 +3268,37 @@ spec:
                         description: The size of the control-plane VM.
                         properties:
                           cpus:
-                            description: Virtual CPUs.
+                            description: The number of virtual CPUs.
                             format: int64
                             minimum: 0
                             type: integer
                           dataDisk:
-                            description: Size of the disk for volumes, loaded images
-                              and the registry. Every new control-plane VM has one.
+                            description: The size of the disk for volumes, loaded
+                              images and the registry. Every new control-plane VM
+                              has such a disk.
                             maxLength: 24
                             pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                             x-kubernetes-int-or-string: true
                           disk:
-                            description: Size of the root disk.
+                            description: The size of the root disk.
                             maxLength: 24
                             pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                             x-kubernetes-int-or-string: true
                           extraDisks:
-                            description: Empty disks, each at /dev/disk/by-id/virtio-NAME.
-                              They go with their node, and are part of snapshots.
+                            description: Additional empty disks. Each appears at /dev/disk/by-id/virtio-NAME.
+                              They are deleted with their node, and are included in
+                              snapshots.
                             items:
                               properties:
                                 name:
-                                  description: The disk's serial number.
+                                  description: The disk's name, which the node sees
+                                    as its serial number.
                                   maxLength: 20
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                                   type: string
                                 size:
-                                  description: Its size, which takes host space only
-                                    as it is written.
+                                  description: The disk's size. It uses space on the
+                                    host only as data is written.
                                   maxLength: 24
                                   pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                                   x-kubernetes-int-or-string: true
@@ -3225,24 +3309,25 @@ spec:
                             maxItems: 8
                             type: array
                           image:
-                            description: The node image that `nestkube image build
-                              --name` has made. Unset means the standard one.
+                            description: The name of a custom node image, as given
+                              to `nestkube image build --name`. Unset means the standard
+                              image.
                             maxLength: 40
                             pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                             type: string
                           memory:
-                            description: Memory.
+                            description: The amount of memory.
                             maxLength: 24
                             pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                             x-kubernetes-int-or-string: true
                           nestedVirtualization:
-                            description: True gives the node a /dev/kvm of its own.
-                              Unset means false.
+                            description: Whether the node gets its own /dev/kvm, so
+                              that it can run VMs. Unset means false.
                             type: boolean
                           performanceCounters:
-                            description: True gives the node the CPU's performance
-                              counters, for `perf` and profilers, where the host has
-                              them. It needs KVM. Unset means false.
+                            description: Whether the node gets the CPU's performance
+                              counters, for `perf` and profilers. This needs KVM,
+                              and a host that has them. Unset means false.
                             type: boolean
                         required:
                         - cpus
@@ -3269,41 +3354,44 @@ spec:
                         description: The settings of Kubernetes' components.
                         properties:
                           extraArgs:
-                            description: Flags of the components, without their dashes.
-                              They win over nestkube's own.
+                            description: Extra flags for the components, named without
+                              their leading dashes. They override the flags that nestkube
+                              sets.
                             properties:
                               apiServer:
                                 additionalProperties:
                                   type: string
-                                description: Of kube-apiserver.
+                                description: Flags for kube-apiserver.
                                 type: object
                               controllerManager:
                                 additionalProperties:
                                   type: string
-                                description: Of kube-controller-manager.
+                                description: Flags for kube-controller-manager.
                                 type: object
                               etcd:
                                 additionalProperties:
                                   type: string
-                                description: Of etcd.
+                                description: Flags for etcd.
                                 type: object
                               kubelet:
                                 additionalProperties:
                                   type: string
-                                description: Of every kubelet. A value has no space,
-                                  quote, backslash or dollar sign.
+                                description: Flags for every kubelet. A value cannot
+                                  contain a space, a quote, a backslash or a dollar
+                                  sign.
                                 type: object
                               scheduler:
                                 additionalProperties:
                                   type: string
-                                description: Of kube-scheduler.
+                                description: Flags for kube-scheduler.
                                 type: object
                             type: object
                           featureGates:
                             additionalProperties:
                               type: boolean
-                            description: Feature gates of Kubernetes, for every component.
-                              Those of kubeadm itself go to kubeadm.
+                            description: Kubernetes feature gates, which are passed
+                              to every component. Feature gates of kubeadm itself
+                              are passed to kubeadm.
                             type: object
                           patches:
                             description: Patches of the static pods and the kubelets'
@@ -3316,7 +3404,7 @@ spec:
                                   minLength: 1
                                   type: string
                                 target:
-                                  description: What it changes.
+                                  description: The component that the patch changes.
                                   enum:
                                   - etcd
                                   - kube-apiserver
@@ -3326,7 +3414,8 @@ spec:
                                   type: string
                                 type:
                                   default: strategic
-                                  description: How it is read.
+                                  description: The patch format, as in `kubectl patch
+                                    --type`.
                                   enum:
                                   - strategic
                                   - merge
@@ -3340,33 +3429,35 @@ spec:
                             type: array
                         type: object
                       kubernetesVersion:
-                        description: The Kubernetes version that the cluster has,
-                          or has begun to be upgraded to.
+                        description: The Kubernetes version that the cluster runs,
+                          or is being upgraded to.
                         type: string
                       nodeCIDR:
                         description: The range of node addresses.
                         type: string
                       placement:
-                        description: Which hosts the VMs may get.
+                        description: Which Nodes may run the VMs.
                         properties:
                           nodeSelector:
                             additionalProperties:
                               type: string
-                            description: The labels that a host's Node must have.
-                              A node whose host does not have them is replaced.
+                            description: The labels that a Node of the host cluster
+                              must have to run the VMs. A VM on a Node that lacks
+                              them is replaced.
                             type: object
                           policy:
                             default: Pack
-                            description: Pack keeps the VMs on one host. Spread gives
-                              each control-plane node a host of its own, and evens
-                              the workers out. A change applies to new nodes.
+                            description: How VMs are distributed. Pack keeps them
+                              on one host. Spread puts each control-plane node on
+                              a different host, and distributes the workers evenly.
+                              A change applies only to new nodes.
                             enum:
                             - Pack
                             - Spread
                             type: string
                           tolerations:
-                            description: The taints that a host's Node may have, besides
-                              those that the admin tolerates for all VMs.
+                            description: Tolerations for the VMs' Pods, in addition
+                              to those that the admin sets for all VMs.
                             items:
                               description: A toleration, as on a Pod.
                               properties:
@@ -3384,14 +3475,15 @@ spec:
                                   type: string
                                 operator:
                                   default: Equal
-                                  description: Equal tolerates one value, and Exists
-                                    all.
+                                  description: Equal tolerates the taint only with
+                                    `value`. Exists tolerates it with any value.
                                   enum:
                                   - Equal
                                   - Exists
                                   type: string
                                 value:
-                                  description: 'For Equal: the taint''s value.'
+                                  description: 'For the operator Equal: the taint''s
+                                    value.'
                                   maxLength: 63
                                   pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                                   type: string
@@ -3427,8 +3519,8 @@ spec:
                     - Never
                     type: string
                   storageServer:
-                    description: The node that has its shared volumes. Unset means
-                      slot 0.
+                    description: The node that stores the cluster's shared volumes.
+                      Unset means the node in slot 0.
                     properties:
                       slot:
                         description: The node's slot.
@@ -3437,8 +3529,10 @@ spec:
                         minimum: 0
                         type: integer
                       state:
-                        description: Serving, or else whether it is about to serve
-                          the data of the server before it (Moved) or none (Lost).
+                        description: Serving is the normal state. Moved means that
+                          the node has copied the previous server's data and is about
+                          to serve it. Lost means that it is about to start without
+                          that data.
                         enum:
                         - Serving
                         - Moved
@@ -3450,24 +3544,26 @@ spec:
                     type: object
                   workloads:
                     default: {}
-                    description: Likewise its `manifests`, `storage`, `registries`
-                      and `proxy`.
+                    description: The cluster's `manifests`, `storage`, `registries`
+                      and `proxy`, which `nestkube fork` copies.
                     properties:
                       manifests:
-                        description: Objects to apply in the cluster, in this order,
-                          before it is Ready and whenever they change. None is ever
-                          deleted.
+                        description: Manifests to apply in the cluster, in this order.
+                          They are applied before the cluster is Ready, and again
+                          whenever they change. nestkube never deletes an object that
+                          it has applied.
                         items:
                           properties:
                             configMap:
-                              description: A ConfigMap in this namespace. Each value
-                                is YAML or JSON, and they are applied in the order
-                                of their keys.
+                              description: The name of a ConfigMap in this namespace.
+                                Each value is a manifest in YAML or JSON. They are
+                                applied in the order of their keys.
                               maxLength: 253
                               pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                               type: string
                             secret:
-                              description: Likewise a Secret.
+                              description: The name of a Secret in this namespace,
+                                whose values are applied like those of `configMap`.
                               maxLength: 253
                               pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                               type: string
@@ -3476,7 +3572,7 @@ spec:
                         type: array
                       proxy:
                         description: The proxy through which nodes pull images. The
-                          cluster's own ranges and names bypass it.
+                          cluster's own address ranges and names bypass it.
                         properties:
                           httpProxy:
                             description: The proxy for plain HTTP, such as http://proxy.example.com:3128.
@@ -3484,8 +3580,9 @@ spec:
                             pattern: ^(https?|socks5)://([-A-Za-z0-9._~%:]+@)?[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]{1,5})?/?$
                             type: string
                           httpProxySecret:
-                            description: 'The login for `httpProxy`: a Secret in this
-                              namespace, with the keys username and password.'
+                            description: The name of a Secret in this namespace with
+                              the login for `httpProxy`, under the keys `username`
+                              and `password`.
                             maxLength: 253
                             pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                             type: string
@@ -3495,14 +3592,14 @@ spec:
                             pattern: ^(https?|socks5)://([-A-Za-z0-9._~%:]+@)?[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]{1,5})?/?$
                             type: string
                           httpsProxySecret:
-                            description: Likewise for `httpsProxy`. It may be the
-                              same Secret.
+                            description: The name of a Secret with the login for `httpsProxy`.
+                              It may be the same as `httpProxySecret`.
                             maxLength: 253
                             pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                             type: string
                           noProxy:
-                            description: More names, domains and ranges that bypass
-                              it, with commas between them.
+                            description: Additional names, domains and address ranges
+                              that bypass the proxy, separated by commas.
                             maxLength: 2048
                             pattern: ^[-A-Za-z0-9._*:/, ]*$
                             type: string
@@ -3511,9 +3608,9 @@ spec:
                         description: Where nodes pull images from.
                         properties:
                           certificateAuthorities:
-                            description: Certificates in PEM that nodes trust for
-                              registries, mirrors and the proxy, besides the usual
-                              ones.
+                            description: CA certificates in PEM that nodes trust for
+                              registries, mirrors and the proxy, in addition to the
+                              system's.
                             items:
                               maxLength: 16384
                               pattern: ^\s*(-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END
@@ -3522,13 +3619,14 @@ spec:
                             maxItems: 8
                             type: array
                           credentials:
-                            description: Logins with which every node pulls, so that
-                              pods need no imagePullSecrets.
+                            description: Registry credentials that every node uses,
+                              so that pods need no imagePullSecrets.
                             items:
                               properties:
                                 secret:
-                                  description: A Secret in this namespace, as `kubectl
-                                    create secret docker-registry` makes it.
+                                  description: The name of a Secret in this namespace,
+                                    as `kubectl create secret docker-registry` creates
+                                    it.
                                   maxLength: 253
                                   pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                                   type: string
@@ -3543,29 +3641,30 @@ spec:
                               pods.
                             properties:
                               hostPort:
-                                description: Fixes its port, and with that its name.
-                                  Unset means a free one.
+                                description: A fixed host port for the registry, which
+                                  also keeps its name stable. Unset means a free port.
                                 format: int64
                                 maximum: 65535
                                 minimum: 1
                                 type: integer
                               public:
-                                description: Lets everyone who reaches its port push
-                                  and pull, and lets `expose` cover it. Otherwise
-                                  it is for root and the user who runs `serve`, or
-                                  on a host cluster for the Pods of this namespace.
+                                description: Whether everyone who can reach the registry's
+                                  port may push and pull. `expose` then covers it
+                                  too. Otherwise, on bare metal only root and the
+                                  user who runs `nestkube serve` may use it, and on
+                                  a host cluster only the Pods of this namespace.
                                 type: boolean
                             type: object
                           mirrors:
-                            description: Servers to ask before a registry itself.
-                              An http:// endpoint also serves for a registry without
-                              TLS.
+                            description: Mirrors that nodes try before the registry
+                              itself. To pull from a registry without TLS, list its
+                              http:// URL as its own mirror.
                             items:
                               properties:
                                 endpoints:
-                                  description: URLs such as https://mirror.example.com,
-                                    tried in this order. One with a path includes
-                                    the /v2.
+                                  description: The mirrors' URLs, such as https://mirror.example.com,
+                                    which are tried in this order. A URL with a path
+                                    must include the /v2.
                                   items:
                                     maxLength: 253
                                     pattern: ^https?://[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]{1,5})?(/[-A-Za-z0-9._~/]*)?$
@@ -3574,8 +3673,8 @@ spec:
                                   minItems: 1
                                   type: array
                                 registry:
-                                  description: The registry as images name it, such
-                                    as docker.io.
+                                  description: The registry to mirror, as it appears
+                                    in image names, such as docker.io.
                                   maxLength: 253
                                   pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?(:[0-9]{1,5})?$
                                   type: string
@@ -3587,13 +3686,12 @@ spec:
                             type: array
                         type: object
                       storage:
-                        description: The StorageClass `nestkube`, whose volumes are
-                          on every node.
+                        description: Settings of the StorageClass `nestkube`, whose
+                          volumes every node can mount.
                         properties:
                           defaultClass:
                             default: true
-                            description: Whether claims that name no class get this
-                              one.
+                            description: Whether this is the cluster's default StorageClass.
                             type: boolean
                         type: object
                     type: object
@@ -3689,13 +3787,15 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: LocalClusters that are kept prepared for LocalClusterClaims.
+        description: A set of LocalClusters that are created in advance, so that a
+          LocalClusterClaim gets one at once.
         properties:
           spec:
-            description: The clusters to keep prepared.
+            description: How many clusters to keep ready for claims, and what they
+              look like.
             properties:
               claimTTL:
-                description: The `ttl` of claims that give none.
+                description: The `ttl` of claims that set none.
                 maxLength: 20
                 minLength: 2
                 pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
@@ -3708,15 +3808,15 @@ spec:
                     no limit
                   rule: duration(self) > duration('0s') && duration(self) <= duration('8760h')
               maxSize:
-                description: The most clusters that may exist, claimed ones included.
+                description: The maximum number of clusters, including claimed ones.
                   Unset means no limit.
                 format: int64
                 maximum: 1000
                 minimum: 0
                 type: integer
               renewAfter:
-                description: 'With Fork: the age at which the pool''s own snapshot
-                  is built anew, such as 12h. Unset means 24h.'
+                description: 'For the strategy Fork: the age at which the pool rebuilds
+                  its snapshot, such as 12h. Unset means 24h.'
                 maxLength: 20
                 minLength: 2
                 pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
@@ -3728,31 +3828,33 @@ spec:
                 - message: renewAfter must be between 1s and 4320h
                   rule: duration(self) > duration('0s') && duration(self) <= duration('4320h')
               runningCount:
-                description: How many of them to keep awake. The others are hibernated.
-                  Unset means all.
+                description: How many of the unclaimed clusters keep running. The
+                  others are hibernated. Unset means all.
                 format: int64
                 maximum: 200
                 minimum: 0
                 type: integer
               size:
-                description: How many unclaimed clusters to keep. With 0, one is made
-                  whenever a claim waits. `kubectl scale` sets it.
+                description: The number of unclaimed clusters to keep. With 0, a cluster
+                  is created only when a claim waits for one. `kubectl scale` sets
+                  this field.
                 format: int64
                 maximum: 200
                 minimum: 0
                 type: integer
               strategy:
                 default: Cold
-                description: Cold boots each cluster, with keys of its own. Fork starts
-                  all from one snapshot, so they share its keys.
+                description: How clusters are created. Cold boots each one, and each
+                  has its own keys. Fork starts them all from one snapshot, which
+                  is faster, but they share its keys.
                 enum:
                 - Cold
                 - Fork
                 type: string
               template:
                 default: {}
-                description: What each cluster is. Changing it replaces the unclaimed
-                  ones.
+                description: The template for the pool's clusters. Changing it replaces
+                  the unclaimed ones.
                 properties:
                   spec:
                     default: {}
@@ -3760,18 +3862,20 @@ spec:
                       that snapshot instead of building one.
                     properties:
                       acceleration:
-                        description: Auto uses KVM where it can run a guest, and emulates
-                          elsewhere. Unset means Auto.
+                        description: How the VMs run. Auto uses KVM if it works on
+                          the host, and otherwise software emulation, which is many
+                          times slower. Unset means Auto.
                         enum:
                         - Auto
                         - KVM
                         - Emulated
                         type: string
                       certSANs:
-                        description: 'Up to 32 more names for the API server''s certificate:
-                          lower-case DNS names, which may start with `*.`, and IP
-                          addresses. It always has localhost, 127.0.0.1, ::1 and the
-                          host of each kubeconfig. A change restarts nothing.'
+                        description: 'Extra names for the API server''s certificate:
+                          IP addresses, and lower-case DNS names, which may start
+                          with `*.`. The certificate always includes localhost, 127.0.0.1,
+                          ::1 and the host of each kubeconfig. Changing the list restarts
+                          nothing.'
                         items:
                           maxLength: 253
                           type: string
@@ -3793,9 +3897,9 @@ spec:
                               NotReady, and to replace one whose disk or host is lost.
                             type: boolean
                           drainTimeout:
-                            description: How long a leaving control-plane node's pods
-                              may resist eviction before it is removed anyway. Unset
-                              means no limit.
+                            description: How long to wait for a control-plane node
+                              to drain before removing it anyway, which overrides
+                              PodDisruptionBudgets. Unset means no limit.
                             maxLength: 20
                             minLength: 2
                             pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
@@ -3810,16 +3914,17 @@ spec:
                             description: The size of each control-plane VM.
                             properties:
                               cpus:
-                                description: Virtual CPUs. Unset means 2.
+                                description: The number of virtual CPUs. Unset means
+                                  2.
                                 format: int64
                                 maximum: 64
                                 minimum: 2
                                 type: integer
                               disk:
-                                description: Size of the root disk, which takes host
-                                  space only as it is written. Unset means 20Gi. A
-                                  control-plane node has a second disk of this size,
-                                  for volumes, loaded images and the registry.
+                                description: The size of the root disk. It uses space
+                                  on the host only as data is written. Unset means
+                                  20Gi. A control-plane node has a second disk of
+                                  this size, for volumes, loaded images and the registry.
                                 maxLength: 24
                                 pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                                 x-kubernetes-int-or-string: true
@@ -3829,18 +3934,20 @@ spec:
                                   rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('4Gi'))
                                     && !quantity(string(self)).isGreaterThan(quantity('2Ti'))
                               extraDisks:
-                                description: Empty disks, each at /dev/disk/by-id/virtio-NAME.
-                                  They go with their node, and are part of snapshots.
+                                description: Additional empty disks. Each appears
+                                  at /dev/disk/by-id/virtio-NAME. They are deleted
+                                  with their node, and are included in snapshots.
                                 items:
                                   properties:
                                     name:
-                                      description: The disk's serial number.
+                                      description: The disk's name, which the node
+                                        sees as its serial number.
                                       maxLength: 20
                                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                                       type: string
                                     size:
-                                      description: Its size, which takes host space
-                                        only as it is written.
+                                      description: The disk's size. It uses space
+                                        on the host only as data is written.
                                       maxLength: 24
                                       pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                                       x-kubernetes-int-or-string: true
@@ -3859,13 +3966,15 @@ spec:
                                 - name
                                 x-kubernetes-list-type: map
                               image:
-                                description: The node image that `nestkube image build
-                                  --name` has made. Unset means the standard one.
+                                description: The name of a custom node image, as given
+                                  to `nestkube image build --name`. Unset means the
+                                  standard image.
                                 maxLength: 40
                                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                                 type: string
                               memory:
-                                description: Memory, such as 2Gi. Unset means 2Gi.
+                                description: The amount of memory, such as 4Gi. Unset
+                                  means 2Gi.
                                 maxLength: 24
                                 pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                                 x-kubernetes-int-or-string: true
@@ -3875,26 +3984,27 @@ spec:
                                   rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('1800Mi'))
                                     && !quantity(string(self)).isGreaterThan(quantity('512Gi'))
                               nestedVirtualization:
-                                description: True gives the node a /dev/kvm of its
-                                  own. Unset means false.
+                                description: Whether the node gets its own /dev/kvm,
+                                  so that it can run VMs. Unset means false.
                                 type: boolean
                               performanceCounters:
-                                description: True gives the node the CPU's performance
-                                  counters, for `perf` and profilers, where the host
-                                  has them. It needs KVM. Unset means false.
+                                description: Whether the node gets the CPU's performance
+                                  counters, for `perf` and profilers. This needs KVM,
+                                  and a host that has them. Unset means false.
                                 type: boolean
                             type: object
                           repairAction:
-                            description: What is done to a node that stays NotReady.
-                              Replace destroys its disks. Unset means Reboot.
+                            description: How to repair a node that stays NotReady.
+                              Reboot keeps its disks, and Replace destroys them. Unset
+                              means Reboot.
                             enum:
                             - Reboot
                             - Replace
                             type: string
                           repairAfter:
                             default: 5m
-                            description: How long a node must be so before it is repaired,
-                              such as 90s or 1h.
+                            description: How long a node must hang or stay NotReady
+                              before it is repaired, such as 90s or 1h.
                             maxLength: 20
                             minLength: 2
                             pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
@@ -3908,9 +4018,10 @@ spec:
                               rule: duration(self) >= duration('10s') && duration(self)
                                 <= duration('24h')
                           replicas:
-                            description: 'The number of control-plane nodes, each
-                              with a member of etcd: 1, 3 or 5. It can be changed.
-                              Unset means 1, and in a fork no change.'
+                            description: 'The number of control-plane nodes: 1, 3
+                              or 5. Each runs a member of etcd. You can change it
+                              on a running cluster. Unset means 1, and in a fork the
+                              number that the snapshot has.'
                             format: int64
                             maximum: 5
                             minimum: 1
@@ -3931,12 +4042,13 @@ spec:
                         type: object
                       dns:
                         default: {}
-                        description: Name resolution in the cluster, and how it is
-                          proved.
+                        description: Name resolution in the cluster, and the checks
+                          behind the condition DNSHealthy.
                         properties:
                           checkNames:
-                            description: Outside names that must resolve to an IPv4
-                              address, from every node, for DNSHealthy to be True.
+                            description: Names outside the cluster that every node
+                              must be able to resolve to an IPv4 address. Otherwise
+                              DNSHealthy is False.
                             items:
                               maxLength: 253
                               pattern: ^[A-Za-z0-9_][-A-Za-z0-9_]{0,62}(\.[A-Za-z0-9_][-A-Za-z0-9_]{0,62})*\.?$
@@ -3956,13 +4068,15 @@ spec:
                                 reserved == self)'
                           repair:
                             default: true
-                            description: Whether to replace a CoreDNS pod that is
-                              unreachable at an address outside the pod range.
+                            description: Whether to delete a CoreDNS pod that is unreachable
+                              and has an address outside `podCIDR`, so that a new
+                              one replaces it.
                             type: boolean
                           upstreams:
-                            description: Addresses of the DNS servers that answer
-                              for outside names. Empty follows the host's resolvers
-                              as they change.
+                            description: The IP addresses of the DNS servers that
+                              resolve names outside the cluster. If empty, the cluster
+                              uses the host's resolvers, and follows them when they
+                              change.
                             items:
                               maxLength: 45
                               type: string
@@ -3975,17 +4089,17 @@ spec:
                         type: object
                       expiryAction:
                         default: Delete
-                        description: What happens at expiry. Hibernate suits GitOps,
-                          which recreates what is deleted; a longer `ttl` then resumes
-                          the cluster.
+                        description: What happens when the cluster expires. Use Hibernate
+                          with GitOps tools, which would recreate a deleted cluster.
+                          Raising `ttl` then resumes it.
                         enum:
                         - Delete
                         - Hibernate
                         type: string
                       expose:
-                        description: The Service in front of the cluster's API, its
-                          node access and `network.ports`. It exists only on a host
-                          cluster, in nestkube's namespace.
+                        description: 'On a host cluster: the settings of the Service
+                          that publishes the cluster''s API, its node-access port
+                          and `network.ports`. The Service is in nestkube''s namespace.'
                         properties:
                           annotations:
                             additionalProperties:
@@ -4002,8 +4116,9 @@ spec:
                                 && !key.startsWith('nestkube.dev/'))
                           type:
                             default: ClusterIP
-                            description: ClusterIP serves the host cluster's Pods.
-                              The other two also serve clients outside it.
+                            description: The type of the Service. ClusterIP serves
+                              only the host cluster's Pods. NodePort and LoadBalancer
+                              also serve clients outside it.
                             enum:
                             - ClusterIP
                             - NodePort
@@ -4011,12 +4126,14 @@ spec:
                             type: string
                         type: object
                       from:
-                        description: Makes the cluster a fork. The fixed settings
-                          that are unset are then the snapshot's.
+                        description: Starts the cluster as a fork of a snapshot instead
+                          of booting it. Immutable settings that you leave unset are
+                          taken from the snapshot.
                         properties:
                           snapshot:
-                            description: A LocalClusterSnapshot in this namespace.
-                              It need not exist yet.
+                            description: The name of a LocalClusterSnapshot in this
+                              namespace. If it does not exist yet, the cluster waits
+                              for it.
                             maxLength: 63
                             pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                             type: string
@@ -4024,18 +4141,20 @@ spec:
                         - snapshot
                         type: object
                       kubeadm:
-                        description: Settings of Kubernetes' own components.
+                        description: Feature gates, flags and patches for the Kubernetes
+                          components.
                         properties:
                           extraArgs:
-                            description: Flags of the components, without their dashes.
-                              They win over nestkube's own.
+                            description: Extra flags for the components, named without
+                              their leading dashes. They override the flags that nestkube
+                              sets.
                             properties:
                               apiServer:
                                 additionalProperties:
                                   maxLength: 1024
                                   pattern: ^[^\x00]*$
                                   type: string
-                                description: Of kube-apiserver.
+                                description: Flags for kube-apiserver.
                                 maxProperties: 32
                                 type: object
                                 x-kubernetes-validations:
@@ -4047,7 +4166,7 @@ spec:
                                   maxLength: 1024
                                   pattern: ^[^\x00]*$
                                   type: string
-                                description: Of kube-controller-manager.
+                                description: Flags for kube-controller-manager.
                                 maxProperties: 32
                                 type: object
                                 x-kubernetes-validations:
@@ -4059,7 +4178,7 @@ spec:
                                   maxLength: 1024
                                   pattern: ^[^\x00]*$
                                   type: string
-                                description: Of etcd.
+                                description: Flags for etcd.
                                 maxProperties: 32
                                 type: object
                                 x-kubernetes-validations:
@@ -4071,8 +4190,9 @@ spec:
                                   maxLength: 1024
                                   pattern: ^[^\s"'\\$]*$
                                   type: string
-                                description: Of every kubelet. A value has no space,
-                                  quote, backslash or dollar sign.
+                                description: Flags for every kubelet. A value cannot
+                                  contain a space, a quote, a backslash or a dollar
+                                  sign.
                                 maxProperties: 32
                                 type: object
                                 x-kubernetes-validations:
@@ -4084,7 +4204,7 @@ spec:
                                   maxLength: 1024
                                   pattern: ^[^\x00]*$
                                   type: string
-                                description: Of kube-scheduler.
+                                description: Flags for kube-scheduler.
                                 maxProperties: 32
                                 type: object
                                 x-kubernetes-validations:
@@ -4095,8 +4215,9 @@ spec:
                           featureGates:
                             additionalProperties:
                               type: boolean
-                            description: Feature gates of Kubernetes, for every component.
-                              Those of kubeadm itself go to kubeadm.
+                            description: Kubernetes feature gates, which are passed
+                              to every component. Feature gates of kubeadm itself
+                              are passed to kubeadm.
                             maxProperties: 64
                             type: object
                             x-kubernetes-validations:
@@ -4113,7 +4234,7 @@ spec:
                                   minLength: 1
                                   type: string
                                 target:
-                                  description: What it changes.
+                                  description: The component that the patch changes.
                                   enum:
                                   - etcd
                                   - kube-apiserver
@@ -4123,7 +4244,8 @@ spec:
                                   type: string
                                 type:
                                   default: strategic
-                                  description: How it is read.
+                                  description: The patch format, as in `kubectl patch
+                                    --type`.
                                   enum:
                                   - strategic
                                   - merge
@@ -4137,9 +4259,10 @@ spec:
                             type: array
                         type: object
                       kubernetesVersion:
-                        description: The Kubernetes version, with or without the v.
-                          Raising it upgrades the cluster, by at most one minor version.
-                          Unset means v1.34.3 at creation, and no change later.
+                        description: The Kubernetes version, such as 1.34.3 or v1.34.3.
+                          Raising it upgrades the cluster, by at most one minor version
+                          at a time. If unset, a new cluster gets v1.34.3 and is never
+                          upgraded.
                         maxLength: 16
                         pattern: ^v?[0-9]+\.[0-9]+\.[0-9]+$
                         type: string
@@ -4148,20 +4271,22 @@ spec:
                             numbers, such as 1.34.3
                           rule: self.matches('^v?[0-9]+[.][0-9]+[.][0-9]+$')
                       manifests:
-                        description: Objects to apply in the cluster, in this order,
-                          before it is Ready and whenever they change. None is ever
-                          deleted.
+                        description: Manifests to apply in the cluster, in this order.
+                          They are applied before the cluster is Ready, and again
+                          whenever they change. nestkube never deletes an object that
+                          it has applied.
                         items:
                           properties:
                             configMap:
-                              description: A ConfigMap in this namespace. Each value
-                                is YAML or JSON, and they are applied in the order
-                                of their keys.
+                              description: The name of a ConfigMap in this namespace.
+                                Each value is a manifest in YAML or JSON. They are
+                                applied in the order of their keys.
                               maxLength: 253
                               pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                               type: string
                             secret:
-                              description: Likewise a Secret.
+                              description: The name of a Secret in this namespace,
+                                whose values are applied like those of `configMap`.
                               maxLength: 253
                               pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                               type: string
@@ -4173,19 +4298,20 @@ spec:
                         maxItems: 16
                         type: array
                       mounts:
-                        description: Host folders that every node shares. A cluster
-                          that has any cannot be snapshotted or hibernated.
+                        description: Host folders to mount on every node. For bare
+                          metal only. A cluster with mounts cannot be snapshotted
+                          or hibernated.
                         items:
                           properties:
                             hostPath:
-                              description: A folder on the host, under one that the
-                                admin has allowed with --allow-mount.
+                              description: A folder on the host. It must be inside
+                                a folder that the admin has allowed with --allow-mount.
                               maxLength: 1024
                               pattern: ^/[^\x00]*$
                               type: string
                             nodePath:
-                              description: Where every node has it, such as /mnt/src.
-                                Pods reach it as a hostPath volume.
+                              description: Where every node mounts the folder, such
+                                as /mnt/src. Pods use it through a hostPath volume.
                               maxLength: 255
                               pattern: ^(/[A-Za-z0-9_][-A-Za-z0-9._]*)+$
                               type: string
@@ -4195,7 +4321,8 @@ spec:
                                 rule: '!self.matches(''^/((bin|boot|dev|etc|lib|lib64|proc|run|sbin|sys|usr|opt/cni|srv/nestkube|var/run|var/log/(pods|containers)|var/lib/(cni|containerd|docker-registry|etcd|kubelet|nestkube|nfs))(/.*)?|opt|srv|var|var/lib|var/log)$'')'
                             readOnly:
                               default: false
-                              description: Whether the host refuses every write.
+                              description: Whether the mount is read-only. The host
+                                enforces this.
                               type: boolean
                           required:
                           - hostPath
@@ -4208,16 +4335,17 @@ spec:
                         x-kubernetes-list-type: map
                       network:
                         default: {}
-                        description: The cluster's own network. Its ranges may overlap
-                          the host's and other clusters'.
+                        description: The cluster's private network. Its address ranges
+                          may overlap those of the host and of other clusters.
                         properties:
                           bridge:
-                            description: 'For Bridged: the LAN. `nodeCIDR` is then
-                              a part of it that nothing else uses.'
+                            description: 'For the mode Bridged: the LAN to join. `nodeCIDR`
+                              must then be a part of that LAN that no other machine
+                              uses.'
                             properties:
                               lanCIDR:
-                                description: The whole IPv4 range of its LAN, such
-                                  as 192.168.1.0/24.
+                                description: The whole IPv4 range of the bridge's
+                                  LAN, such as 192.168.1.0/24.
                                 maxLength: 18
                                 type: string
                                 x-kubernetes-validations:
@@ -4237,9 +4365,9 @@ spec:
                             - name
                             type: object
                           cni:
-                            description: Builtin is the standard bridge plugin with
-                              static routes. With None, bring your own in `manifests`.
-                              Unset means Builtin.
+                            description: The pod network. Builtin is the standard
+                              bridge plugin with static routes. With None, install
+                              your own CNI through `manifests`. Unset means Builtin.
                             enum:
                             - Builtin
                             - None
@@ -4254,9 +4382,10 @@ spec:
                             - Deny
                             type: string
                           hostServices:
-                            description: Up to 64 ports of the host's loopback that
-                              pods and nodes reach at host.nestkube.internal. For
-                              bare metal only. It can be changed.
+                            description: TCP ports on the host's loopback address
+                              that pods and nodes may reach at host.nestkube.internal.
+                              For bare metal only. You can change the list on a running
+                              cluster.
                             items:
                               properties:
                                 port:
@@ -4274,9 +4403,8 @@ spec:
                             - port
                             x-kubernetes-list-type: map
                           kubeProxy:
-                            description: How kube-proxy implements Services. With
-                              None, bring a replacement in `manifests`. Unset means
-                              NFTables.
+                            description: The mode of kube-proxy. With None, install
+                              a replacement through `manifests`. Unset means NFTables.
                             enum:
                             - NFTables
                             - IPTables
@@ -4293,7 +4421,7 @@ spec:
                             type: string
                           nodeCIDR:
                             description: The IPv4 range of node addresses. Eleven
-                              of them are not for nodes. Unset means 10.213.0.0/24.
+                              of its addresses are reserved. Unset means 10.213.0.0/24.
                             maxLength: 18
                             type: string
                             x-kubernetes-validations:
@@ -4324,26 +4452,28 @@ spec:
                                 ''169.254.0.0/16'', ''224.0.0.0/3''].exists(special,
                                 cidr(special).containsCIDR(cidr(self)) || cidr(self).containsCIDR(cidr(special)))'
                           ports:
-                            description: Fixes the host ports of node ports. All others
-                              get a free one. On a host cluster, only these are open
-                              to other namespaces and to `expose`.
+                            description: Publishes node ports at fixed host ports.
+                              Every other node port is published at a free host port.
+                              On a host cluster, only the ports listed here are open
+                              to other namespaces and covered by `expose`.
                             items:
                               properties:
                                 hostPort:
                                   description: The port on the host. On a host cluster,
-                                    that of the cluster's Service.
+                                    this is the port of the cluster's Service.
                                   format: int64
                                   maximum: 65535
                                   minimum: 1
                                   type: integer
                                 name:
-                                  description: What the port is called in messages.
+                                  description: A name for the port, which conditions
+                                    and messages use.
                                   maxLength: 15
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                                   type: string
                                 nodePort:
-                                  description: The port on the nodes. No Service need
-                                    have it yet.
+                                  description: The node port to publish. The Service
+                                    that uses it may be created later.
                                   format: int64
                                   maximum: 65535
                                   minimum: 1
@@ -4354,7 +4484,7 @@ spec:
                                     rule: self != 10241
                                 protocol:
                                   default: TCP
-                                  description: The protocol of both.
+                                  description: The protocol of both ports.
                                   enum:
                                   - TCP
                                   - UDP
@@ -4437,17 +4567,19 @@ spec:
                           still works.
                         type: boolean
                       placement:
-                        description: 'On a host cluster: the hosts of the control
-                          plane, and of each pool that has no placement of its own.
-                          Unset means Pack on any host, and in a fork the snapshot''s.'
+                        description: 'On a host cluster: which Nodes may run the control
+                          plane, and each NodePool that has no placement of its own.
+                          Unset means Pack on any Node. A fork that leaves it unset
+                          uses the snapshot''s placement.'
                         properties:
                           nodeSelector:
                             additionalProperties:
                               maxLength: 63
                               pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                               type: string
-                            description: The labels that a host's Node must have.
-                              A node whose host does not have them is replaced.
+                            description: The labels that a Node of the host cluster
+                              must have to run the VMs. A VM on a Node that lacks
+                              them is replaced.
                             maxProperties: 32
                             type: object
                             x-kubernetes-validations:
@@ -4456,16 +4588,17 @@ spec:
                               rule: self.all(key, !format.qualifiedName().validate(key).hasValue())
                           policy:
                             default: Pack
-                            description: Pack keeps the VMs on one host. Spread gives
-                              each control-plane node a host of its own, and evens
-                              the workers out. A change applies to new nodes.
+                            description: How VMs are distributed. Pack keeps them
+                              on one host. Spread puts each control-plane node on
+                              a different host, and distributes the workers evenly.
+                              A change applies only to new nodes.
                             enum:
                             - Pack
                             - Spread
                             type: string
                           tolerations:
-                            description: The taints that a host's Node may have, besides
-                              those that the admin tolerates for all VMs.
+                            description: Tolerations for the VMs' Pods, in addition
+                              to those that the admin sets for all VMs.
                             items:
                               description: A toleration, as on a Pod.
                               properties:
@@ -4489,14 +4622,15 @@ spec:
                                     rule: '!self.startsWith(''node.kubernetes.io/'')'
                                 operator:
                                   default: Equal
-                                  description: Equal tolerates one value, and Exists
-                                    all.
+                                  description: Equal tolerates the taint only with
+                                    `value`. Exists tolerates it with any value.
                                   enum:
                                   - Equal
                                   - Exists
                                   type: string
                                 value:
-                                  description: 'For Equal: the taint''s value.'
+                                  description: 'For the operator Equal: the taint''s
+                                    value.'
                                   maxLength: 63
                                   pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                                   type: string
@@ -4512,10 +4646,10 @@ spec:
                         type: object
                       powerState:
                         default: Running
-                        description: Hibernated saves the nodes' memory to disk and
-                          ends their VMs, once the cluster has been Ready. Stopped
-                          shuts the nodes down and keeps their disks. Running brings
-                          them back.
+                        description: Whether the VMs run. Hibernated saves the nodes'
+                          memory to disk and stops their VMs, but not before the cluster
+                          has been Ready once. Stopped shuts the nodes down and keeps
+                          their disks. Running resumes or boots them.
                         enum:
                         - Running
                         - Hibernated
@@ -4523,7 +4657,7 @@ spec:
                         type: string
                       proxy:
                         description: The proxy through which nodes pull images. The
-                          cluster's own ranges and names bypass it.
+                          cluster's own address ranges and names bypass it.
                         properties:
                           httpProxy:
                             description: The proxy for plain HTTP, such as http://proxy.example.com:3128.
@@ -4539,8 +4673,9 @@ spec:
                                 httpProxySecret
                               rule: '!self.contains(''@'')'
                           httpProxySecret:
-                            description: 'The login for `httpProxy`: a Secret in this
-                              namespace, with the keys username and password.'
+                            description: The name of a Secret in this namespace with
+                              the login for `httpProxy`, under the keys `username`
+                              and `password`.
                             maxLength: 253
                             pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                             type: string
@@ -4558,14 +4693,14 @@ spec:
                                 httpsProxySecret
                               rule: '!self.contains(''@'')'
                           httpsProxySecret:
-                            description: Likewise for `httpsProxy`. It may be the
-                              same Secret.
+                            description: The name of a Secret with the login for `httpsProxy`.
+                              It may be the same as `httpProxySecret`.
                             maxLength: 253
                             pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                             type: string
                           noProxy:
-                            description: More names, domains and ranges that bypass
-                              it, with commas between them.
+                            description: Additional names, domains and address ranges
+                              that bypass the proxy, separated by commas.
                             maxLength: 2048
                             pattern: ^[-A-Za-z0-9._*:/, ]*$
                             type: string
@@ -4579,9 +4714,9 @@ spec:
                         description: Where nodes pull images from.
                         properties:
                           certificateAuthorities:
-                            description: Certificates in PEM that nodes trust for
-                              registries, mirrors and the proxy, besides the usual
-                              ones.
+                            description: CA certificates in PEM that nodes trust for
+                              registries, mirrors and the proxy, in addition to the
+                              system's.
                             items:
                               maxLength: 16384
                               pattern: ^\s*(-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END
@@ -4590,13 +4725,14 @@ spec:
                             maxItems: 8
                             type: array
                           credentials:
-                            description: Logins with which every node pulls, so that
-                              pods need no imagePullSecrets.
+                            description: Registry credentials that every node uses,
+                              so that pods need no imagePullSecrets.
                             items:
                               properties:
                                 secret:
-                                  description: A Secret in this namespace, as `kubectl
-                                    create secret docker-registry` makes it.
+                                  description: The name of a Secret in this namespace,
+                                    as `kubectl create secret docker-registry` creates
+                                    it.
                                   maxLength: 253
                                   pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                                   type: string
@@ -4611,29 +4747,30 @@ spec:
                               pods.
                             properties:
                               hostPort:
-                                description: Fixes its port, and with that its name.
-                                  Unset means a free one.
+                                description: A fixed host port for the registry, which
+                                  also keeps its name stable. Unset means a free port.
                                 format: int64
                                 maximum: 65535
                                 minimum: 1
                                 type: integer
                               public:
-                                description: Lets everyone who reaches its port push
-                                  and pull, and lets `expose` cover it. Otherwise
-                                  it is for root and the user who runs `serve`, or
-                                  on a host cluster for the Pods of this namespace.
+                                description: Whether everyone who can reach the registry's
+                                  port may push and pull. `expose` then covers it
+                                  too. Otherwise, on bare metal only root and the
+                                  user who runs `nestkube serve` may use it, and on
+                                  a host cluster only the Pods of this namespace.
                                 type: boolean
                             type: object
                           mirrors:
-                            description: Servers to ask before a registry itself.
-                              An http:// endpoint also serves for a registry without
-                              TLS.
+                            description: Mirrors that nodes try before the registry
+                              itself. To pull from a registry without TLS, list its
+                              http:// URL as its own mirror.
                             items:
                               properties:
                                 endpoints:
-                                  description: URLs such as https://mirror.example.com,
-                                    tried in this order. One with a path includes
-                                    the /v2.
+                                  description: The mirrors' URLs, such as https://mirror.example.com,
+                                    which are tried in this order. A URL with a path
+                                    must include the /v2.
                                   items:
                                     maxLength: 253
                                     pattern: ^https?://[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]{1,5})?(/[-A-Za-z0-9._~/]*)?$
@@ -4646,8 +4783,8 @@ spec:
                                   minItems: 1
                                   type: array
                                 registry:
-                                  description: The registry as images name it, such
-                                    as docker.io.
+                                  description: The registry to mirror, as it appears
+                                    in image names, such as docker.io.
                                   maxLength: 253
                                   pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?(:[0-9]{1,5})?$
                                   type: string
@@ -4666,19 +4803,19 @@ spec:
                             x-kubernetes-list-type: map
                         type: object
                       storage:
-                        description: The StorageClass `nestkube`, whose volumes are
-                          on every node.
+                        description: Settings of the StorageClass `nestkube`, whose
+                          volumes every node can mount.
                         properties:
                           defaultClass:
                             default: true
-                            description: Whether claims that name no class get this
-                              one.
+                            description: Whether this is the cluster's default StorageClass.
                             type: boolean
                         type: object
                       ttl:
                         description: How long after its creation the cluster expires,
-                          such as 4h. It can be changed. Unset means never, unless
-                          a quota says otherwise.
+                          such as 4h. You can change it at any time. If unset, the
+                          cluster never expires, unless a quota sets `defaultTTL`
+                          or `maxTTL`.
                         maxLength: 20
                         minLength: 2
                         pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
@@ -4692,8 +4829,8 @@ spec:
                           rule: duration(self) > duration('0s') && duration(self)
                             <= duration('8760h')
                       workers:
-                        description: Shorthand for a NodePool named after the cluster,
-                          with the suffix -workers, which the cluster owns.
+                        description: The worker nodes. This is shorthand for a NodePool
+                          named CLUSTER-workers, which the cluster owns.
                         properties:
                           autoRepair:
                             default: true
@@ -4701,9 +4838,9 @@ spec:
                               NotReady, and to replace one whose disk or host is lost.
                             type: boolean
                           drainTimeout:
-                            description: How long a leaving worker's pods may resist
-                              eviction before it is removed anyway, such as 90s or
-                              1h30m. Unset means no limit.
+                            description: How long to wait for a worker to drain before
+                              removing it anyway, which overrides PodDisruptionBudgets.
+                              Give a time such as 90s or 1h30m. Unset means no limit.
                             maxLength: 20
                             minLength: 2
                             pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
@@ -4719,8 +4856,8 @@ spec:
                               maxLength: 63
                               pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                               type: string
-                            description: Labels of the workers' Nodes. Role labels
-                              work too.
+                            description: Labels for the workers' Nodes. Labels under
+                              node-role.kubernetes.io/ are allowed too.
                             maxProperties: 32
                             type: object
                             x-kubernetes-validations:
@@ -4733,20 +4870,21 @@ spec:
                                 'kubernetes.io/arch', 'beta.kubernetes.io/os', 'beta.kubernetes.io/arch',
                                 'node-role.kubernetes.io/control-plane']))
                           machine:
-                            description: The size of each worker's VM. A change replaces
-                              the workers, within `rollout`.
+                            description: The size of each worker's VM. Changing it
+                              replaces the workers, at the pace that `rollout` sets.
                             properties:
                               cpus:
-                                description: Virtual CPUs. Unset means 2.
+                                description: The number of virtual CPUs. Unset means
+                                  2.
                                 format: int64
                                 maximum: 64
                                 minimum: 1
                                 type: integer
                               disk:
-                                description: Size of the root disk, which takes host
-                                  space only as it is written. Unset means 20Gi. A
-                                  control-plane node has a second disk of this size,
-                                  for volumes, loaded images and the registry.
+                                description: The size of the root disk. It uses space
+                                  on the host only as data is written. Unset means
+                                  20Gi. A control-plane node has a second disk of
+                                  this size, for volumes, loaded images and the registry.
                                 maxLength: 24
                                 pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                                 x-kubernetes-int-or-string: true
@@ -4756,18 +4894,20 @@ spec:
                                   rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('4Gi'))
                                     && !quantity(string(self)).isGreaterThan(quantity('2Ti'))
                               extraDisks:
-                                description: Empty disks, each at /dev/disk/by-id/virtio-NAME.
-                                  They go with their node, and are part of snapshots.
+                                description: Additional empty disks. Each appears
+                                  at /dev/disk/by-id/virtio-NAME. They are deleted
+                                  with their node, and are included in snapshots.
                                 items:
                                   properties:
                                     name:
-                                      description: The disk's serial number.
+                                      description: The disk's name, which the node
+                                        sees as its serial number.
                                       maxLength: 20
                                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                                       type: string
                                     size:
-                                      description: Its size, which takes host space
-                                        only as it is written.
+                                      description: The disk's size. It uses space
+                                        on the host only as data is written.
                                       maxLength: 24
                                       pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                                       x-kubernetes-int-or-string: true
@@ -4786,13 +4926,15 @@ spec:
                                 - name
                                 x-kubernetes-list-type: map
                               image:
-                                description: The node image that `nestkube image build
-                                  --name` has made. Unset means the standard one.
+                                description: The name of a custom node image, as given
+                                  to `nestkube image build --name`. Unset means the
+                                  standard image.
                                 maxLength: 40
                                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                                 type: string
                               memory:
-                                description: Memory, such as 2Gi. Unset means 2Gi.
+                                description: The amount of memory, such as 4Gi. Unset
+                                  means 2Gi.
                                 maxLength: 24
                                 pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                                 x-kubernetes-int-or-string: true
@@ -4802,26 +4944,28 @@ spec:
                                   rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('512Mi'))
                                     && !quantity(string(self)).isGreaterThan(quantity('512Gi'))
                               nestedVirtualization:
-                                description: True gives the node a /dev/kvm of its
-                                  own. Unset means false.
+                                description: Whether the node gets its own /dev/kvm,
+                                  so that it can run VMs. Unset means false.
                                 type: boolean
                               performanceCounters:
-                                description: True gives the node the CPU's performance
-                                  counters, for `perf` and profilers, where the host
-                                  has them. It needs KVM. Unset means false.
+                                description: Whether the node gets the CPU's performance
+                                  counters, for `perf` and profilers. This needs KVM,
+                                  and a host that has them. Unset means false.
                                 type: boolean
                             type: object
                           placement:
-                            description: 'On a host cluster: the workers'' hosts.
-                              It replaces the whole of the cluster''s placement.'
+                            description: 'On a host cluster: which Nodes may run the
+                              workers. If set, it replaces the cluster''s placement
+                              entirely.'
                             properties:
                               nodeSelector:
                                 additionalProperties:
                                   maxLength: 63
                                   pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                                   type: string
-                                description: The labels that a host's Node must have.
-                                  A node whose host does not have them is replaced.
+                                description: The labels that a Node of the host cluster
+                                  must have to run the VMs. A VM on a Node that lacks
+                                  them is replaced.
                                 maxProperties: 32
                                 type: object
                                 x-kubernetes-validations:
@@ -4830,17 +4974,17 @@ spec:
                                   rule: self.all(key, !format.qualifiedName().validate(key).hasValue())
                               policy:
                                 default: Pack
-                                description: Pack keeps the VMs on one host. Spread
-                                  gives each control-plane node a host of its own,
-                                  and evens the workers out. A change applies to new
-                                  nodes.
+                                description: How VMs are distributed. Pack keeps them
+                                  on one host. Spread puts each control-plane node
+                                  on a different host, and distributes the workers
+                                  evenly. A change applies only to new nodes.
                                 enum:
                                 - Pack
                                 - Spread
                                 type: string
                               tolerations:
-                                description: The taints that a host's Node may have,
-                                  besides those that the admin tolerates for all VMs.
+                                description: Tolerations for the VMs' Pods, in addition
+                                  to those that the admin sets for all VMs.
                                 items:
                                   description: A toleration, as on a Pod.
                                   properties:
@@ -4864,14 +5008,16 @@ spec:
                                         rule: '!self.startsWith(''node.kubernetes.io/'')'
                                     operator:
                                       default: Equal
-                                      description: Equal tolerates one value, and
-                                        Exists all.
+                                      description: Equal tolerates the taint only
+                                        with `value`. Exists tolerates it with any
+                                        value.
                                       enum:
                                       - Equal
                                       - Exists
                                       type: string
                                     value:
-                                      description: 'For Equal: the taint''s value.'
+                                      description: 'For the operator Equal: the taint''s
+                                        value.'
                                       maxLength: 63
                                       pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                                       type: string
@@ -4895,16 +5041,17 @@ spec:
                             maxItems: 99
                             type: array
                           repairAction:
-                            description: What is done to a node that stays NotReady.
-                              Replace destroys its disks. Unset means Reboot.
+                            description: How to repair a node that stays NotReady.
+                              Reboot keeps its disks, and Replace destroys them. Unset
+                              means Reboot.
                             enum:
                             - Reboot
                             - Replace
                             type: string
                           repairAfter:
                             default: 5m
-                            description: How long a node must be so before it is repaired,
-                              such as 90s or 1h.
+                            description: How long a node must hang or stay NotReady
+                              before it is repaired, such as 90s or 1h.
                             maxLength: 20
                             minLength: 2
                             pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
@@ -4918,9 +5065,9 @@ spec:
                               rule: duration(self) >= duration('10s') && duration(self)
                                 <= duration('24h')
                           replicas:
-                            description: The number of workers. When set, it overrides
-                              direct changes to the pool. When unset, the pool starts
-                              with 1 and owns its count.
+                            description: The number of workers. If set, it overrides
+                              direct changes to the NodePool. If unset, the NodePool
+                              starts with 1 and you can scale it directly.
                             format: int64
                             maximum: 99
                             minimum: 0
@@ -4934,16 +5081,16 @@ spec:
                             properties:
                               maxSurge:
                                 default: 1
-                                description: How many VMs the pool may have beyond
-                                  `replicas`.
+                                description: How many VMs the pool may have above
+                                  `replicas` during a rollout.
                                 format: int64
                                 maximum: 99
                                 minimum: 0
                                 type: integer
                               maxUnavailable:
                                 default: 0
-                                description: How many fewer than `replicas` may be
-                                  Ready.
+                                description: How many of the `replicas` may be unavailable
+                                  during a rollout.
                                 format: int64
                                 maximum: 99
                                 minimum: 0
@@ -5048,7 +5195,7 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: What the operator last observed.
+            description: The state that the operator last observed.
             properties:
               claimed:
                 default: 0
@@ -5057,8 +5204,9 @@ spec:
                 minimum: 0
                 type: integer
               conditions:
-                description: Ready, Reconciling and Stalled. Ready is True when the
-                  pool is as full as it may be.
+                description: The conditions Ready, Reconciling and Stalled. Ready
+                  is True when the pool has all the clusters that `size` and `maxSize`
+                  allow.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -5116,7 +5264,8 @@ spec:
                       description: The VMHost's name.
                       type: string
                     since:
-                      description: When a fork was seen to wait for it.
+                      description: When the operator saw a fork wait for capacity
+                        on this host.
                       format: date-time
                       type: string
                   required:
@@ -5126,18 +5275,19 @@ spec:
                 type: array
               hibernated:
                 default: 0
-                description: How many of them are hibernated.
+                description: The number of unclaimed clusters that are hibernated.
                 format: int64
                 minimum: 0
                 type: integer
               observedGeneration:
                 default: -1
-                description: The generation that this status describes.
+                description: The `metadata.generation` that this status describes.
                 format: int64
                 type: integer
               ready:
                 default: 0
-                description: How many of them are awake and Ready.
+                description: The number of unclaimed clusters that are running and
+                  Ready.
                 format: int64
                 minimum: 0
                 type: integer
@@ -5148,8 +5298,8 @@ spec:
                 minimum: 0
                 type: integer
               snapshot:
-                description: The newest of the LocalClusterSnapshots that new clusters
-                  are forked from. The pool has one on each host that it uses.
+                description: The newest LocalClusterSnapshot that new clusters are
+                  forked from. The pool keeps one snapshot on each host that it uses.
                 type: string
               waiting:
                 default: 0
@@ -5230,11 +5380,11 @@ spec:
           deletes the cluster.
         properties:
           spec:
-            description: The wanted cluster.
+            description: Which pool to take a cluster from, and for how long.
             properties:
               poolName:
-                description: The LocalClusterPool in this namespace. It need not exist
-                  yet.
+                description: The name of a LocalClusterPool in this namespace. If
+                  it does not exist yet, the claim waits for it.
                 maxLength: 40
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                 type: string
@@ -5242,8 +5392,9 @@ spec:
                 - message: poolName is fixed after creation
                   rule: self == oldSelf
               ttl:
-                description: How long after it got its cluster the claim is deleted,
-                  such as 30m. It can be changed. Unset means the pool's `claimTTL`.
+                description: How long the claim lasts after it gets a cluster, such
+                  as 30m. The claim and its cluster are then deleted. You can change
+                  it at any time. Unset means the pool's `claimTTL`.
                 maxLength: 20
                 minLength: 2
                 pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
@@ -5264,19 +5415,19 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: What the operator last observed.
+            description: The state that the operator last observed.
             properties:
               boundAt:
-                description: When it got that.
+                description: When the cluster was bound to the claim.
                 format: date-time
                 type: string
               clusterName:
-                description: The LocalCluster that the claim has got. It never gets
-                  another.
+                description: The LocalCluster that is bound to the claim. A claim
+                  is bound only once.
                 type: string
               conditions:
-                description: Ready, Reconciling and Stalled, and Expiring if it has
-                  an end.
+                description: The conditions Ready, Reconciling and Stalled. Expiring
+                  appears if the claim has a lifetime.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -5330,23 +5481,24 @@ spec:
                 format: date-time
                 type: string
               kubeconfigSecret:
-                description: The Secret with the cluster's kubeconfig, under the same
-                  keys as the cluster's own.
+                description: The Secret with the cluster's kubeconfig. It has the
+                  same keys as a LocalCluster's kubeconfig Secret.
                 type: string
               observedGeneration:
                 default: -1
-                description: The generation that this status describes.
+                description: The `metadata.generation` that this status describes.
                 format: int64
                 type: integer
               poolTTL:
-                description: The pool's `claimTTL` at that time.
+                description: The pool's `claimTTL` when the cluster was bound.
                 maxLength: 20
                 minLength: 2
                 pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
                 type: string
               quotaTTLs:
-                description: The quotas' lifetimes at that time. No later change of
-                  a quota deletes it sooner.
+                description: The `defaultTTL` and `maxTTL` of the namespace's quotas
+                  when the cluster was bound. A later change to a quota cannot delete
+                  the claim sooner.
                 properties:
                   defaultTTL:
                     description: The shortest `defaultTTL`.
@@ -5362,7 +5514,8 @@ spec:
                     type: string
                 type: object
               ticket:
-                description: Orders the claims that were created in the same second.
+                description: A sequence number that orders claims which were created
+                  in the same second.
                 format: int64
                 minimum: 0
                 type: integer
@@ -5434,15 +5587,16 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Breaks one node of a LocalCluster, until it is deleted or its
-          time is up. Repair leaves that node alone.
+        description: Injects a fault into one node of a LocalCluster. Automatic repair
+          skips that node for as long as the fault lasts.
         properties:
           spec:
-            description: The wanted fault. Only `duration` can be changed.
+            description: The fault to inject. Only `duration` can be changed later.
             properties:
               action:
-                description: PowerOff ends the VM without warning. Reset does so once,
-                  and boots it again. Pause freezes it. Partition drops its packets.
+                description: What happens to the node. PowerOff cuts its VM's power.
+                  Reset cuts the power once and boots the VM again. Pause freezes
+                  the VM. Partition drops its packets.
                 enum:
                 - PowerOff
                 - Reset
@@ -5453,8 +5607,8 @@ spec:
                 - message: action is fixed after creation
                   rule: self == oldSelf
               clusterName:
-                description: The LocalCluster in this namespace. It need not exist
-                  yet.
+                description: The name of a LocalCluster in this namespace. If it does
+                  not exist yet, the fault waits for it.
                 maxLength: 50
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                 type: string
@@ -5476,8 +5630,8 @@ spec:
                     no limit
                   rule: duration(self) > duration('0s') && duration(self) <= duration('8760h')
               nodeName:
-                description: The node, such as worker-1. The fault begins once that
-                  has joined.
+                description: The name of the node, such as worker-1. The fault begins
+                  once the node has joined the cluster.
                 maxLength: 20
                 pattern: ^(control-plane|worker)-[1-9]?[0-9]$
                 type: string
@@ -5485,8 +5639,8 @@ spec:
                 - message: nodeName is fixed after creation
                   rule: self == oldSelf
               peers:
-                description: 'For Partition: the nodes that it is cut off from. Empty
-                  cuts it off from everything, the cluster''s API included.'
+                description: 'For the action Partition: the nodes that the node cannot
+                  reach. If empty, it reaches nothing, not even the cluster''s API.'
                 items:
                   maxLength: 20
                   pattern: ^(control-plane|worker)-[1-9]?[0-9]$
@@ -5521,15 +5675,16 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: What the operator last observed.
+            description: The state that the operator last observed.
             properties:
               clusterUID:
-                description: The UID of its cluster. A later cluster of the same name
-                  is spared.
+                description: The UID of the cluster that the fault applies to. A later
+                  cluster with the same name is not affected.
                 type: string
               conditions:
-                description: Active, which is True while the fault is in effect; and
-                  Ready, Reconciling and Stalled. Ready stays True once it has healed.
+                description: The conditions Active, Ready, Reconciling and Stalled.
+                  Active is True while the fault is in effect. Ready stays True after
+                  the fault has ended.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -5579,12 +5734,12 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               endsAt:
-                description: When its `duration` is over.
+                description: When the fault ends, if it has a `duration`.
                 format: date-time
                 type: string
               observedGeneration:
                 default: -1
-                description: The generation that this status describes.
+                description: The `metadata.generation` that this status describes.
                 format: int64
                 type: integer
               startedAt:
@@ -5666,17 +5821,18 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: What the clusters of a namespace may use in total. A cluster
+        description: Limits what the clusters of a namespace may use in total. A cluster
           must fit every quota in its namespace.
         properties:
           spec:
-            description: The limits. An amount that no quota of the namespace sets
-              is the chart's `defaultQuota`, and unlimited on bare metal. Lowering
-              an amount stops no VM.
+            description: The limits for the namespace. If no quota in the namespace
+              sets a limit, the chart's `defaultQuota` applies, and on bare metal
+              there is none. Lowering a limit does not stop running VMs.
             properties:
               allowedEgressCIDRs:
-                description: Parts of the host's own ranges that guests may reach
-                  all the same. Loopback and link-local addresses stay closed.
+                description: Address ranges that the namespace's clusters may reach
+                  although they belong to the host or the host cluster. Loopback and
+                  link-local addresses stay closed.
                 items:
                   maxLength: 43
                   type: string
@@ -5687,19 +5843,20 @@ spec:
                 maxItems: 64
                 type: array
               clusters:
-                description: The number of clusters.
+                description: The maximum number of clusters.
                 format: int64
                 maximum: 1000000
                 minimum: 0
                 type: integer
               cpus:
-                description: The virtual CPUs of all VMs.
+                description: The maximum total of virtual CPUs.
                 format: int64
                 maximum: 1000000
                 minimum: 0
                 type: integer
               defaultTTL:
-                description: The `ttl` of new clusters and claims that have none.
+                description: The `ttl` of new clusters and claims that set none. It
+                  does not affect existing ones.
                 maxLength: 20
                 minLength: 2
                 pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
@@ -5712,8 +5869,10 @@ spec:
                     no limit
                   rule: duration(self) > duration('0s') && duration(self) <= duration('8760h')
               disk:
-                description: The disks of all VMs at their full size, saved memory,
-                  and snapshots for as long as a fork uses them, such as 500Gi.
+                description: The maximum total disk space, such as 500Gi. This counts
+                  each disk at its full size, the saved memory of hibernated VMs,
+                  and snapshots. A deleted snapshot counts until its last fork is
+                  gone.
                 maxLength: 24
                 pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                 x-kubernetes-int-or-string: true
@@ -5724,16 +5883,17 @@ spec:
                     == 0 || !quantity(string(self)).isLessThan(quantity('512Mi')))
                     && !quantity(string(self)).isGreaterThan(quantity('1000000Ti'))
               loadBalancers:
-                description: 'The host cluster''s load balancers: one for each cluster
-                  whose `expose.type` is LoadBalancer.'
+                description: The maximum number of load balancers in the host cluster.
+                  Each cluster whose `expose.type` is LoadBalancer uses one.
                 format: int64
                 maximum: 1000000
                 minimum: 0
                 type: integer
               maxTTL:
-                description: The longest that a cluster lives from its creation, whatever
-                  its own or its claim's `ttl`, such as 72h. One that was created
-                  under a longer limit, or none, is stopped and not deleted.
+                description: The maximum lifetime of a cluster from its creation,
+                  such as 72h. It overrides a longer `ttl` of the cluster or its claim.
+                  A cluster that was created before this limit was set or lowered
+                  is stopped instead of deleted.
                 maxLength: 20
                 minLength: 2
                 pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
@@ -5746,7 +5906,7 @@ spec:
                     limit
                   rule: duration(self) > duration('0s') && duration(self) <= duration('8760h')
               memory:
-                description: The memory of all VMs, such as 64Gi.
+                description: The maximum total memory of VMs, such as 64Gi.
                 maxLength: 24
                 pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                 x-kubernetes-int-or-string: true
@@ -5757,8 +5917,9 @@ spec:
                     == 0 || !quantity(string(self)).isLessThan(quantity('512Mi')))
                     && !quantity(string(self)).isGreaterThan(quantity('1000000Ti'))
               nodePorts:
-                description: 'The host cluster''s node ports: for each cluster whose
-                  `expose.type` is not ClusterIP, two and its `network.ports`.'
+                description: The maximum number of node ports in the host cluster.
+                  Each cluster whose `expose.type` is not ClusterIP uses two, plus
+                  one for each entry in `network.ports`, and one for a public registry.
                 format: int64
                 maximum: 1000000
                 minimum: 0
@@ -5771,44 +5932,45 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: What the operator last observed.
+            description: The state that the operator last observed.
             properties:
               observedGeneration:
                 default: -1
-                description: The generation that this status describes.
+                description: The `metadata.generation` that this status describes.
                 format: int64
                 type: integer
               used:
-                description: What the namespace's clusters and snapshots have been
-                  granted. Those that wait for the quota are not counted.
+                description: The resources that the namespace's clusters and snapshots
+                  have been granted. Those that are waiting for quota are not counted.
                 properties:
                   clusters:
-                    description: Clusters.
+                    description: The number of clusters.
                     format: int64
                     minimum: 0
                     type: integer
                   cpus:
-                    description: Virtual CPUs.
+                    description: The number of virtual CPUs.
                     format: int64
                     minimum: 0
                     type: integer
                   disk:
-                    description: Disks at their full size, saved memory and snapshots.
+                    description: The disk space of disks at their full size, saved
+                      memory and snapshots.
                     maxLength: 24
                     pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                     x-kubernetes-int-or-string: true
                   loadBalancers:
-                    description: The host cluster's load balancers.
+                    description: The number of load balancers in the host cluster.
                     format: int64
                     minimum: 0
                     type: integer
                   memory:
-                    description: Memory.
+                    description: The memory of VMs.
                     maxLength: 24
                     pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                     x-kubernetes-int-or-string: true
                   nodePorts:
-                    description: The host cluster's node ports.
+                    description: The number of node ports in the host cluster.
                     format: int64
                     minimum: 0
                     type: integer
@@ -5890,17 +6052,18 @@ spec:
         description: 'Internal: the virtual machine of one node.'
         properties:
           spec:
-            description: The wanted VM. Only the operator writes it.
+            description: The desired state of the VM. Only the operator writes it.
             properties:
               accelerator:
-                description: What the VM runs on.
+                description: The accelerator that the VM uses.
                 enum:
                 - KVM
                 - Emulated
                 type: string
               certSANs:
-                description: 'For a control-plane node of a fork: the names that nestkube
-                  had added to its API server''s certificate. Empty means unknown.'
+                description: 'For a control-plane node of a fork: the extra names
+                  that its API server''s certificate had in the snapshot. Empty means
+                  unknown.'
                 items:
                   type: string
                 type: array
@@ -5908,55 +6071,57 @@ spec:
                 description: The LocalCluster that the node belongs to.
                 type: string
               halt:
-                description: 'What keeps it from running: a clean shutdown, or a NodeFault.'
+                description: Why the VM should not run. Shutdown is a clean stop of
+                  the cluster. PowerOff and Pause come from a NodeFault.
                 enum:
                 - Shutdown
                 - PowerOff
                 - Pause
                 type: string
               hibernated:
-                description: Whether its memory is to be on disk, and no QEMU is to
-                  run.
+                description: Whether the VM's memory should be saved to disk and its
+                  QEMU process stopped.
                 type: boolean
               host:
                 description: The VMHost that runs the VM.
                 type: string
               image:
-                description: The id of the node image under the VM's disk.
+                description: The id of the node image that backs the VM's root disk.
                 pattern: ^[a-z0-9][-a-z0-9]{0,62}$
                 type: string
               machine:
                 description: The size of the VM.
                 properties:
                   cpus:
-                    description: Virtual CPUs.
+                    description: The number of virtual CPUs.
                     format: int64
                     minimum: 0
                     type: integer
                   dataDisk:
-                    description: Size of the disk for volumes, loaded images and the
-                      registry. Every new control-plane VM has one.
+                    description: The size of the disk for volumes, loaded images and
+                      the registry. Every new control-plane VM has such a disk.
                     maxLength: 24
                     pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                     x-kubernetes-int-or-string: true
                   disk:
-                    description: Size of the root disk.
+                    description: The size of the root disk.
                     maxLength: 24
                     pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                     x-kubernetes-int-or-string: true
                   extraDisks:
-                    description: Empty disks, each at /dev/disk/by-id/virtio-NAME.
-                      They go with their node, and are part of snapshots.
+                    description: Additional empty disks. Each appears at /dev/disk/by-id/virtio-NAME.
+                      They are deleted with their node, and are included in snapshots.
                     items:
                       properties:
                         name:
-                          description: The disk's serial number.
+                          description: The disk's name, which the node sees as its
+                            serial number.
                           maxLength: 20
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                           type: string
                         size:
-                          description: Its size, which takes host space only as it
-                            is written.
+                          description: The disk's size. It uses space on the host
+                            only as data is written.
                           maxLength: 24
                           pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                           x-kubernetes-int-or-string: true
@@ -5967,24 +6132,24 @@ spec:
                     maxItems: 8
                     type: array
                   image:
-                    description: The node image that `nestkube image build --name`
-                      has made. Unset means the standard one.
+                    description: The name of a custom node image, as given to `nestkube
+                      image build --name`. Unset means the standard image.
                     maxLength: 40
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                     type: string
                   memory:
-                    description: Memory.
+                    description: The amount of memory.
                     maxLength: 24
                     pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                     x-kubernetes-int-or-string: true
                   nestedVirtualization:
-                    description: True gives the node a /dev/kvm of its own. Unset
-                      means false.
+                    description: Whether the node gets its own /dev/kvm, so that it
+                      can run VMs. Unset means false.
                     type: boolean
                   performanceCounters:
-                    description: True gives the node the CPU's performance counters,
-                      for `perf` and profilers, where the host has them. It needs
-                      KVM. Unset means false.
+                    description: Whether the node gets the CPU's performance counters,
+                      for `perf` and profilers. This needs KVM, and a host that has
+                      them. Unset means false.
                     type: boolean
                 required:
                 - cpus
@@ -5992,24 +6157,25 @@ spec:
                 - memory
                 type: object
               mounts:
-                description: The host folders that it shares.
+                description: The host folders that are mounted in the VM.
                 items:
                   properties:
                     hostPath:
-                      description: A folder on the host, under one that the admin
-                        has allowed with --allow-mount.
+                      description: A folder on the host. It must be inside a folder
+                        that the admin has allowed with --allow-mount.
                       maxLength: 1024
                       pattern: ^/[^\x00]*$
                       type: string
                     nodePath:
-                      description: Where every node has it, such as /mnt/src. Pods
-                        reach it as a hostPath volume.
+                      description: Where every node mounts the folder, such as /mnt/src.
+                        Pods use it through a hostPath volume.
                       maxLength: 255
                       pattern: ^(/[A-Za-z0-9_][-A-Za-z0-9._]*)+$
                       type: string
                     readOnly:
                       default: false
-                      description: Whether the host refuses every write.
+                      description: Whether the mount is read-only. The host enforces
+                        this.
                       type: boolean
                   required:
                   - hostPath
@@ -6035,58 +6201,61 @@ spec:
                 - uid
                 type: object
               resets:
-                description: The ids of the latest resets. The VM is reset once whenever
-                  the last one changes, after a clean shutdown if that starts with
-                  `reboot-`.
+                description: The ids of the latest resets. Whenever the last id changes,
+                  the agent resets the VM once. If that id starts with `reboot-`,
+                  the guest is shut down cleanly first.
                 items:
                   type: string
                 type: array
               settings:
                 description: 'For a node of a fork: a digest of the registry and proxy
-                  settings that it starts with.'
+                  settings that it had in the snapshot.'
                 type: string
               slot:
-                description: The node's number, which fixes its MAC, address and pod
-                  subnet.
+                description: The node's number in its cluster, which determines its
+                  MAC address, IP address and pod subnet.
                 format: int64
                 maximum: 255
                 minimum: 0
                 type: integer
               snapshot:
-                description: 'For a node of a fork: the UID of the HostSnapshot whose
-                  node in the same slot it starts as.'
+                description: 'For a node of a fork: the UID of the HostSnapshot that
+                  it starts from. It is a copy of that snapshot''s node in the same
+                  slot.'
                 pattern: ^[a-z0-9][-a-z0-9]{0,62}$
                 type: string
               task:
-                description: The latest work to do inside the guest.
+                description: The latest task for the agent to run inside the guest.
                 properties:
                   attempt:
-                    description: Which try this is, from 1.
+                    description: The number of this attempt, starting at 1.
                     format: int64
                     minimum: 0
                     type: integer
                   certSANs:
-                    description: The names that nestkube has added to the certificate
-                      of the node's API server, after this task. Empty means unknown.
+                    description: The extra names that the certificate of the node's
+                      API server has after the task. Empty means unknown.
                     items:
                       type: string
                     type: array
                   createdAt:
-                    description: When this try was asked for.
+                    description: When the operator created this attempt.
                     format: date-time
                     type: string
                   id:
-                    description: The agent runs each id once. A retry has a new id.
+                    description: The task's id. The agent runs each id once, so a
+                      retry has a new id.
                     pattern: ^[a-z0-9][-a-z0-9]{0,62}$
                     type: string
                   peer:
-                    description: The slot of the other node that it is about.
+                    description: The slot of the other node that the task concerns,
+                      such as the etcd member to remove.
                     format: int64
                     maximum: 255
                     minimum: 0
                     type: integer
                   previousFailure:
-                    description: How the try before this one failed.
+                    description: Why the previous attempt failed.
                     type: string
                   secretName:
                     description: The Secret in nestkube's namespace that holds the
@@ -6098,7 +6267,7 @@ spec:
                     type: boolean
                   settings:
                     description: A digest of the registry and proxy settings that
-                      the node has after it. Unset stands for none.
+                      the node has after the task. Unset means that it has none.
                     type: string
                   type:
                     description: What the task does.
@@ -6133,18 +6302,19 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: What the agent last observed.
+            description: The state that the agent last observed.
             properties:
               address:
                 description: The node's address in the cluster's network.
                 type: string
               findings:
-                description: What the health checks in the guest find wrong, while
-                  the VM is Running.
+                description: The problems that the health checks in the guest have
+                  found. They are reported only while the VM is Running.
                 items:
                   properties:
                     part:
-                      description: The part of the node that does not work.
+                      description: The component or disk of the node that does not
+                        work.
                       enum:
                       - RootDisk
                       - VolumeDisk
@@ -6159,7 +6329,7 @@ spec:
                       - HealthChecks
                       type: string
                     symptom:
-                      description: What is wrong with it.
+                      description: What is wrong with that part.
                       enum:
                       - Full
                       - ReadOnly
@@ -6173,11 +6343,11 @@ spec:
                   type: object
                 type: array
               message:
-                description: The figures behind the reason, or the last error.
+                description: Details of the reason, or the last error.
                 type: string
               observedGeneration:
                 default: -1
-                description: The generation that this status describes.
+                description: The `metadata.generation` that this status describes.
                 format: int64
                 type: integer
               reason:
@@ -6186,14 +6356,15 @@ spec:
                 type: string
               restarts:
                 default: 0
-                description: How often the VM was started again from its disk.
+                description: The number of times that the VM has booted again from
+                  its disk.
                 format: int64
                 minimum: 0
                 type: integer
               state:
                 default: Pending
-                description: Running means that the guest answers. Pending means that
-                  nothing runs yet.
+                description: The state of the VM. Running means that the guest answers.
+                  Pending means that no QEMU process runs yet.
                 enum:
                 - Pending
                 - Booting
@@ -6220,14 +6391,14 @@ spec:
                     minimum: 0
                     type: integer
                   state:
-                    description: How far it is.
+                    description: The state of the task.
                     enum:
                     - Running
                     - Succeeded
                     - Failed
                     type: string
                   step:
-                    description: The step that runs, or that failed.
+                    description: The step that is running, or that failed.
                     type: string
                 required:
                 - id
@@ -6295,15 +6466,16 @@ spec:
           one host.'
         properties:
           spec:
-            description: The wanted network. Only the operator writes it.
+            description: The desired state of the cluster's network on this host.
+              Only the operator writes it.
             properties:
               accessSecretName:
                 description: The Secret in nestkube's namespace with the certificates
                   of the node-access port. It is deleted after use.
                 type: string
               clientAddresses:
-                description: 'On a host cluster, if a port is private: the addresses
-                  of the Pods in the cluster''s namespace.'
+                description: 'On a host cluster: the addresses that may use private
+                  ports, which are those of the Pods in the cluster''s namespace.'
                 items:
                   type: string
                 type: array
@@ -6314,19 +6486,20 @@ spec:
                 description: The VMHost that runs the gateway.
                 type: string
               network:
-                description: What the gateway provides.
+                description: The network that the gateway provides.
                 properties:
                   closed:
-                    description: The host's own ranges, which guests cannot reach.
+                    description: The address ranges of the host or the host cluster,
+                      which guests cannot reach.
                     items:
                       type: string
                     type: array
                   controlPlaneSlots:
-                    description: The slots whose API servers stand behind the stable
-                      control-plane address.
+                    description: The slots of the nodes to whose API servers the gateway
+                      forwards the stable control-plane address.
                     items:
-                      description: A node's number in its cluster. It fixes the node's
-                        MAC, address and pod subnet.
+                      description: A node's number in its cluster. It determines the
+                        node's MAC address, IP address and pod subnet.
                       format: int64
                       maximum: 255
                       minimum: 0
@@ -6351,7 +6524,8 @@ spec:
                     description: The LAN that the nodes are linked to.
                     properties:
                       lanCIDR:
-                        description: The whole IPv4 range of its LAN, such as 192.168.1.0/24.
+                        description: The whole IPv4 range of the bridge's LAN, such
+                          as 192.168.1.0/24.
                         maxLength: 18
                         type: string
                       name:
@@ -6368,7 +6542,8 @@ spec:
                     description: The range of node addresses.
                     type: string
                   opened:
-                    description: The parts of those that a quota opens.
+                    description: The parts of the closed ranges that a quota's `allowedEgressCIDRs`
+                      opens.
                     items:
                       type: string
                     type: array
@@ -6377,18 +6552,18 @@ spec:
                     items:
                       properties:
                         peers:
-                          description: The nodes that it is cut off from. Empty means
-                            everything.
+                          description: The slots of the nodes that it cannot reach.
+                            If empty, it reaches nothing.
                           items:
-                            description: A node's number in its cluster. It fixes
-                              the node's MAC, address and pod subnet.
+                            description: A node's number in its cluster. It determines
+                              the node's MAC address, IP address and pod subnet.
                             format: int64
                             maximum: 255
                             minimum: 0
                             type: integer
                           type: array
                         slot:
-                          description: The node that is cut off.
+                          description: The slot of the node that is cut off.
                           format: int64
                           maximum: 255
                           minimum: 0
@@ -6401,8 +6576,8 @@ spec:
                     description: The range of pod addresses.
                     type: string
                   servers:
-                    description: The mirrors and proxies that the cluster names. Guests
-                      reach them also on the host's own addresses.
+                    description: The registry mirrors and proxies in the cluster's
+                      spec. Guests may reach them even if they run on the host.
                     items:
                       properties:
                         host:
@@ -6410,7 +6585,7 @@ spec:
                             and without a final dot.
                           type: string
                         port:
-                          description: Its TCP port.
+                          description: The server's TCP port.
                           format: int64
                           maximum: 65535
                           minimum: 0
@@ -6433,8 +6608,8 @@ spec:
                         minimum: 0
                         type: integer
                       number:
-                        description: This gateway's number among the cluster's, from
-                          1.
+                        description: The number of this gateway among the cluster's
+                          gateways, starting at 1.
                         format: int64
                         maximum: 255
                         minimum: 0
@@ -6445,7 +6620,7 @@ spec:
                         items:
                           properties:
                             address:
-                              description: The address of its Pod.
+                              description: The address of the gateway's Pod.
                               type: string
                             number:
                               description: The gateway's number.
@@ -6454,11 +6629,12 @@ spec:
                               minimum: 0
                               type: integer
                             slots:
-                              description: The nodes on its host. Frames of any other
-                                node from there are dropped.
+                              description: The slots of the nodes on that gateway's
+                                host. Frames from that gateway are dropped unless
+                                they come from these nodes.
                               items:
-                                description: A node's number in its cluster. It fixes
-                                  the node's MAC, address and pod subnet.
+                                description: A node's number in its cluster. It determines
+                                  the node's MAC address, IP address and pod subnet.
                                 format: int64
                                 maximum: 255
                                 minimum: 0
@@ -6476,8 +6652,8 @@ spec:
                     - peers
                     type: object
                   upstreams:
-                    description: The DNS servers for outside names. Empty follows
-                      the host.
+                    description: The DNS servers for names outside the cluster. If
+                      empty, the gateway uses the host's resolvers.
                     items:
                       type: string
                     type: array
@@ -6494,8 +6670,9 @@ spec:
                   description: A port that a gateway is to publish.
                   properties:
                     balancer:
-                      description: A LoadBalancer Service's address and port, at which
-                        the gateway serves it too.
+                      description: 'For a LoadBalancer Service: the address and port
+                        inside the cluster''s network at which the gateway serves
+                        it too.'
                       type: string
                     hostPort:
                       description: The port on the host, if that is fixed.
@@ -6510,20 +6687,22 @@ spec:
                       minimum: 0
                       type: integer
                     private:
-                      description: 'Whether it is only for the cluster''s owner: the
-                        user who runs the agent, or on a host cluster `clientAddresses`.'
+                      description: Whether only the cluster's owner may connect. On
+                        bare metal that is root and the user who runs the agent. On
+                        a host cluster it is the Pods in `clientAddresses`.
                       type: boolean
                     protocol:
-                      description: Its protocol.
+                      description: The port's protocol.
                       enum:
                       - TCP
                       - UDP
                       type: string
                     slots:
-                      description: The only nodes that serve it.
+                      description: The slots of the only nodes that serve the port.
+                        Unset means `servingSlots`.
                       items:
-                        description: A node's number in its cluster. It fixes the
-                          node's MAC, address and pod subnet.
+                        description: A node's number in its cluster. It determines
+                          the node's MAC address, IP address and pod subnet.
                         format: int64
                         maximum: 255
                         minimum: 0
@@ -6535,10 +6714,11 @@ spec:
                   type: object
                 type: array
               servingSlots:
-                description: The nodes that serve them.
+                description: The slots of the nodes to which the gateway forwards
+                  the published ports.
                 items:
-                  description: A node's number in its cluster. It fixes the node's
-                    MAC, address and pod subnet.
+                  description: A node's number in its cluster. It determines the node's
+                    MAC address, IP address and pod subnet.
                   format: int64
                   maximum: 255
                   minimum: 0
@@ -6553,26 +6733,27 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: What the agent last observed.
+            description: The state that the agent last observed.
             properties:
               accessAddress:
                 description: Where the node-access port is published.
                 type: string
               accessInstalled:
                 default: false
-                description: Whether the agent holds the certificates of the node-access
-                  port.
+                description: Whether the agent has installed the certificates of the
+                  node-access port.
                 type: boolean
               apiAddress:
                 description: Where the cluster's API is published. A gateway's Pod
                   is reached through a Service instead.
                 type: string
               egress:
-                description: What the gateway's check of egress has found. A gateway
-                  of the first release has no such check.
+                description: The result of the gateway's egress check. A gateway of
+                  the first release has no such check.
                 properties:
                   message:
-                    description: What was proved, or the cause of the fault.
+                    description: What the check has verified, or the cause of the
+                      fault.
                     type: string
                   reason:
                     description: A reason of the condition EgressHealthy.
@@ -6585,11 +6766,11 @@ spec:
                 description: Why pasta does not run, although egress is allowed.
                 type: string
               failingApiServers:
-                description: The slots whose API servers fail the gateway's checks.
-                  It makes those only where there are several.
+                description: The slots of the nodes whose API servers fail the gateway's
+                  health checks. The gateway checks only if there are several.
                 items:
-                  description: A node's number in its cluster. It fixes the node's
-                    MAC, address and pod subnet.
+                  description: A node's number in its cluster. It determines the node's
+                    MAC address, IP address and pod subnet.
                   format: int64
                   maximum: 255
                   minimum: 0
@@ -6605,31 +6786,30 @@ spec:
                   type: integer
                 type: array
               message:
-                description: Why the gateway does not run as wanted.
+                description: Why the gateway is not ready.
                 type: string
               nameService:
-                description: A digest of the egress and the upstreams that the gateway
-                  has.
+                description: A digest of the gateway's current `egress` and `upstreams`.
                 type: string
               observedGeneration:
                 default: -1
-                description: The generation that this status describes.
+                description: The `metadata.generation` that this status describes.
                 format: int64
                 type: integer
               outdated:
-                description: Whether the gateway's Pod is of a release that cannot
-                  provide the wanted network.
+                description: Whether the gateway is of an earlier release, and the
+                  operator should replace its Pod now.
                 type: boolean
               ports:
-                description: What has come of each port.
+                description: The result of publishing each port.
                 items:
-                  description: What has come of a [`SitePort`].
+                  description: The result of publishing one port.
                   properties:
                     address:
-                      description: Where the gateway listens.
+                      description: The address at which the gateway listens.
                       type: string
                     hostPort:
-                      description: The fixed port that was asked for.
+                      description: The fixed host port that the spec asks for.
                       format: int64
                       maximum: 65535
                       minimum: 0
@@ -6641,10 +6821,10 @@ spec:
                       minimum: 0
                       type: integer
                     problem:
-                      description: Why it does not.
+                      description: Why the port is not published.
                       type: string
                     protocol:
-                      description: Its protocol.
+                      description: The port's protocol.
                       enum:
                       - TCP
                       - UDP
@@ -6656,7 +6836,7 @@ spec:
                 type: array
               ready:
                 default: false
-                description: Whether the gateway runs with the wanted network.
+                description: Whether the gateway runs with the network in the spec.
                 type: boolean
             type: object
         required:
@@ -6715,7 +6895,7 @@ spec:
           name, on one host.'
         properties:
           spec:
-            description: What to capture. Only the operator writes it.
+            description: The cluster to capture. Only the operator writes it.
             properties:
               clusterUID:
                 description: The UID of the LocalCluster to capture.
@@ -6724,10 +6904,10 @@ spec:
                 description: The VMHost that keeps the files.
                 type: string
               slots:
-                description: The slots of all its nodes.
+                description: The slots of all nodes of that cluster.
                 items:
-                  description: A node's number in its cluster. It fixes the node's
-                    MAC, address and pod subnet.
+                  description: A node's number in its cluster. It determines the node's
+                    MAC address, IP address and pod subnet.
                   format: int64
                   maximum: 255
                   minimum: 0
@@ -6741,27 +6921,28 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: What the agent last observed.
+            description: The state that the agent last observed.
             properties:
               message:
-                description: The figures behind the reason, or the error.
+                description: Details of the reason, or the error.
                 type: string
               observedGeneration:
                 default: -1
-                description: The generation that this status describes.
+                description: The `metadata.generation` that this status describes.
                 format: int64
                 type: integer
               reason:
-                description: Why the files are not kept, as a condition reason.
+                description: Why the state is not Kept, as a condition reason.
                 type: string
               size:
-                description: The space that the files take.
+                description: The disk space that the files use.
                 maxLength: 24
                 pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                 x-kubernetes-int-or-string: true
               state:
                 default: Pending
-                description: Kept means that all files are on disk. Failed is final.
+                description: The state of the capture. Kept means that all files are
+                  on disk. A Failed capture is not retried.
                 enum:
                 - Pending
                 - Kept
@@ -6832,47 +7013,50 @@ spec:
         properties:
           spec:
             default: {}
-            description: What the operator has for the agent.
+            description: Cleanup work that the operator has for the host's agent.
             properties:
               abandoned:
                 additionalProperties:
                   properties:
                     clusterUID:
-                      description: The UID of the cluster of a VM or a site.
+                      description: 'For a NodeVM or a ClusterSite: the UID of its
+                        cluster.'
                       type: string
                     slot:
-                      description: A VM's slot, which its cluster does not give out
-                        meanwhile.
+                      description: 'For a NodeVM: its slot, which its cluster does
+                        not reuse while this entry exists.'
                       format: int64
                       maximum: 255
                       minimum: 0
                       type: integer
                   type: object
-                description: 'By UID: the NodeVMs that were given up while the host
-                  was lost. The agent stops them, and keeps their files.'
+                description: The NodeVMs, by UID, that nestkube replaced by itself
+                  while the host was lost. The agent stops them and keeps their files.
                 type: object
               tombstones:
                 additionalProperties:
                   properties:
                     clusterUID:
-                      description: The UID of the cluster of a VM or a site.
+                      description: 'For a NodeVM or a ClusterSite: the UID of its
+                        cluster.'
                       type: string
                     slot:
-                      description: A VM's slot, which its cluster does not give out
-                        meanwhile.
+                      description: 'For a NodeVM: its slot, which its cluster does
+                        not reuse while this entry exists.'
                       format: int64
                       maximum: 255
                       minimum: 0
                       type: integer
                   type: object
-                description: 'By UID: the NodeVMs, ClusterSites and HostSnapshots
-                  that are gone, and whose files the agent is to destroy.'
+                description: The NodeVMs, ClusterSites and HostSnapshots, by UID,
+                  that are gone from the API but may still have files on the host.
+                  The agent destroys those files.
                 type: object
             type: object
           status:
             default:
               observedGeneration: -1
-            description: What the agent last observed.
+            description: The state that the agent last observed.
             properties:
               accelerator:
                 description: The best accelerator that has booted a kernel here. Unset
@@ -6893,20 +7077,20 @@ spec:
                   type: string
                 type: array
               buried:
-                description: The UIDs of the tombstones of which nothing is left on
-                  the host.
+                description: The UIDs in `spec.tombstones` whose files the agent has
+                  destroyed.
                 items:
                   type: string
                 type: array
               cpus:
                 default: 0
-                description: The host's CPUs. VMs may overcommit them.
+                description: The number of CPUs of the host. VMs may overcommit them.
                 format: int64
                 minimum: 0
                 type: integer
               imagePulls:
-                description: 'For each such image that the host does not have yet:
-                  that it is being pulled, or why not.'
+                description: 'For each pinned image that the host does not have yet:
+                  the progress of its pull, or why that failed.'
                 items:
                   type: string
                 type: array
@@ -6962,7 +7146,7 @@ spec:
                   VMs and gateways run in Pods.
                 type: boolean
               memory:
-                description: The memory that VMs may take in total, with QEMU's overhead.
+                description: The total memory that VMs may use, including QEMU's overhead.
                 maxLength: 24
                 pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                 x-kubernetes-int-or-string: true
@@ -6973,26 +7157,28 @@ spec:
                 type: array
               nests:
                 default: false
-                description: Whether its KVM lets guests run guests of their own.
+                description: Whether the host's KVM supports nested virtualization.
                 type: boolean
               observedGeneration:
                 default: -1
-                description: The generation that this status describes.
+                description: The `metadata.generation` that this status describes.
                 format: int64
                 type: integer
               pinnedImages:
-                description: The ids of the images that the agent's --node-image names.
-                  New clusters get these before any other.
+                description: The ids of the node images that the agent's --node-image
+                  flag names. New clusters prefer these images.
                 items:
                   type: string
                 type: array
               publicKey:
-                description: 'On a Node: the X25519 key, in hexadecimal, to which
-                  its task Secrets are encrypted. It is new at each start of the agent.'
+                description: 'On a Node: the X25519 public key, in hexadecimal, to
+                  which the operator encrypts this host''s task Secrets. The agent
+                  generates a new one at each start.'
                 pattern: ^[0-9a-f]{64}$
                 type: string
               stopped:
-                description: The UIDs of the abandoned VMs that no longer run.
+                description: The UIDs in `spec.abandoned` whose VMs the agent has
+                  stopped.
                 items:
                   type: string
                 type: array
@@ -7298,6 +7484,9 @@ spec:
             # In the same mount, so that an image in use is a hard link and not a copy.
             - {name: NESTKUBE_CACHE_DIR, value: /var/lib/nestkube/cache}
             - {name: NESTKUBE_DISK_RESERVE, value: "2Gi"}
+            - {name: NESTKUBE_DISK_BANDWIDTH, value: "500Mi"}
+            - {name: NESTKUBE_DISK_IOPS, value: "20000"}
+            - {name: NESTKUBE_GATEWAY_BANDWIDTH, value: "250Mi"}
             - {name: NESTKUBE_INSECURE_REGISTRY, value: "false"}
           args: [agent]
           resources: {"requests":{"cpu":"50m","memory":"128Mi"}}
