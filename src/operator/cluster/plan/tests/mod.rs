@@ -13,6 +13,7 @@ mod power;
 mod repair;
 mod simulation;
 mod tenancy;
+mod trace;
 mod whole;
 mod workloads;
 
@@ -20,7 +21,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::{Value, from_value, json};
 
-use super::{Action, Plan, Step, plan};
+use super::{Action, Plan, Step};
 use crate::{
     api::{
         SignedDuration, Timestamp,
@@ -47,6 +48,12 @@ use crate::{
 };
 
 const NODES: [&str; 3] = ["control-plane-0", "worker-1", "worker-2"];
+
+fn plan(observed: &Observed) -> Plan {
+    let plan = super::plan(observed);
+    trace::record(observed, &plan);
+    plan
+}
 
 fn object<T: serde::de::DeserializeOwned>(kind: &str, name: &str, spec: Value, status: Value) -> Arc<T> {
     let metadata = json!({"name": name, "uid": name, "generation": 1, "finalizers": [OPERATOR_FINALIZER]});

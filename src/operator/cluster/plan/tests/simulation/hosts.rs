@@ -60,6 +60,12 @@ impl World {
         world
     }
 
+    /// A packed cluster, which has one other host to move to.
+    pub fn on_two_hosts(control_planes: u32, workers: u32) -> Self {
+        let hosts = ["a", "b"].map(|name| SimulatedHost { name: name.into(), ..Default::default() }).into();
+        Self { hosts, ..Self::new(control_planes, workers) }
+    }
+
     pub fn is_up(&self, host: &str) -> bool {
         self.hosts.iter().all(|it| it.name != host || it.down_since.is_none())
     }

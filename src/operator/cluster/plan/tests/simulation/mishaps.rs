@@ -25,7 +25,7 @@ impl World {
         self.rng.choice(&self.store.vms).cloned()
     }
 
-    fn set(&mut self, change: impl FnOnce(&mut LocalClusterSpec)) {
+    pub fn set(&mut self, change: impl FnOnce(&mut LocalClusterSpec)) {
         if let Some(cluster) = self.store.cluster.clone() {
             self.store.respecify(&*cluster, |cluster| change(&mut cluster.spec));
             tell(|| format!("== the spec is {}", json!(self.store.cluster.as_ref().unwrap().spec)));
@@ -82,10 +82,17 @@ impl World {
         });
     }
 
+    fn set_a_quota(&mut self) {
+        let spec =
+            self.pick(&[json!({"cpus": 4}), json!({"cpus": 8}), json!({"memory": "8Gi"}), json!({"disk": "99Gi"})]);
+        tell(|| format!("== the quota {spec}"));
+        self.quota = Some(object("LocalClusterQuota", "quota", spec, Value::Null));
+    }
+
     pub fn edit(&mut self) {
         let (replicas, power) = (self.pick(&[1, 1, 3, 3, 5]), self.rng.usize(..3));
         let power = [PowerState::Running, PowerState::Hibernated, PowerState::Stopped][power];
-        match self.rng.u8(..27) {
+        match self.rng.u8(..30) {
             0..6 => self.edit_workers(),
             6..10 => self.set(|spec| spec.control_plane.replicas = Some(replicas)),
             10 | 11 => self.set(|spec| spec.kubernetes_version = Some(DEFAULT_VERSION.into())),
@@ -107,6 +114,7 @@ impl World {
                 spec.control_plane.repair.repair_action = Some(RepairAction::Replace);
                 spec.workers.iter_mut().for_each(|it| it.template.repair = spec.control_plane.repair);
             }),
+            26..29 => self.set_a_quota(),
             _ => {
                 tell(|| "== the cluster is deleted".into());
                 self.store.cluster.clone().into_iter().for_each(|cluster| self.store.delete(&*cluster, self.now));
@@ -169,6 +177,7 @@ impl World {
 
     pub fn take_faults_away(&mut self) {
         self.store.faults.clear();
+        self.quota = None;
         self.set(|spec| (spec.paused, spec.power_state) = (false, PowerState::Running));
     }
 

@@ -2,7 +2,9 @@
 //!
 //! A history has edits and mishaps between the steps of operator, agent and guests. Then it is left in peace, and must
 //! converge. `NESTKUBE_SEED=n` tells one history step by step, and `NESTKUBE_HISTORIES=n` runs another number of them.
+//! `NESTKUBE_TRACE=FOLDER` records their plans; see [`super::trace`].
 
+mod forks;
 mod guests;
 mod hosts;
 mod mishaps;
@@ -25,7 +27,10 @@ use operator::Process;
 use store::Store;
 
 use super::*;
-use crate::{api::cluster::LocalCluster, k8s::cache};
+use crate::{
+    api::{cluster::LocalCluster, quota::LocalClusterQuota},
+    k8s::cache,
+};
 
 const HISTORIES: u64 = 10_000;
 const OLD_VERSION: &str = "v1.33.4";
@@ -50,6 +55,9 @@ struct World {
     inside: Inside,
     /// Empty on bare metal.
     hosts: Vec<SimulatedHost>,
+    quota: Option<Arc<LocalClusterQuota>>,
+    /// What the cluster is a fork of.
+    snapshot: Option<forks::Snapshot>,
     /// The UIDs of the VMs whose disks a user has asked to destroy, in one way or another.
     doomed: BTreeSet<String>,
     /// For how many calm rounds in a row Ready has been True with a node that does not work.
@@ -76,6 +84,8 @@ impl World {
             operator,
             inside,
             hosts,
+            quota: None,
+            snapshot: None,
             doomed,
             broken_rounds,
             has_aged,
@@ -134,7 +144,9 @@ impl World {
     }
 
     fn live(mut self, seed: u64) {
+        trace::begin(&format!("history-{seed}"));
         (self.rng, self.is_rough) = (Rng::with_seed(seed), true);
+        self.wait_for_the_fork();
         for _ in 0..self.rng.u32(1..=5) {
             match self.rng.u8(..if self.hosts.is_empty() { 2 } else { 4 }) {
                 0 => self.edit(),
@@ -158,9 +170,10 @@ fn number(variable: &str) -> Option<u64> {
 fn every_history_keeps_the_rules_and_converges() {
     let settled = [(1, 0), (1, 2), (1, 3), (3, 0), (3, 1), (3, 2), (5, 0)]
         .map(|(control_planes, workers)| World::new(control_planes, workers));
-    let mut starts = [&settled[..], &[World::on_hosts(1, 2), World::on_hosts(3, 2)]].concat();
+    let mut starts =
+        [&settled[..], &[World::on_hosts(1, 2), World::on_hosts(3, 2), World::on_two_hosts(3, 2)]].concat();
     starts.iter_mut().for_each(World::settle);
-    starts.extend([World::new(1, 2), World::new(3, 1)]);
+    starts.extend([World::new(1, 2), World::new(3, 1), starts[1].clone().fork(), starts[4].clone().fork()]);
     let live = |seed: u64| starts[seed as usize % starts.len()].clone().live(seed);
     if let Some(seed) = number("NESTKUBE_SEED") {
         IS_TOLD.set(true);

@@ -51,7 +51,7 @@ pub fn image(version: &str) -> NodeImageInfo {
 }
 
 static BLANK: LazyLock<Observed> = LazyLock::new(|| {
-    let mut observed = Observed { nested: View::default(), ..healthy() };
+    let mut observed = Observed { nested: View::default(), ..trace::untraced(healthy) };
     let status = &mut observed.hosts[0].status;
     status.images = [OLD_VERSION, crate::api::version::DEFAULT_VERSION].map(image).into();
     status.accelerator = Some(crate::api::machine::Accelerator::Emulated);
@@ -106,6 +106,8 @@ impl World {
             nested: session.as_ref().filter(|it| it.0 < self.now).map(|it| self.view(&it.1)).unwrap_or_default(),
             nested_for: session.as_ref().map(|it| self.now.duration_since(it.0).unsigned_abs()).unwrap_or_default(),
             granted: *granted,
+            quotas: Vec::from_iter(self.quota.clone()),
+            origin: self.snapshot.as_ref().map(|snapshot| snapshot.origin.clone()),
             ..blank
         })
     }
@@ -115,6 +117,7 @@ impl World {
         self.reconcile_pools_and_faults();
         let Some(observed) = self.observe() else { return };
         let mut plan = plan(&observed);
+        trace::record_a_variation(&observed);
         let opened = self.operator.session.take().map_or(self.now, |it| it.0);
         self.operator.session = plan.link.take().map(|link| (opened, link.config.draining));
         (self.operator.granted, self.operator.wake, self.operator.is_idle) =
@@ -138,7 +141,8 @@ impl World {
             }
             self.operator.node_statuses = Some(node_statuses);
         }
-        // They run at once, so any of them may be the last.
+        // They run at once, so any of them may be the last. Sorted first, a history does not depend on the planner's order.
+        plan.steps.sort_by_cached_key(|step| trace::describe(&step.action));
         self.rng.shuffle(&mut plan.steps);
         for Step { action, .. } in plan.steps {
             if self.happens(15) {
@@ -198,7 +202,7 @@ impl World {
                 store.set_finalizer(cluster, false);
             }
             Action::Release => {}
-            Action::CreateKeys => store.secrets.keys = SecretState::Ours("hash".into()),
+            Action::CreateKeys | Action::CopyKeys(_) => store.secrets.keys = SecretState::Ours("hash".into()),
             Action::WriteKubeconfig { mark, .. } => store.secrets.kubeconfig = SecretState::Ours(mark),
             Action::CreateAccessSecret { name, .. } => self.add_secret(name, None),
             Action::CreateTaskSecret { task, node, .. } => {
@@ -213,11 +217,18 @@ impl World {
             Action::UpdateSite(site) => _ = store.respecify(&*site, |it| it.spec = site.spec.clone()),
             Action::DeleteSite(site) => store.delete(&*site, now),
             Action::CreatePool(spec) => create(&mut store.pools, &mut store.version, objects::pool(cluster, spec)),
+            Action::CopyPool(name, spec) => {
+                create(&mut store.pools, &mut store.version, objects::forked_pool(cluster, name, spec));
+            }
             Action::UpdatePool(pool) => _ = store.respecify(&*pool, |it| *it = (*pool).clone()),
             Action::DeletePool(pool) => store.delete(&*pool, now),
             Action::CreateVm(spec) => {
                 self.operator.made.insert(spec.slot);
+                let is_forked = spec.snapshot.is_some();
                 create(&mut store.vms, &mut store.version, objects::vm(cluster, spec));
+                if is_forked {
+                    self.copy_snapshot_files();
+                }
             }
             Action::SetTask(vm, task) => _ = store.respecify(&*vm, |vm| vm.spec.task = Some(task)),
             Action::SetHibernated(vm, wanted) => _ = store.respecify(&*vm, |vm| vm.spec.hibernated = wanted),

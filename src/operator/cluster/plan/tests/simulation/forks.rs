@@ -1,0 +1,82 @@
+//! A fork: a new cluster whose VMs start as copies of a hibernated cluster's.
+
+use kube::ResourceExt;
+
+use super::*;
+use crate::{
+    api::{addressing::Slot, cluster::PowerState},
+    operator::cluster::observe::Origin,
+};
+
+/// Enough for a fork to become Ready in a rough world.
+const MOST_ROUNDS: u32 = 200;
+
+#[derive(Clone)]
+pub struct Snapshot {
+    pub origin: Origin,
+    guests: BTreeMap<Slot, guests::Guest>,
+}
+
+impl World {
+    /// The world in which a fork of this settled cluster has just been created, and the parent is gone.
+    pub fn fork(mut self) -> Self {
+        let mut spec = self.store.cluster.as_ref().unwrap().spec.clone();
+        self.set(|spec| spec.power_state = PowerState::Hibernated);
+        (0..20).for_each(|_| self.round());
+        assert!(self.store.vms.iter().all(|vm| vm.is_asleep()));
+        let guest = |vm: &Arc<NodeVM>| (vm.spec.slot, self.inside.guests[cache::uid(&**vm)].clone());
+        let guests = self.store.vms.iter().map(guest).collect();
+        self.snapshot = Some(Snapshot { origin: self.take_snapshot(), guests });
+
+        spec.from = from_value(json!({"snapshot": "saved"})).unwrap();
+        let mut fork = Self::new(1, 0).store;
+        Arc::make_mut(fork.cluster.as_mut().unwrap()).spec = spec;
+        self.store = Store { version: self.store.version, ..fork };
+        self.operator = Process::new(&self.store);
+        (self.inside.guests, self.inside.gateway) = Default::default();
+        self
+    }
+
+    fn take_snapshot(&self) -> Origin {
+        let (cluster, first) = (self.store.cluster.as_ref().unwrap(), &self.store.vms[0].spec);
+        let status = cluster.status.as_ref().unwrap();
+        let node = |vm: &Arc<NodeVM>| {
+            json!({
+                "slot": vm.spec.slot, "nodeName": vm.spec.node_name, "pool": vm.spec.pool.as_ref().map(|it| &it.name),
+                "machine": vm.spec.machine, "certSANs": vm.cert_sans(),
+            })
+        };
+        let source = json!({
+            "clusterUID": "parent", "host": first.host, "image": first.image, "accelerator": first.accelerator,
+            "caHash": status.ca_hash, "initializedAt": status.initialized_at, "resolved": status.resolved,
+            "schedulable": "Auto", "egress": "Allow", "dns": cluster.spec.dns,
+            "pools": Vec::from_iter(self.store.pools.iter().map(|pool| json!({"name": pool.name_any()}))),
+            "nodes": Vec::from_iter(self.store.vms.iter().map(node)),
+        });
+        let ready = conditions::Verdict::yes(conditions::Reason::Ready, "").to_condition("Ready", &[], 1, self.now);
+        let status = json!({"source": source, "conditions": [ready]});
+        let snapshot = object("LocalClusterSnapshot", "saved", json!({"clusterName": "demo"}), status);
+        Origin { snapshot, files: Some("files".into()), taken: Vec::new() }
+    }
+
+    /// Gives each new VM of a fork the disk and the memory of the snapshot's node in its slot.
+    pub fn copy_snapshot_files(&mut self) {
+        let Some(snapshot) = &self.snapshot else { return };
+        for vm in self.store.vms.iter().filter(|vm| vm.spec.snapshot.is_some()) {
+            let (slot, uid) = (vm.spec.slot, cache::uid(&**vm));
+            self.inside.guests.entry(uid.into()).or_insert_with(|| snapshot.guests[&slot].clone());
+            self.inside.etcd.entry(slot).and_modify(|member| member.uid = uid.into());
+        }
+    }
+
+    /// A fork's spec must agree with its snapshot until it has its VMs, so users edit it only once it is Ready.
+    pub fn wait_for_the_fork(&mut self) {
+        for _ in 0..MOST_ROUNDS {
+            if self.snapshot.is_none() || self.store.cluster.as_ref().unwrap().is("Ready") {
+                return;
+            }
+            self.round();
+        }
+        panic!("the fork does not become Ready");
+    }
+}
