@@ -18,6 +18,7 @@ mod leftovers;
 mod migration;
 mod node_pool;
 mod node_statuses;
+mod platform;
 mod problem;
 mod proxy_logins;
 mod quota;

@@ -9,11 +9,12 @@ mod live;
 pub(super) mod manifests;
 mod memory;
 pub(super) mod objects;
-mod observe;
-mod plan;
+pub(super) mod observe;
+pub(super) mod plan;
 mod pod_digest;
 mod report;
 pub(super) mod sources;
+pub(super) mod state;
 
 use std::{sync::Arc, time::Duration};
 
@@ -59,7 +60,7 @@ async fn converge(operator: &Operator, cluster: &Arc<LocalCluster>) -> Result<Wa
     let mut plan = plan_within_quota(operator, &mut observed);
     let resync = resync_period(&plan);
     connection::ensure(operator, cluster, plan.link.take(), keys.as_deref()).await?;
-    if plan.needs_fresh_view(live::has_unseen_vms(operator, &observed)) && !live::is_fresh(operator, &observed).await? {
+    if plan.needs_live_read(live::has_unseen_vms(operator, &observed)) && !live::is_fresh(operator, &observed).await? {
         return Ok(Some(STALE_CACHE_RETRY));
     }
     // The status is written before any step is taken. It records the ids and the quota grant that the steps rely on, and

@@ -108,8 +108,9 @@ pub enum Action {
 }
 
 impl Action {
-    /// Whether it counts on there being no other change of the nodes, or on the status that comes with it.
-    pub fn is_delicate(&self) -> bool {
+    /// Whether the action could do harm if it was planned from a stale cache, or if the plan's status is not stored first.
+    /// See [`super::Plan::needs_live_read`].
+    pub fn needs_live_read(&self) -> bool {
         match self {
             Self::CreateVm(_) | Self::BeginDrain(..) | Self::GiveUp(..) | Self::DeleteVm(_) | Self::Reset(..) => true,
             Self::DiscardDisk(_) => true,

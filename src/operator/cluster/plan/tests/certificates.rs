@@ -1,7 +1,7 @@
 //! The names in the API servers' certificates.
 
 use super::*;
-use crate::{api::node_vm::Task, operator::cluster::plan::certificates::wanted_cert_sans};
+use crate::{api::node_vm::Task, operator::cluster::plan::infrastructure::cert_sans};
 
 /// The one task that the next plan sets.
 fn next_task(observed: &Observed) -> Task {
@@ -16,14 +16,14 @@ fn next_task(observed: &Observed) -> Task {
 #[test]
 fn the_names_are_loopback_the_host_of_each_kubeconfig_and_the_users_each_once() {
     let spec = from_value(json!({"certSANs": ["*.example.com", "2001:DB8:0::7", "localhost"]})).unwrap();
-    let wanted = |status: Value| wanted_cert_sans(&spec, &from_value(status).unwrap()).map(|names| names.join(" "));
-    assert_eq!(wanted(json!({})), None);
+    let wanted = |urls: Value| cert_sans(&spec, &from_value::<Vec<String>>(urls).unwrap()).map(|names| names.join(" "));
+    assert_eq!(wanted(json!([])), None);
     assert_eq!(
-        wanted(json!({"endpoint": "https://[2001:db8::7]:1"})).unwrap(),
+        wanted(json!(["https://[2001:db8::7]:1"])).unwrap(),
         "*.example.com 127.0.0.1 2001:db8::7 ::1 localhost"
     );
     assert_eq!(
-        wanted(json!({"endpoint": "https://a.system.svc:6443", "externalEndpoint": "https://192.0.2.7:1"})).unwrap(),
+        wanted(json!(["https://a.system.svc:6443", "https://192.0.2.7:1"])).unwrap(),
         "*.example.com 127.0.0.1 192.0.2.7 2001:db8::7 ::1 a.system.svc localhost"
     );
 }

@@ -49,7 +49,7 @@ fn egress_is_healthy_only_while_every_host_says_so() {
     gateway(&mut observed, 0).egress = Some(EgressReport::healthy());
     observed.sites.push(observed.sites[0].clone());
     gateway(&mut observed, 1).egress = no_route();
-    let reason = |observed: &Observed| super::super::egress::verdict(observed, Phase::Ready).reason;
+    let reason = |observed: &Observed| super::super::status::egress_verdict(observed, Phase::Ready).reason;
     assert_eq!(reason(&observed), Reason::NoDefaultRoute);
     gateway(&mut observed, 1).ready = false;
     assert_eq!(reason(&observed), Reason::WaitingForNetwork);
@@ -62,7 +62,10 @@ fn a_cluster_that_wants_no_egress_or_is_at_rest_shows_no_fault() {
     let mut observed = healthy();
     gateway(&mut observed, 0).egress = no_route();
     for (phase, reason) in [(Phase::Hibernated, Reason::Hibernated), (Phase::Stopped, Reason::Stopped)] {
-        assert_eq!(super::super::egress::verdict(&observed, phase), conditions::Verdict::unknown(reason, "no VM runs"));
+        assert_eq!(
+            super::super::status::egress_verdict(&observed, phase),
+            conditions::Verdict::unknown(reason, "no VM runs")
+        );
     }
     set_spec(&mut observed, json!({"paused": true}));
     assert_says(&plan(&observed), "EgressHealthy", "Unknown Paused");

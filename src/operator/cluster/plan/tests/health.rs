@@ -41,7 +41,7 @@ fn parts_that_the_user_replaces_are_not_missed() {
         let mut observed = healthy();
         set_spec(&mut observed, json!({"network": network}));
         find(&mut observed, 1, &[(part, symptom)]);
-        !super::super::health::findings(&observed.vms[1], &observed.cluster.spec.resolve()).is_empty()
+        !super::super::status::findings(&observed.vms[1], &observed.cluster.spec.resolve()).is_empty()
     };
     assert!(!has_fault(json!({"kubeProxy": "None"}), "KubeProxy", "Missing"));
     assert!(!has_fault(json!({"cni": "None"}), "KubeProxy", "Missing"));

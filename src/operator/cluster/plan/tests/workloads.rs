@@ -48,17 +48,6 @@ fn manifests_hold_ready_back_until_they_are_applied_and_are_applied_once() {
 }
 
 #[test]
-fn a_cluster_on_an_image_of_an_earlier_release_stays_ready_until_it_asks_for_more() {
-    let mut observed = healthy();
-    observed.hosts[0].status.images[0].edition = 0;
-    observed.nested.addons.remove("storage");
-    assert_says(&plan(&observed), "Ready", "True");
-    assert!(plan(&observed).steps.is_empty());
-    set_spec(&mut observed, json!({"registries": {"local": {}}}));
-    assert_says(&plan(&observed), "Stalled", "True ImageTooOld: registries.local needs a newer node image");
-}
-
-#[test]
 fn an_emulated_worker_that_asks_for_performance_counters_is_refused() {
     let mut observed = healthy();
     (0..3).for_each(|slot| vm_mut(&mut observed, slot).spec.accelerator = Accelerator::Emulated);

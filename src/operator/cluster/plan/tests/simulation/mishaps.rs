@@ -13,7 +13,7 @@ use crate::{
         version::DEFAULT_VERSION,
     },
     nested::services::ServiceView,
-    operator::cluster::plan::{guests::has_given_up, machines::is_leaving},
+    operator::cluster::state::{has_given_up, is_leaving},
 };
 
 impl World {

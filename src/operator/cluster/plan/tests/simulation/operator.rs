@@ -129,7 +129,7 @@ impl World {
             observed.agrees_with(cluster.meta(), asked.into_iter())
         };
         let has_unseen_vms = self.operator.made.iter().any(|slot| observed.vms.iter().all(|vm| vm.spec.slot != *slot));
-        if plan.needs_fresh_view(has_unseen_vms) && !self.store.cluster.as_ref().is_some_and(is_fresh) {
+        if plan.needs_live_read(has_unseen_vms) && !self.store.cluster.as_ref().is_some_and(is_fresh) {
             return;
         }
         if let Some((status, node_statuses)) = plan.report {

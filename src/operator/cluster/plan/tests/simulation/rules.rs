@@ -11,7 +11,7 @@ use crate::{
         pool::{NodePool, NodeTemplate},
     },
     nested::nodes,
-    operator::cluster::plan::machines::{draining_since, is_leaving},
+    operator::cluster::state::{draining_since, is_leaving},
 };
 
 /// Of 5 s each.

@@ -1,0 +1,82 @@
+//! Repairing a CoreDNS pod that a stray CNI config has given an address outside the pod range. First the config is moved
+//! away, and then the pod is deleted: its replacement would otherwise get a stray address too.
+
+use crate::{
+    api::{
+        ids,
+        node_vm::{Task, TaskKind, TaskState},
+    },
+    nested::{PodView, dns},
+    operator::{
+        cluster::{
+            plan::{Action, PlanBuilder, infrastructure::InfrastructureReport, tasks::new_task},
+            state::{ClusterState, MAX_TRIES, NodeState, has_given_up, task_failure},
+        },
+        events::Event,
+    },
+};
+
+/// Enough for both CoreDNS pods to go astray twice.
+const MAX_REPAIRS: usize = 4;
+
+/// Returns the UIDs of the pods whose repair has begun since DNS was last healthy.
+pub fn plan(cluster: &ClusterState, infrastructure: &InfrastructureReport, plan: &mut PlanBuilder) -> Vec<String> {
+    let mut begun = cluster.status.dns_repairs.clone();
+    if !cluster.api_is_up || !cluster.spec.dns.repair {
+        return begun;
+    }
+    let strays = dns::stray_pods(&infrastructure.dns, &cluster.observed.nested, cluster.now);
+    for node in cluster.joined_nodes() {
+        let Some(pod) = strays.iter().find(|pod| pod.node == node.name) else { continue };
+        if !begun.contains(&pod.uid) {
+            if begun.len() >= MAX_REPAIRS {
+                continue;
+            }
+            begun.push(pod.uid.clone());
+        }
+        repair(cluster, &infrastructure.dns, node, pod, plan);
+    }
+    plan.record(|status| status.dns_repairs = begun.clone());
+    begun
+}
+
+fn repair(cluster: &ClusterState, settings: &dns::Settings, node: &NodeState, pod: &PodView, plan: &mut PlanBuilder) {
+    let (vm, prefix) = (&node.vm, format!("repair-{}", ids::fingerprint(&pod.uid, 12)));
+    let tries = vm.spec.task.as_ref().filter(|task| task.id.starts_with(&prefix)).map_or(0, |task| task.attempt);
+    let is_due = tries == 0 || tries < MAX_TRIES && vm.task_state() == Some(TaskState::Failed);
+    if is_due && vm.open_task().is_none() {
+        let (id, attempt) = (format!("{prefix}-{}", tries + 1), tries + 1);
+        let task = Task { id, attempt, ..new_task(cluster, node, TaskKind::RepairNetwork) };
+        let note = match settings.own_cni {
+            true => format!("about to replace CoreDNS pod {}", pod.name),
+            false => format!(
+                "moving stray CNI configs on {} to /etc/cni/net.d.stray, to replace CoreDNS pod {}",
+                pod.node, pod.name
+            ),
+        };
+        plan.add_with_event(Action::SetTask(vm.clone(), task), Event::warning("RepairingDNS", note));
+        plan.mark_busy(node);
+    } else if tries > 0 && vm.task_state() == Some(TaskState::Succeeded) {
+        let event = Event::normal("CoreDNSReplaced", format!("replacing CoreDNS pod {}", pod.name));
+        plan.add_with_event(Action::DeletePod(pod.clone()), event);
+        for probe in cluster.observed.nested.probe_pods.iter().filter(|probe| probe.node == pod.node) {
+            if probe.address.is_some_and(|address| !settings.ranges.pods.contains(&address)) {
+                plan.add(Action::DeletePod(probe.clone()));
+            }
+        }
+    }
+}
+
+/// Why the stray pods will stay until someone acts. `begun` is what [`plan`] returned.
+pub fn dns_repair_obstacle(cluster: &ClusterState, settings: &dns::Settings, begun: &[String]) -> Option<String> {
+    if !cluster.spec.dns.repair {
+        return Some("dns.repair is false, so remove the stray config from /etc/cni/net.d and delete the pod".into());
+    }
+    let strays = dns::stray_pods(settings, &cluster.observed.nested, cluster.now);
+    let affected = cluster.staying_nodes().filter(|node| strays.iter().any(|pod| pod.node == node.name));
+    if let Some(failure) = affected.filter(|node| has_given_up(&node.vm)).find_map(|node| task_failure(&node.vm)) {
+        return Some(format!("the repair {failure}"));
+    }
+    let is_spent = begun.len() >= MAX_REPAIRS && !strays.iter().any(|pod| begun.contains(&pod.uid));
+    is_spent.then(|| format!("{MAX_REPAIRS} repairs did not last, so something keeps writing to /etc/cni/net.d"))
+}

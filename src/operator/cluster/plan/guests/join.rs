@@ -1,0 +1,133 @@
+//! Running `kubeadm init` on the first node, and `kubeadm join` on the others.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::Node;
+
+use crate::{
+    api::{
+        addressing::Slot,
+        conditions::{Reason, shorten},
+        node_vm::{Task, TaskKind},
+    },
+    nested::nodes,
+    operator::{
+        cluster::{
+            plan::{
+                Action, PlanBuilder,
+                control_plane::ControlPlaneReport,
+                infrastructure::InfrastructureReport,
+                tasks::{TaskRequest, ensure_task, new_task},
+            },
+            state::{ClusterState, MAX_TRIES, NodePhase, NodeState, Quorum, addons, task_failure},
+        },
+        events::Event,
+        problem::Problem,
+    },
+};
+
+pub struct JoinReport {
+    pub quorum: Quorum,
+    pub starts_a_worker: bool,
+    pub problems: Vec<Problem>,
+}
+
+pub fn plan(
+    cluster: &ClusterState,
+    infrastructure: &InfrastructureReport,
+    control_plane: &ControlPlaneReport,
+    plan: &mut PlanBuilder,
+) -> JoinReport {
+    let mut report = JoinReport { quorum: control_plane.quorum.clone(), starts_a_worker: false, problems: Vec::new() };
+    let mut changes_etcd = control_plane.changes_etcd;
+    for node in cluster
+        .nodes
+        .iter()
+        .filter(|node| matches!(node.phase, NodePhase::New | NodePhase::Joining | NodePhase::JoinFailed))
+    {
+        let Some(task) = next_try(cluster, infrastructure, node).filter(|_| !plan.removes(node)) else { continue };
+        if let Some(object) = namesake(node, task.kind) {
+            if nodes::is_ours(object, &cluster.resolved.ranges) {
+                plan.add(Action::DeleteNode(object.clone()));
+            } else {
+                let message =
+                    format!("the cluster has a Node {} that nestkube did not make; delete or rename it", node.name);
+                report.problems.push(Problem::stall(Reason::NameTaken, message));
+            }
+            continue;
+        }
+        if task.kind == TaskKind::JoinControlPlane {
+            // The DaemonSets' pods that it gets must be of the version whose container images it has.
+            let versioned = addons::versioned(cluster, &infrastructure.image);
+            let has_addons = versioned.iter().all(|addon| addons::is_installed(cluster, addon));
+            if !has_addons || changes_etcd || !report.quorum.may_add(node) {
+                continue;
+            }
+            changes_etcd = true;
+            if let Err(problem) = enable_leader_election(cluster, &report.quorum, node, plan) {
+                report.problems.push(problem);
+                continue;
+            }
+            report.quorum = report.quorum.with(node);
+            plan.record(|status| status.etcd_members = report.quorum.records());
+        }
+        report.starts_a_worker |= task.kind == TaskKind::Join;
+        let event = task_failure(&node.vm).map(|it| Event::warning("TaskRetried", format!("{} {it}", node.name)));
+        plan.add_with_event(Action::SetTask(node.vm.clone(), task), event);
+    }
+    report
+}
+
+/// The node's init or join, or the next try of it, if that could begin now.
+fn next_try(cluster: &ClusterState, infrastructure: &InfrastructureReport, node: &NodeState) -> Option<Task> {
+    let (vm, failure) = (&node.vm, task_failure(&node.vm));
+    let attempt = vm.spec.task.as_ref().map_or(1, |task| task.attempt + u32::from(!vm.task_was_interrupted()));
+    if vm.spec.task.is_some() && failure.is_none() || attempt > MAX_TRIES {
+        return None;
+    }
+    let kind = match node.slot {
+        Slot::FIRST => TaskKind::Init,
+        _ if node.is_control_plane => TaskKind::JoinControlPlane,
+        _ => TaskKind::Join,
+    };
+    // A join token's lifetime starts now, so both sides must be able to use it.
+    if kind != TaskKind::Init && !(cluster.api_is_up && node.is_running()) {
+        return None;
+    }
+    let cert_sans = match &vm.spec.task {
+        _ if !node.is_control_plane => Vec::new(),
+        // kubeadm keeps the certificate of an earlier try, and fails if that lacks a name.
+        Some(earlier) => earlier.cert_sans.clone(),
+        None => infrastructure.endpoints.cert_sans.clone()?,
+    };
+    Some(Task {
+        attempt,
+        previous_failure: failure.map(|text| shorten(&text, 1500)),
+        settings: infrastructure.registry_config.as_ref()?.digest(),
+        cert_sans,
+        ..new_task(cluster, node, kind)
+    })
+}
+
+/// A Node object that is in the way of a join. kubeadm will not take the name of a Node that an earlier try, or an
+/// earlier VM in this slot, has left. Only a control-plane node's further tries go on with the Node of the first.
+fn namesake(node: &NodeState, kind: TaskKind) -> Option<&Arc<Node>> {
+    let is_own = kind == TaskKind::Init || kind == TaskKind::JoinControlPlane && node.phase != NodePhase::New;
+    node.object.as_ref().filter(|_| !is_own)
+}
+
+/// An emulated control plane of one node elects no leaders. It must begin to before it gets a second node.
+fn enable_leader_election(
+    cluster: &ClusterState,
+    quorum: &Quorum,
+    joining: &NodeState,
+    plan: &mut PlanBuilder,
+) -> Result<(), Problem> {
+    let mut members = quorum.available_others(joining.slot);
+    let first = members
+        .find(|node| node.slot == Slot::FIRST && node.vm.spec.accelerator.tuning().skips_leader_election_when_alone);
+    let Some(first) = first else { return Ok(()) };
+    let note = format!("preparing the control plane for control-plane-{}", joining.slot);
+    let event = Event::normal("ScalingControlPlane", note);
+    ensure_task(cluster, first, TaskRequest::new(TaskKind::ElectLeaders, "", Reason::ScalingControlPlane, event), plan)
+}
