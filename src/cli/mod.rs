@@ -135,17 +135,16 @@ enum Command {
 pub fn main() -> ExitCode {
     let cli = Cli::try_parse().unwrap_or_else(|error| {
         if error.use_stderr() && std::env::args_os().any(|word| eval::COMMANDS.iter().any(|command| word == *command)) {
-            eval::print_failure();
+            eval::print_guard();
         }
         error.exit()
     });
-    let is_for_eval = matches!(cli.command, Command::Up(_) | Command::Fork(_) | Command::Claim(_));
+    if matches!(cli.command, Command::Up(_) | Command::Fork(_) | Command::Claim(_)) {
+        eval::print_guard();
+    }
     match run(cli) {
         Ok(status) => status,
         Err(error) => {
-            if is_for_eval {
-                eval::print_failure();
-            }
             eprintln!("error: {}", printable(&error.to_string()));
             ExitCode::FAILURE
         }
@@ -191,10 +190,6 @@ fn completion(shell: clap_complete::Shell) -> Vec<u8> {
 }
 
 async fn dispatch(command: Command, target: Target) -> Result<ExitCode> {
-    // `claim` has more to do when it is stopped.
-    if matches!(command, Command::Up(_) | Command::Fork(_)) {
-        eval::fail_when_stopped();
-    }
     match command {
         Command::Up(arguments) => up::run(&target, arguments).await?,
         Command::Down(arguments) => down::run(&target, arguments).await?,
