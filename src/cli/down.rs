@@ -187,9 +187,18 @@ fn is_pool_of(pool: &NodePool, cluster: &LocalCluster) -> bool {
     pool.metadata.namespace == cluster.metadata.namespace && pool.spec.cluster_name == cluster.name_any()
 }
 
+/// Whether `cluster` is another cluster under the name of `earlier`.
+fn is_successor(cluster: &LocalCluster, earlier: &LocalCluster) -> bool {
+    let (new, old) = (&cluster.metadata, &earlier.metadata);
+    new.namespace == old.namespace && new.name == old.name && new.uid != old.uid
+}
+
 /// Deletes the clusters and waits, with two lists a round however many they are.
 ///
-/// Their NodePools go too, since a later cluster of the same name would otherwise get their workers.
+/// Their NodePools go too, since a later cluster of the same name would otherwise get their workers. A NodePool names
+/// its cluster only by name. So once someone has created a new cluster of that name, the pools are that cluster's,
+/// and deleting them would destroy disks that no one asked to destroy. Pools are listed before clusters, so that a
+/// pool which was created after such a cluster is never seen without it.
 async fn delete_clusters(
     scope: &Scope<'_>,
     mut left: Vec<Arc<LocalCluster>>,
@@ -198,10 +207,13 @@ async fn delete_clusters(
 ) -> Result {
     wait::until(progress, async || {
         let only = if let [cluster] = &left[..] { Some(cluster.name_any()) } else { None };
+        let mut pools = scope.list::<NodePool>(None).await?;
         let mut clusters = scope.list::<LocalCluster>(only.as_deref()).await?;
+        for replaced in left.extract_if(.., |doomed| clusters.iter().any(|cluster| is_successor(cluster, doomed))) {
+            progress.step(&format!("Deleted {}; a new cluster has its name", replaced.name_any()));
+        }
         clusters.retain(|cluster| left.iter().any(|doomed| doomed.metadata.uid == cluster.metadata.uid));
         scope.delete(&clusters).await?;
-        let mut pools = scope.list::<NodePool>(None).await?;
         pools.retain(|pool| left.iter().any(|cluster| is_pool_of(pool, cluster)));
         scope.delete(&pools).await?;
 

@@ -30,8 +30,27 @@ fn down_deletes_only_what_it_is_asked_to_and_spares_the_host_api() {
     assert_eq!(other.names("lc,nodepools"), ["demo", "demo-pool"]);
 
     assert_many_clusters_are_polled_as_one(&installation, &host);
+    assert_a_new_cluster_of_the_same_name_keeps_its_pools(&installation, &host);
     installation.run("down demo -n other --stop-serve").ok();
     assert_eq!(process_in(&installation.folders.serve()), None);
+}
+
+fn assert_a_new_cluster_of_the_same_name_keeps_its_pools(installation: &Installation, host: &Kubectl) {
+    let mut slow_to_go = pool("old", json!({"clusterName": "again"}));
+    slow_to_go["metadata"]["finalizers"] = json!(["example.com/test"]);
+    host.apply(&cluster("again", json!({"paused": true})));
+    host.apply(&slow_to_go);
+    std::thread::scope(|scope| {
+        let down = scope.spawn(|| installation.run("down again --timeout 120s"));
+        host.wait_until_gone("lc/again", 60);
+        host.apply(&cluster("again", json!({"paused": true})));
+        host.apply(&pool("new", json!({"clusterName": "again"})));
+        host.patch("nodepool/old", json!({"metadata": {"finalizers": null}})).ok();
+        down.join().unwrap().ok();
+    });
+    let new = host.get("nodepool/new");
+    assert!(new.is_object() && new["metadata"]["deletionTimestamp"].is_null(), "{new}");
+    installation.run("down again").ok();
 }
 
 fn make_down(installation: &Installation) {
