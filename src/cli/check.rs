@@ -4,7 +4,7 @@ use k8s_openapi::api::coordination::v1::Lease;
 use kube::{Api, Client, ResourceExt, api::ListParams};
 
 use super::{
-    Result, Target, fail,
+    Result, Target, confirmed, fail,
     target::HostApi,
     terminal::{self, Progress},
     wait,
@@ -15,10 +15,11 @@ use crate::{
         machine::Accelerator, names, node_vm::NodeVM, pool::NodePool, site::ClusterSite,
         snapshot::LocalClusterSnapshot, vm_host::VMHost,
     },
-    k8s::{cache::Kind, clock, lease},
+    k8s::{cache::Kind, clock},
 };
 
 const NAMES_SHOWN: usize = 10;
+const NO_LEADER: &str = "no operator leads";
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -39,9 +40,9 @@ pub async fn run(target: &Target, command: Command) -> Result {
     let host = target.connect().await?;
     match command {
         Command::Ready { kvm, timeout } => {
-            let (progress, mut last) = (Progress::new(), String::new());
+            let (progress, mut last) = (Progress::new(), NO_LEADER.to_owned());
             let waiting = wait::until(&progress, async || {
-                let obstacle = obstacle(&host, kvm).await?;
+                let obstacle = obstacle(target, &host, kvm).await?;
                 last = obstacle.clone().inspect(|obstacle| progress.step(obstacle)).unwrap_or_default();
                 Ok(obstacle.is_none())
             });
@@ -88,9 +89,9 @@ async fn names<K: Kind>(client: &Client) -> Result<Vec<String>> {
         .collect())
 }
 
-async fn obstacle(host: &HostApi, needs_kvm: bool) -> Result<Option<String>> {
-    if host.operator().await?.is_none() {
-        return Ok(Some("no operator leads".into()));
+async fn obstacle(target: &Target, host: &HostApi, needs_kvm: bool) -> Result<Option<String>> {
+    if !confirmed::operator_is_live(&target.folders, host).await? {
+        return Ok(Some(NO_LEADER.into()));
     }
     let now = clock::server_time(&host.client).await?;
     let leases = host.leases().await?.list(&ListParams::default()).await?;
@@ -107,7 +108,9 @@ fn host_obstacle(host: &VMHost, leases: &[Lease], server_time: Option<Timestamp>
     let (name, status) = (host.name_any(), host.status.clone().unwrap_or_default());
     let lease = leases.iter().find(|lease| lease.name_any() == names::agent_lease(&name));
     let cause = match status.accelerator {
-        _ if lease.and_then(|lease| lease::holder(lease, server_time)).is_none() => "its agent is silent".into(),
+        _ if !lease.is_some_and(|lease| confirmed::is_being_renewed(lease, server_time)) => {
+            "its agent is silent".into()
+        }
         _ if !status.missing_tools.is_empty() => status.missing_tools.join(", "),
         _ if !status.image_pulls.is_empty() => status.image_pulls.join(", "),
         _ if status.images.is_empty() => "it has no node image".into(),

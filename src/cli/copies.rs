@@ -126,7 +126,7 @@ pub async fn fork(target: &Target, Fork { snapshot, name, ttl, deadline }: Fork)
         }
     }
     create(&host, &LocalCluster::new(&name, spec)).await?;
-    deadline.bound(&name, wait::for_condition(&host, &name, READY, &progress)).await?;
+    deadline.bound(&name, wait::for_condition(&target.folders, &host, &name, READY, &progress)).await?;
     let lines = up::save_kubeconfig(target, &host, &name).await?;
     drop(progress);
     up::farewell(target, false, &(lines + up::FIRST_COMMAND))
@@ -139,18 +139,25 @@ pub async fn claim(target: &Target, Claim { pool, name, ttl, deadline }: Claim) 
     let name = name.unwrap_or_else(|| format!("{pool}-{}", ids::random(3)));
     let claim =
         create(&host, &LocalClusterClaim::new(&name, LocalClusterClaimSpec { pool_name: pool.clone(), ttl })).await?;
-    let (advice, waiting) = (describes("lcp", &pool), until_ready::<LocalClusterClaim>(&host, &name, &progress));
-    let waited = tokio::select! {
-        waited = deadline.bound_with(&name, &advice, waiting) => waited,
+    let selecting = async {
+        let waiting = until_ready::<LocalClusterClaim>(&host, &name, &progress);
+        deadline.bound_with(&name, &describes("lcp", &pool), waiting).await?;
+        let cluster = find::<LocalClusterClaim>(&host, &name).await?.cluster_name().unwrap_or_default().to_owned();
+        let export = up::save_kubeconfig(target, &host, &cluster).await?;
+        Result::Ok((cluster, export))
+    };
+    let selected: Result<(String, String)> = tokio::select! {
+        selected = selecting => selected,
         () = crate::serve::stopped() => fail("interrupted"),
     };
-    if let Err(error) = waited {
-        // It would otherwise take a cluster that no one uses.
-        writes::delete(&host.api(), &claim).await?;
-        return fail(format!("{error}. The claim has been deleted"));
-    }
-    let cluster = find::<LocalClusterClaim>(&host, &name).await?.cluster_name().unwrap_or_default().to_owned();
-    let export = up::save_kubeconfig(target, &host, &cluster).await?;
+    let (cluster, export) = match selected {
+        Ok(selected) => selected,
+        Err(error) => {
+            // The claim would otherwise keep a cluster that no one uses.
+            writes::delete(&host.api(), &claim).await?;
+            return fail(format!("{error}. The claim has been deleted"));
+        }
+    };
     drop(progress);
     let flag = if target.is_local()? { "" } else { " --kubeconfig HOST_KUBECONFIG" };
     eprintln!("To release it: nestkube down {cluster}{flag}");

@@ -41,10 +41,9 @@ pub fn heading(titles: &str) -> Vec<String> {
 pub async fn list(target: &Target, arguments: List) -> Result {
     let host = target.connect().await?;
     let api: Api<LocalCluster> = if arguments.all_namespaces { Api::all(host.client.clone()) } else { host.api() };
-    let is_unattended = confirmed::is_unattended(target, &host).await?;
+    let operator_is_live = confirmed::check_operator(&target.folders, &host).await?;
     let mut clusters = api.list(&ListParams::default()).await?.items;
-    clusters.iter_mut().for_each(|cluster| confirmed::withhold_unconfirmed(cluster, is_unattended));
-    host.warn_without_operator().await;
+    clusters.iter_mut().for_each(|cluster| confirmed::withhold_unconfirmed(cluster, operator_is_live));
     if arguments.output == Format::Json {
         clusters.iter_mut().for_each(|cluster| cluster.metadata.managed_fields = None);
         return terminal::json(&json!({"apiVersion": "v1", "kind": "List", "items": clusters}));
@@ -74,11 +73,10 @@ pub async fn list(target: &Target, arguments: List) -> Result {
 
 pub async fn status(target: &Target, arguments: Status) -> Result {
     let host = target.connect().await?;
-    let is_unattended = confirmed::is_unattended(target, &host).await?;
+    let operator_is_live = confirmed::check_operator(&target.folders, &host).await?;
     let mut cluster = host.cluster(&arguments.name).await?;
-    confirmed::withhold_unconfirmed(&mut cluster, is_unattended);
+    confirmed::withhold_unconfirmed(&mut cluster, operator_is_live);
     let mut vms = host.vms_of(&cluster).await?;
-    host.warn_without_operator().await;
     if arguments.output == Format::Json {
         cluster.metadata.managed_fields = None;
         vms.iter_mut().for_each(|vm| vm.metadata.managed_fields = None);
@@ -105,7 +103,7 @@ pub async fn status(target: &Target, arguments: Status) -> Result {
             vm.status.as_ref().and_then(|status| status.address.clone()).unwrap_or_default(),
             vm.spec.machine.cpus.to_string(),
             vm.spec.machine.memory.to_string(),
-            format!("{:?}", vm.state()),
+            if operator_is_live { format!("{:?}", vm.state()) } else { "Unknown".into() },
             task.unwrap_or_default(),
         ]);
     }

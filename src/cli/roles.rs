@@ -10,7 +10,7 @@ use crate::{
     image::{Builder, RELEASES},
     k8s::{clock, install, policies},
     operator,
-    serve::{self, Endpoints},
+    serve::{self, Endpoints, leadership::Leadership},
 };
 
 #[derive(Debug, clap::Args)]
@@ -88,14 +88,14 @@ pub async fn operator(target: &Target, Operator { role, policy, pods }: Operator
     clock::follow(&client).await;
     let settings = operator::Settings { namespace: role.system_namespace, policy, pods };
     let identity = format!("{}-{}", rustix::system::uname().nodename().to_string_lossy(), ids::random(4));
-    let lease = operator::candidate(&client, &settings, identity);
+    let leadership = Leadership::new(&client, &settings, identity);
     telemetry.readiness.set(true);
     let running = async {
-        operator::run(client, settings, &lease, telemetry.metrics).await;
+        leadership.run(settings, telemetry.metrics, true).await;
         Ok(())
     };
     let ended = serve::until_stopped(running).await;
-    lease.release().await;
+    leadership.hand_over().await;
     Ok(ended?)
 }
 

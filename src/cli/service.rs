@@ -46,8 +46,7 @@ async fn obstacle(endpoint: &str) -> Option<&'static str> {
 }
 
 /// Each has either a `url` or a `reason`.
-async fn from_here(target: &Target, host: &HostApi, name: &str) -> Result<Vec<ServiceStatus>> {
-    let is_unattended = confirmed::is_unattended(target, host).await?;
+async fn from_here(host: &HostApi, name: &str, operator_is_live: bool) -> Result<Vec<ServiceStatus>> {
     let status = host.cluster(name).await?.status.unwrap_or_default();
     let endpoint = status.endpoint.unwrap_or_default();
     let (needs_external, mut obstacle) =
@@ -55,7 +54,7 @@ async fn from_here(target: &Target, host: &HostApi, name: &str) -> Result<Vec<Se
     if needs_external && status.external_endpoint.is_none() {
         obstacle = Some("only the host cluster's Pods can reach it; set spec.expose.type and spec.network.ports");
     }
-    if is_unattended || unconfirmed::is_withdrawn(&status.conditions) {
+    if !operator_is_live || unconfirmed::is_withdrawn(&status.conditions) {
         obstacle = Some("no running operator has confirmed it");
     }
     let for_here = |mut service: ServiceStatus| {
@@ -71,15 +70,18 @@ async fn from_here(target: &Target, host: &HostApi, name: &str) -> Result<Vec<Se
 
 pub async fn run(target: &Target, command: Command) -> Result {
     let host = target.connect().await?;
-    host.warn_without_operator().await;
+    let mut operator_is_live = confirmed::check_operator(&target.folders, &host).await?;
     match command {
-        Command::List { name, output } => list(&name, from_here(target, &host, &name).await?, output),
+        Command::List { name, output } => list(&name, from_here(&host, &name, operator_is_live).await?, output),
         Command::Url { name, service, timeout } => {
             let wanted = service.split_once('/').unwrap_or(("default", &service));
             let (progress, mut ports) = (Progress::new(), Vec::new());
             let waiting = wait::until(&progress, async || {
-                ports = from_here(target, &host, &name).await?;
+                ports = from_here(&host, &name, operator_is_live).await?;
                 ports.retain(|port| (port.namespace.as_str(), port.name.as_str()) == wanted);
+                if !operator_is_live {
+                    operator_is_live = confirmed::operator_is_live(&target.folders, &host).await?;
+                }
                 Ok(!ports.is_empty() && ports.iter().all(|port| port.url.is_some()))
             });
             tokio::time::timeout(timeout.unsigned_abs(), waiting).await.unwrap_or(Ok(()))?;

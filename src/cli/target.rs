@@ -8,7 +8,7 @@ use k8s_openapi::{
 };
 use kube::{Api, Client, Resource, api::ListParams, config::Kubeconfig};
 
-use super::{Result, fail};
+use super::{Result, confirmed, fail};
 use crate::{
     api::{
         cluster::LocalCluster,
@@ -202,9 +202,10 @@ impl HostApi {
         Ok(lease.and_then(|lease| lease::holder(&lease, now).map(String::from)))
     }
 
+    /// Warns if the operator's Lease has run out. For commands that show no condition, and need no more proof.
     pub async fn warn_without_operator(&self) {
         if let Ok(None) = self.operator().await {
-            eprintln!("warning: the operator's Lease has run out, so no status is being updated");
+            confirmed::warn_of_missing_operator();
         }
     }
 }

@@ -33,7 +33,7 @@ use crate::{
     host::{files, folders::Folders, program, store, tools},
     image::Variant,
     k8s::{cache, install},
-    serve::background,
+    serve::{self, background},
 };
 
 pub const FIRST_COMMAND: &str = "kubectl get nodes\n";
@@ -104,7 +104,8 @@ pub async fn run(target: &Target, arguments: Arguments) -> Result {
     let mut lines = String::new();
     for (namespace, name) in &clusters {
         let host = host.within(Some(namespace));
-        arguments.deadline.bound(name, wait::for_condition(&host, name, &arguments.wait_for, &progress)).await?;
+        let waiting = wait::for_condition(&target.folders, &host, name, &arguments.wait_for, &progress);
+        arguments.deadline.bound(name, waiting).await?;
         super::egress::warn_if_broken(&host, name, &progress).await?;
         lines += &(save_kubeconfig(target, &host, name).await? + FIRST_COMMAND);
     }
@@ -116,7 +117,7 @@ pub async fn run(target: &Target, arguments: Arguments) -> Result {
 pub async fn save_kubeconfig(target: &Target, host: &HostApi, name: &str) -> Result<String> {
     let path = kubeconfig_path(&target.folders, &host.namespace, name);
     files::create_folder(path.parent().unwrap_or(&path))?;
-    files::write(&path, host.kubeconfig(name).await?)?;
+    serve::write_if_changed(&path, &host.kubeconfig(name).await?)?;
     Ok(format!("export KUBECONFIG={}\n", shell_word(&path.to_string_lossy())))
 }
 

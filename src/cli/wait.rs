@@ -13,6 +13,7 @@ use crate::{
         pool::NodePool,
         unconfirmed,
     },
+    host::folders::Folders,
     k8s::cache,
 };
 
@@ -68,17 +69,24 @@ async fn pools_are_seen(host: &HostApi, name: &str, must_be_ready: bool) -> Resu
     }))
 }
 
-pub async fn for_condition(host: &HostApi, name: &str, wanted: &str, progress: &Progress) -> Result {
+/// Waits until the cluster's condition `wanted` is True, and fails as soon as it cannot become so.
+pub async fn for_condition(folders: &Folders, host: &HostApi, name: &str, wanted: &str, progress: &Progress) -> Result {
     let wanted = STAGES.into_iter().find(|stage| stage.eq_ignore_ascii_case(wanted)).unwrap_or(READY);
     let mut told: Vec<&str> = Vec::new();
-    let mut operator_seen: Option<Instant> = None;
+    let (mut operator_is_live, mut lease_read) = (false, Instant::now());
     until(progress, async || {
-        if operator_seen.is_none_or(|seen| seen.elapsed() > LEASE_POLL) {
-            if confirmed::lacks_operator(host).await {
-                progress.step(&format!("  waiting, since {}", confirmed::NO_OPERATOR));
-                return Ok(false);
-            }
-            operator_seen = Some(Instant::now());
+        // One sign of life is enough, since every later change of the status is a running operator's. The Lease is
+        // read again only to tell the user why nothing changes.
+        if operator_is_live && lease_read.elapsed() > LEASE_POLL {
+            operator_is_live = !matches!(host.operator().await, Ok(None));
+            lease_read = Instant::now();
+        }
+        if !operator_is_live {
+            operator_is_live = confirmed::operator_is_live(folders, host).await?;
+        }
+        if !operator_is_live {
+            progress.step(&format!("  waiting, since {}", confirmed::NO_OPERATOR));
+            return Ok(false);
         }
         let pools_are_seen = pools_are_seen(host, name, wanted == READY).await?;
         let cluster: LocalCluster = host.cluster(name).await?;

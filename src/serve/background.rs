@@ -16,6 +16,8 @@ use crate::host::{
 };
 
 const START_PATIENCE: Duration = Duration::from_secs(180);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(1);
+const MAX_LOG_BYTES: u64 = 8 << 20;
 const ANNOUNCEMENT: &str = "ready.json";
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -26,8 +28,29 @@ pub struct Announcement {
     pub metrics_address: SocketAddr,
 }
 
+impl Announcement {
+    /// Whether the process answers at /readyz. One that is suspended or hangs still holds its lock, but does not.
+    pub async fn answers(&self) -> bool {
+        let url = format!("http://{}/readyz", self.metrics_address);
+        let config = ureq::Agent::config_builder().proxy(None).timeout_global(Some(ANSWER_TIMEOUT)).build();
+        let request = move || ureq::Agent::from(config).get(&url).call().is_ok();
+        tokio::task::spawn_blocking(request).await.unwrap_or(false)
+    }
+}
+
 pub fn log(folders: &Folders) -> PathBuf {
     folders.serve().join("serve.log")
+}
+
+/// Ignores failure, since a full disk is no reason to stop.
+pub(super) fn trim_log(folders: &Folders) {
+    let _ = files::trim_log(&log(folders), MAX_LOG_BYTES);
+}
+
+/// A new `serve` may get the process id of the last one, as in a container or after a reboot. The old announcement
+/// would then make it look ready before it has withdrawn any condition.
+pub(super) fn remove_announcement(folders: &Folders) -> host::Result<()> {
+    files::remove(&folders.serve().join(ANNOUNCEMENT))
 }
 
 pub(super) fn announce(folders: &Folders, metrics_address: SocketAddr) -> host::Result<()> {
@@ -68,10 +91,8 @@ pub async fn ensure(folders: &Folders, arguments: &[OsString]) -> Result<()> {
 }
 
 fn spawn(folders: &Folders, arguments: &[OsString]) -> host::Result<std::process::Child> {
-    // The new process may get the id of the last one, as in a container or after a reboot.
-    files::remove(&folders.serve().join(ANNOUNCEMENT))?;
-    // A full disk is no reason not to start.
-    let _ = files::trim_log(&log(folders), 8 << 20);
+    remove_announcement(folders)?;
+    trim_log(folders);
     let program = std::env::current_exe().doing("find this program")?;
     let (state, cache) = (folders.state.clone().into(), folders.cache.clone().into());
     let words: [OsString; 6] =

@@ -193,13 +193,6 @@ impl HostApi {
         }
     }
 
-    fn refill_reserve(&self) {
-        if let Err(error) = reserve::refill(&self.folders) {
-            // The disk is full already, or its file system cannot preallocate.
-            tracing::debug!(%error, "cannot refill the reserve");
-        }
-    }
-
     /// Why etcd has ended.
     fn etcd_cause(&mut self) -> String {
         let (log, etcd) = (self.log(ETCD), &mut self.components[ETCD]);
@@ -236,7 +229,7 @@ impl HostApi {
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
         etcd_failure::clear(&self.folders)?;
-        self.refill_reserve();
+        reserve::refill(&self.folders);
         install::install(&client).await?;
         // Only now, since its garbage collector looks for new kinds only twice a minute.
         self.spawn(CONTROLLER_MANAGER)?;
@@ -271,7 +264,7 @@ impl HostApi {
                 }
             }
             if !is_recovering && refilled.elapsed() >= REFILL_PERIOD {
-                self.refill_reserve();
+                reserve::refill(&self.folders);
                 refilled = Instant::now();
             }
             for index in 0..self.components.len() {

@@ -5,11 +5,16 @@ pub mod backups;
 pub mod etcd_failure;
 mod host_api;
 mod host_pki;
+pub mod leadership;
 mod reserve;
 pub mod restore;
 mod withdrawal;
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::{
+    net::{Ipv4Addr, SocketAddr},
+    path::Path,
+    time::Duration,
+};
 
 use kube::{Client, config::Kubeconfig};
 use tokio::{
@@ -25,8 +30,11 @@ use crate::{
     telemetry::{self, LogFormat, Metrics, Readiness},
 };
 use host_api::HostApi;
+use leadership::Leadership;
+use withdrawal::Withdrawal;
 
 const DEFAULT_METRICS_PORT: u16 = 9213;
+const HOUSEKEEPING_PERIOD: Duration = Duration::from_secs(10);
 /// The file that names the state folder's host API.
 const BOUND_TO: &str = "bound-to";
 /// Recorded in place of a server's URL.
@@ -104,6 +112,12 @@ pub async fn until_stopped(work: impl Future<Output = Result<()>>) -> Result<()>
     tokio::select! { biased; () = stopped() => Ok(()), ended = work => ended }
 }
 
+/// Writes the file unless it has that text already, which also succeeds on a full disk.
+pub fn write_if_changed(path: &Path, text: &str) -> host::Result<()> {
+    let is_unchanged = files::read(path).is_ok_and(|old| old.as_deref() == Some(text));
+    if is_unchanged { Ok(()) } else { files::write(path, text) }
+}
+
 /// Whether the state folder was last served on the embedded host API.
 pub fn is_embedded(folders: &Folders) -> host::Result<bool> {
     Ok(files::read(&folders.state.join(BOUND_TO))?.as_deref() == Some(EMBEDDED))
@@ -139,11 +153,12 @@ pub async fn run(
             "another `nestkube serve` already uses {state}; stop it first, or choose another --state-dir"
         ));
     };
+    background::remove_announcement(&folders)?;
     let telemetry = endpoints.start().await?;
     if let Some(kubeconfig) = external {
         bind_state(&folders, Some(&connect::server(kubeconfig.clone()).await?))?;
         let text = serde_saphyr::to_string(&kubeconfig).map_err(crate::kubeadm::Error::from)?;
-        files::write(&folders.host_kubeconfig(), text)?;
+        reserve::with_room(&folders, async || Ok(write_if_changed(&folders.host_kubeconfig(), &text)?)).await?;
         let client = connect::client(kubeconfig).await?;
         install::install(&client).await?;
         clock::follow(&client).await;
@@ -172,16 +187,32 @@ async fn control(
     (settings, policy): (agent::Settings, operator::Policy),
     telemetry: &Telemetry,
 ) -> Result<()> {
-    let deciding = operator::Settings::on_bare_metal(policy);
-    let place = agent::Place { namespace: deciding.namespace.clone(), node: None };
-    withdrawal::withdraw(&client, folders, &folders.host_name()?).await;
+    let (host_name, is_external) = (folders.host_name()?, !is_embedded(folders)?);
+    let operator_settings = operator::Settings::on_bare_metal(policy);
+    let namespace = operator_settings.namespace.clone();
+    Withdrawal::new(&client, &namespace, &host_name).with_vms_in(folders).run().await;
+    let place = agent::Place { namespace, node: None };
     let agent = agent::start(client.clone(), place, folders.clone(), settings, telemetry.metrics.clone()).await?;
     // The lock on the state folder makes this identity unique, so the next `serve` leads at once.
-    let lease = operator::candidate(&client, &deciding, folders.host_name()?);
-    let operator = operator::run(client, deciding, &lease, telemetry.metrics.clone());
+    let leadership = Leadership::new(&client, &operator_settings, host_name);
+    let operator = leadership.run(operator_settings, telemetry.metrics.clone(), is_external);
+    if is_external {
+        reserve::refill_without_etcd(folders);
+    }
     telemetry.readiness.set(true);
     reserve::with_room(folders, async || Ok(background::announce(folders, telemetry.address)?)).await?;
     tracing::info!("ready; the host API's kubeconfig is {}", folders.host_kubeconfig().display());
-    tokio::join!(agent, operator);
+    tokio::join!(agent, operator, housekeeping(folders, is_external));
     Ok(())
+}
+
+/// Limits the size of the log, and refills the disk reserve unless the embedded host API's supervisor does that.
+async fn housekeeping(folders: &Folders, is_external: bool) {
+    loop {
+        tokio::time::sleep(HOUSEKEEPING_PERIOD).await;
+        background::trim_log(folders);
+        if is_external {
+            reserve::refill_without_etcd(folders);
+        }
+    }
 }

@@ -15,6 +15,7 @@ use crate::{
 
 /// Less than the 256Mi at which a VM that a full disk has paused runs on, since that would use up what is released.
 const RESERVE: Size = Size::from_mib(192);
+const RESERVE_WITHOUT_ETCD: Size = Size::from_mib(16);
 const DATABASE_GROWTH: Size = Size::from_mib(32);
 /// A segment of the write-ahead log, and some growth of the database.
 const FOR_ETCD: Size = Size::from_mib(80);
@@ -26,16 +27,33 @@ fn path(folders: &Folders) -> PathBuf {
     folders.serve().join("reserve")
 }
 
-/// Takes the space that is missing, as far as the disk has room.
-pub fn refill(folders: &Folders) -> host::Result<()> {
+/// Reserves what the embedded host API needs, as far as the disk has room.
+pub fn refill(folders: &Folders) {
+    log_failure(preallocate_database(folders).and_then(|()| grow_reserve(folders, RESERVE)));
+}
+
+/// Reserves what a `serve` on another host API needs in order to start, as far as the disk has room.
+pub fn refill_without_etcd(folders: &Folders) {
+    log_failure(grow_reserve(folders, RESERVE_WITHOUT_ETCD));
+}
+
+fn log_failure(refilled: host::Result<()>) {
+    if let Err(error) = refilled {
+        // The disk is full already, or its file system cannot preallocate.
+        tracing::debug!(%error, "cannot refill the disk reserve");
+    }
+}
+
+fn preallocate_database(folders: &Folders) -> host::Result<()> {
     let database = File::options().write(true).open(folders.etcd_database()).doing("open etcd's database")?;
     let length = database.metadata().doing("measure etcd's database")?.len();
-    fallocate(&database, FallocateFlags::KEEP_SIZE, 0, length + DATABASE_GROWTH.bytes())
-        .doing("reserve space for etcd")?;
+    fallocate(&database, FallocateFlags::KEEP_SIZE, 0, length + DATABASE_GROWTH.bytes()).doing("reserve space for etcd")
+}
 
+fn grow_reserve(folders: &Folders, size: Size) -> host::Result<()> {
     let file = files::append(&path(folders))?;
     let held = file.metadata().doing("measure the reserve")?.len();
-    let wanted = RESERVE.bytes().min(held + capacity::free_disk(&folders.state)?.minus(LEFT_FREE).bytes());
+    let wanted = size.bytes().min(held + capacity::free_disk(&folders.state)?.minus(LEFT_FREE).bytes());
     if wanted <= held {
         return Ok(());
     }

@@ -1,20 +1,17 @@
-//! A new `serve` withdraws the last one's verdicts before it says that it is ready. Anything may have happened since.
+//! Withdrawing the conditions that an earlier operator left. Anything may have happened while none was running.
 
 use std::{collections::BTreeSet, time::Duration};
 
-use futures::{StreamExt, TryStreamExt, stream};
+use backon::{ConstantBuilder, Retryable};
+use futures::{StreamExt, stream};
 use k8s_openapi::{NamespaceResourceScope, api::coordination::v1::Lease};
-use kube::{
-    Api, Client, Resource, ResourceExt,
-    api::{ListParams, Patch, PatchParams},
-};
-use serde_json::{Value, json};
+use kube::{Api, Client, Resource, api::ListParams};
 
 use crate::{
     api::{
         cluster::LocalCluster,
         conditions::{self, READY},
-        names::{CLUSTER_UID_LABEL, FIELD_MANAGER, HOST_LABEL, OPERATOR_LEASE, SYSTEM_NAMESPACE},
+        names::{CLUSTER_UID_LABEL, HOST_LABEL, OPERATOR_LEASE},
         node_vm::NodeVM,
         pool::NodePool,
         unconfirmed,
@@ -28,65 +25,115 @@ use crate::{
 };
 
 const PARALLEL_WRITES: usize = 8;
-const RETRY_PERIOD: Duration = Duration::from_secs(2);
-const NOT_CHECKED: &str = "`nestkube serve` has started, and has not checked it yet";
+const RETRY_PERIOD: Duration = Duration::from_millis(500);
+const MAX_RETRIES: usize = 10;
+/// Shorter than the Lease, which is not renewed meanwhile.
+const TIMEOUT: Duration = Duration::from_secs(30);
+const NOT_CHECKED: &str = "the operator has just started, and has not checked it yet";
 const VM_IS_GONE: &str = "a VM has ended while `nestkube serve` was not running";
 
-/// Returns once no status that this host's last operator wrote can pass for a current one.
-pub async fn withdraw(client: &Client, folders: &Folders, host: &str) {
-    while let Err(error) = try_to_withdraw(client, folders, host).await {
-        tracing::warn!(error = k8s::describe(&error), "cannot withdraw the last operator's conditions");
-        tokio::time::sleep(RETRY_PERIOD).await;
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error("{}", k8s::describe(.0))]
+    Api(#[from] kube::Error),
+    #[error("an object has changed meanwhile")]
+    Conflict,
+}
+
+pub struct Withdrawal<'a> {
+    client: &'a Client,
+    /// The namespace of the operator's Lease.
+    namespace: &'a str,
+    /// This operator's identity in that Lease. In `serve` it is also the host's name.
+    identity: &'a str,
+    /// The folders of this host's VMs, if this process runs its agent too.
+    folders: Option<&'a Folders>,
+}
+
+impl<'a> Withdrawal<'a> {
+    pub fn new(client: &'a Client, namespace: &'a str, identity: &'a str) -> Self {
+        Self { client, namespace, identity, folders: None }
+    }
+
+    /// Also looks which of the VMs in `folders` have ended.
+    pub fn with_vms_in(self, folders: &'a Folders) -> Self {
+        Self { folders: Some(folders), ..self }
+    }
+
+    /// Sets `Ready` to Unknown in every cluster and NodePool, unless another operator leads.
+    ///
+    /// This gives up in the end. If the host API keeps refusing one status, it refuses the operator's own writes to it
+    /// as well, and waiting longer would only keep the operator from all the other clusters.
+    pub async fn run(&self) {
+        let pauses = ConstantBuilder::new().with_delay(RETRY_PERIOD).with_max_times(MAX_RETRIES);
+        match tokio::time::timeout(TIMEOUT, (|| self.attempt()).retry(pauses)).await {
+            Ok(Ok(())) => {}
+            Ok(Err(error)) => tracing::warn!(%error, "cannot withdraw all of the last operator's conditions"),
+            Err(_) => tracing::warn!("withdrawing the last operator's conditions has timed out"),
+        }
+    }
+
+    async fn attempt(&self) -> Result<(), Error> {
+        if self.another_leads().await? {
+            return Ok(());
+        }
+        let with_ended_vm = self.clusters_with_ended_vm().await?;
+        let clusters = self.update_each(|cluster: &LocalCluster| {
+            withdraw_from_cluster(cluster, with_ended_vm.contains(cache::uid(cluster)))
+        });
+        let clusters = clusters.await;
+        let pools = self.update_each(withdraw_from_pool).await;
+        clusters.and(pools)
+    }
+
+    async fn another_leads(&self) -> kube::Result<bool> {
+        let lease = Api::<Lease>::namespaced(self.client.clone(), self.namespace).get_opt(OPERATOR_LEASE).await?;
+        let leader = lease.as_ref().and_then(|lease| lease::holder(lease, Some(clock::now())));
+        Ok(leader.is_some_and(|leader| leader != self.identity))
+    }
+
+    /// The UIDs of the clusters that have a VM on this host whose QEMU does not run.
+    async fn clusters_with_ended_vm(&self) -> kube::Result<BTreeSet<String>> {
+        let Some(folders) = self.folders else { return Ok(BTreeSet::new()) };
+        let on_this_host = ListParams::default().labels(&format!("{HOST_LABEL}={}", self.identity));
+        let vms = cache::list::<NodeVM>(Api::all(self.client.clone()), &on_this_host).await?;
+        let is_running = |vm: &NodeVM| matches!(Process::find(&folders.vms().join(cache::uid(vm))), Ok(Some(_)));
+        let ended = vms.iter().filter(|vm| !is_running(vm));
+        Ok(ended.filter_map(|vm| cache::label(&**vm, CLUSTER_UID_LABEL)).map(String::from).collect())
+    }
+
+    /// Stores the status of each object that `change` returns. One failure does not keep the others from being stored.
+    async fn update_each<K>(&self, change: impl Fn(&K) -> Option<K>) -> Result<(), Error>
+    where
+        K: Kind + Resource<Scope = NamespaceResourceScope>,
+    {
+        let objects = cache::list::<K>(Api::all(self.client.clone()), &ListParams::default()).await?;
+        let updates = stream::iter(objects.iter().filter_map(|object| change(object))).map(|changed| async move {
+            let is_stored = writes::replace_status(&writes::api_of(self.client, &changed), &changed).await?;
+            if is_stored { Ok(()) } else { Err(Error::Conflict) }
+        });
+        let outcomes: Vec<Result<(), Error>> = updates.buffer_unordered(PARALLEL_WRITES).collect().await;
+        outcomes.into_iter().collect()
     }
 }
 
-async fn try_to_withdraw(client: &Client, folders: &Folders, host: &str) -> kube::Result<()> {
-    let (now, everything) = (clock::now(), ListParams::default());
-    let leader = Api::<Lease>::namespaced(client.clone(), SYSTEM_NAMESPACE).get_opt(OPERATOR_LEASE).await?;
-    if leader.is_some_and(|leader| lease::holder(&leader, Some(now)).is_some_and(|holder| holder != host)) {
-        return Ok(());
+/// The cluster with its new status, if that differs. Unless a VM has ended, the stages stay as they are while the
+/// operator connects, so that a restart raises no alarm about them.
+fn withdraw_from_cluster(cluster: &LocalCluster, has_ended_vm: bool) -> Option<LocalCluster> {
+    let mut status = cluster.status.clone()?;
+    if has_ended_vm {
+        unconfirmed::withdraw_health(&mut status, VM_IS_GONE, clock::now());
     }
-    let vms =
-        cache::list::<NodeVM>(Api::all(client.clone()), &everything.clone().labels(&format!("{HOST_LABEL}={host}")))
-            .await?;
-    let is_gone = |vm: &NodeVM| !matches!(Process::find(&folders.vms().join(cache::uid(vm))), Ok(Some(_)));
-    let broken = vms.iter().filter(|vm| is_gone(vm)).filter_map(|vm| cache::label(&**vm, CLUSTER_UID_LABEL));
-    let broken = BTreeSet::from_iter(broken);
-
-    let clusters = cache::list::<LocalCluster>(Api::all(client.clone()), &everything).await?;
-    let of_cluster = |cluster: &LocalCluster| {
-        let mut status = cluster.status.clone()?;
-        // Where every VM still runs, the stages stay while the operator connects, so that a restart raises no alarm.
-        if broken.contains(cache::uid(cluster)) {
-            unconfirmed::withdraw_health(&mut status, VM_IS_GONE, now);
-        }
-        if !unconfirmed::is_withdrawn(&status.conditions) {
-            unconfirmed::withdraw_summary(&mut status, NOT_CHECKED, now);
-        }
-        let changes = json!({"conditions": status.conditions, "phase": status.phase, "readyNodes": status.ready_nodes});
-        (cluster.status != Some(status)).then_some(changes)
-    };
-    patch_statuses(client, clusters.iter().filter_map(|it| Some((&**it, of_cluster(it)?))).collect()).await?;
-
-    let pools = cache::list::<NodePool>(Api::all(client.clone()), &everything).await?;
-    let of_pool = |pool: &NodePool| {
-        let mut said = pool.status.clone()?.conditions;
-        (conditions::is_true(&said, READY) && unconfirmed::withdraw_ready(&mut said, NOT_CHECKED, now))
-            .then(|| json!({"conditions": said}))
-    };
-    patch_statuses(client, pools.iter().filter_map(|it| Some((&**it, of_pool(it)?))).collect()).await
+    if !unconfirmed::is_withdrawn(&status.conditions) {
+        unconfirmed::withdraw_summary(&mut status, NOT_CHECKED, clock::now());
+    }
+    let status = Some(status);
+    (status != cluster.status).then(|| LocalCluster { status, ..cluster.clone() })
 }
 
-/// These are patches without a resource version, so that a user's edit at the same time does not cancel one.
-async fn patch_statuses<K>(client: &Client, changes: Vec<(&K, Value)>) -> kube::Result<()>
-where
-    K: Kind + Resource<Scope = NamespaceResourceScope>,
-{
-    let parameters = &PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
-    let patches = stream::iter(changes).map(|(object, status)| async move {
-        let patch = Patch::Merge(json!({"status": status}));
-        let patched = writes::api_of(client, object).patch_status(&object.name_any(), parameters, &patch).await;
-        writes::unless_overtaken(patched).map(drop)
-    });
-    patches.buffer_unordered(PARALLEL_WRITES).try_collect().await
+/// The NodePool with its new status, if it was Ready.
+fn withdraw_from_pool(pool: &NodePool) -> Option<NodePool> {
+    let mut status = pool.status.clone().filter(|status| conditions::is_true(&status.conditions, READY))?;
+    unconfirmed::withdraw_ready(&mut status.conditions, NOT_CHECKED, clock::now());
+    Some(NodePool { status: Some(status), ..pool.clone() })
 }

@@ -54,9 +54,15 @@ fn leases_and_lifetimes_are_timed_rightly_by_a_machine_whose_clock_is_ahead_or_b
             listed.stderr
         };
         renew(&host, operator_lease, holders_skew, LONG_LEASE_SECONDS);
-        assert_eq!(warnings(), "", "{name}");
+        std::thread::scope(|scope| {
+            let command = scope.spawn(warnings);
+            while !command.is_finished() {
+                renew(&host, operator_lease, holders_skew, LONG_LEASE_SECONDS);
+            }
+            assert_eq!(command.join().unwrap(), "", "{name}");
+        });
         renew(&host, operator_lease, holders_skew, 1);
-        eventually("the command's warning", 60, || when(warnings(), |text| text.contains("Lease has run out")));
+        eventually("the command's warning", 60, || when(warnings(), |text| text.contains("no operator is running")));
 
         renew(&host, agent_lease, holders_skew, LONG_LEASE_SECONDS);
         host.apply(&cluster(name, json!({"ttl": "15m"})));

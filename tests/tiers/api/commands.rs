@@ -96,10 +96,12 @@ fn nodes_counts_every_node_and_up_without_it_changes_nothing() {
 #[test]
 fn the_eval_of_a_command_that_fails_fails_and_kubectl_then_reaches_no_cluster() {
     let (host, tenant) = (namespace("up-eval"), Installation::without_images());
-    let until_created = "until $KUBECTL get -n up-eval lc/b >&2; do sleep 0.1; done";
-    let terminated = format!("$NESTKUBE up b $FLAGS & {until_created}; kill $!; wait");
+    let killed = [("term", "TERM"), ("kill", "KILL")].map(|(name, signal)| {
+        let until_created = format!("until $KUBECTL get -n up-eval lc/{name} >&2; do sleep 0.1; done");
+        format!("$NESTKUBE up {name} $FLAGS & {until_created}; kill -{signal} $!; wait")
+    });
     let refused = ["up A/b", "up --nodes 0", "fork none a", "claim none"].map(|it| format!("$NESTKUBE {it} $FLAGS"));
-    for command in refused.iter().chain([&terminated]) {
+    for command in refused.iter().chain(&killed) {
         let script = format!("eval \"$({command})\"; echo eval=$?; $KUBECTL get namespaces; echo kubectl=$?");
         let mut shell = std::process::Command::new("sh");
         shell.envs(tenant.command().get_envs().filter_map(|(key, value)| Some((key, value?))));
@@ -107,7 +109,7 @@ fn the_eval_of_a_command_that_fails_fails_and_kubectl_then_reaches_no_cluster() 
         shell.env("FLAGS", format!("-n up-eval --kubeconfig {}", host.kubeconfig.display()));
         let ran = run(shell.args(["-c", &script]), &[]);
         assert_eq!(ran.stdout, "eval=1\nkubectl=1\n", "{ran:?}");
-        assert_has(&ran.stderr, &["nestkube-has-failed"]);
+        assert_has(&ran.stderr, &["nestkube-has-selected-no-cluster"]);
     }
 }
 
@@ -144,7 +146,7 @@ fn operator_and_agent_run_apart_on_any_host_api() {
     kill(standby.unwrap().0);
     system.run("delete lease/nestkube-operator").ok();
     let listed = run(guest.command().args(["list", "--kubeconfig", kubeconfig]), &[]);
-    assert_has(&listed.stderr, &["Lease has run out"]);
+    assert_has(&listed.stderr, &["no operator is running"]);
     assert_has(&listed.ok(), &["ImageMissing"]);
 }
 

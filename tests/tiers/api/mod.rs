@@ -4,6 +4,7 @@ mod chart;
 mod clients;
 mod clocks;
 mod commands;
+mod confirmation;
 mod controllers;
 mod copies;
 mod crashes;

@@ -181,6 +181,37 @@ fn on_a_full_disk_serve_lives_and_starts_and_down_works() {
 }
 
 #[test]
+fn on_a_full_disk_serve_starts_on_a_host_api_that_the_user_names() {
+    // First, so that it is unmounted last.
+    let _disk;
+    let (owner, mut installation) = (Installation::without_images(), Installation::without_images());
+    link_programs(&owner);
+    let (host, kubeconfig) = super::lifecycle::plain_host_api(&owner);
+    let disk = installation.root.path().join("small");
+    installation.folders.state = disk.join("state");
+    let disk = disk.display();
+    _disk = Undo::after(
+        &format!("mkdir {disk}; mount -t tmpfs -o size=200m tmpfs {disk}"),
+        &format!("umount --lazy {disk}"),
+    );
+    installation.serve(&["--kubeconfig", &kubeconfig]);
+    host.apply(&cluster("a", json!({})));
+    host.wait("lc/a", "Ready", "False", 60);
+
+    // The second time, the copy of the kubeconfig has to be written again.
+    for namespace in ["default", "other"] {
+        installation.kill_serve();
+        let mut user = host.clone();
+        user.kubeconfig = kubeconfig.clone().into();
+        user.run(&format!("config set-context --current --namespace={namespace}")).ok();
+        sh(&format!("cat /dev/zero >>{disk}/filler")).refused(&["No space left"]);
+        installation.serve(&["--kubeconfig", &kubeconfig]);
+    }
+    installation.run("down a -n default --timeout 60s").ok();
+    assert_eq!(host.names("lc"), [""; 0]);
+}
+
+#[test]
 fn no_command_reports_a_ready_that_the_last_operator_left() {
     let (owner, installation) = (Installation::without_images(), Installation::without_images());
     link_programs(&owner);
