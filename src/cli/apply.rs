@@ -14,11 +14,12 @@ use crate::{
     k8s::{self, manifests},
 };
 
+/// How an object that exists is changed.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Intent {
-    /// A manifest says all that its author wants, so what it no longer has is removed.
-    Whole,
-    /// Flags change only what they name.
+    /// Server-side apply, for manifests: a field that the manifest no longer has is removed.
+    Apply,
+    /// A merge patch, for flags: only the fields that they name change.
     Merge,
 }
 
@@ -26,6 +27,7 @@ pub fn is_kind<K: Resource<DynamicType = ()>>(object: &DynamicObject) -> bool {
     object.types.as_ref().is_some_and(|types| types.api_version == K::api_version(&()) && types.kind == K::kind(&()))
 }
 
+/// The namespace that `object` goes into. It is an error if `-n` contradicts the manifest.
 pub fn namespace_of(target: &Target, host: &HostApi, object: &DynamicObject) -> Result<String> {
     match (object.namespace(), target.named_namespace()) {
         (Some(own), Some(named)) if own != named => {
@@ -39,18 +41,21 @@ pub fn namespace_of(target: &Target, host: &HostApi, object: &DynamicObject) -> 
 pub async fn dry_run(host: &HostApi, objects: &[DynamicObject], intent: Intent) -> Result<Vec<DynamicObject>> {
     let (mut new_namespaces, mut accepted) = (BTreeSet::<String>::new(), Vec::new());
     for object in objects {
-        let (mut place, mut trial) = (host.within(object.metadata.namespace.as_deref()), object.clone());
+        let mut place = host.within(object.metadata.namespace.as_deref());
+        let mut trial = object.clone();
         let namespace = place.namespace.clone();
         // A dry run makes no namespace, so what belongs in a new one is tried as a new object in `default`.
         if new_namespaces.contains(&place.namespace) {
-            (place, trial.metadata.namespace) = (host.within(Some("default")), None);
+            place = host.within(Some("default"));
+            trial.metadata.namespace = None;
             if api_for(&place, object).await?.get_opt(&object.name_any()).await?.is_some() {
                 trial.metadata.name = Some(format!("trial-{}", ids::random(8)));
             }
         }
         let api = api_for(&place, object).await?;
         let mut stored = write(&api, &trial, intent, true).await.or_else(|error| refused(object, &error))?;
-        (stored.metadata.namespace, stored.metadata.name) = (Some(namespace), Some(object.name_any()));
+        stored.metadata.namespace = Some(namespace);
+        stored.metadata.name = Some(object.name_any());
         accepted.push(stored);
         if is_kind::<Namespace>(object) && api.get_opt(&object.name_any()).await?.is_none() {
             new_namespaces.insert(object.name_any());
@@ -82,7 +87,7 @@ pub async fn all(host: &HostApi, objects: &[DynamicObject], intent: Intent) -> R
             changed.push(object.name_any());
         }
     }
-    // Setting an object back could be another rollout or scale-down, so that is left to the user.
+    // Reverting a changed object could cause another rollout or scale-down, so that is left to the user.
     if changed.is_empty() { Err(error) } else { fail(format!("{error}. Already applied: {}", changed.join(", "))) }
 }
 
@@ -105,8 +110,9 @@ async fn write(
 ) -> kube::Result<DynamicObject> {
     let name = object.name_any();
     let parameters = PatchParams { dry_run, ..PatchParams::apply("nestkube-up").validation_strict() };
-    match intent == Intent::Merge && api.get_opt(&name).await?.is_some() {
-        true => api.patch(&name, &parameters, &Patch::Merge(object)).await,
-        false => api.patch(&name, &parameters.force(), &Patch::Apply(object)).await,
+    if intent == Intent::Merge && api.get_opt(&name).await?.is_some() {
+        api.patch(&name, &parameters, &Patch::Merge(object)).await
+    } else {
+        api.patch(&name, &parameters.force(), &Patch::Apply(object)).await
     }
 }

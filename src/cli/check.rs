@@ -42,9 +42,10 @@ pub async fn run(target: &Target, command: Command) -> Result {
         Command::Ready { kvm, timeout } => {
             let (progress, mut last) = (Progress::new(), NO_LEADER.to_owned());
             let waiting = wait::until(&progress, async || {
-                let obstacle = obstacle(target, &host, kvm).await?;
-                last = obstacle.clone().inspect(|obstacle| progress.step(obstacle)).unwrap_or_default();
-                Ok(obstacle.is_none())
+                let Some(obstacle) = obstacle(target, &host, kvm).await? else { return Ok(true) };
+                progress.step(&obstacle);
+                last = obstacle;
+                Ok(false)
             });
             let outcome = tokio::time::timeout(timeout.unsigned_abs(), waiting).await;
             outcome.unwrap_or_else(|_| fail(format!("no cluster can run: {last}")))?;
@@ -52,13 +53,13 @@ pub async fn run(target: &Target, command: Command) -> Result {
         }
         Command::Unused => {
             let client = &host.client;
-            let asked_for = [
+            let created_by_users = [
                 names::<LocalCluster>(client).await?,
                 names::<NodePool>(client).await?,
                 names::<LocalClusterSnapshot>(client).await?,
                 names::<LocalClusterPool>(client).await?,
             ];
-            let mut left = asked_for.concat();
+            let mut left = created_by_users.concat();
             if left.is_empty() {
                 let on_hosts = [
                     names::<NodeVM>(client).await?,
@@ -69,17 +70,18 @@ pub async fn run(target: &Target, command: Command) -> Result {
             }
             let more = if left.len() > NAMES_SHOWN { ", and more" } else { "" };
             left.truncate(NAMES_SHOWN);
-            match left.is_empty() {
-                true => terminal::result("Nothing needs nestkube.\n"),
-                false => fail(format!(
-                    "without nestkube, these could never be deleted: {}{more}. Delete them first",
-                    left.join(", ")
-                )),
+            if left.is_empty() {
+                return terminal::result("Nothing needs nestkube.\n");
             }
+            fail(format!(
+                "without nestkube, these could never be deleted: {}{more}. Delete them first",
+                left.join(", ")
+            ))
         }
     }
 }
 
+/// The first few objects of a kind, each as "Kind namespace/name".
 async fn names<K: Kind>(client: &Client) -> Result<Vec<String>> {
     let some =
         Api::<K>::all(client.clone()).list_metadata(&ListParams::default().limit(NAMES_SHOWN as u32 + 1)).await?;
@@ -89,6 +91,7 @@ async fn names<K: Kind>(client: &Client) -> Result<Vec<String>> {
         .collect())
 }
 
+/// Why no cluster can run yet. `None` once an operator leads and one host is usable.
 async fn obstacle(target: &Target, host: &HostApi, needs_kvm: bool) -> Result<Option<String>> {
     if !confirmed::operator_is_live(&target.folders, host).await? {
         return Ok(Some(NO_LEADER.into()));
@@ -96,25 +99,30 @@ async fn obstacle(target: &Target, host: &HostApi, needs_kvm: bool) -> Result<Op
     let now = clock::server_time(&host.client).await?;
     let leases = host.leases().await?.list(&ListParams::default()).await?;
     let hosts = Api::<VMHost>::all(host.client.clone()).list(&ListParams::default()).await?;
-    let obstacles: Option<Vec<String>> =
-        hosts.iter().map(|host| host_obstacle(host, &leases.items, now, needs_kvm)).collect();
-    Ok(obstacles.map(|each| match each.is_empty() {
-        true => "no agent has started".into(),
-        false => each[..each.len().min(NAMES_SHOWN)].join("; "),
-    }))
+    if hosts.items.is_empty() {
+        return Ok(Some("no agent has started".into()));
+    }
+    let mut obstacles = Vec::new();
+    for host in &hosts {
+        let Some(obstacle) = host_obstacle(host, &leases.items, now, needs_kvm) else { return Ok(None) };
+        obstacles.push(obstacle);
+    }
+    obstacles.truncate(NAMES_SHOWN);
+    Ok(Some(obstacles.join("; ")))
 }
 
+/// Why `host` cannot run a cluster, if it cannot.
 fn host_obstacle(host: &VMHost, leases: &[Lease], server_time: Option<Timestamp>, needs_kvm: bool) -> Option<String> {
     let (name, status) = (host.name_any(), host.status.clone().unwrap_or_default());
     let lease = leases.iter().find(|lease| lease.name_any() == names::agent_lease(&name));
     let cause = match status.accelerator {
         _ if !lease.is_some_and(|lease| confirmed::is_being_renewed(lease, server_time)) => {
-            "its agent is silent".into()
+            "its agent is not renewing its Lease".into()
         }
         _ if !status.missing_tools.is_empty() => status.missing_tools.join(", "),
         _ if !status.image_pulls.is_empty() => status.image_pulls.join(", "),
         _ if status.images.is_empty() => "it has no node image".into(),
-        None => "it is trying out KVM".into(),
+        None => "it is testing KVM".into(),
         Some(Accelerator::Emulated) if needs_kvm => status.accelerator_message.unwrap_or_default(),
         Some(_) => return None,
     };

@@ -57,7 +57,7 @@ pub struct Claim {
     /// The name of the new claim [default: the pool's, with a random suffix]
     #[arg(long)]
     name: Option<String>,
-    /// Delete the claim and its cluster this long after it got that, such as 30m.
+    /// Delete the claim and its cluster this long after the claim got the cluster, such as 30m.
     #[arg(long, value_name = "DURATION")]
     ttl: Option<Span>,
     #[command(flatten)]
@@ -72,7 +72,7 @@ async fn find<K: Namespaced>(host: &HostApi, name: &str) -> Result<K> {
     if names::is_name(name) { host.api::<K>().get_opt(name).await?.map_or_else(missing, Ok) } else { missing() }
 }
 
-/// One that exists is an error: it may be of another time, or someone else's.
+/// Creates `object`. An existing one of that name is an error, since it may be outdated or belong to someone else.
 async fn create<K: Namespaced>(host: &HostApi, object: &K) -> Result<K> {
     host.warn_without_operator().await;
     let refused = |error| fail(format!("{} {} was refused: {}", K::kind(&()), object.name_any(), describe(&error)));
@@ -82,19 +82,19 @@ async fn create<K: Namespaced>(host: &HostApi, object: &K) -> Result<K> {
 async fn until_ready<K: Namespaced>(host: &HostApi, name: &str, progress: &Progress) -> Result {
     wait::until(progress, async || {
         let object: K = find(host, name).await?;
-        let said: Vec<Condition> =
+        let reported: Vec<Condition> =
             serde_json::from_value(json!(object)["status"]["conditions"].take()).unwrap_or_default();
-        let Some(ready) = conditions::find(&said, READY) else { return Ok(false) };
-        if conditions::is_true(&said, STALLED) || cache::is_deleting(&object) {
+        let Some(ready) = conditions::find(&reported, READY) else { return Ok(false) };
+        if conditions::is_true(&reported, STALLED) || cache::is_deleting(&object) {
             return fail(format!("{name} cannot become Ready ({}): {}", ready.reason, ready.message));
         }
         progress.step(&format!("{name}: {}", ready.message));
-        Ok(conditions::is_true(&said, READY))
+        Ok(conditions::is_true(&reported, READY))
     })
     .await
 }
 
-fn describes(kind: &str, name: &str) -> String {
+fn describe_command(kind: &str, name: &str) -> String {
     format!("kubectl describe {kind} {name}")
 }
 
@@ -103,7 +103,7 @@ pub async fn snapshot(target: &Target, Snapshot { name, snapshot, deadline }: Sn
     find::<LocalCluster>(&host, &name).await?;
     create(&host, &LocalClusterSnapshot::new(&snapshot, LocalClusterSnapshotSpec { cluster_name: name })).await?;
     let waiting = until_ready::<LocalClusterSnapshot>(&host, &snapshot, &progress);
-    deadline.bound_with(&snapshot, &describes("lcs", &snapshot), waiting).await?;
+    deadline.limit_with_hint(&snapshot, &describe_command("lcs", &snapshot), waiting).await?;
     let size = find::<LocalClusterSnapshot>(&host, &snapshot).await?.disk().unwrap_or_default();
     drop(progress);
     terminal::result(format!("The snapshot {snapshot} takes {size}. To start a copy: nestkube fork {snapshot} NAME\n"))
@@ -112,27 +112,28 @@ pub async fn snapshot(target: &Target, Snapshot { name, snapshot, deadline }: Sn
 pub async fn fork(target: &Target, Fork { snapshot, name, ttl, deadline }: Fork) -> Result {
     let (host, progress) = (target.connect().await?, Progress::new());
     let waiting = until_ready::<LocalClusterSnapshot>(&host, &snapshot, &progress);
-    deadline.bound_with(&snapshot, &describes("lcs", &snapshot), waiting).await?;
+    deadline.limit_with_hint(&snapshot, &describe_command("lcs", &snapshot), waiting).await?;
     let mut spec =
         LocalClusterSpec { from: Some(Origin { snapshot: snapshot.clone() }), ttl, ..LocalClusterSpec::default() };
     if let Some(source) = find::<LocalClusterSnapshot>(&host, &snapshot).await?.source() {
-        (spec.control_plane.schedulable, spec.network.egress) = (source.schedulable, source.egress);
+        spec.control_plane.schedulable = source.schedulable;
+        spec.network.egress = source.egress;
         spec.dns = Dns { domain: None, ..source.dns.clone() };
         spec.cert_sans = source.cert_sans.clone();
         spec.workloads = source.workloads.clone();
         if let Some(local) = spec.workloads.registries.as_mut().and_then(|registries| registries.local.as_mut()) {
-            // The parent may still have it.
+            // The original cluster may still be using that port.
             local.host_port = None;
         }
     }
     create(&host, &LocalCluster::new(&name, spec)).await?;
-    deadline.bound(&name, wait::for_condition(&target.folders, &host, &name, READY, &progress)).await?;
+    deadline.limit(&name, wait::for_condition(&target.folders, &host, &name, READY, &progress)).await?;
     let lines = up::save_kubeconfig(target, &host, &name).await?;
     drop(progress);
-    up::farewell(target, false, &(lines + up::FIRST_COMMAND))
+    up::print_selection(target, false, &(lines + up::FIRST_COMMAND))
 }
 
-/// Its output is for `eval`.
+/// Takes a cluster from a pool, and prints shell commands for `eval`.
 pub async fn claim(target: &Target, Claim { pool, name, ttl, deadline }: Claim) -> Result {
     let (host, progress) = (target.connect().await?, Progress::new());
     find::<LocalClusterPool>(&host, &pool).await?;
@@ -141,7 +142,7 @@ pub async fn claim(target: &Target, Claim { pool, name, ttl, deadline }: Claim) 
         create(&host, &LocalClusterClaim::new(&name, LocalClusterClaimSpec { pool_name: pool.clone(), ttl })).await?;
     let selecting = async {
         let waiting = until_ready::<LocalClusterClaim>(&host, &name, &progress);
-        deadline.bound_with(&name, &describes("lcp", &pool), waiting).await?;
+        deadline.limit_with_hint(&name, &describe_command("lcp", &pool), waiting).await?;
         let cluster = find::<LocalClusterClaim>(&host, &name).await?.cluster_name().unwrap_or_default().to_owned();
         let export = up::save_kubeconfig(target, &host, &cluster).await?;
         Result::Ok((cluster, export))

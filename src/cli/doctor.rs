@@ -33,13 +33,14 @@ impl Findings {
         self.rows.push(vec![level.into(), subject.into(), text.to_string()]);
     }
 
-    /// Something without which no cluster can run.
-    fn need(&mut self, subject: &str, outcome: Result<impl ToString, impl ToString>) {
+    /// Records a check without which no cluster can run.
+    fn require(&mut self, subject: &str, outcome: Result<impl ToString, impl ToString>) {
         self.problems += usize::from(outcome.is_err());
         self.record("PROBLEM", subject, outcome);
     }
 
-    fn want(&mut self, subject: &str, outcome: Result<impl ToString, impl ToString>) {
+    /// Records a check whose failure is only a warning.
+    fn recommend(&mut self, subject: &str, outcome: Result<impl ToString, impl ToString>) {
         self.record("warning", subject, outcome);
     }
 
@@ -51,8 +52,8 @@ impl Findings {
     }
 }
 
-fn check(well: bool, good: impl Into<String>, bad: impl Into<String>) -> Result<String, String> {
-    if well { Ok(good.into()) } else { Err(bad.into()) }
+fn check(has_passed: bool, good: impl Into<String>, bad: impl Into<String>) -> Result<String, String> {
+    if has_passed { Ok(good.into()) } else { Err(bad.into()) }
 }
 
 /// If the user has joined the group of /dev/kvm since logging in, replaces this process by one that has the group, as
@@ -68,25 +69,26 @@ pub async fn run(target: &Target) -> Result {
     restart_with_kvm_group()?;
     let (folders, mut findings) = (&target.folders, Findings::default());
     let arch = std::env::consts::ARCH;
-    findings.need("architecture", check(arch == "x86_64", arch, format!("{arch} is not supported; hosts are x86-64")));
+    findings
+        .require("architecture", check(arch == "x86_64", arch, format!("{arch} is not supported; hosts are x86-64")));
     for tool in tools::TO_RUN {
-        findings.need(
+        findings.require(
             tool.name,
             tool.problem().map_or_else(|| Ok(tool.path().unwrap_or_default().display().to_string()), Err),
         );
     }
     let mut to_build = tools::problems(&tools::to_build());
     to_build.extend(rights::to_build_images());
-    findings.want("image build", check(to_build.is_empty(), "has its tools", to_build.join("; ")));
-    findings.want("image push and pull", tools::SKOPEO.path().map(|path| path.display().to_string()));
-    findings.want("mounts", tools::virtiofsd(true).map(|path| path.display().to_string()));
+    findings.recommend("image build", check(to_build.is_empty(), "has its tools", to_build.join("; ")));
+    findings.recommend("image push and pull", tools::SKOPEO.path().map(|path| path.display().to_string()));
+    findings.recommend("mounts", tools::virtiofsd(true).map(|path| path.display().to_string()));
     check_folders(target, &mut findings)?;
 
     let memory = capacity::memory_for_vms();
     let [on_kvm, emulated] = [Accelerator::Kvm, Accelerator::Emulated]
         .map(|accelerator| memory.mib() / overhead::host_memory(&Machine::resolve(&None), accelerator).mib());
     let room = format!("{memory} for VMs, which is {on_kvm} default nodes on KVM, or {emulated} emulated");
-    findings.need("memory", check(on_kvm > 0, &room, format!("{room}; a control plane needs more")));
+    findings.require("memory", check(on_kvm > 0, &room, format!("{room}; a control plane needs more")));
 
     let scratch = tempfile::tempdir().doing("make a scratch folder")?;
     let launcher = Launcher::myself();
@@ -96,29 +98,31 @@ pub async fn run(target: &Target) -> Result {
         &std::env::current_exe().unwrap_or_default(),
     );
     let network = try_network(&launcher, scratch.path()).await;
-    findings.need(
+    findings.require(
         "network",
         network.map(|()| "a gateway made a bridge and a tap").map_err(|error| format!("{error}\n{advice}")),
     );
-    findings.want("egress", super::egress::try_out(&launcher, &scratch.path().join("egress")).await);
+    findings.recommend("egress", super::egress::check(&launcher, &scratch.path().join("egress")).await);
     let unconfined =
         "the kernel has no Landlock, so QEMU can open all that its user can; add landlock to the lsm= boot option";
-    findings.want("confinement", check(confine::has_landlock(), "QEMU can open only its own files", unconfined));
+    findings.recommend("confinement", check(confine::has_landlock(), "QEMU can open only its own files", unconfined));
 
     if Path::new(confine::KVM_DEVICE).exists() {
-        findings.want("KVM access", kvm_access::problem().map_or(Ok("this user may open the device"), Err));
+        findings.recommend("KVM access", kvm_access::problem().map_or(Ok("this user may open the device"), Err));
     }
 
     let images = store::images(folders).available().unwrap_or_else(|error| {
-        findings.need("node image", Err::<&str, _>(error));
+        findings.require("node image", Err::<&str, _>(error));
         Vec::new()
     });
     for image in &images {
         let choice = image.manifest.contents.choice();
         let version = format!("{}{}", choice.version, choice.name.map(|name| format!(" {name}")).unwrap_or_default());
         let advice = |error: host::Error| format!("{error}; run `{}`", choice.build_command());
-        findings
-            .need("node image", image.verify().map(|()| format!("{version} ({})", image.manifest.id)).map_err(advice));
+        findings.require(
+            "node image",
+            image.verify().map(|()| format!("{version} ({})", image.manifest.id)).map_err(advice),
+        );
     }
     match images.first() {
         None => {
@@ -127,9 +131,9 @@ pub async fn run(target: &Target) -> Result {
         Some(image) => {
             let trial = accelerator::try_out(Accelerator::Kvm, &launcher, image, &scratch.path().join("trial")).await;
             if trial.is_err() && on_kvm > 0 && emulated == 0 {
-                findings.need("memory", Err::<&str, _>("there is too little for an emulated node"));
+                findings.require("memory", Err::<&str, _>("there is too little for an emulated node"));
             }
-            findings.want(
+            findings.recommend(
                 "KVM",
                 trial
                     .map(|()| "booted a kernel")
@@ -138,7 +142,7 @@ pub async fn run(target: &Target) -> Result {
         }
     }
     if let Err(error) = check_serve(target, &mut findings).await {
-        findings.need("serve", Err::<&str, _>(error));
+        findings.require("serve", Err::<&str, _>(error));
     }
 
     terminal::result(terminal::table(&findings.rows))?;
@@ -167,17 +171,17 @@ fn check_folders(target: &Target, findings: &mut Findings) -> Result {
         state = state.and_then(|()| folders.state_folder().require_executable());
     }
     let is_usable = state.is_ok();
-    findings.need("state folder", state.map(|()| folders.state.display()));
+    findings.require("state folder", state.map(|()| folders.state.display()));
     if is_usable {
         let free = capacity::free_disk(&folders.state)?;
         let too_little = format!("only {free} free; make room, or move --state-dir");
-        findings.want("disk", check(free >= Size::from_gib(5), format!("{free} free"), too_little));
+        findings.recommend("disk", check(free >= Size::from_gib(5), format!("{free} free"), too_little));
     }
     // A cache that already has all that is needed is only read.
     let cache = folders.cache_folder();
     let usable = cache.require_writable().and_then(|()| cache.require_executable());
     let consequence = |error| format!("no node image can be built: {error}");
-    findings.want("cache folder", usable.map(|()| folders.cache.display()).map_err(consequence));
+    findings.recommend("cache folder", usable.map(|()| folders.cache.display()).map_err(consequence));
     Ok(())
 }
 
@@ -190,7 +194,7 @@ async fn check_host_api(folders: &Folders, findings: &mut Findings) -> Result {
         Some(newest) => format!("its newest backup is {}", newest.display()),
         None => "it has no backup yet".into(),
     };
-    findings.need("host API", failure.map_or(Ok(backup), Err));
+    findings.require("host API", failure.map_or(Ok(backup), Err));
     for kept in restore::kept_folders(folders)? {
         let kept = terminal::shell_word(&kept.to_string_lossy());
         findings.add("warning", "restore", format!("disks from before a restore are kept; to free them: rm -r {kept}"));

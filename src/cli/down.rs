@@ -31,9 +31,9 @@ use crate::{
     serve::{self, background},
 };
 
-/// The operator needs the host API too, to carry the deletions out.
+/// Few enough to leave the host API free for the operator, which carries the deletions out.
 const PARALLEL_DELETIONS: usize = 4;
-/// A longer list costs the host API more, so it is asked for less often.
+/// Added to the time between two polls for each remaining cluster, since a longer list costs the host API more.
 const PAUSE_PER_CLUSTER: Duration = Duration::from_millis(10);
 
 #[derive(Debug, clap::Args)]
@@ -58,11 +58,10 @@ pub struct Arguments {
 ///
 /// It is never kubectl's current context: that may be anything, and have a cluster of the same name.
 async fn host_api(target: &Target, all: bool) -> Result<Option<HostApi>> {
-    let is_local = target.is_local()?;
-    if is_local && serve::is_embedded(&target.folders)? {
+    if uses_embedded_api(target)? {
         background::ensure(&target.folders, &[]).await?;
     }
-    if is_local || target.named()?.is_some() {
+    if target.is_local()? || target.named()?.is_some() {
         return target.connect().await.map(Some);
     }
     match connect::in_cluster().filter(|_| !all) {
@@ -81,9 +80,8 @@ pub async fn run(target: &Target, arguments: Arguments) -> Result {
         progress.step(&missing);
         return Ok(());
     };
-    let is_local = target.is_local()?;
-    let is_embedded = is_local && serve::is_embedded(folders)?;
-    let scope = Scope { host: &host, all_namespaces: arguments.all && is_embedded && !target.has_namespace_flag() };
+    let all_namespaces = arguments.all && uses_embedded_api(target)? && !target.has_namespace_flag();
+    let scope = Scope { host: &host, all_namespaces };
     host.warn_without_operator().await;
     match &arguments.name {
         Some(name) if arguments.ignore_not_found && host.find_cluster(name).await?.is_none() => {
@@ -92,35 +90,45 @@ pub async fn run(target: &Target, arguments: Arguments) -> Result {
         Some(name) => {
             let cluster = Arc::new(host.cluster(name).await?);
             delete_claim(&host, &cluster).await?;
-            arguments.deadline.bound(name, delete_clusters(&scope, vec![cluster], folders, &progress)).await?;
+            arguments.deadline.limit(name, delete_clusters(&scope, vec![cluster], folders, &progress)).await?;
         }
         None => {
-            // Pools would replace the clusters.
+            // LocalClusterPools go first, since they would replace the deleted clusters.
             scope.delete(&scope.list::<LocalClusterPool>(None).await?).await?;
             scope.delete(&scope.list::<LocalClusterClaim>(None).await?).await?;
             let deleting = delete_clusters(&scope, scope.list(None).await?, folders, &progress);
-            arguments.deadline.bound_with("the clusters", "nestkube list -A", deleting).await?;
+            arguments.deadline.limit_with_hint("the clusters", "nestkube list -A", deleting).await?;
         }
     }
-    if !arguments.all && !arguments.stop_serve {
+    if arguments.all || arguments.stop_serve {
+        stop_unneeded_serve(target, &scope, &arguments.deadline, &progress).await?;
+    }
+    Ok(())
+}
+
+/// Stops this machine's `serve` if it runs the host API's clusters, and has nothing left to do.
+async fn stop_unneeded_serve(target: &Target, scope: &Scope<'_>, deadline: &Deadline, progress: &Progress) -> Result {
+    let (folders, host) = (&target.folders, scope.host);
+    if target.is_local()? {
+        deadline.limit_with_hint("the kept disks", "nestkube doctor", wait_for_kept_disks(host, folders)).await?;
+    } else if !matches!(host.operator().await, Ok(Some(operator)) if folders.host_name().is_ok_and(|own| own == operator))
+    {
         return Ok(());
     }
-    let is_ours = is_local
-        || host.operator().await.is_ok_and(|operator| operator.is_some() && operator == folders.host_name().ok());
-    if is_ours && is_local {
-        arguments.deadline.bound_with("the kept disks", "nestkube doctor", kept_disks_are_gone(&host, folders)).await?;
-    }
-    if is_ours
-        && (scope.all_namespaces || !needs_serve(&host, folders, is_embedded).await?)
-        && background::stop(folders).await?
-    {
+    let is_needed = !scope.all_namespaces && needs_serve(host, folders, uses_embedded_api(target)?).await?;
+    if !is_needed && background::stop(folders).await? {
         progress.step("Stopped `nestkube serve`");
     }
     Ok(())
 }
 
-/// A cluster is gone before the agent has destroyed its kept disks, so `serve` must not be stopped yet.
-async fn kept_disks_are_gone(host: &HostApi, folders: &Folders) -> Result {
+fn uses_embedded_api(target: &Target) -> Result<bool> {
+    Ok(target.is_local()? && serve::is_embedded(&target.folders)?)
+}
+
+/// Waits until the agent has destroyed the deleted clusters' kept disks. That happens after the LocalClusters are
+/// gone, and `serve` must not be stopped before it.
+async fn wait_for_kept_disks(host: &HostApi, folders: &Folders) -> Result {
     let (hosts, name) = (Api::<VMHost>::all(host.client.clone()), folders.host_name()?);
     while background::is_running(folders)?
         && hosts.get_opt(&name).await?.is_some_and(|it| !it.spec.tombstones.is_empty())
@@ -140,7 +148,7 @@ async fn needs_serve(host: &HostApi, folders: &Folders, is_embedded: bool) -> Re
     Ok(!all.list::<LocalCluster>(None).await?.is_empty() || !all.list::<LocalClusterPool>(None).await?.is_empty())
 }
 
-/// The namespace of `host`, or all of them.
+/// Where `down` looks for objects: in the namespace of `host`, or in all namespaces.
 struct Scope<'a> {
     host: &'a HostApi,
     all_namespaces: bool,
@@ -154,11 +162,7 @@ impl Scope<'_> {
         let api: Api<K> = if self.all_namespaces { Api::all(self.host.client.clone()) } else { self.host.api() };
         let which =
             ListParams { field_selector: name.map(|name| format!("metadata.name={name}")), ..ListParams::default() };
-        match cache::list(api, &which).await {
-            // A host API of an earlier release has no such kind.
-            Err(kube::Error::Api(status)) if status.code == 404 => Ok(Vec::new()),
-            listed => Ok(listed?),
-        }
+        Ok(cache::list(api, &which).await?)
     }
 
     /// Deletes those of `objects` that are not being deleted yet.
@@ -173,6 +177,7 @@ impl Scope<'_> {
     }
 }
 
+/// Deletes the LocalClusterClaim that owns `cluster`, if one does.
 async fn delete_claim(host: &HostApi, cluster: &LocalCluster) -> Result {
     if let Some(claim) = cache::label(cluster, CLAIM_LABEL)
         && let Some(claim) = host.api::<LocalClusterClaim>().get_opt(claim).await?
@@ -193,7 +198,7 @@ fn is_successor(cluster: &LocalCluster, earlier: &LocalCluster) -> bool {
     new.namespace == old.namespace && new.name == old.name && new.uid != old.uid
 }
 
-/// Deletes the clusters and waits, with two lists a round however many they are.
+/// Deletes the clusters and waits, with two list requests for each poll, however many clusters there are.
 ///
 /// Their NodePools go too, since a later cluster of the same name would otherwise get their workers. A NodePool names
 /// its cluster only by name. So once someone has created a new cluster of that name, the pools are that cluster's,
@@ -209,17 +214,17 @@ async fn delete_clusters(
         let only = if let [cluster] = &left[..] { Some(cluster.name_any()) } else { None };
         let mut pools = scope.list::<NodePool>(None).await?;
         let mut clusters = scope.list::<LocalCluster>(only.as_deref()).await?;
-        for replaced in left.extract_if(.., |doomed| clusters.iter().any(|cluster| is_successor(cluster, doomed))) {
+        for replaced in left.extract_if(.., |deleted| clusters.iter().any(|cluster| is_successor(cluster, deleted))) {
             progress.step(&format!("Deleted {}; a new cluster has its name", replaced.name_any()));
         }
-        clusters.retain(|cluster| left.iter().any(|doomed| doomed.metadata.uid == cluster.metadata.uid));
+        clusters.retain(|cluster| left.iter().any(|deleted| deleted.metadata.uid == cluster.metadata.uid));
         scope.delete(&clusters).await?;
         pools.retain(|pool| left.iter().any(|cluster| is_pool_of(pool, cluster)));
         scope.delete(&pools).await?;
 
-        let is_gone = |doomed: &mut Arc<LocalCluster>| {
-            clusters.iter().all(|cluster| cluster.metadata.uid != doomed.metadata.uid)
-                && !pools.iter().any(|pool| is_pool_of(pool, doomed))
+        let is_gone = |deleted: &mut Arc<LocalCluster>| {
+            clusters.iter().all(|cluster| cluster.metadata.uid != deleted.metadata.uid)
+                && !pools.iter().any(|pool| is_pool_of(pool, deleted))
         };
         for gone in left.extract_if(.., is_gone) {
             remove_kubeconfigs(folders, &gone, progress)?;

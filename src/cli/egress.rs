@@ -1,4 +1,4 @@
-//! What `doctor` and `up` say about egress.
+//! The egress check of `doctor`, and the egress warning of `up`.
 
 use std::{net::TcpListener, path::Path, time::Duration};
 
@@ -14,11 +14,11 @@ use crate::{
 };
 
 const POLL: Duration = Duration::from_millis(100);
-/// Longer than a gateway takes to confirm a fault.
+/// How long to wait for the gateway's egress check. It is longer than a gateway takes to confirm a fault.
 const VERDICT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Starts a gateway, and with it pasta, in `folder`. Returns what its check has proved, or the fault that it found.
-pub async fn try_out(launcher: &Launcher, folder: &Path) -> Result<String, String> {
+pub async fn check(launcher: &Launcher, folder: &Path) -> Result<String, String> {
     let gateway = Gateway { folder: folder.into() };
     let checked = tokio::time::timeout(VERDICT_TIMEOUT, first_verdict(&gateway, launcher)).await;
     process::stop_in(folder).await.map_err(|error| error.to_string())?;

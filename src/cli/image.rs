@@ -116,6 +116,7 @@ impl Sources {
     }
 }
 
+/// `reference` with `version` as its tag, unless it has one.
 fn tagged(reference: Reference, version: &str) -> Reference {
     Reference { tag: reference.tag.or_else(|| Some(version.into())), ..reference }
 }
@@ -151,7 +152,7 @@ pub fn run(target: &Target, command: Command) -> Result {
     terminal::result(result + "\n")
 }
 
-/// An archive that is there is replaced only by a whole one.
+/// Writes the archive, and returns its digest. An existing file is replaced only once the new one is complete.
 fn export(transfer: &Transfer<'_>, choice: ImageChoice<'_>, file: &Path) -> Result<String> {
     if file == Path::new("-") {
         if io::stdout().is_terminal() {
@@ -160,10 +161,10 @@ fn export(transfer: &Transfer<'_>, choice: ImageChoice<'_>, file: &Path) -> Resu
         return Ok(transfer.export(choice, BufWriter::new(io::stdout().lock()))?);
     }
     if file.exists() && !file.is_file() {
-        return fail(format!("{} is no plain file; name one, or - for standard output", file.display()));
+        return fail(format!("{} is not a regular file; name one, or - for standard output", file.display()));
     }
     let writing = || format!("write {}", file.display());
-    // A link stays a link.
+    // The target of a symbolic link is replaced, and not the link.
     let path = file.canonicalize().or_else(|_| std::path::absolute(file)).doing(writing())?;
     let as_any_file = std::os::unix::fs::PermissionsExt::from_mode(0o666);
     let draft = tempfile::Builder::new().permissions(as_any_file).tempfile_in(path.parent().unwrap_or(&path));

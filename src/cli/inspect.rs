@@ -108,11 +108,11 @@ pub async fn status(target: &Target, arguments: Status) -> Result {
         ]);
     }
     let mut rows = vec![heading("CONDITION STATUS REASON MESSAGE")];
-    // These two repeat another condition, and say something only when True.
-    let telling = status
+    // Reconciling and Stalled repeat another condition, and are worth a row only when True.
+    let shown = status
         .conditions
         .into_iter()
         .filter(|it| it.status == "True" || ![RECONCILING, STALLED].contains(&it.type_.as_str()));
-    rows.extend(telling.map(|it| vec![it.type_, it.status, it.reason, it.message]));
+    rows.extend(shown.map(|it| vec![it.type_, it.status, it.reason, it.message]));
     terminal::result(format!("{summary}\n\n{}\n{}", terminal::table(&nodes), terminal::table(&rows)))
 }

@@ -10,7 +10,7 @@ use crate::{
     k8s::manifests::parse,
 };
 
-/// Far above what an API server stores.
+/// The largest manifest file that is read. It is far above the size of any object that an API server stores.
 const MAX_BYTES: u64 = 8 << 20;
 
 pub fn read(path: &Path) -> Result<Vec<DynamicObject>> {

@@ -52,7 +52,7 @@ enum Error {
     Serve(#[from] crate::serve::Error),
     #[error(transparent)]
     Agent(#[from] crate::agent::Error),
-    /// The text names the cause and the next step.
+    /// A failure whose message names the cause and what to do next.
     #[error("{0}")]
     Failed(String),
 }
@@ -79,7 +79,7 @@ enum Command {
     Up(up::Arguments),
     /// Delete a cluster with its NodePools and its claim, and wait until they are gone.
     Down(down::Arguments),
-    /// Capture a cluster's memory and disks, while it carries on.
+    /// Capture a cluster's memory and disks, while it keeps running.
     Snapshot(copies::Snapshot),
     /// Start a new cluster from a snapshot, and wait until it is Ready.
     Fork(copies::Fork),
@@ -152,7 +152,8 @@ pub fn main() -> ExitCode {
 }
 
 fn run(Cli { command, target }: Cli) -> Result<ExitCode> {
-    // The first two enter namespaces, which must happen before any thread starts. The third needs no thread.
+    // The launcher and the gateway enter namespaces, which must happen before any thread starts.
+    // The process that waits in a Pod needs no threads.
     match &command {
         Command::Launch => return Ok(launcher::run().map(|()| ExitCode::SUCCESS)?),
         Command::Gateway(arguments) => match gateway::run(arguments)? {},
@@ -163,13 +164,7 @@ fn run(Cli { command, target }: Cli) -> Result<ExitCode> {
         _ => {}
     }
     if matches!(command, Command::Operator(_)) {
-        // Each thread would otherwise get a heap of its own, and what one frees would be of no use to the others.
-        // Large blocks, such as a page of metrics, go back to the kernel.
-        #[cfg(target_env = "gnu")]
-        for (setting, value) in [(libc::M_ARENA_MAX, 1), (libc::M_MMAP_THRESHOLD, 128 << 10)] {
-            // SAFETY: no other thread runs yet.
-            unsafe { libc::mallopt(setting, value) };
-        }
+        limit_heap_growth();
     }
     let _ = std::sync::Arc::unwrap_or_clone(k8s::tls::provider()).install_default();
     let runtime = tokio::runtime::Runtime::new().doing("start threads")?;
@@ -179,12 +174,24 @@ fn run(Cli { command, target }: Cli) -> Result<ExitCode> {
     status
 }
 
+/// Configures glibc's allocator for a small resident size. Must be called before any thread starts.
+///
+/// By default each thread gets a heap of its own, and memory that one frees is of no use to the others. The lower
+/// threshold returns large blocks, such as a page of metrics, to the kernel.
+fn limit_heap_growth() {
+    #[cfg(target_env = "gnu")]
+    for (setting, value) in [(libc::M_ARENA_MAX, 1), (libc::M_MMAP_THRESHOLD, 128 << 10)] {
+        // SAFETY: no other thread runs yet.
+        unsafe { libc::mallopt(setting, value) };
+    }
+}
+
 fn completion(shell: clap_complete::Shell) -> Vec<u8> {
     let all = Cli::command();
     // The generator would offer the hidden commands too.
     let offered = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
-    let (mut shown, mut script) =
-        (clap::Command::new("nestkube").args(all.get_arguments()).subcommands(offered), Vec::new());
+    let mut shown = clap::Command::new("nestkube").args(all.get_arguments()).subcommands(offered);
+    let mut script = Vec::new();
     clap_complete::generate(shell, &mut shown, "nestkube", &mut script);
     script
 }

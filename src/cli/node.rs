@@ -47,7 +47,7 @@ pub struct Logs {
     bundle: Option<Option<PathBuf>>,
 }
 
-/// The node-access port of one cluster.
+/// A client of one cluster's node-access port.
 pub struct Nodes {
     endpoint: String,
     authority: String,

@@ -17,7 +17,7 @@ use crate::{
     k8s::cache,
 };
 
-/// The objects of one kind and namespace, the last first.
+/// The objects of one kind and namespace. The last comes first, since it wins if a manifest repeats a name.
 fn of_kind<K: Resource<DynamicType = ()> + DeserializeOwned>(objects: &[DynamicObject], namespace: &str) -> Vec<K> {
     let is_wanted = |it: &&DynamicObject| is_kind::<K>(it) && it.metadata.namespace.as_deref() == Some(namespace);
     objects.iter().rev().filter(is_wanted).filter_map(|object| object.clone().try_parse().ok()).collect()
@@ -37,7 +37,7 @@ pub async fn check(host: &HostApi, name: &str, accepted: &[DynamicObject]) -> Re
     if cache::is_deleting(&cluster) {
         return fail(format!("{name} is being deleted; `nestkube down {name}` waits until it is gone"));
     }
-    // As in the operator, a version counts only once the cluster has begun with it.
+    // As in the operator, the resolved version is binding only once the cluster's CA exists.
     let status = cluster.status.unwrap_or_default();
     let running = status.resolved.filter(|_| status.ca_hash.is_some()).map(|resolved| resolved.kubernetes_version);
     let named = cluster.spec.wanted_version();
@@ -54,7 +54,7 @@ pub async fn check(host: &HostApi, name: &str, accepted: &[DynamicObject]) -> Re
     Ok(needs_standard_image(&cluster.spec, templates).then_some(version))
 }
 
-/// A snapshot keeps its image, and a machine may name another.
+/// Whether any node boots from the standard image. A fork uses its snapshot's, and a machine may name its own.
 fn needs_standard_image<'a>(spec: &'a LocalClusterSpec, pools: impl Iterator<Item = &'a NodeTemplate>) -> bool {
     let workers = pools.chain(spec.workers.as_ref().map(|workers| &workers.template)).map(|it| &it.machine);
     let mut machines = workers.chain([&spec.control_plane.machine]);

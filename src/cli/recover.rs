@@ -7,7 +7,7 @@ use crate::serve::restore::{self, Restored, Source};
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
-    /// The backup [default: the newest one of `serve` that is whole]
+    /// The backup [default: the newest intact backup of `serve`]
     file: Option<PathBuf>,
     /// Use no backup. Every cluster is forgotten: its VMs and gateway are stopped, and its disks are kept.
     #[arg(long, conflicts_with = "file")]

@@ -62,7 +62,7 @@ fn node_name(text: &str) -> Result<String, &'static str> {
     fits_a_label.then(|| text.into()).ok_or("nestkube needs Node names of 1 to 63 characters")
 }
 
-/// The usual limit of 1,024 open files is too few for as many clusters.
+/// Raises the limit on open files to its maximum. The usual 1,024 are too few for a connection to each cluster.
 fn allow_many_connections() {
     let most = rustix::process::getrlimit(Resource::Nofile).maximum;
     let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
@@ -70,7 +70,7 @@ fn allow_many_connections() {
 
 pub async fn serve(target: &Target, Serve { settings, policy, endpoints, conda_channel }: Serve) -> Result {
     let (folders, external) = (target.folders.clone(), target.named()?);
-    // After an upgrade, systemd or `down` may be the first to start `serve`.
+    // `up` fetches the host API's programs too, but after an upgrade systemd or `down` may start `serve` first.
     if external.is_none() && store::host_api_programs(&folders).current()?.is_none() {
         Builder::new(&folders, &conda_channel, RELEASES).host_api_programs(&|step| eprintln!("{step}"))?;
     }

@@ -1,4 +1,4 @@
-//! Holding a manifest against nestkube's schemas, where server-side apply is stricter or more cryptic than kubectl.
+//! Checking a manifest against nestkube's schemas, where server-side apply is stricter or more cryptic than kubectl.
 
 use std::sync::LazyLock;
 
@@ -22,9 +22,9 @@ fn schema_of_field<'a>(schema: &'a Value, name: &str) -> Option<&'a Value> {
     schema["properties"].get(name).or(schema.get("additionalProperties"))
 }
 
-/// Takes out the fields that have no value, such as a bare `workers:`. After `kubectl apply` they count as unset too.
+/// Removes the fields that have no value, such as a bare `workers:`. After `kubectl apply` they count as unset too.
 ///
-/// A misspelled one stays, for the API server to refuse.
+/// A misspelled field stays, so that the API server refuses it.
 pub fn drop_empty_fields(object: &mut DynamicObject) {
     fn prune(value: &mut Value, schema: &Value) {
         match value {
@@ -58,7 +58,7 @@ pub fn explain(object: &DynamicObject, refusal: &str) -> String {
     }
 }
 
-/// Notes each value that has the wrong type or does not match its pattern.
+/// Adds a message to `found` for each value that has the wrong type or does not match its pattern.
 fn find_mismatches(value: &Value, schema: &Value, path: &str, found: &mut Vec<String>) {
     let (has_type, mut wanted) = match schema["type"].as_str() {
         Some("object") => (value.is_object(), "a map of fields"),
@@ -116,8 +116,8 @@ mod tests {
     }
 
     #[test]
-    fn a_wrong_type_or_form_is_told_in_words() {
-        for (spec, told) in [
+    fn a_wrong_type_or_form_is_explained_in_words() {
+        for (spec, expected) in [
             ("{kubernetesVersion: 1.34}", "spec.kubernetesVersion is 1.34, but must be a version with three numbers"),
             ("{ttl: 1.5h}", "spec.ttl is \"1.5h\", but must be whole hours, minutes and seconds"),
             ("{ttl: 90}", "spec.ttl is 90, but must be whole hours, minutes and seconds"),
@@ -128,7 +128,7 @@ mod tests {
             ("{dns: {checkNames: [a, a b]}}", "spec.dns.checkNames[1] is \"a b\", but must be a DNS name"),
         ] {
             let explained = explain(&cluster(spec), "should match '^$'");
-            assert!(explained.starts_with(told), "{explained}");
+            assert!(explained.starts_with(expected), "{explained}");
         }
         assert_eq!(explain(&cluster("{ttl: 1.5h}"), "forbidden"), "forbidden");
     }

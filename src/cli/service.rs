@@ -1,8 +1,9 @@
 //! `nestkube service`: the URLs of a cluster's Services, as they are from where the command runs.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{net::IpAddr, time::Duration};
 
 use serde_json::json;
+use url::{Host, Url};
 
 use super::{
     Result, Target, confirmed, fail,
@@ -37,20 +38,28 @@ pub enum Command {
 
 /// Why the cluster's published ports cannot be reached from here.
 async fn obstacle(endpoint: &str) -> Option<&'static str> {
-    let address: SocketAddr =
-        endpoint.strip_prefix("https://")?.parse().ok().filter(|it: &SocketAddr| it.ip().is_loopback())?;
-    let dialled = tokio::time::timeout(Duration::from_secs(5), tokio::net::TcpStream::connect(address)).await;
+    let url = Url::parse(endpoint).ok()?;
+    let ip: IpAddr = match url.host()? {
+        Host::Ipv4(ip) => ip.into(),
+        Host::Ipv6(ip) => ip.into(),
+        Host::Domain(_) => return None,
+    };
+    if !ip.is_loopback() {
+        return None;
+    }
+    let address = (ip, url.port_or_known_default()?);
+    let connected = tokio::time::timeout(Duration::from_secs(5), tokio::net::TcpStream::connect(address)).await;
     let advice =
         "it is published on its host's loopback, and nothing answers there on this machine; see --publish-address";
-    (!matches!(dialled, Ok(Ok(_)))).then_some(advice)
+    (!matches!(connected, Ok(Ok(_)))).then_some(advice)
 }
 
-/// Each has either a `url` or a `reason`.
+/// The cluster's Services as seen from this machine. Each has either a `url`, or the `reason` why it has none.
 async fn from_here(host: &HostApi, name: &str, operator_is_live: bool) -> Result<Vec<ServiceStatus>> {
     let status = host.cluster(name).await?.status.unwrap_or_default();
     let endpoint = status.endpoint.unwrap_or_default();
-    let (needs_external, mut obstacle) =
-        (endpoint.contains(".svc:") && !target::is_in_pod(), obstacle(&endpoint).await);
+    let needs_external = target::is_service_url(&endpoint) && !target::is_in_pod();
+    let mut obstacle = obstacle(&endpoint).await;
     if needs_external && status.external_endpoint.is_none() {
         obstacle = Some("only the host cluster's Pods can reach it; set spec.expose.type and spec.network.ports");
     }
@@ -86,8 +95,10 @@ pub async fn run(target: &Target, command: Command) -> Result {
             });
             tokio::time::timeout(timeout.unsigned_abs(), waiting).await.unwrap_or(Ok(()))?;
             drop(progress);
+            if ports.is_empty() {
+                return fail(format!("{name} has no NodePort or LoadBalancer Service {service}"));
+            }
             match ports.iter().find_map(|port| Some((port.port, port.reason.as_ref()?))) {
-                _ if ports.is_empty() => fail(format!("{name} has no NodePort or LoadBalancer Service {service}")),
                 Some((port, reason)) => fail(format!("port {port} of {service} has no URL: {reason}")),
                 None => {
                     terminal::result(String::from_iter(ports.into_iter().filter_map(|port| Some(port.url? + "\n"))))

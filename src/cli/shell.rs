@@ -14,19 +14,20 @@ use super::{
 };
 use crate::{api::ids, host::Context};
 
-/// Usage: TERM ROWS COLUMNS ID. `script` makes the terminal, whose name is left where a change of size finds it.
+/// Usage: TERM ROWS COLUMNS ID. `script` creates the terminal, and its path is stored under ID for [`RESIZE`].
 const WITH_TERMINAL: &str = r#"cd /root && mkdir -p /run/nestkube/shells
 export HOME=/root SHELL=/bin/bash TERM=xterm rows=$2 columns=$3 mark=/run/nestkube/shells/$4
 compgen -G "/usr/share/terminfo/*/$1" >/dev/null && TERM=$1
 trap 'rm -f "$mark"' EXIT
 script --quiet --return --command 'stty rows $rows cols $columns; tty >$mark; exec bash --login' /dev/null"#;
 const WITHOUT_TERMINAL: &str = "cd /root && HOME=/root exec bash --login";
+/// Usage: ROWS COLUMNS ID.
 const RESIZE: &str = r#"stty -F "$(<"/run/nestkube/shells/$3")" rows "$1" cols "$2""#;
 
-/// Passes every key on, until it is dropped.
-struct Raw(Termios);
+/// Keeps the terminal in raw mode, so that every key reaches the node. Dropping it restores the settings.
+struct RawMode(Termios);
 
-impl Raw {
+impl RawMode {
     fn enter() -> Result<Self> {
         let before = termios::tcgetattr(stdin()).doing("read the terminal's settings")?;
         let mut raw = before.clone();
@@ -36,12 +37,13 @@ impl Raw {
     }
 }
 
-impl Drop for Raw {
+impl Drop for RawMode {
     fn drop(&mut self) {
         let _ = termios::tcsetattr(stdin(), OptionalActions::Now, &self.0);
     }
 }
 
+/// The terminal's rows and columns.
 fn size() -> [String; 2] {
     let size = termios::tcgetwinsize(stdin()).ok().filter(|size| size.ws_row > 0);
     size.map_or([24, 80], |size| [size.ws_row, size.ws_col]).map(|count| count.to_string())
@@ -62,7 +64,7 @@ pub async fn run(target: &Target, Node { name, node }: Node) -> Result<ExitCode>
         }
     };
     let command = ["bash", "-c", WITH_TERMINAL, "shell", &term, &rows, &columns, &id];
-    let raw = Raw::enter()?;
+    let raw = RawMode::enter()?;
     let ended = tokio::select! {
         ended = nodes.stream(&node, &command, input, output) => ended,
         () = resizing => fail("cannot follow the terminal's size"),

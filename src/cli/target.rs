@@ -1,12 +1,16 @@
 //! Which folders, host API and namespace a command is about.
 
-use std::{ffi::OsString, path::PathBuf};
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
 
 use k8s_openapi::{
     NamespaceResourceScope,
     api::{coordination::v1::Lease, core::v1::Secret},
 };
 use kube::{Api, Client, Resource, api::ListParams, config::Kubeconfig};
+use url::Url;
 
 use super::{Result, confirmed, fail};
 use crate::{
@@ -43,12 +47,13 @@ pub struct Options {
     cache_dir: Option<PathBuf>,
 }
 
+/// The folders and the host API that the global options select.
 pub struct Target {
     pub folders: Folders,
     options: Options,
 }
 
-/// A host API that answers.
+/// A client of a host API that has answered, and the namespace to use in it.
 pub struct HostApi {
     pub client: Client,
     pub namespace: String,
@@ -59,7 +64,7 @@ impl Target {
         Ok(Self { folders: Folders::choose(options.state_dir.clone(), options.cache_dir.clone())?, options })
     }
 
-    /// As in kubectl, `-n ""` names none, and so means the context's.
+    /// The namespace given with `-n`. As in kubectl, `-n ""` names none, so that the context's namespace applies.
     pub fn named_namespace(&self) -> Option<&str> {
         self.options.namespace.as_deref().filter(|namespace| !namespace.is_empty())
     }
@@ -72,14 +77,18 @@ impl Target {
     /// The host API that the user has named with a flag, unless that is the state folder's own.
     pub fn named(&self) -> Result<Option<Kubeconfig>> {
         let Options { kubeconfig, context, .. } = &self.options;
-        let is_own = kubeconfig.as_ref().and_then(|path| path.canonicalize().ok()).is_some_and(|path| {
-            self.folders.host_kubeconfig().canonicalize().is_ok_and(|own| own == path)
-                && crate::serve::is_embedded(&self.folders).unwrap_or(false)
-        });
-        if is_own || kubeconfig.is_none() && context.is_none() {
+        let has_no_flag = kubeconfig.is_none() && context.is_none();
+        if has_no_flag || kubeconfig.as_deref().is_some_and(|path| self.is_embedded_kubeconfig(path)) {
             return Ok(None);
         }
         Ok(Some(connect::load(kubeconfig.as_deref(), context.as_deref())?))
+    }
+
+    fn is_embedded_kubeconfig(&self, path: &Path) -> bool {
+        let (Ok(given), Ok(own)) = (path.canonicalize(), self.folders.host_kubeconfig().canonicalize()) else {
+            return false;
+        };
+        given == own && crate::serve::is_embedded(&self.folders).unwrap_or(false)
     }
 
     /// The flags that name the same host API to another process.
@@ -97,14 +106,15 @@ impl Target {
         Ok(self.named()?.is_none() && self.folders.host_kubeconfig().exists())
     }
 
-    /// The named host API, else the state folder's, else the Pod's or kubectl's.
+    /// A client of the first host API that exists: the one that a flag names, the state folder's, kubectl's, and that
+    /// of the Pod in which this process runs.
     pub async fn client(&self) -> Result<Client> {
         let kubeconfig = match self.named()? {
             Some(named) => named,
             None if self.is_local()? => connect::load(Some(&self.folders.host_kubeconfig()), None)?,
             None => match (connect::load(None, None), connect::in_cluster()) {
-                (Ok(kubectls), _) => kubectls,
-                (_, Some(pods)) => return Ok(pods?),
+                (Ok(default), _) => default,
+                (_, Some(in_cluster)) => return Ok(in_cluster?),
                 _ => return fail("there is no host API: `nestkube up` starts one, and --kubeconfig names one"),
             },
         };
@@ -130,7 +140,7 @@ impl Target {
         if let Err(error) = client.apiserver_version().await {
             if self.is_local()? && !background::is_running(&self.folders)? {
                 return fail(
-                    "`nestkube serve` is not running, though any clusters still are; start it, or run `nestkube up NAME`",
+                    "`nestkube serve` is not running, but any clusters keep running; start it, or run `nestkube up NAME`",
                 );
             }
             return fail(format!("cannot reach the host API: {}", k8s::describe(&error)));
@@ -139,9 +149,14 @@ impl Target {
     }
 }
 
-/// A Pod reaches a cluster through its Service. All else needs the external endpoint.
+/// Whether this process runs in a Pod, and so can reach a cluster through its Service.
 pub fn is_in_pod() -> bool {
     std::env::var_os("KUBERNETES_SERVICE_HOST").is_some()
+}
+
+/// Whether a cluster's `endpoint` is the DNS name of a Service, which only the host cluster's Pods can reach.
+pub fn is_service_url(endpoint: &str) -> bool {
+    Url::parse(endpoint).is_ok_and(|url| url.domain().is_some_and(|domain| domain.ends_with(".svc")))
 }
 
 impl HostApi {
@@ -166,7 +181,7 @@ impl HostApi {
         }
     }
 
-    /// Sorted by slot.
+    /// The cluster's NodeVMs, sorted by slot.
     pub async fn vms_of(&self, cluster: &LocalCluster) -> Result<Vec<NodeVM>> {
         let own = ListParams::default().labels(&format!("{CLUSTER_UID_LABEL}={}", cache::uid(cluster)));
         let mut vms = self.api::<NodeVM>().list(&own).await?.items;
@@ -174,11 +189,12 @@ impl HostApi {
         Ok(vms)
     }
 
+    /// The text of the cluster's admin kubeconfig. Outside a Pod it is the external one, if the cluster has one.
     pub async fn kubeconfig(&self, name: &str) -> Result<String> {
         let not_yet = || fail(format!("{name} has no kubeconfig yet; see `nestkube status {name}`"));
         let status = self.cluster(name).await?.status.unwrap_or_default();
         let Some(secret) = &status.kubeconfig_secret else { return not_yet() };
-        let is_service = status.endpoint.as_ref().is_some_and(|endpoint| endpoint.contains(".svc:"));
+        let is_service = status.endpoint.as_ref().is_some_and(|endpoint| is_service_url(endpoint));
         if is_service && status.external_endpoint.is_none() && !is_in_pod() {
             eprintln!(
                 "warning: only the host cluster's Pods can reach {name}; set spec.expose.type to reach it from here"
@@ -189,13 +205,13 @@ impl HostApi {
         external.or_else(|| kubeconfigs.remove(KUBECONFIG_KEY)).map_or_else(not_yet, Ok)
     }
 
-    /// Those in nestkube's own namespace.
+    /// The Leases in nestkube's own namespace.
     pub async fn leases(&self) -> Result<Api<Lease>> {
         let namespace = install::chart_namespace(&self.client).await?;
         Ok(Api::namespaced(self.client.clone(), namespace.as_deref().unwrap_or(SYSTEM_NAMESPACE)))
     }
 
-    /// Who holds the operator's Lease.
+    /// The identity that holds the operator's Lease, unless that has run out.
     pub async fn operator(&self) -> Result<Option<String>> {
         let now = clock::server_time(&self.client).await?;
         let lease = self.leases().await?.get_opt(OPERATOR_LEASE).await?;

@@ -16,7 +16,7 @@ pub fn result(content: impl AsRef<[u8]>) -> Result {
     verbatim(printable(&String::from_utf8_lossy(content.as_ref())))
 }
 
-/// Prints exactly these bytes. A reader that has seen enough, as `head` does, is no error.
+/// Prints exactly these bytes. A reader that closes the pipe early, as `head` does, is not an error.
 pub fn verbatim(content: impl AsRef<[u8]>) -> Result {
     let mut output = std::io::stdout();
     match output.write_all(content.as_ref()).and_then(|()| output.flush()) {
@@ -64,10 +64,11 @@ impl Progress {
         Self { began: Instant::now(), spinner, last: Mutex::default() }
     }
 
-    /// Prints `step`, unless it was the last one too.
+    /// Prints `step`, unless it repeats the previous one.
     pub fn step(&self, step: &str) {
         let step = printable(step);
-        if std::mem::replace(&mut *lock(&self.last), step.clone()) != step {
+        let previous = std::mem::replace(&mut *lock(&self.last), step.clone());
+        if previous != step {
             let seconds = self.began.elapsed().as_secs();
             self.spinner
                 .suspend(|| eprintln!("[{:2}:{:02}] {}", seconds / 60, seconds % 60, step.replace('\n', "\n        ")));

@@ -30,7 +30,7 @@ use crate::{
         version::KubernetesVersion,
         vm_host::VMHost,
     },
-    host::{files, folders::Folders, program, store, tools},
+    host::{files, folders::Folders, store, tools},
     image::Variant,
     k8s::{cache, install},
     serve::{self, background},
@@ -67,7 +67,7 @@ pub fn kubeconfig_path(folders: &Folders, namespace: &str, name: &str) -> PathBu
 pub async fn run(target: &Target, arguments: Arguments) -> Result {
     let mut objects = arguments.filename.iter().map(|file| manifests::read(file)).collect::<Result<Vec<_>>>()?.concat();
     if !arguments.filename.is_empty() && objects.is_empty() {
-        return fail("the manifests hold no object");
+        return fail("the manifests contain no object");
     }
     let progress = Progress::new();
     let (host, is_served_here) = reach_host_api(target, &arguments.sources, &progress).await?;
@@ -80,24 +80,24 @@ pub async fn run(target: &Target, arguments: Arguments) -> Result {
     }
     for object in &objects {
         let namespace = apply::namespace_of(target, &host, object)?;
-        let cluster = match object.data["spec"]["clusterName"].as_str() {
-            Some(cluster) if is_kind::<NodePool>(object) => Some(cluster.into()),
-            _ => is_kind::<LocalCluster>(object).then(|| object.name_any()),
-        };
-        clusters.extend(cluster.map(|cluster| (namespace, cluster)));
+        if let Some(cluster) = cluster_name_of(object) {
+            clusters.insert((namespace, cluster));
+        }
     }
     if clusters.is_empty() {
-        return fail("the manifests hold no LocalCluster and no NodePool; apply them with kubectl");
+        return fail("the manifests contain no LocalCluster and no NodePool; apply them with kubectl");
     }
-    let intent = if arguments.filename.is_empty() { Intent::Merge } else { Intent::Whole };
+    let intent = if arguments.filename.is_empty() { Intent::Merge } else { Intent::Apply };
     let accepted = apply::dry_run(&host, &objects, intent).await?;
     let mut standard_images = Vec::new();
     for (namespace, name) in &clusters {
         let version = preflight::check(&host.within(Some(namespace)), name, &accepted).await?;
         standard_images.extend(version.map(|version| (name, version)));
     }
-    for (name, version) in standard_images.iter().filter(|_| is_served_here) {
-        ensure_image(target, &host, name, version, &arguments, &progress).await?;
+    if is_served_here {
+        for (name, version) in &standard_images {
+            ensure_image(target, &host, name, version, &arguments, &progress).await?;
+        }
     }
     apply::all(&host, &objects, intent).await?;
 
@@ -105,15 +105,23 @@ pub async fn run(target: &Target, arguments: Arguments) -> Result {
     for (namespace, name) in &clusters {
         let host = host.within(Some(namespace));
         let waiting = wait::for_condition(&target.folders, &host, name, &arguments.wait_for, &progress);
-        arguments.deadline.bound(name, waiting).await?;
+        arguments.deadline.limit(name, waiting).await?;
         super::egress::warn_if_broken(&host, name, &progress).await?;
         lines += &(save_kubeconfig(target, &host, name).await? + FIRST_COMMAND);
     }
     drop(progress);
-    farewell(target, is_served_here, &lines)
+    print_selection(target, is_served_here, &lines)
 }
 
-/// Returns the shell command that makes kubectl use it.
+/// The name of the cluster that `object` is or belongs to, if it is a LocalCluster or a NodePool.
+fn cluster_name_of(object: &DynamicObject) -> Option<String> {
+    if is_kind::<NodePool>(object) {
+        return object.data["spec"]["clusterName"].as_str().map(String::from);
+    }
+    is_kind::<LocalCluster>(object).then(|| object.name_any())
+}
+
+/// Saves the cluster's kubeconfig in the state folder, and returns the shell command that makes kubectl use it.
 pub async fn save_kubeconfig(target: &Target, host: &HostApi, name: &str) -> Result<String> {
     let path = kubeconfig_path(&target.folders, &host.namespace, name);
     files::create_folder(path.parent().unwrap_or(&path))?;
@@ -121,10 +129,12 @@ pub async fn save_kubeconfig(target: &Target, host: &HostApi, name: &str) -> Res
     Ok(format!("export KUBECONFIG={}\n", shell_word(&path.to_string_lossy())))
 }
 
-pub fn farewell(target: &Target, is_served_here: bool, lines: &str) -> Result {
-    let (folders, mut path_line) = (&target.folders, String::new());
-    if let Some(folder) =
-        folders.kubectl().parent().filter(|folder| folder.exists() && program::find("kubectl").is_none())
+/// Prints `lines`, the shell commands that select a cluster, with advice on standard error.
+pub fn print_selection(target: &Target, is_served_here: bool, lines: &str) -> Result {
+    let folders = &target.folders;
+    let mut path_line = String::new();
+    if which::which("kubectl").is_err()
+        && let Some(folder) = folders.kubectl().parent().filter(|folder| folder.exists())
     {
         path_line = format!("export PATH={}:\"$PATH\"\n", shell_word(&folder.to_string_lossy()));
     }
@@ -136,7 +146,9 @@ pub fn farewell(target: &Target, is_served_here: bool, lines: &str) -> Result {
     terminal::verbatim(path_line + lines)
 }
 
-/// Also returns whether this machine's `serve` runs the clusters, which it starts if no other operator does.
+/// Connects to the host API, and starts this machine's `serve` unless another operator runs there.
+///
+/// Also returns whether this machine's `serve` runs the clusters.
 async fn reach_host_api(target: &Target, sources: &Sources, progress: &Progress) -> Result<(HostApi, bool)> {
     let (folders, is_named) = (&target.folders, target.named()?.is_some());
     if is_named {
@@ -150,11 +162,11 @@ async fn reach_host_api(target: &Target, sources: &Sources, progress: &Progress)
             Ok(None) if background::is_running(folders)? => {
                 let state = folders.state.display();
                 return fail(format!(
-                    "that cluster has no operator, and the `serve` of {state} is busy with another; choose another --state-dir"
+                    "that cluster has no operator, and the `serve` of {state} already uses another host API; choose another --state-dir"
                 ));
             }
             Ok(None) => {}
-            // Someone else runs it, or this user may not even look, and so could install nothing.
+            // Another operator runs there, or this user may not read the Lease, and so could not install one either.
             Ok(Some(_)) | Err(_) => return Ok((host, false)),
         }
     }
@@ -193,10 +205,12 @@ async fn ensure_image(
             return Ok(true);
         }
         let status = hosts.get_opt(&own).await?.and_then(|host| host.status).unwrap_or_default();
-        status.image_pulls.first().inspect(|pull| progress.step(pull));
+        if let Some(pull) = status.image_pulls.first() {
+            progress.step(pull);
+        }
         Ok(status.architecture.is_some() && status.image_pulls.is_empty())
     });
-    arguments.deadline.bound(name, pulls_have_ended).await?;
+    arguments.deadline.limit(name, pulls_have_ended).await?;
     if is_missing()? {
         progress.step(&format!("Building the node image for Kubernetes {version}"));
         arguments.sources.builder(target).node_image(version, &Variant::default(), &|step| progress.step(step))?;
@@ -204,7 +218,7 @@ async fn ensure_image(
     Ok(())
 }
 
-/// The cluster that the flags describe, or nothing if they ask no change of one that exists.
+/// The LocalCluster that the flags describe. `None` if it exists already and the flags change nothing.
 async fn from_flags(host: &HostApi, name: &str, nodes: Option<u32>) -> Result<Option<DynamicObject>> {
     if !names::is_name(name) {
         return fail(format!("{name:?} is not a cluster name: use lower-case letters, digits and dashes"));

@@ -1,6 +1,9 @@
 //! Waiting for a cluster, and showing meanwhile what it is doing.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
 
 use kube::{ResourceExt, api::ListParams};
 
@@ -22,28 +25,29 @@ const LEASE_POLL: Duration = Duration::from_secs(2);
 
 #[derive(Debug, clap::Args)]
 pub struct Deadline {
-    /// How long to wait, such as 90s or 10m. The operator carries on regardless.
+    /// How long to wait, such as 90s or 10m. The operator continues after a timeout.
     #[arg(long, default_value = "30m", value_name = "DURATION")]
     timeout: SignedDuration,
 }
 
 impl Deadline {
-    pub async fn bound(&self, name: &str, wait: impl Future<Output = Result>) -> Result {
-        self.bound_with(name, &format!("nestkube status {name}"), wait).await
+    /// Runs `wait`, which is about the cluster `name`, and fails if it takes longer than the timeout.
+    pub async fn limit(&self, name: &str, wait: impl Future<Output = Result>) -> Result {
+        self.limit_with_hint(name, &format!("nestkube status {name}"), wait).await
     }
 
-    /// `command` shows more.
-    pub async fn bound_with(&self, name: &str, command: &str, wait: impl Future<Output = Result>) -> Result {
+    /// Like [`Self::limit`]. The error tells the user to run `command` for details.
+    pub async fn limit_with_hint(&self, name: &str, command: &str, wait: impl Future<Output = Result>) -> Result {
         let late =
             |_| fail(format!("gave up on {name} after {:#}; `{command}` shows what it is waiting for", self.timeout));
         tokio::time::timeout(self.timeout.unsigned_abs(), wait).await.unwrap_or_else(late)
     }
 }
 
-/// Calls `look` until it gives true. A host API that is restarting only makes that take longer.
-pub async fn until(progress: &Progress, mut look: impl AsyncFnMut() -> Result<bool>) -> Result {
+/// Polls `is_done` until it returns true. Errors of a host API that is unreachable or restarting are shown, and retried.
+pub async fn until(progress: &Progress, mut is_done: impl AsyncFnMut() -> Result<bool>) -> Result {
     loop {
-        match look().await {
+        match is_done().await {
             Ok(true) => return Ok(()),
             Ok(false) => {}
             Err(Error::Api(error)) if !matches!(&error, kube::Error::Api(status) if status.code < 500) => {
@@ -55,8 +59,8 @@ pub async fn until(progress: &Progress, mut look: impl AsyncFnMut() -> Result<bo
     }
 }
 
-/// Whether the operator has seen every pool of the cluster as it is now. Until then the cluster's status predates them.
-async fn pools_are_seen(host: &HostApi, name: &str, must_be_ready: bool) -> Result<bool> {
+/// Whether the operator has seen every pool of the cluster as it is now. Until then the cluster's status is outdated.
+async fn pools_are_observed(host: &HostApi, name: &str, must_be_ready: bool) -> Result<bool> {
     let pools = host.api::<NodePool>().list(&ListParams::default()).await?;
     Ok(pools.iter().filter(|pool| pool.spec.cluster_name == name).all(|pool| {
         pool.status.as_ref().is_some_and(|status| {
@@ -72,7 +76,7 @@ async fn pools_are_seen(host: &HostApi, name: &str, must_be_ready: bool) -> Resu
 /// Waits until the cluster's condition `wanted` is True, and fails as soon as it cannot become so.
 pub async fn for_condition(folders: &Folders, host: &HostApi, name: &str, wanted: &str, progress: &Progress) -> Result {
     let wanted = STAGES.into_iter().find(|stage| stage.eq_ignore_ascii_case(wanted)).unwrap_or(READY);
-    let mut told: Vec<&str> = Vec::new();
+    let mut shown: BTreeSet<&str> = BTreeSet::new();
     let (mut operator_is_live, mut lease_read) = (false, Instant::now());
     until(progress, async || {
         // One sign of life is enough, since every later change of the status is a running operator's. The Lease is
@@ -88,7 +92,7 @@ pub async fn for_condition(folders: &Folders, host: &HostApi, name: &str, wanted
             progress.step(&format!("  waiting, since {}", confirmed::NO_OPERATOR));
             return Ok(false);
         }
-        let pools_are_seen = pools_are_seen(host, name, wanted == READY).await?;
+        let pools_are_observed = pools_are_observed(host, name, wanted == READY).await?;
         let cluster: LocalCluster = host.cluster(name).await?;
         let Some(status) =
             cluster.status.as_ref().filter(|status| status.observed_generation == cache::generation(&cluster))
@@ -99,21 +103,23 @@ pub async fn for_condition(folders: &Folders, host: &HostApi, name: &str, wanted
             return Ok(false);
         }
         let found = |kind: &str| conditions::find(&status.conditions, kind);
-        if let Some(emulated) = found(ACCELERATED).filter(|it| it.status == "False" && !told.contains(&ACCELERATED)) {
-            told.push(ACCELERATED);
+        if let Some(emulated) = found(ACCELERATED).filter(|it| it.status == "False")
+            && shown.insert(ACCELERATED)
+        {
             progress.step(&format!("warning: {}", emulated.message));
         }
-        for stage in STAGES.into_iter().filter(|stage| conditions::is_true(&status.conditions, stage)) {
-            if !told.contains(&stage) {
-                told.push(stage);
-                progress.step(&format!("{stage}: {}", found(stage).map_or("", |it| &it.message)));
+        for stage in STAGES {
+            if let Some(reached) = found(stage).filter(|it| it.status == "True")
+                && shown.insert(stage)
+            {
+                progress.step(&format!("{stage}: {}", reached.message));
             }
         }
         if conditions::is_true(&status.conditions, wanted) {
             if let Some(taken) = found(PORTS_PUBLISHED).filter(|it| it.reason == Reason::PortTaken.as_str()) {
                 progress.step(&format!("warning: {}", taken.message));
             }
-            return Ok(pools_are_seen && status.kubeconfig_secret.is_some());
+            return Ok(pools_are_observed && status.kubeconfig_secret.is_some());
         }
         let Some(ready) = found(READY) else { return Ok(false) };
         let is_stuck =

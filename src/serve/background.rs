@@ -15,20 +15,21 @@ use crate::host::{
     wrapper::{self, Wrapper},
 };
 
-const START_PATIENCE: Duration = Duration::from_secs(180);
+const START_TIMEOUT: Duration = Duration::from_secs(180);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(1);
 const MAX_LOG_BYTES: u64 = 8 << 20;
-const ANNOUNCEMENT: &str = "ready.json";
+const READY_FILE: &str = "ready.json";
 
+/// The content of the file that `serve` writes once it is ready.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Announcement {
-    /// Compared with the lock's holder, to tell this file from one that an earlier `serve` left.
+pub struct ReadyFile {
+    /// The process id, which is compared with the lock's holder to tell this file from one that an earlier `serve` left.
     pub pid: u32,
     pub metrics_address: SocketAddr,
 }
 
-impl Announcement {
+impl ReadyFile {
     /// Whether the process answers at /readyz. One that is suspended or hangs still holds its lock, but does not.
     pub async fn answers(&self) -> bool {
         let url = format!("http://{}/readyz", self.metrics_address);
@@ -47,25 +48,25 @@ pub(super) fn trim_log(folders: &Folders) {
     let _ = files::trim_log(&log(folders), MAX_LOG_BYTES);
 }
 
-/// A new `serve` may get the process id of the last one, as in a container or after a reboot. The old announcement
+/// A new `serve` may get the process id of the last one, as in a container or after a reboot. The old ready file
 /// would then make it look ready before it has withdrawn any condition.
-pub(super) fn remove_announcement(folders: &Folders) -> host::Result<()> {
-    files::remove(&folders.serve().join(ANNOUNCEMENT))
+pub(super) fn remove_ready_file(folders: &Folders) -> host::Result<()> {
+    files::remove(&folders.serve().join(READY_FILE))
 }
 
-pub(super) fn announce(folders: &Folders, metrics_address: SocketAddr) -> host::Result<()> {
-    files::write_json(&folders.serve().join(ANNOUNCEMENT), &Announcement { pid: std::process::id(), metrics_address })
+pub(super) fn write_ready_file(folders: &Folders, metrics_address: SocketAddr) -> host::Result<()> {
+    files::write_json(&folders.serve().join(READY_FILE), &ReadyFile { pid: std::process::id(), metrics_address })
 }
 
 pub fn is_running(folders: &Folders) -> host::Result<bool> {
     Ok(Process::find(&folders.serve())?.is_some())
 }
 
-/// What the running `serve` has announced, once it is ready.
-pub fn ready(folders: &Folders) -> host::Result<Option<Announcement>> {
+/// The ready file of the running `serve`. `None` if none runs, or if it is still starting.
+pub fn ready(folders: &Folders) -> host::Result<Option<ReadyFile>> {
     let Some(process) = Process::find(&folders.serve())? else { return Ok(None) };
-    let announcement: Option<Announcement> = files::read_json(&folders.serve().join(ANNOUNCEMENT))?;
-    Ok(announcement.filter(|announcement| Some(announcement.pid) == process.id()))
+    let file: Option<ReadyFile> = files::read_json(&folders.serve().join(READY_FILE))?;
+    Ok(file.filter(|file| Some(file.pid) == process.id()))
 }
 
 /// Starts `serve` with `arguments` unless one runs, and waits until it is ready.
@@ -73,11 +74,11 @@ pub async fn ensure(folders: &Folders, arguments: &[OsString]) -> Result<()> {
     folders.open_state()?;
     files::create_folder(&folders.serve())?;
     let mut child = if is_running(folders)? { None } else { Some(spawn(folders, arguments)?) };
-    let deadline = tokio::time::Instant::now() + START_PATIENCE;
+    let deadline = tokio::time::Instant::now() + START_TIMEOUT;
     while ready(folders)?.is_none() {
-        // Ours may have lost a race with another, which is as good.
+        // The child may have ended because another `serve` took the lock first. Waiting for that one is just as good.
         let ended = child.as_mut().is_none_or(|child| !matches!(child.try_wait(), Ok(None)));
-        if ended && !is_running(folders)? || tokio::time::Instant::now() > deadline {
+        if (ended && !is_running(folders)?) || tokio::time::Instant::now() > deadline {
             let log = log(folders);
             let last_lines = files::tail(&log, 12);
             if let Some(failure) = etcd_failure::recorded(folders)?.filter(|failure| last_lines.ends_with(failure)) {
@@ -91,7 +92,7 @@ pub async fn ensure(folders: &Folders, arguments: &[OsString]) -> Result<()> {
 }
 
 fn spawn(folders: &Folders, arguments: &[OsString]) -> host::Result<std::process::Child> {
-    remove_announcement(folders)?;
+    remove_ready_file(folders)?;
     trim_log(folders);
     let program = std::env::current_exe().doing("find this program")?;
     let (state, cache) = (folders.state.clone().into(), folders.cache.clone().into());
@@ -135,7 +136,7 @@ fn logout_warning(pid: u32, serve: &Credentials) -> Option<String> {
     Some(format!("`nestkube serve` and its VMs will end when you log out. To keep them running, {remedy}"))
 }
 
-/// Returns whether there was one to stop.
+/// Stops the running `serve`, and returns whether there was one.
 pub async fn stop(folders: &Folders) -> host::Result<bool> {
     match Process::find(&folders.serve())? {
         Some(process) => process.stop(Duration::from_secs(20)).await.map(|()| true),

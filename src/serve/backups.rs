@@ -19,9 +19,9 @@ use crate::{
     host::{self, Context, capacity, files, folders::Folders, program, store::HostApiPrograms},
 };
 
-const KEPT: usize = 3;
+const BACKUPS_KEPT: usize = 3;
 const SHORTEST_PAUSE: Duration = Duration::from_secs(30);
-/// Objects of other kinds, such as a user's Secrets, are not watched.
+/// A backup is taken at least this often, since changes to other kinds, such as a user's Secrets, are not watched.
 const LONGEST_PAUSE: Duration = Duration::from_hours(1);
 /// The pause after a backup is this many times its duration, so that a large database takes a small share of a CPU.
 const PAUSE_FACTOR: u32 = 50;
@@ -38,7 +38,7 @@ pub(super) fn time_stamp() -> String {
     Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ").to_string()
 }
 
-/// Newest first.
+/// The paths of the backups, newest first.
 pub fn list(folders: &Folders) -> host::Result<Vec<PathBuf>> {
     let mut backups = files::entries(&folder(folders))?;
     // A copy that a user has given another name is not for nestkube to remove.
@@ -47,7 +47,7 @@ pub fn list(folders: &Folders) -> host::Result<Vec<PathBuf>> {
     Ok(backups)
 }
 
-/// Keeps the backups of data that is gone from being replaced by those of an empty etcd.
+/// Moves the backups to another folder, where those of a new, empty etcd do not replace them. Returns that folder.
 pub(super) fn set_aside(folders: &Folders) -> host::Result<PathBuf> {
     let aside = folders.host_api().join(format!("backups-before-{}", time_stamp()));
     files::rename(&folder(folders), &aside).map(|()| aside)
@@ -84,6 +84,7 @@ pub(super) struct Backups {
 }
 
 impl Backups {
+    /// Takes a backup now and after each change, with a pause between two, for ever.
     pub async fn maintain(&self, client: Client) {
         let changed = Notify::new();
         let backing_up = async {
@@ -126,12 +127,12 @@ impl Backups {
         ]);
         save.args(["--command-timeout=5m", "snapshot", "save"]).arg(&draft).current_dir(self.folders.host_api());
         run_tool(save).await?;
-        // etcd copies its pages unread, and a damaged copy must not displace a good one.
+        // etcd copies its pages without checking them, and a damaged copy must not replace a good backup.
         verify(&self.programs, &draft).await?;
         files::rename(&draft, &folder.join(&name))?;
-        // Those from before the clock was set back would pass for the newest for ever.
+        // Backups with a time in the future are from before the clock was set back. They would always sort as newest.
         let (past, future): (Vec<_>, Vec<_>) = earlier.iter().partition(|backup| files::name(backup) <= name);
-        past.into_iter().skip(KEPT - 1).chain(future).try_for_each(|backup| files::remove(backup))
+        past.into_iter().skip(BACKUPS_KEPT - 1).chain(future).try_for_each(|backup| files::remove(backup))
     }
 }
 

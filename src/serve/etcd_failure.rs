@@ -15,7 +15,7 @@ const CHECK_TIMEOUT: Duration = Duration::from_secs(60);
 /// How the Go runtime begins its stack dumps.
 const CRASHES: [&str; 3] = ["panic: ", "fatal error: ", "unexpected fault address"];
 
-/// Exists from a failed start of etcd until a successful one, and holds the cause.
+/// The file that holds the cause, from a failed start of etcd until a successful one.
 fn marker(folders: &Folders) -> PathBuf {
     folders.host_api().join("etcd-failure")
 }

@@ -26,7 +26,7 @@ use crate::{
     k8s::{connect, install},
 };
 
-const START_PATIENCE: Duration = Duration::from_secs(120);
+const START_TIMEOUT: Duration = Duration::from_secs(120);
 const REFILL_PERIOD: Duration = Duration::from_secs(10);
 const MAX_LOG_BYTES: u64 = 8 << 20;
 
@@ -47,11 +47,12 @@ pub struct HostApi {
     folders: Folders,
     etcd_port: u16,
     programs: HostApiPrograms,
-    /// In the order of starting.
+    /// The three programs, in the order in which they start.
     components: [Component; 3],
 }
 
-/// The ports of the last start where they are free, so that copies of the kubeconfig keep working.
+/// The ports of the API server, etcd and etcd's peers. Those of the last start are kept where they are free, so that
+/// copies of the kubeconfig keep working.
 async fn choose_ports(before: [u16; 3]) -> Result<[u16; 3]> {
     let bind = |port: u16| TcpListener::bind((Ipv4Addr::LOCALHOST, port));
     // The children of a `serve` that was just killed may not be quite gone.
@@ -68,6 +69,8 @@ async fn choose_ports(before: [u16; 3]) -> Result<[u16; 3]> {
     Ok(ports)
 }
 
+/// The programs with their flags.
+///
 /// Paths are relative to the host API's folder, so no character in the state folder's name means anything to a flag.
 ///
 /// The API server fails a watch without a resourceVersion unless its cache hears of etcd's latest revision within 3 s.
@@ -111,7 +114,10 @@ fn components([api, etcd, peer]: [u16; 3]) -> [Component; 3] {
     ]
 }
 
-/// etcd takes a folder without a write-ahead log for a new one. A backup shows that it is not.
+/// Refuses to start an etcd that has lost its write-ahead log.
+///
+/// etcd would take its folder for a new one and start empty, and the backups of that would soon replace the good ones.
+/// If the whole folder is gone, the user has removed it, and the backups are only moved aside.
 fn check_for_lost_data(folders: &Folders) -> Result<()> {
     if folders.etcd().join("member/wal").exists() || backups::list(folders)?.is_empty() {
         return Ok(());
@@ -158,7 +164,7 @@ impl HostApi {
         self.folders.host_api().join(format!("{}.log", self.components[index].program))
     }
 
-    /// Must be called on the main thread, whose end is the child's.
+    /// Starts a component. Must be called on the main thread, since the child is killed when the calling thread ends.
     fn spawn(&mut self, index: usize) -> Result<()> {
         let log = files::append(&self.log(index))?;
         let component = &mut self.components[index];
@@ -178,6 +184,7 @@ impl HostApi {
         Ok(())
     }
 
+    /// The index of the first component whose process has ended.
     fn ended(&mut self) -> Option<usize> {
         self.components
             .iter_mut()
@@ -207,9 +214,9 @@ impl HostApi {
         self.spawn(ETCD)?;
         self.spawn(API_SERVER)?;
         let client = connect::client(connect::load(Some(&self.folders.host_kubeconfig()), None)?).await?;
-        let deadline = Instant::now() + START_PATIENCE;
+        let deadline = Instant::now() + START_TIMEOUT;
         while !connect::is_ready(&client).await {
-            match self.ended().or((Instant::now() > deadline).then_some(API_SERVER)) {
+            match self.ended() {
                 Some(ETCD) => {
                     let cause = self.etcd_cause();
                     if !reserve::is_etcd_out_of_space(&self.folders, &cause) {
@@ -224,6 +231,7 @@ impl HostApi {
                     self.spawn(ETCD)?;
                 }
                 Some(index) => return Err(self.failure(index)),
+                None if Instant::now() > deadline => return Err(self.failure(API_SERVER)),
                 None => {}
             }
             tokio::time::sleep(Duration::from_millis(100)).await;
@@ -231,14 +239,15 @@ impl HostApi {
         etcd_failure::clear(&self.folders)?;
         reserve::refill(&self.folders);
         install::install(&client).await?;
-        // Only now, since its garbage collector looks for new kinds only twice a minute.
+        // The controller manager starts after the CRDs exist, since its garbage collector looks for new kinds only
+        // twice a minute.
         self.spawn(CONTROLLER_MANAGER)?;
         Ok(client)
     }
 
-    /// Starts again whatever ends, for ever.
+    /// Restarts each component that ends, for ever.
     pub async fn supervise(&mut self, client: &Client) {
-        // Whether the API has not been ready since etcd last ended.
+        // True from the end of etcd until the API is ready again. If etcd ends again meanwhile, it cannot start.
         let mut is_recovering = false;
         let mut refilled = Instant::now();
         loop {
@@ -258,9 +267,9 @@ impl HostApi {
                     }
                     is_recovering = true;
                 }
-                tracing::warn!(program, cause, "ended; starting it again");
+                tracing::warn!(program, cause, "a program of the host API has ended; restarting it");
                 if let Err(error) = self.spawn(index) {
-                    tracing::warn!(program, %error, "cannot start it");
+                    tracing::warn!(program, %error, "cannot restart a program of the host API");
                 }
             }
             if !is_recovering && refilled.elapsed() >= REFILL_PERIOD {
@@ -274,7 +283,8 @@ impl HostApi {
         }
     }
 
-    /// Kills rather than asks: etcd has synced all that it acknowledged, and an API server would wait for its watchers.
+    /// Stops the components with SIGKILL. That is safe, since etcd has synced every write that it acknowledged. After
+    /// SIGTERM the API server would wait for its watchers.
     pub async fn stop(&mut self) {
         for child in self.components.iter_mut().rev().filter_map(|component| component.child.as_mut()) {
             let _ = child.kill().await;

@@ -1,4 +1,4 @@
-//! The certificates of the embedded host API. The authorities last; all that they issue is made anew at each start.
+//! The certificates of the embedded host API. The CAs are kept, and the certificates are issued anew at each start.
 
 use std::path::Path;
 
@@ -16,7 +16,7 @@ use crate::{
 #[derive(Serialize, Deserialize)]
 struct Keys {
     api: Authority,
-    /// Apart from the API's, so that no client of the API can read etcd.
+    /// A separate CA, so that no client of the API can read etcd.
     etcd: Authority,
     service_accounts: (String, String),
 }

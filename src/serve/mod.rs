@@ -37,7 +37,7 @@ const DEFAULT_METRICS_PORT: u16 = 9213;
 const HOUSEKEEPING_PERIOD: Duration = Duration::from_secs(10);
 /// The file that names the state folder's host API.
 const BOUND_TO: &str = "bound-to";
-/// Recorded in place of a server's URL.
+/// What that file holds for the embedded host API, in place of a server's URL.
 const EMBEDDED: &str = "the embedded host API";
 
 #[derive(Debug, thiserror::Error)]
@@ -58,8 +58,8 @@ pub enum Error {
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-fn refused<T>(why: String) -> Result<T> {
-    Err(host::Error::Refused(why).into())
+fn refused<T>(message: String) -> Result<T> {
+    Err(host::Error::Refused(message).into())
 }
 
 #[derive(Clone, Debug, clap::Args)]
@@ -72,7 +72,7 @@ pub struct Endpoints {
     log_format: LogFormat,
 }
 
-/// Also takes Go's `:8080`, which is what users of other operators type.
+/// Parses ADDRESS:PORT, and also Go's `:8080`, which is what users of other operators type.
 fn listen_address(text: &str) -> Result<SocketAddr, std::net::AddrParseError> {
     text.strip_prefix(':').map_or_else(|| text.parse(), |port| format!("0.0.0.0:{port}").parse())
 }
@@ -153,7 +153,7 @@ pub async fn run(
             "another `nestkube serve` already uses {state}; stop it first, or choose another --state-dir"
         ));
     };
-    background::remove_announcement(&folders)?;
+    background::remove_ready_file(&folders)?;
     let telemetry = endpoints.start().await?;
     if let Some(kubeconfig) = external {
         bind_state(&folders, Some(&connect::server(kubeconfig.clone()).await?))?;
@@ -162,7 +162,7 @@ pub async fn run(
         let client = connect::client(kubeconfig).await?;
         install::install(&client).await?;
         clock::follow(&client).await;
-        return until_stopped(control(client, &folders, settings, &telemetry)).await;
+        return until_stopped(run_controllers(client, &folders, settings, &telemetry)).await;
     }
 
     bind_state(&folders, None)?;
@@ -171,7 +171,7 @@ pub async fn run(
         let client = host_api.start().await?;
         let backups = host_api.backups();
         tokio::select! {
-            ended = control(client.clone(), &folders, settings, &telemetry) => ended,
+            ended = run_controllers(client.clone(), &folders, settings, &telemetry) => ended,
             () = host_api.supervise(&client) => Ok(()),
             () = backups.maintain(client.clone()) => Ok(()),
         }
@@ -181,7 +181,8 @@ pub async fn run(
     served
 }
 
-async fn control(
+/// Runs the operator and the agent, for ever.
+async fn run_controllers(
     client: Client,
     folders: &Folders,
     (settings, policy): (agent::Settings, operator::Policy),
@@ -200,7 +201,7 @@ async fn control(
         reserve::refill_without_etcd(folders);
     }
     telemetry.readiness.set(true);
-    reserve::with_room(folders, async || Ok(background::announce(folders, telemetry.address)?)).await?;
+    reserve::with_room(folders, async || Ok(background::write_ready_file(folders, telemetry.address)?)).await?;
     tracing::info!("ready; the host API's kubeconfig is {}", folders.host_kubeconfig().display());
     tokio::join!(agent, operator, housekeeping(folders, is_external));
     Ok(())

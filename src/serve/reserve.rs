@@ -1,4 +1,4 @@
-//! Disk space that `serve` holds, so that the host API works on a full disk and clusters can still be deleted.
+//! Disk space that `serve` reserves, so that the host API works on a full disk and clusters can still be deleted.
 //!
 //! Blocks beyond the end of etcd's database let that grow, and no other process can take them. etcd preallocates its
 //! write-ahead log itself. For all else there is a reserve file, which shrinks when a write has failed.
@@ -13,14 +13,16 @@ use crate::{
     host::{self, Context, capacity, files, folders::Folders},
 };
 
-/// Less than the 256Mi at which a VM that a full disk has paused runs on, since that would use up what is released.
+/// The size of the reserve file. A VM that a full disk has paused resumes once 256Mi are free. The reserve is smaller,
+/// so that releasing it resumes no VM, which would use up the space again.
 const RESERVE: Size = Size::from_mib(192);
 const RESERVE_WITHOUT_ETCD: Size = Size::from_mib(16);
 const DATABASE_GROWTH: Size = Size::from_mib(32);
-/// A segment of the write-ahead log, and some growth of the database.
+/// What is released when etcd runs out of space: a segment of its write-ahead log, and some growth of its database.
 const FOR_ETCD: Size = Size::from_mib(80);
 const FOR_SMALL_FILES: Size = Size::from_mib(4);
-/// What refilling the reserve must leave free. More than is released at once, so that it takes nothing back too early.
+/// What refilling the reserve must leave free. It is more than is released at once, so that a refill does not take
+/// back what has just been released.
 const LEFT_FREE: Size = Size::from_mib(128);
 
 fn path(folders: &Folders) -> PathBuf {
@@ -57,13 +59,13 @@ fn grow_reserve(folders: &Folders, size: Size) -> host::Result<()> {
     if wanted <= held {
         return Ok(());
     }
-    // A call that fails, as under a quota, keeps what it has got.
+    // A failed fallocate, as under a quota, keeps the blocks that it has allocated, so they are freed here.
     let grown =
         fallocate(&file, FallocateFlags::empty(), held, wanted - held).inspect_err(|_| drop(file.set_len(held)));
     grown.doing("reserve disk space")
 }
 
-/// Returns false if nothing was left to release.
+/// Shrinks the reserve file by `size`. Returns false if it was empty.
 fn release(folders: &Folders, size: Size) -> bool {
     let shrunk = File::options().write(true).open(path(folders)).and_then(|file| {
         let held = file.metadata()?.len();
@@ -80,7 +82,7 @@ pub fn is_etcd_out_of_space(folders: &Folders, cause: &str) -> bool {
         || capacity::free_disk(&folders.state).is_ok_and(|free| free < FOR_ETCD)
 }
 
-/// Returns false if nothing was left to release.
+/// Releases enough for etcd to start. Returns false if the reserve was empty.
 pub fn release_for_etcd(folders: &Folders) -> bool {
     release(folders, FOR_ETCD)
 }

@@ -11,11 +11,11 @@ use crate::host::{
 };
 
 const KEPT_PREFIX: &str = "before-restore-";
-/// More than were written since any backup, so that clients list again instead of trusting their caches.
+/// Raises etcd's revision above any that clients have seen, so that they list again instead of trusting their caches.
 const REVISION_BUMP: &str = "--bump-revision=1000000000";
 
 pub enum Source {
-    /// The newest backup that is whole.
+    /// The newest backup that is intact.
     Newest,
     File(PathBuf),
     /// No data: every cluster is forgotten.
@@ -24,7 +24,7 @@ pub enum Source {
 
 pub struct Restored {
     pub backup: Option<PathBuf>,
-    /// Holds the replaced data, and a link to every disk.
+    /// The folder with the replaced data, and a link to every disk.
     pub kept: PathBuf,
 }
 
@@ -50,8 +50,8 @@ pub async fn run(folders: &Folders, source: Source) -> Result<Restored> {
     };
     let draft = folders.host_api().join(".restored");
     let backup = match source {
-        Source::Newest => Some(unpack_first_whole(folders, &backups::list(folders)?, &draft).await?),
-        Source::File(file) => Some(unpack_first_whole(folders, &[file], &draft).await?),
+        Source::Newest => Some(unpack_first_intact(folders, &backups::list(folders)?, &draft).await?),
+        Source::File(file) => Some(unpack_first_intact(folders, &[file], &draft).await?),
         Source::Empty => None,
     };
     let kept = folders.state.join(format!("{KEPT_PREFIX}{}", backups::time_stamp()));
@@ -67,7 +67,7 @@ pub async fn run(folders: &Folders, source: Source) -> Result<Restored> {
 }
 
 /// Makes a data folder at `to` from the first of `candidates` that passes etcd's checks, and returns that one.
-async fn unpack_first_whole(folders: &Folders, candidates: &[PathBuf], to: &Path) -> Result<PathBuf> {
+async fn unpack_first_intact(folders: &Folders, candidates: &[PathBuf], to: &Path) -> Result<PathBuf> {
     let Some(programs) = store::host_api_programs(folders).current()? else {
         return refused("the programs of the embedded host API are missing; `nestkube serve` fetches them".into());
     };
@@ -95,8 +95,10 @@ async fn unpack(programs: &HostApiPrograms, backup: &Path, to: &Path) -> host::R
     backups::run_tool(command).await
 }
 
-/// A backup can ask for what its user has since taken back, such as a `ttl` that was extended, and the operator then
-/// deletes that cluster. Hard links take no space, and keep its disks and their node image all the same.
+/// Hard-links every disk, snapshot and node image into `kept`.
+///
+/// A restore must destroy no disk. But a backup can hold a request that its user has since taken back, such as a `ttl`
+/// that was later extended, and the operator then deletes that cluster. The links keep its disks, and take no space.
 fn link_disks(folders: &Folders, kept: &Path) -> host::Result<()> {
     files::create_folder(kept)?;
     let parents = [folders.vms(), folders.snapshots(), store::images(folders).stored];

@@ -1,4 +1,4 @@
-//! `nestkube logs --bundle`. It reads no Secret, and strikes out what looks like one in all that it does read.
+//! `nestkube logs --bundle`. It reads no Secret, and redacts whatever looks like one in the rest.
 
 mod serve_log;
 
@@ -25,21 +25,21 @@ use crate::{
     serve::background,
 };
 
-const PATIENCE: Duration = Duration::from_secs(120);
-/// Usage: LINES. Of pods, only Kubernetes' own, since a user's may log anything.
+const NODE_TIMEOUT: Duration = Duration::from_secs(120);
+/// Usage: LINES. It reads the logs of Kubernetes' own pods only, since a user's pods may log secrets.
 const NODE_STATE: &str = r#"shopt -s nullglob; exec 2>&1
 for command in 'ip address' 'ip route' 'df -h' 'free -m' 'systemctl --failed' 'ls -l /etc/cni/net.d'; do
   echo "--- $command"; $command
 done
 tail -v -n "$1" /dev/null /var/log/pods/kube-system_{etcd,kube-apiserver,kube-controller-manager,kube-scheduler,kube-proxy,coredns}-*/*/*.log"#;
 
-/// Each keeps its first group, and loses the rest.
+/// The patterns of secrets. Of each match the first group is kept, and the rest is redacted.
 static SECRETS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     let patterns = [
         // The guest agent logs every command of `nestkube exec`. journalctl indents a message's further lines.
         r"(guest-exec called: ).*(\n[ \t].*)*",
         r"(?s)()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(-----END [A-Z ]*PRIVATE KEY-----|\z)",
-        // The same in base64, and a service account's token.
+        // A PEM block in base64, and a service account's token.
         r"()(LS0tLS1CRUdJT|eyJ[-\w]{8,}\.)[-\w+/=.]+",
         // A join token.
         r"()\b[a-z0-9]{6}\.[a-z0-9]{16}\b",
@@ -55,15 +55,19 @@ fn redact(text: &str) -> String {
     SECRETS.iter().fold(text.into(), |text, secret| secret.replace_all(&text, "${1}[redacted]").into_owned())
 }
 
-/// Takes out the fields whose text is the user's own and may be anything, and notes what they held.
-fn strike_out(value: &mut Value, is_free: bool, found: &mut Vec<String>) {
+/// Redacts the fields that hold free text of the user's, and adds their values to `found`.
+fn redact_fields(value: &mut Value, is_free_text: bool, found: &mut Vec<String>) {
     match value {
-        Value::String(text) if is_free => found.push(std::mem::replace(text, "[redacted]".into())),
-        Value::Array(items) => items.iter_mut().for_each(|item| strike_out(item, is_free, found)),
+        Value::String(text) if is_free_text => found.push(std::mem::replace(text, "[redacted]".into())),
+        Value::Array(items) => items.iter_mut().for_each(|item| redact_fields(item, is_free_text, found)),
         Value::Object(fields) => {
             fields.remove("managedFields");
             for (name, field) in fields {
-                strike_out(field, is_free || ["annotations", "extraArgs", "patch"].contains(&name.as_str()), found);
+                redact_fields(
+                    field,
+                    is_free_text || ["annotations", "extraArgs", "patch"].contains(&name.as_str()),
+                    found,
+                );
             }
         }
         _ => {}
@@ -80,8 +84,8 @@ pub async fn write(target: &Target, host: &HostApi, name: &str, lines: u32, file
     let events = host.api::<Event>().list(&ListParams::default().fields(&format!("involvedObject.uid={uid}"))).await?;
     let mut objects =
         json!({"cluster": cluster, "pools": pools, "vms": vms, "sites": sites.items, "events": events.items});
-    let mut struck = Vec::new();
-    strike_out(&mut objects, false, &mut struck);
+    let mut free_text = Vec::new();
+    redact_fields(&mut objects, false, &mut free_text);
 
     let version = format!("nestkube {}\n", env!("CARGO_PKG_VERSION"));
     let mut parts = vec![("version.txt".to_owned(), version), ("objects.json".into(), format!("{objects:#}\n"))];
@@ -93,7 +97,7 @@ pub async fn write(target: &Target, host: &HostApi, name: &str, lines: u32, file
         let own = serve_log::Subjects { namespace: &host.namespace, cluster: name, parts: names };
         parts.push(("serve.log".into(), own.select(&files::tail(&background::log(&target.folders), lines as usize))));
     }
-    // A broken cluster is what a bundle is for, so what cannot be had is only noted.
+    // A bundle is meant for broken clusters, so a node that cannot be read gets its error in place of its logs.
     let nodes = Nodes::of(host, name).await;
     for node in vms.iter().map(|vm| &vm.spec.node_name) {
         progress.step(&format!("Reading {node}"));
@@ -101,7 +105,7 @@ pub async fn write(target: &Target, host: &HostApi, name: &str, lines: u32, file
         for (part, operation) in [("logs", Operation::Logs { lines }), ("state", Operation::Exec { command: state })] {
             let text = match &nodes {
                 Err(error) => error.to_string(),
-                Ok(nodes) => match tokio::time::timeout(PATIENCE, nodes.call(node, operation)).await {
+                Ok(nodes) => match tokio::time::timeout(NODE_TIMEOUT, nodes.call(node, operation)).await {
                     Ok(Ok(output)) => {
                         String::from_utf8_lossy(&[output.stdout.0, output.stderr.0].concat()).into_owned()
                     }
@@ -112,17 +116,19 @@ pub async fn write(target: &Target, host: &HostApi, name: &str, lines: u32, file
             parts.push((format!("{node}/{part}.txt"), text));
         }
     }
-    // A component logs its flags. Short values, such as true, are everywhere.
-    struck.retain(|text| text.len() >= 8);
-    let without_struck = |text: &str| struck.iter().fold(text.to_owned(), |text, it| text.replace(it, "[redacted]"));
-    let clean = |text: &str| redact(&printable(&without_struck(text)));
+    // Components log their flags, so the free text is redacted in logs too. Short values, such as "true", would match
+    // everywhere.
+    free_text.retain(|text| text.len() >= 8);
+    let without_free_text =
+        |text: &str| free_text.iter().fold(text.to_owned(), |text, it| text.replace(it, "[redacted]"));
+    let clean = |text: &str| redact(&printable(&without_free_text(text)));
     let parts = Vec::from_iter(parts.iter().map(|(part, text)| (format!("{name}-bundle/{part}"), clean(text))));
     let packed = tasks::archive(&parts).and_then(|archive| {
         let mut packer = GzEncoder::new(Vec::new(), Compression::default());
         packer.write_all(&archive).and_then(|()| packer.finish())
     });
     let packed = packed.doing("pack the bundle")?;
-    // Written in place, so that a device, a pipe or a link stays one.
+    // The file is written in place, so that a device, a pipe or a link stays one.
     let opened = File::options().write(true).create(true).truncate(true).mode(0o600).open(file);
     opened.and_then(|mut opened| opened.write_all(&packed)).doing(format_args!("write {}", file.display()))?;
     drop(progress);
@@ -134,7 +140,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn keys_tokens_and_passwords_are_struck_out_and_the_rest_stays() {
+    fn keys_tokens_and_passwords_are_redacted_and_the_rest_stays() {
         assert_eq!(SECRETS.len(), 8);
         for (text, left) in [
             ("a -----BEGIN EC PRIVATE KEY-----\nMHc\n-----END EC PRIVATE KEY----- b", "a [redacted] b"),
@@ -155,7 +161,7 @@ mod tests {
         }
         let (mut spec, mut found) =
             (json!({"extraArgs": {"etcd": {"a": "b"}}, "patches": [{"patch": "c"}]}), Vec::new());
-        strike_out(&mut spec, false, &mut found);
+        redact_fields(&mut spec, false, &mut found);
         assert_eq!((found, spec.to_string().matches("[redacted]").count()), (vec!["b".to_owned(), "c".into()], 2));
     }
 }

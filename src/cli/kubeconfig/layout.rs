@@ -22,8 +22,8 @@ pub fn render(old: &str, wanted: &Value) -> Option<String> {
     splice(old, wanted).filter(|text| parse(text).as_ref() == Some(wanted)).or_else(|| to_yaml(wanted))
 }
 
-/// Cuts `text` before each line that `is_start`. The first piece is what comes before the first of those.
-fn cut(text: &str, is_start: impl Fn(&str) -> bool) -> (String, Vec<String>) {
+/// Splits `text` before each line for which `is_start` holds. Returns the text before the first such line, and the pieces.
+fn split_before(text: &str, is_start: impl Fn(&str) -> bool) -> (String, Vec<String>) {
     let (mut head, mut pieces) = (String::new(), Vec::new());
     for line in text.split_inclusive('\n') {
         if is_start(line) {
@@ -38,19 +38,22 @@ fn comment_lines(text: &str) -> String {
     text.split_inclusive('\n').filter(|line| line.trim().is_empty() || line.trim_start().starts_with('#')).collect()
 }
 
+/// Edits `old` key by key so that it says `wanted`. `None` if its layout is not one top-level key after another.
 fn splice(old: &str, wanted: &Value) -> Option<String> {
     let old = if old.is_empty() || old.ends_with('\n') { old.into() } else { format!("{old}\n") };
     let is_key = |line: &str| line.trim_start_matches('\u{feff}').starts_with(char::is_alphabetic);
-    let (mut text, blocks) = cut(&old, is_key);
+    let (mut text, blocks) = split_before(&old, is_key);
     let mut missing = wanted.as_object()?.clone();
     for block in blocks {
         let (key, before) = parse(&block)?.as_object()?.clone().into_iter().next()?;
         let after = missing.remove(&key)?;
         let has_entries = |list: &Value| list.as_array().is_some_and(|entries| !entries.is_empty());
-        text += &match (has_entries(&before) && has_entries(&after), before == after) {
-            (_, true) => block,
-            (true, false) => splice_list(&block, after.as_array()?)?,
-            (false, false) => to_yaml(&json!({key: after}))? + &comment_lines(&block),
+        text += &if before == after {
+            block
+        } else if has_entries(&before) && has_entries(&after) {
+            splice_list(&block, after.as_array()?)?
+        } else {
+            to_yaml(&json!({key: after}))? + &comment_lines(&block)
         };
     }
     if !missing.is_empty() {
@@ -59,14 +62,14 @@ fn splice(old: &str, wanted: &Value) -> Option<String> {
     Some(text)
 }
 
-/// `block` is a key and its list, whose entries are told apart by their names.
+/// Edits `block`, a key with its list, so that it has the `wanted` entries. Entries are matched by their names.
 fn splice_list(block: &str, wanted: &[Value]) -> Option<String> {
     let first = block.lines().find(|line| line.trim_start().starts_with('-'))?;
     let indent = &first[..first.find('-')?];
     let indented = |entry: &Value| -> Option<String> {
         Some(to_yaml(&json!([entry]))?.split_inclusive('\n').map(|line| format!("{indent}{line}")).collect())
     };
-    let (mut text, items) = cut(block, |line| line.starts_with(&format!("{indent}-")));
+    let (mut text, items) = split_before(block, |line| line.starts_with(&format!("{indent}-")));
     let mut wanted = wanted.iter().peekable();
     for item in items {
         let before = parse(&item)?.get(0)?.clone();

@@ -12,7 +12,7 @@ use crate::host::{files, folders::Folders};
 
 /// Each list of a kubeconfig, and the key under which an entry has its settings.
 const SECTIONS: [(&str, &str); 3] = [("clusters", "cluster"), ("users", "user"), ("contexts", "context")];
-/// kubectl refuses these beside the certificates and the key that nestkube embeds.
+/// The settings that kubectl refuses beside the certificates and the key that nestkube embeds.
 const CONFLICTING: [&str; 4] =
     ["certificate-authority", "insecure-skip-tls-verify", "client-certificate", "client-key"];
 
@@ -20,20 +20,20 @@ const CONFLICTING: [&str; 4] =
 pub struct Arguments {
     /// The cluster.
     name: String,
-    /// Add it to kubectl's file as the context nestkube-NAME, and make that the current one. `down` takes it out again.
+    /// Add it to kubectl's file as the context nestkube-NAME, and make that the current one. `down` removes it again.
     #[arg(long)]
     merge: bool,
 }
 
-/// kubectl's own choice, unless that is a file which nestkube writes.
+/// The file to merge into: the first in KUBECONFIG that nestkube does not write itself, or else ~/.kube/config.
 fn users_file(folders: &Folders) -> Option<PathBuf> {
     let listed = std::env::var_os("KUBECONFIG").unwrap_or_default();
     let is_nestkubes = |path: &Path| path.starts_with(&folders.state) || path == Path::new(eval::UNUSABLE_KUBECONFIG);
     let named = std::env::split_paths(&listed).find(|path| !path.as_os_str().is_empty() && !is_nestkubes(path));
-    std::path::absolute(named.or_else(|| Some(std::env::home_dir()?.join(".kube/config")))?).ok()
+    std::path::absolute(named.or_else(|| Some(dirs::home_dir()?.join(".kube/config")))?).ok()
 }
 
-/// A cluster's name has no dot.
+/// The name of a cluster's merged entries. It is unique, because a cluster's name has no dot.
 fn context_name(namespace: &str, name: &str) -> String {
     if namespace == "default" { format!("nestkube-{name}") } else { format!("nestkube-{name}.{namespace}") }
 }
@@ -72,14 +72,14 @@ fn remove(config: &mut Value, name: &str) {
 
 /// The kubeconfig `text` with the entries of `new` under `name`, or else without that name.
 fn replace(text: &str, name: &str, new: Option<&Value>) -> Result<String, String> {
-    // The parser's own message would quote keys.
+    // The parser's own message is left out, since it could quote a private key.
     let mut config = match layout::parse(text).ok_or("it is not valid YAML")? {
         Value::Null => json!({"apiVersion": "v1", "kind": "Config"}),
         config if config.is_object() && config.get("kind").is_none_or(|kind| kind == "Config") => config,
-        _ => return Err("it is no kubeconfig".into()),
+        _ => return Err("it is not a kubeconfig".into()),
     };
     if let Some((section, _)) = SECTIONS.iter().find(|(it, _)| !config[it].is_null() && !config[it].is_array()) {
-        return Err(format!("its {section} are no list"));
+        return Err(format!("its {section} are not a list"));
     }
     match new {
         Some(new) => add(&mut config, name, new),
@@ -105,16 +105,18 @@ pub async fn run(target: &Target, Arguments { name, merge }: Arguments) -> Resul
     terminal::result(format!("The current context of {} is now {context}.\n", path.display()))
 }
 
-/// Another host API may have a cluster of the same name, so the entry must also point to one of `endpoints`.
+/// Removes a deleted cluster's merged entries.
+///
+/// Another host API may have a cluster of the same name, so they are removed only if they point to one of `endpoints`.
 pub fn forget(folders: &Folders, namespace: &str, name: &str, endpoints: [&Option<String>; 2]) -> Result {
     let Some(path) = users_file(folders).filter(|path| path.is_file()) else { return Ok(()) };
     let context = context_name(namespace, name);
     let text = files::read(&path).ok().flatten().unwrap_or_default();
     let config = layout::parse(&text).unwrap_or_default();
-    let is_its = |entry: &Value| {
+    let is_this_cluster = |entry: &Value| {
         entry["name"] == context && endpoints.into_iter().flatten().any(|url| entry["cluster"]["server"] == *url)
     };
-    if config["clusters"].as_array().into_iter().flatten().any(is_its) {
+    if config["clusters"].as_array().into_iter().flatten().any(is_this_cluster) {
         rewrite(&path, &context, None)
     } else {
         Ok(())

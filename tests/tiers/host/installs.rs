@@ -12,7 +12,7 @@ const KVM_GROUP: u32 = 4242;
 fn start_serve(installation: &Installation) -> Ran {
     let manifest = br#"{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}}"#;
     let ran = run(installation.command().args(["up", "-f", "-"]), manifest);
-    assert_has(&ran.stderr, &["hold no LocalCluster"]);
+    assert_has(&ran.stderr, &["contain no LocalCluster"]);
     ran
 }
 
