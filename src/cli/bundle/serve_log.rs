@@ -5,13 +5,19 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 /// The first line of a record, as text or as JSON. A message may have more lines, and its fields then follow the last.
-static RECORD_START: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    Regex::new(r#"(?m)^(\d{4}-\S+Z +(TRACE|DEBUG|INFO|WARN|ERROR) (\w+\{.*?\}: )?[\w:]+: |\{"timestamp":)"#).ok()
-});
-/// A field that says which object a record is about. `object` is NAMESPACE/NAME, from the span of a reconcile.
+static RECORD_START: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r#"(?m)^(\d{4}-\S+Z +(TRACE|DEBUG|INFO|WARN|ERROR) |\{"timestamp":)"#).ok());
+/// A field of a record or of its span that says which object the record is about.
 static SUBJECT: LazyLock<Option<Regex>> =
-    LazyLock::new(|| Regex::new(r#"[ ."](namespace|name|cluster|object)(?:=|":)"?([-\w./]*)"#).ok());
+    LazyLock::new(|| Regex::new(r#"[ ."{](namespace|name|cluster|object)(?:=|":)"?([-\w./]*)"#).ok());
+/// In JSON, the last key of a span is `name` too, and holds the name of the span itself.
+static SPAN_NAME: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r#""name":"[^"]*"\}"#).ok());
+/// The modules whose records are about the process itself, and never about a cluster.
+const PROCESS_MODULES: [&str; 4] =
+    ["nestkube::serve", "nestkube::k8s::lease", "nestkube::k8s::clock", "nestkube::operator::leader"];
+const EVENTS_MODULE: &str = "::events";
 
+/// The names by which the log refers to one cluster and its objects.
 pub struct Subjects<'a> {
     pub namespace: &'a str,
     pub cluster: &'a str,
@@ -20,26 +26,39 @@ pub struct Subjects<'a> {
 }
 
 impl Subjects<'_> {
-    /// The records of `log` that are about this cluster, or about no object.
+    /// The records of `log` that are about this cluster, or about `serve` itself.
+    ///
+    /// A bundle is meant to be published, so it must hold nothing about another cluster. A record is therefore left
+    /// out unless it is known to be safe: one that names its object in a way that is not recognised here is lost,
+    /// and not leaked.
     pub fn select(&self, log: &str) -> String {
-        let (Some(record_start), Some(subject)) = (&*RECORD_START, &*SUBJECT) else { return String::new() };
+        let (Some(record_start), Some(subject), Some(span_name)) = (&*RECORD_START, &*SUBJECT, &*SPAN_NAME) else {
+            return String::new();
+        };
         let bounds = Vec::from_iter(record_start.find_iter(log).map(|found| found.start()).chain([log.len()]));
         let is_own = |record: &&str| {
+            let record = &*span_name.replace_all(record, "");
+            if !subject.is_match(record) {
+                return PROCESS_MODULES.iter().any(|module| record.contains(module));
+            }
             // An Event does not name its object's kind, and another cluster may be called like one of these NodeVMs.
-            let is_event = record.contains("nestkube::operator::events");
-            let is_own_name = |name: &str| name == self.cluster || self.parts.iter().any(|part| part == name);
-            // In JSON, the span's own name looks like an object's.
-            let record = record.replace(r#","name":"reconcile"}"#, "}");
-            subject.captures_iter(&record).all(|field| match (&field[1], &field[2]) {
-                ("object", object) => object
-                    .split_once('/')
-                    .is_some_and(|(namespace, name)| namespace == self.namespace && is_own_name(name)),
-                ("namespace", namespace) => namespace == self.namespace,
-                ("name", name) if !is_event && self.parts.iter().any(|part| part == name) => true,
-                (_, name) => name == self.cluster,
-            })
+            let allows_parts = !record.contains(EVENTS_MODULE);
+            subject.captures_iter(record).all(|field| self.matches(&field[1], &field[2], allows_parts))
         };
         bounds.windows(2).map(|record| &log[record[0]..record[1]]).filter(is_own).collect()
+    }
+
+    fn matches(&self, field: &str, value: &str, allows_parts: bool) -> bool {
+        let is_own_name = |name: &str| name == self.cluster || allows_parts && self.parts.iter().any(|it| it == name);
+        match field {
+            "namespace" => value == self.namespace,
+            "name" => is_own_name(value),
+            // The span of a reconcile has NAMESPACE/NAME.
+            "object" => {
+                value.split_once('/').is_some_and(|(namespace, name)| namespace == self.namespace && is_own_name(name))
+            }
+            _ => value == self.cluster,
+        }
     }
 }
 
@@ -51,7 +70,11 @@ mod tests {
 
     fn write_records() {
         const EVENTS: &str = "nestkube::operator::events";
-        info!("own: the host API is ready");
+        info!(target: "nestkube::serve", "own: the host API is ready");
+        warn!("other: names no object");
+        for (object, whose) in [("a/shop", "other"), ("a/demo", "own"), ("b/demo", "other"), ("a/demo-1", "own")] {
+            error_span!("reconcile", controller = "any", object).in_scope(|| info!("{whose}: in a reconcile"));
+        }
         info!(target: EVENTS, namespace = "a", name = "demo", reason = "JoinFailed", "own: first\nown: second");
         info!(target: EVENTS, namespace = "a", name = "shop", reason = "JoinFailed", "other: first\nother: second");
         info!(target: EVENTS, namespace = "b", name = "demo", reason = "Ready", "other: a namesake");
@@ -60,9 +83,6 @@ mod tests {
         warn!(owner.namespace = "b", owner.name = "demo-1", "other: an orphan");
         info!(cluster = "shop", "other: started a VM");
         info!(cluster = "demo", "own: started a VM");
-        for (object, whose) in [("a/shop", "other"), ("a/demo", "own"), ("b/demo", "other"), ("a/demo-1", "own")] {
-            error_span!("reconcile", controller = "any", object).in_scope(|| info!("{whose}: in a reconcile"));
-        }
     }
 
     #[test]
