@@ -81,7 +81,7 @@ impl Target {
         if has_no_flag || kubeconfig.as_deref().is_some_and(|path| self.is_embedded_kubeconfig(path)) {
             return Ok(None);
         }
-        Ok(Some(connect::load(kubeconfig.as_deref(), context.as_deref())?))
+        Ok(Some(load_kubeconfig(kubeconfig.as_deref(), context.as_deref())?))
     }
 
     fn is_embedded_kubeconfig(&self, path: &Path) -> bool {
@@ -111,7 +111,7 @@ impl Target {
     pub async fn client(&self) -> Result<Client> {
         let kubeconfig = match self.named()? {
             Some(named) => named,
-            None if self.is_local()? => connect::load(Some(&self.folders.host_kubeconfig()), None)?,
+            None if self.is_local()? => load_kubeconfig(Some(&self.folders.host_kubeconfig()), None)?,
             None => match (connect::load(None, None), connect::in_cluster()) {
                 (Ok(default), _) => default,
                 (_, Some(in_cluster)) => return Ok(in_cluster?),
@@ -147,6 +147,12 @@ impl Target {
         }
         Ok(HostApi { client, namespace })
     }
+}
+
+/// Keeps only the first line of an error, which has the position and the cause. The YAML parser goes on to quote the
+/// lines around that position, and those may hold a token or a key.
+fn load_kubeconfig(path: Option<&Path>, context: Option<&str>) -> Result<Kubeconfig> {
+    connect::load(path, context).or_else(|error| fail(error.to_string().lines().next().unwrap_or_default()))
 }
 
 /// Whether this process runs in a Pod, and so can reach a cluster through its Service.
@@ -223,5 +229,18 @@ impl HostApi {
         if let Ok(None) = self.operator().await {
             confirmed::warn_of_missing_operator();
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_broken_kubeconfig_is_refused_with_the_line_and_without_its_secrets() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "users:\n- name: me\n  user:\n\ttoken: hunter2\n").unwrap();
+        let error = load_kubeconfig(Some(file.path()), None).unwrap_err().to_string();
+        assert!(error.contains("line 4") && !error.contains("hunter2"), "{error}");
     }
 }

@@ -4,8 +4,16 @@ use serde_json::{Value, json};
 
 use crate::k8s::manifests::yaml_options;
 
+/// Parses a kubeconfig. An error names only the line, since the parser's own message could quote a token or a key.
+pub fn try_parse(text: &str) -> Result<Value, String> {
+    serde_saphyr::from_str_with_options(text, yaml_options()).map_err(|error| match error.location() {
+        Some(location) => format!("line {} is not valid YAML", location.line()),
+        None => "it is not valid YAML".into(),
+    })
+}
+
 pub fn parse(text: &str) -> Option<Value> {
-    serde_saphyr::from_str_with_options(text, yaml_options()).ok()
+    try_parse(text).ok()
 }
 
 fn to_yaml(value: &Value) -> Option<String> {

@@ -72,8 +72,7 @@ fn remove(config: &mut Value, name: &str) {
 
 /// The kubeconfig `text` with the entries of `new` under `name`, or else without that name.
 fn replace(text: &str, name: &str, new: Option<&Value>) -> Result<String, String> {
-    // The parser's own message is left out, since it could quote a private key.
-    let mut config = match layout::parse(text).ok_or("it is not valid YAML")? {
+    let mut config = match layout::try_parse(text)? {
         Value::Null => json!({"apiVersion": "v1", "kind": "Config"}),
         config if config.is_object() && config.get("kind").is_none_or(|kind| kind == "Config") => config,
         _ => return Err("it is not a kubeconfig".into()),
@@ -177,9 +176,11 @@ current-context: \"\"
     }
 
     #[test]
-    fn what_is_no_kubeconfig_is_refused() {
+    fn a_file_that_is_not_a_kubeconfig_is_refused() {
         for text in ["a: [", "- a", "users: 1", "kind: Pod"] {
             assert!(replace(text, "n", Some(&issued("https://b"))).is_err(), "{text}");
         }
+        let error = replace("users:\n- user:\n\ttoken: hunter2\n", "n", None).unwrap_err();
+        assert_eq!(error, "line 3 is not valid YAML");
     }
 }
