@@ -17,6 +17,7 @@ pub enum Part {
     RootDisk,
     VolumeDisk,
     Containerd,
+    ContainerRuntime,
     Kubelet,
     Etcd,
     APIServer,
@@ -24,6 +25,8 @@ pub enum Part {
     Scheduler,
     KubeProxy,
     CNIConfig,
+    CNIPlugin,
+    APIConnection,
     HealthChecks,
 }
 
@@ -34,6 +37,8 @@ pub enum Symptom {
     NotRunning,
     Frozen,
     Missing,
+    Failing,
+    LeaseNotRenewed,
 }
 
 impl std::fmt::Display for Finding {
@@ -42,6 +47,7 @@ impl std::fmt::Display for Finding {
             Part::RootDisk => "the root disk",
             Part::VolumeDisk => "the volumes' disk",
             Part::Containerd => "containerd",
+            Part::ContainerRuntime => "crun or containerd's shim",
             Part::Kubelet => "the kubelet",
             Part::Etcd => "etcd",
             Part::APIServer => "kube-apiserver",
@@ -49,6 +55,8 @@ impl std::fmt::Display for Finding {
             Part::Scheduler => "kube-scheduler",
             Part::KubeProxy => "kube-proxy",
             Part::CNIConfig => "the CNI config in /etc/cni/net.d",
+            Part::CNIPlugin => "a CNI plugin in /opt/cni/bin",
+            Part::APIConnection => "the connection to the API server",
             Part::HealthChecks => "nestkube's health check",
         };
         let symptom = match self.symptom {
@@ -57,6 +65,8 @@ impl std::fmt::Display for Finding {
             Symptom::NotRunning => "is not running",
             Symptom::Frozen => "is frozen",
             Symptom::Missing => "is missing",
+            Symptom::Failing => "fails",
+            Symptom::LeaseNotRenewed => "has stopped renewing its Lease",
         };
         write!(formatter, "{part} {symptom}")
     }

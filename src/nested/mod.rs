@@ -4,6 +4,7 @@ pub mod addons;
 mod collection;
 pub mod dns;
 mod drain;
+mod leases;
 mod listing;
 mod lost_volumes;
 mod manifests;

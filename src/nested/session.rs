@@ -9,8 +9,8 @@ use kube::Client;
 use tokio::sync::{Notify, Semaphore, watch};
 
 use super::{
-    ApiState, Applying, Error, REQUEST_LIMITER, Result, SHORT_RESPONSE, View, addons::Addon, dns, drain, listing,
-    lost_volumes, manifests, services, with_timeout,
+    ApiState, Applying, Error, REQUEST_LIMITER, Result, SHORT_RESPONSE, View, addons::Addon, dns, drain, leases,
+    listing, lost_volumes, manifests, services, with_timeout,
 };
 use crate::k8s::{connect::Dialer, controller::Background};
 
@@ -193,6 +193,7 @@ impl Worker {
                 Ok(()) => tokio::select! {
                     error = self.observe() => error,
                     () = dns::probe(dialer, config.clone(), view, [invalidated, probed]) => return,
+                    () = leases::follow(dialer, view, probed) => return,
                     () = services::follow_local_pods(dialer, view) => return,
                     () = lost_volumes::follow(dialer, config.clone(), view) => return,
                     () = drain::drain(dialer, config.clone(), view) => return,

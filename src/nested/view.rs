@@ -10,7 +10,10 @@ use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::ResourceExt;
 
 use super::{Applying, dns::NodeProbe, services::ServiceView};
-use crate::k8s::{cache, index::Key};
+use crate::{
+    api::health::Finding,
+    k8s::{cache, index::Key},
+};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum ApiState {
@@ -35,6 +38,8 @@ pub struct View {
     pub addons: BTreeMap<String, String>,
     /// The results of the DNS probe, by node.
     pub probes: BTreeMap<String, NodeProbe>,
+    /// By node: the components that have stopped renewing their Lease.
+    pub late_leases: BTreeMap<String, Vec<Finding>>,
     /// Whether this session has asked every probe that there is at least once.
     pub probed: bool,
     /// Why the Service that a first proof of DNS needs cannot be created.

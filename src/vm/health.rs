@@ -17,7 +17,8 @@ use crate::api::health::{Finding, Part, Symptom};
 
 const SCRIPT: &str = include_str!("health.sh");
 const REPORT: &str = "/run/nestkube-health";
-/// The script checks every 10 s, and every 2 s after a change. So a fault is known within 10 + 2 * 2 + 5 s.
+/// The script checks every 10 s, and every 2 s after a change. A check takes up to 2 s, so a fault is known within
+/// 10 + 2 * 2 + 3 * 2 + 5 s.
 const READ_PERIOD: Duration = Duration::from_secs(5);
 const FAST_READ_PERIOD: Duration = Duration::from_secs(1);
 const FAST_READS_FOR: Duration = Duration::from_secs(60);

@@ -3,8 +3,8 @@
 # Checks the node in the background, and appends a line to the report after each check: a word PART=SYMPTOM for each fault.
 # HANDLE is the guest agent's for the report. This ends the checks that ran before, and prints their handle.
 #
-# The checks ask the kernel, and not the components, so a component that is only slow always passes. Starting a process is
-# costly under emulation, so a check starts one.
+# The checks ask the kernel, and not the components, so a component that is only slow always passes. Starting a program is
+# costly under emulation, so a check starts only one.
 set -u
 shopt -s nullglob
 report=/run/nestkube-health
@@ -77,15 +77,44 @@ check_disks() {
   done <<<"$usage"
 }
 
+# What a new pod needs, and a running one does not.
+check_files() {
+  local plugin configs=(/etc/cni/net.d/*.{conf,conflist,json})
+  [[ -x /usr/bin/crun && -x /usr/bin/containerd-shim-runc-v2 ]] || found+=' ContainerRuntime=Missing'
+  [ ${#configs[@]} != 0 ] || found+=' CNIConfig=Missing'
+  for plugin in bridge host-local loopback portmap; do
+    [ -x /opt/cni/bin/$plugin ] || found+=' CNIPlugin=Missing'
+  done
+}
+
+# Opens a TCP connection to the kubelet's API server. The server's kernel accepts it, however busy its programs are.
+check_api_connection() {
+  local key value server='' dialler outcome=''
+  while read -r key value; do
+    [ "$key" != server: ] || server=${value#https://}
+  done </etc/kubernetes/kubelet.conf
+  # A name would need DNS, and a server that is down has a finding of its own.
+  [[ $server =~ ^[0-9.]+:[0-9]+$ && $found != *APIServer=* ]] || return 0
+  # Bash cannot give a connection a timeout, so a subshell dials. The time counts only once that subshell runs.
+  {
+    read -r dialler
+    read -r -t 2 outcome || kill "$dialler"
+  } < <(
+    echo $BASHPID
+    if : <>"/dev/tcp/${server/://}"; then echo connected; else echo refused; fi
+  )
+  [ "$outcome" = connected ] || found+=' APIConnection=Failing'
+}
+
 keep_checking() {
-  local found before='' repeats=0 is_first_check=yes configs owner pause silent_pipe
+  local found before='' repeats=0 is_first_check=yes owner pause silent_pipe
   exec {silent_pipe}<> <(:)
   while :; do
     found=''
     check_disks
     check_processes
-    configs=(/etc/cni/net.d/*.{conf,conflist,json})
-    [ ${#configs[@]} != 0 ] || found+=' CNIConfig=Missing'
+    check_files
+    check_api_connection
 
     read -r owner <$report.owner && [ "$owner" = "$identity" ] || return 0
     echo "$found" >>$report

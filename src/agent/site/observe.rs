@@ -6,7 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::gateway_of;
 use crate::{
-    agent::{Agent, Result, cluster_uid, vm::instance_of},
+    agent::{
+        Agent, Result, cluster_uid,
+        vm::{Record, instance_of},
+    },
     api::{names::ProcessRole, node_vm::NodeVM, site::ClusterSite},
     gateway::Report,
     host::{files, process::Process},
@@ -54,7 +57,13 @@ pub enum Access {
 pub async fn observe(agent: &Agent, site: &ClusterSite) -> Result<Observed> {
     let gateway = gateway_of(agent, site);
     if cache::is_deleting(site) || Process::find(&gateway.folder)?.is_none() {
-        let is_admitted = |vm: &NodeVM| cluster_uid(vm) == cluster_uid(site) && instance_of(agent, vm).folder.exists();
+        let is_admitted = |vm: &NodeVM| {
+            let folder = instance_of(agent, vm).folder;
+            // A fork's VM has a folder before it has memory.
+            cluster_uid(vm) == cluster_uid(site)
+                && folder.exists()
+                && (vm.is_to_rest() || Record::takes_memory(&folder))
+        };
         return Ok(Observed {
             lacks_pod: !agent.launcher(site, ProcessRole::Gateway).is_available()?,
             is_unneeded: agent.platform.starts_gateways_on_demand()

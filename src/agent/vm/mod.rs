@@ -112,7 +112,11 @@ async fn converge(agent: &Agent, vm: &Arc<NodeVM>) -> Result<Option<(NodeVMStatu
 async fn take_step(agent: &Agent, vm: &Arc<NodeVM>, step: Step) -> Result<()> {
     let exclusive = crash::exclusive().await;
     let journal_name = (exclusive.is_some() && step.is_action()).then(|| crash::variant(&step));
-    let needs_gateway = matches!(step, Step::Admit(_) | Step::Fork(_));
+    let needs_gateway = match &step {
+        Step::Admit(_) | Step::Fork(_) => true,
+        Step::WriteRecord(record) => !record.asleep,
+        _ => false,
+    };
     let outcome = apply::apply(agent, vm, step).await;
     if needs_gateway && let Some(site) = super::site::site_of(agent, &**vm) {
         agent.wake_site.enqueue(Key::of(&*site));

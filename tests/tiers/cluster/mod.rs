@@ -13,7 +13,7 @@ pub mod forks;
 mod network;
 pub mod nodes;
 mod power;
-mod sample;
+pub mod sample;
 mod saved;
 mod services;
 pub mod work;

@@ -33,7 +33,12 @@ pub async fn assert_checks_follow_the_guest(guest: &GuestAgent) {
             fallocate -l $(($(df --output=avail -m / | tail -n 1) - 16))M /filler";
         let output = guest.run(&["bash", "-ec", script], &[]).await.unwrap();
         assert_eq!(output.status, 0, "{}", String::from_utf8_lossy(&output.stderr));
-        expect("the root disk is full, containerd is frozen, kube-proxy is not running").await;
+        let found = "the root disk is full, containerd is frozen, kube-proxy is not running";
+        expect(found).await;
+        let script = "rm /opt/cni/bin/portmap; echo '    server: https://127.0.0.1:6443' >/etc/kubernetes/kubelet.conf";
+        assert_eq!(guest.run(&["bash", "-ec", script], &[]).await.unwrap().status, 0);
+        expect(&format!("{found}, a CNI plugin in /opt/cni/bin is missing, the connection to the API server fails"))
+            .await;
     };
     tokio::select! { () = monitor => unreachable!(), () = steps => {} }
 }

@@ -24,7 +24,7 @@ struct Fault {
 }
 
 /// A process's name is cut to 15 characters.
-const FAULTS: [Fault; 15] = [
+const FAULTS: [Fault; 18] = [
     Fault {
         name: "a frozen scheduler",
         node: CONTROL_PLANE,
@@ -89,12 +89,35 @@ const FAULTS: [Fault; 15] = [
         heal: "mv /root/cni/* /etc/cni/net.d",
     },
     Fault {
+        name: "a lost CNI plugin",
+        node: "worker-1",
+        inject: "mv /opt/cni/bin/bridge /root",
+        cause: "a CNI plugin in /opt/cni/bin is missing",
+        heal: "mv /root/bridge /opt/cni/bin",
+    },
+    Fault {
+        name: "a lost container runtime",
+        node: "worker-2",
+        inject: "mv /usr/bin/crun /root",
+        cause: "crun or containerd's shim is missing",
+        heal: "mv /root/crun /usr/bin",
+    },
+    Fault {
+        name: "a firewall before the API server",
+        node: "worker-1",
+        inject: "nft add table ip cut
+            nft add chain ip cut out '{ type filter hook output priority 0; }'
+            nft add rule ip cut out tcp dport 6443 drop",
+        cause: "the connection to the API server fails",
+        heal: "nft delete table ip cut",
+    },
+    Fault {
         name: "a node without a network",
         node: "worker-2",
         inject: "nft add table ip cut
             nft add chain ip cut early '{ type filter hook prerouting priority -300; }'
             nft add rule ip cut early iifname eth0 drop",
-        cause: "no current result from worker-2",
+        cause: "the connection to the API server fails",
         heal: "nft delete table ip cut",
     },
     Fault {

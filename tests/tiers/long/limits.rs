@@ -3,8 +3,12 @@
 use serde_json::json;
 
 use crate::{
-    cluster::{Cluster, TIMEOUT, VOLUME_POD, web_pod},
-    support::{image_archive, stage},
+    cluster::{
+        Cluster, TIMEOUT, VOLUME_POD,
+        sample::{SNAPSHOT, installation_with_snapshot},
+        web_pod,
+    },
+    support::{fork, image_archive, stage},
 };
 
 #[test]
@@ -40,4 +44,19 @@ fn neither_a_volume_nor_a_loaded_image_takes_etcds_room() {
     let archive = image_archive(fork.installation.root.path(), "large:1", "large", 8083);
     fill("/var/tmp", 1000);
     fork.installation.run(&format!("load fork {}", archive.display())).refused(&["root disk", "1Gi for etcd"]);
+}
+
+#[test]
+fn a_fork_that_waits_for_memory_starts_no_process_and_runs_once_it_has_room() {
+    let installation = installation_with_snapshot();
+    let host = installation.serve(&["--memory-limit", "1Gi"]);
+    host.apply(&fork("late", SNAPSHOT, json!({})));
+    host.wait("lc/late", "Ready", "False InsufficientMemory", TIMEOUT);
+    let uid = host.get("lc/late")["metadata"]["uid"].take();
+    let gateway_folder = installation.folders.sites().join(uid.as_str().unwrap());
+    assert!(!gateway_folder.exists());
+
+    installation.stop_serve();
+    installation.serve(&[]).wait("lc/late", "Ready", "True", TIMEOUT);
+    assert!(gateway_folder.exists());
 }

@@ -1,4 +1,4 @@
-//! What is wrong with a node whose VM runs, by the health checks in its guest and by its Node's conditions.
+//! What is wrong with a node whose VM runs, by the health checks in its guest, its Leases and its Node's conditions.
 
 use crate::{
     api::{
@@ -17,7 +17,7 @@ pub fn findings(vm: &NodeVM, resolved: &Resolved) -> Vec<Finding> {
     let matters = |finding: &&Finding| match (finding.part, finding.symptom) {
         (Part::KubeProxy, _) if resolved.kube_proxy == KubeProxy::None => false,
         // Some CNIs do kube-proxy's work, and have their users delete it.
-        (Part::KubeProxy, Symptom::Missing) | (Part::CNIConfig, _) => !has_own_cni,
+        (Part::KubeProxy, Symptom::Missing) | (Part::CNIConfig | Part::CNIPlugin, _) => !has_own_cni,
         _ => true,
     };
     vm.status.iter().flat_map(|status| &status.findings).filter(matters).copied().collect()
@@ -25,18 +25,27 @@ pub fn findings(vm: &NodeVM, resolved: &Resolved) -> Vec<Finding> {
 
 /// Names the node and all its findings, if it has any.
 pub fn describe(vm: &NodeVM, resolved: &Resolved) -> Option<String> {
-    let findings = Vec::from_iter(findings(vm, resolved).iter().map(Finding::to_string));
-    (!findings.is_empty()).then(|| format!("{}: {}", vm.spec.node_name, findings.join(", and ")))
+    let findings = findings(vm, resolved);
+    (!findings.is_empty()).then(|| message(vm, &findings))
+}
+
+fn message(vm: &NodeVM, findings: &[Finding]) -> String {
+    format!("{}: {}", vm.spec.node_name, Vec::from_iter(findings.iter().map(Finding::to_string)).join(", and "))
 }
 
 /// Why a new pod could not rely on this node, although its Node may still be Ready.
 pub fn node_fault(cluster: &ClusterState, node: &NodeState) -> Option<Verdict> {
     let (vm, object) = (&node.vm, node.object.as_deref());
-    let Some(cause) = findings(vm, &cluster.resolved).first().copied() else {
+    let mut findings = findings(vm, &cluster.resolved);
+    // A late Lease is only the effect of whatever the guest's own checks have found.
+    if findings.is_empty() {
+        findings.extend(cluster.observed.nested.late_leases.get(&node.name).into_iter().flatten());
+    }
+    let Some(cause) = findings.first().copied() else {
         let message = format!("{} has {}, so it refuses new pods", node.name, nodes::pressure(object?)?);
         return Some(Verdict::no(Reason::NodePressure, message));
     };
-    let message = describe(vm, &cluster.resolved)?;
+    let message = message(vm, &findings);
     let is_new = object.is_some_and(|object| nodes::has_just_joined(object, cluster.now));
     Some(match (cause.part, cause.symptom) {
         (Part::HealthChecks, _) => Verdict::unknown(Reason::HealthUnknown, message),
@@ -44,7 +53,9 @@ pub fn node_fault(cluster: &ClusterState, node: &NodeState) -> Option<Verdict> {
         (_, Symptom::ReadOnly) => Verdict::no(Reason::DiskReadOnly, message),
         (Part::KubeProxy, Symptom::Missing | Symptom::NotRunning) if is_new => Verdict::no(Reason::Joining, message),
         // Some tasks restart components.
-        (_, Symptom::NotRunning) if vm.open_task().is_some() => Verdict::no(Reason::UpdatingNodes, message),
+        (_, Symptom::NotRunning | Symptom::Failing | Symptom::LeaseNotRenewed) if vm.open_task().is_some() => {
+            Verdict::no(Reason::UpdatingNodes, message)
+        }
         _ => Verdict::no(Reason::ComponentDown, message),
     })
 }

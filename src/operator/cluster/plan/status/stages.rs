@@ -5,6 +5,7 @@ use crate::{
     api::{
         cluster::KubeProxy,
         conditions::{Reason, Verdict},
+        node_vm::VmState,
         site::ClusterSite,
     },
     nested::{ApiState, addons::Addon, dns},
@@ -68,7 +69,7 @@ fn site_problem(context: &Context, site: &ClusterSite) -> Option<Problem> {
     }
     // An agent starts no gateway until it has admitted a VM, so what keeps it from admitting one is the cause.
     let vms = || observed.vms.iter().filter(|vm| vm.spec.host == *host);
-    if vms().all(|vm| vm.status.iter().all(|status| status.address.is_none()))
+    if vms().all(|vm| vm.status.iter().all(|status| status.address.is_none() || status.state == VmState::Pending))
         && let Some(fault) = vms().filter_map(|vm| node::agent_problem(vm)).find(|it| !it.verdict.reason.is_progress())
     {
         return Some(fault);

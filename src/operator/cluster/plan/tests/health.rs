@@ -26,6 +26,19 @@ fn each_finding_ends_ready_with_its_node_and_cause_and_gets_no_node_repaired() {
 }
 
 #[test]
+fn a_late_lease_ends_ready_and_is_named_unless_the_guest_knows_the_cause() {
+    let plan_with = |findings| {
+        after(|observed| {
+            let late = json!({"worker-1": [{"part": "Kubelet", "symptom": "LeaseNotRenewed"}]});
+            observed.nested.late_leases = from_value(late).unwrap();
+            find(observed, 1, findings);
+        })
+    };
+    assert_says(&plan_with(&[]), "Ready", "False ComponentDown: worker-1: the kubelet has stopped renewing its Lease");
+    assert_says(&plan_with(&[("Kubelet", "Frozen")]), "Ready", "False ComponentDown: worker-1: the kubelet is frozen");
+}
+
+#[test]
 fn an_api_that_does_not_answer_is_explained_by_its_nodes_findings() {
     let plan = after(|observed| {
         find(observed, 0, &[("RootDisk", "Full"), ("Etcd", "NotRunning")]);
