@@ -6100,6 +6100,7 @@ spec:
                       - RootDisk
                       - VolumeDisk
                       - Containerd
+                      - ContainerRuntime
                       - Kubelet
                       - Etcd
                       - APIServer
@@ -6107,6 +6108,8 @@ spec:
                       - Scheduler
                       - KubeProxy
                       - CNIConfig
+                      - CNIPlugin
+                      - APIConnection
                       - HealthChecks
                       type: string
                     symptom:
@@ -6117,6 +6120,8 @@ spec:
                       - NotRunning
                       - Frozen
                       - Missing
+                      - Failing
+                      - LeaseNotRenewed
                       type: string
                   required:
                   - part

@@ -6319,6 +6319,7 @@ spec:
                       - RootDisk
                       - VolumeDisk
                       - Containerd
+                      - ContainerRuntime
                       - Kubelet
                       - Etcd
                       - APIServer
@@ -6326,6 +6327,8 @@ spec:
                       - Scheduler
                       - KubeProxy
                       - CNIConfig
+                      - CNIPlugin
+                      - APIConnection
                       - HealthChecks
                       type: string
                     symptom:
@@ -6336,6 +6339,8 @@ spec:
                       - NotRunning
                       - Frozen
                       - Missing
+                      - Failing
+                      - LeaseNotRenewed
                       type: string
                   required:
                   - part

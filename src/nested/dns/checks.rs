@@ -67,7 +67,7 @@ impl Check {
         }
     }
 
-    /// The same from one round to the next, so that a lasting fault causes no writes.
+    /// Names the lookup in a condition. The text has no nonce, so that a lasting fault causes no writes.
     pub fn describe(&self) -> String {
         match self {
             Self::Service { tcp } => {
@@ -107,7 +107,8 @@ impl Check {
             (Outcome::Addresses(found), _) if found.is_empty() => Some(Failure::Refusal("no address".into())),
             (Outcome::Addresses(mut found), Some(expected)) if found != [expected] => {
                 found.sort_unstable();
-                Some(Failure::Wrong(format!("gave {found:?} instead of {expected}")))
+                let found = Vec::from_iter(found.iter().map(Ipv4Addr::to_string)).join(", ");
+                Some(Failure::Wrong(format!("gave [{found}] instead of {expected}")))
             }
             (Outcome::Addresses(_), _) => None,
         };

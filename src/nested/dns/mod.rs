@@ -28,15 +28,15 @@ pub struct Settings {
     pub own_cni: bool,
 }
 
-/// The latest from one node's probe.
+/// The latest results of one node's probe.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NodeProbe {
     /// When the latest results came.
     pub at: Option<Timestamp>,
     /// Empty once the probe has stopped answering.
     pub results: Vec<CheckResult>,
-    /// That of the settings with which they were made.
+    /// The digest of the gateway's settings with which the results were made.
     pub name_service: Option<String>,
-    /// Why the latest call brought none, and since when calls have failed.
+    /// Why the latest call brought no results, and since when calls have failed.
     pub silence: Option<(String, Timestamp)>,
 }

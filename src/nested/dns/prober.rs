@@ -25,25 +25,28 @@ use crate::{
     probe::protocol::{self, Request, Response},
 };
 
-const CALL_PATIENCE: Duration = Duration::from_secs(20);
-/// After this long without new results, a node's last ones are withdrawn. With [`PERIOD`], that makes under 30 s.
+const CALL_TIMEOUT: Duration = Duration::from_secs(20);
+/// A call that takes this long withdraws the node's earlier results. Added to [`PERIOD`], this stays under 30 s.
 const OVERDUE: Duration = Duration::from_secs(12);
-/// Likewise if calls fail at once: the third in a row is this long after the first.
+/// Calls that keep failing at once withdraw the earlier results after this long, which is the third failure in a row.
 const FAILING_FOR: Duration = Duration::from_secs(8);
+/// How long each node's call may run alone before the next node's begins.
 const HEAD_START: Duration = Duration::from_millis(20);
+/// The time between rounds while a lookup fails.
 const WHILE_FAILING: Duration = Duration::from_secs(5);
-/// A first proof rests as long as its last round took, but its rounds begin at least this far apart.
+/// Until a cluster is first Ready, the prober pauses for as long as its last round took. Rounds begin at least this far apart.
 const SOONEST_WHILE_STARTING: Duration = Duration::from_millis(500);
-/// A round that outlasts this was waiting for DNS, so the next begins at once.
+/// Those rounds begin at most this far apart. A longer round was waiting for DNS, so the next one begins at once.
 const LATEST_WHILE_STARTING: Duration = Duration::from_secs(2);
-/// By then a probe has sent its last try, and only waits. In a first proof, DNS may begin to work meanwhile.
+/// By this time a probe has sent its last query, and only waits. A starting cluster's DNS may begin to work meanwhile, so
+/// a second call begins then.
 const LAST_TRY: Duration = Duration::from_millis(2500);
 /// A worker and a control-plane node for each slot.
 const MAX_PROBES: usize = 2 * 256;
 const NEW_SERVICE_LABEL: &str = "nestkube.dev/dns-proof";
 const NEW_SERVICE_PREFIX: &str = "nestkube-proof-";
 
-/// All that a round depends on. A change of it starts a new round.
+/// Everything that a round of lookups depends on. When any of it changes, a new round starts.
 #[derive(Clone, PartialEq)]
 struct Round {
     settings: Settings,
@@ -56,7 +59,7 @@ impl Round {
     fn of(config: &SessionConfig, view: &View) -> Option<Self> {
         let checks = Check::all(&config.dns, &view.dns_pods);
         let has_dns = view.dns_pods.iter().any(|pod| pod.ready);
-        // One for each node that nestkube may have made, however many pods have the probe's label.
+        // A tenant can give any pod the probe's label, so only one pod counts on each of nestkube's nodes.
         let probes = view.probe_pods.iter().filter(|pod| has_dns && pod.ready);
         let probes = probes.filter(|pod| names::slot_of(&pod.node).is_some());
         let probes = BTreeMap::from_iter(probes.map(|pod| (&pod.node, pod))).into_values().take(MAX_PROBES);
@@ -92,7 +95,8 @@ fn all_passed(results: &[CheckResult]) -> bool {
     results.iter().all(|result| result.failure.is_none())
 }
 
-/// What the API server has against the new Service `name`, in the same words for every try. A webhook may also hang.
+/// Why the API server refused or never answered the request for the Service `name`. The random name is left out, so that
+/// the condition's message is the same for every try.
 fn refusal_of(error: &Error, name: &str) -> Option<String> {
     let is_refusal = matches!(error, Error::Api(kube::Error::Api(_)) | Error::Timeout(_));
     is_refusal.then(|| error.to_string().replace(name, &format!("{NEW_SERVICE_PREFIX}*")))
@@ -130,7 +134,7 @@ struct Prober<'a> {
 impl Prober<'_> {
     async fn repeat(&mut self, round: &Round) {
         if !round.has_dns {
-            // What passed with CoreDNS pods that are gone says nothing of the next ones.
+            // Results from CoreDNS pods that are gone say nothing about their successors.
             update(self.view, |view| view.probes.clear());
         }
         loop {
@@ -149,15 +153,16 @@ impl Prober<'_> {
         }
     }
 
-    /// When it began, and whether all passed on each node.
+    /// Runs one round. Returns when it began, and for each node whether all its lookups passed.
     async fn once(&mut self, round: &Round) -> (Instant, Vec<bool>) {
         let began = Instant::now();
         let name = format!("{NEW_SERVICE_PREFIX}{}", ids::random(4));
-        let tended = bounded(self.tend_new_service(round, &name)).await;
-        if let Err(error) = &tended {
+        let reconciled = bounded(self.reconcile_new_service(round, &name)).await;
+        if let Err(error) = &reconciled {
             tracing::debug!(%error, "cannot make or remove the Service that proves DNS");
         }
-        let refusal = tended.err().and_then(|error| refusal_of(&error, &name)).filter(|_| round.settings.first_proof);
+        let refusal =
+            reconciled.err().and_then(|error| refusal_of(&error, &name)).filter(|_| round.settings.first_proof);
         update(self.view, |view| view.proof_refusal = refusal);
         let checks: Vec<Check> = round.checks.iter().chain(&self.new_service).cloned().collect();
         // While the nodes answer at once, all calls share one connection.
@@ -167,7 +172,7 @@ impl Prober<'_> {
     }
 
     /// Makes the new Service once CoreDNS runs, and removes every such Service when the proof is over.
-    async fn tend_new_service(&mut self, round: &Round, name: &str) -> Result<()> {
+    async fn reconcile_new_service(&mut self, round: &Round, name: &str) -> Result<()> {
         let services = || Api::<Service>::namespaced(self.dialer.client(), NAMESPACE);
         if !round.settings.first_proof {
             self.new_service = None;
@@ -220,7 +225,7 @@ impl Prober<'_> {
         checks: &[Check],
         pod: &PodView,
     ) -> Result<Vec<CheckResult>> {
-        let was_well = (self.view.borrow().probes.get(&pod.node)).is_none_or(|probe| all_passed(&probe.results));
+        let passed_before = (self.view.borrow().probes.get(&pod.node)).is_none_or(|probe| all_passed(&probe.results));
         let call = || self.call(settings, checks, pod);
         let mut results = if settings.first_proof {
             Box::pin(with_second_call(call, tokio::time::sleep(LAST_TRY))).await
@@ -231,7 +236,7 @@ impl Prober<'_> {
             self.invalidated.notify_one();
         }
         // A fault must show twice in a row before it is believed: a pod that is moving looks like one for a moment.
-        if was_well && !settings.first_proof && results.as_ref().is_ok_and(|results| !all_passed(results)) {
+        if passed_before && !settings.first_proof && results.as_ref().is_ok_and(|results| !all_passed(results)) {
             tokio::time::sleep(Duration::from_secs(1)).await;
             results = call().await;
         }
@@ -245,7 +250,7 @@ impl Prober<'_> {
         let path =
             format!("/api/v1/namespaces/{NAMESPACE}/pods/{}:{}/proxy{}", pod.name, protocol::PORT, protocol::PATH);
         let request = http::Request::post(path).extension(SHORT_RESPONSE).body(body).map_err(kube::Error::HttpError)?;
-        let response: Response = with_timeout(CALL_PATIENCE, self.dialer.client().request(request)).await?;
+        let response: Response = with_timeout(CALL_TIMEOUT, self.dialer.client().request(request)).await?;
         if response.nonce != nonce || response.results.len() != checks.len() {
             return Err(Error::Probe("it answered another request".into()));
         }

@@ -11,7 +11,7 @@ use crate::{
 
 const STALE_AFTER_PERIODS: u32 = 3;
 const NODES_IN_DETAIL: usize = 4;
-/// Causes before their effects.
+/// The order in which failures are reported: causes before their effects.
 const PRIORITY: [Reason; 4] =
     [Reason::CrossNodeUnreachable, Reason::ServiceUnreachable, Reason::WrongAnswer, Reason::UpstreamFailed];
 

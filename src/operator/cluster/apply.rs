@@ -194,7 +194,13 @@ impl Applier<'_> {
                     .await?
             }
             Action::DeleteVm(vm) => writes::delete(&vms, &vm).await?,
-            Action::DiscardDisk(disk) => hosts::discard(self.operator, &disk).await.map(|()| true)?,
+            Action::DiscardDisk(disk) => {
+                hosts::discard(self.operator, &disk).await?;
+                let api = writes::api_of(self.client, cluster);
+                let mut current = api.get(&cluster.name_any()).await?;
+                current.status.iter_mut().for_each(|status| status.kept_disks.retain(|kept| kept.uid != disk.uid));
+                writes::replace_status(&api, &current).await?
+            }
 
             Action::CreateHostPod(wanted) => {
                 let Settings { namespace, pods, .. } = &*self.operator.settings;

@@ -185,6 +185,14 @@ fn a_lost_hosts_nodes_are_replaced_elsewhere_and_their_disks_are_kept_until_the_
         when([listed("tombstones"), listed("abandoned")], |it| it.iter().all(BTreeSet::is_empty))
     });
 
+    stage("a user discards a disk");
+    let discarded = kept.first().unwrap();
+    host.run(&format!("annotate lc/a nestkube.dev/discard-disks={discarded}")).ok();
+    eventually("it to leave the list", 60, || {
+        when(host.get("lc/a")["status"]["keptDisks"].to_string(), |disks| !disks.contains(discarded))
+    });
+    assert_eq!(listed("tombstones"), BTreeSet::from([discarded.clone()]));
+
     stage("a deletion that waits for a lost host");
     fleet.lose(after.values().next().unwrap(), "a");
     host.run("delete lc/a --timeout=120s").ok();

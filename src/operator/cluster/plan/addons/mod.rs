@@ -97,7 +97,9 @@ fn will_be_ready_soon(cluster: &ClusterState, node: &NodeState) -> bool {
 /// Gives each Node object its labels, taints and pod subnet.
 fn patch_node_objects(cluster: &ClusterState, plan: &mut PlanBuilder) {
     for node in cluster.staying_nodes().filter(|node| cluster.api_is_up && node.phase != NodePhase::New) {
+        // A join may fail because a user's own Node has the name. The patch would mark that Node as nestkube's.
         if let Some(object) = &node.object
+            && (node.vm.is_provisioned() || nodes::is_ours(object, &cluster.resolved.ranges))
             && let Some(patch) = nodes::patch(object, &cluster.wanted_node_object(node))
         {
             plan.add(Action::PatchNode(object.clone(), patch));

@@ -23,12 +23,13 @@ pub fn update_kept_disks(cluster: &ClusterState, plan: &mut PlanBuilder) {
         }
     }
     let named = cluster.observed.cluster.annotation(DISCARD_DISKS).unwrap_or_default();
-    let is_discarded = |disk: &mut KeptDisk| {
+    let is_discarded = |disk: &&KeptDisk| {
         named.split(',').any(|uid| uid.trim() == disk.uid) && cluster.nodes.iter().all(|node| node.uid() != disk.uid)
     };
-    for disk in kept.extract_if(.., is_discarded) {
+    // The action takes the disk off the list, once its host has been told. Before that, a crash would leak the disk.
+    for disk in kept.iter().filter(is_discarded) {
         let event = Event::normal("DiskDiscarded", format!("destroying the kept disk of {}", disk.node_name));
-        plan.add_with_event(Action::DiscardDisk(disk), event);
+        plan.add_with_event(Action::DiscardDisk(disk.clone()), event);
     }
     plan.record(|status| status.kept_disks = kept);
 }

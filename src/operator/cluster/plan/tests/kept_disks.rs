@@ -28,7 +28,8 @@ fn a_kept_disk_is_listed_and_counted_until_the_user_names_it() {
 
     Arc::make_mut(&mut observed.cluster).annotations_mut().insert(DISCARD_DISKS.into(), "other, demo-2".into());
     let discarded = plan(&observed);
-    assert!(kept(&discarded).is_empty() && actions(&discarded).contains(&"DiscardDisk".into()));
+    assert_eq!(kept(&discarded), ["worker-2"], "it stays listed until its host has been told");
+    assert!(actions(&discarded).contains(&"DiscardDisk".into()));
 }
 
 #[test]

@@ -67,6 +67,11 @@ fn a_node_that_a_user_has_joined_is_never_deleted_whatever_its_name() {
     });
     assert_says(&overtaken, "Stalled", "True NameTaken");
     assert_eq!(actions(&overtaken), [""; 0]);
+    let joining = after(|observed| {
+        join(observed, "worker-2", "192.0.2.7");
+        vm_mut(observed, 2).status.as_mut().unwrap().task.as_mut().unwrap().state = TaskState::Running;
+    });
+    assert!(!actions(&joining).contains(&"PatchNode".into()));
 }
 
 #[test]
