@@ -114,6 +114,36 @@ fn the_eval_of_a_command_that_fails_fails_and_kubectl_then_reaches_no_cluster() 
 }
 
 #[test]
+fn merges_wait_for_each_other_and_keep_the_files_owner_and_lines_and_replace_no_device() {
+    let (host, tenant) = (namespace("merge"), Installation::without_images());
+    let issued = "{clusters: [{cluster: {server: 'https://a.test'}}], users: [{user: {token: a}}]}";
+    let metadata = json!({"name": "issued"});
+    host.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"value": issued}}));
+    host.apply(&cluster("a", json!({"paused": true})));
+    host.wait("lc/a", "Ready", "Unknown Paused", 60);
+    host.patch("lc/a --subresource=status", json!({"status": {"kubeconfigSecret": "issued"}})).ok();
+    let folder = tenant.root.path().display();
+    let merge_into = |file: &str| {
+        let mut command = tenant.command();
+        command.args(["kubeconfig", "a", "--merge", "-n", "merge", "--kubeconfig"]).arg(&host.kubeconfig);
+        run(command.env("KUBECONFIG", format!("{folder}/{file}")), &[])
+    };
+
+    sh(&format!("cd {folder}; printf '# Mine.\\nkind: Config\\n' >config; chown 1234 config; chmod 640 config")).ok();
+    std::thread::scope(|scope| {
+        for _ in 0..8 {
+            scope.spawn(|| merge_into("config").ok());
+        }
+    });
+    let merged = sh(&format!("cd {folder}; stat -c '%u %a' config; cat config")).ok();
+    assert_has(&merged, &["1234 640\n# Mine.\n", "current-context: nestkube-a.merge"]);
+
+    sh(&format!("mknod {folder}/null c 1 3")).ok();
+    merge_into("null").refused(&["not a regular file"]);
+    sh(&format!("test -c {folder}/null")).ok();
+}
+
+#[test]
 fn serve_keeps_off_a_cluster_that_the_chart_runs() {
     as_tenant(&Installation::without_images(), "default", "serve", &[])
         .refused(&["the chart in the namespace", SYSTEM]);
