@@ -123,3 +123,21 @@ fn kubeadm_is_given_the_names_and_a_second_try_keeps_those_of_the_first() {
     set_spec(&mut observed, json!({"certSANs": ["b.test"]}));
     assert_eq!(next_task(&observed).cert_sans, first.cert_sans);
 }
+
+#[test]
+fn an_upgrade_puts_no_api_servers_key_in_a_secret_that_every_agent_can_read() {
+    let mut observed = healthy();
+    vm_mut(&mut observed, 0).spec.task.as_mut().unwrap().cert_sans.clear();
+    observed.hosts[0].status.is_node = true;
+    let sets_task =
+        |observed: &Observed| plan(observed).steps.iter().any(|it| matches!(it.action, Action::SetTask(..)));
+    assert!(!sets_task(&observed));
+    assert_says(&plan(&observed), "Ready", "True");
+
+    set_spec(&mut observed, json!({"certSANs": ["a.test"]}));
+    assert!(!sets_task(&observed));
+    assert_says(&plan(&observed), "Ready", "False UpdatingNodes: certSANs are applied once the agent on host");
+
+    observed.hosts[0].status.public_key = Some("a".into());
+    assert!(next_task(&observed).sets_cert_sans);
+}
