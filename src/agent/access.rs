@@ -26,8 +26,8 @@ use crate::{
     gateway::Gateway,
     host::{self, files},
     k8s::{
+        ObjectExt,
         access::{self, Bytes, Credentials, Operation, Output, Piece, Reply, Request},
-        cache,
         controller::lock,
     },
     vm::{
@@ -120,7 +120,7 @@ async fn read_request(stream: &mut (impl AsyncRead + Unpin)) -> Result<Request, 
 }
 
 fn find_node(agent: &Agent, cluster: &str, name: &str) -> Result<Node, String> {
-    let vms = agent.vms.state_filter(|vm| cache::label(vm, CLUSTER_UID_LABEL) == Some(cluster));
+    let vms = agent.vms.state_filter(|vm| vm.label(CLUSTER_UID_LABEL) == Some(cluster));
     let Some(vm) = vms.iter().find(|vm| vm.spec.node_name == name) else {
         let mut names: Vec<&str> = vms.iter().map(|vm| vm.spec.node_name.as_str()).collect();
         names.sort_unstable();
@@ -129,7 +129,7 @@ fn find_node(agent: &Agent, cluster: &str, name: &str) -> Result<Node, String> {
         let place = site.map(|site| format!(" on {}", site.spec.host)).unwrap_or_default();
         return Err(format!("the cluster has no node {name:?}{place}; it has {}{place}", names.join(", ")));
     };
-    let guest = lock(&agent.monitors).get(cache::uid(&**vm)).map(|monitor| monitor.guest.clone());
+    let guest = lock(&agent.monitors).get(vm.uid_str()).map(|monitor| monitor.guest.clone());
     Ok(Node { console: instance_of(agent, vm).console(), guest })
 }
 

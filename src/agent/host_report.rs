@@ -18,7 +18,7 @@ use crate::{
         store::{self, NodeImage},
         tools,
     },
-    k8s::{cache, controller::lock, writes},
+    k8s::{ObjectExt, controller::lock, writes},
     vm::accelerator,
 };
 
@@ -90,7 +90,7 @@ async fn publish(agent: &Agent, known: &VMHostStatus) -> Result<()> {
     };
     let buried = orphans::destroy_tombstoned(agent, &host.spec.tombstones).await?;
     let stopped = orphans::stop_abandoned(agent, &host.spec.abandoned).await?;
-    let status = VMHostStatus { observed_generation: cache::generation(&host), buried, stopped, ..known.clone() };
+    let status = VMHostStatus { observed_generation: host.generation(), buried, stopped, ..known.clone() };
     if host.status.as_ref() != Some(&status) {
         host.status = Some(status);
         writes::replace_status(&api, &host).await?;

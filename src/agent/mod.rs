@@ -47,7 +47,7 @@ use crate::{
     },
     image::{Reference, Registries},
     k8s::{
-        self, cache,
+        self, ObjectExt, cache,
         controller::{self, Background, Trigger},
         index::Key,
         lease::Candidate,
@@ -163,7 +163,7 @@ impl Agent {
 }
 
 fn cluster_uid(object: &impl kube::Resource) -> &str {
-    cache::label(object, names::CLUSTER_UID_LABEL).filter(|uid| !uid.is_empty()).unwrap_or(cache::uid(object))
+    object.label(names::CLUSTER_UID_LABEL).filter(|uid| !uid.is_empty()).unwrap_or(object.uid_str())
 }
 
 /// Registers the host and acquires its Lease. Returns the future that runs the controllers.

@@ -21,10 +21,7 @@ use super::{Agent, Result, snapshot::SnapshotFolder, vm::Record};
 use crate::{
     api::{host_snapshot::HostSnapshot, node_vm::NodeVM, site::ClusterSite, vm_host::Tombstone},
     host::{self, files, folders::Folders, process, program, store},
-    k8s::{
-        cache::{self, Kind},
-        controller::lock,
-    },
+    k8s::{ObjectExt, cache::Kind, controller::lock},
     vm::Vm,
 };
 
@@ -95,7 +92,7 @@ async fn find_in<K: Kind + Resource<Scope = NamespaceResourceScope>>(
             continue;
         };
         let live = Api::<K>::namespaced(client.clone(), &owner.namespace).get_opt(&owner.name).await?;
-        if live.is_none_or(|live| cache::uid(&live) != owner.uid) && folder.exists() {
+        if live.is_none_or(|live| live.uid_str() != owner.uid) && folder.exists() {
             orphans.push(Orphan { given_up: given_up_cause(&folder), folder, owner });
         }
     }
@@ -120,9 +117,9 @@ pub(super) async fn sweep(agent: &Agent) {
 
 /// The UIDs of the objects in the agent's caches, which its controllers reconcile.
 fn present(agent: &Agent) -> BTreeSet<String> {
-    let mut present: BTreeSet<String> = agent.vms.state().iter().map(|vm| cache::uid(&**vm).into()).collect();
-    present.extend(agent.sites.state().iter().map(|site| cache::uid(&**site).into()));
-    present.extend(agent.snapshots.state().iter().map(|snapshot| cache::uid(&**snapshot).into()));
+    let mut present: BTreeSet<String> = agent.vms.state().iter().map(|vm| vm.uid_str().into()).collect();
+    present.extend(agent.sites.state().iter().map(|site| site.uid_str().into()));
+    present.extend(agent.snapshots.state().iter().map(|snapshot| snapshot.uid_str().into()));
     present
 }
 

@@ -21,10 +21,7 @@ use crate::{
         snapshot::{LocalClusterSnapshot, LocalClusterSnapshotSpec},
         units::Span,
     },
-    k8s::{
-        cache::{self, Kind},
-        describe, writes,
-    },
+    k8s::{ObjectExt, cache::Kind, describe, writes},
 };
 
 #[derive(Debug, clap::Args)]
@@ -85,7 +82,7 @@ async fn until_ready<K: Namespaced>(host: &HostApi, name: &str, progress: &Progr
         let reported: Vec<Condition> =
             serde_json::from_value(json!(object)["status"]["conditions"].take()).unwrap_or_default();
         let Some(ready) = conditions::find(&reported, READY) else { return Ok(false) };
-        if conditions::is_true(&reported, STALLED) || cache::is_deleting(&object) {
+        if conditions::is_true(&reported, STALLED) || object.is_deleting() {
             return fail(format!("{name} cannot become Ready ({}): {}", ready.reason, ready.message));
         }
         progress.step(&format!("{name}: {}", ready.message));

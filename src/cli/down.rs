@@ -25,6 +25,7 @@ use crate::{
     },
     host::{files, folders::Folders},
     k8s::{
+        ObjectExt,
         cache::{self, Kind},
         connect, writes,
     },
@@ -168,7 +169,7 @@ impl Scope<'_> {
     /// Deletes those of `objects` that are not being deleted yet.
     async fn delete<K: Kind + Resource<Scope = NamespaceResourceScope>>(&self, objects: &[Arc<K>]) -> Result {
         let deleting = stream::iter(objects).map(Ok).try_for_each_concurrent(PARALLEL_DELETIONS, async |object| {
-            if !cache::is_deleting(&**object) {
+            if !object.is_deleting() {
                 writes::delete(&writes::api_of(&self.host.client, &**object), &**object).await?;
             }
             Ok(())
@@ -179,9 +180,9 @@ impl Scope<'_> {
 
 /// Deletes the LocalClusterClaim that owns `cluster`, if one does.
 async fn delete_claim(host: &HostApi, cluster: &LocalCluster) -> Result {
-    if let Some(claim) = cache::label(cluster, CLAIM_LABEL)
+    if let Some(claim) = cluster.label(CLAIM_LABEL)
         && let Some(claim) = host.api::<LocalClusterClaim>().get_opt(claim).await?
-        && cache::is_owned_by(cluster, &claim)
+        && cluster.is_owned_by(&claim)
     {
         writes::delete(&host.api(), &claim).await?;
     }

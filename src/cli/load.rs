@@ -19,7 +19,7 @@ use crate::{
         upkeep::StorageState,
     },
     host::{Context, files, program},
-    k8s::{access::Output, cache},
+    k8s::{ObjectExt, access::Output},
 };
 
 /// An image of an earlier release lacks the program.
@@ -72,12 +72,10 @@ pub async fn run(target: &Target, Arguments { name, source, image_name: mut want
     let cluster = host.cluster(&name).await?;
     let server = cluster.status.as_ref().and_then(|status| status.storage_server).unwrap_or_default();
     let mut vms = host.vms_of(&cluster).await?;
-    vms.retain(|vm| !cache::is_deleting(vm));
+    vms.retain(|vm| !vm.is_deleting());
     vms.sort_by_key(|vm| vm.spec.slot != server.slot);
     let serves = |vm: &NodeVM| {
-        vm.spec.slot == server.slot
-            && server.state == StorageState::Serving
-            && cache::annotation(vm, DRAINING_SINCE).is_none()
+        vm.spec.slot == server.slot && server.state == StorageState::Serving && vm.annotation(DRAINING_SINCE).is_none()
     };
     let Some((first, workers)) =
         vms.split_first().filter(|(vm, _)| serves(vm) && vm.is_provisioned() && vm.state() == VmState::Running)

@@ -14,7 +14,7 @@ use crate::{
         pool::{NodePool, NodeTemplate},
         version::KubernetesVersion,
     },
-    k8s::cache,
+    k8s::ObjectExt,
 };
 
 /// The objects of one kind and namespace. The last comes first, since it wins if a manifest repeats a name.
@@ -34,7 +34,7 @@ pub async fn check(host: &HostApi, name: &str, accepted: &[DynamicObject]) -> Re
             "a NodePool names the cluster {name}, which is neither in the manifests nor in the namespace {namespace}"
         ));
     };
-    if cache::is_deleting(&cluster) {
+    if cluster.is_deleting() {
         return fail(format!("{name} is being deleted; `nestkube down {name}` waits until it is gone"));
     }
     // As in the operator, the resolved version is binding only once the cluster's CA exists.

@@ -21,7 +21,7 @@ use crate::{
     },
     host::{Context, folders::Folders},
     k8s::{
-        self,
+        self, ObjectExt,
         cache::{self, Kind},
         clock, connect, install, lease,
     },
@@ -189,7 +189,7 @@ impl HostApi {
 
     /// The cluster's NodeVMs, sorted by slot.
     pub async fn vms_of(&self, cluster: &LocalCluster) -> Result<Vec<NodeVM>> {
-        let own = ListParams::default().labels(&format!("{CLUSTER_UID_LABEL}={}", cache::uid(cluster)));
+        let own = ListParams::default().labels(&format!("{CLUSTER_UID_LABEL}={}", cluster.uid_str()));
         let mut vms = self.api::<NodeVM>().list(&own).await?.items;
         vms.sort_by_key(|vm| vm.spec.slot);
         Ok(vms)

@@ -32,7 +32,7 @@ use crate::{
     },
     host::{files, folders::Folders, store, tools},
     image::Variant,
-    k8s::{cache, install},
+    k8s::{ObjectExt, install},
     serve::{self, background},
 };
 
@@ -224,7 +224,7 @@ async fn from_flags(host: &HostApi, name: &str, nodes: Option<u32>) -> Result<Op
         return fail(format!("{name:?} is not a cluster name: use lower-case letters, digits and dashes"));
     }
     let existing = host.api::<LocalCluster>().get_opt(name).await?;
-    if existing.as_ref().is_some_and(cache::is_deleting) {
+    if existing.as_ref().is_some_and(ObjectExt::is_deleting) {
         return fail(format!("{name} is being deleted; `nestkube down {name}` waits until it is gone"));
     }
     let mut spec = json!({});

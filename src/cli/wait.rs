@@ -17,7 +17,7 @@ use crate::{
         unconfirmed,
     },
     host::folders::Folders,
-    k8s::cache,
+    k8s::ObjectExt,
 };
 
 const POLL: Duration = Duration::from_millis(250);
@@ -66,7 +66,7 @@ async fn pools_are_observed(host: &HostApi, name: &str, must_be_ready: bool) -> 
         pool.status.as_ref().is_some_and(|status| {
             let waits_for_cluster = conditions::find(&status.conditions, READY)
                 .is_some_and(|it| it.reason == Reason::ClusterNotFound.as_str());
-            status.observed_generation == cache::generation(pool)
+            status.observed_generation == pool.generation()
                 && !waits_for_cluster
                 && (!must_be_ready || conditions::is_true(&status.conditions, READY))
         })
@@ -94,8 +94,7 @@ pub async fn for_condition(folders: &Folders, host: &HostApi, name: &str, wanted
         }
         let pools_are_observed = pools_are_observed(host, name, wanted == READY).await?;
         let cluster: LocalCluster = host.cluster(name).await?;
-        let Some(status) =
-            cluster.status.as_ref().filter(|status| status.observed_generation == cache::generation(&cluster))
+        let Some(status) = cluster.status.as_ref().filter(|status| status.observed_generation == cluster.generation())
         else {
             return Ok(false);
         };

@@ -15,7 +15,6 @@ use kube::{
 use serde::de::DeserializeOwned;
 
 use super::tolerant::Tolerant;
-use crate::api::Timestamp;
 
 /// A kind of API object that has a Rust type.
 pub trait Kind:
@@ -84,38 +83,6 @@ pub(super) fn apply<K: Kind>(writer: &mut Writer<K>, event: Event<K>) -> Vec<Arc
 /// Lists objects from the API server itself. Like a watch, it skips those that cannot be decoded.
 pub async fn list<K: Kind>(api: Api<K>, which: &ListParams) -> kube::Result<Vec<Arc<K>>> {
     Ok(Tolerant::api(api).list(which).await?.into_iter().filter_map(|object| object.0.ok().map(Arc::new)).collect())
-}
-
-pub fn label<'a>(object: &'a impl Resource, key: &str) -> Option<&'a str> {
-    object.meta().labels.as_ref()?.get(key).map(String::as_str)
-}
-
-pub fn annotation<'a>(object: &'a impl Resource, key: &str) -> Option<&'a str> {
-    object.meta().annotations.as_ref()?.get(key).map(String::as_str)
-}
-
-pub fn uid(object: &impl Resource) -> &str {
-    object.meta().uid.as_deref().unwrap_or_default()
-}
-
-pub fn generation(object: &impl Resource) -> i64 {
-    object.meta().generation.unwrap_or_default()
-}
-
-pub fn is_deleting(object: &impl Resource) -> bool {
-    object.meta().deletion_timestamp.is_some()
-}
-
-pub fn is_owned_by(object: &impl Resource, owner: &impl Resource) -> bool {
-    object.meta().owner_references.iter().flatten().any(|reference| reference.uid == uid(owner))
-}
-
-pub fn created(object: &impl Resource) -> Timestamp {
-    object.meta().creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default()
-}
-
-pub fn has_finalizer(object: &impl Resource, finalizer: &str) -> bool {
-    object.meta().finalizers.iter().flatten().any(|name| name == finalizer)
 }
 
 /// A Secret's entries as text.

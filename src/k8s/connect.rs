@@ -36,10 +36,12 @@ pub fn load(path: Option<&Path>, context: Option<&str>) -> Result<Kubeconfig> {
 
 /// Returns the current context's settings without a proxy, and separately its cluster's `proxy-url`.
 async fn configure(mut kubeconfig: Kubeconfig) -> Result<(Config, Option<String>)> {
-    let current = kubeconfig.contexts.iter().find(|it| Some(&it.name) == kubeconfig.current_context.as_ref());
-    let name = current.and_then(|it| it.context.as_ref()).map(|context| &context.cluster);
-    let cluster = kubeconfig.clusters.iter_mut().find(|it| Some(&it.name) == name).and_then(|it| it.cluster.as_mut());
-    // The placeholder keeps kube from reading HTTPS_PROXY, which it would refuse if malformed even where it is not needed.
+    let current = kubeconfig.contexts.iter().find(|named| Some(&named.name) == kubeconfig.current_context.as_ref());
+    let name = current.and_then(|named| named.context.as_ref()).map(|context| &context.cluster);
+    let cluster =
+        kubeconfig.clusters.iter_mut().find(|named| Some(&named.name) == name).and_then(|named| named.cluster.as_mut());
+    // The placeholder keeps kube from reading HTTPS_PROXY, which it would refuse if malformed even where it is not
+    // needed.
     let proxy_url = cluster.and_then(|cluster| cluster.proxy_url.replace("unused".into()));
     let mut config =
         Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await.map_err(unusable)?;

@@ -15,15 +15,16 @@ use super::controller::lock;
 static JOURNAL: LazyLock<Option<Mutex<PathBuf>>> =
     LazyLock::new(|| std::env::var_os("NESTKUBE_CRASH_JOURNAL").map(|path| Mutex::new(path.into())));
 
-/// Returns a guard to keep during an action. With a journal, only one action runs at a time. Otherwise the crash after one
-/// could interrupt another that has taken effect but is not listed yet.
+/// Returns a guard to keep during an action. With a journal, only one action runs at a time. Otherwise the crash after
+/// one could interrupt another that has taken effect but is not listed yet.
 pub async fn exclusive() -> Option<tokio::sync::MutexGuard<'static, ()>> {
     static ACTION: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
     JOURNAL.as_ref()?;
     Some(ACTION.lock().await)
 }
 
-/// Kills the process if the action is new. `action` describes it in one line, which must be the same in a later process.
+/// Kills the process if the action is new. `action` describes it in one line, which must be the same in a later
+/// process.
 pub fn after(action: impl FnOnce() -> String) {
     let Some(journal) = JOURNAL.as_ref().map(lock) else { return };
     let (action, known) = (action(), std::fs::read_to_string(&*journal).unwrap_or_default());

@@ -1,8 +1,8 @@
 //! Leases: one elects the operator, and one for each agent shows that it is alive.
 //!
-//! A Lease's `renewTime` is by its holder's clock, and is never compared with another clock. A process that keeps running
-//! times each change on its own monotonic clock, as client-go does. A command, which has no history, goes by the API
-//! server's record of the last renewal.
+//! A Lease's `renewTime` is by its holder's clock, and is never compared with another clock. A process that keeps
+//! running times each change on its own monotonic clock, as client-go does. A command, which has no history, goes by
+//! the API server's record of the last renewal.
 
 use std::{
     collections::HashMap,
@@ -41,7 +41,8 @@ fn duration(lease: &Lease) -> Duration {
 /// When the API server stored the last renewal, by its own clock.
 fn renewal_stored_at(lease: &Lease) -> Option<Timestamp> {
     let writes = lease.metadata.managed_fields.iter().flatten();
-    let renewals = writes.filter(|write| write.fields_v1.iter().any(|it| it.0["f:spec"]["f:renewTime"].is_object()));
+    let renewals =
+        writes.filter(|write| write.fields_v1.iter().any(|fields| fields.0["f:spec"]["f:renewTime"].is_object()));
     renewals.filter_map(|write| Some(write.time.as_ref()?.0)).max()
 }
 
@@ -51,8 +52,8 @@ pub fn holder(lease: &Lease, server_time: Option<Timestamp>) -> Option<&str> {
     last_holder(lease).filter(|_| times.is_none_or(|(stored, now)| now < stored + duration(lease)))
 }
 
-/// Remembers when this process saw each Lease change. Seeing one for the first time counts as a change, so after a restart
-/// a live holder is never considered dead, and a dead one's Lease expires one duration later.
+/// Remembers when this process saw each Lease change. Seeing one for the first time counts as a change, so after a
+/// restart a live holder is never considered dead, and a dead one's Lease expires one duration later.
 #[derive(Default)]
 pub struct Observer {
     by_name: Mutex<HashMap<String, Observation>>,
@@ -65,7 +66,8 @@ struct Observation {
 }
 
 impl Observer {
-    /// Notes the Lease's state, and returns for how long it has been expired, released or missing. `None` while it is held.
+    /// Notes the Lease's state, and returns for how long it has been expired, released or missing. `None` while it is
+    /// held.
     pub fn expired_for(&self, name: &str, lease: Option<&Lease>, now: Instant) -> Option<Duration> {
         let (mut by_name, spec) = (lock(&self.by_name), lease.and_then(|lease| lease.spec.as_ref()));
         let observe = || Observation { spec: spec.cloned(), since: now, is_first_sight: true };

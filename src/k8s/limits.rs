@@ -46,7 +46,7 @@ impl Budget {
     pub fn of<B>(request: &Request<B>) -> Self {
         Self {
             max_bytes: request.extensions().get().map_or(MAX_BYTES, |MaxBytes(bytes)| *bytes),
-            is_watch: request.uri().query().is_some_and(|query| query.split('&').any(|it| it == "watch=true")),
+            is_watch: request.uri().query().is_some_and(|query| query.split('&').any(|pair| pair == "watch=true")),
             used: Used::default(),
         }
     }
@@ -80,7 +80,8 @@ impl Budget {
     }
 
     fn check(&self) -> Result<(), TooLarge> {
-        // The message is the same whichever limit is met first, since that depends on how the response is split into chunks.
+        // The message is the same whichever limit is met first, since that depends on how the response is split into
+        // chunks.
         let Used { bytes, objects_and_lists, values } = self.used;
         if bytes <= self.max_bytes && objects_and_lists <= MAX_OBJECTS_AND_LISTS && values <= MAX_VALUES {
             return Ok(());

@@ -7,7 +7,8 @@ use kube::{
 };
 use serde_json::Value;
 
-/// The API for `object`'s kind, in `namespace` unless the kind is cluster-scoped. `None` if the server has no such kind.
+/// The API for `object`'s kind, in `namespace` unless the kind is cluster-scoped. `None` if the server has no such
+/// kind.
 pub async fn api_for(
     client: &Client,
     namespace: &str,

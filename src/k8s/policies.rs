@@ -1,4 +1,5 @@
-//! Keeps the operator and the agents from starting until the chart's admission policies restrict their service accounts.
+//! Keeps the operator and the agents from starting until the chart's admission policies restrict their service
+//! accounts.
 //!
 //! Their roles alone allow far too much, and a policy that is missing, or matches another name, fails silently. So each
 //! process tries, as a dry run, a write that its role allows and its policy forbids.

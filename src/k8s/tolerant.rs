@@ -34,7 +34,8 @@ impl<'de, K: Kind> Deserialize<'de> for Tolerant<K> {
         let [namespace, name, resource_version] = ["namespace", "name", "resourceVersion"]
             .map(|field| Some(object.get("metadata")?[field].as_str()?.to_owned()));
         tracing::warn!(kind = %K::kind(&()), namespace, name, %error, "cannot read all of an object");
-        // The status has a different writer from the spec, so a bad one is treated as absent and the spec is still used.
+        // The status has a different writer from the spec, so a bad one is treated as absent and the spec is still
+        // used.
         object.remove("status");
         let named = ObjectMeta { namespace, name, resource_version, ..ObjectMeta::default() };
         Ok(Self(K::deserialize(&object).map_err(|_| named)))

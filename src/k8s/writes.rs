@@ -115,7 +115,8 @@ pub async fn delete_at_once<K: Kind>(api: &Api<K>, name: &str, uid: &str) -> kub
     unless_overtaken(write::<K, _>("abandon", || name.into(), api.delete(name, &parameters)).await)
 }
 
-/// Deletes `object` unless it has changed since it was read, because the change may have removed the reason to delete it.
+/// Deletes `object` unless it has changed since it was read, because the change may have removed the reason to delete
+/// it.
 pub async fn delete_unchanged<K: Kind>(api: &Api<K>, object: &K) -> kube::Result<bool> {
     let only = Preconditions { uid: object.uid(), resource_version: object.resource_version() };
     delete_if(api, &object.name_any(), Some(only)).await

@@ -14,7 +14,7 @@ use kube::{Api, Client, ResourceExt, api::EvictParams};
 use tokio::sync::watch;
 
 use super::{DrainState, Error, Result, SessionConfig, View, bounded, collection::Query, nodes, session::update};
-use crate::k8s::{cache, connect::Dialer};
+use crate::k8s::{ObjectExt, connect::Dialer};
 
 const PERIOD: Duration = Duration::from_secs(2);
 /// A pod with a few sidecars has about a thousand JSON objects, so a full node's pods do not fit in one response.
@@ -61,8 +61,8 @@ impl EvictablePod {
         Some(Self {
             namespace: pod.namespace().unwrap_or_default(),
             name: pod.name_any(),
-            uid: cache::uid(pod).into(),
-            is_terminating: cache::is_deleting(pod),
+            uid: pod.uid_str().into(),
+            is_terminating: pod.is_deleting(),
         })
     }
 }

@@ -19,7 +19,7 @@ use super::{
     services::ServiceView,
     session::update,
 };
-use crate::k8s::cache::{self, Kind};
+use crate::k8s::{ObjectExt, cache::Kind};
 
 /// An add-on's name and digest.
 type Digest = (String, String);
@@ -38,8 +38,7 @@ fn all_nodes(client: &Client) -> Query<Node, Arc<Node>> {
 }
 
 fn app_pods(client: &Client) -> Query<Pod, AppPod> {
-    let keep =
-        |pod: &Pod| Some(AppPod { is_probe: cache::label(pod, APP_LABEL) == Some(PROBE_APP), pod: PodView::of(pod)? });
+    let keep = |pod: &Pod| Some(AppPod { is_probe: pod.label(APP_LABEL) == Some(PROBE_APP), pod: PodView::of(pod)? });
     Query::new(Api::namespaced(client.clone(), NAMESPACE), keep)
         .labels(&format!("{APP_LABEL} in ({COREDNS_APP},{PROBE_APP})"))
 }

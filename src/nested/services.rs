@@ -19,7 +19,7 @@ use tokio::sync::watch;
 use super::{Result, View, collection::Query, session::update};
 use crate::{
     api::ports::Protocol,
-    k8s::{cache, connect::Dialer, index::Key, writes},
+    k8s::{ObjectExt, connect::Dialer, index::Key, writes},
 };
 
 const PERIOD: Duration = Duration::from_secs(3);
@@ -93,7 +93,7 @@ fn local_services(view: &View) -> BTreeSet<Key> {
 
 /// The Service of an EndpointSlice, and the nodes of its ready endpoints.
 fn ready_nodes(slice: &EndpointSlice) -> Option<(Key, BTreeSet<String>)> {
-    let service = Key::new(&slice.namespace().unwrap_or_default(), cache::label(slice, SERVICE_LABEL)?);
+    let service = Key::new(&slice.namespace().unwrap_or_default(), slice.label(SERVICE_LABEL)?);
     let ready = slice.endpoints.iter().filter(|it| it.conditions.as_ref().and_then(|it| it.ready) != Some(false));
     Some((service, ready.filter_map(|endpoint| endpoint.node_name.clone()).collect()))
 }

@@ -12,7 +12,7 @@ use kube::ResourceExt;
 use super::{Applying, dns::NodeProbe, services::ServiceView};
 use crate::{
     api::health::Finding,
-    k8s::{cache, index::Key},
+    k8s::{ObjectExt, index::Key},
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -79,14 +79,14 @@ fn has_ended(pod: &Pod) -> bool {
 
 impl PodView {
     pub(super) fn of(pod: &Pod) -> Option<Self> {
-        let status = pod.status.as_ref().filter(|_| !cache::is_deleting(pod) && !has_ended(pod))?;
+        let status = pod.status.as_ref().filter(|_| !pod.is_deleting() && !has_ended(pod))?;
         let condition = |kind: &str| status.conditions.iter().flatten().find(|condition| condition.type_ == kind);
         let containers = status.container_statuses.iter().flatten();
         let waiting =
             containers.filter_map(|container| container.state.as_ref()?.waiting.as_ref()?.reason.clone()).next();
         Some(Self {
             name: pod.name_any(),
-            uid: cache::uid(pod).into(),
+            uid: pod.uid_str().into(),
             node: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()).unwrap_or_default(),
             address: status.pod_ip.as_ref().and_then(|address| address.parse().ok()),
             ready: condition("Ready").is_some_and(|ready| ready.status == "True"),

@@ -28,8 +28,8 @@ fn sentinel_uid(operator: &Operator, host: &str) -> Option<String> {
     found.map(|uid| (*uid).clone())
 }
 
-/// An annotation on the VMHost records that it had a sentinel. Without that, a sentinel that could never be created would
-/// look evicted.
+/// An annotation on the VMHost records that it had a sentinel. Without that, a sentinel that could never be created
+/// would look evicted.
 pub fn is_draining(operator: &Operator, host: &VMHost) -> bool {
     let is_cordoned = operator.caches.nodes.find(&Key::of(host)).is_some_and(|node| node.is_cordoned);
     is_cordoned && host.annotation(DRAIN_SENTINEL).is_some() && sentinel_uid(operator, &host.name_any()).is_none()

@@ -31,8 +31,8 @@ impl Event {
         Self { warning: true, ..Self::normal(reason, note) }
     }
 
-    /// The Events for a change of the conditions whose types are in `kinds`: a normal one for each that has become True,
-    /// and one warning for each new reason that is not expected.
+    /// The Events for a change of the conditions whose types are in `kinds`: a normal one for each that has become
+    /// True, and one warning for each new reason that is not expected.
     pub fn of_changes(
         kinds: &[&str],
         before: &[Condition],

@@ -1,8 +1,8 @@
 //! When a cluster or a claim expires, and how that is reported. These are pure functions.
 //!
-//! An object is deleted only at the end of a lifetime that its owner knew of: its own `ttl`, or what the quotas said when
-//! it started. Otherwise one edit of a quota would destroy every older cluster in its namespace. A `maxTTL` that is
-//! added or lowered later only stops the cluster.
+//! An object is deleted only at the end of a lifetime that its owner knew of: its own `ttl`, or what the quotas said
+//! when it started. Otherwise one edit of a quota would destroy every older cluster in its namespace. A `maxTTL` that
+//! is added or lowered later only stops the cluster.
 
 use std::time::Duration;
 
@@ -137,7 +137,8 @@ mod tests {
 
     #[test]
     fn only_a_lifetime_that_was_known_at_the_start_deletes() {
-        // Its ttl, the defaultTTL and maxTTL at its creation, the end in its status, the time, and its end under a maxTTL of 10.
+        // Its ttl, the defaultTTL and maxTTL at its creation, the end in its status, the time, and its end under a
+        // maxTTL of 10.
         for (ttl, (default, max), announced, now, end, is_imposed) in [
             (None, (Some(2), Some(10)), None, 0, 2, false),
             (Some(5), (Some(2), Some(10)), None, 0, 5, false),

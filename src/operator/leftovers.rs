@@ -1,7 +1,7 @@
 //! Deletes a cluster's remaining objects: just before its finalizer is removed, and in a periodic sweep.
 //!
-//! The sweep is needed because whoever may edit a cluster may also remove its finalizer and orphan its children. Its VMs
-//! would then keep running, outside any quota. The sweep asks the API server before it deletes anything, because a
+//! The sweep is needed because whoever may edit a cluster may also remove its finalizer and orphan its children. Its
+//! VMs would then keep running, outside any quota. The sweep asks the API server before it deletes anything, because a
 //! cluster that the cache has not seen yet would look deleted.
 
 use std::{collections::BTreeSet, time::Duration};
@@ -46,8 +46,8 @@ async fn remove<K: Kind + Resource<Scope = NamespaceResourceScope>>(
     Ok(writes::delete_labelled(&api, &format!("{CLUSTER_UID_LABEL}={cluster_uid}")).await?)
 }
 
-/// Deletes the cluster's Secrets, Pods, Services and RBAC objects. The kinds that the sweep looks for go last, so that it
-/// finds the rest if this is interrupted.
+/// Deletes the cluster's Secrets, Pods, Services and RBAC objects. The kinds that the sweep looks for go last, so that
+/// it finds the rest if this is interrupted.
 pub async fn remove_all(operator: &Operator, namespace: &str, cluster_uid: &str) -> Result<()> {
     let system = &operator.settings.namespace;
     if operator.settings.pods.is_some() {
@@ -78,8 +78,8 @@ async fn remove_files_of_lost_snapshots(operator: &Operator) -> Result<()> {
     for files in operator.caches.host_snapshots.state_filter(|files| !files.is_deleting()) {
         let (key, uid) = (Key::of(&*files), files.label(SNAPSHOT_UID_LABEL));
         let api: Api<LocalClusterSnapshot> = Api::namespaced(operator.client.clone(), key.namespace());
-        if key.find_in(&operator.caches.snapshots).is_none_or(|it| Some(it.uid_str()) != uid)
-            && api.get_opt(key.name()).await?.is_none_or(|it| Some(it.uid_str()) != uid)
+        if key.find_in(&operator.caches.snapshots).is_none_or(|snapshot| Some(snapshot.uid_str()) != uid)
+            && api.get_opt(key.name()).await?.is_none_or(|snapshot| Some(snapshot.uid_str()) != uid)
         {
             writes::delete(&writes::api_of(&operator.client, &*files), &*files).await?;
         }
@@ -102,7 +102,9 @@ fn missing_owners(operator: &Operator) -> BTreeSet<(Key, String)> {
         .chain(owners(&caches.sites, |site| (!site.is_deleting()).then(|| summaries::cluster_uid(site))))
         .chain(owners(&caches.pods, |pod| (pod.state != PodState::Deleting).then(|| pod.cluster_uid.clone())))
         .chain(owners(&caches.services, |service| Some(service.cluster_uid.clone())))
-        .chain(owners(&caches.secrets, |it| matches!(it.role, SecretRole::Task(_)).then(|| it.cluster_uid.clone())))
+        .chain(owners(&caches.secrets, |secret| {
+            matches!(secret.role, SecretRole::Task(_)).then(|| secret.cluster_uid.clone())
+        }))
         .filter(is_unknown)
         .collect()
 }

@@ -37,8 +37,8 @@ fn secret(owner: &impl Resource, scheme: &str, login: &str) -> Secret {
     let metadata = ObjectMeta {
         name: Some(format!("{}-{}-{scheme}-proxy", owner.name_any(), ids::fingerprint(owner.uid_str(), 6))),
         namespace: owner.namespace(),
-        // The operator may write only Secrets that have this label. Its value is no cluster's UID, so that the Secret is
-        // not deleted with a cluster.
+        // The operator may write only Secrets that have this label. Its value is no cluster's UID, so that the Secret
+        // is not deleted with a cluster.
         labels: Some(BTreeMap::from([(CLUSTER_UID_LABEL.into(), "none".into())])),
         ..ObjectMeta::default()
     };
@@ -54,7 +54,8 @@ fn split(owner: &impl Resource, proxy: Option<&Proxy>) -> Option<Split> {
         ("https", &mut proxy.https_proxy, &mut proxy.https_proxy_secret),
     ] {
         let Some(before) = url.clone() else { continue };
-        // The login is cut out as text. A URL parser would also normalize the rest, and nodes would be reconfigured for that.
+        // The login is cut out as text. A URL parser would also normalize the rest, and nodes would be reconfigured for
+        // that.
         let Some((protocol, rest)) = before.split_once("://") else { continue };
         let Some((login, host)) = rest.split_once('@') else { continue };
         let (after, made) = (format!("{protocol}://{host}"), secret(owner, scheme, login));

@@ -1,5 +1,5 @@
-//! Quotas: the ledger of grants, the check of a request against the limits, and the `LocalClusterQuota` controller, which
-//! reports a namespace's usage.
+//! Quotas: the ledger of grants, the check of a request against the limits, and the `LocalClusterQuota` controller,
+//! which reports a namespace's usage.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -23,9 +23,10 @@ use crate::{
 
 /// The resources that each cluster and snapshot has been granted, by namespace.
 ///
-/// A namespace must never be granted more than its quotas allow. Adding up the statuses in the cache cannot ensure that:
-/// the cache may lag, and two clusters would both get the last of a quota. So a grant is made in this ledger first. It
-/// is then written to the holder's status before any VM relies on it, and the next leader restores the ledger from there.
+/// A namespace must never be granted more than its quotas allow. Adding up the statuses in the cache cannot ensure
+/// that: the cache may lag, and two clusters would both get the last of a quota. So a grant is made in this ledger
+/// first. It is then written to the holder's status before any VM relies on it, and the next leader restores the ledger
+/// from there.
 #[derive(Default)]
 pub struct Ledger(HashMap<String, Account>);
 
@@ -61,8 +62,8 @@ impl Ledger {
         self.0.get(namespace)?.grants.get(uid).copied()
     }
 
-    /// The total of the grants in a namespace, without that of the holder with the UID `except`. A deleted snapshot still
-    /// counts, once, while any of its forks exists.
+    /// The total of the grants in a namespace, without that of the holder with the UID `except`. A deleted snapshot
+    /// still counts, once, while any of its forks exists.
     pub fn used_in(&self, namespace: &str, except: &str) -> Usage {
         let Some(Account { grants, origins }) = self.0.get(namespace) else { return Usage::default() };
         let deleted: HashMap<&String, Size> =

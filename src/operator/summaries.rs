@@ -39,8 +39,8 @@ pub const PRIVATE_PORTS_LABEL: &str = "nestkube.dev/private-ports";
 
 /// The cluster that an object belongs to, according to its labels.
 ///
-/// The namespace label is trusted only in nestkube's own namespace. Elsewhere, a tenant could label an object of their own
-/// so that it is taken for part of another tenant's cluster.
+/// The namespace label is trusted only in nestkube's own namespace. Elsewhere, a tenant could label an object of their
+/// own so that it is taken for part of another tenant's cluster.
 pub fn owner(object: &impl Resource, system_namespace: &str) -> Option<Key> {
     let own = object.meta().namespace.as_deref()?;
     let namespace = object.label(CLUSTER_NAMESPACE_LABEL).filter(|_| own == system_namespace);
@@ -151,8 +151,11 @@ impl PodSummary {
     pub fn of(pod: &Pod) -> Option<Self> {
         let status = pod.status.clone().unwrap_or_default();
         let words = |parts: [&Option<String>; 2]| parts.into_iter().flatten().cloned().collect::<Vec<_>>().join(": ");
-        let unscheduled =
-            status.conditions.iter().flatten().find(|it| it.type_ == "PodScheduled" && it.status == "False");
+        let unscheduled = status
+            .conditions
+            .iter()
+            .flatten()
+            .find(|condition| condition.type_ == "PodScheduled" && condition.status == "False");
         let container = status.container_statuses.iter().flatten().find_map(|container| container.state.as_ref());
         let waiting = container.and_then(|state| state.waiting.as_ref());
         let state = match (status.phase.as_deref(), unscheduled, waiting) {
@@ -205,8 +208,9 @@ pub struct ServiceSummary {
 impl ServiceSummary {
     pub fn of(service: &Service) -> Self {
         let spec = service.spec.clone().unwrap_or_default();
-        let node_port =
-            |port: u16| spec.ports.iter().flatten().find(|it| it.port == i32::from(port))?.node_port?.try_into().ok();
+        let node_port = |port: u16| {
+            spec.ports.iter().flatten().find(|entry| entry.port == i32::from(port))?.node_port?.try_into().ok()
+        };
         let published = |port: &ServicePort| {
             let protocol = match port.name.as_deref()?.split_once('-')?.0 {
                 "tcp" => Protocol::Tcp,
@@ -252,10 +256,11 @@ impl NodeSummary {
     pub fn of(node: &Node) -> Self {
         let addresses = |kind: &str| -> Vec<IpAddr> {
             let all = node.status.iter().flat_map(|status| status.addresses.iter().flatten());
-            all.filter(|it| it.type_ == kind).filter_map(|it| it.address.parse().ok()).collect()
+            all.filter(|entry| entry.type_ == kind).filter_map(|entry| entry.address.parse().ok()).collect()
         };
         let addresses = [addresses("ExternalIP"), addresses("InternalIP")].concat();
-        let pods = node.spec.iter().flat_map(|spec| spec.pod_cidrs.iter().flatten()).filter_map(|it| it.parse().ok());
+        let pods =
+            node.spec.iter().flat_map(|spec| spec.pod_cidrs.iter().flatten()).filter_map(|range| range.parse().ok());
         let taints = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
         let repels =
             |taint: &&Taint| taint.effect != "PreferNoSchedule" && !taint.key.starts_with("node.kubernetes.io/");
@@ -269,26 +274,28 @@ impl NodeSummary {
     }
 
     pub fn admits(&self, tolerations: &[Toleration]) -> bool {
-        let covers =
-            |wanted: &Option<String>, found: &str| wanted.as_ref().is_none_or(|it| it.is_empty() || it == found);
-        let tolerates = |it: &Toleration, taint: &Taint| {
-            let has_value = it.value.as_deref().unwrap_or_default() == taint.value.as_deref().unwrap_or_default();
-            covers(&it.key, &taint.key)
-                && covers(&it.effect, &taint.effect)
-                && (has_value || it.operator.as_deref() == Some("Exists"))
+        let covers = |wanted: &Option<String>, found: &str| {
+            wanted.as_ref().is_none_or(|wanted| wanted.is_empty() || wanted == found)
         };
-        self.taints.iter().all(|taint| tolerations.iter().any(|it| tolerates(it, taint)))
+        let tolerates = |toleration: &Toleration, taint: &Taint| {
+            let has_value =
+                toleration.value.as_deref().unwrap_or_default() == taint.value.as_deref().unwrap_or_default();
+            covers(&toleration.key, &taint.key)
+                && covers(&toleration.effect, &taint.effect)
+                && (has_value || toleration.operator.as_deref() == Some("Exists"))
+        };
+        self.taints.iter().all(|taint| tolerations.iter().any(|toleration| tolerates(toleration, taint)))
     }
 }
 
-/// The addresses that only this Pod has. A Pod on the host's network shares its Node's address, and the address of a Pod
-/// that has ended may have been given to another.
+/// The addresses that only this Pod has. A Pod on the host's network shares its Node's address, and the address of a
+/// Pod that has ended may have been given to another.
 pub fn pod_addresses(pod: &Pod) -> Option<Vec<IpAddr>> {
     let (spec, status) = (pod.spec.as_ref()?, pod.status.as_ref()?);
     if spec.host_network == Some(true) || matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")) {
         return None;
     }
-    Some(status.pod_ips.as_ref()?.iter().filter_map(|it| it.ip.parse().ok()).collect())
+    Some(status.pod_ips.as_ref()?.iter().filter_map(|entry| entry.ip.parse().ok()).collect())
 }
 
 pub fn service_ranges(object: &ServiceCIDR) -> Vec<IpNet> {

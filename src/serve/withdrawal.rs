@@ -18,7 +18,7 @@ use crate::{
     },
     host::{folders::Folders, process::Process},
     k8s::{
-        self,
+        self, ObjectExt,
         cache::{self, Kind},
         clock, lease, writes,
     },
@@ -79,7 +79,7 @@ impl<'a> Withdrawal<'a> {
         }
         let with_ended_vm = self.clusters_with_ended_vm().await?;
         let clusters = self.update_each(|cluster: &LocalCluster| {
-            withdraw_from_cluster(cluster, with_ended_vm.contains(cache::uid(cluster)))
+            withdraw_from_cluster(cluster, with_ended_vm.contains(cluster.uid_str()))
         });
         let clusters = clusters.await;
         let pools = self.update_each(withdraw_from_pool).await;
@@ -97,9 +97,9 @@ impl<'a> Withdrawal<'a> {
         let Some(folders) = self.folders else { return Ok(BTreeSet::new()) };
         let on_this_host = ListParams::default().labels(&format!("{HOST_LABEL}={}", self.identity));
         let vms = cache::list::<NodeVM>(Api::all(self.client.clone()), &on_this_host).await?;
-        let is_running = |vm: &NodeVM| matches!(Process::find(&folders.vms().join(cache::uid(vm))), Ok(Some(_)));
+        let is_running = |vm: &NodeVM| matches!(Process::find(&folders.vms().join(vm.uid_str())), Ok(Some(_)));
         let ended = vms.iter().filter(|vm| !is_running(vm));
-        Ok(ended.filter_map(|vm| cache::label(&**vm, CLUSTER_UID_LABEL)).map(String::from).collect())
+        Ok(ended.filter_map(|vm| vm.label(CLUSTER_UID_LABEL)).map(String::from).collect())
     }
 
     /// Stores the status of each object that `change` returns. One failure does not keep the others from being stored.

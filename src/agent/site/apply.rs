@@ -19,7 +19,7 @@ use crate::{
     gateway::{Gateway, Listeners},
     host::{self, Context, files, process, program, tools},
     k8s::{
-        cache,
+        ObjectExt,
         controller::{Background, lock},
         crash, writes,
     },
@@ -58,7 +58,7 @@ fn check_lan(agent: &Agent, site: &ClusterSite) -> host::Result<()> {
         return Ok(());
     }
     let own = site.spec.network.ranges.nodes;
-    let created = |site: &ClusterSite| (cache::created(site), cache::uid(site).to_owned());
+    let created = |site: &ClusterSite| (site.created_at(), site.uid_str().to_owned());
     let is_rival = |other: &ClusterSite| {
         let range = other.spec.network.ranges.nodes;
         other.spec.network.lan.as_ref().is_some_and(|it| it.name == lan.name)

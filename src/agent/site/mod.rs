@@ -15,7 +15,7 @@ use crate::{
         site::{ClusterSite, ClusterSiteStatus},
     },
     gateway::{Gateway, Report},
-    k8s::{cache, controller::Wake, crash, writes},
+    k8s::{ObjectExt, controller::Wake, crash, writes},
 };
 use plan::{Plan, Step};
 pub(super) use upgrade::LastMove;
@@ -40,7 +40,7 @@ pub(super) async fn reconcile(agent: Arc<Agent>, site: Arc<ClusterSite>) -> Resu
         Ok(Some(status)) => status,
         Ok(None) => return Ok(None),
         Err(error) => ClusterSiteStatus {
-            observed_generation: cache::generation(&*site),
+            observed_generation: site.generation(),
             ready: false,
             message: Some(error.to_string()),
             ..previous.clone()

@@ -13,7 +13,7 @@ use crate::{
     api::{names::ProcessRole, node_vm::NodeVM, site::ClusterSite},
     gateway::Report,
     host::{files, process::Process},
-    k8s::{cache, controller::lock},
+    k8s::{ObjectExt, cache, controller::lock},
 };
 
 pub const PORTS: &str = "ports.json";
@@ -56,7 +56,7 @@ pub enum Access {
 
 pub async fn observe(agent: &Agent, site: &ClusterSite) -> Result<Observed> {
     let gateway = gateway_of(agent, site);
-    if cache::is_deleting(site) || Process::find(&gateway.folder)?.is_none() {
+    if site.is_deleting() || Process::find(&gateway.folder)?.is_none() {
         let is_admitted = |vm: &NodeVM| {
             let folder = instance_of(agent, vm).folder;
             // A fork's VM has a folder before it has memory.

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     api::site::{ClusterSite, ClusterSiteStatus, SiteNetwork},
-    k8s::cache,
+    k8s::ObjectExt,
 };
 
 #[derive(PartialEq)]
@@ -26,12 +26,12 @@ pub enum Plan {
 }
 
 pub fn plan(site: &ClusterSite, observed: &Observed) -> Plan {
-    if cache::is_deleting(site) {
+    if site.is_deleting() {
         return Plan::Destroy;
     }
     if observed.lacks_pod || observed.is_unneeded {
         return Plan::Report(Box::new(ClusterSiteStatus {
-            observed_generation: cache::generation(site),
+            observed_generation: site.generation(),
             ..Default::default()
         }));
     }
@@ -47,7 +47,7 @@ pub fn plan(site: &ClusterSite, observed: &Observed) -> Plan {
         Access::Offered(secret) => Plan::Do(Step::StoreAccess(secret.clone())),
         Access::Stored => Plan::Do(Step::ServeAccess),
         Access::Awaited | Access::Served => Plan::Report(Box::new(ClusterSiteStatus {
-            observed_generation: cache::generation(site),
+            observed_generation: site.generation(),
             ready: true,
             name_service: Some(site.spec.network.name_service()),
             host_services: network.host_services,

@@ -17,7 +17,7 @@ use crate::{
         units::Size,
     },
     host::{self, capacity, files, process::Process, program},
-    k8s::{cache, crash},
+    k8s::{ObjectExt, crash},
 };
 
 type Node = (Arc<NodeVM>, Record);
@@ -64,10 +64,10 @@ async fn capture(
     let refused = |cause: &str| host::Error::Refused(cause.into());
     let mut vm_locks = Vec::new();
     for vm in vms {
-        vm_locks.push(agent.vm_locks.of(cache::uid(&**vm)).lock_owned().await);
+        vm_locks.push(agent.vm_locks.of(vm.uid_str()).lock_owned().await);
     }
     let record = |vm: &Arc<NodeVM>| Some((vm.clone(), Record::read(&instance_of(agent, vm).folder).ok()??));
-    let nodes: Vec<Node> = vms.iter().filter(|vm| !cache::is_deleting(&***vm)).filter_map(record).collect();
+    let nodes: Vec<Node> = vms.iter().filter(|vm| !vm.is_deleting()).filter_map(record).collect();
     let has_all_nodes = nodes.iter().map(|(vm, _)| &vm.spec.slot).eq(&snapshot.spec.slots);
     let Some((first, _)) = nodes.first().filter(|_| has_all_nodes) else {
         return Err(refused("the cluster's nodes changed before it could be captured").into());

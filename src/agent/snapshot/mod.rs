@@ -17,7 +17,7 @@ use crate::{
         units::Size,
     },
     host::{self, files, program},
-    k8s::{cache, controller::Wake, writes},
+    k8s::{ObjectExt, controller::Wake, writes},
     vm::Vm,
 };
 
@@ -73,8 +73,8 @@ impl SnapshotFolder {
 }
 
 pub(super) async fn reconcile(agent: Arc<Agent>, snapshot: Arc<HostSnapshot>) -> Result<Wake> {
-    let (target, api) = (SnapshotFolder::of(&agent, cache::uid(&*snapshot)), writes::api_of(&agent.client, &*snapshot));
-    if cache::is_deleting(&*snapshot) {
+    let (target, api) = (SnapshotFolder::of(&agent, snapshot.uid_str()), writes::api_of(&agent.client, &*snapshot));
+    if snapshot.is_deleting() {
         target.remove().await?;
         orphans::collect_images(&agent).await;
         writes::set_finalizer(&api, &*snapshot, AGENT_FINALIZER, false).await?;
@@ -89,7 +89,7 @@ pub(super) async fn reconcile(agent: Arc<Agent>, snapshot: Arc<HostSnapshot>) ->
         }
         (None, CaptureState::Pending) => capture::attempt(&agent, &snapshot, &target).await?,
     };
-    let base = HostSnapshotStatus { observed_generation: cache::generation(&*snapshot), ..Default::default() };
+    let base = HostSnapshotStatus { observed_generation: snapshot.generation(), ..Default::default() };
     let status = match outcome {
         Ok(Manifest { taken_at, size, .. }) => HostSnapshotStatus {
             state: CaptureState::Kept,

@@ -19,7 +19,7 @@ use crate::{
         process::{self, Process},
         program, tools,
     },
-    k8s::{cache, controller::lock, crash, index::Key, writes},
+    k8s::{ObjectExt, controller::lock, crash, index::Key, writes},
     vm::{
         Start, Vm,
         command::{Hardware, KvmFeatures, Memory},
@@ -36,7 +36,7 @@ pub async fn apply(agent: &Agent, vm: &Arc<NodeVM>, step: Step) -> Result<()> {
         Step::WriteRecord(record) => record.write(&instance.folder)?,
         Step::Hibernate(record) => pausing::hibernate(agent, vm, record).await?,
         Step::Restore(record) => {
-            lock(&agent.monitors).remove(cache::uid(&**vm));
+            lock(&agent.monitors).remove(vm.uid_str());
             pausing::restore(agent, vm, record).await?;
         }
         Step::Pause(record) => {
@@ -45,7 +45,7 @@ pub async fn apply(agent: &Agent, vm: &Arc<NodeVM>, step: Step) -> Result<()> {
         }
         Step::Resume(record) => {
             // A new monitor is started, so that the pause does not count as the guest not answering.
-            lock(&agent.monitors).remove(cache::uid(&**vm));
+            lock(&agent.monitors).remove(vm.uid_str());
             instance.resume().await?;
             instance.abandon_saving().await?;
             Record { clock: Clock::Behind, ..record }.write(&instance.folder)?;
@@ -63,10 +63,10 @@ pub async fn apply(agent: &Agent, vm: &Arc<NodeVM>, step: Step) -> Result<()> {
             let wake = move || wake.enqueue(reference.clone());
             let monitor =
                 Monitor::spawn(instance.guest_agent(), process, record.starts, vm.spec.accelerator, secrets, wake);
-            lock(&agent.monitors).insert(cache::uid(&**vm).into(), Arc::new(monitor));
+            lock(&agent.monitors).insert(vm.uid_str().into(), Arc::new(monitor));
         }
         Step::ConfigureMonitor(config) => {
-            if let Some(monitor) = lock(&agent.monitors).get(cache::uid(&**vm)) {
+            if let Some(monitor) = lock(&agent.monitors).get(vm.uid_str()) {
                 monitor.configure(config);
             }
         }
@@ -82,7 +82,7 @@ async fn admit(agent: &Agent, vm: &NodeVM, network: &SiteNetwork) -> Result<()> 
     let ranges = network.ranges;
     let qemu = program::blocking(tools::qemu_version).await?;
     let hardware = Hardware {
-        uuid: cache::uid(vm).to_owned().try_into()?,
+        uuid: vm.uid_str().to_owned().try_into()?,
         host_name: vm.spec.node_name.clone().try_into()?,
         slot: vm.spec.slot,
         address: ranges.on_link(ranges.node(vm.spec.slot)),
@@ -151,7 +151,7 @@ async fn start(agent: &Agent, vm: &NodeVM, before: Record) -> Result<()> {
 /// host, they may have the only copy of a user's data, and stay until the operator writes a tombstone for them.
 pub async fn destroy(agent: &Agent, vm: &NodeVM, given_up: Option<&str>) -> Result<()> {
     let folder = instance_of(agent, vm).folder;
-    lock(&agent.monitors).remove(cache::uid(vm));
+    lock(&agent.monitors).remove(vm.uid_str());
     process::stop_in(&folder).await?;
     crash::after(|| format!("Destroy {}", vm.spec.node_name));
     instance_of(agent, vm).abandon_saving().await?;

@@ -36,7 +36,7 @@ use crate::{
         node_vm::{NodeVM, NodeVMStatus, VmState},
     },
     host::process::Process,
-    k8s::{cache, controller::Wake, crash, index::Key, writes},
+    k8s::{ObjectExt, controller::Wake, crash, index::Key, writes},
     vm::Vm,
 };
 
@@ -46,20 +46,20 @@ const PERIOD_WHILE_WAITING: Duration = Duration::from_millis(500);
 const PERIOD_AFTER_FAILURE: Duration = Duration::from_secs(15);
 
 pub(super) fn instance_of(agent: &Agent, vm: &NodeVM) -> Vm {
-    Vm { folder: agent.folders.vms().join(cache::uid(vm)) }
+    Vm { folder: agent.folders.vms().join(vm.uid_str()) }
 }
 
 /// Reconciles the VMs of the cluster that `object` belongs to.
 pub(super) fn wake_cluster(agent: &Agent, object: &impl kube::Resource) {
-    let cluster = cache::label(object, CLUSTER_UID_LABEL);
-    for vm in agent.vms.state_filter(|vm| cache::label(vm, CLUSTER_UID_LABEL) == cluster) {
+    let cluster = object.label(CLUSTER_UID_LABEL);
+    for vm in agent.vms.state_filter(|vm| vm.label(CLUSTER_UID_LABEL) == cluster) {
         agent.wake_vm.enqueue(Key::of(&*vm));
     }
 }
 
 pub(super) async fn reconcile(agent: Arc<Agent>, vm: Arc<NodeVM>) -> Result<Wake> {
     let previous = vm.status.clone().unwrap_or_default();
-    let (status, period) = match agent.vm_locks.of(cache::uid(&*vm)).try_lock_owned() {
+    let (status, period) = match agent.vm_locks.of(vm.uid_str()).try_lock_owned() {
         Ok(_vm_lock) => match converge(&agent, &vm).await? {
             Some(converged) => converged,
             None => return Ok(None),
@@ -139,7 +139,7 @@ fn status_after_failure(agent: &Agent, vm: &NodeVM, error: &Error) -> Result<Nod
         (Some(_), state) => state,
     };
     Ok(NodeVMStatus {
-        observed_generation: cache::generation(vm),
+        observed_generation: vm.generation(),
         state,
         reason: Some(Reason::HostError.as_str().into()),
         message: Some(error.to_string()),

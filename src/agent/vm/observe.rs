@@ -12,7 +12,7 @@ use crate::{
     },
     api::{names::ProcessRole, node_vm::NodeVM, overhead, site::SiteNetwork, units::Size},
     host::{self, capacity, process::Process, program, store},
-    k8s::{cache, controller::lock},
+    k8s::{ObjectExt, controller::lock},
     vm::{Vm, host_profile::HostProfile, shares::Share},
 };
 
@@ -60,13 +60,13 @@ pub struct Capacity {
 }
 
 pub async fn observe(agent: &Agent, vm: &NodeVM) -> Result<Observed> {
-    if cache::is_deleting(vm) {
+    if vm.is_deleting() {
         return Ok(Observed::default());
     }
     let instance = instance_of(agent, vm);
     let record = Record::read(&instance.folder)?;
     let running = Process::find(&instance.folder)?.is_some();
-    let monitor = lock(&agent.monitors).get(cache::uid(vm)).cloned();
+    let monitor = lock(&agent.monitors).get(vm.uid_str()).cloned();
     let monitor = monitor.filter(|monitor| record.as_ref().is_some_and(|record| record.starts == monitor.start));
     let report = gateway_of(agent, vm).report().await.ok();
     let saved_on = instance.saved_on()?;

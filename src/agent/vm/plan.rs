@@ -31,7 +31,7 @@ use crate::{
         site::SiteNetwork,
         units::Size,
     },
-    k8s::cache,
+    k8s::ObjectExt,
     vm::{Vm, health::Role},
 };
 
@@ -364,7 +364,7 @@ impl Planner<'_> {
         let findings = guest.and_then(|guest| guest.findings.clone()).or_else(|| Some(previous?.findings.clone()));
         let (reason, message) = cause.unzip();
         Plan::Report(NodeVMStatus {
-            observed_generation: cache::generation(self.vm),
+            observed_generation: self.vm.generation(),
             state,
             reason: reason.map(|reason| reason.as_str().into()),
             message,

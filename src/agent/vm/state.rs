@@ -3,7 +3,7 @@
 use super::{Record, observe::Observed, record::Clock};
 use crate::{
     api::node_vm::{CLEAN_REBOOT, Halt, NodeVM},
-    k8s::cache,
+    k8s::ObjectExt,
 };
 
 /// What the host has of a VM. The NodeVM's own `VmState` is the summary of this that users see.
@@ -32,7 +32,7 @@ pub enum State<'a> {
 
 impl<'a> State<'a> {
     pub fn of(vm: &NodeVM, observed: &'a Observed) -> Self {
-        if cache::is_deleting(vm) {
+        if vm.is_deleting() {
             return Self::Deleting;
         }
         let Some(record) = &observed.record else {

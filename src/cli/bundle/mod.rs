@@ -20,7 +20,7 @@ use crate::{
     api::{names::CLUSTER_UID_LABEL, pool::NodePool, site::ClusterSite, text::printable},
     gateway::Gateway,
     host::{Context, files, launcher},
-    k8s::{access::Operation, cache},
+    k8s::{ObjectExt, access::Operation},
     kubeadm::tasks,
     serve::background,
 };
@@ -76,7 +76,7 @@ fn redact_fields(value: &mut Value, is_free_text: bool, found: &mut Vec<String>)
 
 pub async fn write(target: &Target, host: &HostApi, name: &str, lines: u32, file: &Path) -> Result {
     let (cluster, progress) = (host.cluster(name).await?, Progress::new());
-    let (uid, vms) = (cache::uid(&cluster), host.vms_of(&cluster).await?);
+    let (uid, vms) = (cluster.uid_str(), host.vms_of(&cluster).await?);
     let mut pools = host.api::<NodePool>().list(&ListParams::default()).await?.items;
     pools.retain(|pool| pool.spec.cluster_name == name);
     let sites =

@@ -33,11 +33,11 @@ pub async fn observe(operator: &Operator, claim: &LocalClusterClaim) -> Result<O
     let is_bound =
         |cluster: &LocalCluster| cluster.is_owned_by(claim) && cluster.metadata.namespace == claim.metadata.namespace;
     let (cluster, ahead) = match claim.cluster_name() {
-        Some(name) => (key.beside(name).find_in(&caches.clusters).filter(|it| is_bound(it)), 0),
+        Some(name) => (key.beside(name).find_in(&caches.clusters).filter(|cluster| is_bound(cluster)), 0),
         None => {
             let own = place_in_line(claim);
-            let is_ahead = |it: &LocalClusterClaim| {
-                waits_for(it, &claim.metadata.namespace, &claim.spec.pool_name) && place_in_line(it) < own
+            let is_ahead = |other: &LocalClusterClaim| {
+                waits_for(other, &claim.metadata.namespace, &claim.spec.pool_name) && place_in_line(other) < own
             };
             (caches.clusters.find(is_bound), caches.claims.state_filter(is_ahead).len())
         }
@@ -49,6 +49,6 @@ pub async fn observe(operator: &Operator, claim: &LocalClusterClaim) -> Result<O
             *state = SecretState::of(secret.as_deref(), cluster.uid_str());
         }
     }
-    let pool = key.beside(&claim.spec.pool_name).find_in(&caches.cluster_pools).filter(|it| !it.is_deleting());
+    let pool = key.beside(&claim.spec.pool_name).find_in(&caches.cluster_pools).filter(|pool| !pool.is_deleting());
     Ok(Observed { now: clock::now(), pool, cluster, ahead, original, copy, quotas: operator.quotas_for(claim) })
 }

@@ -84,7 +84,8 @@ fn cluster_problem(claim: &LocalClusterClaim, cluster: &LocalCluster, observed: 
     }
 }
 
-/// The lifetime of a claim that got its cluster at `start`. `maxTTL` counts from that cluster's creation, so both end together.
+/// The lifetime of a claim that got its cluster at `start`. `maxTTL` counts from that cluster's creation, so both end
+/// together.
 fn lifetime(claim: &LocalClusterClaim, pool_ttl: Option<Span>, start: Timestamp, observed: &Observed) -> Lifetime {
     let (before, current) = (claim.status.clone().unwrap_or_default(), QuotaTtls::of(&observed.quotas));
     let created = observed.cluster.as_ref().map_or(start, |cluster| cluster.created_at());
@@ -107,7 +108,7 @@ pub fn plan(claim: &LocalClusterClaim, observed: &Observed) -> Plan {
         status.cluster_name = Some(cluster.name_any());
         status.pool_ttl = observed.pool.as_ref().and_then(|pool| pool.spec.claim_ttl);
     }
-    let problem = match (observed.cluster.as_ref().filter(|it| !it.is_deleting()), &status.cluster_name) {
+    let problem = match (observed.cluster.as_ref().filter(|cluster| !cluster.is_deleting()), &status.cluster_name) {
         (Some(cluster), _) => cluster_problem(claim, cluster, observed),
         (None, Some(name)) => {
             Some(Problem::stall(Reason::ClusterLost, format!("its cluster {name} was deleted; make a new claim")))
@@ -124,7 +125,7 @@ pub fn plan(claim: &LocalClusterClaim, observed: &Observed) -> Plan {
     let healthy =
         || Verdict::yes(Reason::Ready, format!("{} is Ready", status.cluster_name.as_deref().unwrap_or_default()));
     let ready = problem.as_ref().map_or_else(healthy, |problem| problem.verdict.clone());
-    let (stalled, generation) = (problem.is_some_and(|it| it.stalled), claim.generation());
+    let (stalled, generation) = (problem.is_some_and(|problem| problem.stalled), claim.generation());
     let expiring = expiry.as_ref().map(|expiry| (EXPIRING, expiry.verdict.clone()));
     status.conditions = conditions::of_readiness((&ready, stalled), expiring, &before.conditions, generation, now);
     (status.observed_generation, status.expires_at) = (generation, expiry.as_ref().map(|expiry| expiry.at.clone()));

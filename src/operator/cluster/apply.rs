@@ -77,7 +77,8 @@ impl Applier<'_> {
         Ok(())
     }
 
-    /// Stops early if the nested API is slow, so that the next status is not delayed. The next plan has the remaining steps.
+    /// Stops early if the nested API is slow, so that the next status is not delayed. The next plan has the remaining
+    /// steps.
     async fn run_one_by_one(&self, steps: Vec<Step>) -> Vec<Result<()>> {
         let (began, mut results) = (Instant::now(), Vec::new());
         for step in steps.into_iter().take_while(|_| began.elapsed() < NESTED_STEPS_FOR) {
@@ -151,8 +152,9 @@ impl Applier<'_> {
             Action::CopyKeys(snapshot) => {
                 let secret =
                     self.operator.secret(Key::new(&namespace, &names::snapshot_secret(&snapshot.name_any()))).await?;
-                let keys =
-                    secret.and_then(|it| it.keys_of(snapshot.uid_str())).ok_or(Error::Gone("the snapshot's CA"))?;
+                let keys = secret
+                    .and_then(|secret| secret.keys_of(snapshot.uid_str()))
+                    .ok_or(Error::Gone("the snapshot's CA"))?;
                 self.create_secret(objects::ca_secret(cluster, keys.entries().clone())).await?
             }
             Action::CreateKeys => {

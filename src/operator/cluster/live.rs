@@ -4,9 +4,9 @@
 //! give its slot to another, or let the cluster go while that VM still runs. So before such a step, the operator checks
 //! that it has seen every NodeVM that exists.
 //!
-//! It asks for the objects by name, because a list by label costs the API server as much as listing the whole namespace.
-//! That is complete: the cache started with all objects that existed, and only the leader creates more. Every object is
-//! therefore either in the cache, or was recorded by [`create`].
+//! It asks for the objects by name, because a list by label costs the API server as much as listing the whole
+//! namespace. That is complete: the cache started with all objects that existed, and only the leader creates more.
+//! Every object is therefore either in the cache, or was recorded by [`create`].
 
 use std::collections::BTreeSet;
 

@@ -142,8 +142,8 @@ pub struct Origin {
 fn origin(operator: &Operator, cluster: &LocalCluster) -> Option<Origin> {
     let (caches, key) = (&operator.caches, Key::of(cluster));
     let at = key.beside(&cluster.spec.from.as_ref()?.snapshot);
-    let snapshot = at.find_in(&caches.snapshots).filter(|it| snapshot::is_needed_by(it, cluster))?;
-    let is_taken = |name: &String| caches.pools.find(&key.beside(name)).is_some_and(|it| !it.is_owned_by(cluster));
+    let snapshot = at.find_in(&caches.snapshots).filter(|found| snapshot::is_needed_by(found, cluster))?;
+    let is_taken = |name: &String| caches.pools.find(&key.beside(name)).is_some_and(|pool| !pool.is_owned_by(cluster));
     let taken = snapshot.pools_for(&cluster.name_any()).into_iter().map(|(name, _)| name).filter(is_taken).collect();
     let files = at
         .find_in(&caches.host_snapshots)
@@ -163,7 +163,10 @@ fn observe_hosts(operator: &Operator, cluster_uid: &str, in_use: BTreeSet<String
             presence: hosts::presence(operator, &name),
             node: caches.nodes.find(&key),
             is_draining: host.as_ref().is_some_and(|host| drain_sentinel::is_draining(operator, host)),
-            tombstones: tombstones.filter(|it| it.cluster_uid.as_deref() == Some(cluster_uid)).cloned().collect(),
+            tombstones: tombstones
+                .filter(|tombstone| tombstone.cluster_uid.as_deref() == Some(cluster_uid))
+                .cloned()
+                .collect(),
             name,
         }
     });
@@ -192,8 +195,8 @@ pub async fn observe(operator: &Operator, cluster: Arc<LocalCluster>) -> Result<
     vms.sort_by_key(|vm| vm.spec.slot);
     let mut sites = caches.sites.get(&key);
     sites.retain(|site| site.label(CLUSTER_UID_LABEL) == Some(&uid));
-    // The hosts are read after the VMs. A lost VM's tombstone is cached before the VM disappears, so in this order one of
-    // the two is always seen, and the VM's slot never looks free.
+    // The hosts are read after the VMs. A lost VM's tombstone is cached before the VM disappears, so in this order one
+    // of the two is always seen, and the VM's slot never looks free.
     let in_use = vms.iter().map(|vm| &vm.spec.host).chain(sites.iter().map(|site| &site.spec.host));
     let hosts = observe_hosts(operator, &uid, in_use.cloned().collect());
     let (session, refusal) = operator.memory.with(&cluster, |memory| {
@@ -223,9 +226,22 @@ pub async fn observe(operator: &Operator, cluster: Arc<LocalCluster>) -> Result<
         nested_for,
         settings: operator.settings.clone(),
         pods: caches.pods.get(&key).into_iter().filter(|pod| pod.cluster_uid == uid).collect(),
-        service: caches.services.get(&key).into_iter().find(|it| it.cluster_uid == uid && !it.is_private),
-        private_service: caches.services.get(&key).into_iter().find(|it| it.cluster_uid == uid && it.is_private),
-        pod_addresses: caches.pod_addresses.get(&key.beside("")).iter().flat_map(|it| it.iter().copied()).collect(),
+        service: caches
+            .services
+            .get(&key)
+            .into_iter()
+            .find(|service| service.cluster_uid == uid && !service.is_private),
+        private_service: caches
+            .services
+            .get(&key)
+            .into_iter()
+            .find(|service| service.cluster_uid == uid && service.is_private),
+        pod_addresses: caches
+            .pod_addresses
+            .get(&key.beside(""))
+            .iter()
+            .flat_map(|addresses| addresses.iter().copied())
+            .collect(),
         closed: lock(&operator.closed_ranges).clone(),
         refusal,
         quotas: operator.quotas_for(&*cluster),
@@ -251,7 +267,8 @@ impl Observed {
         self.service.iter().fold(Usage::default(), |sum, service| sum + service.usage)
     }
 
-    /// The cluster's grant, raised to cover its Service. Grants that the first release stored do not include the Service.
+    /// The cluster's grant, raised to cover its Service. Grants that the first release stored do not include the
+    /// Service.
     pub fn held(&self) -> Option<Usage> {
         self.granted.map(|granted| granted.greatest(self.service_usage()))
     }
@@ -265,8 +282,8 @@ impl Observed {
         })
     }
 
-    /// Whether the given live metadata matches what was observed. Of a VM, only what the operator writes is compared: its
-    /// spec and annotations. Its status changes too often.
+    /// Whether the given live metadata matches what was observed. Of a VM, only what the operator writes is compared:
+    /// its spec and annotations. Its status changes too often.
     pub fn agrees_with<'a>(
         &self,
         cluster: &ObjectMeta,

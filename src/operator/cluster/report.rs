@@ -28,7 +28,8 @@ use crate::{
 /// The `stage` label of each of [`STAGES`].
 const STAGE_LABELS: [&str; 4] = ["infrastructure", "control_plane", "nodes", "dns"];
 
-/// Returns false if the cluster has changed since it was observed. The plan is then out of date, and must not be applied.
+/// Returns false if the cluster has changed since it was observed. The plan is then out of date, and must not be
+/// applied.
 pub async fn publish(operator: &Operator, observed: &Observed, plan: &Plan) -> Result<bool> {
     let (cluster, key) = (&*observed.cluster, Key::of(&*observed.cluster));
     let Some((status, node_statuses)) = &plan.report else { return Ok(true) };

@@ -1,9 +1,9 @@
 //! The `LocalClusterPool` controller keeps a pool's clusters prepared, and binds them to claims.
 //!
-//! A cluster must never have two claims. It is bound by a single write, which makes the claim its owner and fails if the
-//! cluster has changed since it was read. A claim must never get two clusters either, which a stale cache could cause by
-//! hiding a binding that was just made. So whenever a plan has steps, it is made again from live reads, and only that
-//! plan is applied.
+//! A cluster must never have two claims. It is bound by a single write, which makes the claim its owner and fails if
+//! the cluster has changed since it was read. A claim must never get two clusters either, which a stale cache could
+//! cause by hiding a binding that was just made. So whenever a plan has steps, it is made again from live reads, and
+//! only that plan is applied.
 
 mod apply;
 mod hosts;
@@ -21,7 +21,8 @@ use crate::{
     k8s::{controller::Wake, index::Key},
 };
 
-/// Pools are polled, because no watch event says that a snapshot is too old, or that a cluster has been broken too long.
+/// Pools are polled, because no watch event says that a snapshot is too old, or that a cluster has been broken too
+/// long.
 const PERIOD: Duration = Duration::from_secs(10);
 
 pub(super) async fn reconcile(operator: Arc<Operator>, pool: Arc<LocalClusterPool>) -> Result<Wake> {

@@ -34,7 +34,8 @@ pub struct Observed {
     pub waiting: Vec<Arc<LocalClusterClaim>>,
     /// The Nodes that take new VMs.
     pub hosts: Vec<String>,
-    /// The names of the clusters that have been hibernated, and cannot resume because one of their hosts is cordoned or lost.
+    /// The names of the clusters that have been hibernated, and cannot resume because one of their hosts is cordoned or
+    /// lost.
     pub stranded: Vec<String>,
 }
 
@@ -51,11 +52,11 @@ impl Observed {
         mut waiting: Vec<Arc<LocalClusterClaim>>,
     ) -> Self {
         let name = pool.name_any();
-        waiting.retain(|it| {
-            claim::waits_for(it, &pool.metadata.namespace, &name)
-                && !clusters.iter().any(|cluster| cluster.is_owned_by(&**it))
+        waiting.retain(|claim| {
+            claim::waits_for(claim, &pool.metadata.namespace, &name)
+                && !clusters.iter().any(|cluster| cluster.is_owned_by(&**claim))
         });
-        waiting.sort_by_cached_key(|it| claim::place_in_line(it));
+        waiting.sort_by_cached_key(|claim| claim::place_in_line(claim));
         let (now, nodes) = (clock::now(), operator.caches.nodes.all());
         let open = nodes.iter().filter(|(_, node)| !node.is_cordoned).map(|(key, _)| key.name());
         let hosts = open.filter(|host| hosts::presence(operator, host) == Presence::Alive).map(String::from).collect();
@@ -74,9 +75,9 @@ impl Observed {
 
 pub fn cached(operator: &Operator, pool: Arc<LocalClusterPool>) -> Observed {
     fn made_by<K: Kind>(store: &Store<K>, pool: &LocalClusterPool) -> Vec<Arc<K>> {
-        store.state_filter(|it| {
-            it.label(CLUSTER_POOL_LABEL) == pool.metadata.name.as_deref()
-                && it.meta().namespace == pool.metadata.namespace
+        store.state_filter(|object| {
+            object.label(CLUSTER_POOL_LABEL) == pool.metadata.name.as_deref()
+                && object.meta().namespace == pool.metadata.namespace
         })
     }
     let caches = &operator.caches;

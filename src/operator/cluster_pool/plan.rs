@@ -87,7 +87,7 @@ fn state(observed: &Observed, cluster: &LocalCluster) -> State {
 pub(super) fn problem_of(name: &str, conditions: &[Condition], step: &str) -> Problem {
     match conditions::find(conditions, READY)
         .and_then(Verdict::of)
-        .filter(|it| !it.is_true() && !it.reason.is_progress())
+        .filter(|ready| !ready.is_true() && !ready.reason.is_progress())
     {
         Some(fault) if !fault.reason.is_usual_at_start() => Problem {
             verdict: Verdict::no(fault.reason, format!("{name}: {}", fault.message)),
@@ -238,7 +238,8 @@ fn fill(observed: &Observed, plan: &mut Plan) -> Result<(), Problem> {
         plan.steps.push(Step::Create { name: plan.new_name(observed, ""), spec, seed: None });
     }
 
-    // Forks of an old snapshot are replaced one at a time, and only while the pool is full, so that it never runs empty.
+    // Forks of an old snapshot are replaced one at a time, and only while the pool is full, so that it never runs
+    // empty.
     let is_outdated = |cluster: &LocalCluster| {
         cluster.spec.from != *template_origin && !origins.snapshots.iter().any(|snapshot| is_fork_of(cluster, snapshot))
     };

@@ -58,8 +58,8 @@ fn usable<'a>(
     usable
 }
 
-/// Builds, renews and deletes the pool's snapshots, and returns those that new forks can start from. An error says why a
-/// pool that needs a snapshot has none yet.
+/// Builds, renews and deletes the pool's snapshots, and returns those that new forks can start from. An error says why
+/// a pool that needs a snapshot has none yet.
 pub(super) fn plan_snapshots<'a>(
     observed: &'a Observed,
     members: &[&Arc<LocalCluster>],

@@ -20,7 +20,7 @@ fn observe(operator: &Operator, fault: &NodeFault) -> plan::Observed {
     plan::Observed {
         now: clock::now(),
         vms: caches.vms.get(&key).into_iter().filter(|vm| vm.label(CLUSTER_UID_LABEL) == uid).collect(),
-        sites: caches.sites.get(&key).into_iter().filter(|it| it.label(CLUSTER_UID_LABEL) == uid).collect(),
+        sites: caches.sites.get(&key).into_iter().filter(|site| site.label(CLUSTER_UID_LABEL) == uid).collect(),
         others: caches.faults.get(&key),
         cluster,
     }

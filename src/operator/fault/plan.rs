@@ -56,8 +56,11 @@ fn is_in_effect(fault: &NodeFault, observed: &Observed) -> Option<bool> {
         FaultAction::Partition => {
             // All the VM's frames pass the bridge on its own host, so only that site matters.
             let site = observed.sites.iter().find(|site| site.spec.host == vm.spec.host)?;
-            site.status.as_ref().filter(|it| it.ready && it.observed_generation == site.generation())?;
-            Some(partition_of(fault, &observed.vms).is_some_and(|it| site.spec.network.partitions.contains(&it)))
+            site.status.as_ref().filter(|status| status.ready && status.observed_generation == site.generation())?;
+            Some(
+                partition_of(fault, &observed.vms)
+                    .is_some_and(|partition| site.spec.network.partitions.contains(&partition)),
+            )
         }
     }
 }
@@ -84,7 +87,7 @@ fn readiness(fault: &NodeFault, observed: &Observed, effect: Option<bool>) -> (V
     let has_joined = |node: &&String| observed.vms.iter().any(|vm| vm.spec.node_name == **node && vm.is_provisioned());
     let missing = [&spec.node_name].into_iter().chain(&spec.peers).find(|node| !has_joined(node));
     let is_duplicate = |other: &Arc<NodeFault>| {
-        let of = |it: &NodeFault| (it.spec.action, it.spec.node_name.clone(), it.spec.peers.clone());
+        let of = |fault: &NodeFault| (fault.spec.action, fault.spec.node_name.clone(), fault.spec.peers.clone());
         of(other) == of(fault) && other.applies_to(cluster, observed.now)
     };
     let verdict = match (fault.ends_at().is_some_and(|end| end <= observed.now), effect, missing) {

@@ -27,7 +27,8 @@ pub async fn apply(
     if let Some(status) = plan.status.filter(|status| Some(status) != snapshot.status.as_ref()) {
         let before = snapshot.status.as_ref().map_or(&[][..], |status| &status.conditions);
         let updated = LocalClusterSnapshot { status: Some(status.clone()), ..snapshot.clone() };
-        // The status must be stored before the step that relies on it. The write triggers the reconcile that takes the step.
+        // The status must be stored before the step that relies on it. The write triggers the reconcile that takes the
+        // step.
         return Ok(events::write_status(client, &updated, before, &status.conditions).await.map(drop)?);
     }
     let namespace = snapshot.namespace().unwrap_or_default();

@@ -16,7 +16,8 @@ use crate::{
     },
 };
 
-/// Snapshots are polled, because nothing enqueues one when its quota gains room, its Secret is deleted or a Lease expires.
+/// Snapshots are polled, because nothing enqueues one when its quota gains room, its Secret is deleted or a Lease
+/// expires.
 const PERIOD: Duration = Duration::from_secs(5);
 
 pub(super) async fn reconcile(operator: Arc<Operator>, snapshot: Arc<LocalClusterSnapshot>) -> Result<Wake> {

@@ -107,7 +107,8 @@ fn begin(snapshot: &LocalClusterSnapshot, observed: &Observed) -> Result<Source,
         ));
     }
     // Only the cluster's reason is quoted, because its message changes with every step of its creation.
-    let reason = cluster.condition(READY).filter(|it| it.status != "True").map_or("changing", |it| &it.reason);
+    let reason =
+        cluster.condition(READY).filter(|ready| ready.status != "True").map_or("changing", |ready| &ready.reason);
     let unready =
         || Problem::wait(Reason::ClusterNotReady, format!("waiting for {name} to be Ready or hibernated ({reason})"));
     let is_quiet = cluster.is(READY)
@@ -141,7 +142,8 @@ impl Planner<'_> {
         let capturing = Problem::wait(Reason::Snapshotting, "saving the nodes' memory and disks");
         let has_keys = observed.keys == SecretState::Ours(source.ca_hash.clone());
         let Some(files) = self.files else {
-            let cluster_exists = observed.cluster.as_ref().is_some_and(|it| it.uid_str() == source.cluster_uid);
+            let cluster_exists =
+                observed.cluster.as_ref().is_some_and(|cluster| cluster.uid_str() == source.cluster_uid);
             self.step = match &observed.keys {
                 _ if self.status.taken_at.is_some() => {
                     return Err(Problem::stall(Reason::SnapshotLost, "its HostSnapshot was deleted"));
@@ -198,7 +200,7 @@ impl Planner<'_> {
 }
 
 pub fn plan(snapshot: &LocalClusterSnapshot, observed: &Observed) -> Plan {
-    let files = observed.files.as_deref().filter(|it| it.label(SNAPSHOT_UID_LABEL) == Some(snapshot.uid_str()));
+    let files = observed.files.as_deref().filter(|files| files.label(SNAPSHOT_UID_LABEL) == Some(snapshot.uid_str()));
     let mut planner =
         Planner { snapshot, observed, files, status: snapshot.status.clone().unwrap_or_default(), step: None };
     let outcome = match (snapshot.is_deleting(), snapshot.source()) {
@@ -213,14 +215,16 @@ pub fn plan(snapshot: &LocalClusterSnapshot, observed: &Observed) -> Plan {
         }),
     };
     let Planner { mut status, step, .. } = planner;
-    if let Some(source) = status.source.as_mut().filter(|_| snapshot.status.iter().any(|it| it.taken_at.is_none())) {
+    if let Some(source) =
+        status.source.as_mut().filter(|_| snapshot.status.iter().any(|stored| stored.taken_at.is_none()))
+    {
         forget_changed_cert_sans(source, observed);
     }
     let problem = outcome.err();
     let ready = problem
         .as_ref()
-        .map_or_else(|| Verdict::yes(Reason::Captured, "forks can start from it"), |it| it.verdict.clone());
-    let (stalled, generation) = (problem.is_some_and(|it| it.stalled), snapshot.generation());
+        .map_or_else(|| Verdict::yes(Reason::Captured, "forks can start from it"), |problem| problem.verdict.clone());
+    let (stalled, generation) = (problem.is_some_and(|problem| problem.stalled), snapshot.generation());
     status.conditions = conditions::of_readiness((&ready, stalled), [], &status.conditions, generation, observed.now);
     status.observed_generation = generation;
     let has_no_files = [Reason::SnapshotFailed, Reason::SnapshotLost].contains(&ready.reason);

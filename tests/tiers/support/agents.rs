@@ -19,7 +19,7 @@ use nestkube::{
         node_vm::{NodeVM, NodeVMStatus, TaskState, TaskStatus, VmState},
         site::{ClusterSite, ClusterSiteStatus},
     },
-    k8s::{cache, connect, writes},
+    k8s::{ObjectExt, cache, connect, writes},
     kubeadm::pki::ClusterKeys,
 };
 use tokio::runtime::Runtime;
@@ -87,10 +87,10 @@ async fn release<K>(client: &Client, object: &K) -> bool
 where
     K: cache::Kind + kube::Resource<Scope = k8s_openapi::NamespaceResourceScope>,
 {
-    if cache::is_deleting(object) {
+    if object.is_deleting() {
         let _ = writes::set_finalizer(&writes::api_of(client, object), object, names::AGENT_FINALIZER, false).await;
     }
-    cache::is_deleting(object)
+    object.is_deleting()
 }
 
 async fn run(client: Client, by_name: ByName, by_address: ByAddress, nodes: Site) {
@@ -112,7 +112,7 @@ async fn run(client: Client, by_name: ByName, by_address: ByAddress, nodes: Site
         }
         let cluster = &site.spec.cluster_name;
         let keys = ClusterKeys::from_entries(cache::secret_text(&*secret("default", &names::ca_secret(cluster)).await));
-        let name = names::service(cluster, cache::label(&*site, CLUSTER_UID_LABEL).unwrap());
+        let name = names::service(cluster, site.label(CLUSTER_UID_LABEL).unwrap());
         let address = until(|| services.get(&ObjectRef::new(&name).within(SYSTEM))?.spec.clone()?.cluster_ip).await;
         secret(SYSTEM, &site.spec.access_secret_name).await;
         if begun.lock().unwrap().insert(name) {
@@ -121,7 +121,7 @@ async fn run(client: Client, by_name: ByName, by_address: ByAddress, nodes: Site
             by_name.lock().unwrap().insert(cluster.clone(), nested);
         }
         let status = ClusterSiteStatus {
-            observed_generation: cache::generation(&*site),
+            observed_generation: site.generation(),
             ready: true,
             access_installed: true,
             name_service: Some(site.spec.network.name_service()),
@@ -137,7 +137,7 @@ async fn run(client: Client, by_name: ByName, by_address: ByAddress, nodes: Site
             return;
         }
         let nested = until(|| by_name.lock().unwrap().get(&vm.spec.cluster_name).cloned()).await;
-        let (uid, role) = (cache::label(&*vm, CLUSTER_UID_LABEL).unwrap(), ProcessRole::Vm(vm.spec.slot));
+        let (uid, role) = (vm.label(CLUSTER_UID_LABEL).unwrap(), ProcessRole::Vm(vm.spec.slot));
         let pod = ObjectRef::new(&names::pod(&vm.spec.cluster_name, uid, role, None)).within(SYSTEM);
         let can_run = || vm.spec.hibernated || pods.get(&pod).and_then(|it| it.spec.clone()?.node_name).is_some();
         let is_outdated =
@@ -147,7 +147,7 @@ async fn run(client: Client, by_name: ByName, by_address: ByAddress, nodes: Site
             return;
         }
         let mut status = NodeVMStatus { state, address: Some("10.213.0.10".into()), ..Default::default() };
-        status.observed_generation = cache::generation(&*vm);
+        status.observed_generation = vm.generation();
         if vm.spec.snapshot.is_some() {
             nested.join(&vm.spec.node_name);
         }

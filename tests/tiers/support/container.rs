@@ -4,7 +4,10 @@ use std::fs;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret, ServiceAccount};
 use kube::{Api, Client, ResourceExt, api::PostParams};
-use nestkube::{host::files, k8s::cache};
+use nestkube::{
+    host::files,
+    k8s::{ObjectExt, cache},
+};
 use serde_json::{Value, from_value, json};
 use tokio::process::Command;
 
@@ -77,7 +80,7 @@ pub async fn command(site: &Site, client: &Client, pod: &Pod, network: &str) -> 
         let volume = each(&spec["volumes"]).find(|volume| volume["name"] == mount["name"]).unwrap();
         let source = match volume["hostPath"]["path"].as_str() {
             Some(path) => site.host_path(text(&spec["nodeName"]), path),
-            None => site.folder.join("volumes").join(cache::uid(pod)).join(text(&volume["name"])),
+            None => site.folder.join("volumes").join(pod.uid_str()).join(text(&volume["name"])),
         };
         fs::create_dir_all(&source).unwrap();
         for (file, content) in contents(site, client, pod, volume).await {

@@ -24,7 +24,7 @@ use kube::{
 use nestkube::{
     api::names::{ENTRANCE_LABEL, PROCESS_ROLE_LABEL},
     host::files,
-    k8s::{cache, connect, writes},
+    k8s::{ObjectExt, cache, connect, writes},
 };
 use serde_json::{Value, json};
 
@@ -135,8 +135,8 @@ async fn follow(site: Site, running: Running) {
             pod.labels().contains_key(PROCESS_ROLE_LABEL) || pod.name_any().starts_with("nestkube-agent-");
         let is_sentinel = pod.labels().contains_key(nestkube::api::names::DRAIN_SENTINEL);
         let is_faked = node.is_some_and(|node| node.starts_with(FAKE_NODE) && is_of_nestkube || is_sentinel);
-        if node.is_some() && !is_faked && !started.iter().any(|uid| uid == cache::uid(&*pod)) {
-            started.push(cache::uid(&*pod).into());
+        if node.is_some() && !is_faked && !started.iter().any(|uid| uid == pod.uid_str()) {
+            started.push(pod.uid_str().into());
             tokio::spawn(shared.clone().run_pod(pod.clone(), started.len() as u32));
         }
         if pod.labels().contains_key(ENTRANCE_LABEL) {
@@ -145,10 +145,10 @@ async fn follow(site: Site, running: Running) {
         let hears = !node.is_some_and(|node| shared.site.is_deaf(node));
         futures::future::ready((is_faked && hears).then_some(pod))
     });
-    let fake_statuses = faked_pods.for_each_concurrent(4, async |pod| match cache::is_deleting(&*pod) {
+    let fake_statuses = faked_pods.for_each_concurrent(4, async |pod| match pod.is_deleting() {
         true => shared.remove(&pod).await,
         false if json!(pod.status)["phase"] == "Pending" => {
-            let address = Ipv4Addr::from_bits(0x0a00_0000 | u32::from_str_radix(&cache::uid(&*pod)[..5], 16).unwrap());
+            let address = Ipv4Addr::from_bits(0x0a00_0000 | u32::from_str_radix(&pod.uid_str()[..5], 16).unwrap());
             shared.report(&pod, "Running", true, Some(address)).await;
         }
         false => {}
@@ -172,7 +172,7 @@ impl Shared {
     }
 
     async fn until_deleted(&self, pod: &Pod) {
-        let stays = |now: Arc<Pod>| now.uid() == pod.uid() && !cache::is_deleting(&*now);
+        let stays = |now: Arc<Pod>| now.uid() == pod.uid() && !now.is_deleting();
         while self.pods.get(&ObjectRef::from_obj(pod)).is_some_and(stays) || self.site.is_deaf(node_of(pod)) {
             tokio::time::sleep(Duration::from_millis(100)).await;
         }

@@ -24,7 +24,7 @@ impl World {
         self.set(|spec| spec.power_state = PowerState::Hibernated);
         (0..20).for_each(|_| self.round());
         assert!(self.store.vms.iter().all(|vm| vm.is_asleep()));
-        let guest = |vm: &Arc<NodeVM>| (vm.spec.slot, self.inside.guests[cache::uid(&**vm)].clone());
+        let guest = |vm: &Arc<NodeVM>| (vm.spec.slot, self.inside.guests[vm.uid_str()].clone());
         let guests = self.store.vms.iter().map(guest).collect();
         self.snapshot = Some(Snapshot { origin: self.take_snapshot(), guests });
 
@@ -63,7 +63,7 @@ impl World {
     pub fn copy_snapshot_files(&mut self) {
         let Some(snapshot) = &self.snapshot else { return };
         for vm in self.store.vms.iter().filter(|vm| vm.spec.snapshot.is_some()) {
-            let (slot, uid) = (vm.spec.slot, cache::uid(&**vm));
+            let (slot, uid) = (vm.spec.slot, vm.uid_str());
             self.inside.guests.entry(uid.into()).or_insert_with(|| snapshot.guests[&slot].clone());
             self.inside.etcd.entry(slot).and_modify(|member| member.uid = uid.into());
         }

@@ -117,7 +117,7 @@ impl Inside {
 
     /// The part of a task that others see before it has ended.
     fn begin(&mut self, vm: &NodeVM, kind: TaskKind) {
-        let (slot, uid) = (vm.spec.slot, cache::uid(vm));
+        let (slot, uid) = (vm.spec.slot, vm.uid_str());
         if kind == TaskKind::JoinControlPlane && self.has_quorum(None) {
             let has_no_learner = self.etcd.values().all(|member| member.votes);
             if has_no_learner && !self.etcd.contains_key(&slot) {
@@ -128,7 +128,7 @@ impl Inside {
 
     /// Whether the task succeeds, or `None` while it waits.
     fn finish(&mut self, vm: &NodeVM, task: &Task, peer: Option<Slot>, server: Option<&Guest>) -> Option<bool> {
-        let (slot, uid) = (vm.spec.slot, cache::uid(vm));
+        let (slot, uid) = (vm.spec.slot, vm.uid_str());
         let needs_api = [TaskKind::Join, TaskKind::JoinControlPlane, TaskKind::RemoveMember, TaskKind::ServeStorage];
         if needs_api.contains(&task.kind) && !(self.api_is_up() && self.is_reached(slot, uid)) {
             return None;
@@ -170,7 +170,7 @@ impl World {
         if !self.is_up(&site.spec.host) {
             return;
         }
-        if cache::is_deleting(site) {
+        if site.is_deleting() {
             self.inside.gateway.take_if(|_| self.store.sites.len() == 1);
             return self.store.set_finalizer(site, false);
         }
@@ -185,7 +185,7 @@ impl World {
         };
         let secret = &site.spec.access_secret_name;
         let status = ClusterSiteStatus {
-            observed_generation: cache::generation(site),
+            observed_generation: site.generation(),
             ready: true,
             name_service: Some(site.spec.network.name_service()),
             api_address: Some(([127, 0, 0, 1], 1).into()),
@@ -207,7 +207,7 @@ impl World {
 
     pub fn run_agent(&mut self, vm: &NodeVM) {
         while !self.happens(12) {
-            let guest = self.inside.guests.entry(cache::uid(vm).into()).or_default();
+            let guest = self.inside.guests.entry(vm.uid_str().into()).or_default();
             match guest.machine.step(vm, self.inside.gateway.clone()) {
                 Outcome::Acted => self.store.version += 1,
                 Outcome::Report(status) if vm.status.as_ref() == Some(&status) => return,
@@ -227,12 +227,12 @@ impl World {
         if !keeps_disk {
             self.check_destruction(vm);
         }
-        self.inside.guests.remove(cache::uid(vm));
+        self.inside.guests.remove(vm.uid_str());
         self.store.set_finalizer(vm, false);
     }
 
     pub fn run_guest(&mut self, vm: &NodeVM) {
-        let (uid, is_unlucky) = (cache::uid(vm), self.happens(15));
+        let (uid, is_unlucky) = (vm.uid_str(), self.happens(15));
         let Some(guest) = self.inside.guests.get_mut(uid) else { return };
         let Some(task) = guest.machine.run() else { return };
         let (boot, known) = (guest.machine.boots, guest.task.clone().filter(|it| it.0.id == task.id));
@@ -251,7 +251,7 @@ impl World {
             Some((.., peers)) => {
                 let peer = peers.first().copied();
                 let server = self.store.vms.iter().find(|vm| Some(vm.spec.slot) == peer);
-                let server = server.and_then(|vm| self.inside.guests.get(cache::uid(&**vm))).cloned();
+                let server = server.and_then(|vm| self.inside.guests.get(vm.uid_str())).cloned();
                 let ended = self.inside.finish(vm, &task, peer, server.as_ref());
                 tell(|| format!("  {} ends {:?}: {ended:?}", vm.spec.node_name, task.kind));
                 (
@@ -272,8 +272,8 @@ impl World {
             return;
         }
         let mut readiness = BTreeMap::from_iter(self.inside.nodes.keys().map(|name| (name.clone(), false)));
-        for vm in self.store.vms.iter().filter(|vm| self.inside.is_reached(vm.spec.slot, cache::uid(&***vm))) {
-            let guest = &self.inside.guests[cache::uid(&**vm)];
+        for vm in self.store.vms.iter().filter(|vm| self.inside.is_reached(vm.spec.slot, vm.uid_str())) {
+            let guest = &self.inside.guests[vm.uid_str()];
             let seems_ready = guest.kubelet_works() || guest.grace > 0 && !guest.is_broken;
             readiness.extend(guest.has_kubelet.then(|| (vm.spec.node_name.clone(), seems_ready)));
         }

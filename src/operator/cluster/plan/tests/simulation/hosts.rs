@@ -93,12 +93,11 @@ impl World {
             if !presence.is_lost() {
                 continue;
             }
-            for vm in self.store.vms.clone().iter().filter(|vm| vm.spec.host == name && cache::is_deleting(&***vm)) {
+            for vm in self.store.vms.clone().iter().filter(|vm| vm.spec.host == name && vm.is_deleting()) {
                 self.hosts[index].tombstones.push(Tombstone { cluster_uid: None, slot: Some(vm.spec.slot) });
                 self.end_vm(vm, vm.given_up().is_some());
             }
-            for site in self.store.sites.clone().iter().filter(|it| it.spec.host == name && cache::is_deleting(&***it))
-            {
+            for site in self.store.sites.clone().iter().filter(|it| it.spec.host == name && it.is_deleting()) {
                 self.store.set_finalizer(&**site, false);
             }
         }
@@ -111,7 +110,7 @@ impl World {
             host.tombstones.clear();
         }
         for vm in self.store.vms.iter().filter(|vm| vm.spec.host == host.name) {
-            self.inside.guests.entry(cache::uid(&**vm).into()).or_default().is_cut_off = !is_up;
+            self.inside.guests.entry(vm.uid_str().into()).or_default().is_cut_off = !is_up;
         }
         self.store.version += 1;
     }

@@ -125,7 +125,7 @@ impl World {
     /// No product survives the loss of etcd's majority, so that is not among the mishaps.
     fn can_spare(&self, vm: &NodeVM) -> bool {
         let is_given_up = |uid: &str| {
-            self.store.vms.iter().any(|vm| cache::uid(&**vm) == uid && vm.given_up().is_some() && is_leaving(vm))
+            self.store.vms.iter().any(|vm| vm.uid_str() == uid && vm.given_up().is_some() && is_leaving(vm))
         };
         let is_well = |guest: &guests::Guest| guest.kubelet_works() && !guest.is_cut_off;
         let is_left = |slot, uid: &str| {
@@ -140,7 +140,7 @@ impl World {
     pub fn break_something(&mut self) {
         let (choice, Some(vm)) = (self.rng.u8(..12), self.any_vm()) else { return };
         let (can_spare, inside) = (self.can_spare(&vm), &mut self.inside);
-        let Some(guest) = inside.guests.get_mut(cache::uid(&*vm)) else { return };
+        let Some(guest) = inside.guests.get_mut(vm.uid_str()) else { return };
         let has_joined = vm.is_provisioned();
         let what = match choice {
             0 | 1 => (guest.machine.kill(), "is killed").1,
@@ -152,7 +152,7 @@ impl World {
             }
             7 if can_spare => {
                 inside.may_lose_volumes |= guest.has_volumes;
-                self.doomed.insert(cache::uid(&*vm).into());
+                self.doomed.insert(vm.uid_str().into());
                 (self.store.delete(&*vm, self.now), "is deleted by hand").1
             }
             8 => {
@@ -188,7 +188,7 @@ impl World {
         let status = self.store.cluster.as_ref().and_then(|cluster| cluster.status.as_ref());
         let Some(nodes) = status.and_then(|status| conditions::find(&status.conditions, "NodesReady")) else { return };
         let is_hopeless = |vm: &&Arc<NodeVM>| {
-            let guest = &self.inside.guests[cache::uid(&***vm)];
+            let guest = &self.inside.guests[vm.uid_str()];
             let is_down = !guest.kubelet_works() || !guest.machine.has_disk() || guest.machine.is_hung;
             match Reason::parse(&nodes.reason).unwrap() {
                 Reason::InitFailed | Reason::JoinFailed => has_given_up(vm) && !vm.is_provisioned(),
@@ -200,8 +200,8 @@ impl World {
         let is_named = |vm: &&Arc<NodeVM>| nodes.message.starts_with(&vm.spec.node_name);
         if let Some(vm) = self.store.vms.iter().filter(is_named).find(is_hopeless).cloned() {
             tell(|| format!("== the user deletes {}", vm.spec.node_name));
-            self.inside.may_lose_volumes |= self.inside.guests[cache::uid(&*vm)].has_volumes;
-            self.doomed.insert(cache::uid(&*vm).into());
+            self.inside.may_lose_volumes |= self.inside.guests[vm.uid_str()].has_volumes;
+            self.doomed.insert(vm.uid_str().into());
             self.store.delete(&*vm, self.now);
         }
     }

@@ -29,7 +29,7 @@ use store::Store;
 use super::*;
 use crate::{
     api::{cluster::LocalCluster, quota::LocalClusterQuota},
-    k8s::cache,
+    k8s::ObjectExt,
 };
 
 const HISTORIES: u64 = 10_000;

@@ -159,7 +159,7 @@ impl World {
     fn reconcile_pools_and_faults(&mut self) {
         let (now, Process { caches, node_statuses, .. }) = (self.now, &self.operator);
         for seen in &caches.pools {
-            let is_member = |vm: &&Arc<NodeVM>| vm.spec.pool.iter().any(|it| it.uid == cache::uid(&**seen));
+            let is_member = |vm: &&Arc<NodeVM>| vm.spec.pool.iter().any(|it| it.uid == seen.uid_str());
             let (cluster_exists, vms) = (caches.cluster.is_some(), caches.vms.iter().filter(is_member).count());
             match node_pool::plan::plan(
                 seen,

@@ -36,7 +36,7 @@ struct Wanted {
 
 impl Wanted {
     fn of(pool: Option<&str>, cluster: &LocalCluster, pools: &[Arc<NodePool>]) -> Self {
-        let found = pools.iter().find(|it| Some(cache::uid(&***it)) == pool && !cache::is_deleting(&***it));
+        let found = pools.iter().find(|it| Some(it.uid_str()) == pool && !it.is_deleting());
         let (replicas, template) = match (found, &cluster.spec.workers) {
             _ if pool.is_none() => {
                 let control_plane = &cluster.spec.control_plane;
@@ -81,12 +81,12 @@ fn may_work(observed: &Observed, vm: &NodeVM) -> bool {
 
 impl World {
     pub fn is_whole(&self, uid: &str) -> bool {
-        let is_wanted = self.store.vms.iter().any(|vm| cache::uid(&**vm) == uid && !cache::is_deleting(&**vm));
+        let is_wanted = self.store.vms.iter().any(|vm| vm.uid_str() == uid && !vm.is_deleting());
         is_wanted && self.inside.guests.get(uid).is_some_and(|guest| guest.machine.has_disk())
     }
 
     fn status(&self) -> Option<&LocalClusterStatus> {
-        self.store.cluster.as_ref().filter(|cluster| !cache::is_deleting(&***cluster))?.status.as_ref()
+        self.store.cluster.as_ref().filter(|cluster| !cluster.is_deleting())?.status.as_ref()
     }
 
     pub fn check(&self) {
@@ -100,11 +100,11 @@ impl World {
         }
         assert!(self.inside.is_majority(None, |_, uid| self.is_whole(uid)), "etcd has lost its quorum for good");
         for vm in &self.store.vms {
-            let guest = self.inside.guests.get(cache::uid(&**vm)).filter(|_| vm.is_provisioned());
+            let guest = self.inside.guests.get(vm.uid_str()).filter(|_| vm.is_provisioned());
             let is_recorded = |guest: &guests::Guest| vm.cert_sans().is_empty() || vm.cert_sans() == guest.cert_sans;
             assert!(guest.is_none_or(is_recorded), "{} has other names than its record says", vm.spec.node_name);
             let member = self.inside.etcd.get(&vm.spec.slot);
-            assert!(member.is_none_or(|it| it.uid == cache::uid(&**vm)), "{} has a member's slot", vm.spec.node_name);
+            assert!(member.is_none_or(|it| it.uid == vm.uid_str()), "{} has a member's slot", vm.spec.node_name);
         }
         let guests = || self.inside.guests.iter().filter(|(_, guest)| guest.machine.has_disk());
         assert!(guests().filter(|(_, guest)| guest.is_serving).count() <= 1, "the volumes have two servers");
@@ -154,14 +154,14 @@ impl World {
 
     /// A disk is destroyed only because a user asked.
     pub fn check_destruction(&self, vm: &NodeVM) {
-        let is_asked = self.doomed.contains(cache::uid(vm)) || self.status().is_none();
+        let is_asked = self.doomed.contains(vm.uid_str()) || self.status().is_none();
         assert!(is_asked, "the disk of {} is destroyed, and no user has asked for that", vm.spec.node_name);
     }
 
     /// Ready turns False or Unknown within 30 s of a node's fault, while the operator runs and its caches are current.
     pub fn check_ready_is_true(&mut self) {
         let works = |vm: &Arc<NodeVM>| {
-            let uid = cache::uid(&**vm);
+            let uid = vm.uid_str();
             self.inside.is_reached(vm.spec.slot, uid) && self.inside.guests[uid].kubelet_works()
         };
         let is_broken = !self.is_rough && !self.store.vms.iter().all(works);
@@ -183,9 +183,9 @@ impl World {
             && !is_leaving(vm)
             && self.is_asked_to_go(observed, vm)
         {
-            self.doomed.insert(cache::uid(&**vm).into());
+            self.doomed.insert(vm.uid_str().into());
         }
-        if cache::is_deleting(&*observed.cluster) {
+        if observed.cluster.is_deleting() {
             return;
         }
         match action {
@@ -201,20 +201,20 @@ impl World {
                 self.check_departure(observed, vm);
             }
             Action::DeleteVm(seen) => {
-                let Some(vm) = self.store.current(&**seen).filter(|vm| !cache::is_deleting(&**vm)) else { return };
+                let Some(vm) = self.store.current(&**seen).filter(|vm| !vm.is_deleting()) else { return };
                 let is_undrained = vm.has_begun() && draining_since(&vm).is_none() && !seen.is_at_rest();
                 assert!(!is_undrained, "{} is deleted without a drain", vm.spec.node_name);
                 let is_held = matches!(observed.nested.drains.get(&vm.spec.node_name), Some(DrainState::Waiting(_)));
                 let is_dead = seen.state() == VmState::Failed || observed.presence(&vm.spec.host).is_lost();
                 let overrides = is_held && !is_dead && !vm.is_control_plane();
                 assert!(!overrides, "{} is deleted despite a disruption budget", vm.spec.node_name);
-                let has_volumes = self.inside.guests.get(cache::uid(&*vm)).is_some_and(|guest| guest.has_volumes);
+                let has_volumes = self.inside.guests.get(vm.uid_str()).is_some_and(|guest| guest.has_volumes);
                 let may_replace = observed.cluster.spec.control_plane.repair.may_replace();
                 self.inside.may_lose_volumes |= has_volumes && is_dead && may_replace;
                 assert!(!self.inside.etcd.contains_key(&vm.spec.slot), "{} is deleted as a member", vm.spec.node_name);
             }
             Action::SetTask(_, task) if task.kind == TaskKind::RemoveMember => {
-                let works = |_, uid: &str| self.group(None).any(|vm| cache::uid(vm) == uid && may_work(observed, vm));
+                let works = |_, uid: &str| self.group(None).any(|vm| vm.uid_str() == uid && may_work(observed, vm));
                 assert!(self.inside.is_majority(task.peer, works), "etcd has no quorum without {:?}", task.peer);
             }
             Action::SetTask(vm, task) if task.kind == TaskKind::Join => {
@@ -237,12 +237,12 @@ impl World {
         let (store, inside) = (&self.store, &self.inside);
         assert_eq!((store.secrets.of_tasks.len(), inside.guests.len()), (0, store.vms.len()), "something has leaked");
         let (Some(cluster), Some(status)) = (&store.cluster, self.status()) else {
-            let pools = store.pools.iter().filter(|pool| pool.name_any() != "second" || cache::is_deleting(&***pool));
+            let pools = store.pools.iter().filter(|pool| pool.name_any() != "second" || pool.is_deleting());
             assert_eq!((store.vms.len(), store.sites.len(), pools.count()), (0, 0, 0), "something has leaked");
             return assert_eq!([&store.secrets.keys, &store.secrets.kubeconfig], [&SecretState::Missing; 2]);
         };
         let mut count = 0;
-        for pool in store.pools.iter().map(|pool| Some(cache::uid(&**pool))).chain([None]) {
+        for pool in store.pools.iter().map(|pool| Some(pool.uid_str())).chain([None]) {
             let wanted = Wanted::of(pool, cluster, &store.pools);
             assert_eq!(self.group(pool).filter(|vm| wanted.is_met_by(vm)).count(), wanted.replicas);
             count += wanted.replicas;
@@ -258,7 +258,7 @@ impl World {
             cluster.spec.cert_sans.iter().map(String::as_str).chain(LOOPBACK_NAMES).chain(endpoint),
         );
         for vm in self.group(None) {
-            let served = inside.guests[cache::uid(vm)].cert_sans.iter().map(String::as_str).collect();
+            let served = inside.guests[vm.uid_str()].cert_sans.iter().map(String::as_str).collect();
             assert_eq!(names, served, "Ready is True with other names on {}", vm.spec.node_name);
         }
         let server = inside.guests.values().find(|guest| guest.is_serving).expect("the volumes have no server");

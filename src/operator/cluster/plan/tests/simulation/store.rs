@@ -87,7 +87,7 @@ impl Store {
     }
 
     pub fn delete<K: Stored>(&mut self, seen: &K, now: Timestamp) {
-        if let Some(current) = self.current(seen).filter(|it| !cache::is_deleting(&**it)) {
+        if let Some(current) = self.current(seen).filter(|it| !it.is_deleting()) {
             self.respecify(&*current, |it| it.meta_mut().deletion_timestamp = Some(Time(now)));
         }
         self.collect();
@@ -106,7 +106,7 @@ impl Store {
 
     fn collect(&mut self) {
         fn stays(object: &Arc<impl Resource>) -> bool {
-            !cache::is_deleting(&**object) || !object.finalizers().is_empty()
+            !object.is_deleting() || !object.finalizers().is_empty()
         }
         self.cluster.take_if(|cluster| !stays(cluster));
         self.pools.retain(stays);
