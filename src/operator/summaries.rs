@@ -125,8 +125,8 @@ pub struct PodSummary {
     pub hosts_digest: String,
     /// The control plane or NodePool that a VM's Pod is for. Unset on a gateway's Pod.
     pub group: Option<String>,
-    /// Whether a gateway receives the traffic of the cluster's Service. Unset on a VM's Pod.
-    pub is_entrance: Option<bool>,
+    /// Whether a gateway receives the traffic of the cluster's Service.
+    pub is_entrance: bool,
     /// The host that a gateway's Pod is for, even before it is scheduled.
     pub host: Option<String>,
     pub address: Option<IpAddr>,
@@ -178,7 +178,7 @@ impl PodSummary {
             hosts_digest: annotation(pod, HOSTS_DIGEST_ANNOTATION),
             group: pod.label(GROUP_LABEL).map(String::from),
             host: pod.label(HOST_LABEL).map(String::from),
-            is_entrance: pod.label(ENTRANCE_LABEL).map(|value| value == "true"),
+            is_entrance: pod.label(ENTRANCE_LABEL) == Some("true"),
             address: status.pod_ip.as_ref().and_then(|address| address.parse().ok()),
             node: pod.spec.as_ref()?.node_name.clone(),
             state,
@@ -197,8 +197,6 @@ pub struct ServiceSummary {
     pub published: BTreeMap<PortId, (u16, Option<u16>)>,
     /// The load balancer's name or address.
     pub balancer: Option<String>,
-    /// Whether the Service selects only the gateways that are entrances.
-    pub selects_entrances: bool,
     /// Whether this is the cluster's second Service, with the ports that are not exposed.
     pub is_private: bool,
     /// The load balancer and the node ports that the Service uses, for quotas.
@@ -228,7 +226,6 @@ impl ServiceSummary {
             address: spec.cluster_ip.as_ref().and_then(|address| address.parse().ok()),
             node_ports: node_port(API_PORT).zip(node_port(ACCESS_PORT)).map(Into::into),
             published: spec.ports.iter().flatten().filter_map(published).collect(),
-            selects_entrances: spec.selector.as_ref().is_some_and(|selector| selector.contains_key(ENTRANCE_LABEL)),
             is_private: service.label(PRIVATE_PORTS_LABEL).is_some(),
             balancer: ingress.and_then(|ingress| ingress.hostname.clone().or_else(|| ingress.ip.clone())),
             usage: Usage {

@@ -214,13 +214,13 @@ impl Applier<'_> {
                 let change = json!({"metadata": {"labels": {ENTRANCE_LABEL: is_entrance.to_string()}}});
                 writes::amend(&self.system_api::<Pod>(), &pod.name, change).await?
             }
-            Action::WriteService { ports, selects_entrances } => {
-                let service = manifests::service(cluster, &self.operator.settings.namespace, &ports, selects_entrances);
+            Action::WriteService { ports } => {
+                let service = manifests::service(cluster, &self.operator.settings.namespace, &ports);
                 writes::apply(&self.system_api(), &service).await.map(|_| true)?
             }
-            Action::WritePrivateService { ports, selects_entrances } => {
+            Action::WritePrivateService { ports } => {
                 let namespace = &self.operator.settings.namespace;
-                let service = manifests::private_service(cluster, namespace, &ports, selects_entrances);
+                let service = manifests::private_service(cluster, namespace, &ports);
                 writes::apply(&self.system_api(), &service).await.map(|_| true)?
             }
             Action::DeletePrivateService => {

@@ -248,7 +248,7 @@ pub fn service_port(port: &SitePort) -> u16 {
 }
 
 /// A ClusterIP Service that forwards the `published` ports to the cluster's gateways.
-fn gateway_service(cluster: &LocalCluster, published: &[SitePort], selects_entrances: bool) -> ServiceSpec {
+fn gateway_service(cluster: &LocalCluster, published: &[SitePort]) -> ServiceSpec {
     let ports = published.iter().map(|port| ServicePort {
         name: Some(format!("{}-{}", port.protocol, port.node_port).to_lowercase()),
         protocol: Some(port.protocol.to_string()),
@@ -258,15 +258,15 @@ fn gateway_service(cluster: &LocalCluster, published: &[SitePort], selects_entra
     });
     let mut selector =
         texts([(CLUSTER_UID_LABEL, cluster.uid_str()), (PROCESS_ROLE_LABEL, &ProcessRole::Gateway.name())]);
-    selector.extend(selects_entrances.then(|| (ENTRANCE_LABEL.into(), true.to_string())));
+    selector.insert(ENTRANCE_LABEL.into(), true.to_string());
     ServiceSpec { selector: Some(selector), ports: Some(ports.collect()), ..ServiceSpec::default() }
 }
 
-pub fn service(cluster: &LocalCluster, namespace: &str, published: &[SitePort], selects_entrances: bool) -> Service {
+pub fn service(cluster: &LocalCluster, namespace: &str, published: &[SitePort]) -> Service {
     let expose = cluster.spec.expose.clone().unwrap_or_default();
     let port =
         |(name, port): (&str, u16)| ServicePort { name: Some(name.into()), port: port.into(), ..Default::default() };
-    let mut spec = gateway_service(cluster, published, selects_entrances);
+    let mut spec = gateway_service(cluster, published);
     let service_type = match expose.kind {
         ServiceType::ClusterIP => "ClusterIP",
         ServiceType::NodePort => "NodePort",
@@ -283,14 +283,9 @@ pub fn service(cluster: &LocalCluster, namespace: &str, published: &[SitePort], 
 }
 
 /// A Service's type applies to all of its ports, so those that `spec.expose` does not cover need one of their own.
-pub fn private_service(
-    cluster: &LocalCluster,
-    namespace: &str,
-    ports: &[SitePort],
-    selects_entrances: bool,
-) -> Service {
+pub fn private_service(cluster: &LocalCluster, namespace: &str, ports: &[SitePort]) -> Service {
     let name = names::private_service(&cluster.name_any(), cluster.uid_str());
-    let spec = Some(gateway_service(cluster, ports, selects_entrances));
+    let spec = Some(gateway_service(cluster, ports));
     let mut service = Service { metadata: objects::in_system_namespace(cluster, namespace, name), spec, status: None };
     service.labels_mut().insert(PRIVATE_PORTS_LABEL.into(), true.to_string());
     service

@@ -89,11 +89,9 @@ pub enum Action {
     WriteService {
         /// Besides its own two.
         ports: Vec<SitePort>,
-        selects_entrances: bool,
     },
     WritePrivateService {
         ports: Vec<SitePort>,
-        selects_entrances: bool,
     },
     DeletePrivateService,
 

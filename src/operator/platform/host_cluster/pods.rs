@@ -136,7 +136,7 @@ pub fn ensure_for_gateways(cluster: &ClusterState, settings: &Pods, plan: &mut P
     for site in sites::open(observed) {
         let (host, is_entrance) = (&site.spec.host, is_entrance(cluster, site));
         let (pod, report) = (sites::gateway_pod(observed, host), site.status.clone().unwrap_or_default());
-        if let Some(pod) = pod.filter(|pod| pod.is_entrance != Some(is_entrance)) {
+        if let Some(pod) = pod.filter(|pod| pod.is_entrance != is_entrance) {
             plan.add(Action::SetEntrance(pod.clone(), is_entrance));
         }
         let is_idle = report.outdated || pod.is_some_and(|pod| pod.state != PodState::Running) && !report.ready;

@@ -11,7 +11,7 @@ use crate::{
         addressing::{ACCESS_PORT, API_PORT},
         cluster::{LocalClusterSpec, ServiceType},
         conditions::{Reason, Verdict},
-        names::{self, ProcessRole},
+        names,
         ports::{Protocol, SitePort},
         site::ClusterSite,
     },
@@ -50,10 +50,10 @@ fn is_on_private_service(spec: &LocalClusterSpec, port: &SitePort) -> bool {
     port.private && exposed_type(spec) != ServiceType::ClusterIP
 }
 
-fn is_current(service: &ServiceSummary, ports: &[SitePort], selects_entrances: bool) -> bool {
+fn is_current(service: &ServiceSummary, ports: &[SitePort]) -> bool {
     let has =
         |port: &SitePort| service.published.get(&port.id()).is_some_and(|it| it.0 == manifests::service_port(port));
-    service.published.len() == ports.len() && ports.iter().all(has) && service.selects_entrances == selects_entrances
+    service.published.len() == ports.len() && ports.iter().all(has)
 }
 
 /// The address for node ports. The one that users already have stays, for as long as it is that of one of the cluster's
@@ -76,17 +76,15 @@ pub fn publish(
     let observed = cluster.observed;
     let (private, ports): (Vec<SitePort>, Vec<SitePort>) =
         without_clashes(&site.spec.ports).into_iter().partition(|port| is_on_private_service(cluster.spec, port));
-    let selects_entrances =
-        observed.pods.iter().all(|pod| pod.role != ProcessRole::Gateway || pod.is_entrance.is_some());
     match &observed.private_service {
         None if private.is_empty() => {}
         Some(_) if private.is_empty() => plan.add(Action::DeletePrivateService),
-        Some(service) if is_current(service, &private, selects_entrances) => {}
-        _ => plan.add(Action::WritePrivateService { ports: private, selects_entrances }),
+        Some(service) if is_current(service, &private) => {}
+        _ => plan.add(Action::WritePrivateService { ports: private }),
     }
     let service = observed.service.as_ref().filter(|it| it.digest == manifests::service_digest(&observed.cluster));
-    if is_granted && service.is_none_or(|service| !is_current(service, &ports, selects_entrances)) {
-        plan.add(Action::WriteService { ports, selects_entrances });
+    if is_granted && service.is_none_or(|service| !is_current(service, &ports)) {
+        plan.add(Action::WriteService { ports });
     }
 
     let (name, namespace) = (names::service(&cluster.name, cluster.uid()), &observed.settings.namespace);

@@ -263,7 +263,7 @@ fn a_node_ports_address_changes_only_when_its_host_is_lost() {
             let cluster = Arc::make_mut(&mut observed.cluster);
             cluster.spec.expose = from_value(json!({"type": "NodePort"})).unwrap();
             cluster.status.as_mut().unwrap().external_endpoint = Some("https://192.0.2.0:30000".into());
-            let service = ServiceSummary::of(&manifests::service(cluster, "system", &[], true));
+            let service = ServiceSummary::of(&manifests::service(cluster, "system", &[]));
             observed.service = Some(ServiceSummary { node_ports: Some([30000, 30001]), ..service }.into());
             observed.hosts[0].presence = presence;
         });

@@ -119,7 +119,7 @@ fn on_a_host_cluster_a_port_is_one_of_the_service_and_adding_it_moves_no_endpoin
     set_spec(&mut observed, json!({"network": {"ports": fixed}}));
     let store_service = |observed: &mut Observed, ports: &[_]| {
         observed.service =
-            Some(ServiceSummary::of(&manifests::service(&observed.cluster, "nestkube-system", ports, true)).into());
+            Some(ServiceSummary::of(&manifests::service(&observed.cluster, "nestkube-system", ports)).into());
     };
     store_service(&mut observed, &[]);
     add_service(&mut observed, "a", node_port(30001), None);
@@ -144,16 +144,16 @@ fn on_a_host_cluster_a_port_is_one_of_the_service_and_adding_it_moves_no_endpoin
 fn store_services(observed: &mut Observed) {
     for step in plan(observed).steps {
         match step.action {
-            Action::WriteService { ports, selects_entrances } => {
-                let mut service = manifests::service(&observed.cluster, "system", &ports, selects_entrances);
+            Action::WriteService { ports } => {
+                let mut service = manifests::service(&observed.cluster, "system", &ports);
                 for port in service.spec.iter_mut().flat_map(|spec| spec.ports.iter_mut().flatten()) {
                     port.node_port = Some(32000);
                 }
                 let summary = ServiceSummary { balancer: Some("lb.test".into()), ..ServiceSummary::of(&service) };
                 observed.service = Some(summary.into());
             }
-            Action::WritePrivateService { ports, selects_entrances } => {
-                let service = manifests::private_service(&observed.cluster, "system", &ports, selects_entrances);
+            Action::WritePrivateService { ports } => {
+                let service = manifests::private_service(&observed.cluster, "system", &ports);
                 observed.private_service = Some(ServiceSummary::of(&service).into());
             }
             Action::DeletePrivateService => observed.private_service = None,

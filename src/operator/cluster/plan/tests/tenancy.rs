@@ -112,7 +112,7 @@ fn a_load_balancer_needs_room_in_the_quota_and_counts_for_as_long_as_it_exists()
 
     // It is older than the quota, and than its own grant.
     set_quota(&mut observed, json!({"loadBalancers": 0}));
-    observed.service = Some(ServiceSummary::of(&manifests::service(&observed.cluster, "system", &[], true)).into());
+    observed.service = Some(ServiceSummary::of(&manifests::service(&observed.cluster, "system", &[])).into());
     assert!(!json!(plan(&observed).report.unwrap().0).to_string().contains("QuotaExceeded"));
     for spec in [json!({"paused": true}), json!({"powerState": "Hibernated"}), json!({"powerState": "Stopped"})] {
         set_spec(&mut observed, spec);

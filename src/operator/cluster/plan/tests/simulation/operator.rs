@@ -247,13 +247,13 @@ impl World {
             Action::DeleteHostPod(pod) => store.pods.retain(|other| other.uid != pod.uid),
             Action::SetEntrance(seen, is_entrance) => {
                 let named = store.pods.iter_mut().filter(|pod| pod.name == seen.name);
-                named.for_each(|pod| Arc::make_mut(pod).is_entrance = Some(is_entrance));
+                named.for_each(|pod| Arc::make_mut(pod).is_entrance = is_entrance);
             }
-            Action::WriteService { ports, selects_entrances } => {
-                store.service = hosts::with_address(&manifests::service(cluster, "system", &ports, selects_entrances));
+            Action::WriteService { ports } => {
+                store.service = hosts::with_address(&manifests::service(cluster, "system", &ports));
             }
-            Action::WritePrivateService { ports, selects_entrances } => {
-                let service = manifests::private_service(cluster, "system", &ports, selects_entrances);
+            Action::WritePrivateService { ports } => {
+                let service = manifests::private_service(cluster, "system", &ports);
                 store.private_service = hosts::with_address(&service);
             }
             Action::DeletePrivateService => store.private_service = None,
