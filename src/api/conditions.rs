@@ -65,7 +65,7 @@ reasons! {
     Faulted, Injecting, Injected, Healing, Healed, NodeNotFound,
     // Ports, manifests, registries and host features.
     Published, Publishing, PortTaken, TooManyPorts, WaitingForCNI, ApplyingManifests, ManifestFailed, SourceUnusable,
-    ConfigureFailed, ImageTooOld, MountForbidden, BridgeForbidden, NestingUnavailable,
+    ConfigureFailed, MountForbidden, BridgeForbidden, NestingUnavailable,
     // Snapshots, forks and hibernation.
     Captured, ClusterNotReady, Snapshotting, SnapshotFailed, SnapshotLost, WaitingForSnapshot, SnapshotMismatch,
     SnapshotRefused, SnapshotIncompatible, CertificatesExpired, Restoring, Hibernating, Hibernated,
