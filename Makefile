@@ -76,6 +76,7 @@ test: $(if $(ONLY),prepare,check unit)
 test-long: container-image
 	scripts/prepare-long-tests $(NESTKUBE) $(TARGET)/servers
 	scripts/build-release $(RELEASE) $(TARGET)/kvm/release-$(RELEASE)
+	cd $(TARGET)/kvm/release-$(RELEASE) && NESTKUBE_CACHE_DIR=$$PWD/cache ./nestkube image build >/dev/null
 	$(TIERS) --skip kvm:: --skip conformance:: $(or $(ONLY),long::)
 
 ## Build the KVM tier's host, and get what it is given: the .deb, the release's nestkube and three QEMUs.

@@ -1,5 +1,7 @@
 //! What the release has made, taken over by today's program.
 
+use std::{fs::remove_file, os::unix::fs::symlink};
+
 use serde_json::{Value, json};
 
 use crate::{
@@ -95,7 +97,13 @@ fn populate(parent: &Subject<'_>, sleeper: &Subject<'_>) {
 
 #[test]
 fn upgrade_from_release() {
-    let mut installation = Installation::new();
+    let mut installation = Installation::without_images();
+    // The node image and the host API's programs are the ones that the release has built.
+    let cache = installation.folders.cache.clone();
+    remove_file(cache.join("programs")).unwrap();
+    for shelf in ["images", "programs"] {
+        symlink(release().with_file_name("cache").join(shelf), cache.join(shelf)).unwrap();
+    }
     installation.program = vec![release().into()];
     let host = installation.serve(&[]);
     let boot_id = {
@@ -112,6 +120,8 @@ fn upgrade_from_release() {
     stage("today's program");
     installation.stop_serve();
     installation.program = vec![NESTKUBE.into()];
+    remove_file(cache.join("programs")).unwrap();
+    installation.share_cache("programs");
     installation.serve(&[]);
     let [parent, sleeper, late] =
         ["parent", "sleeper", "late"].map(|name| Subject { installation: &installation, host: &host, name });
