@@ -3,7 +3,7 @@
 //! A status says what was true when the operator last looked. It stays in the host API when the operator dies, and
 //! so does the operator's Lease, for 40 seconds. A command that trusted the Lease would report a dead cluster as Ready
 //! during that time. So a command first gets a sign of life that is newer than the command itself, and only then
-//! reads the status. The sign is an answer from this machine's `serve`, or else a renewal of the Lease.
+//! reads the status. The sign is an answer from the embedded host API's `serve`, or else a renewal of the Lease.
 //!
 //! A new leader gives neither sign until it has withdrawn the conditions that its predecessor left.
 
@@ -16,7 +16,7 @@ use crate::{
     api::{Timestamp, cluster::LocalCluster, names::OPERATOR_LEASE, unconfirmed},
     host::folders::Folders,
     k8s::{clock, lease},
-    serve::background,
+    serve::{background, is_embedded},
 };
 
 pub const NO_OPERATOR: &str = "no operator is running";
@@ -55,7 +55,8 @@ async fn wait_for_sign_of_life(folders: &Folders, host: &HostApi) -> Result<bool
         let Some(holder) = lease::holder(&lease, server_time) else { return Ok(false) };
         if own_identity.as_deref() == Some(holder) {
             let Some(serve) = background::ready(folders)? else { return Ok(false) };
-            if serve.answers().await {
+            // On another host API, `serve` also answers while it takes over from a leader that has died.
+            if is_embedded(folders)? && serve.answers().await {
                 return Ok(true);
             }
         }

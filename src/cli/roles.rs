@@ -62,13 +62,14 @@ fn node_name(text: &str) -> Result<String, &'static str> {
     fits_a_label.then(|| text.into()).ok_or("nestkube needs Node names of 1 to 63 characters")
 }
 
-/// Raises the limit on open files to its maximum. The usual 1,024 are too few for a connection to each cluster.
+/// Raises the limit on open files to its maximum. The usual 1,024 are too few for the connections of many clusters.
 fn allow_many_connections() {
     let most = rustix::process::getrlimit(Resource::Nofile).maximum;
     let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
 }
 
 pub async fn serve(target: &Target, Serve { settings, policy, endpoints, conda_channel }: Serve) -> Result {
+    allow_many_connections();
     let (folders, external) = (target.folders.clone(), target.named()?);
     // `up` fetches the host API's programs too, but after an upgrade systemd or `down` may start `serve` first.
     if external.is_none() && store::host_api_programs(&folders).current()?.is_none() {
@@ -100,6 +101,7 @@ pub async fn operator(target: &Target, Operator { role, policy, pods }: Operator
 }
 
 pub async fn agent(target: &Target, Agent { role, settings, node_name }: Agent) -> Result {
+    allow_many_connections();
     let client = target.connect().await?.client;
     install::require(&client, &role.system_namespace).await?;
     let telemetry = role.endpoints.start().await?;

@@ -27,19 +27,15 @@ pub fn candidate(client: &Client, settings: &Settings, identity: String) -> Cand
     Candidate::new(Api::namespaced(client.clone(), &settings.namespace), names::OPERATOR_LEASE.into(), identity)
 }
 
-/// Runs the operator whenever this process holds the Lease, and never returns. Losing the Lease cancels all reconciles
-/// and drops all state in memory, because another leader may change anything from then on.
-pub async fn run(client: Client, settings: Settings, lease: &Candidate, metrics: Metrics) {
-    let settings = Arc::new(settings);
-    loop {
-        metrics.set_leading(false);
-        lease.acquire().await;
-        metrics.set_leading(true);
-        tracing::info!(identity = lease.identity, "leading");
-        tokio::select! {
-            error = lease.keep() => tracing::warn!(%error, "no longer leading"),
-            () = lead(client.clone(), settings.clone(), metrics.clone()) => {}
-        }
+/// Runs the operator from when this process holds the Lease until it loses it. That cancels all reconciles and drops
+/// all state in memory, because another leader may change anything from then on.
+pub async fn run_one_term(client: Client, settings: Arc<Settings>, lease: &Candidate, metrics: Metrics) {
+    lease.acquire().await;
+    metrics.set_leading(true);
+    tracing::info!(identity = lease.identity, "leading");
+    tokio::select! {
+        error = lease.keep() => tracing::warn!(%error, "no longer leading"),
+        () = lead(client, settings, metrics.clone()) => {}
     }
 }
 

@@ -32,7 +32,7 @@ use std::sync::{Arc, Mutex};
 use ipnet::IpNet;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Client, Resource};
-pub use leader::{candidate, run};
+pub use leader::{candidate, run_one_term};
 pub use settings::{Pods, Policy, Settings};
 use summaries::SecretSummary;
 

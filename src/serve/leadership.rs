@@ -1,7 +1,10 @@
 //! Running an operator so that commands can tell whether its conditions are current.
 
 use std::{
-    sync::atomic::{AtomicBool, Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -44,21 +47,25 @@ impl Leadership {
     }
 
     /// Waits for the Lease, withdraws the conditions that no one has kept up to date, and then runs the operator.
+    /// It does all that again whenever it loses the Lease.
     ///
     /// With `heartbeat`, the Lease is renewed far more often than the election needs, because commands on other
     /// machines wait for a renewal. Only the embedded host API has no such commands.
     pub async fn run(&self, settings: operator::Settings, metrics: Metrics, heartbeat: bool) {
-        self.candidate.acquire().await;
-        if !self.follows_a_handover().await {
-            Withdrawal::new(&self.client, &self.namespace, &self.candidate.identity).run().await;
-        }
-        self.has_started.store(true, Ordering::Relaxed);
-        let renewing = async {
-            if heartbeat {
-                self.send_heartbeats().await;
+        let settings = Arc::new(settings);
+        loop {
+            metrics.set_leading(false);
+            self.candidate.acquire().await;
+            if !self.follows_a_handover().await {
+                Withdrawal::new(&self.client, &self.namespace, &self.candidate.identity).run().await;
             }
-        };
-        tokio::join!(operator::run(self.client.clone(), settings, &self.candidate, metrics), renewing);
+            self.has_started.store(true, Ordering::Relaxed);
+            tokio::select! {
+                () = operator::run_one_term(self.client.clone(), settings.clone(), &self.candidate, metrics.clone()) => {}
+                () = self.send_heartbeats(), if heartbeat => {}
+            }
+            self.has_started.store(false, Ordering::Relaxed);
+        }
     }
 
     async fn send_heartbeats(&self) {

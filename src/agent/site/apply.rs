@@ -11,9 +11,16 @@ use super::{
     plan::Step,
 };
 use crate::{
-    agent::{Agent, Result, access::Server, orphans::Owner, socket_dirs},
+    agent::{
+        Agent, Result,
+        access::Server,
+        orphans::Owner,
+        socket_dirs,
+        vm::{Record, instance_of},
+    },
     api::{
         names::{AGENT_FINALIZER, ProcessRole},
+        node_vm::NodeVM,
         site::ClusterSite,
     },
     gateway::{Gateway, Listeners},
@@ -38,7 +45,11 @@ pub(super) fn publish_ports(agent: &Agent, gateway: &Gateway) -> host::Result<Li
     let before: Option<Ports> = files::read_json(&gateway.folder.join(PORTS))?;
     let (api, api_address) = publish(agent.settings.publish_address, before.map(|ports| ports.api))?;
     let (access, access_address) = publish(agent.settings.publish_address, before.map(|ports| ports.access))?;
-    files::write_json(&gateway.folder.join(PORTS), &Ports { api: api_address, access: access_address })?;
+    let ports = Ports { api: api_address, access: access_address };
+    // A gateway must be able to start again on a full disk.
+    if before != Some(ports) {
+        files::write_json(&gateway.folder.join(PORTS), &ports)?;
+    }
     Ok(Listeners { api, access })
 }
 
@@ -70,6 +81,11 @@ fn check_lan(agent: &Agent, site: &ClusterSite) -> host::Result<()> {
     Err(host::Error::Refused(format!("the cluster {name} has {range} on the bridge {bridge}; choose another nodeCIDR")))
 }
 
+fn has_attached_vm(agent: &Agent, gateway_instance: &str) -> bool {
+    let record = |vm: &NodeVM| Record::read(&instance_of(agent, vm).folder).ok().flatten();
+    agent.vms.find(|vm| record(vm).is_some_and(|record| record.gateway == gateway_instance)).is_some()
+}
+
 pub async fn apply(agent: &Arc<Agent>, site: &ClusterSite, step: &Step) -> Result<()> {
     let gateway = gateway_of(agent, site);
     let cluster_uid = files::name(&gateway.folder);
@@ -85,7 +101,8 @@ pub async fn apply(agent: &Arc<Agent>, site: &ClusterSite, step: &Step) -> Resul
             crash::after(|| "Start the gateway".into());
         }
         Step::Configure(wanted) => {
-            let is_new = gateway.report().await?.network.is_none();
+            let report = gateway.report().await?;
+            let is_new = report.network.is_none();
             let configured = async {
                 if let Some(lan) = site.spec.network.lan.as_ref().filter(|_| is_new) {
                     let process = process::Process::find(&gateway.folder)?.and_then(|process| process.id());
@@ -98,8 +115,9 @@ pub async fn apply(agent: &Arc<Agent>, site: &ClusterSite, step: &Step) -> Resul
                 gateway.configure(wanted).await
             };
             if let Err(error) = configured.await {
-                // No VM is attached yet, and a half-made network is easiest to make again from nothing.
-                if is_new {
+                // A half-made network is easiest to make again from nothing. But a gateway that has replaced another has
+                // running VMs attached, which would lose their network.
+                if is_new && !has_attached_vm(agent, &report.instance) {
                     process::stop_in(&gateway.folder).await?;
                 }
                 return Err(error.into());

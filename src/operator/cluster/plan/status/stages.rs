@@ -1,4 +1,5 @@
 //! The four conditions that make up `Ready`. Each function returns the worst problem that it finds, or else a True verdict.
+//! A problem that stalls the cluster is worse than a False one, and that is worse than an Unknown one.
 
 use super::{Context, health, node};
 use crate::{
