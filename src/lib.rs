@@ -44,6 +44,8 @@ pub mod k8s;
 
 mod telemetry;
 
+mod guest;
+
 mod probe;
 
 #[doc(hidden)]

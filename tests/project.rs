@@ -6,7 +6,7 @@ use std::{fs, path::Path};
 use nestkube::api::conditions::Reason;
 
 /// A module may import only those after it.
-const LAYERS: [&str; 15] = [
+const LAYERS: [&str; 16] = [
     "cli",
     "serve",
     "operator",
@@ -20,6 +20,7 @@ const LAYERS: [&str; 15] = [
     "host",
     "k8s",
     "telemetry",
+    "guest",
     "probe",
     "api",
 ];

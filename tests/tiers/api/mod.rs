@@ -8,6 +8,7 @@ mod controllers;
 mod copies;
 mod crashes;
 mod down;
+mod guest;
 pub mod hosts;
 mod limits;
 mod monitoring;

@@ -20,6 +20,8 @@ use tempfile::TempDir;
 use super::{Kubectl, Ran, alive, eventually, machine::require_namespace, process_in, processes, run, sh, when};
 
 pub const NESTKUBE: &str = env!("CARGO_BIN_EXE_nestkube");
+/// The agent needs it beside [`NESTKUBE`].
+pub const GUEST_PROGRAM: &str = env!("CARGO_BIN_EXE_nestkube-probe");
 
 /// The folders whose cache `make prepare` has filled. Tests only read it.
 pub fn real_folders() -> Folders {

@@ -35,7 +35,7 @@ pub use crashes::converge_despite_crashes;
 #[allow(unused_imports, reason = "only the benchmarks use it")]
 pub use figures::{cpu_of_guests_and_rest, cpu_seconds, median};
 pub use host_cluster::{CHART, HostCluster, SYSTEM, helm};
-pub use installation::{Installation, NESTKUBE, kill, node_image, real_folders, scratch};
+pub use installation::{GUEST_PROGRAM, Installation, NESTKUBE, kill, node_image, real_folders, scratch};
 pub use kubectl::{Kubectl, claim, cluster, cluster_pool, condition, fault, fork, pool, quota, snapshot};
 pub use kubelet::FAKE_NODE;
 pub use machine::{Undo, alive, host_state, process_in, processes, routed_host, set_resolver, sh};

@@ -1,0 +1,111 @@
+//! The calls to containerd, through `ctr`.
+
+use std::{
+    io::ErrorKind,
+    process::{Command, Stdio},
+};
+
+use super::{Archive, Context, Node, Result, node};
+
+pub const DATA_FOLDER: &str = "/var/lib/containerd";
+
+/// A layer that containerd has unpacked, or the writable layer of a container.
+#[derive(Debug, PartialEq)]
+pub struct Snapshot {
+    pub key: String,
+    pub parent: Option<String>,
+    /// True for an image's layer.
+    pub is_committed: bool,
+}
+
+pub struct Containerd<'a>(pub &'a Node);
+
+impl Containerd<'_> {
+    fn ctr(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(self.0.path("/usr/bin/ctr"));
+        command.args(["--namespace", "k8s.io"]).args(arguments);
+        command
+    }
+
+    /// Runs one command on all `objects`, unless there are none.
+    fn run_on(&self, arguments: &[&str], objects: &[String]) -> Result {
+        if objects.is_empty() { Ok(()) } else { node::run(self.ctr(arguments).args(objects)).map(drop) }
+    }
+
+    /// Imports and unpacks the archive's images under their staging names. containerd does not flush what it unpacks.
+    pub fn import(&self, archive: &Archive) -> Result {
+        let mut command = self.ctr(&["images", "import", "-"]);
+        let mut child = node::spawn(command.stdin(Stdio::piped()).stdout(Stdio::null()))?;
+        let sent = child.stdin.take().map_or(Ok(()), |input| archive.write_with_staging_names(input));
+        let imported = node::wait(&command, child).map(drop);
+        match sent {
+            // A ctr that stops reading says why.
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => imported,
+            sent => sent.doing("read the archive").and(imported),
+        }
+    }
+
+    /// Points each of `names` at the image `source`. The transfer service updates a name in one transaction, whereas
+    /// ctr by itself would delete the name and then create it.
+    pub fn tag(&self, source: &str, names: &[String]) -> Result {
+        self.run_on(&["images", "tag", "--local=false", source], names)
+    }
+
+    /// Keeps the kubelet from ever collecting an image.
+    pub fn pin(&self, name: &str) -> Result {
+        node::run(&mut self.ctr(&["images", "label", name, "io.cri-containerd.pinned=pinned"])).map(drop)
+    }
+
+    /// Removes those of the names that exist, and collects what only they have kept.
+    pub fn untag(&self, names: &[String]) -> Result {
+        self.run_on(&["images", "delete", "--sync"], names)
+    }
+
+    pub fn snapshots(&self) -> Result<Vec<Snapshot>> {
+        Ok(parse_snapshots(&node::run(&mut self.ctr(&["snapshots", "list"]))?))
+    }
+
+    /// A snapshot must come after its children.
+    pub fn remove_snapshots(&self, keys: &[String]) -> Result {
+        self.run_on(&["snapshots", "delete"], keys)
+    }
+
+    /// Ends the leases that clients take for the time of an import or a pull, and collects what only those have kept.
+    pub fn end_temporary_leases(&self) -> Result {
+        let leases = node::run(&mut self.ctr(&["leases", "list", "--quiet", r#"labels."containerd.io/gc.expire""#]))?;
+        self.run_on(&["leases", "delete", "--sync"], &Vec::from_iter(leases.lines().map(String::from)))
+    }
+}
+
+/// Reads the table of KEY, PARENT and KIND. A parent may be empty, and the key of a layer that is being unpacked has a
+/// space in it, so the header says where the columns begin.
+fn parse_snapshots(table: &str) -> Vec<Snapshot> {
+    let mut lines = table.lines();
+    let columns = lines.next().and_then(|header| header.find("PARENT").zip(header.find("KIND")));
+    let parse = |line: &str| {
+        let (parent_column, kind_column) = columns?;
+        let parent = line.get(parent_column..kind_column)?.trim();
+        Some(Snapshot {
+            key: line.get(..parent_column)?.trim().into(),
+            parent: (!parent.is_empty()).then(|| parent.into()),
+            is_committed: line.get(kind_column..)?.trim() == "Committed",
+        })
+    };
+    lines.filter_map(parse).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_snapshot_may_lack_a_parent_or_have_a_space_in_its_key() {
+        let table = "KEY                PARENT   KIND      \n\
+                     extract-1 sha256:b sha256:a Active    \n\
+                     sha256:a                    Committed \n";
+        let unpacking =
+            Snapshot { key: "extract-1 sha256:b".into(), parent: Some("sha256:a".into()), is_committed: false };
+        let base = Snapshot { key: "sha256:a".into(), parent: None, is_committed: true };
+        assert_eq!(parse_snapshots(table), [unpacking, base]);
+    }
+}

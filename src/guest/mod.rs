@@ -1,0 +1,3 @@
+//! The guest program runs in the nodes, as its own small binary (main.rs). The library shares only these parts of it.
+
+pub mod identity;
