@@ -171,6 +171,7 @@ pub async fn start(
     settings: Settings,
     metrics: Metrics,
 ) -> Result<impl Future<Output = ()>> {
+    crate::vm::guest_program::GuestProgram::installed()?;
     folders.open_state()?;
     files::create_folder(&folders.agent())?;
     let taken = || host::Error::Refused(format!("another agent already uses {}", folders.state.display()));

@@ -108,7 +108,7 @@ pub fn render(task: &Task, cluster: &ClusterSettings, node: &NodeSettings, keys:
             [of_control_plane(cluster, node, keys), of_storage_server(cluster, keys)?].concat(),
         ),
         TaskKind::JoinControlPlane => (
-            scripts!("prepare", "data-disk", "configure", "api-server", "etcd", "join-control-plane"),
+            scripts!("prepare", "data-disk", "configure", "api-server", "join-control-plane"),
             [of_control_plane(cluster, node, keys), members(cluster, node)].concat(),
         ),
         TaskKind::Join => {
@@ -124,7 +124,7 @@ pub fn render(task: &Task, cluster: &ClusterSettings, node: &NodeSettings, keys:
         TaskKind::ElectLeaders => {
             (scripts!("elect-leaders"), vec![(KUBEADM_CONFIG.into(), config::init(cluster, node))])
         }
-        TaskKind::RemoveMember => (scripts!("etcd", "remove-member"), members(cluster, node)),
+        TaskKind::RemoveMember => (scripts!("remove-member"), members(cluster, node)),
         TaskKind::ExportStorage => (scripts!("export-storage"), of_storage_server(cluster, keys)?),
         TaskKind::FetchStorage => (scripts!("fetch-storage"), members(cluster, node)),
         TaskKind::ServeStorage => (

@@ -144,6 +144,14 @@ impl GuestAgent {
         }
     }
 
+    /// Whether a file exists. This starts no process in the guest, which would slow down every restore.
+    pub async fn has_file(&self, path: &str) -> Result<bool> {
+        match self.open(path).await? {
+            Some(file) => file.close().await.map(|()| true),
+            None => Ok(false),
+        }
+    }
+
     /// Creates or empties a file, to read what the guest then writes to it. The caller closes it.
     pub async fn create(&self, path: &str) -> Result<GuestFile<'_>> {
         let handle = self.call("guest-file-open", json!({"path": path, "mode": "w+"})).await?;
@@ -222,6 +230,11 @@ impl GuestFile<'_> {
         let mut bytes = decode(&content["buf-b64"]);
         bytes.truncate(READ_BYTES);
         Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    pub async fn write(&self, bytes: &[u8]) -> Result<()> {
+        let request = json!({"handle": self.handle, "buf-b64": BASE64_STANDARD.encode(bytes)});
+        self.guest.call("guest-file-write", request).await.map(drop)
     }
 
     pub async fn close(self) -> Result<()> {

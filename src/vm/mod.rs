@@ -4,6 +4,7 @@ pub mod accelerator;
 pub mod command;
 mod disk;
 pub mod guest_agent;
+pub mod guest_program;
 pub mod health;
 pub mod host_profile;
 mod instance;

@@ -1,21 +1,20 @@
-//! Settings that the agent gives every guest, so that they also reach nodes that were made from an older node image.
+//! What the agent gives every guest: the guest program, and settings that an older node image lacks.
 
 use std::time::{Duration, Instant};
 
 use tokio::sync::Mutex;
 
-use super::{Result, guest_agent::GuestAgent};
+use super::{Error, Result, guest_agent::GuestAgent, guest_program::GuestProgram};
 use crate::{api::ids, host::files};
 
 const SCRIPT: &str = include_str!("setup.sh");
-const CTR_WRAPPER: &str = include_str!("ctr.sh");
 /// The lock keeps out a run that an earlier agent, or the parent of a fork, has started.
 const RUNNER: [&str; 6] = ["timeout", "50", "flock", "/run/nestkube-setup.lock", "bash", "-c"];
 const RETRY_PERIOD: Duration = Duration::from_secs(60);
 
 /// The setup of one running guest.
 pub struct Setup {
-    /// `None` once the guest is known to have the settings.
+    /// `None` once the guest is known to be set up.
     next_try: Mutex<Option<Instant>>,
 }
 
@@ -26,29 +25,42 @@ impl Default for Setup {
 }
 
 impl Setup {
-    /// Runs the setup script, unless the guest has run this version of it. The script restarts services, so no task may be running.
+    /// Gives the guest what it lacks. That restarts services, so no task may be running.
     ///
-    /// A script that fails, as on a full disk, is logged and tried again later. It must not keep a node from its tasks.
+    /// A part that fails, as on a full disk, is logged and tried again later. It must not keep a node from its tasks.
     pub async fn ensure(&self, guest: &GuestAgent) -> Result<()> {
         let mut next_try = self.next_try.lock().await;
         if next_try.is_none_or(|time| Instant::now() < time) {
             return Ok(());
         }
-        let marker = format!("/var/lib/nestkube/setup-{}", ids::fingerprint([SCRIPT, CTR_WRAPPER].concat(), 12));
-        // Opening a file starts no process, which would slow down every restore.
-        if let Some(file) = guest.open(&marker).await? {
-            *next_try = None;
-            return file.close().await;
-        }
-        let command = [&RUNNER[..], &[SCRIPT, "setup", marker.as_str()]].concat();
-        let output = guest.run(&command, CTR_WRAPPER.as_bytes()).await?;
-        if output.status == 0 {
-            *next_try = None;
-        } else {
-            let cause = files::last_lines(&String::from_utf8_lossy(&output.stderr), 3);
-            tracing::warn!(status = output.status, ?cause, "the setup of a guest failed");
-            *next_try = Some(Instant::now() + RETRY_PERIOD);
-        }
+        let has_settings = succeeded(apply_settings(guest).await)?;
+        let has_program = succeeded(async { GuestProgram::installed()?.deliver(guest).await }.await)?;
+        *next_try = (!has_settings || !has_program).then(|| Instant::now() + RETRY_PERIOD);
         Ok(())
     }
+}
+
+/// Logs a part's failure. A guest that does not answer is no failure of the part, and stays an error.
+fn succeeded(part: Result<()>) -> Result<bool> {
+    match part {
+        Err(error @ (Error::Refused { .. } | Error::Host(_))) => {
+            tracing::warn!(cause = ?error.to_string(), "the setup of a guest failed");
+            Ok(false)
+        }
+        part => part.map(|()| true),
+    }
+}
+
+/// Runs the setup script, unless the guest has run this version of it.
+async fn apply_settings(guest: &GuestAgent) -> Result<()> {
+    let marker = format!("/var/lib/nestkube/setup-{}", ids::fingerprint(SCRIPT, 12));
+    if guest.has_file(&marker).await? {
+        return Ok(());
+    }
+    let output = guest.run(&[&RUNNER[..], &[SCRIPT, "setup", marker.as_str()]].concat(), &[]).await?;
+    if output.status == 0 {
+        return Ok(());
+    }
+    let cause = format!("status {}: {}", output.status, files::last_lines(&String::from_utf8_lossy(&output.stderr), 3));
+    Err(Error::Refused { peer: "the guest", command: "the setup script".into(), cause })
 }

@@ -1,19 +1,19 @@
 #!/bin/bash
-# Usage: setup.sh MARKER <ctr.sh
+# Usage: setup.sh MARKER
 # Adds to a node what its image may lack, and then creates MARKER. It runs on fresh VMs and on nodes with pods, so each
 # step can be repeated, and none stops a container.
 set -euo pipefail
-
-cat >/usr/local/bin/ctr.new
-chmod 755 /usr/local/bin/ctr.new
-sync /usr/local/bin/ctr.new
-mv /usr/local/bin/ctr.new /usr/local/bin/ctr
 
 # kubeadm, the kubelet and CNI plugins do not flush their files, and cannot recover from one that a power cut has left
 # empty. Writes to these folders are synchronous, and new files inherit that.
 folders=(/etc/containerd /etc/kubernetes /var/lib/cni /var/lib/kubelet/pki)
 mkdir -p "${folders[@]}" /var/lib/nestkube
 find "${folders[@]}" -type d,f -exec chattr +S {} +
+
+# containerd flushes an image's blob, but not the rename that puts it in place, and would go on believing that it is there.
+blobs=/var/lib/containerd/io.containerd.content.v1.content/blobs/sha256
+mkdir -p $blobs
+chattr +D $blobs
 
 # containerd cannot remove a sandbox whose cached CNI result is empty. No pod's network outlives a boot, so no result is
 # needed after one. The second command frees the sandboxes that are stuck already.

@@ -2,7 +2,7 @@
 # Puts the volumes, the loaded images and the registry on the node's data disk, where they cannot take etcd's room.
 # The serial number is the one in src/vm/command.rs. udev may not have made the disk's link yet.
 serial=$(grep -lsx NESTKUBE-DATA /sys/block/vd*/serial || true)
-if [ -n "$serial" ] && [ -x /usr/lib/nestkube/serve-storage ] && ! grep -q ' /srv/nestkube ' /etc/fstab; then
+if [ -n "$serial" ] && ! grep -q ' /srv/nestkube ' /etc/fstab; then
   step "formatting the data disk"
   device=/dev/$(basename "${serial%/serial}")
   options=noatime,noinit_itable,discard

@@ -1,10 +1,8 @@
 #!/bin/bash
 # The configuration holds the join token.
 trap 'rm -f /etc/nestkube/kubeadm.yaml' EXIT
-if [ -x /usr/lib/nestkube/images ]; then
-  step "importing loaded images"
-  /usr/lib/nestkube/images sync || images_later=1
-fi
+step "importing loaded images"
+/usr/lib/nestkube/guest images sync || images_later=1
 step "kubeadm join"
 kubeadm join --config /etc/nestkube/kubeadm.yaml
 # The node that has them may be down.

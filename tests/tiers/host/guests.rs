@@ -37,9 +37,9 @@ use crate::support::{
 };
 
 /// A VM behind a gateway of its own.
-struct Guest {
+pub struct Guest {
     vm: Vm,
-    agent: GuestAgent,
+    pub agent: GuestAgent,
     gateway: TestGateway,
 }
 
@@ -80,24 +80,35 @@ impl Guest {
         panic!("the guest does not answer:\n{}", self.vm.last_lines());
     }
 
-    async fn boot(folder: &Path) -> Self {
-        let (guest, image, began) = (Self::prepare(folder).await, node_image(), Instant::now());
-        guest.vm.create_disks(&image, &hardware().machine).unwrap();
+    pub async fn boot(folder: &Path) -> Self {
+        let guest = Self::prepare(folder).await;
+        guest.vm.create_disks(&node_image(), &hardware().machine).unwrap();
+        guest.start().await;
+        guest
+    }
+
+    async fn start(&self) {
+        let began = Instant::now();
         let start = Start {
             hardware: &hardware(),
-            image: &image,
-            tap: guest.tap(Some(Slot::FIRST)).await,
+            image: &node_image(),
+            tap: self.tap(Some(Slot::FIRST)).await,
             shares: Vec::new(),
             memory: Memory::Anonymous,
             yields: false,
         };
-        guest.vm.start(&launcher(), start).await.unwrap();
-        guest.answer().await;
+        self.vm.start(&launcher(), start).await.unwrap();
+        self.answer().await;
         stage(&format!("booted in {:.2?}", began.elapsed()));
-        guest
     }
 
-    async fn sh(&self, script: &str) -> String {
+    pub async fn cut_power_and_boot(&mut self) {
+        kill(process_in(&self.vm.folder).unwrap());
+        self.agent = self.vm.guest_agent();
+        self.start().await;
+    }
+
+    pub async fn sh(&self, script: &str) -> String {
         let output = self.agent.run(&["bash", "-ec", script], &[]).await.unwrap();
         assert_eq!(output.status, 0, "{script}: {}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap()

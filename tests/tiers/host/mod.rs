@@ -2,6 +2,7 @@
 
 mod egress;
 mod faults;
+mod guest_program;
 mod guests;
 mod health;
 mod host_access;

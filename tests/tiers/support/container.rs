@@ -8,7 +8,7 @@ use nestkube::{host::files, k8s::cache};
 use serde_json::{Value, from_value, json};
 use tokio::process::Command;
 
-use super::{NESTKUBE, kubelet::Site};
+use super::{GUEST_PROGRAM, NESTKUBE, kubelet::Site};
 
 fn each(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
@@ -68,7 +68,8 @@ pub async fn command(site: &Site, client: &Client, pod: &Pod, network: &str) -> 
     let (spec, container) = (&whole["spec"], &whole["spec"]["containers"][0]);
     // The machine's own /var/lib gets no mount point. /var/tmp, which holds every source, is covered last.
     let mut script = format!(
-        "echo {name} >/proc/sys/kernel/hostname; mkdir -p /run/image; touch /run/image/nestkube
+        "echo {name} >/proc/sys/kernel/hostname; mkdir -p /run/image; touch /run/image/nestkube /run/image/nestkube-probe
+         mount --bind {GUEST_PROGRAM} /run/image/nestkube-probe
          mount --bind {NESTKUBE} /run/image/nestkube; mount -t tmpfs tmpfs /var/lib\n"
     );
     let mut mounts: Vec<&Value> = each(&container["volumeMounts"]).collect();

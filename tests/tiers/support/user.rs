@@ -4,7 +4,7 @@ use std::{fs, path::Path};
 
 use nestkube::host::{files, store};
 
-use super::{Installation, NESTKUBE, Undo, node_image, real_folders, sh};
+use super::{GUEST_PROGRAM, Installation, NESTKUBE, Undo, node_image, real_folders, sh};
 
 pub const USER: u32 = 65534;
 
@@ -37,6 +37,7 @@ impl Installation {
             sh(&format!("mkdir {0}; cp -r {1} {0}", folders.cache.join(shelf).display(), bundle.display())).ok();
         }
         fs::copy(NESTKUBE, root.join("nestkube")).unwrap();
+        fs::copy(GUEST_PROGRAM, root.join("nestkube-probe")).unwrap();
         sh(&format!("chown -R {USER}:{USER} {}", root.display())).ok();
         let profile = allow_user_namespaces(&root.join("nestkube"));
         let as_user = ["setpriv".into(), format!("--reuid={USER}"), format!("--regid={USER}"), "--clear-groups".into()];
