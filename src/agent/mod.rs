@@ -11,6 +11,7 @@ mod snapshot;
 mod socket_dirs;
 mod streams;
 mod task_secrets;
+mod throughput;
 mod vm;
 mod vm_locks;
 #[cfg(test)]
@@ -79,6 +80,8 @@ pub struct Settings {
     pub allow_bridge: Vec<String>,
     #[command(flatten)]
     pub registries: Registries,
+    #[command(flatten)]
+    pub throughput: throughput::Throughput,
 }
 
 fn absolute(text: &str) -> Result<PathBuf, &'static str> {
@@ -214,9 +217,24 @@ pub async fn start(
     let site_triggers = stream::select(site_changes.map(|site| Key::of(&*site)), woken_sites);
     let snapshot_triggers = snapshot_changes.map(|snapshot| Key::of(&*snapshot));
     Ok(async move {
-        let for_snapshot = |key: &Key| Some(snapshot::reconcile(agent.clone(), key.find_in(&agent.snapshots)?));
-        let for_vm = |key: &Key| Some(vm::reconcile(agent.clone(), key.find_in(&agent.vms)?));
-        let for_site = |key: &Key| Some(site::reconcile(agent.clone(), key.find_in(&agent.sites)?));
+        let vms =
+            controller::run("nodevm", agent.vms.clone(), vm_triggers, metrics.clone(), agent.clone(), vm::reconcile);
+        let sites = controller::run(
+            "clustersite",
+            agent.sites.clone(),
+            site_triggers,
+            metrics.clone(),
+            agent.clone(),
+            site::reconcile,
+        );
+        let snapshots = controller::run(
+            "hostsnapshot",
+            agent.snapshots.clone(),
+            snapshot_triggers,
+            metrics,
+            agent.clone(),
+            snapshot::reconcile,
+        );
         let _claim = claim;
         // No other agent can acquire this host's Lease, so losing it is no reason to stop.
         let heartbeat = async {
@@ -231,9 +249,9 @@ pub async fn start(
             () = pulls::maintain(&agent) => {}
             () = host_report::maintain(&agent) => {}
             () = orphans::sweep(&agent) => {}
-            () = controller::run("nodevm", vm_triggers, &metrics, for_vm) => {}
-            () = controller::run("clustersite", site_triggers, &metrics, for_site) => {}
-            () = controller::run("hostsnapshot", snapshot_triggers, &metrics, for_snapshot) => {}
+            () = vms => {}
+            () = sites => {}
+            () = snapshots => {}
         }
     })
 }

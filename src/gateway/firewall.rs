@@ -10,14 +10,15 @@ use std::{
     time::Duration,
 };
 
+use backon::{ConstantBuilder, Retryable};
 use ipnet::IpNet;
 use tokio::runtime::Handle;
 
 use crate::{
-    api::site::SiteNetwork,
-    host::{Context, Result, program},
+    api::{site::SiteNetwork, units::Size},
+    host::{Context, Error, Result, program},
     k8s::controller::lock,
-    network::{filter, host_addresses},
+    network::{filter, host_addresses, rate_limit},
 };
 
 const RETRY_PERIOD: Duration = Duration::from_secs(1);
@@ -35,6 +36,7 @@ struct State {
     host_addresses: Vec<IpNet>,
     /// For each named server that has a DNS name: the addresses that guests were last given.
     resolved: BTreeMap<String, Vec<Ipv4Addr>>,
+    rate_limit: Size,
     installed_rules: String,
 }
 
@@ -48,23 +50,31 @@ impl Firewall {
         self.update(|state| state.network = Some(network.clone()))
     }
 
-    /// Records what a named server's name resolves to. Once this returns, guests can reach the server there.
-    pub async fn learn(self: &Arc<Self>, name: String, addresses: Vec<Ipv4Addr>) -> Result<()> {
-        self.update_from_outside(|state| drop(state.resolved.insert(name, addresses))).await
+    /// The caller must be inside the cluster's namespace.
+    pub fn set_rate_limit(&self, bytes_per_second: Size) -> Result<()> {
+        self.update(|state| state.rate_limit = bytes_per_second)
     }
 
-    /// Follows the host's addresses for ever. It must run in the host's namespace.
+    /// Records what a named server's name resolves to. Once this returns, guests can reach the server there.
+    pub async fn learn(self: &Arc<Self>, name: String, addresses: Vec<Ipv4Addr>) -> Result<()> {
+        self.update_from_outside(|state| {
+            state.resolved.insert(name, addresses);
+        })
+        .await
+    }
+
+    /// Updates the rules whenever the host's addresses change. It must run in the host's namespace.
     pub async fn follow_host(self: Arc<Self>, changes: host_addresses::Changes) {
-        let refresh = async || {
+        let refresh = || async {
             let addresses = program::blocking(host_addresses::list).await?;
             self.update_from_outside(|state| state.host_addresses = addresses).await
         };
         loop {
             changes.next().await;
-            while let Err(error) = refresh().await {
-                eprintln!("cannot close the host's new addresses to guests: {error}");
-                tokio::time::sleep(RETRY_PERIOD).await;
-            }
+            let every_period = ConstantBuilder::new().with_delay(RETRY_PERIOD).without_max_times();
+            let log = |error: &Error, _| eprintln!("cannot close the host's new addresses to guests: {error}");
+            // Without a limit on the attempts, this returns only on success.
+            let _ = refresh.retry(every_period).notify(log).await;
         }
     }
 
@@ -73,7 +83,7 @@ impl Firewall {
         self.inside.spawn(program::blocking(move || firewall.update(change))).await.doing("update the filter")?
     }
 
-    /// Holds the lock while nft runs, so that older rules never replace newer ones.
+    /// Changes the state and installs its rules. The lock is held while nft runs, so that older rules never replace newer ones.
     fn update(&self, change: impl FnOnce(&mut State)) -> Result<()> {
         let mut state = lock(&self.state);
         change(&mut state);
@@ -85,7 +95,7 @@ impl Firewall {
             servers.extend(addresses.map(|address| SocketAddrV4::new(address, server.port)));
         }
         let host = filter::Host { published: self.published, addresses: &state.host_addresses };
-        let rules = filter::render(network, &host, &servers);
+        let rules = filter::render(network, &host, &servers) + &rate_limit::render(state.rate_limit);
         if rules != state.installed_rules {
             filter::install(&rules)?;
             state.installed_rules = rules;

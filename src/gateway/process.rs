@@ -1,4 +1,4 @@
-//! The gateway's main function: it sets up both sides, and then serves the agent's requests one by one.
+//! The gateway's main function. It starts a runtime in each namespace, and then serves the agent's requests one by one.
 
 use std::{
     collections::{BTreeMap, btree_map::Entry},
@@ -20,13 +20,14 @@ use tokio::{
 use super::{
     admission::Admission,
     api_servers::{self, ApiServers},
-    control::{PATIENCE, REVISION, Reply, Report, Request},
+    control::{PROTOCOL, REQUEST_TIMEOUT, Reply, Report, Request},
     egress_check,
     firewall::Firewall,
     forwarder,
     pasta::{self, PastaState},
-    relay,
+    relay::{self, ACCEPT_RETRY_PERIOD, ConnectionLimit},
     services::{self, Published},
+    takeover::Takeover,
     tcp_egress, tunnel,
 };
 use crate::{
@@ -35,37 +36,45 @@ use crate::{
         ids,
         ports::{PortId, SitePort},
         site::{EgressReport, SiteNetwork, Tunnel},
+        units::Size,
     },
     host::{Context, Error, Result, launcher, sockets},
     network::{bridge, diversion, host_addresses, lan, peers, tap},
 };
 
-/// The numbers of the files that the launcher hands over.
+/// The file descriptors that the gateway inherits from the launcher.
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
     control: RawFd,
     relay_folder: RawFd,
     api: Option<RawFd>,
     access: Option<RawFd>,
+    #[command(flatten)]
+    takeover: Option<Takeover>,
 }
 
 struct State {
     outside: Runtime,
     inside: Runtime,
     instance: String,
-    /// Waits here until the network is known.
+    /// The published API port, until the first `Configure` request starts to serve it.
     api: Option<TcpListener>,
+    /// The host address on which the cluster's ports are published.
     published: IpAddr,
     firewall: Arc<Firewall>,
     network: Option<watch::Sender<SiteNetwork>>,
     pasta: watch::Sender<PastaState>,
     egress: watch::Sender<EgressReport>,
-    hang_ups: watch::Sender<Option<Instant>>,
+    /// The time of the last `HangUp` request.
+    disconnects: watch::Sender<Option<Instant>>,
     api_servers: watch::Sender<ApiServers>,
     ports: BTreeMap<PortId, Published>,
     admission: Arc<Admission>,
+    /// Shared by all of `ports`.
+    service_connections: ConnectionLimit,
+    rate_limit: watch::Sender<Size>,
     tunnel: watch::Sender<Option<Tunnel>>,
-    /// Set once the tunnel's devices exist. They stay.
+    /// The gateway's number in the tunnel. It is set once the tunnel's devices exist, which are never removed.
     tunnel_number: Option<u8>,
 }
 
@@ -93,6 +102,9 @@ fn listener(handed: Option<RawFd>, port: u16) -> Result<TcpListener> {
 
 pub fn run(arguments: &Arguments) -> Result<Infallible> {
     let _ = rustix::thread::set_name(c"nestkube");
+    if let Some(takeover) = &arguments.takeover {
+        takeover.enter_user_namespace()?;
+    }
     let control = UnixListener::from(launcher::inherit(arguments.control)?);
     let (api, access) = (listener(arguments.api, API_PORT)?, listener(arguments.access, ACCESS_PORT)?);
     let relay_folder = launcher::inherit(arguments.relay_folder)?;
@@ -102,7 +114,16 @@ pub fn run(arguments: &Arguments) -> Result<Infallible> {
     let address_changes = run_on(&outside, host_addresses::Changes::subscribe).doing("watch the host's addresses")?;
     let host_addresses = host_addresses::list()?;
     // The main thread goes inside, so that /proc/PID/ns/net is the cluster's namespace, for pasta and for nsenter.
-    bridge::enter_new_namespace()?;
+    let instance = match &arguments.takeover {
+        Some(takeover) => {
+            takeover.enter_network_namespace()?;
+            takeover.instance.clone()
+        }
+        None => {
+            bridge::enter_new_namespace()?;
+            ids::random(8)
+        }
+    };
     let inside = runtime_here("inside")?;
     let tunnel = watch::Sender::new(None);
     outside.spawn(relay::to_agent(access, relay_folder, tunnel.subscribe()));
@@ -112,41 +133,51 @@ pub fn run(arguments: &Arguments) -> Result<Infallible> {
     let mut state = State {
         outside,
         inside,
-        instance: ids::random(8),
+        instance,
         published,
         firewall,
         api: Some(api),
         network: None,
         pasta: watch::Sender::new(PastaState::Starting),
         egress: watch::Sender::new(EgressReport::pending()),
-        hang_ups: watch::Sender::new(None),
+        disconnects: watch::Sender::new(None),
         api_servers: watch::Sender::default(),
         ports: BTreeMap::new(),
         admission: Arc::default(),
+        service_connections: ConnectionLimit::new(services::MAX_CONNECTIONS),
+        rate_limit: watch::Sender::default(),
         tunnel,
         tunnel_number: None,
     };
     loop {
         if let Err(error) = control.accept().and_then(|(stream, _)| state.serve(&stream)) {
             eprintln!("a request from the agent failed: {error}");
+            // Without a free descriptor, `accept` fails at once, and this loop would fill the host's disk with its log.
+            std::thread::sleep(ACCEPT_RETRY_PERIOD);
         }
     }
 }
 
 impl State {
     fn serve(&mut self, stream: &UnixStream) -> std::io::Result<()> {
-        stream.set_read_timeout(Some(PATIENCE))?;
+        stream.set_read_timeout(Some(REQUEST_TIMEOUT))?;
         let (request, mut attached) = sockets::receive(stream)?;
         let done: Result<Option<OwnedFd>> = match request {
             Request::Publish(port) => self.publish(port, attached.pop()).map(|()| None),
             Request::Withdraw(id) => {
-                self.ports.remove(&id).into_iter().for_each(|published| published.close(&self.inside));
+                if let Some(published) = self.ports.remove(&id) {
+                    published.close(&self.inside);
+                }
                 Ok(None)
             }
             Request::Admit(clients) => {
                 self.admission.set(clients, attached.pop());
                 Ok(None)
             }
+            Request::SetRateLimit(limit) => self.firewall.set_rate_limit(limit).map(|()| {
+                self.rate_limit.send_replace(limit);
+                None
+            }),
             Request::Listen => self.ranges().and_then(|ranges| {
                 Ok(Some(TcpListener::bind((ranges.gateway(), 0)).doing("listen for a guest")?.into()))
             }),
@@ -154,13 +185,18 @@ impl State {
             Request::OpenTap(slot) => tap::open(slot).map(Some),
             Request::Report => Ok(None),
             Request::HangUp => {
-                self.hang_ups.send_replace(Some(Instant::now()));
+                self.disconnects.send_replace(Some(Instant::now()));
                 Ok(None)
             }
         };
-        let report = Report {
+        let reply: Reply = done.as_ref().map(|_| self.report()).map_err(Error::to_string);
+        sockets::send(stream, &reply, &Vec::from_iter(done.iter().flatten().map(AsFd::as_fd)))
+    }
+
+    fn report(&self) -> Report {
+        Report {
             instance: self.instance.clone(),
-            revision: REVISION,
+            protocol: PROTOCOL,
             network: self.network.as_ref().map(|network| network.borrow().clone()),
             egress_problem: match &*self.pasta.borrow() {
                 PastaState::Failed(cause) => Some(cause.clone()),
@@ -169,10 +205,9 @@ impl State {
             egress: Some(self.egress.borrow().clone()),
             failing_api_servers: self.api_servers.borrow().failing.clone(),
             clients: self.admission.clients(),
-            ports: Some(self.ports.values().map(|it| (it.port.clone(), it.address)).collect()),
-        };
-        let reply: Reply = done.as_ref().map(|_| report).map_err(Error::to_string);
-        sockets::send(stream, &reply, &Vec::from_iter(done.iter().flatten().map(AsFd::as_fd)))
+            ports: self.ports.values().map(|it| (it.port.clone(), it.address)).collect(),
+            rate_limit: *self.rate_limit.borrow(),
+        }
     }
 
     fn ranges(&self) -> Result<Ranges> {
@@ -184,17 +219,17 @@ impl State {
         let ranges = self.ranges()?;
         let published = match self.ports.entry(port.id()) {
             Entry::Occupied(open) => open.into_mut(),
-            Entry::Vacant(place) => {
+            Entry::Vacant(entry) => {
                 let (protocol, address) = (port.protocol, SocketAddr::new(self.published, port.node_port));
                 let bind_outside = || {
                     let bound = run_on(&self.outside, move || services::bind(protocol, address));
                     bound.map(|it| it.0).doing(format_args!("listen at {address}"))
                 };
                 let socket = socket.map_or_else(bind_outside, Ok)?;
-                place.insert(Published::open(&self.inside, &port, socket, &self.admission)?)
+                entry.insert(Published::open(&self.inside, &port, socket, &self.admission, &self.service_connections)?)
             }
         };
-        published.direct(&self.inside, &ranges, port)
+        published.update(&self.inside, &ranges, port)
     }
 
     fn configure(&mut self, network: SiteNetwork) -> Result<()> {
@@ -203,7 +238,7 @@ impl State {
         }
         self.firewall.configure(&network)?;
         if self.network.is_none() {
-            self.network = Some(self.open(SiteNetwork { tunnel: None, ..network.clone() })?);
+            self.network = Some(self.start_network(SiteNetwork { tunnel: None, ..network.clone() })?);
         }
         if *self.tunnel.borrow() != network.tunnel {
             self.join_peers(&network)?;
@@ -214,13 +249,14 @@ impl State {
         Ok(())
     }
 
+    /// Creates the tunnel to the cluster's other hosts on first use, and updates its routes.
     fn join_peers(&mut self, network: &SiteNetwork) -> Result<()> {
         if let Some(wanted) = network.tunnel.as_ref().filter(|it| Some(it.number) != self.tunnel_number) {
             if self.tunnel_number.is_none() {
                 let socket = run_on(&self.outside, tunnel::bind).doing("listen for the cluster's other gateways")?;
                 let tap = tap::open_plain()?;
                 peers::create()?;
-                self.outside.spawn(tunnel::carry(tap, socket, self.tunnel.subscribe()));
+                self.outside.spawn(tunnel::forward(tap, socket, self.tunnel.subscribe(), self.rate_limit.subscribe()));
                 self.tunnel_number = Some(0);
             }
             peers::take_number(wanted.number)?;
@@ -231,7 +267,8 @@ impl State {
         Ok(())
     }
 
-    fn open(&mut self, network: SiteNetwork) -> Result<watch::Sender<SiteNetwork>> {
+    /// Sets up the cluster's network, and starts the tasks that serve it. They follow the returned sender.
+    fn start_network(&mut self, network: SiteNetwork) -> Result<watch::Sender<SiteNetwork>> {
         let ranges = network.ranges;
         bridge::create(&ranges)?;
         network.lan.iter().try_for_each(|lan| lan::join(&ranges, lan))?;
@@ -249,7 +286,7 @@ impl State {
         self.inside.spawn(relay::to_control_plane(
             stable,
             self.api_servers.subscribe(),
-            Some(self.hang_ups.subscribe()),
+            Some(self.disconnects.subscribe()),
         ));
         self.outside.spawn(forwarder::serve(dns_udp, dns_tcp, network.clone(), self.firewall.clone()));
         self.outside.spawn(async {
