@@ -46,7 +46,5 @@ mod telemetry;
 
 mod guest;
 
-mod probe;
-
 #[doc(hidden)]
 pub mod api;

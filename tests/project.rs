@@ -6,7 +6,7 @@ use std::{fs, path::Path};
 use nestkube::api::conditions::Reason;
 
 /// A module may import only those after it.
-const LAYERS: [&str; 16] = [
+const LAYERS: [&str; 15] = [
     "cli",
     "serve",
     "operator",
@@ -21,7 +21,6 @@ const LAYERS: [&str; 16] = [
     "k8s",
     "telemetry",
     "guest",
-    "probe",
     "api",
 ];
 /// The operator never touches a host.

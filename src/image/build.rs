@@ -23,6 +23,7 @@ use crate::{
         units::Size,
         version::{DEFAULT_VERSION, KubernetesVersion},
     },
+    guest::{identity, probe::protocol},
     host::{
         self, Context,
         bundle::{self, Bundle},
@@ -32,10 +33,8 @@ use crate::{
         store::{self, HostApiPrograms, NodeImage},
         tools,
     },
-    probe::protocol,
 };
 
-const PROBE: &str = "nestkube-probe";
 const WORK_SPACE: Size = Size::from_gib(5);
 
 macro_rules! guest_files {
@@ -44,10 +43,8 @@ macro_rules! guest_files {
 
 const STANDARD_KERNEL: &str = "linux-image-cloud-amd64";
 
-const RECIPE: [(&str, &str); 22] = guest_files![
-    "volumes.sh",
+const RECIPE: [(&str, &str); 20] = guest_files![
     "serve-storage.sh",
-    "images.sh",
     "nestkube-volumes.service",
     "nestkube-images.service",
     "registry.yaml",
@@ -69,8 +66,12 @@ const RECIPE: [(&str, &str); 22] = guest_files![
     "sysctl.conf",
 ];
 /// Stands for the probe in the recipe's digest, since its binary differs from one build of nestkube to the next.
-const PROBE_SOURCE: [&str; 3] =
-    [include_str!("../probe/main.rs"), include_str!("../probe/lookup.rs"), include_str!("../probe/protocol.rs")];
+/// The rest of the guest program is left out, because the agent replaces a node's copy with its own.
+const PROBE_SOURCE: [&str; 3] = [
+    include_str!("../guest/probe/mod.rs"),
+    include_str!("../guest/probe/lookup.rs"),
+    include_str!("../guest/probe/protocol.rs"),
+];
 
 /// How an image differs from the standard one.
 #[derive(Clone, Debug, Default)]
@@ -225,8 +226,8 @@ impl Builder {
         for (name, text) in RECIPE {
             files::write(&stage.join(name), text)?;
         }
-        let probe = std::env::current_exe().doing("find this program")?.with_file_name(PROBE);
-        fs::copy(&probe, stage.join("bin").join(PROBE))
+        let probe = std::env::current_exe().doing("find this program")?.with_file_name(identity::FILE_NAME);
+        fs::copy(&probe, stage.join("bin").join(identity::FILE_NAME))
             .doing(format_args!("read {}, which is installed together with nestkube", probe.display()))?;
         let control_plane = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "coredns"];
         let wanted = [&control_plane[..], &["kubeadm", "kubelet", "kubectl"]].concat();

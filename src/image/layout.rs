@@ -13,13 +13,13 @@ use serde_json::json;
 use super::{Error, Progress, reference::sha256_digits};
 use crate::{
     api::{ids, image::NodeImageInfo, units::Size},
+    guest::probe::protocol,
     host::{
         Context,
         bundle::{self, Bundle},
         files,
         store::{IMAGE_DISK, IMAGE_INITRD, IMAGE_KERNEL, NodeImage},
     },
-    probe::protocol,
 };
 
 const MANIFEST_TYPE: &str = "application/vnd.oci.image.manifest.v1+json";

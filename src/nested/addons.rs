@@ -23,8 +23,8 @@ use crate::{
         image::{NodeImageInfo, REPOSITORY},
         names::{self, CONTROL_PLANE_ROLE, DIGEST_ANNOTATION, FIELD_MANAGER, VOLUMES_USER},
     },
+    guest::probe::protocol,
     k8s::{controller::lock, crash},
-    probe::protocol,
 };
 
 pub const ADDON_LABEL: &str = "nestkube.dev/addon";
@@ -113,7 +113,7 @@ impl Addon {
         Self::new("admin-access", vec![binding("nestkube:admin", "cluster-admin", user)])
     }
 
-    /// The class, and the rights of its provisioner, which is in the node image.
+    /// The class, and the rights of its provisioner, which is in the guest program.
     pub fn storage(is_default: bool) -> Self {
         Self::cached(format!("storage {is_default}"), || Self::render_storage(is_default))
     }

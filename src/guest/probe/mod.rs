@@ -1,8 +1,6 @@
 //! The DNS probe: makes the lookups that the operator asks for, from inside a pod.
 
-#[path = "../../probe/lookup.rs"]
 mod lookup;
-#[path = "../../probe/protocol.rs"]
 mod protocol;
 
 use std::{net::Ipv4Addr, sync::Arc};

@@ -7,9 +7,10 @@ cd /stage
 install -m 755 -t /usr/bin bin/kubeadm bin/kubelet bin/kubectl
 install -D -m 755 network.sh /usr/lib/nestkube/network
 install -m 755 busybox-registry.sh /usr/lib/nestkube/busybox-registry
-for script in volumes serve-storage images; do
-  install -m 755 "$script.sh" "/usr/lib/nestkube/$script"
-done
+install -m 755 serve-storage.sh /usr/lib/nestkube/serve-storage
+# The agent installs the guest program, which two of the units call. If its own is this one, it need not send it.
+digest=$(sha256sum bin/nestkube-probe | cut -c 1-16)
+install -D -m 755 bin/nestkube-probe "/usr/lib/nestkube/programs/$digest/program"
 install -m 644 registry.yaml /etc/docker/registry/config.yml
 printf '[nfsd]\nvers3=n\n' >/etc/nfs.conf.d/nestkube.conf
 if [ -e kernel.deb ]; then

@@ -5,8 +5,8 @@ use std::net::Ipv4Addr;
 use super::Settings;
 use crate::{
     api::addressing::GATEWAY_ZONE,
+    guest::probe::protocol::{Lookup, LookupResult, Outcome},
     nested::{NAMESPACE, PodView},
-    probe::protocol::{Lookup, LookupResult, Outcome},
 };
 
 #[derive(Clone, Debug, PartialEq)]

@@ -17,12 +17,12 @@ use tokio::{
 use super::{Check, CheckResult, NodeProbe, PERIOD, Settings};
 use crate::{
     api::{Timestamp, ids, names},
+    guest::probe::protocol::{self, Request, Response},
     k8s::{clock, connect::Dialer, limiter::Limiter, writes},
     nested::{
         ApiState, Error, NAMESPACE, PodView, REQUEST_LIMITER, Result, SHORT_RESPONSE, SessionConfig, View, bounded,
         session::update, with_timeout,
     },
-    probe::protocol::{self, Request, Response},
 };
 
 const CALL_PATIENCE: Duration = Duration::from_secs(20);
