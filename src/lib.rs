@@ -44,7 +44,7 @@ pub mod k8s;
 
 mod telemetry;
 
-mod probe;
+mod guest;
 
 #[doc(hidden)]
 pub mod api;

@@ -20,7 +20,7 @@ const LAYERS: [&str; 15] = [
     "host",
     "k8s",
     "telemetry",
-    "probe",
+    "guest",
     "api",
 ];
 /// The operator never touches a host.

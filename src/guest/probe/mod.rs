@@ -32,11 +32,7 @@ async fn answer(body: Bytes) -> Result<Vec<u8>, Box<dyn std::error::Error>> {
 }
 
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> std::io::Result<()> {
-    if std::env::args().len() > 1 {
-        println!("nestkube-probe, protocol {VERSION}. It runs inside clusters, and takes no arguments.");
-        return Ok(());
-    }
+pub async fn serve() -> std::io::Result<()> {
     let handler =
         |body: Bytes| async { answer(body).await.map_err(|error| (StatusCode::BAD_REQUEST, error.to_string())) };
     let listener = TcpListener::bind((Ipv4Addr::UNSPECIFIED, PORT)).await?;
