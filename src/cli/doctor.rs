@@ -19,7 +19,7 @@ use crate::{
         tools,
     },
     serve::{self, background, backups, etcd_failure, restore},
-    vm::accelerator,
+    vm::{accelerator, guest_program::GuestProgram},
 };
 
 #[derive(Default)]
@@ -77,6 +77,7 @@ pub async fn run(target: &Target) -> Result {
             tool.problem().map_or_else(|| Ok(tool.path().unwrap_or_default().display().to_string()), Err),
         );
     }
+    findings.require("guest program", GuestProgram::installed().map(|_| "nestkube-probe is of this release"));
     let mut to_build = tools::problems(&tools::to_build());
     to_build.extend(rights::to_build_images());
     findings.recommend("image build", check(to_build.is_empty(), "has its tools", to_build.join("; ")));

@@ -55,14 +55,21 @@ pub async fn apply(agent: &Agent, vm: &Arc<NodeVM>, step: Step) -> Result<()> {
             tracing::info!(cluster = vm.spec.cluster_name, node = vm.spec.node_name, why, "stopping a VM");
             process::stop_in(&instance.folder).await?;
         }
-        Step::StartMonitor(record) => {
+        Step::StartMonitor(record, config) => {
             let Some(process) = Process::find(&instance.folder)? else { return Ok(()) };
             agent.settings.throughput.limit_disks(instance.clone());
             let (wake, reference) = (agent.wake_vm.clone(), Key::of(&**vm));
             let secrets = agent.secrets.clone();
             let wake = move || wake.enqueue(reference.clone());
-            let monitor =
-                Monitor::spawn(instance.guest_agent(), process, record.starts, vm.spec.accelerator, secrets, wake);
+            let monitor = Monitor::spawn(
+                instance.guest_agent(),
+                process,
+                record.starts,
+                vm.spec.accelerator,
+                config,
+                secrets,
+                wake,
+            );
             lock(&agent.monitors).insert(vm.uid_str().into(), Arc::new(monitor));
         }
         Step::ConfigureMonitor(config) => {

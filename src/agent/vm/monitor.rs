@@ -96,11 +96,12 @@ impl Monitor {
         process: Process,
         start: u32,
         accelerator: Accelerator,
+        config: MonitorConfig,
         secrets: TaskSecrets,
         wake: impl Fn() + Send + Sync + 'static,
     ) -> Self {
         let guest = Arc::new(guest);
-        let (config, config_changes) = watch::channel(MonitorConfig::default());
+        let (config, config_changes) = watch::channel(config);
         let poller = Poller::new(guest.clone(), accelerator, secrets, wake);
         let observations = poller.observations.subscribe();
         let polling = Background::spawn(async move {

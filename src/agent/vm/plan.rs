@@ -61,14 +61,14 @@ pub enum Step {
     /// End QEMU, for this cause.
     Stop(&'static str),
     WriteRecord(Record),
-    StartMonitor(Record),
+    StartMonitor(Record, MonitorConfig),
     ConfigureMonitor(MonitorConfig),
 }
 
 impl Step {
     /// Whether the step changes anything outside this process.
     pub fn is_action(&self) -> bool {
-        !matches!(self, Self::StartMonitor(_) | Self::ConfigureMonitor(_))
+        !matches!(self, Self::StartMonitor(..) | Self::ConfigureMonitor(_))
     }
 }
 
@@ -274,14 +274,14 @@ impl Planner<'_> {
         if observed.lost_a_share {
             return Plan::Do(Step::Stop("the server of a host folder has ended"));
         }
-        let Some((guest, current_config)) = &observed.monitor else {
-            return Plan::Do(Step::StartMonitor(record.clone()));
-        };
         let config = MonitorConfig {
             refresh: (record.clock == Clock::Behind).then_some(record.pauses),
             task: vm.open_task().cloned(),
             shut_down: goal == Goal::ShutDown || Restart::pending(vm, record) == Some(Restart::Reboot),
             role: vm.is_provisioned().then_some(if vm.is_control_plane() { Role::ControlPlane } else { Role::Worker }),
+        };
+        let Some((guest, current_config)) = &observed.monitor else {
+            return Plan::Do(Step::StartMonitor(record.clone(), config));
         };
         if *current_config != config {
             return Plan::Do(Step::ConfigureMonitor(config));

@@ -126,7 +126,7 @@ impl Machine {
                 self.is_paused = false;
             }
             Step::Stop(_) => self.is_running = false,
-            Step::StartMonitor(_) => self.monitor = Some(Default::default()),
+            Step::StartMonitor(_, config) => self.monitor = Some((Default::default(), config)),
             Step::WriteRecord(record) => self.record = Some(record),
             Step::ConfigureMonitor(config) => self.monitor.as_mut().unwrap().1 = config,
         }

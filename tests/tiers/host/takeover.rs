@@ -38,7 +38,8 @@ pub async fn assert_takes_over(old: &Launcher, new: &Launcher) {
     let node = Node::attach_in(Slot::FIRST, &running, &network.ranges);
     node.run("busybox httpd -p 6443 -h /run/outside").ok();
     let (_tap, instance) = running.gateway.open_tap(Some(Slot(1))).await.unwrap();
-    eventually("the outside", 60, || node.fetch("203.0.113.1").shows("hello from outside"));
+    let call_api = || sh(&format!("timeout 10 busybox wget -qO- http://127.0.0.1:{api_port}/"));
+    eventually("the node's API port", 60, || call_api().shows("hello from outside"));
     let (old_pid, old_user) = (running.pid, user_of(&running));
 
     running.gateway.replace(new, || Ok(listeners(api_port))).await.unwrap();
@@ -52,7 +53,7 @@ pub async fn assert_takes_over(old: &Launcher, new: &Launcher) {
     node.assert_reaches_outside();
     let lookup = "busybox nslookup -type=a vpn.test 198.51.100.53";
     eventually("UDP through the new pasta", 60, || node.run(lookup).shows("203.0.113.2"));
-    assert_eq!(sh(&format!("busybox wget -qO- http://127.0.0.1:{api_port}/")).ok(), "hello from outside\n");
+    assert_eq!(call_api().ok(), "hello from outside\n");
     let on_host = TcpListener::bind((HOST, 0)).unwrap();
     let refused = within(&node.name, || TcpStream::connect(on_host.local_addr().unwrap())).unwrap_err();
     assert_eq!(refused.kind(), ErrorKind::ConnectionRefused);
