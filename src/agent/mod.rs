@@ -32,6 +32,7 @@ use task_secrets::TaskSecrets;
 use crate::{
     api::{
         host_snapshot::HostSnapshot,
+        ids::{HostName, Uid},
         names::{self, ProcessRole},
         node_vm::NodeVM,
         site::ClusterSite,
@@ -118,7 +119,7 @@ type Result<T, E = Error> = std::result::Result<T, E>;
 /// What the agent's controllers share.
 struct Agent {
     client: Client,
-    host: String,
+    host: HostName,
     platform: Platform,
     secrets: TaskSecrets,
     folders: Folders,
@@ -133,9 +134,9 @@ struct Agent {
     /// Locked while the host's capacity is counted and taken, and while images are added to the store or removed.
     admission: tokio::sync::Mutex<()>,
     /// By the NodeVM's UID.
-    monitors: Mutex<HashMap<String, Arc<vm::Monitor>>>,
+    monitors: Mutex<HashMap<Uid, Arc<vm::Monitor>>>,
     /// By the cluster's UID.
-    access_servers: Mutex<HashMap<String, Background>>,
+    access_servers: Mutex<HashMap<Uid, Background>>,
     /// By reference: the id of each pinned node image, or why the host does not have it yet.
     pulls: Mutex<BTreeMap<String, Result<String, String>>>,
 }
@@ -182,7 +183,7 @@ pub async fn start(
     platform.protect_folders(&folders)?;
     let host = platform.host_name(&folders)?;
     let leases = Api::namespaced(client.clone(), &namespace);
-    let lease = Candidate::new(leases, names::agent_lease(&host), host.clone());
+    let lease = Candidate::new(leases, names::agent_lease(&host), host.to_string());
     writes::create(&Api::all(client.clone()), &VMHost::new(&host, VMHostSpec::default())).await?;
     lease.acquire().await;
 

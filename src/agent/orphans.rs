@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Agent, Result, snapshot::SnapshotFolder, vm::Record};
 use crate::{
-    api::{host_snapshot::HostSnapshot, node_vm::NodeVM, site::ClusterSite, vm_host::Tombstone},
+    api::{host_snapshot::HostSnapshot, ids::Uid, node_vm::NodeVM, site::ClusterSite, vm_host::Tombstone},
     host::{self, files, folders::Folders, process, program, store},
     k8s::{ObjectExt, cache::Kind, controller::lock},
     vm::Vm,
@@ -36,7 +36,7 @@ const UNRECORDED_CAUSE: &str = "its node had to be replaced";
 pub struct Owner {
     pub namespace: String,
     pub name: String,
-    uid: String,
+    uid: Uid,
 }
 
 impl Owner {
@@ -45,7 +45,7 @@ impl Owner {
         let [namespace, name, uid] =
             [&metadata.namespace, &metadata.name, &metadata.uid].map(|it| it.clone().unwrap_or_default());
         files::create_folder(folder)?;
-        files::write_json(&folder.join(OWNER), &Self { namespace, name, uid })
+        files::write_json(&folder.join(OWNER), &Self { namespace, name, uid: uid.into() })
     }
 
     /// `None` also if the file cannot be read, so that one foreign or damaged folder does not block the others.
@@ -84,7 +84,7 @@ fn given_up_cause(folder: &Path) -> Option<String> {
 async fn find_in<K: Kind + Resource<Scope = NamespaceResourceScope>>(
     client: &Client,
     parent: &Path,
-    present: &BTreeSet<String>,
+    present: &BTreeSet<Uid>,
 ) -> Result<Vec<Orphan>> {
     let mut orphans = Vec::new();
     for folder in files::entries(parent)? {
@@ -99,7 +99,7 @@ async fn find_in<K: Kind + Resource<Scope = NamespaceResourceScope>>(
     Ok(orphans)
 }
 
-pub async fn find(client: &Client, folders: &Folders, present: &BTreeSet<String>) -> Result<Vec<Orphan>> {
+pub async fn find(client: &Client, folders: &Folders, present: &BTreeSet<Uid>) -> Result<Vec<Orphan>> {
     let mut orphans = find_in::<NodeVM>(client, &folders.vms(), present).await?;
     orphans.extend(find_in::<ClusterSite>(client, &folders.sites(), present).await?);
     orphans.extend(find_in::<HostSnapshot>(client, &folders.snapshots(), present).await?);
@@ -116,17 +116,17 @@ pub(super) async fn sweep(agent: &Agent) {
 }
 
 /// The UIDs of the objects in the agent's caches, which its controllers reconcile.
-fn present(agent: &Agent) -> BTreeSet<String> {
-    let mut present: BTreeSet<String> = agent.vms.state().iter().map(|vm| vm.uid_str().into()).collect();
-    present.extend(agent.sites.state().iter().map(|site| site.uid_str().into()));
-    present.extend(agent.snapshots.state().iter().map(|snapshot| snapshot.uid_str().into()));
+fn present(agent: &Agent) -> BTreeSet<Uid> {
+    let mut present: BTreeSet<Uid> = agent.vms.state().iter().map(|vm| vm.id()).collect();
+    present.extend(agent.sites.state().iter().map(|site| site.id()));
+    present.extend(agent.snapshots.state().iter().map(|snapshot| snapshot.id()));
     present
 }
 
 /// The UIDs that a sweep need not ask the API server about: the cached objects, and the kept disks, which are stopped.
-fn accounted_for(agent: &Agent) -> Result<BTreeSet<String>> {
+fn accounted_for(agent: &Agent) -> Result<BTreeSet<Uid>> {
     let kept = files::entries(&agent.folders.vms())?.into_iter().filter(|folder| folder.join(GIVEN_UP).exists());
-    Ok(kept.map(|folder| files::name(&folder)).chain(present(agent)).collect())
+    Ok(kept.map(|folder| uid_in_name(&folder)).chain(present(agent)).collect())
 }
 
 async fn stop(agent: &Agent, folder: &Path) -> Result<()> {
@@ -134,8 +134,8 @@ async fn stop(agent: &Agent, folder: &Path) -> Result<()> {
     let vm = Vm { folder: folder.into() };
     vm.abandon_saving().await?;
     vm.end_shares().await?;
-    lock(&agent.monitors).remove(&files::name(folder));
-    lock(&agent.access_servers).remove(&files::name(folder));
+    lock(&agent.monitors).remove(&uid_in_name(folder));
+    lock(&agent.access_servers).remove(&uid_in_name(folder));
     Ok(())
 }
 
@@ -145,14 +145,19 @@ async fn destroy(agent: &Agent, folder: PathBuf) -> Result<()> {
     Ok(program::blocking(move || files::remove(&folder)).await?)
 }
 
+/// The UID that a folder is named for.
+fn uid_in_name(folder: &Path) -> Uid {
+    files::name(folder).into()
+}
+
 /// The UID of the object that a folder was made for. If its owner file is damaged, the folder's name stands in: a VM's
 /// and a snapshot's folder is named for that UID. A site's is named for its cluster, which never gets a tombstone.
-fn owner_uid(folder: &Path) -> String {
-    Owner::of(folder).map_or_else(|| files::name(folder), |owner| owner.uid)
+fn owner_uid(folder: &Path) -> Uid {
+    Owner::of(folder).map_or_else(|| uid_in_name(folder), |owner| owner.uid)
 }
 
 /// Destroys the folders that have a tombstone, and returns the UIDs of which nothing is left.
-pub(super) async fn destroy_tombstoned(agent: &Agent, tombstones: &BTreeMap<String, Tombstone>) -> Result<Vec<String>> {
+pub(super) async fn destroy_tombstoned(agent: &Agent, tombstones: &BTreeMap<Uid, Tombstone>) -> Result<Vec<Uid>> {
     if tombstones.is_empty() {
         return Ok(Vec::new());
     }
@@ -166,7 +171,7 @@ pub(super) async fn destroy_tombstoned(agent: &Agent, tombstones: &BTreeMap<Stri
             }
             tracing::info!(folder = %folder.display(), "destroying a folder that has a tombstone");
             if let Err(error) = destroy(agent, folder).await {
-                tracing::warn!(uid, %error, "cannot destroy a folder that has a tombstone");
+                tracing::warn!(%uid, %error, "cannot destroy a folder that has a tombstone");
                 destroyed.retain(|other| *other != uid);
             }
         }
@@ -175,21 +180,21 @@ pub(super) async fn destroy_tombstoned(agent: &Agent, tombstones: &BTreeMap<Stri
 }
 
 /// Stops the VMs that were given up while the host was lost, and returns the UIDs of those that no longer run.
-pub(super) async fn stop_abandoned(agent: &Agent, abandoned: &BTreeMap<String, Tombstone>) -> Result<Vec<String>> {
+pub(super) async fn stop_abandoned(agent: &Agent, abandoned: &BTreeMap<Uid, Tombstone>) -> Result<Vec<Uid>> {
     if abandoned.is_empty() {
         return Ok(Vec::new());
     }
     let present = present(agent);
     let mut stopped = Vec::from_iter(abandoned.keys().filter(|uid| !present.contains(*uid)).cloned());
     for folder in files::entries(&agent.folders.vms())? {
-        let uid = files::name(&folder);
+        let uid = uid_in_name(&folder);
         if !stopped.contains(&uid) {
             continue;
         }
         match stop(agent, &folder).await {
             Ok(()) => mark_given_up(&folder, "its host was lost"),
             Err(error) => {
-                tracing::warn!(uid, %error, "cannot stop a VM that was given up");
+                tracing::warn!(%uid, %error, "cannot stop a VM that was given up");
                 stopped.retain(|other| *other != uid);
             }
         }

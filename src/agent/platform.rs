@@ -1,7 +1,7 @@
 //! All that the agent does differently on bare metal and on a Node of a host cluster.
 
 use crate::{
-    api::{names::ProcessRole, sealing::HostKey, site::ClusterSite, units::Size, vm_host::VMHostStatus},
+    api::{ids::HostName, names::ProcessRole, sealing::HostKey, site::ClusterSite, units::Size, vm_host::VMHostStatus},
     gateway::Clients,
     host::{self, capacity, files, folders::Folders, launcher::Launcher},
 };
@@ -16,10 +16,10 @@ pub enum Platform {
 
 impl Platform {
     /// The name of the host's VMHost.
-    pub fn host_name(&self, folders: &Folders) -> host::Result<String> {
+    pub fn host_name(&self, folders: &Folders) -> host::Result<HostName> {
         match self {
             Self::BareMetal => folders.host_name(),
-            Self::HostCluster { node } => Ok(node.clone()),
+            Self::HostCluster { node } => Ok(node.as_str().into()),
         }
     }
 

@@ -8,13 +8,13 @@ use std::{
     sync::{Arc, Mutex, Weak},
 };
 
-use crate::k8s::controller::lock;
+use crate::{api::ids::Uid, k8s::controller::lock};
 
 pub type VmLock = tokio::sync::Mutex<()>;
 
 /// By the NodeVM's UID. An entry lasts only while someone uses its lock.
 #[derive(Default)]
-pub struct VmLocks(Mutex<HashMap<String, Weak<VmLock>>>);
+pub struct VmLocks(Mutex<HashMap<Uid, Weak<VmLock>>>);
 
 impl VmLocks {
     pub fn of(&self, vm_uid: &str) -> Arc<VmLock> {

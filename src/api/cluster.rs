@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     addressing::{DEFAULT_RANGES, Ranges},
     conditions,
+    ids::{ApiUrl, Endpoint, Uid},
     kubeadm::Kubeadm,
     machine::{Acceleration, Accelerator, Machine, MachineSpec},
     names::NAME,
@@ -371,16 +372,16 @@ pub struct LocalClusterStatus {
     pub granted: Option<Usage>,
     /// The URL of the cluster's API. On a host cluster, only the host cluster's Pods can reach it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub endpoint: Option<String>,
+    pub endpoint: Option<ApiUrl>,
     /// The address that `nestkube exec` and `nestkube logs` connect to. It accepts only the cluster's admin certificate.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub node_access_endpoint: Option<String>,
+    pub node_access_endpoint: Option<Endpoint>,
     /// The URL of the cluster's API from outside the host cluster, if `spec.expose` gives it one.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub external_endpoint: Option<String>,
+    pub external_endpoint: Option<ApiUrl>,
     /// The address of `nodeAccessEndpoint` from outside the host cluster, if `spec.expose` gives it one.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub external_node_access_endpoint: Option<String>,
+    pub external_node_access_endpoint: Option<Endpoint>,
     /// The Secret with the admin kubeconfig. Its key `value` uses `endpoint`, and its key `external` uses `externalEndpoint`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kubeconfig_secret: Option<String>,
@@ -404,7 +405,7 @@ pub struct LocalClusterStatus {
     pub first_ready_at: Option<Time>,
     /// The UID of the snapshot that a fork was started from.
     #[serde(rename = "snapshotUID", skip_serializing_if = "Option::is_none")]
-    pub snapshot_uid: Option<String>,
+    pub snapshot_uid: Option<Uid>,
     /// The size of the snapshot that a fork was started from. If the snapshot is deleted, quotas keep counting this size until its last fork is gone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub snapshot_size: Option<Size>,
@@ -434,7 +435,7 @@ pub struct LocalClusterStatus {
     pub manifests_digest: Option<String>,
     /// The UIDs of the CoreDNS pods that the operator has begun to replace since DNS was last healthy.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub dns_repairs: Vec<String>,
+    pub dns_repairs: Vec<Uid>,
     /// The control-plane nodes that are, or may have become, members of etcd.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub etcd_members: Vec<EtcdMember>,

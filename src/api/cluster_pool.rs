@@ -5,7 +5,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{cluster::LocalClusterSpec, never_observed, units::Span};
+use super::{cluster::LocalClusterSpec, ids::HostName, never_observed, units::Span};
 
 /// How many clusters to keep ready for claims, and what they look like.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -56,7 +56,7 @@ pub struct Template {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FullHost {
     /// The VMHost's name.
-    pub name: String,
+    pub name: HostName,
     /// When the operator saw a fork wait for capacity on this host.
     pub since: Time,
 }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Timestamp,
     cluster::LocalCluster,
+    ids::Uid,
     names::{NAME, NODE_NAME},
     never_observed,
     units::Span,
@@ -56,7 +57,7 @@ pub struct NodeFaultStatus {
     pub observed_generation: i64,
     /// The UID of the cluster that the fault applies to. A later cluster with the same name is not affected.
     #[serde(rename = "clusterUID", skip_serializing_if = "Option::is_none")]
-    pub cluster_uid: Option<String>,
+    pub cluster_uid: Option<Uid>,
     /// When the fault was first seen to be in effect.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub started_at: Option<Time>,
@@ -79,8 +80,8 @@ impl NodeFault {
 
     /// Whether the fault is bound to this cluster, and has neither ended nor been deleted.
     pub fn applies_to(&self, cluster: &LocalCluster, now: Timestamp) -> bool {
-        let uid = self.status.as_ref().and_then(|status| status.cluster_uid.as_ref());
-        uid == cluster.metadata.uid.as_ref()
+        let uid = self.status.as_ref().and_then(|status| status.cluster_uid.as_deref());
+        uid == cluster.metadata.uid.as_deref()
             && self.metadata.deletion_timestamp.is_none()
             && self.ends_at().is_none_or(|end| now < end)
     }

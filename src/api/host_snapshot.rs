@@ -5,7 +5,12 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{addressing::Slot, never_observed, units::Size};
+use super::{
+    addressing::Slot,
+    ids::{HostName, Uid},
+    never_observed,
+    units::Size,
+};
 
 /// The cluster to capture. Only the operator writes it.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -14,10 +19,10 @@ use super::{addressing::Slot, never_observed, units::Size};
 #[kube(doc = "Internal: the files of the LocalClusterSnapshot of the same name, on one host.")]
 pub struct HostSnapshotSpec {
     /// The VMHost that keeps the files.
-    pub host: String,
+    pub host: HostName,
     /// The UID of the LocalCluster to capture.
     #[serde(rename = "clusterUID")]
-    pub cluster_uid: String,
+    pub cluster_uid: Uid,
     /// The slots of all nodes of that cluster.
     pub slots: Vec<Slot>,
 }

@@ -1,6 +1,9 @@
 //! The names and labels by which nestkube's objects find each other.
 
-use super::{addressing::Slot, ids};
+use super::{
+    addressing::Slot,
+    ids::{self, HostName, Uid},
+};
 
 /// nestkube's own namespace in the host API, unless the chart is installed in another.
 pub const SYSTEM_NAMESPACE: &str = "nestkube-system";
@@ -102,18 +105,18 @@ impl ProcessRole {
 
 /// The name of a cluster's Service. The Services of all clusters are in nestkube's namespace, so the name includes a
 /// digest of the UID. It has a prefix because a Service's name must start with a letter.
-pub fn service(cluster: &str, cluster_uid: &str) -> String {
-    format!("lc-{cluster}-{}", ids::fingerprint(cluster_uid, 9))
+pub fn service(cluster: &str, cluster_uid: &Uid) -> String {
+    format!("lc-{cluster}-{}", ids::fingerprint(cluster_uid.as_str(), 9))
 }
 
 /// The second Service of an exposed cluster, with the ports that are not exposed.
-pub fn private_service(cluster: &str, cluster_uid: &str) -> String {
-    format!("lp-{cluster}-{}", ids::fingerprint(cluster_uid, 9))
+pub fn private_service(cluster: &str, cluster_uid: &Uid) -> String {
+    format!("lp-{cluster}-{}", ids::fingerprint(cluster_uid.as_str(), 9))
 }
 
 /// The name of a cluster's Pod. A cluster has a gateway on each of its hosts, so `host` is given for a gateway.
-pub fn pod(cluster: &str, cluster_uid: &str, role: ProcessRole, host: Option<&str>) -> String {
-    let host = host.map(|host| format!("-{}", ids::fingerprint(host, 8))).unwrap_or_default();
+pub fn pod(cluster: &str, cluster_uid: &Uid, role: ProcessRole, host: Option<&HostName>) -> String {
+    let host = host.map(|host| format!("-{}", ids::fingerprint(host.as_str(), 8))).unwrap_or_default();
     format!("{}-{}{host}", service(cluster, cluster_uid), role.name())
 }
 
@@ -137,7 +140,7 @@ pub fn node_vm(cluster: &str, slot: Slot) -> String {
     format!("{cluster}-{slot}")
 }
 
-pub fn site(cluster: &str, host: &str) -> String {
+pub fn site(cluster: &str, host: &HostName) -> String {
     format!("{cluster}.{host}")
 }
 

@@ -9,6 +9,7 @@ use super::{
     addressing::Slot,
     conditions::Reason,
     health::Finding,
+    ids::{HostName, Uid},
     machine::{Accelerator, Machine},
     names::GIVEN_UP,
     never_observed,
@@ -31,7 +32,7 @@ pub struct NodeVMSpec {
     /// The LocalCluster that the node belongs to.
     pub cluster_name: String,
     /// The VMHost that runs the VM.
-    pub host: String,
+    pub host: HostName,
     /// The node's number in its cluster, which determines its MAC address, IP address and pod subnet.
     pub slot: Slot,
     /// The name of the Node in the cluster, and the guest's host name.
@@ -50,7 +51,7 @@ pub struct NodeVMSpec {
     /// For a node of a fork: the UID of the HostSnapshot that it starts from. It is a copy of that snapshot's node in the same slot.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(regex(pattern = ID))]
-    pub snapshot: Option<String>,
+    pub snapshot: Option<Uid>,
     /// Whether the VM's memory should be saved to disk and its QEMU process stopped.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub hibernated: bool,
@@ -86,7 +87,7 @@ pub struct PoolRef {
     /// The NodePool's name.
     pub name: String,
     /// The NodePool's UID.
-    pub uid: String,
+    pub uid: Uid,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

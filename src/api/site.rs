@@ -12,7 +12,8 @@ use super::{
     addressing::{NEVER_REACHED, Ranges, Slot},
     cluster::{Egress, Lan},
     conditions::{Reason, Verdict},
-    ids, never_observed,
+    ids::{self, HostName},
+    never_observed,
     ports::{BoundPort, SitePort},
 };
 
@@ -29,7 +30,7 @@ pub struct ClusterSiteSpec {
     /// The LocalCluster that the site belongs to.
     pub cluster_name: String,
     /// The VMHost that runs the gateway.
-    pub host: String,
+    pub host: HostName,
     /// The network that the gateway provides.
     pub network: SiteNetwork,
     /// The Secret in nestkube's namespace with the certificates of the node-access port. It is deleted after use.

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     addressing::Slot,
     cluster::{Dns, Egress, Resolved, Schedulable},
+    ids::{HostName, Uid},
     machine::{Accelerator, Machine},
     names::{self, NAME},
     never_observed,
@@ -55,9 +56,9 @@ pub struct LocalClusterSnapshotStatus {
 pub struct Source {
     /// The cluster's UID.
     #[serde(rename = "clusterUID")]
-    pub cluster_uid: String,
+    pub cluster_uid: Uid,
     /// The VMHost that has the snapshot, and on which forks run.
-    pub host: String,
+    pub host: HostName,
     /// The id of the control plane's node image.
     pub image: String,
     /// The accelerator that the VMs used.

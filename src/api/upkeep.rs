@@ -4,7 +4,12 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{SignedDuration, addressing::Slot, units::Size};
+use super::{
+    SignedDuration,
+    addressing::Slot,
+    ids::{HostName, Uid},
+    units::Size,
+};
 
 /// kubeadm's certificates last a year from shortly before the time that is recorded for them.
 pub const CERTIFICATES_LAST: SignedDuration = SignedDuration::from_hours(364 * 24);
@@ -14,7 +19,7 @@ pub struct EtcdMember {
     /// The node's slot. No other node gets this slot while the member is listed.
     pub slot: Slot,
     /// The UID of the node's NodeVM.
-    pub uid: String,
+    pub uid: Uid,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -42,11 +47,11 @@ pub enum StorageState {
 #[serde(rename_all = "camelCase")]
 pub struct KeptDisk {
     /// The UID of the NodeVM that had the disk. The files are in `vms/UID` in the host's state folder.
-    pub uid: String,
+    pub uid: Uid,
     /// The name of the node that had the disk.
     pub node_name: String,
     /// The VMHost that stores the disk.
-    pub host: String,
+    pub host: HostName,
     /// The full size of the node's disks, as quotas count it.
     pub size: Size,
     /// Why nestkube replaced the node.
@@ -56,7 +61,7 @@ pub struct KeptDisk {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct NotReadyNode {
     /// The UID of the node's NodeVM.
-    pub uid: String,
+    pub uid: Uid,
     /// When the operator first saw that the node was NotReady or unreachable.
     pub since: Time,
 }

@@ -6,7 +6,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{addressing::Slot, image::NodeImageInfo, machine::Accelerator, never_observed, units::Size};
+use super::{addressing::Slot, ids::Uid, image::NodeImageInfo, machine::Accelerator, never_observed, units::Size};
 
 /// Cleanup work that the operator has for the host's agent.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -15,18 +15,18 @@ use super::{addressing::Slot, image::NodeImageInfo, machine::Accelerator, never_
 pub struct VMHostSpec {
     /// The NodeVMs, ClusterSites and HostSnapshots, by UID, that are gone from the API but may still have files on the host. The agent destroys those files.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub tombstones: BTreeMap<String, Tombstone>,
+    pub tombstones: BTreeMap<Uid, Tombstone>,
     /// The NodeVMs, by UID, that nestkube replaced by itself while the host was lost. The agent stops them and keeps their files.
     // This is not a field of `Tombstone`, because an agent that has yet to be upgraded would ignore it and destroy the files.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub abandoned: BTreeMap<String, Tombstone>,
+    pub abandoned: BTreeMap<Uid, Tombstone>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Tombstone {
     /// For a NodeVM or a ClusterSite: the UID of its cluster.
     #[serde(rename = "clusterUID", skip_serializing_if = "Option::is_none")]
-    pub cluster_uid: Option<String>,
+    pub cluster_uid: Option<Uid>,
     /// For a NodeVM: its slot, which its cluster does not reuse while this entry exists.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub slot: Option<Slot>,
@@ -81,8 +81,8 @@ pub struct VMHostStatus {
     pub missing_tools: Vec<String>,
     /// The UIDs in `spec.tombstones` whose files the agent has destroyed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub buried: Vec<String>,
+    pub buried: Vec<Uid>,
     /// The UIDs in `spec.abandoned` whose VMs the agent has stopped.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub stopped: Vec<String>,
+    pub stopped: Vec<Uid>,
 }

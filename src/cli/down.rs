@@ -112,7 +112,7 @@ async fn stop_unneeded_serve(target: &Target, scope: &Scope<'_>, deadline: &Dead
     let (folders, host) = (&target.folders, scope.host);
     if target.is_local()? {
         deadline.limit_with_hint("the kept disks", "nestkube doctor", wait_for_kept_disks(host, folders)).await?;
-    } else if !matches!(host.operator().await, Ok(Some(operator)) if folders.host_name().is_ok_and(|own| own == operator))
+    } else if !matches!(host.operator().await, Ok(Some(operator)) if folders.host_name().is_ok_and(|own| own == operator.as_str()))
     {
         return Ok(());
     }

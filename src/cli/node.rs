@@ -10,7 +10,7 @@ use super::{
     terminal,
 };
 use crate::{
-    api::text::printable,
+    api::{ids::Endpoint, text::printable},
     k8s::access::{Credentials, Operation, Output, Request},
     kubeadm::{kubeconfig, pki::Identity},
 };
@@ -49,7 +49,7 @@ pub struct Logs {
 
 /// A client of one cluster's node-access port.
 pub struct Nodes {
-    endpoint: String,
+    endpoint: Endpoint,
     authority: String,
     admin: Identity,
 }

@@ -158,7 +158,7 @@ async fn reach_host_api(target: &Target, sources: &Sources, progress: &Progress)
             return Ok((host, false));
         }
         match host.operator().await {
-            Ok(Some(operator)) if folders.host_name().is_ok_and(|own| own == operator) => {}
+            Ok(Some(operator)) if folders.host_name().is_ok_and(|own| own == operator.as_str()) => {}
             Ok(None) if background::is_running(folders)? => {
                 let state = folders.state.display();
                 return fail(format!(

@@ -8,7 +8,10 @@ use rustix::{
 };
 
 use super::{Context, Error, Result, files};
-use crate::api::{ids, names::SOCKET_DIRS_FOLDER};
+use crate::api::{
+    ids::{self, HostName},
+    names::SOCKET_DIRS_FOLDER,
+};
 
 /// The version of the state folder's layout, as written to its file `format`.
 const FORMAT: &str = "2";
@@ -109,7 +112,7 @@ impl Folders {
     }
 
     /// The name of this installation's `VMHost`. It has a random part, so that two state folders never share one.
-    pub fn host_name(&self) -> Result<String> {
+    pub fn host_name(&self) -> Result<HostName> {
         let path = self.state.join("host-name");
         if let Some(name) = files::read(&path)? {
             return Ok(name.trim().into());
@@ -119,7 +122,7 @@ impl Folders {
         let machine: String = machine.chars().take_while(|c| c.is_ascii_alphanumeric() || *c == '-').take(32).collect();
         let name = format!("{}-{}", machine.trim_matches('-'), ids::random(3)).trim_start_matches('-').to_owned();
         files::write(&path, format!("{name}\n"))?;
-        Ok(name)
+        Ok(name.into())
     }
 
     pub fn host_kubeconfig(&self) -> PathBuf {

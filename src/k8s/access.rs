@@ -21,7 +21,10 @@ use tokio_rustls::{
 };
 
 use super::proxy::{KeptOpen, Proxy};
-use crate::api::names::{self, ACCESS_SERVER_NAME};
+use crate::api::{
+    ids::Endpoint,
+    names::{self, ACCESS_SERVER_NAME},
+};
 
 const MAX_MESSAGE: u32 = 64 << 20;
 
@@ -101,13 +104,13 @@ type Failure = Box<dyn std::error::Error + Send + Sync>;
 trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Transport for T {}
 
-/// Connects to HOST:PORT, through the proxy that kubectl would use for the cluster's API beside it.
-async fn dial(endpoint: &str) -> Result<Box<dyn Transport>, Failure> {
+/// Connects to `endpoint`, through the proxy that kubectl would use for the cluster's API beside it.
+async fn dial(endpoint: &Endpoint) -> Result<Box<dyn Transport>, Failure> {
     let url = format!("https://{endpoint}").parse()?;
     if let Some(proxy) = Proxy::from_environment(&url)? {
         return Ok(Box::new(KeptOpen(TokioIo::new(proxy.connect(url).await?))));
     }
-    let stream = TcpStream::connect(endpoint).await?;
+    let stream = TcpStream::connect(endpoint.as_str()).await?;
     stream.set_nodelay(true)?;
     Ok(Box::new(stream))
 }
@@ -129,7 +132,11 @@ impl Credentials<'_> {
         Ok(Arc::new(config.with_client_cert_verifier(clients).with_single_cert(chain, key)?).into())
     }
 
-    async fn send_request(&self, endpoint: &str, request: &Request) -> Result<TlsStream<Box<dyn Transport>>, Failure> {
+    async fn send_request(
+        &self,
+        endpoint: &Endpoint,
+        request: &Request,
+    ) -> Result<TlsStream<Box<dyn Transport>>, Failure> {
         let (roots, chain, key) = self.parse()?;
         let config =
             ClientConfig::builder_with_provider(super::tls::provider()).with_safe_default_protocol_versions()?;
@@ -144,14 +151,14 @@ impl Credentials<'_> {
         Ok(stream)
     }
 
-    pub async fn call(&self, endpoint: &str, request: &Request) -> Result<Output, Failure> {
+    pub async fn call(&self, endpoint: &Endpoint, request: &Request) -> Result<Output, Failure> {
         Ok(receive::<Reply>(&mut self.send_request(endpoint, request).await?).await??)
     }
 
     /// Runs an [`Operation::Stream`]: sends `input` to the command, and copies what it prints to `output`.
     pub async fn stream(
         &self,
-        endpoint: &str,
+        endpoint: &Endpoint,
         request: &Request,
         mut input: impl AsyncRead + Unpin,
         mut output: impl AsyncWrite + Unpin,

@@ -2,7 +2,7 @@
 
 use kube::{Resource, api::ObjectMeta};
 
-use crate::api::Timestamp;
+use crate::api::{Timestamp, ids::Uid};
 
 /// Adds to kube's `ResourceExt` the accessors that it lacks, or has only in a form that clones.
 pub trait ObjectExt {
@@ -19,6 +19,11 @@ pub trait ObjectExt {
     /// The UID, which is empty only if the object has never been stored.
     fn uid_str(&self) -> &str {
         self.object_meta().uid.as_deref().unwrap_or_default()
+    }
+
+    /// The UID as a value to keep or to pass on. To compare one, [`Self::uid_str`] needs no allocation.
+    fn id(&self) -> Uid {
+        self.uid_str().into()
     }
 
     fn generation(&self) -> i64 {

@@ -14,7 +14,10 @@ use kube::{Api, Client, ResourceExt, api::EvictParams};
 use tokio::sync::watch;
 
 use super::{DrainState, Error, Result, SessionConfig, View, bounded, collection::Query, nodes, session::update};
-use crate::k8s::{ObjectExt, connect::Dialer};
+use crate::{
+    api::ids::Uid,
+    k8s::{ObjectExt, connect::Dialer},
+};
 
 const PERIOD: Duration = Duration::from_secs(2);
 /// A pod with a few sidecars has about a thousand JSON objects, so a full node's pods do not fit in one response.
@@ -45,7 +48,7 @@ pub(super) async fn drain(dialer: &Dialer, mut config: watch::Receiver<SessionCo
 struct EvictablePod {
     namespace: String,
     name: String,
-    uid: String,
+    uid: Uid,
     is_terminating: bool,
 }
 
@@ -61,7 +64,7 @@ impl EvictablePod {
         Some(Self {
             namespace: pod.namespace().unwrap_or_default(),
             name: pod.name_any(),
-            uid: pod.uid_str().into(),
+            uid: pod.id(),
             is_terminating: pod.is_deleting(),
         })
     }
@@ -72,7 +75,7 @@ impl EvictablePod {
 struct Drain {
     /// The UIDs of the pods that the node had once it was cordoned. Only these are evicted, since a pod that tolerates
     /// the cordon comes back under a new UID, and would be evicted for ever.
-    first_pods: Option<BTreeSet<String>>,
+    first_pods: Option<BTreeSet<Uid>>,
 }
 
 impl Drain {

@@ -11,7 +11,7 @@ use kube::ResourceExt;
 
 use super::{Applying, dns::NodeProbe, services::ServiceView};
 use crate::{
-    api::health::Finding,
+    api::{health::Finding, ids::Uid},
     k8s::{ObjectExt, index::Key},
 };
 
@@ -65,7 +65,7 @@ pub enum DrainState {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PodView {
     pub name: String,
-    pub uid: String,
+    pub uid: Uid,
     pub node: String,
     pub address: Option<Ipv4Addr>,
     pub ready: bool,
@@ -86,7 +86,7 @@ impl PodView {
             containers.filter_map(|container| container.state.as_ref()?.waiting.as_ref()?.reason.clone()).next();
         Some(Self {
             name: pod.name_any(),
-            uid: pod.uid_str().into(),
+            uid: pod.id(),
             node: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()).unwrap_or_default(),
             address: status.pod_ip.as_ref().and_then(|address| address.parse().ok()),
             ready: condition("Ready").is_some_and(|ready| ready.status == "True"),

@@ -72,7 +72,7 @@ pub async fn maintain(operator: &Operator) {
     loop {
         let in_use = hosts::in_use(operator);
         for host in operator.caches.hosts.state() {
-            if let Err(error) = converge(operator, settings, &host, in_use.contains(&host.name_any())).await {
+            if let Err(error) = converge(operator, settings, &host, in_use.contains(host.name_any().as_str())).await {
                 tracing::warn!(host = host.name_any(), %error, "a drain of this host would go unnoticed");
             }
         }

@@ -21,6 +21,7 @@ use super::{Operator, Result, summaries::PodState, triggers};
 use crate::{
     api::{
         addressing::Slot,
+        ids::{HostName, Uid},
         names::{self, AGENT_FINALIZER, CLUSTER_UID_LABEL, GIVEN_UP},
         upkeep::KeptDisk,
         vm_host::{Tombstone, VMHost},
@@ -70,12 +71,12 @@ pub(super) fn presence(operator: &Operator, host: &str) -> Presence {
 }
 
 /// The hosts that have a site of any cluster.
-pub(super) fn in_use(operator: &Operator) -> BTreeSet<String> {
+pub(super) fn in_use(operator: &Operator) -> BTreeSet<HostName> {
     operator.caches.sites.all().iter().map(|(_, site)| site.spec.host.clone()).collect()
 }
 
 /// Stops tracking the Leases that are gone and belong to none of `hosts`.
-fn forget_leases(operator: &Operator, hosts: &BTreeMap<String, Presence>) {
+fn forget_leases(operator: &Operator, hosts: &BTreeMap<HostName, Presence>) {
     let mut wanted = BTreeSet::from_iter(operator.caches.leases.state().iter().map(|lease| lease.name_any()));
     wanted.extend(hosts.keys().map(|host| names::agent_lease(host)));
     operator.agent_leases.retain(|name| wanted.contains(name));
@@ -88,7 +89,7 @@ pub(super) async fn monitor(operator: &Operator) {
     loop {
         let in_use = in_use(operator);
         let mut names = in_use.clone();
-        names.extend(operator.caches.hosts.state().iter().map(|host| host.name_any()));
+        names.extend(operator.caches.hosts.state().iter().map(|host| HostName::from(host.name_any())));
         let hosts = BTreeMap::from_iter(names.iter().map(|name| (name.clone(), presence(operator, name))));
         forget_leases(operator, &hosts);
         if hosts != previous {
@@ -99,7 +100,7 @@ pub(super) async fn monitor(operator: &Operator) {
             hosts.iter().filter(|(name, presence)| **presence != Presence::Removed || in_use.contains(*name));
         operator
             .metrics
-            .set_agents(expected.map(|(name, presence)| (name.clone(), *presence == Presence::Alive)).collect());
+            .set_agents(expected.map(|(name, presence)| (name.to_string(), *presence == Presence::Alive)).collect());
         previous = hosts;
         tokio::time::sleep(PERIOD).await;
     }
@@ -124,7 +125,7 @@ async fn amend(operator: &Operator, host: &str, map: &str, entries: Value) -> Re
 /// Tells the agent to destroy a kept disk, now or when its host returns.
 pub(super) async fn discard(operator: &Operator, disk: &KeptDisk) -> Result<()> {
     let tombstone = Tombstone { cluster_uid: None, slot: None };
-    amend(operator, &disk.host, "tombstones", json!({&disk.uid: tombstone})).await
+    amend(operator, &disk.host, "tombstones", json!({disk.uid.as_str(): tombstone})).await
 }
 
 /// Takes the next step in deleting an object whose agent cannot remove its finalizer, because its host is lost.
@@ -147,7 +148,7 @@ where
         };
         if !listed.contains_key(uid) {
             tracing::warn!(host, name = object.name_any(), is_kept, "its host is lost: finishing its deletion");
-            let tombstone = Tombstone { cluster_uid: object.label(CLUSTER_UID_LABEL).map(String::from), slot };
+            let tombstone = Tombstone { cluster_uid: object.label(CLUSTER_UID_LABEL).map(Uid::from), slot };
             return amend(operator, host, field, json!({uid: tombstone})).await;
         }
     }
@@ -183,7 +184,7 @@ async fn clear_tombstones(operator: &Operator) -> Result<()> {
             ("abandoned", &host.spec.abandoned, &status.stopped),
         ] {
             let finished = done.iter().filter(|uid| asked.contains_key(*uid));
-            let nulls = serde_json::Map::from_iter(finished.map(|uid| (uid.clone(), Value::Null)));
+            let nulls = serde_json::Map::from_iter(finished.map(|uid| (uid.to_string(), Value::Null)));
             if !nulls.is_empty() {
                 amend(operator, &host.name_any(), map, nulls.into()).await?;
             }

@@ -22,6 +22,7 @@ use super::{
 use crate::{
     api::{
         cluster::LocalCluster,
+        ids::Uid,
         names::{CLUSTER_UID_LABEL, SNAPSHOT_UID_LABEL},
         node_vm::NodeVM,
         site::ClusterSite,
@@ -88,16 +89,16 @@ async fn remove_files_of_lost_snapshots(operator: &Operator) -> Result<()> {
 }
 
 /// The key and UID of each cluster that still has objects, but is not in the cache.
-fn missing_owners(operator: &Operator) -> BTreeSet<(Key, String)> {
+fn missing_owners(operator: &Operator) -> BTreeSet<(Key, Uid)> {
     fn owners<T: PartialEq + Send + Sync + 'static>(
         index: &Index<T>,
-        uid: impl Fn(&T) -> Option<String>,
-    ) -> impl Iterator<Item = (Key, String)> {
+        uid: impl Fn(&T) -> Option<Uid>,
+    ) -> impl Iterator<Item = (Key, Uid)> {
         index.all().into_iter().filter_map(move |(cluster, member)| Some((cluster, uid(&member)?)))
     }
     let caches = &operator.caches;
     let is_unknown =
-        |(key, uid): &(Key, String)| key.find_in(&caches.clusters).is_none_or(|cluster| cluster.uid_str() != uid);
+        |(key, uid): &(Key, Uid)| key.find_in(&caches.clusters).is_none_or(|cluster| cluster.uid_str() != *uid);
     (owners(&caches.vms, |vm| (!vm.is_deleting()).then(|| summaries::cluster_uid(vm))))
         .chain(owners(&caches.sites, |site| (!site.is_deleting()).then(|| summaries::cluster_uid(site))))
         .chain(owners(&caches.pods, |pod| (pod.state != PodState::Deleting).then(|| pod.cluster_uid.clone())))

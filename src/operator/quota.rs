@@ -10,6 +10,7 @@ use crate::{
     api::{
         cluster::{LocalCluster, LocalClusterStatus},
         conditions::Reason,
+        ids::Uid,
         quota::{LocalClusterQuota, LocalClusterQuotaSpec, LocalClusterQuotaStatus, Usage},
         snapshot::LocalClusterSnapshot,
         units::Size,
@@ -33,9 +34,9 @@ pub struct Ledger(HashMap<String, Account>);
 /// The grants in one namespace. Both maps are keyed by the holder's UID.
 #[derive(Default)]
 struct Account {
-    grants: HashMap<String, Usage>,
+    grants: HashMap<Uid, Usage>,
     /// The UID and the size of each fork's snapshot, whose files last until the last fork goes.
-    origins: HashMap<String, (String, Size)>,
+    origins: HashMap<Uid, (Uid, Size)>,
 }
 
 impl Ledger {
@@ -66,7 +67,7 @@ impl Ledger {
     /// still counts, once, while any of its forks exists.
     pub fn used_in(&self, namespace: &str, except: &str) -> Usage {
         let Some(Account { grants, origins }) = self.0.get(namespace) else { return Usage::default() };
-        let deleted: HashMap<&String, Size> =
+        let deleted: HashMap<&Uid, Size> =
             origins.values().filter(|(uid, _)| !grants.contains_key(uid)).map(|(uid, size)| (uid, *size)).collect();
         let others = grants.iter().filter(|(uid, _)| *uid != except);
         others.fold(Usage::of_disk(deleted.into_values().sum()), |sum, (_, grant)| sum + *grant)
@@ -95,7 +96,7 @@ impl Ledger {
             && let Some(account) = self.0.get_mut(&fork.namespace().unwrap_or_default())
             && account.grants.contains_key(fork.uid_str())
         {
-            account.origins.insert(fork.uid_str().into(), origin);
+            account.origins.insert(fork.id(), origin);
         }
     }
 }

@@ -15,6 +15,7 @@ use crate::{
     api::{
         Timestamp,
         addressing::{ACCESS_PORT, API_PORT},
+        ids::{HostName, Uid},
         names::{
             CLUSTER_LABEL, CLUSTER_NAMESPACE_LABEL, CLUSTER_UID_LABEL, DIGEST_ANNOTATION, ENTRANCE_LABEL, GROUP_LABEL,
             HOST_LABEL, PROCESS_ROLE_LABEL, ProcessRole,
@@ -48,7 +49,7 @@ pub fn owner(object: &impl Resource, system_namespace: &str) -> Option<Key> {
     Some(Key::new(namespace.unwrap_or(own), object.label(CLUSTER_LABEL).unwrap_or_default()))
 }
 
-pub fn cluster_uid(object: &impl Resource) -> String {
+pub fn cluster_uid(object: &impl Resource) -> Uid {
     object.label(CLUSTER_UID_LABEL).unwrap_or_default().into()
 }
 
@@ -59,7 +60,7 @@ fn annotation(object: &impl Resource, key: &str) -> String {
 #[derive(PartialEq)]
 pub struct SecretSummary {
     pub name: String,
-    pub cluster_uid: String,
+    pub cluster_uid: Uid,
     pub role: SecretRole,
 }
 
@@ -117,8 +118,8 @@ impl SecretSummary {
 #[derive(Clone, Debug, PartialEq)]
 pub struct PodSummary {
     pub name: String,
-    pub uid: String,
-    pub cluster_uid: String,
+    pub uid: Uid,
+    pub cluster_uid: Uid,
     pub created: Timestamp,
     pub role: ProcessRole,
     pub digest: String,
@@ -128,9 +129,9 @@ pub struct PodSummary {
     /// Whether a gateway receives the traffic of the cluster's Service.
     pub is_entrance: bool,
     /// The host that a gateway's Pod is for, even before it is scheduled.
-    pub host: Option<String>,
+    pub host: Option<HostName>,
     pub address: Option<IpAddr>,
-    pub node: Option<String>,
+    pub node: Option<HostName>,
     pub state: PodState,
 }
 
@@ -170,17 +171,17 @@ impl PodSummary {
         };
         Some(Self {
             name: pod.name_any(),
-            uid: pod.uid_str().into(),
+            uid: pod.id(),
             cluster_uid: cluster_uid(pod),
             created: pod.creation_timestamp()?.0,
             role: ProcessRole::parse(pod.label(PROCESS_ROLE_LABEL)?)?,
             digest: annotation(pod, DIGEST_ANNOTATION),
             hosts_digest: annotation(pod, HOSTS_DIGEST_ANNOTATION),
             group: pod.label(GROUP_LABEL).map(String::from),
-            host: pod.label(HOST_LABEL).map(String::from),
+            host: pod.label(HOST_LABEL).map(HostName::from),
             is_entrance: pod.label(ENTRANCE_LABEL) == Some("true"),
             address: status.pod_ip.as_ref().and_then(|address| address.parse().ok()),
-            node: pod.spec.as_ref()?.node_name.clone(),
+            node: pod.spec.as_ref()?.node_name.clone().map(HostName::from),
             state,
         })
     }
@@ -188,7 +189,7 @@ impl PodSummary {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ServiceSummary {
-    pub cluster_uid: String,
+    pub cluster_uid: Uid,
     pub digest: String,
     pub address: Option<IpAddr>,
     /// The host cluster's node ports for the nested API and for the node-access port.

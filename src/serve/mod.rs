@@ -195,7 +195,7 @@ async fn run_controllers(
     let place = agent::Place { namespace, node: None };
     let agent = agent::start(client.clone(), place, folders.clone(), settings, telemetry.metrics.clone()).await?;
     // The lock on the state folder makes this identity unique, so the next `serve` leads at once.
-    let leadership = Leadership::new(&client, &operator_settings, host_name);
+    let leadership = Leadership::new(&client, &operator_settings, host_name.into());
     let operator = leadership.run(operator_settings, telemetry.metrics.clone(), is_external);
     if is_external {
         reserve::refill_without_etcd(folders);

@@ -3,7 +3,7 @@ use tokio::net::{TcpListener, TcpStream};
 
 use super::*;
 use crate::{
-    api::names::ACCESS_SERVER_NAME,
+    api::{ids::Endpoint, names::ACCESS_SERVER_NAME},
     kubeadm::pki::{Authority, Identity},
     vm::guest_agent::fake::FakeGuest,
 };
@@ -11,7 +11,7 @@ use crate::{
 /// A cluster's server on a loopback port. Commands end at once on the node `quick`, and never on `slow`.
 struct Cluster {
     server: Arc<Server>,
-    endpoint: String,
+    endpoint: Endpoint,
     authority: String,
     admin: Identity,
 }
@@ -33,7 +33,7 @@ impl Cluster {
         let server = Server::with_limits(Box::new(find), Gateway { folder: PathBuf::new() }, &secret, limits).unwrap();
 
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let (endpoint, accepting) = (listener.local_addr().unwrap().to_string(), server.clone());
+        let (endpoint, accepting) = (Endpoint::from(listener.local_addr().unwrap()), server.clone());
         tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
                 accepting.spawn_connection(stream);
@@ -109,7 +109,7 @@ async fn a_command_that_is_too_long_is_refused_by_its_limit() {
 #[tokio::test]
 async fn connections_beyond_the_limit_are_closed_until_one_ends() {
     let cluster = Cluster::start(Limits { connections: 1, ..LIMITS }).await;
-    let idle = TcpStream::connect(&cluster.endpoint).await.unwrap();
+    let idle = TcpStream::connect(cluster.endpoint.as_str()).await.unwrap();
     wait_for_permits(&cluster.server.connections, 0).await;
     assert!(cluster.exec_true("quick").await.unwrap_err().contains("no agent answers"));
     drop(idle);

@@ -19,6 +19,7 @@ use crate::{
         vm::{Record, instance_of},
     },
     api::{
+        ids::Uid,
         names::{AGENT_FINALIZER, ProcessRole},
         node_vm::NodeVM,
         site::ClusterSite,
@@ -88,7 +89,7 @@ fn has_attached_vm(agent: &Agent, gateway_instance: &str) -> bool {
 
 pub async fn apply(agent: &Arc<Agent>, site: &ClusterSite, step: &Step) -> Result<()> {
     let gateway = gateway_of(agent, site);
-    let cluster_uid = files::name(&gateway.folder);
+    let cluster_uid = Uid::from(files::name(&gateway.folder));
     match step {
         Step::StartGateway => {
             tools::require(&[tools::IP, tools::NFT])?;
@@ -143,7 +144,7 @@ pub async fn apply(agent: &Arc<Agent>, site: &ClusterSite, step: &Step) -> Resul
 /// Ending the gateway ends its namespace, and with it the bridge, the rules, pasta and the ports.
 pub async fn destroy(agent: &Agent, site: &ClusterSite) -> Result<()> {
     let folder = gateway_of(agent, site).folder;
-    lock(&agent.access_servers).remove(&files::name(&folder));
+    lock(&agent.access_servers).remove(crate::agent::cluster_uid(site));
     process::stop_in(&folder).await?;
     crash::after(|| "Destroy the gateway".into());
     if site.spec.network.lan.is_some() {

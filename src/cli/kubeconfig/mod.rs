@@ -8,7 +8,10 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::{Result, Target, eval, fail, terminal};
-use crate::host::{files, folders::Folders};
+use crate::{
+    api::ids::ApiUrl,
+    host::{files, folders::Folders},
+};
 
 /// Each list of a kubeconfig, and the key under which an entry has its settings.
 const SECTIONS: [(&str, &str); 3] = [("clusters", "cluster"), ("users", "user"), ("contexts", "context")];
@@ -107,13 +110,14 @@ pub async fn run(target: &Target, Arguments { name, merge }: Arguments) -> Resul
 /// Removes a deleted cluster's merged entries.
 ///
 /// Another host API may have a cluster of the same name, so they are removed only if they point to one of `endpoints`.
-pub fn forget(folders: &Folders, namespace: &str, name: &str, endpoints: [&Option<String>; 2]) -> Result {
+pub fn forget(folders: &Folders, namespace: &str, name: &str, endpoints: [&Option<ApiUrl>; 2]) -> Result {
     let Some(path) = users_file(folders).filter(|path| path.is_file()) else { return Ok(()) };
     let context = context_name(namespace, name);
     let text = files::read(&path).ok().flatten().unwrap_or_default();
     let config = layout::parse(&text).unwrap_or_default();
     let is_this_cluster = |entry: &Value| {
-        entry["name"] == context && endpoints.into_iter().flatten().any(|url| entry["cluster"]["server"] == *url)
+        entry["name"] == context
+            && endpoints.into_iter().flatten().any(|url| entry["cluster"]["server"] == url.as_str())
     };
     if config["clusters"].as_array().into_iter().flatten().any(is_this_cluster) {
         rewrite(&path, &context, None)

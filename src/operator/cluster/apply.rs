@@ -19,6 +19,7 @@ use crate::{
     api::{
         Timestamp,
         cluster::LocalCluster,
+        ids::ApiUrl,
         names::{
             self, ACCESS_KEYS, ACCESS_SERVER_NAME, DRAINING_SINCE, ENTRANCE_LABEL, GIVEN_UP, OPERATOR_FINALIZER,
             REPLACE_ANNOTATION, TASK_FILES_KEY, TASK_SCRIPT_KEY,
@@ -224,7 +225,7 @@ impl Applier<'_> {
                 writes::apply(&self.system_api(), &service).await.map(|_| true)?
             }
             Action::DeletePrivateService => {
-                let name = names::private_service(&cluster.name_any(), cluster.uid_str());
+                let name = names::private_service(&cluster.name_any(), &cluster.id());
                 writes::delete_named(&self.system_api::<Service>(), &name).await?
             }
 
@@ -273,10 +274,10 @@ impl Applier<'_> {
             .await?)
     }
 
-    async fn write_kubeconfig(&self, endpoints: &[String], mark: String) -> Result<bool> {
+    async fn write_kubeconfig(&self, endpoints: &[ApiUrl], mark: String) -> Result<bool> {
         let authority = self.keys()?.authority();
         let admin = authority.issue_client(&names::admin_user(self.cluster.uid_str()), None)?;
-        let render = |at: &String| kubeconfig::render(&self.cluster.name_any(), at, &authority.0.certificate, &admin);
+        let render = |at: &ApiUrl| kubeconfig::render(&self.cluster.name_any(), at, &authority.0.certificate, &admin);
         let kubeconfigs = endpoints.iter().map(render).collect::<Result<_, _>>()?;
         let secret = objects::kubeconfig_secret(self.cluster, mark, kubeconfigs);
         writes::apply(&writes::api_of(self.client, &secret), &secret).await?;

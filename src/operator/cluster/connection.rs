@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::plan::Link;
 use crate::{
-    api::cluster::LocalCluster,
+    api::{cluster::LocalCluster, ids::ApiUrl},
     k8s::{connect, index::Key},
     kubeadm::{kubeconfig, pki::ClusterKeys},
     nested::Session,
@@ -15,7 +15,7 @@ use crate::{
 const MAX_SESSION_AGE: Duration = Duration::from_hours(30 * 24);
 
 pub struct Connection {
-    endpoint: String,
+    endpoint: ApiUrl,
     pub opened: Instant,
     pub session: Session,
 }

@@ -26,7 +26,7 @@ use crate::{
     api::{
         addressing::{ACCESS_PORT, API_PORT, Slot},
         cluster::{LocalCluster, ServiceType},
-        ids,
+        ids::{self, HostName},
         machine::{Accelerator, Machine},
         names::{
             self, CLUSTER_UID_LABEL, DIGEST_ANNOTATION, ENTRANCE_LABEL, GROUP_LABEL, HOST_LABEL, PROCESS_ROLE_LABEL,
@@ -53,7 +53,7 @@ const USER: i64 = 65532;
 #[derive(Clone, Debug, PartialEq)]
 pub struct WantedPod {
     pub occupant: Occupant,
-    pub hosts: Vec<String>,
+    pub hosts: Vec<HostName>,
     pub placement: Placement,
 }
 
@@ -77,8 +77,8 @@ impl WantedPod {
     }
 
     /// The host, if this is a gateway's Pod.
-    pub fn site(&self) -> Option<&str> {
-        self.hosts.first().map(String::as_str).filter(|_| self.role() == ProcessRole::Gateway)
+    pub fn site(&self) -> Option<&HostName> {
+        self.hosts.first().filter(|_| self.role() == ProcessRole::Gateway)
     }
 
     /// A digest of what the Pod's spec is made from. A Pod with another digest is replaced once nothing runs in it.
@@ -123,9 +123,9 @@ impl WantedPod {
 
     /// A field selector takes one value, so each host gets a term.
     fn affinity(&self) -> Affinity {
-        let term = |host: &String| {
+        let term = |host: &HostName| {
             let (key, operator) = ("metadata.name".into(), "In".into());
-            let requirement = NodeSelectorRequirement { key, operator, values: Some(vec![host.clone()]) };
+            let requirement = NodeSelectorRequirement { key, operator, values: Some(vec![host.to_string()]) };
             NodeSelectorTerm { match_fields: Some(vec![requirement]), match_expressions: None }
         };
         let required = Some(NodeSelector { node_selector_terms: self.hosts.iter().map(term).collect() });
@@ -173,7 +173,7 @@ pub fn tolerations(settings: &Pods, placement: &Placement) -> impl Iterator<Item
 }
 
 pub fn pod(cluster: &LocalCluster, namespace: &str, settings: &Pods, wanted: &WantedPod) -> Pod {
-    let (role, uid) = (wanted.role(), cluster.uid_str());
+    let (role, uid) = (wanted.role(), &cluster.id());
     let port = |(name, port): (&str, u16)| ContainerPort {
         name: Some(name.into()),
         container_port: port.into(),
@@ -224,9 +224,10 @@ pub fn pod(cluster: &LocalCluster, namespace: &str, settings: &Pods, wanted: &Wa
     pod.labels_mut().insert(PROCESS_ROLE_LABEL.into(), role.name());
     pod.labels_mut().extend(match &wanted.occupant {
         Occupant::Vm { group, .. } => texts([(GROUP_LABEL, group)]),
-        Occupant::Gateway { is_entrance } => {
-            texts([(ENTRANCE_LABEL, &is_entrance.to_string()), (HOST_LABEL, wanted.site().unwrap_or_default())])
-        }
+        Occupant::Gateway { is_entrance } => texts([
+            (ENTRANCE_LABEL, &is_entrance.to_string()),
+            (HOST_LABEL, wanted.site().map_or("", HostName::as_str)),
+        ]),
     });
     *pod.annotations_mut() = texts([
         (DIGEST_ANNOTATION, &wanted.digest(settings)),
@@ -274,8 +275,7 @@ pub fn service(cluster: &LocalCluster, namespace: &str, published: &[SitePort]) 
     };
     spec.type_ = Some(service_type.into());
     spec.ports = spec.ports.map(|published| PORTS.map(port).into_iter().chain(published).collect());
-    let metadata =
-        objects::in_system_namespace(cluster, namespace, names::service(&cluster.name_any(), cluster.uid_str()));
+    let metadata = objects::in_system_namespace(cluster, namespace, names::service(&cluster.name_any(), &cluster.id()));
     let mut service = Service { metadata, spec: Some(spec), status: None };
     *service.annotations_mut() = expose.annotations;
     service.annotations_mut().insert(DIGEST_ANNOTATION.into(), service_digest(cluster));
@@ -284,7 +284,7 @@ pub fn service(cluster: &LocalCluster, namespace: &str, published: &[SitePort]) 
 
 /// A Service's type applies to all of its ports, so those that `spec.expose` does not cover need one of their own.
 pub fn private_service(cluster: &LocalCluster, namespace: &str, ports: &[SitePort]) -> Service {
-    let name = names::private_service(&cluster.name_any(), cluster.uid_str());
+    let name = names::private_service(&cluster.name_any(), &cluster.id());
     let spec = Some(gateway_service(cluster, ports));
     let mut service = Service { metadata: objects::in_system_namespace(cluster, namespace, name), spec, status: None };
     service.labels_mut().insert(PRIVATE_PORTS_LABEL.into(), true.to_string());

@@ -12,7 +12,7 @@ use crate::{
         Timestamp,
         cluster::LocalCluster,
         fault::NodeFault,
-        ids,
+        ids::{self, HostName, Uid},
         names::{self, CLUSTER_UID_LABEL, SNAPSHOT_UID_LABEL},
         node_vm::NodeVM,
         placement::Placement,
@@ -86,7 +86,7 @@ pub struct Observed {
 
 #[derive(Clone, Debug)]
 pub struct Host {
-    pub name: String,
+    pub name: HostName,
     pub status: VMHostStatus,
     pub presence: Presence,
     pub node: Option<Arc<NodeSummary>>,
@@ -134,7 +134,7 @@ pub struct TaskSecret {
 pub struct Origin {
     pub snapshot: Arc<LocalClusterSnapshot>,
     /// The UID of the snapshot's HostSnapshot.
-    pub files: Option<String>,
+    pub files: Option<Uid>,
     /// The names that the fork's NodePools need, but which other NodePools already have.
     pub taken: Vec<String>,
 }
@@ -148,12 +148,12 @@ fn origin(operator: &Operator, cluster: &LocalCluster) -> Option<Origin> {
     let files = at
         .find_in(&caches.host_snapshots)
         .filter(|files| files.label(SNAPSHOT_UID_LABEL) == snapshot.metadata.uid.as_deref());
-    Some(Origin { files: files.and_then(|files| files.uid()), snapshot, taken })
+    Some(Origin { files: files.map(|files| files.id()), snapshot, taken })
 }
 
-fn observe_hosts(operator: &Operator, cluster_uid: &str, in_use: BTreeSet<String>) -> Vec<Host> {
+fn observe_hosts(operator: &Operator, cluster_uid: &str, in_use: BTreeSet<HostName>) -> Vec<Host> {
     let (caches, mut names) = (&operator.caches, in_use);
-    names.extend(caches.hosts.state().iter().map(|host| host.name_any()));
+    names.extend(caches.hosts.state().iter().map(|host| HostName::from(host.name_any())));
     let observed = names.into_iter().map(|name| {
         let key = Key::new("", &name);
         let host = key.find_in(&caches.hosts);
@@ -176,7 +176,7 @@ fn observe_hosts(operator: &Operator, cluster_uid: &str, in_use: BTreeSet<String
 /// Also returns the cluster's keys. They are kept out of [`Observed`], because a plan never needs them.
 pub async fn observe(operator: &Operator, cluster: Arc<LocalCluster>) -> Result<(Observed, Option<Arc<ClusterKeys>>)> {
     let (caches, key, name) = (&operator.caches, Key::of(&*cluster), cluster.name_any());
-    let uid = cluster.uid_str().to_owned();
+    let uid = cluster.id();
     let secrets = caches.secrets.get(&key);
     let ca = operator.secret(key.beside(&names::ca_secret(&name))).await?;
     let kubeconfig = operator.secret(key.beside(&names::kubeconfig_secret(&name))).await?;
@@ -191,10 +191,10 @@ pub async fn observe(operator: &Operator, cluster: Arc<LocalCluster>) -> Result<
 
     let now = clock::now();
     let mut vms = caches.vms.get(&key);
-    vms.retain(|vm| vm.label(CLUSTER_UID_LABEL) == Some(&uid));
+    vms.retain(|vm| vm.label(CLUSTER_UID_LABEL) == Some(uid.as_str()));
     vms.sort_by_key(|vm| vm.spec.slot);
     let mut sites = caches.sites.get(&key);
-    sites.retain(|site| site.label(CLUSTER_UID_LABEL) == Some(&uid));
+    sites.retain(|site| site.label(CLUSTER_UID_LABEL) == Some(uid.as_str()));
     // The hosts are read after the VMs. A lost VM's tombstone is cached before the VM disappears, so in this order one
     // of the two is always seen, and the VM's slot never looks free.
     let in_use = vms.iter().map(|vm| &vm.spec.host).chain(sites.iter().map(|site| &site.spec.host));

@@ -15,6 +15,7 @@ use crate::api::{
     cluster::LocalCluster,
     cluster_pool::FullHost,
     conditions::{self, READY, Reason, api_time},
+    ids::HostName,
     snapshot::LocalClusterSnapshot,
 };
 
@@ -84,7 +85,7 @@ impl<'a> Origins<'a> {
     }
 
     /// The hosts on which another snapshot may be built. Empty if the pool does not need one.
-    pub fn further_hosts(&self, members: &[&Arc<LocalCluster>]) -> Vec<String> {
+    pub fn further_hosts(&self, members: &[&Arc<LocalCluster>]) -> Vec<HostName> {
         let needs_a_host = |cluster: &LocalCluster| {
             self.is_stuck(cluster) || matches!(ready_reason(cluster), Some(Reason::WaitingForSnapshot | Reason::NoHost))
         };

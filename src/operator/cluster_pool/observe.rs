@@ -7,8 +7,13 @@ use kube::{Api, Resource, ResourceExt, api::ListParams, runtime::reflector::Stor
 
 use crate::{
     api::{
-        Timestamp, claim::LocalClusterClaim, cluster::LocalCluster, cluster_pool::LocalClusterPool, ids,
-        names::CLUSTER_POOL_LABEL, snapshot::LocalClusterSnapshot,
+        Timestamp,
+        claim::LocalClusterClaim,
+        cluster::LocalCluster,
+        cluster_pool::LocalClusterPool,
+        ids::{self, HostName},
+        names::CLUSTER_POOL_LABEL,
+        snapshot::LocalClusterSnapshot,
     },
     k8s::{
         ObjectExt,
@@ -33,7 +38,7 @@ pub struct Observed {
     /// The claims that have no cluster yet, in the order in which they are served.
     pub waiting: Vec<Arc<LocalClusterClaim>>,
     /// The Nodes that take new VMs.
-    pub hosts: Vec<String>,
+    pub hosts: Vec<HostName>,
     /// The names of the clusters that have been hibernated, and cannot resume because one of their hosts is cordoned or
     /// lost.
     pub stranded: Vec<String>,
@@ -59,7 +64,8 @@ impl Observed {
         waiting.sort_by_cached_key(|claim| claim::place_in_line(claim));
         let (now, nodes) = (clock::now(), operator.caches.nodes.all());
         let open = nodes.iter().filter(|(_, node)| !node.is_cordoned).map(|(key, _)| key.name());
-        let hosts = open.filter(|host| hosts::presence(operator, host) == Presence::Alive).map(String::from).collect();
+        let hosts =
+            open.filter(|host| hosts::presence(operator, host) == Presence::Alive).map(HostName::from).collect();
         let is_closed = |host: &str| {
             let node = operator.caches.nodes.find(&Key::new("", host));
             node.is_some_and(|node| node.is_cordoned) || hosts::presence(operator, host).is_lost()

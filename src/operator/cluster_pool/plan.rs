@@ -14,7 +14,7 @@ use crate::{
         cluster::{LocalCluster, LocalClusterSpec, Origin, Phase, PowerState},
         cluster_pool::{LocalClusterPoolSpec, LocalClusterPoolStatus, Strategy},
         conditions::{self, HIBERNATED, READY, Reason, STALLED, Verdict},
-        ids,
+        ids::{self, HostName},
         names::{CLAIM_LABEL, CLUSTER_POOL_UID_LABEL, DIGEST_ANNOTATION},
         pool::NodeTemplate,
         snapshot::LocalClusterSnapshot,
@@ -39,7 +39,7 @@ pub enum Step {
         name: String,
         spec: Box<LocalClusterSpec>,
         /// For a seed: the hosts that it may get. Empty means any.
-        seed: Option<Vec<String>>,
+        seed: Option<Vec<HostName>>,
     },
     Power(Arc<LocalCluster>, PowerState),
     Delete(Arc<LocalCluster>, &'static str),

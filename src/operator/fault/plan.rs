@@ -113,7 +113,7 @@ pub fn plan(fault: &NodeFault, observed: &Observed) -> NodeFaultStatus {
     if ready.reason == Reason::Injected {
         status.started_at.get_or_insert(conditions::api_time(observed.now));
     }
-    status.cluster_uid = status.cluster_uid.or_else(|| observed.cluster.as_ref()?.metadata.uid.clone());
+    status.cluster_uid = status.cluster_uid.or_else(|| Some(observed.cluster.as_ref()?.id()));
     status.ends_at = status.started_at.as_ref().zip(fault.spec.duration).map(|(start, span)| Time(start.0 + span.0));
     let is_active = effect == Some(true) && ![Reason::Healed, Reason::ClusterLost].contains(&ready.reason);
     let active = if is_active { Verdict::yes(ready.reason, "") } else { Verdict::no(ready.reason, "") };

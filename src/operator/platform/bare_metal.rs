@@ -8,6 +8,7 @@ use crate::{
         addressing::{HOST_NAME, Slot},
         cluster::{Egress, Expose, LocalClusterSpec},
         conditions::{Reason, Verdict},
+        ids::{ApiUrl, HostName},
         machine::Accelerator,
         placement::Placement,
         ports::SitePort,
@@ -44,10 +45,10 @@ impl Platform for BareMetal {
     fn choose_first_host(
         &self,
         _: &ClusterState,
-        mut hosts: Vec<String>,
+        mut hosts: Vec<HostName>,
         _: Accelerator,
         _: &mut PlanBuilder,
-    ) -> Result<String, Problem> {
+    ) -> Result<HostName, Problem> {
         Ok(hosts.swap_remove(0))
     }
 
@@ -63,7 +64,7 @@ impl Platform for BareMetal {
         _: Slot,
         destination: &Destination,
         _: &mut PlanBuilder,
-    ) -> Result<String, Problem> {
+    ) -> Result<HostName, Problem> {
         Ok(match destination {
             Destination::Host(host) => host.clone(),
             Destination::AnyOf(hosts) => hosts[0].clone(),
@@ -117,8 +118,8 @@ impl Platform for BareMetal {
             return PublishedApi { operator_url: cluster.status.endpoint.clone(), problem, ..PublishedApi::default() };
         };
         let internal = (report.api_address.zip(report.access_address))
-            .map(|(api, node_access)| ApiAddresses { api: api.to_string(), node_access: node_access.to_string() });
-        let operator_url = report.api_address.map(|address| format!("https://{address}"));
+            .map(|(api, node_access)| ApiAddresses { api: api.into(), node_access: node_access.into() });
+        let operator_url = report.api_address.map(|address| ApiUrl::new(&address.into()));
         PublishedApi { operator_url, internal, external: None, problem }
     }
 

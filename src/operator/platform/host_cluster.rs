@@ -11,6 +11,7 @@ use crate::{
         addressing::Slot,
         cluster::{LocalClusterSpec, ServiceType},
         conditions::{Reason, Verdict},
+        ids::HostName,
         machine::Accelerator,
         placement::Placement,
         ports::SitePort,
@@ -60,10 +61,10 @@ impl Platform for HostCluster<'_> {
     fn choose_first_host(
         &self,
         cluster: &ClusterState,
-        hosts: Vec<String>,
+        hosts: Vec<HostName>,
         accelerator: Accelerator,
         plan: &mut PlanBuilder,
-    ) -> Result<String, Problem> {
+    ) -> Result<HostName, Problem> {
         let group = cluster.control_plane_group();
         let occupant = pods::occupant(group, Slot::FIRST, accelerator);
         let wanted = WantedPod { occupant, hosts, placement: group.placement.clone() };
@@ -111,7 +112,7 @@ impl Platform for HostCluster<'_> {
         slot: Slot,
         destination: &Destination,
         plan: &mut PlanBuilder,
-    ) -> Result<String, Problem> {
+    ) -> Result<HostName, Problem> {
         let (occupant, placement) = (pods::occupant(vm.group, slot, vm.accelerator), vm.group.placement.clone());
         let wanted = match destination {
             Destination::Host(host) if sites::vm_pod(cluster.observed, slot).is_none() => return Ok(host.clone()),

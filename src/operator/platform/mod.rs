@@ -13,6 +13,7 @@ use crate::{
         addressing::Slot,
         cluster::LocalClusterSpec,
         conditions::{Reason, Verdict},
+        ids::{ApiUrl, Endpoint, HostName},
         machine::Accelerator,
         placement::Placement,
         ports::SitePort,
@@ -41,21 +42,21 @@ pub fn of(settings: &Settings) -> Box<dyn Platform + '_> {
 /// Where a group's new VMs may go.
 pub enum Destination {
     /// Beside the nodes that the group is packed with.
-    Host(String),
+    Host(HostName),
     /// The scheduler chooses among these.
-    AnyOf(Vec<String>),
+    AnyOf(Vec<HostName>),
 }
 
-/// The addresses of the API and of the node-access port, each as HOST:PORT.
+/// The addresses of the API and of the node-access port.
 pub struct ApiAddresses {
-    pub api: String,
-    pub node_access: String,
+    pub api: Endpoint,
+    pub node_access: Endpoint,
 }
 
 #[derive(Default)]
 pub struct PublishedApi {
     /// The URL at which the operator reaches the nested API.
-    pub operator_url: Option<String>,
+    pub operator_url: Option<ApiUrl>,
     /// `None` while the addresses are not known. The status then keeps those that it has.
     pub internal: Option<ApiAddresses>,
     pub external: Option<ApiAddresses>,
@@ -95,10 +96,10 @@ pub trait Platform: Send + Sync {
     fn choose_first_host(
         &self,
         cluster: &ClusterState,
-        hosts: Vec<String>,
+        hosts: Vec<HostName>,
         accelerator: Accelerator,
         plan: &mut PlanBuilder,
-    ) -> Result<String, Problem>;
+    ) -> Result<HostName, Problem>;
 
     /// Where the further VMs of a group may go. `home` is the host of the cluster's home site.
     fn destination(&self, cluster: &ClusterState, home: &Host, vm: &NewVm) -> Result<Destination, Problem>;
@@ -111,7 +112,7 @@ pub trait Platform: Send + Sync {
         slot: Slot,
         destination: &Destination,
         plan: &mut PlanBuilder,
-    ) -> Result<String, Problem>;
+    ) -> Result<HostName, Problem>;
 
     /// Gives each gateway and each VM that is awake the Pod that it needs, if any.
     fn ensure_pods(&self, cluster: &ClusterState, plan: &mut PlanBuilder);

@@ -50,7 +50,7 @@ pub async fn observe(operator: &Operator, snapshot: &LocalClusterSnapshot) -> Re
     let (caches, key, now) = (&operator.caches, Key::of(snapshot), clock::now());
     let of_cluster = key.beside(&snapshot.spec.cluster_name);
     let cluster = of_cluster.find_in(&caches.clusters);
-    let cluster_uid = cluster.as_ref().and_then(|cluster| cluster.uid()).unwrap_or_default();
+    let cluster_uid = cluster.as_ref().map(|cluster| cluster.id()).unwrap_or_default();
     let mut vms = caches.vms.get(&of_cluster);
     vms.retain(|vm| summaries::cluster_uid(&**vm) == cluster_uid);
     vms.sort_by_key(|vm| vm.spec.slot);

@@ -63,7 +63,7 @@ fn describe(cluster: &LocalCluster, observed: &Observed) -> Option<Source> {
     let is_settled =
         is_etcd_complete && nodes.iter().all(has_its_pool) && !observed.vms.iter().any(|vm| vm.is_deleting());
     is_settled.then_some(Source {
-        cluster_uid: cluster.uid()?,
+        cluster_uid: cluster.id(),
         host: first.spec.host.clone(),
         image: first.spec.image.clone(),
         accelerator: first.spec.accelerator,

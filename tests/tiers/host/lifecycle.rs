@@ -1,6 +1,7 @@
 //! What the agent does to VMs as objects come and go. None of these clusters gets past booting.
 
 use nestkube::{
+    api::ids::Endpoint,
     host::files,
     k8s::access::{Credentials, Operation, Request},
     kubeadm::pki::{Authority, ClusterKeys, Identity},
@@ -108,7 +109,7 @@ async fn the_node_access_port_serves_the_clusters_admin_and_no_one_else() {
     let secret = serde_json::from_value(host.get("secret/a-ca")).unwrap();
     let authority = ClusterKeys::from_entries(nestkube::k8s::cache::secret_text(&secret)).unwrap().authority();
     let admin = format!("nestkube:admin:{}", found["metadata"]["uid"].as_str().unwrap());
-    let endpoint = found["status"]["nodeAccessEndpoint"].as_str().unwrap();
+    let endpoint = &Endpoint::from(found["status"]["nodeAccessEndpoint"].as_str().unwrap());
     let call = async |client: &Identity, operation: Operation| {
         let credentials =
             Credentials { authority: &authority.0.certificate, certificate: &client.certificate, key: &client.key };

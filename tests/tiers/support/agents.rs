@@ -112,7 +112,7 @@ async fn run(client: Client, by_name: ByName, by_address: ByAddress, nodes: Site
         }
         let cluster = &site.spec.cluster_name;
         let keys = ClusterKeys::from_entries(cache::secret_text(&*secret("default", &names::ca_secret(cluster)).await));
-        let name = names::service(cluster, site.label(CLUSTER_UID_LABEL).unwrap());
+        let name = names::service(cluster, &site.label(CLUSTER_UID_LABEL).unwrap().into());
         let address = until(|| services.get(&ObjectRef::new(&name).within(SYSTEM))?.spec.clone()?.cluster_ip).await;
         secret(SYSTEM, &site.spec.access_secret_name).await;
         if begun.lock().unwrap().insert(name) {
@@ -138,7 +138,7 @@ async fn run(client: Client, by_name: ByName, by_address: ByAddress, nodes: Site
         }
         let nested = until(|| by_name.lock().unwrap().get(&vm.spec.cluster_name).cloned()).await;
         let (uid, role) = (vm.label(CLUSTER_UID_LABEL).unwrap(), ProcessRole::Vm(vm.spec.slot));
-        let pod = ObjectRef::new(&names::pod(&vm.spec.cluster_name, uid, role, None)).within(SYSTEM);
+        let pod = ObjectRef::new(&names::pod(&vm.spec.cluster_name, &uid.into(), role, None)).within(SYSTEM);
         let can_run = || vm.spec.hibernated || pods.get(&pod).and_then(|it| it.spec.clone()?.node_name).is_some();
         let is_outdated =
             || latest.get(&ObjectRef::from_obj(&*vm)).is_none_or(|it| it.spec != vm.spec || it.uid() != vm.uid());

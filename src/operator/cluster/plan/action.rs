@@ -7,6 +7,7 @@ use k8s_openapi::api::core::v1::Node;
 use crate::{
     api::{
         Timestamp,
+        ids::ApiUrl,
         node_vm::{Halt, NodeVM, NodeVMSpec, Task, TaskKind},
         pool::{NodePool, NodePoolSpec},
         ports::SitePort,
@@ -40,7 +41,7 @@ pub enum Action {
     CopyKeys(Arc<LocalClusterSnapshot>),
     /// For the endpoint, and then the external one if there is one.
     WriteKubeconfig {
-        endpoints: Vec<String>,
+        endpoints: Vec<ApiUrl>,
         /// What the Secret is marked with, to tell when it is out of date.
         mark: String,
     },

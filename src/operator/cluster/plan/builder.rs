@@ -9,6 +9,7 @@ use crate::{
         addressing::Slot,
         cluster::{LocalClusterStatus, Phase},
         conditions::{self, READY},
+        ids::ApiUrl,
         quota::Usage,
     },
     nested::SessionConfig,
@@ -35,7 +36,7 @@ pub struct Plan {
 
 #[derive(Debug, PartialEq)]
 pub struct Link {
-    pub endpoint: String,
+    pub endpoint: ApiUrl,
     pub config: SessionConfig,
 }
 

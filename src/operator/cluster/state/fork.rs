@@ -41,7 +41,7 @@ pub fn derive<'a>(observed: &'a Observed, status: &mut LocalClusterStatus) -> Re
     }
     let expiry = certificates::expiry_from(&source.initialized_at, &source.certificates_expire_at);
     certificates::check_saved(&expiry, observed.now, "take a new snapshot")?;
-    status.snapshot_uid = origin.snapshot.metadata.uid.clone();
+    status.snapshot_uid = Some(origin.snapshot.id());
     status.resolved = Some(source.resolved.clone());
 
     let has_its_files = |node: &SourceNode| {

@@ -9,6 +9,7 @@ use crate::{
     api::{
         addressing::Slot,
         conditions::Reason,
+        ids::HostName,
         machine::Accelerator,
         names::ProcessRole,
         node_vm::VmState,
@@ -98,7 +99,7 @@ pub fn schedule(
     wanted: WantedPod,
     subject: &str,
     plan: &mut PlanBuilder,
-) -> Result<String, Problem> {
+) -> Result<HostName, Problem> {
     let existing = find(cluster.observed, &wanted);
     let host = ensure(cluster.observed, settings, wanted, true, plan).and_then(|pod| pod.node.clone());
     let replaced = || Problem::wait(Reason::WaitingForPod, format!("the Pod of {subject} is being replaced"));

@@ -3,7 +3,7 @@
 
 use std::{
     collections::BTreeSet,
-    net::{IpAddr, Ipv6Addr, SocketAddr},
+    net::{IpAddr, SocketAddr},
 };
 
 use crate::{
@@ -11,10 +11,12 @@ use crate::{
         addressing::{ACCESS_PORT, API_PORT},
         cluster::{LocalClusterSpec, ServiceType},
         conditions::{Reason, Verdict},
+        ids::{ApiUrl, Endpoint},
         names,
         ports::{Protocol, SitePort},
         site::ClusterSite,
     },
+    k8s::ObjectExt,
     operator::{
         cluster::{
             manifests,
@@ -32,12 +34,8 @@ pub fn exposed_type(spec: &LocalClusterSpec) -> ServiceType {
     spec.expose.as_ref().map(|expose| expose.kind).unwrap_or_default()
 }
 
-fn host_and_port(host: &str, port: u16) -> String {
-    if host.parse::<Ipv6Addr>().is_ok() { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
-}
-
 fn addresses(host: &str, [api, node_access]: [u16; 2]) -> ApiAddresses {
-    ApiAddresses { api: host_and_port(host, api), node_access: host_and_port(host, node_access) }
+    ApiAddresses { api: Endpoint::new(host, api), node_access: Endpoint::new(host, node_access) }
 }
 
 /// The ports whose numbers do not clash on a Service. Fixed ports come first in `ports`, and so win.
@@ -59,8 +57,7 @@ fn is_current(service: &ServiceSummary, ports: &[SitePort]) -> bool {
 /// The address for node ports. The one that users already have stays, for as long as it is that of one of the cluster's
 /// hosts and that host is not lost.
 fn node_address(cluster: &ClusterState, home: &Host) -> Option<IpAddr> {
-    let endpoint = cluster.status.external_endpoint.as_deref().and_then(|url| url.strip_prefix("https://"));
-    let published = endpoint.and_then(|it| it.parse::<SocketAddr>().ok()).map(|it| it.ip());
+    let published = cluster.status.external_endpoint.as_ref().and_then(|url| url.endpoint()?.ip());
     let hosts = sites::open(cluster.observed).filter_map(|site| cluster.observed.host(&site.spec.host));
     let mut addresses = hosts.filter(|host| !host.presence.is_lost()).filter_map(Host::address);
     addresses.find(|address| Some(*address) == published).or(home.address())
@@ -87,13 +84,13 @@ pub fn publish(
         plan.add(Action::WriteService { ports });
     }
 
-    let (name, namespace) = (names::service(&cluster.name, cluster.uid()), &observed.settings.namespace);
+    let (name, namespace) = (names::service(&cluster.name, &observed.cluster.id()), &observed.settings.namespace);
     let waiting_for = |what: &str| {
         Problem::wait(Reason::WaitingForAddress, format!("waiting for {what} the Service {namespace}/{name}"))
     };
     // The operator dials the Service's address, so that a thousand sessions do not load the host cluster's DNS.
     let address = observed.service.as_ref().and_then(|service| service.address);
-    let operator_url = address.map(|address| format!("https://{}", SocketAddr::new(address, API_PORT)));
+    let operator_url = address.map(|address| ApiUrl::new(&SocketAddr::new(address, API_PORT).into()));
     let Some(service) = service else {
         return PublishedApi { operator_url, problem: Some(waiting_for("a write of")), ..PublishedApi::default() };
     };
@@ -125,8 +122,8 @@ pub fn port_address(
         return Err(Verdict::no(Reason::PortTaken, format!("the cluster's Service has another port {number}")));
     }
     let (service, name) = match is_on_private_service(cluster.spec, port) {
-        true => (&observed.private_service, names::private_service(&cluster.name, cluster.uid())),
-        false => (&observed.service, names::service(&cluster.name, cluster.uid())),
+        true => (&observed.private_service, names::private_service(&cluster.name, &observed.cluster.id())),
+        false => (&observed.service, names::service(&cluster.name, &observed.cluster.id())),
     };
     let service = service.as_ref().ok_or_else(being_published)?;
     let (_, node_port) = service.published.get(&port.id()).filter(|it| it.0 == number).ok_or_else(being_published)?;
@@ -135,10 +132,10 @@ pub fn port_address(
         ServiceType::ClusterIP => None,
         ServiceType::NodePort => {
             let (address, node_port) = node_address(cluster, home).zip(*node_port).ok_or_else(being_published)?;
-            Some(host_and_port(&address.to_string(), node_port))
+            Some(Endpoint::new(&address.to_string(), node_port).to_string())
         }
         ServiceType::LoadBalancer => {
-            Some(host_and_port(service.balancer.as_ref().ok_or_else(being_published)?, number))
+            Some(Endpoint::new(service.balancer.as_ref().ok_or_else(being_published)?, number).to_string())
         }
     };
     Ok(PortAddress { internal: format!("{name}.{}.svc:{number}", observed.settings.namespace), external })

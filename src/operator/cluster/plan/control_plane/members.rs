@@ -59,7 +59,7 @@ fn surplus_node<'a>(cluster: &'a ClusterState) -> Option<&'a Rc<NodeState>> {
 
 fn removal_request(member: &EtcdMember) -> TaskRequest {
     let event = Event::normal("MemberRemoved", format!("removing control-plane-{} from etcd", member.slot));
-    let request = TaskRequest::new(TaskKind::RemoveMember, &member.uid, Reason::ScalingControlPlane, event);
+    let request = TaskRequest::new(TaskKind::RemoveMember, member.uid.as_str(), Reason::ScalingControlPlane, event);
     TaskRequest { peer: Some(member.slot), ..request }
 }
 

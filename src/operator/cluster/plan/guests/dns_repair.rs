@@ -3,7 +3,7 @@
 
 use crate::{
     api::{
-        ids,
+        ids::{self, Uid},
         node_vm::{Task, TaskKind, TaskState},
     },
     nested::{PodView, dns},
@@ -20,7 +20,7 @@ use crate::{
 const MAX_REPAIRS: usize = 4;
 
 /// Returns the UIDs of the pods whose repair has begun since DNS was last healthy.
-pub fn plan(cluster: &ClusterState, infrastructure: &InfrastructureReport, plan: &mut PlanBuilder) -> Vec<String> {
+pub fn plan(cluster: &ClusterState, infrastructure: &InfrastructureReport, plan: &mut PlanBuilder) -> Vec<Uid> {
     let mut begun = cluster.status.dns_repairs.clone();
     if !cluster.api_is_up || !cluster.spec.dns.repair {
         return begun;
@@ -41,7 +41,7 @@ pub fn plan(cluster: &ClusterState, infrastructure: &InfrastructureReport, plan:
 }
 
 fn repair(cluster: &ClusterState, settings: &dns::Settings, node: &NodeState, pod: &PodView, plan: &mut PlanBuilder) {
-    let (vm, prefix) = (&node.vm, format!("repair-{}", ids::fingerprint(&pod.uid, 12)));
+    let (vm, prefix) = (&node.vm, format!("repair-{}", ids::fingerprint(pod.uid.as_str(), 12)));
     let tries = vm.spec.task.as_ref().filter(|task| task.id.starts_with(&prefix)).map_or(0, |task| task.attempt);
     let is_due = tries == 0 || tries < MAX_TRIES && vm.task_state() == Some(TaskState::Failed);
     if is_due && vm.open_task().is_none() {
@@ -68,7 +68,7 @@ fn repair(cluster: &ClusterState, settings: &dns::Settings, node: &NodeState, po
 }
 
 /// Why the stray pods will stay until someone acts. `begun` is what [`plan`] returned.
-pub fn dns_repair_obstacle(cluster: &ClusterState, settings: &dns::Settings, begun: &[String]) -> Option<String> {
+pub fn dns_repair_obstacle(cluster: &ClusterState, settings: &dns::Settings, begun: &[Uid]) -> Option<String> {
     if !cluster.spec.dns.repair {
         return Some("dns.repair is false, so remove the stray config from /etc/cni/net.d and delete the pod".into());
     }

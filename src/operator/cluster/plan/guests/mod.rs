@@ -8,9 +8,12 @@ mod secrets;
 mod settings;
 
 use super::{PlanBuilder, control_plane::ControlPlaneReport, infrastructure::InfrastructureReport};
-use crate::operator::{
-    cluster::state::{ClusterState, Quorum},
-    problem::Problem,
+use crate::{
+    api::ids::Uid,
+    operator::{
+        cluster::state::{ClusterState, Quorum},
+        problem::Problem,
+    },
 };
 
 pub use dns_repair::dns_repair_obstacle;
@@ -22,7 +25,7 @@ pub struct GuestsReport {
     /// Whether this plan starts a worker's join, or makes the token for one.
     pub starts_a_join: bool,
     /// The UIDs of the CoreDNS pods whose repair has begun.
-    pub dns_repairs: Vec<String>,
+    pub dns_repairs: Vec<Uid>,
     /// What is under way, or cannot be done.
     pub problems: Vec<Problem>,
 }

@@ -1,13 +1,10 @@
 //! Where a cluster's API is reached, the kubeconfigs that point there, and the names that its certificate needs.
 
-use std::{
-    collections::BTreeSet,
-    net::{IpAddr, SocketAddr},
-};
+use std::{collections::BTreeSet, net::IpAddr};
 
 use super::quota::Grant;
 use crate::{
-    api::{cluster::LocalClusterSpec, conditions::Reason, names, site::ClusterSite},
+    api::{cluster::LocalClusterSpec, conditions::Reason, ids::ApiUrl, names, site::ClusterSite},
     k8s::ObjectExt,
     kubeadm::kubeconfig::LOOPBACK_NAMES,
     operator::{
@@ -27,7 +24,7 @@ const KUBECONFIG_FORMAT: &str = "v2";
 
 pub struct Endpoints {
     /// The URL at which the operator reaches the nested API.
-    pub operator_url: Option<String>,
+    pub operator_url: Option<ApiUrl>,
     /// The names that each API server's certificate needs besides kubeadm's own. `None` until there is an endpoint.
     pub cert_sans: Option<Vec<String>>,
     /// Whether the kubeconfig Secret is up to date.
@@ -57,7 +54,7 @@ pub fn publish(
         }
         None => {
             let status = &cluster.status;
-            let urls = status.endpoint.iter().chain(&status.external_endpoint).cloned().collect();
+            let urls: Vec<ApiUrl> = status.endpoint.iter().chain(&status.external_endpoint).cloned().collect();
             (urls, status.kubeconfig_secret.is_some())
         }
     };
@@ -70,8 +67,8 @@ pub fn publish(
 }
 
 /// Returns the API's URL, and then the external one if there is one.
-fn record_addresses(internal: ApiAddresses, external: Option<ApiAddresses>, plan: &mut PlanBuilder) -> Vec<String> {
-    let urls = Vec::from_iter([&internal].into_iter().chain(&external).map(|it| format!("https://{}", it.api)));
+fn record_addresses(internal: ApiAddresses, external: Option<ApiAddresses>, plan: &mut PlanBuilder) -> Vec<ApiUrl> {
+    let urls = Vec::from_iter([&internal].into_iter().chain(&external).map(|it| ApiUrl::new(&it.api)));
     plan.record(|status| {
         status.endpoint = urls.first().cloned();
         status.external_endpoint = urls.get(1).cloned();
@@ -82,7 +79,7 @@ fn record_addresses(internal: ApiAddresses, external: Option<ApiAddresses>, plan
 }
 
 /// Returns whether the Secret is already up to date. Only then does the status name it.
-fn ensure_kubeconfig(cluster: &ClusterState, urls: &[String], plan: &mut PlanBuilder) -> bool {
+fn ensure_kubeconfig(cluster: &ClusterState, urls: &[ApiUrl], plan: &mut PlanBuilder) -> bool {
     let renewal = certificates::renewal_mark(&cluster.status).map(|mark| format!(" {mark}")).unwrap_or_default();
     let mark = format!("{}{renewal} {KUBECONFIG_FORMAT}", urls.join(" "));
     let is_current = cluster.observed.kubeconfig == SecretState::Ours(mark.clone());
@@ -95,20 +92,11 @@ fn ensure_kubeconfig(cluster: &ClusterState, urls: &[String], plan: &mut PlanBui
 
 /// Sorted. They include the hosts of `urls`, because many clients ignore a kubeconfig's `tls-server-name`, and verify
 /// the host that they dial.
-pub fn cert_sans(spec: &LocalClusterSpec, urls: &[String]) -> Option<Vec<String>> {
+pub fn cert_sans(spec: &LocalClusterSpec, urls: &[ApiUrl]) -> Option<Vec<String>> {
     let canonical = |name: &String| name.parse::<IpAddr>().map_or_else(|_| name.clone(), |address| address.to_string());
     let mut names = BTreeSet::from(LOOPBACK_NAMES.map(String::from));
-    names.extend(urls.iter().filter_map(|url| host_of(url)).chain(spec.cert_sans.iter().map(canonical)));
+    names.extend(urls.iter().filter_map(|url| url.endpoint()?.host()).chain(spec.cert_sans.iter().map(canonical)));
     (!urls.is_empty()).then(|| names.into_iter().collect())
-}
-
-/// The host of an endpoint, without an IPv6 address's brackets and zone.
-fn host_of(url: &str) -> Option<String> {
-    let address = url.strip_prefix("https://")?;
-    match address.parse::<SocketAddr>() {
-        Ok(address) => Some(address.ip().to_string()),
-        Err(_) => address.rsplit_once(':').map(|(host, _)| host.into()),
-    }
 }
 
 /// Why the host's loopback is not open as the spec asks.

@@ -9,7 +9,8 @@ use crate::{
     api::{
         cluster::Cni,
         conditions::Reason,
-        ids, names,
+        ids::{self, HostName},
+        names,
         site::{ClusterSite, ClusterSiteSpec, Peer, SiteNetwork, Tunnel},
     },
     nested::dns,
@@ -103,10 +104,10 @@ pub fn keep_isolated(cluster: &ClusterState, platform: &dyn Platform, plan: &mut
     }
 }
 
-fn new_site(cluster: &ClusterState, host: &str, network: &SiteNetwork) -> ClusterSiteSpec {
+fn new_site(cluster: &ClusterState, host: &HostName, network: &SiteNetwork) -> ClusterSiteSpec {
     ClusterSiteSpec {
         cluster_name: cluster.name.clone(),
-        host: host.into(),
+        host: host.clone(),
         network: network.clone(),
         access_secret_name: access_secret_name(cluster, host, None),
         ports: Vec::new(),
@@ -144,7 +145,7 @@ fn tunnel_numbers(sites: &[&Arc<ClusterSite>]) -> Vec<u8> {
 fn tunnel_of(cluster: &ClusterState, own: &ClusterSite) -> Option<Tunnel> {
     let open = Vec::from_iter(sites::open(cluster.observed));
     let numbered = Vec::from_iter(open.iter().map(|site| &site.spec.host).zip(tunnel_numbers(&open)));
-    let peer = |(host, number): &(&String, u8)| {
+    let peer = |(host, number): &(&HostName, u8)| {
         let pod = sites::gateway_pod(cluster.observed, host)?;
         let address = pod.address.filter(|_| !matches!(pod.state, PodState::Ended(_) | PodState::Deleting))?;
         let behind = cluster.undeleted_nodes().filter(|node| node.vm.spec.host == **host);

@@ -5,6 +5,7 @@ use kube::ResourceExt;
 use crate::{
     api::{
         addressing::Slot,
+        ids::HostName,
         node_vm::{NodeVMSpec, PoolRef},
         pool::NodePool,
         snapshot::SourceNode,
@@ -20,11 +21,11 @@ use crate::{
 };
 
 fn pool_ref(pool: &NodePool) -> PoolRef {
-    PoolRef { name: pool.name_any(), uid: pool.uid_str().into() }
+    PoolRef { name: pool.name_any(), uid: pool.id() }
 }
 
 /// A VM that boots from its node image.
-pub fn for_group(cluster: &ClusterState, vm: &NewVm, slot: Slot, host: String) -> NodeVMSpec {
+pub fn for_group(cluster: &ClusterState, vm: &NewVm, slot: Slot, host: HostName) -> NodeVMSpec {
     NodeVMSpec {
         cluster_name: cluster.name.clone(),
         host,

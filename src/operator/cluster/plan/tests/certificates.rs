@@ -1,7 +1,10 @@
 //! The names in the API servers' certificates.
 
 use super::*;
-use crate::{api::node_vm::Task, operator::cluster::plan::infrastructure::cert_sans};
+use crate::{
+    api::{ids::ApiUrl, node_vm::Task},
+    operator::cluster::plan::infrastructure::cert_sans,
+};
 
 /// The one task that the next plan sets.
 fn next_task(observed: &Observed) -> Task {
@@ -16,7 +19,7 @@ fn next_task(observed: &Observed) -> Task {
 #[test]
 fn the_names_are_loopback_the_host_of_each_kubeconfig_and_the_users_each_once() {
     let spec = from_value(json!({"certSANs": ["*.example.com", "2001:DB8:0::7", "localhost"]})).unwrap();
-    let wanted = |urls: Value| cert_sans(&spec, &from_value::<Vec<String>>(urls).unwrap()).map(|names| names.join(" "));
+    let wanted = |urls: Value| cert_sans(&spec, &from_value::<Vec<ApiUrl>>(urls).unwrap()).map(|names| names.join(" "));
     assert_eq!(wanted(json!([])), None);
     assert_eq!(
         wanted(json!(["https://[2001:db8::7]:1"])).unwrap(),

@@ -114,7 +114,8 @@ fn a_stray_coredns_pod_is_replaced_after_its_config_and_only_so_often() {
 
     fail(&mut observed, "worker-2", "direct", &Failure::Unreachable("timed out".into()));
     for round in 0..4 {
-        observed.nested.dns_pods[1] = PodView { uid: format!("pod-{round}"), ..observed.nested.dns_pods[1].clone() };
+        observed.nested.dns_pods[1] =
+            PodView { uid: format!("pod-{round}").into(), ..observed.nested.dns_pods[1].clone() };
         let first = plan(&observed);
         assert_says(
             &first,

@@ -185,7 +185,7 @@ fn spread_control_plane(observed: &mut Observed) {
     (vm_mut(observed, 1).spec.pool, vm_mut(observed, 2).spec.pool) = (None, None);
     vm_mut(observed, 2).spec.host = "third".into();
     let members =
-        observed.vms.iter().map(|vm| EtcdMember { slot: vm.spec.slot, uid: vm.metadata.uid.clone().unwrap() });
+        observed.vms.iter().map(|vm| EtcdMember { slot: vm.spec.slot, uid: vm.metadata.uid.clone().unwrap().into() });
     let machine = observed.vms[0].spec.machine.clone();
     let status = Arc::make_mut(&mut observed.cluster).status.as_mut().unwrap();
     (status.etcd_members, status.resolved.as_mut().unwrap().control_plane_machine) = (members.collect(), machine);

@@ -5,7 +5,7 @@ use kube::ResourceExt;
 
 use super::*;
 use crate::{
-    api::vm_host::Tombstone,
+    api::{ids::HostName, vm_host::Tombstone},
     operator::{
         cluster::manifests::{self, WantedPod},
         summaries::{NodeSummary, PodState, PodSummary, ServiceSummary},
@@ -16,7 +16,7 @@ const LOST_AFTER: Duration = Duration::from_secs(340);
 
 #[derive(Clone, Default)]
 pub struct SimulatedHost {
-    pub name: String,
+    pub name: HostName,
     down_since: Option<Timestamp>,
     is_cordoned: bool,
     is_draining: bool,
@@ -80,7 +80,7 @@ impl World {
             |host: &SimulatedHost| self.store.pods.iter().filter(|pod| pod.node.as_ref() == Some(&host.name)).count();
         let allowed = self.hosts.iter().filter(|host| wanted.hosts.contains(&host.name));
         let host = allowed.min_by_key(|host| (host.down_since.is_some(), host.is_cordoned, load(host))).unwrap();
-        pod.spec.as_mut().unwrap().node_name = Some(host.name.clone());
+        pod.spec.as_mut().unwrap().node_name = Some(host.name.to_string());
         pod.metadata.uid = Some(self.store.version.to_string());
         pod.metadata.creation_timestamp = Some(conditions::api_time(self.now));
         self.store.pods.push(PodSummary { state: PodState::Running, ..PodSummary::of(&pod).unwrap() }.into());
