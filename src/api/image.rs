@@ -8,7 +8,8 @@ use super::version::KubernetesVersion;
 /// The repository of the container images inside a node image. No registry serves it.
 pub const REPOSITORY: &str = "nestkube.local";
 
-/// Grows when node images gain something that the operator relies on. 1 has NFS, a registry and iptables.
+/// The value of [`NodeImageInfo::edition`]. This release decides nothing by it, but still writes it: it is part of an
+/// exported image's digest, and the first release, as operator or importer, refuses volumes to an image without it.
 pub const EDITION: u32 = 1;
 
 /// A node image on a host.
@@ -63,10 +64,6 @@ impl std::fmt::Display for ImageChoice<'_> {
 impl NodeImageInfo {
     pub fn choice(&self) -> ImageChoice<'_> {
         ImageChoice { version: &self.kubernetes_version, name: self.name.as_deref() }
-    }
-
-    pub fn has_storage(&self) -> bool {
-        self.edition >= 1
     }
 }
 

@@ -70,9 +70,7 @@ fn client(keys: &ClusterKeys, user: &str, group: Option<&str>) -> Result<String>
 fn of_storage_server(cluster: &ClusterSettings, keys: &ClusterKeys) -> Result<Files> {
     let nodes = cluster.resolved.ranges.nodes;
     let export = format!("/srv/nestkube {nodes}(rw,sync,fsid=0,no_root_squash,no_subtree_check)\n");
-    let files =
-        vec![("etc/nestkube/volumes.pem".into(), client(keys, VOLUMES_USER, None)?), ("etc/exports".into(), export)];
-    Ok(if cluster.image.has_storage() { files } else { Vec::new() })
+    Ok(vec![("etc/nestkube/volumes.pem".into(), client(keys, VOLUMES_USER, None)?), ("etc/exports".into(), export)])
 }
 
 /// The node's own address, and then those of its peers in the task.
