@@ -45,5 +45,5 @@ pub fn can_run(host: &Host, image: &str, machine: &Machine, accelerator: Acceler
         && (status.nests || machine.equipment.nested_virtualization != Some(true));
     status.missing_tools.is_empty()
         && status.images.iter().any(|it| it.id == image)
-        && (has_kvm || accelerator == Accelerator::Emulated)
+        && (has_kvm || !accelerator.tuning().runs_on_host_cpu)
 }

@@ -1,10 +1,7 @@
 //! The node image of a new VM.
 
 use crate::{
-    api::{
-        conditions::Reason,
-        machine::{Accelerator, Machine},
-    },
+    api::{conditions::Reason, machine::Machine},
     operator::{
         cluster::{
             observe::Host,
@@ -39,7 +36,7 @@ pub fn on_host(
     host: &Host,
     machine: &Machine,
 ) -> Result<String, Problem> {
-    let (equipment, has_kvm) = (&machine.equipment, infrastructure.accelerator == Accelerator::Kvm);
+    let (equipment, has_kvm) = (&machine.equipment, infrastructure.accelerator.tuning().runs_on_host_cpu);
     if equipment.nested_virtualization == Some(true) && has_kvm && !host.status.nests {
         let message =
             format!("nestedVirtualization needs nested=1 for the module kvm_intel or kvm_amd on {}", host.name);
