@@ -44,7 +44,7 @@ fn what_people_type_is_accepted_and_the_operator_can_read_it() {
         json!({"clusterName": "later", "replicas": 0, "labels": labels, "taints": taints, "drainTimeout": "0s"}),
     ));
     host.wait(&format!("nodepool/{}", "p".repeat(63)), "Ready", "False ClusterNotFound", 60);
-    assert_has(&host.run("explain lc.spec.dns.checkNames").ok(), &["Outside names"]);
+    assert_has(&host.run("explain lc.spec.dns.checkNames").ok(), &["Names outside the cluster"]);
 }
 
 #[test]
