@@ -145,7 +145,7 @@ impl Caches {
         // These kinds exist only on a host cluster.
         let (mut pods, mut services, mut pod_addresses) = (Index::empty(), Index::empty(), Index::empty());
         let (mut nodes, mut service_ranges, mut sentinels) = (Index::empty(), Index::empty(), Index::empty());
-        if settings.pods.is_some() {
+        if settings.platform().uses_builtin_kinds() {
             pod_addresses = Index::watch(Api::all(client.clone()), &format!("!{PROCESS_ROLE_LABEL}"), |pod: Pod| {
                 Some((Key::new(&pod.namespace()?, ""), summaries::pod_addresses(&pod)?))
             });

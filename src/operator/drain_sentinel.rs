@@ -68,7 +68,8 @@ fn pod(host: &str, settings: &Pods) -> Pod {
 }
 
 pub async fn maintain(operator: &Operator) {
-    let Some(settings) = &operator.settings.pods else { return };
+    let platform = operator.settings.platform();
+    let Some(settings) = platform.pod_settings() else { return };
     loop {
         let in_use = hosts::in_use(operator);
         for host in operator.caches.hosts.state() {

@@ -51,7 +51,7 @@ async fn remove<K: Kind + Resource<Scope = NamespaceResourceScope>>(
 /// it finds the rest if this is interrupted.
 pub async fn remove_all(operator: &Operator, namespace: &str, cluster_uid: &str) -> Result<()> {
     let system = &operator.settings.namespace;
-    if operator.settings.pods.is_some() {
+    if operator.settings.platform().uses_builtin_kinds() {
         remove::<RoleBinding>(operator, system, cluster_uid).await?;
         remove::<Role>(operator, system, cluster_uid).await?;
         remove::<Pod>(operator, system, cluster_uid).await?;

@@ -133,8 +133,8 @@ impl Operator {
     /// The quotas that apply to `object`: those of its namespace, and on a host cluster also the default quota.
     fn quotas_for(&self, object: &impl Resource) -> Vec<Arc<LocalClusterQuota>> {
         let mut quotas = self.caches.quotas_by_namespace.get(&Key::of(object).beside(""));
-        if let Some(pods) = &self.settings.pods {
-            quotas.push(Arc::new(quota::default_for(&quotas, &pods.default_quota)));
+        if let Some(default) = self.settings.platform().default_quota() {
+            quotas.push(Arc::new(quota::default_for(&quotas, default)));
         }
         quotas
     }

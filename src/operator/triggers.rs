@@ -121,7 +121,7 @@ fn enqueue_faults(operator: &Operator, cluster: &Key) {
 pub fn enqueue_quotas(operator: &Operator, object: &Key) {
     let quotas = operator.caches.quotas_by_namespace.get(&object.beside(""));
     // Clusters that wait for room are normally enqueued when a quota's status changes. The default quota has no status.
-    if quotas.is_empty() && operator.settings.pods.is_some() {
+    if quotas.is_empty() && operator.settings.platform().default_quota().is_some() {
         enqueue_clusters_over_quota(operator, object);
     }
     for quota in quotas {

@@ -31,7 +31,7 @@ use crate::{
     k8s::{ObjectExt, cache::Kind, index::Key, writes},
     kubeadm::{ClusterSettings, NodeSettings, kubeconfig, pki::ClusterKeys, tasks, token::Token},
     nested::{self, Session, bounded},
-    operator::{Error, Operator, Result, Settings, hosts, leftovers, summaries::JOIN_TASK_ANNOTATION},
+    operator::{Error, Operator, Result, hosts, leftovers, summaries::JOIN_TASK_ANNOTATION},
 };
 
 /// How long one reconcile keeps starting steps in the nested API.
@@ -120,8 +120,7 @@ impl Applier<'_> {
             secret.metadata.name = Some(sealing::sealed_name(&secret.name_any(), &public_key));
             sealing::seal(&mut secret, &public_key)?;
         }
-        if let Some(pods) = &self.operator.settings.pods {
-            let (role, binding) = manifests::right_to_read(&secret.metadata, pods);
+        if let Some((role, binding)) = self.operator.settings.platform().right_to_read(&secret.metadata) {
             writes::create(&self.system_api(), &role).await?;
             writes::create(&self.system_api(), &binding).await?;
         }
@@ -206,8 +205,8 @@ impl Applier<'_> {
             }
 
             Action::CreateHostPod(wanted) => {
-                let Settings { namespace, pods, .. } = &*self.operator.settings;
-                let pods = pods.as_ref().ok_or(Error::Gone("the host cluster"))?;
+                let (namespace, platform) = (&self.operator.settings.namespace, self.operator.settings.platform());
+                let pods = platform.pod_settings().ok_or(Error::Gone("the host cluster"))?;
                 writes::create(&self.system_api(), &manifests::pod(cluster, namespace, pods, &wanted)).await?
             }
             Action::DeleteHostPod(pod) => writes::delete(&self.system_api(), &pod_named(&pod.name, &pod.uid)).await?,
@@ -317,7 +316,7 @@ impl Applier<'_> {
             let tokens: Api<Secret> = Api::namespaced(self.nested()?, nested::NAMESPACE);
             bounded(writes::delete_named(&tokens, &token.secret_name())).await?;
         }
-        if self.operator.settings.pods.is_some() {
+        if self.operator.settings.platform().uses_builtin_kinds() {
             writes::delete_named(&self.system_api::<RoleBinding>(), name).await?;
             writes::delete_named(&self.system_api::<Role>(), name).await?;
         }

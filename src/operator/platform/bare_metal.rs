@@ -2,6 +2,9 @@
 
 use std::{collections::BTreeSet, net::SocketAddr, sync::Arc};
 
+use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
+use kube::api::ObjectMeta;
+
 use super::{ApiAddresses, Destination, HostAccess, NewVm, Platform, PortAddress, PublishedApi};
 use crate::{
     api::{
@@ -16,8 +19,10 @@ use crate::{
         site::{ClusterSite, NamedServer},
     },
     operator::{
+        Pods,
         cluster::{observe::Host, plan::PlanBuilder, state::ClusterState},
         problem::Problem,
+        settings::DefaultQuota,
         summaries::PodSummary,
     },
 };
@@ -25,6 +30,22 @@ use crate::{
 pub struct BareMetal;
 
 impl Platform for BareMetal {
+    fn uses_builtin_kinds(&self) -> bool {
+        false
+    }
+
+    fn pod_settings(&self) -> Option<&Pods> {
+        None
+    }
+
+    fn default_quota(&self) -> Option<&DefaultQuota> {
+        None
+    }
+
+    fn right_to_read(&self, _: &ObjectMeta) -> Option<(Role, RoleBinding)> {
+        None
+    }
+
     fn has_host(&self, host: &Host) -> bool {
         !host.status.is_node
     }

@@ -5,6 +5,9 @@ mod services;
 
 use std::{net::SocketAddr, sync::Arc};
 
+use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
+use kube::api::ObjectMeta;
+
 use super::{Destination, HostAccess, NewVm, Platform, PortAddress, PublishedApi, prefer};
 use crate::{
     api::{
@@ -27,6 +30,7 @@ use crate::{
             state::{ClusterState, images, sites},
         },
         problem::Problem,
+        settings::DefaultQuota,
         summaries::PodSummary,
     },
 };
@@ -39,6 +43,22 @@ pub struct HostCluster<'a> {
 }
 
 impl Platform for HostCluster<'_> {
+    fn uses_builtin_kinds(&self) -> bool {
+        true
+    }
+
+    fn pod_settings(&self) -> Option<&Pods> {
+        Some(self.pods)
+    }
+
+    fn default_quota(&self) -> Option<&DefaultQuota> {
+        Some(&self.pods.default_quota)
+    }
+
+    fn right_to_read(&self, secret: &ObjectMeta) -> Option<(Role, RoleBinding)> {
+        Some(manifests::right_to_read(secret, self.pods))
+    }
+
     fn has_host(&self, host: &Host) -> bool {
         host.status.is_node
     }

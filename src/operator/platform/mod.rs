@@ -1,4 +1,4 @@
-//! All that differs between bare metal and a host cluster. [`of`] is the one place that asks which of the two it is.
+//! All that differs between bare metal and a host cluster. [`Settings::platform`] is the one place that asks which of the two it is.
 //!
 //! On bare metal, an agent starts VMs and gateways as processes, and a gateway listens on ports of its host. On a host
 //! cluster, each VM and gateway has a Pod, the scheduler chooses hosts, and Services lead to the gateways.
@@ -7,6 +7,9 @@ mod bare_metal;
 mod host_cluster;
 
 use std::{net::SocketAddr, sync::Arc};
+
+use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
+use kube::api::ObjectMeta;
 
 use crate::{
     api::{
@@ -21,21 +24,24 @@ use crate::{
         site::{ClusterSite, NamedServer},
     },
     operator::{
-        Settings,
+        Pods, Settings,
         cluster::{
             observe::{Host, Observed},
             plan::PlanBuilder,
             state::{ClusterState, Group},
         },
         problem::Problem,
+        settings::DefaultQuota,
         summaries::PodSummary,
     },
 };
 
-pub fn of(settings: &Settings) -> Box<dyn Platform + '_> {
-    match &settings.pods {
-        Some(pods) => Box::new(host_cluster::HostCluster { pods }),
-        None => Box::new(bare_metal::BareMetal),
+impl Settings {
+    pub fn platform(&self) -> Box<dyn Platform + '_> {
+        match &self.pods {
+            Some(pods) => Box::new(host_cluster::HostCluster { pods }),
+            None => Box::new(bare_metal::BareMetal),
+        }
     }
 }
 
@@ -80,6 +86,18 @@ pub struct HostAccess {
 }
 
 pub trait Platform: Send + Sync {
+    /// Whether the operator uses Pods, Services, Nodes and RBAC objects in the host API.
+    fn uses_builtin_kinds(&self) -> bool;
+
+    /// How to make Pods, on a platform that has them.
+    fn pod_settings(&self) -> Option<&Pods>;
+
+    /// The amounts that a namespace gets where none of its quotas sets them.
+    fn default_quota(&self) -> Option<&DefaultQuota>;
+
+    /// What agents need to be allowed to read the Secret with this metadata.
+    fn right_to_read(&self, secret: &ObjectMeta) -> Option<(Role, RoleBinding)>;
+
     /// Whether the agent of `host` runs on this kind of platform.
     fn has_host(&self, host: &Host) -> bool;
 

@@ -33,7 +33,7 @@ use crate::{
             observe::Observed,
             state::{ClusterState, Goal},
         },
-        platform::{self, Platform},
+        platform::Platform,
         problem::Problem,
     },
 };
@@ -42,7 +42,7 @@ pub use action::{Action, Step};
 pub use builder::{Link, Plan, PlanBuilder};
 
 pub fn plan(observed: &Observed) -> Plan {
-    let (cluster, platform) = (&ClusterState::derive(observed), &*platform::of(&observed.settings));
+    let (cluster, platform) = (&ClusterState::derive(observed), &*observed.settings.platform());
     let mut plan = PlanBuilder::new(cluster);
     removal::update_kept_disks(cluster, &mut plan);
 
