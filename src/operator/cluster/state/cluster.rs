@@ -284,7 +284,7 @@ impl<'a> ClusterState<'a> {
         let taints = node.template.taints.iter().map(|taint| Taint {
             key: taint.key.clone(),
             value: taint.value.clone(),
-            effect: format!("{:?}", taint.effect),
+            effect: taint.effect.as_str().into(),
             time_added: None,
         });
         nodes::Wanted { labels, taints: taints.collect(), pod_subnet }

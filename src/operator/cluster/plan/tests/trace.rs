@@ -82,8 +82,8 @@ pub fn describe(action: &Action) -> String {
         }
         Action::DeleteHostPod(pod) => ("DeleteHostPod", json!(pod.name)),
         Action::SetEntrance(pod, is_entrance) => ("SetEntrance", json!([pod.name, is_entrance])),
-        Action::WriteService { ports, .. } => ("WriteService", json!(ports)),
-        Action::WritePrivateService { ports, .. } => ("WritePrivateService", json!(ports)),
+        Action::WriteService { ports } => ("WriteService", json!(ports)),
+        Action::WritePrivateService { ports } => ("WritePrivateService", json!(ports)),
         Action::DeletePrivateService => ("DeletePrivateService", Value::Null),
         Action::ApplyAddon(addon) => ("ApplyAddon", json!([addon.name, addon.digest()])),
         Action::ApplyManifests => ("ApplyManifests", Value::Null),
