@@ -185,6 +185,9 @@ pub struct NodeVMStatus {
     /// The progress of the latest task that the guest has begun.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task: Option<TaskStatus>,
+    /// For each type of task, the last one that has ended.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub task_outcomes: Vec<TaskOutcome>,
     /// The problems that the health checks in the guest have found. They are reported only while the VM is Running.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<Finding>,
@@ -214,6 +217,46 @@ pub enum TaskState {
     Failed,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct TaskOutcome {
+    /// The task, as the spec had it.
+    pub task: Task,
+    /// How it ended.
+    pub result: TaskStatus,
+}
+
+/// One try of a task, from the spec or from an outcome.
+#[derive(Clone, Copy)]
+pub struct TaskTry<'a> {
+    pub task: &'a Task,
+    /// `None` until the guest has begun it.
+    pub status: Option<&'a TaskStatus>,
+}
+
+impl TaskTry<'_> {
+    pub fn state(self) -> Option<TaskState> {
+        self.status.map(|status| status.state)
+    }
+
+    /// If it has failed, this names the step and quotes the last lines of its log.
+    pub fn failure(self) -> Option<String> {
+        let status = self.status.filter(|status| status.state == TaskState::Failed)?;
+        Some(format!("failed at \"{}\":\n{}", status.step, status.last_lines.as_deref().unwrap_or_default()))
+    }
+
+    /// Whether it has failed only because the node restarted, as in a power cut. The task runner names that step.
+    pub fn was_interrupted(self) -> bool {
+        self.status.is_some_and(|status| status.state == TaskState::Failed && status.step == "restart")
+    }
+}
+
+impl Task {
+    /// Whether this task's outcome replaces that of `other`. Setting a certificate's names is a type of its own here.
+    fn supersedes(&self, other: &Self) -> bool {
+        (self.kind, self.sets_cert_sans) == (other.kind, other.sets_cert_sans)
+    }
+}
+
 impl NodeVM {
     pub fn state(&self) -> VmState {
         self.status.as_ref().map(|status| status.state).unwrap_or_default()
@@ -234,9 +277,33 @@ impl NodeVM {
         self.task_status().map(|task| task.state)
     }
 
-    /// Whether the task failed only because the node restarted, as in a power cut. The guest then reports the step `restart`.
-    pub fn task_was_interrupted(&self) -> bool {
-        self.task_status().is_some_and(|task| task.state == TaskState::Failed && task.step == "restart")
+    /// The last try of each type of task, with the task in the spec first. The first release recorded no outcomes, so of
+    /// a node that it made, only that task and the later ones are known.
+    pub fn last_tries(&self) -> impl Iterator<Item = TaskTry<'_>> {
+        let current = self.spec.task.as_ref();
+        let outcomes = self.status.iter().flat_map(|status| &status.task_outcomes);
+        let earlier = outcomes.filter(move |outcome| current.is_none_or(|task| !task.supersedes(&outcome.task)));
+        let current = current.map(|task| TaskTry { task, status: self.task_status() });
+        current.into_iter().chain(earlier.map(|outcome| TaskTry { task: &outcome.task, status: Some(&outcome.result) }))
+    }
+
+    /// The last try of its `kubeadm init` or `kubeadm join`.
+    pub fn join_try(&self) -> Option<TaskTry<'_>> {
+        self.last_tries().find(|last| last.task.kind.provisions())
+    }
+
+    /// `status.taskOutcomes` for a status whose `task` is `reported`. The agent writes both at once, so the operator never
+    /// sees that a task has ended, and replaces it, before its outcome is stored.
+    pub fn outcomes_with(&self, reported: Option<&TaskStatus>) -> Vec<TaskOutcome> {
+        let mut outcomes = self.status.as_ref().map(|status| status.task_outcomes.clone()).unwrap_or_default();
+        if let Some((task, result)) = self.spec.task.as_ref().zip(reported)
+            && result.id == task.id
+            && result.state != TaskState::Running
+        {
+            outcomes.retain(|outcome| !task.supersedes(&outcome.task));
+            outcomes.push(TaskOutcome { task: task.clone(), result: result.clone() });
+        }
+        outcomes
     }
 
     /// The task in the spec, until it has succeeded or failed.
@@ -316,10 +383,12 @@ impl NodeVM {
         self.spec.pool.is_none()
     }
 
-    /// Whether kubeadm has finished on this node. Any later task implies that it has.
+    /// Whether kubeadm has finished on this node.
     pub fn is_provisioned(&self) -> bool {
-        self.spec.task.as_ref().map_or(self.spec.snapshot.is_some(), |task| {
-            !task.kind.provisions() || self.task_state() == Some(TaskState::Succeeded)
-        })
+        match self.join_try() {
+            Some(join) => join.state() == Some(TaskState::Succeeded),
+            // A fork's node has joined in its parent. One of the first release got another task only after it had joined.
+            None => self.has_begun(),
+        }
     }
 }

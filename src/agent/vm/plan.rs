@@ -363,6 +363,7 @@ impl Planner<'_> {
         let address = record.map(|record| record.hardware.address.addr().to_string());
         let findings = guest.and_then(|guest| guest.findings.clone()).or_else(|| Some(previous?.findings.clone()));
         let (reason, message) = cause.unzip();
+        let task = guest.and_then(|guest| guest.task.clone()).or_else(|| previous?.task.clone());
         Plan::Report(NodeVMStatus {
             observed_generation: self.vm.generation(),
             state,
@@ -370,7 +371,8 @@ impl Planner<'_> {
             message,
             address: address.or_else(|| previous?.address.clone()),
             restarts: record.map_or(0, |record| record.starts.saturating_sub(1)),
-            task: guest.and_then(|guest| guest.task.clone()).or_else(|| previous?.task.clone()),
+            task_outcomes: self.vm.outcomes_with(task.as_ref()),
+            task,
             findings: findings.filter(|_| state == VmState::Running).unwrap_or_default(),
         })
     }

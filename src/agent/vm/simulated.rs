@@ -35,7 +35,7 @@ pub struct Machine {
 
 pub enum Outcome {
     Acted,
-    Report(NodeVMStatus),
+    Report(Box<NodeVMStatus>),
     Ended { keeps_disk: bool },
 }
 
@@ -80,7 +80,7 @@ impl Machine {
         };
         match plan(vm, &observed) {
             Plan::Do(step) => self.take(vm, step, instance),
-            Plan::Report(status) => return Outcome::Report(status),
+            Plan::Report(status) => return Outcome::Report(status.into()),
             Plan::Destroy { given_up } => return Outcome::Ended { keeps_disk: given_up.is_some() },
         }
         Outcome::Acted

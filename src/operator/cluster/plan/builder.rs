@@ -1,12 +1,11 @@
 //! A plan, and the builder through which the steps add to it.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::time::Duration;
 
 use super::{Action, Step};
 use crate::{
     api::{
         Timestamp,
-        addressing::Slot,
         cluster::{LocalClusterStatus, Phase},
         conditions::{self, READY},
         ids::ApiUrl,
@@ -67,8 +66,6 @@ pub struct PlanBuilder {
     now: Timestamp,
     plan: Plan,
     status: LocalClusterStatus,
-    /// The nodes that a step has an unfinished task for, even one that only waits for its next try.
-    busy_nodes: BTreeSet<Slot>,
 }
 
 impl PlanBuilder {
@@ -77,7 +74,7 @@ impl PlanBuilder {
         let status = LocalClusterStatus { not_ready_nodes: Vec::new(), ..cluster.status.clone() };
         let wake = cluster.expiry.as_ref().and_then(|expiry| expiry.wake);
         let plan = Plan { granted: cluster.observed.held(), wake, ..Plan::default() };
-        Self { now: cluster.now, plan, status, busy_nodes: BTreeSet::new() }
+        Self { now: cluster.now, plan, status }
     }
 
     pub fn add(&mut self, action: Action) {
@@ -120,14 +117,9 @@ impl PlanBuilder {
         }
     }
 
-    /// Keeps later steps from giving `node` a task.
-    pub fn mark_busy(&mut self, node: &NodeState) {
-        self.busy_nodes.insert(node.slot);
-    }
-
-    /// Whether an earlier step has an unfinished task for `node`.
-    pub fn is_busy(&self, node: &NodeState) -> bool {
-        self.busy_nodes.contains(&node.slot)
+    /// Whether this plan gives `node` a task.
+    pub fn has_task_for(&self, node: &NodeState) -> bool {
+        self.plan.steps.iter().any(|step| matches!(&step.action, Action::SetTask(vm, _) if vm.spec.slot == node.slot))
     }
 
     /// Whether this plan drains or deletes `node`.

@@ -23,7 +23,7 @@ pub mod usage;
 pub use cluster::{ClusterState, Goal};
 pub use fork::Fork;
 pub use group::Group;
+pub use node::{MAX_TRIES, NodePhase, NodeState, draining_since};
 #[cfg(test)]
-pub use node::is_leaving;
-pub use node::{MAX_TRIES, NodePhase, NodeState, draining_since, has_given_up, task_failure};
+pub use node::{has_given_up, is_leaving};
 pub use quorum::Quorum;

@@ -77,14 +77,11 @@ pub fn is_leaving(vm: &NodeVM) -> bool {
     matches!(NodePhase::of(vm), NodePhase::Draining | NodePhase::Deleting)
 }
 
-/// Names the step at which a node's task failed, and quotes its last lines.
-pub fn task_failure(vm: &NodeVM) -> Option<String> {
-    let task = vm.task_status().filter(|task| task.state == TaskState::Failed)?;
-    Some(format!("failed at \"{}\":\n{}", task.step, task.last_lines.as_deref().unwrap_or_default()))
-}
-
+/// Whether kubeadm has failed on the node, and is not tried again.
 pub fn has_given_up(vm: &NodeVM) -> bool {
-    vm.task_state() == Some(TaskState::Failed) && vm.spec.task.iter().any(|task| task.attempt >= MAX_TRIES)
+    vm.join_try().is_some_and(|join| {
+        join.state() == Some(TaskState::Failed) && join.task.attempt >= MAX_TRIES && !join.was_interrupted()
+    })
 }
 
 pub struct NodeState {

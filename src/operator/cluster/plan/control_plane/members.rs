@@ -13,7 +13,7 @@ use crate::{
             plan::{
                 PlanBuilder,
                 removal::{self, DrainProgress},
-                tasks::{TaskRequest, ensure_task},
+                tasks::{Work, await_task},
             },
             state::{ClusterState, NodePhase, NodeState, Quorum, draining_since},
         },
@@ -57,18 +57,16 @@ fn surplus_node<'a>(cluster: &'a ClusterState) -> Option<&'a Rc<NodeState>> {
     (node.phase == NodePhase::New || may_drain).then_some(node)
 }
 
-fn removal_request(member: &EtcdMember) -> TaskRequest {
-    let event = Event::normal("MemberRemoved", format!("removing control-plane-{} from etcd", member.slot));
-    let request = TaskRequest::new(TaskKind::RemoveMember, member.uid.as_str(), Reason::ScalingControlPlane, event);
-    TaskRequest { peer: Some(member.slot), ..request }
+fn removal_of(member: &EtcdMember) -> Work {
+    Work::Once { kind: TaskKind::RemoveMember, subject: member.uid.as_str().into(), peer: Some(member.slot) }
 }
 
 /// A removal that has begun and has not failed, with the node that runs it. That node sees it through.
 fn begun_removal<'a>(cluster: &'a ClusterState) -> Option<(&'a EtcdMember, &'a Rc<NodeState>)> {
     cluster.quorum.members().find_map(|(member, _)| {
-        let request = removal_request(member);
+        let work = removal_of(member);
         let runner = cluster.control_plane_nodes().find(|node| {
-            let is_on_it = request.last_try(node).is_some() && node.vm.task_state() != Some(TaskState::Failed);
+            let is_on_it = work.last_try(node).is_some_and(|last| last.state() != Some(TaskState::Failed));
             is_on_it && cluster.quorum.has(node) && !node.is_dead()
         });
         Some((member, runner?))
@@ -88,8 +86,8 @@ fn remove_a_member(cluster: &ClusterState, plan: &mut PlanBuilder) -> MembersRep
     }
     let next = || {
         let member = *due.iter().find(|member| quorum.may_remove(member.slot))?;
-        let (request, others) = (removal_request(member), quorum.available_others(member.slot));
-        Some((member, others.min_by_key(|node| (request.last_try(node).is_none(), node.is_leaving()))?))
+        let (work, others) = (removal_of(member), quorum.available_others(member.slot));
+        Some((member, others.min_by_key(|node| (work.last_try(node).is_none(), node.is_leaving()))?))
     };
     let Some((member, runner)) = begun_removal(cluster).or_else(next) else {
         let problem = due.first().map(|member| {
@@ -99,7 +97,8 @@ fn remove_a_member(cluster: &ClusterState, plan: &mut PlanBuilder) -> MembersRep
         });
         return MembersReport { quorum: quorum.clone(), is_changing: false, problem };
     };
-    match ensure_task(cluster, runner, removal_request(member), plan) {
+    let event = Event::normal("MemberRemoved", format!("removing control-plane-{} from etcd", member.slot));
+    match await_task(cluster, runner, &removal_of(member), Reason::ScalingControlPlane, event, plan) {
         Ok(()) => {
             let quorum = quorum.without(member);
             plan.record(|status| status.etcd_members = quorum.records());

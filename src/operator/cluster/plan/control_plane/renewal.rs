@@ -13,7 +13,7 @@ use crate::{
         cluster::{
             plan::{
                 PlanBuilder,
-                tasks::{TaskRequest, ensure_task},
+                tasks::{Work, await_task},
             },
             state::{ClusterState, certificates},
         },
@@ -43,9 +43,8 @@ pub fn plan(cluster: &ClusterState, plan: &mut PlanBuilder) -> Vec<Problem> {
             continue;
         }
         let event = Event::normal("RenewingCertificates", format!("renewing the certificates of {}", node.name));
-        let subject = renewal.since.0.to_string();
-        let request = TaskRequest::new(TaskKind::RenewCertificates, subject, Reason::RenewingCertificates, event);
-        match ensure_task(cluster, node, request, plan) {
+        let work = Work::once(TaskKind::RenewCertificates, renewal.since.0.to_string());
+        match await_task(cluster, node, &work, Reason::RenewingCertificates, event, plan) {
             Ok(()) => renewal.done.push(node.slot),
             Err(problem) => {
                 problems.push(problem);

@@ -13,7 +13,7 @@ use crate::{
             plan::{
                 PlanBuilder,
                 infrastructure::InfrastructureReport,
-                tasks::{TaskRequest, ensure_task},
+                tasks::{Work, await_task},
             },
             state::{ClusterState, NodePhase, NodeState, Quorum},
         },
@@ -73,15 +73,15 @@ pub fn plan(
     }
 }
 
-fn request(kind: TaskKind, server: &NodeState, event: Event) -> TaskRequest {
-    TaskRequest { peer: Some(server.slot), ..TaskRequest::new(kind, server.uid(), Reason::MovingStorage, event) }
+fn about(server: &NodeState, kind: TaskKind) -> Work {
+    Work::Once { kind, subject: server.uid().into(), peer: Some(server.slot) }
 }
 
 /// Prefers a node that is to stay, so that the data moves only once, and then one that has begun to copy it.
 fn successor<'a>(cluster: &'a ClusterState) -> Option<&'a Rc<NodeState>> {
     let candidates = cluster.control_plane_nodes().filter(|node| !node.is_leaving() && node.is_available);
     candidates.min_by_key(|node| {
-        let is_fetching = node.vm.spec.task.as_ref().is_some_and(|task| task.kind == TaskKind::FetchStorage);
+        let is_fetching = node.vm.last_tries().any(|last| last.task.kind == TaskKind::FetchStorage);
         (node.outdated(&node.vm.spec.machine).is_some(), !is_fetching)
     })
 }
@@ -106,8 +106,8 @@ fn hand_over(
     }
     let event =
         |doing: &str| Event::normal("MovingStorage", format!("{doing} the volumes of {} for {}", old.name, new.name));
-    ensure_task(cluster, old, request(TaskKind::ExportStorage, old, event("freezing")), plan)?;
-    ensure_task(cluster, new, request(TaskKind::FetchStorage, old, event("copying")), plan)?;
+    await_task(cluster, old, &about(old, TaskKind::ExportStorage), Reason::MovingStorage, event("freezing"), plan)?;
+    await_task(cluster, new, &about(old, TaskKind::FetchStorage), Reason::MovingStorage, event("copying"), plan)?;
     Ok(StorageServer { slot: new.slot, state: StorageState::Moved })
 }
 
@@ -132,7 +132,7 @@ fn serve(
     if has_old_server || infrastructure.registry_config.is_none() {
         return Err(Problem::wait(Reason::MovingStorage, event.note));
     }
-    ensure_task(cluster, server, request(TaskKind::ServeStorage, server, event), plan)
+    await_task(cluster, server, &about(server, TaskKind::ServeStorage), Reason::MovingStorage, event, plan)
 }
 
 /// `lost` has the claims of the volumes without data, once those are known.

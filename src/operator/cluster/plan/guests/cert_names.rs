@@ -1,18 +1,15 @@
 //! Keeping the names in the API servers' certificates up to date.
 
 use crate::{
-    api::{
-        conditions::Reason,
-        node_vm::{NodeVM, TaskKind},
-    },
+    api::{conditions::Reason, node_vm::NodeVM},
     operator::{
         cluster::{
             plan::{
                 PlanBuilder,
                 infrastructure::InfrastructureReport,
-                tasks::{TaskRequest, ensure_task},
+                tasks::{Work, await_task},
             },
-            state::{ClusterState, task_failure},
+            state::ClusterState,
         },
         events::Event,
         problem::Problem,
@@ -29,29 +26,17 @@ pub fn plan(cluster: &ClusterState, infrastructure: &InfrastructureReport, plan:
         return problems;
     };
     for node in cluster.joined_nodes().filter(|node| node.is_control_plane && node.is_running()) {
-        let vm = &node.vm;
-        if vm.cert_sans() == wanted {
+        if node.vm.cert_sans() == wanted {
             continue;
         }
-        if waits_for_encryption(cluster, vm) {
-            if !cluster.spec.cert_sans.is_empty() {
-                let message = format!("certSANs are applied once the agent on {} is upgraded", vm.spec.host);
-                problems.push(Problem::wait(Reason::UpdatingNodes, message));
-            }
-            continue;
+        if !waits_for_encryption(cluster, &node.vm) {
+            let note = format!("setting the names in the API server's certificate on {}", node.name);
+            let (work, event) = (Work::SetCertNames(wanted.clone()), Event::normal("UpdatingCertificate", note));
+            problems.extend(await_task(cluster, node, &work, Reason::UpdatingNodes, event, plan).err());
+        } else if !cluster.spec.cert_sans.is_empty() {
+            let message = format!("certSANs are applied once the agent on {} is upgraded", node.vm.spec.host);
+            problems.push(Problem::wait(Reason::UpdatingNodes, message));
         }
-        let doing = format!("setting the names in the API server's certificate on {}", node.name);
-        // If both tasks kept failing, each would replace the other, and neither would ever pause or give up.
-        let has_failed_configure =
-            vm.spec.task.iter().any(|task| task.kind == TaskKind::Configure) && task_failure(vm).is_some();
-        if plan.is_busy(node) || has_failed_configure {
-            problems.push(Problem::wait(Reason::UpdatingNodes, doing));
-            continue;
-        }
-        let event = Event::normal("UpdatingCertificate", doing);
-        let request = TaskRequest::new(TaskKind::RenewCertificates, wanted.join(" "), Reason::UpdatingNodes, event);
-        problems
-            .extend(ensure_task(cluster, node, TaskRequest { cert_sans: Some(wanted.clone()), ..request }, plan).err());
     }
     problems
 }

@@ -2,15 +2,16 @@
 //! away, and then the pod is deleted: its replacement would otherwise get a stray address too.
 
 use crate::{
-    api::{
-        ids::{self, Uid},
-        node_vm::{Task, TaskKind, TaskState},
-    },
+    api::{ids::Uid, node_vm::TaskKind},
     nested::{PodView, dns},
     operator::{
         cluster::{
-            plan::{Action, PlanBuilder, infrastructure::InfrastructureReport, tasks::new_task},
-            state::{ClusterState, MAX_TRIES, NodeState, has_given_up, task_failure},
+            plan::{
+                Action, PlanBuilder,
+                infrastructure::InfrastructureReport,
+                tasks::{Progress, Work, ensure_task, progress},
+            },
+            state::{ClusterState, NodeState},
         },
         events::Event,
     },
@@ -40,23 +41,20 @@ pub fn plan(cluster: &ClusterState, infrastructure: &InfrastructureReport, plan:
     begun
 }
 
+fn repair_of(pod: &PodView) -> Work {
+    Work::once(TaskKind::RepairNetwork, pod.uid.as_str())
+}
+
 fn repair(cluster: &ClusterState, settings: &dns::Settings, node: &NodeState, pod: &PodView, plan: &mut PlanBuilder) {
-    let (vm, prefix) = (&node.vm, format!("repair-{}", ids::fingerprint(pod.uid.as_str(), 12)));
-    let tries = vm.spec.task.as_ref().filter(|task| task.id.starts_with(&prefix)).map_or(0, |task| task.attempt);
-    let is_due = tries == 0 || tries < MAX_TRIES && vm.task_state() == Some(TaskState::Failed);
-    if is_due && vm.open_task().is_none() {
-        let (id, attempt) = (format!("{prefix}-{}", tries + 1), tries + 1);
-        let task = Task { id, attempt, ..new_task(cluster, node, TaskKind::RepairNetwork) };
-        let note = match settings.own_cni {
-            true => format!("about to replace CoreDNS pod {}", pod.name),
-            false => format!(
-                "moving stray CNI configs on {} to /etc/cni/net.d.stray, to replace CoreDNS pod {}",
-                pod.node, pod.name
-            ),
-        };
-        plan.add_with_event(Action::SetTask(vm.clone(), task), Event::warning("RepairingDNS", note));
-        plan.mark_busy(node);
-    } else if tries > 0 && vm.task_state() == Some(TaskState::Succeeded) {
+    let note = match settings.own_cni {
+        true => format!("about to replace CoreDNS pod {}", pod.name),
+        false => format!(
+            "moving stray CNI configs on {} to /etc/cni/net.d.stray, to replace CoreDNS pod {}",
+            pod.node, pod.name
+        ),
+    };
+    let event = Event::warning("RepairingDNS", note);
+    if ensure_task(cluster, node, &repair_of(pod), Some(event), plan) == Progress::Succeeded {
         let event = Event::normal("CoreDNSReplaced", format!("replacing CoreDNS pod {}", pod.name));
         plan.add_with_event(Action::DeletePod(pod.clone()), event);
         for probe in cluster.observed.nested.probe_pods.iter().filter(|probe| probe.node == pod.node) {
@@ -73,9 +71,13 @@ pub fn dns_repair_obstacle(cluster: &ClusterState, settings: &dns::Settings, beg
         return Some("dns.repair is false, so remove the stray config from /etc/cni/net.d and delete the pod".into());
     }
     let strays = dns::stray_pods(settings, &cluster.observed.nested, cluster.now);
-    let affected = cluster.staying_nodes().filter(|node| strays.iter().any(|pod| pod.node == node.name));
-    if let Some(failure) = affected.filter(|node| has_given_up(&node.vm)).find_map(|node| task_failure(&node.vm)) {
-        return Some(format!("the repair {failure}"));
+    for pod in &strays {
+        let work = repair_of(pod);
+        if let Some(node) = cluster.staying_nodes().find(|node| node.name == pod.node)
+            && progress(cluster, node, &work) == Progress::Exhausted
+        {
+            return Some(format!("the repair {}", work.last_try(node)?.failure()?));
+        }
     }
     let is_spent = begun.len() >= MAX_REPAIRS && !strays.iter().any(|pod| begun.contains(&pod.uid));
     is_spent.then(|| format!("{MAX_REPAIRS} repairs did not last, so something keeps writing to /etc/cni/net.d"))

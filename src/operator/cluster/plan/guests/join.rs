@@ -7,8 +7,8 @@ use k8s_openapi::api::core::v1::Node;
 use crate::{
     api::{
         addressing::Slot,
-        conditions::{Reason, shorten},
-        node_vm::{Task, TaskKind},
+        conditions::Reason,
+        node_vm::{TaskKind, TaskTry},
     },
     nested::nodes,
     operator::{
@@ -17,9 +17,9 @@ use crate::{
                 Action, PlanBuilder,
                 control_plane::ControlPlaneReport,
                 infrastructure::InfrastructureReport,
-                tasks::{TaskRequest, ensure_task, new_task},
+                tasks::{Progress, Work, await_task, ensure_task, progress},
             },
-            state::{ClusterState, MAX_TRIES, NodePhase, NodeState, Quorum, addons, task_failure},
+            state::{ClusterState, NodePhase, NodeState, Quorum, addons},
         },
         events::Event,
         problem::Problem,
@@ -45,8 +45,11 @@ pub fn plan(
         .iter()
         .filter(|node| matches!(node.phase, NodePhase::New | NodePhase::Joining | NodePhase::JoinFailed))
     {
-        let Some(task) = next_try(cluster, infrastructure, node).filter(|_| !plan.removes(node)) else { continue };
-        if let Some(object) = namesake(node, task.kind) {
+        let Some(work) = join_of(cluster, infrastructure, node) else { continue };
+        if progress(cluster, node, &work) != Progress::Due || plan.removes(node) {
+            continue;
+        }
+        if let Some(object) = namesake(node, work.kind()) {
             if nodes::is_ours(object, &cluster.resolved.ranges) {
                 plan.add(Action::DeleteNode(object.clone()));
             } else {
@@ -56,7 +59,7 @@ pub fn plan(
             }
             continue;
         }
-        if task.kind == TaskKind::JoinControlPlane {
+        if work.kind() == TaskKind::JoinControlPlane {
             // The DaemonSets' pods that it gets must be of the version whose container images it has.
             let versioned = addons::versioned(cluster, &infrastructure.image);
             let has_addons = versioned.iter().all(|addon| addons::is_installed(cluster, addon));
@@ -71,20 +74,16 @@ pub fn plan(
             report.quorum = report.quorum.with(node);
             plan.record(|status| status.etcd_members = report.quorum.records());
         }
-        report.starts_a_worker |= task.kind == TaskKind::Join;
-        let event = task_failure(&node.vm).map(|it| Event::warning("TaskRetried", format!("{} {it}", node.name)));
-        plan.add_with_event(Action::SetTask(node.vm.clone(), task), event);
+        report.starts_a_worker |= work.kind() == TaskKind::Join;
+        let failure = work.last_try(node).and_then(TaskTry::failure);
+        let event = failure.map(|failure| Event::warning("TaskRetried", format!("{} {failure}", node.name)));
+        ensure_task(cluster, node, &work, event, plan);
     }
     report
 }
 
-/// The node's init or join, or the next try of it, if that could begin now.
-fn next_try(cluster: &ClusterState, infrastructure: &InfrastructureReport, node: &NodeState) -> Option<Task> {
-    let (vm, failure) = (&node.vm, task_failure(&node.vm));
-    let attempt = vm.spec.task.as_ref().map_or(1, |task| task.attempt + u32::from(!vm.task_was_interrupted()));
-    if vm.spec.task.is_some() && failure.is_none() || attempt > MAX_TRIES {
-        return None;
-    }
+/// The node's init or join, if all that it needs is there.
+fn join_of(cluster: &ClusterState, infrastructure: &InfrastructureReport, node: &NodeState) -> Option<Work> {
     let kind = match node.slot {
         Slot::FIRST => TaskKind::Init,
         _ if node.is_control_plane => TaskKind::JoinControlPlane,
@@ -94,19 +93,13 @@ fn next_try(cluster: &ClusterState, infrastructure: &InfrastructureReport, node:
     if kind != TaskKind::Init && !(cluster.api_is_up && node.is_running()) {
         return None;
     }
-    let cert_sans = match &vm.spec.task {
+    let cert_sans = match node.vm.join_try() {
         _ if !node.is_control_plane => Vec::new(),
         // kubeadm keeps the certificate of an earlier try, and fails if that lacks a name.
-        Some(earlier) => earlier.cert_sans.clone(),
+        Some(earlier) => earlier.task.cert_sans.clone(),
         None => infrastructure.endpoints.cert_sans.clone()?,
     };
-    Some(Task {
-        attempt,
-        previous_failure: failure.map(|text| shorten(&text, 1500)),
-        settings: infrastructure.registry_config.as_ref()?.digest(),
-        cert_sans,
-        ..new_task(cluster, node, kind)
-    })
+    Some(Work::Join { kind, registry_config: infrastructure.registry_config.as_ref()?.digest(), cert_sans })
 }
 
 /// A Node object that is in the way of a join. kubeadm will not take the name of a Node that an earlier try, or an
@@ -129,5 +122,5 @@ fn enable_leader_election(
     let Some(first) = first else { return Ok(()) };
     let note = format!("preparing the control plane for control-plane-{}", joining.slot);
     let event = Event::normal("ScalingControlPlane", note);
-    ensure_task(cluster, first, TaskRequest::new(TaskKind::ElectLeaders, "", Reason::ScalingControlPlane, event), plan)
+    await_task(cluster, first, &Work::once(TaskKind::ElectLeaders, ""), Reason::ScalingControlPlane, event, plan)
 }

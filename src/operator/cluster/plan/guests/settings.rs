@@ -3,12 +3,16 @@
 use crate::{
     api::{
         conditions::Reason,
-        node_vm::{Task, TaskKind, TaskState},
+        node_vm::{TaskKind, TaskState, TaskTry},
     },
     operator::{
         cluster::{
-            plan::{Action, PlanBuilder, infrastructure::InfrastructureReport, tasks::new_task},
-            state::{ClusterState, MAX_TRIES, NodeState, task_failure},
+            plan::{
+                PlanBuilder,
+                infrastructure::InfrastructureReport,
+                tasks::{Work, ensure_task},
+            },
+            state::{ClusterState, MAX_TRIES, NodeState},
         },
         problem::Problem,
     },
@@ -18,7 +22,10 @@ pub fn plan(cluster: &ClusterState, infrastructure: &InfrastructureReport, plan:
     if let Some(config) = &infrastructure.registry_config {
         let digest = config.digest();
         for node in cluster.joined_nodes() {
-            configure(cluster, node, &digest, plan);
+            let work = Work::Configure { registry_config: digest.clone() };
+            if last_digest(node) != digest.as_ref() || work.last_try(node).is_some() {
+                ensure_task(cluster, node, &work, None, plan);
+            }
         }
     }
     // The status names the registry only once every node can pull from it.
@@ -27,35 +34,27 @@ pub fn plan(cluster: &ClusterState, infrastructure: &InfrastructureReport, plan:
     plan.record(|status| status.registry = infrastructure.registry_name.clone().filter(|_| is_usable));
 }
 
-fn configure(cluster: &ClusterState, node: &NodeState, digest: &Option<String>, plan: &mut PlanBuilder) {
-    let vm = &node.vm;
-    if vm.open_task().is_some() || !node.is_running() || plan.is_busy(node) {
-        return;
-    }
-    let failed = vm.spec.task.as_ref().filter(|task| task.kind == TaskKind::Configure && task_failure(vm).is_some());
-    let attempt = match failed {
-        _ if vm.settings() != digest.as_ref() => 1,
-        Some(task) if vm.task_was_interrupted() => task.attempt,
-        Some(task) if task.attempt < MAX_TRIES => task.attempt + 1,
-        _ => return,
-    };
-    let task = Task { attempt, settings: digest.clone(), ..new_task(cluster, node, TaskKind::Configure) };
-    plan.add(Action::SetTask(vm.clone(), task));
-    plan.mark_busy(node);
+fn last_configure(node: &NodeState) -> Option<TaskTry<'_>> {
+    node.vm.last_tries().find(|last| last.task.kind == TaskKind::Configure)
+}
+
+/// The digest of the config that the node was last asked to take, or else of the one that it joined with.
+fn last_digest(node: &NodeState) -> Option<&String> {
+    last_configure(node).map_or(node.vm.settings(), |last| last.task.settings.as_ref())
 }
 
 /// Why a node that has joined does not have the wanted registry config yet.
 pub fn settings_problem(infrastructure: &InfrastructureReport, node: &NodeState) -> Option<Problem> {
-    let (vm, name) = (&node.vm, &node.name);
+    let name = &node.name;
     let updating = Problem::wait(Reason::UpdatingNodes, format!("setting the registries and proxy of {name}"));
-    if infrastructure.registry_config.as_ref().is_some_and(|config| vm.settings() != config.digest().as_ref()) {
+    if infrastructure.registry_config.as_ref().is_some_and(|config| last_digest(node) != config.digest().as_ref()) {
         return Some(updating);
     }
-    let task = vm.spec.task.as_ref().filter(|task| task.kind == TaskKind::Configure)?;
-    match task_failure(vm) {
-        Some(failure) if task.attempt >= MAX_TRIES => {
+    let last = last_configure(node)?;
+    match last.failure() {
+        Some(failure) if last.task.attempt >= MAX_TRIES && !last.was_interrupted() => {
             Some(Problem::stall(Reason::ConfigureFailed, format!("{name} {failure}")))
         }
-        _ => (vm.task_state() != Some(TaskState::Succeeded)).then_some(updating),
+        _ => (last.state() != Some(TaskState::Succeeded)).then_some(updating),
     }
 }

@@ -11,13 +11,13 @@ use crate::{
         cluster::Cni,
         conditions::{Reason, Verdict},
         machine::Machine,
-        node_vm::{NodeVM, VmState},
+        node_vm::{NodeVM, TaskTry, VmState},
     },
     nested::nodes,
     operator::{
         cluster::{
             plan::guests::settings_problem,
-            state::{ClusterState, MAX_TRIES, NodePhase, NodeState, sites, task_failure},
+            state::{ClusterState, MAX_TRIES, NodePhase, NodeState, sites},
         },
         node_statuses::NodeStatus,
         problem::Problem,
@@ -104,17 +104,17 @@ pub(super) fn kubeadm_problem(node: &NodeState) -> Option<Problem> {
     if vm.is_provisioned() {
         return None;
     }
-    let Some(task) = &vm.spec.task else { return Some(waiting_for_control_plane(node)) };
+    let Some(join @ TaskTry { task, status }) = vm.join_try() else { return Some(waiting_for_control_plane(node)) };
     let (working, failed) = match node.slot {
         Slot::FIRST => (Reason::Initializing, Reason::InitFailed),
         _ => (Reason::Joining, Reason::JoinFailed),
     };
     let tries = format!("try {} of {MAX_TRIES}", task.attempt);
-    if let Some(failure) = task_failure(vm) {
+    if let Some(failure) = join.failure() {
         let verdict = Verdict::no(failed, format!("{name}, in {tries}, {failure}"));
-        return Some(Problem { verdict, stalled: task.attempt >= MAX_TRIES });
+        return Some(Problem { verdict, stalled: task.attempt >= MAX_TRIES && !join.was_interrupted() });
     }
-    let step = vm.task_status().map_or("starting", |task| &task.step);
+    let step = status.map_or("starting", |status| &status.step);
     let retry = task.previous_failure.as_ref().map(|failure| format!(" ({tries}). The last try {failure}"));
     Some(Problem::wait(working, format!("{name}: {step}{}", retry.unwrap_or_default())))
 }

@@ -68,7 +68,7 @@ fn a_failed_renewal_gets_its_next_try_although_the_names_differ() {
     vm_mut(&mut observed, 0).spec.task.as_mut().unwrap().cert_sans.clear();
     observed.now += SignedDuration::from_hours(300 * 24);
     Arc::make_mut(&mut observed.cluster).status = Some(plan(&observed).report.unwrap().0);
-    assert_eq!([TaskState::Failed; 2].map(|state| run_tasks(&mut observed, state)), [3, 0]);
+    assert_eq!([TaskState::Failed; 3].map(|state| run_tasks(&mut observed, state)), [3, 1, 0]);
     observed.now += SignedDuration::from_mins(1);
     assert_eq!(run_tasks(&mut observed, TaskState::Running), 3);
     let task = observed.vms[0].spec.task.as_ref().unwrap();
@@ -79,8 +79,9 @@ fn a_failed_renewal_gets_its_next_try_although_the_names_differ() {
 fn other_tasks_go_first_and_keep_the_record_of_the_names() {
     let mut observed = healthy();
     set_spec(&mut observed, json!({"certSANs": ["a.test"], "proxy": {"httpProxy": "http://proxy"}}));
-    assert_eq!([TaskState::Failed; 4].map(|state| run_tasks(&mut observed, state)), [3, 3, 3, 0]);
-    assert_says(&plan(&observed), "Stalled", "True ConfigureFailed");
+    assert_eq!([TaskState::Failed; 5].map(|state| run_tasks(&mut observed, state)), [3, 3, 3, 1, 0]);
+    assert_says(&plan(&observed), "Stalled", "True ConfigureFailed: control-plane-0");
+    observed.now += SignedDuration::from_mins(1);
     set_spec(&mut observed, json!({"certSANs": ["a.test"]}));
     assert_eq!([TaskState::Succeeded; 3].map(|state| run_tasks(&mut observed, state)), [3, 1, 0]);
     set_spec(&mut observed, json!({"certSANs": ["a.test"], "proxy": {"httpProxy": "http://proxy"}}));

@@ -1,6 +1,7 @@
 //! What new VMs get, and how their first task is tried again.
 
 use super::*;
+use crate::operator::cluster::state::NodePhase;
 
 #[test]
 fn a_join_that_a_power_cut_interrupts_uses_up_no_try() {
@@ -32,4 +33,33 @@ fn a_new_control_plane_node_gets_a_data_disk_within_the_quota_and_one_without_it
     });
     assert_eq!(created, Some(json!({"cpus": 2, "memory": "2Gi", "disk": "20Gi", "dataDisk": "20Gi"})));
     assert_eq!(json!(plan.granted)["disk"], "100Gi");
+}
+
+#[test]
+fn a_node_whose_join_was_overwritten_by_the_first_release_has_joined_and_keeps_its_settings() {
+    let mut observed = healthy();
+    set_spec(&mut observed, json!({"proxy": {"httpProxy": "http://proxy"}}));
+    assert_eq!(run_tasks(&mut observed, TaskState::Succeeded), 3);
+    let vm = vm_mut(&mut observed, 1);
+    vm.spec.task.as_mut().unwrap().kind = TaskKind::RenewCertificates;
+    vm.status.as_mut().unwrap().task_outcomes.clear();
+    assert_eq!(NodePhase::of(vm), NodePhase::Joined);
+    assert_eq!(run_tasks(&mut observed, TaskState::Succeeded), 0);
+    assert_says(&plan(&observed), "NodesReady", "True");
+}
+
+#[test]
+fn a_node_gets_one_task_in_a_plan_and_each_type_keeps_its_last_outcome() {
+    let mut observed = healthy();
+    set_spec(&mut observed, json!({"proxy": {"httpProxy": "http://proxy"}}));
+    observed.now += SignedDuration::from_hours(300 * 24);
+    store_status(&mut observed);
+    let states = [TaskState::Failed, TaskState::Failed, TaskState::Succeeded, TaskState::Succeeded];
+    assert_eq!(states.map(|state| run_tasks(&mut observed, state)), [3, 3, 3, 0]);
+    let outcomes = observed.vms[1].status.iter().flat_map(|status| &status.task_outcomes);
+    assert_eq!(
+        Vec::from_iter(outcomes.map(|it| (it.task.kind, it.task.attempt, it.result.state))),
+        [(TaskKind::RenewCertificates, 1, TaskState::Failed), (TaskKind::Configure, 2, TaskState::Succeeded)]
+    );
+    assert_says(&plan(&observed), "NodesReady", "False TaskFailed: renewing the certificates");
 }

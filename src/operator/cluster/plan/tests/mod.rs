@@ -232,6 +232,8 @@ fn run_tasks(observed: &mut Observed, state: TaskState) -> usize {
         let vm = vm_mut(observed, vm.spec.slot.0.into());
         let report = vm.status.as_mut().unwrap().task.as_mut().unwrap();
         (report.id, report.state, vm.spec.task) = (task.id.clone(), state, Some(task.clone()));
+        let outcomes = vm.outcomes_with(vm.task_status());
+        vm.status.as_mut().unwrap().task_outcomes = outcomes;
     }
     observed.entropy += "more";
     steps.len()

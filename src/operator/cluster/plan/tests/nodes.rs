@@ -83,6 +83,10 @@ fn a_node_whose_settings_failed_stays_a_problem_after_another_task() {
     observed.now += SignedDuration::from_hours(300 * 24);
     store_status(&mut observed);
     assert_eq!(run_tasks(&mut observed, TaskState::Succeeded), 3, "the certificates are renewed");
+    assert_says(&plan(&observed), "Stalled", "True ConfigureFailed");
+
+    // An agent of the first release records no outcomes, so the tries begin anew.
+    (0..3).for_each(|slot| vm_mut(&mut observed, slot).status.as_mut().unwrap().task_outcomes.clear());
     let configures =
         |step: &&Step| matches!(&step.action, Action::SetTask(_, task) if task.kind == TaskKind::Configure);
     assert_eq!(plan(&observed).steps.iter().filter(configures).count(), 3);

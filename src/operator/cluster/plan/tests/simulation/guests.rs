@@ -210,10 +210,10 @@ impl World {
             let guest = self.inside.guests.entry(vm.uid_str().into()).or_default();
             match guest.machine.step(vm, self.inside.gateway.clone()) {
                 Outcome::Acted => self.store.version += 1,
-                Outcome::Report(status) if vm.status.as_ref() == Some(&status) => return,
+                Outcome::Report(status) if vm.status.as_ref() == Some(&*status) => return,
                 Outcome::Report(status) => {
                     tell(|| format!("  {} is {:?} {:?}", vm.spec.node_name, status.state, status.reason));
-                    self.store.write(vm, |vm| vm.status = Some(status));
+                    self.store.write(vm, |vm| vm.status = Some(*status));
                     return;
                 }
                 Outcome::Ended { keeps_disk } => return self.end_vm(vm, keeps_disk),
