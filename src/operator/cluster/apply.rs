@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::{
     live, manifests, objects,
-    plan::{Action, Step},
+    plan::{Action, PlannedAction},
     sources,
 };
 use crate::{
@@ -34,10 +34,10 @@ use crate::{
     operator::{Error, Operator, Result, hosts, leftovers, summaries::JOIN_TASK_ANNOTATION},
 };
 
-/// How long one reconcile keeps starting steps in the nested API.
+/// How long one reconcile keeps starting actions in the nested API.
 const NESTED_STEPS_FOR: Duration = Duration::from_secs(10);
 
-/// Attempts every step, and returns the first error. The steps of one plan never depend on each other.
+/// Attempts every action, and returns the first error. The actions of one plan never depend on each other.
 ///
 /// Steps in the host API run concurrently. Steps in the nested API run one by one, so that they share one connection:
 /// with many clusters, connections take most of the operator's memory.
@@ -45,11 +45,12 @@ pub async fn apply_all(
     operator: &Operator,
     cluster: &LocalCluster,
     keys: Option<&ClusterKeys>,
-    steps: Vec<Step>,
+    actions: Vec<PlannedAction>,
 ) -> Result<()> {
     let applier = Applier { operator, client: &operator.client, cluster, keys };
-    let (nested, host): (Vec<Step>, Vec<Step>) = steps.into_iter().partition(|step| step.action.is_nested());
-    let in_host = futures::future::join_all(host.into_iter().map(|step| applier.run(step)));
+    let (nested, host): (Vec<PlannedAction>, Vec<PlannedAction>) =
+        actions.into_iter().partition(|planned| planned.action.is_nested());
+    let in_host = futures::future::join_all(host.into_iter().map(|planned| applier.run(step)));
     let (in_host, in_nested) = tokio::join!(in_host, applier.run_one_by_one(nested));
     in_host.into_iter().chain(in_nested).collect()
 }
@@ -69,7 +70,7 @@ struct Applier<'a> {
 }
 
 impl Applier<'_> {
-    async fn run(&self, Step { action, event }: Step) -> Result<()> {
+    async fn run(&self, PlannedAction { action, event }: PlannedAction) -> Result<()> {
         if Box::pin(self.apply(action)).await?
             && let Some(event) = event
         {
@@ -78,11 +79,10 @@ impl Applier<'_> {
         Ok(())
     }
 
-    /// Stops early if the nested API is slow, so that the next status is not delayed. The next plan has the remaining
-    /// steps.
-    async fn run_one_by_one(&self, steps: Vec<Step>) -> Vec<Result<()>> {
+    /// Stops early if the nested API is slow, so that the next status is not delayed. The next plan has the remaining actions.
+    async fn run_one_by_one(&self, actions: Vec<PlannedAction>) -> Vec<Result<()>> {
         let (began, mut results) = (Instant::now(), Vec::new());
-        for step in steps.into_iter().take_while(|_| began.elapsed() < NESTED_STEPS_FOR) {
+        for planned in actions.into_iter().take_while(|_| began.elapsed() < NESTED_STEPS_FOR) {
             results.push(self.run(step).await);
         }
         if !results.is_empty() {
@@ -114,7 +114,7 @@ impl Applier<'_> {
     /// Creates a Secret that an agent reads, sealed to `recipient` if the agent has a key.
     ///
     /// The Role and RoleBinding are created before the Secret, and deleted before it. The operator watches only the
-    /// Secret, so in this order a crash in between always leaves a step that the next plan repeats.
+    /// Secret, so in this order a crash in between always leaves a action that the next plan repeats.
     async fn create_for_agent(&self, mut secret: Secret, recipient: Option<String>) -> Result<bool> {
         if let Some(public_key) = recipient {
             secret.metadata.name = Some(sealing::sealed_name(&secret.name_any(), &public_key));

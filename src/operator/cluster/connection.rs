@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::plan::Link;
+use super::plan::WantedSession;
 use crate::{
     api::{cluster::LocalCluster, ids::ApiUrl},
     k8s::{connect, index::Key},
@@ -24,10 +24,10 @@ pub struct Connection {
 pub async fn ensure(
     operator: &Operator,
     cluster: &LocalCluster,
-    link: Option<Link>,
+    link: Option<WantedSession>,
     keys: Option<&ClusterKeys>,
 ) -> Result<()> {
-    let (Some(Link { endpoint, config }), Some(keys)) = (link, keys) else {
+    let (Some(WantedSession { endpoint, config }), Some(keys)) = (link, keys) else {
         operator.memory.with(cluster, |memory| memory.connection = None);
         return Ok(());
     };

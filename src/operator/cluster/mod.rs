@@ -1,7 +1,7 @@
 //! The `LocalCluster` controller.
 //!
 //! A reconcile gathers its inputs in [`observe`], and passes them to the pure function in [`plan`]. Then [`report`]
-//! writes the planned status, and [`apply`] carries out the planned steps.
+//! writes the planned status, and [`apply`] carries out the planned actions.
 
 mod apply;
 mod connection;
@@ -59,14 +59,14 @@ async fn converge(operator: &Operator, cluster: &Arc<LocalCluster>) -> Result<Wa
     let (mut observed, keys) = observe::observe(operator, cluster.clone()).await?;
     let mut plan = plan_within_quota(operator, &mut observed);
     let resync = resync_period(&plan);
-    connection::ensure(operator, cluster, plan.link.take(), keys.as_deref()).await?;
+    connection::ensure(operator, cluster, plan.session.take(), keys.as_deref()).await?;
     if plan.needs_live_read(live::has_unseen_vms(operator, &observed)) && !live::is_fresh(operator, &observed).await? {
         return Ok(Some(STALE_CACHE_RETRY));
     }
     // The status is written before any step is taken. It records the ids and the quota grant that the steps rely on,
     // and a step that outlived a crash without its record could be repeated with other values.
     if report::publish(operator, &observed, &plan).await? {
-        apply::apply_all(operator, cluster, keys.as_deref(), plan.steps).await?;
+        apply::apply_all(operator, cluster, keys.as_deref(), plan.actions).await?;
     }
     Ok(Some(plan.wake.map_or(resync, |wake| wake.min(resync))))
 }
@@ -92,7 +92,7 @@ fn plan_within_quota(operator: &Operator, observed: &mut Observed) -> Plan {
 fn resync_period(plan: &Plan) -> Duration {
     let ready = plan.report.as_ref().and_then(|(status, _)| conditions::find(&status.conditions, READY));
     let is_progressing = ready.is_none_or(|ready| Reason::parse(&ready.reason).is_some_and(Reason::is_progress));
-    if plan.link.is_none() && is_progressing { SLOW_RESYNC } else { RESYNC }
+    if plan.session.is_none() && is_progressing { SLOW_RESYNC } else { RESYNC }
 }
 
 /// If the cluster no longer exists, drops its memory, its metrics and its quota grant.

@@ -22,7 +22,7 @@ use crate::{
 };
 
 #[derive(Debug)]
-pub struct Step {
+pub struct PlannedAction {
     pub action: Action,
     /// Published if the action changed anything.
     pub event: Option<Event>,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Action, Step};
+use super::{Action, PlannedAction};
 use crate::{
     api::{
         Timestamp,
@@ -22,11 +22,11 @@ use crate::{
 #[derive(Debug, Default)]
 pub struct Plan {
     /// No action depends on another of the same plan, so they run in any order.
-    pub steps: Vec<Step>,
+    pub actions: Vec<PlannedAction>,
     /// `None` leaves the status as it is.
     pub report: Option<(LocalClusterStatus, NodeStatuses)>,
     /// The session with the nested cluster that should be open.
-    pub link: Option<Link>,
+    pub session: Option<WantedSession>,
     /// The cluster's share of its namespace's quotas from now on.
     pub granted: Option<Usage>,
     /// The time until the next deadline, when the cluster must be planned again.
@@ -34,7 +34,7 @@ pub struct Plan {
 }
 
 #[derive(Debug, PartialEq)]
-pub struct Link {
+pub struct WantedSession {
     pub endpoint: ApiUrl,
     pub config: SessionConfig,
 }
@@ -50,7 +50,7 @@ impl Plan {
     /// There are two exceptions. A cluster that is being deleted has nothing left to protect. And a new cluster creates
     /// its VMs without a live read, unless the operator has created some that the cache does not show yet.
     pub fn needs_live_read(&self, has_unseen_vms: bool) -> bool {
-        let mut risky = self.steps.iter().map(|step| &step.action).filter(|action| action.needs_live_read());
+        let mut risky = self.actions.iter().map(|planned| &planned.action).filter(|action| action.needs_live_read());
         match &self.report {
             Some((status, _)) if status.phase == Phase::Deleting => false,
             Some((status, _)) if status.initialized_at.is_none() && !has_unseen_vms => {
@@ -83,7 +83,7 @@ impl PlanBuilder {
 
     /// The Event is published if the action changes anything.
     pub fn add_with_event(&mut self, action: Action, event: impl Into<Option<Event>>) {
-        self.plan.steps.push(Step { action, event: event.into() });
+        self.plan.actions.push(PlannedAction { action, event: event.into() });
     }
 
     /// Changes the status that will be stored. A later step that needs the value gets it from this step's report.
@@ -101,8 +101,8 @@ impl PlanBuilder {
         (self.plan.granted, self.status.granted) = (usage, usage);
     }
 
-    pub fn keep_session(&mut self, link: Link) {
-        self.plan.link = Some(link);
+    pub fn keep_session(&mut self, session: WantedSession) {
+        self.plan.session = Some(session);
     }
 
     /// Asks for the next plan no later than after `time`.
@@ -119,12 +119,15 @@ impl PlanBuilder {
 
     /// Whether this plan gives `node` a task.
     pub fn has_task_for(&self, node: &NodeState) -> bool {
-        self.plan.steps.iter().any(|step| matches!(&step.action, Action::SetTask(vm, _) if vm.spec.slot == node.slot))
+        self.plan
+            .actions
+            .iter()
+            .any(|planned| matches!(&planned.action, Action::SetTask(vm, _) if vm.spec.slot == node.slot))
     }
 
     /// Whether this plan drains or deletes `node`.
     pub fn removes(&self, node: &NodeState) -> bool {
-        self.plan.steps.iter().any(|step| match &step.action {
+        self.plan.actions.iter().any(|planned| match &planned.action {
             Action::DeleteVm(vm) | Action::BeginDrain(vm, _) | Action::GiveUp(vm, _, Some(_)) => {
                 vm.spec.slot == node.slot
             }
@@ -134,13 +137,16 @@ impl PlanBuilder {
 
     /// Whether this plan resets or reboots `node`.
     pub fn resets(&self, node: &NodeState) -> bool {
-        self.plan.steps.iter().any(|step| matches!(&step.action, Action::Reset(vm, _) if vm.spec.slot == node.slot))
+        self.plan
+            .actions
+            .iter()
+            .any(|planned| matches!(&planned.action, Action::Reset(vm, _) if vm.spec.slot == node.slot))
     }
 
     pub fn finish(mut self, report: Option<(LocalClusterStatus, NodeStatuses)>) -> Plan {
         let status = report.as_ref().map_or(&self.status, |(status, _)| status);
-        if let Some(link) = &mut self.plan.link {
-            link.config.changing = !conditions::is_true(&status.conditions, READY);
+        if let Some(session) = &mut self.plan.session {
+            session.config.changing = !conditions::is_true(&status.conditions, READY);
         }
         Plan { report, ..self.plan }
     }
@@ -148,7 +154,7 @@ impl PlanBuilder {
     /// Finishes a plan whose status cannot be worked out yet. The actions that count on the status wait for a later plan,
     /// because nothing may rest on a grant or on a list of etcd's members that is not stored.
     pub fn finish_with_harmless_actions(mut self) -> Plan {
-        self.plan.steps.retain(|step| !step.action.needs_live_read());
+        self.plan.actions.retain(|planned| !planned.action.needs_live_read());
         self.finish(None)
     }
 }

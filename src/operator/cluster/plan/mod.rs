@@ -38,8 +38,8 @@ use crate::{
     },
 };
 
-pub use action::{Action, Step};
-pub use builder::{Link, Plan, PlanBuilder};
+pub use action::{Action, PlannedAction};
+pub use builder::{Plan, PlanBuilder, WantedSession};
 
 pub fn plan(observed: &Observed) -> Plan {
     let (cluster, platform) = (&ClusterState::derive(observed), &*observed.settings.platform());

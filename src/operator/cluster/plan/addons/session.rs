@@ -3,7 +3,7 @@
 use crate::{
     nested::SessionConfig,
     operator::cluster::{
-        plan::{Link, PlanBuilder, control_plane::ControlPlaneReport, infrastructure::InfrastructureReport},
+        plan::{PlanBuilder, WantedSession, control_plane::ControlPlaneReport, infrastructure::InfrastructureReport},
         state::{ClusterState, draining_since},
     },
 };
@@ -26,7 +26,7 @@ pub fn plan(
         // The builder corrects this once it has the conditions.
         changing: true,
     };
-    plan.keep_session(Link { endpoint, config });
+    plan.keep_session(WantedSession { endpoint, config });
     true
 }
 

@@ -8,7 +8,7 @@ use crate::{
 
 /// The one task that the next plan sets.
 fn next_task(observed: &Observed) -> Task {
-    let tasks = plan(observed).steps.into_iter().filter_map(|step| match step.action {
+    let tasks = plan(observed).actions.into_iter().filter_map(|step| match step.action {
         Action::SetTask(_, task) => Some(task),
         _ => None,
     });
@@ -45,7 +45,7 @@ fn each_change_of_names_is_one_new_task_and_holds_ready_back() {
 
         vm_mut(&mut observed, 0).status.as_mut().unwrap().task.as_mut().unwrap().state = TaskState::Succeeded;
         assert_says(&plan(&observed), "Ready", "True");
-        assert!(plan(&observed).steps.is_empty());
+        assert!(plan(&observed).actions.is_empty());
     }
 }
 

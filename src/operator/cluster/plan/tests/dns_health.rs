@@ -127,7 +127,7 @@ fn a_stray_coredns_pod_is_replaced_after_its_config_and_only_so_often() {
         assert_eq!(actions(&plan(&observed)), ["DeletePod"]);
     }
     observed.nested.dns_pods[1].uid = "one too many".into();
-    assert!(plan(&observed).steps.is_empty());
+    assert!(plan(&observed).actions.is_empty());
     assert_says(&plan(&observed), "Stalled", "True CoreDNSOutsidePodCIDR");
 }
 
@@ -139,13 +139,13 @@ fn a_repair_that_fails_is_tried_three_times() {
         assert_says(&plan(&observed), "Stalled", "False");
         end_repair(&mut observed, TaskState::Failed);
     }
-    assert!(plan(&observed).steps.is_empty());
+    assert!(plan(&observed).actions.is_empty());
     assert_says(&plan(&observed), "Stalled", "True CoreDNSOutsidePodCIDR");
 }
 
 /// Has worker-1 run the repair that the plan begins.
 fn end_repair(observed: &mut Observed, state: TaskState) {
-    let Action::SetTask(_, task) = plan(observed).steps.remove(0).action else { panic!("no repair") };
+    let Action::SetTask(_, task) = plan(observed).actions.remove(0).action else { panic!("no repair") };
     store_status(observed);
     let vm = vm_mut(observed, 1);
     let status = vm.status.as_mut().unwrap().task.as_mut().unwrap();

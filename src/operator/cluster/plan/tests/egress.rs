@@ -75,7 +75,7 @@ fn a_cluster_that_wants_no_egress_or_is_at_rest_shows_no_fault() {
 
 /// The network of the site as the plan wants it.
 fn wanted_network(observed: &Observed) -> SiteNetwork {
-    let updated = plan(observed).steps.into_iter().find_map(|step| match step.action {
+    let updated = plan(observed).actions.into_iter().find_map(|step| match step.action {
         Action::UpdateSite(site) => Some(site),
         _ => None,
     });

@@ -13,7 +13,7 @@ fn a_join_that_a_power_cut_interrupts_uses_up_no_try() {
             let report = vm.status.as_mut().unwrap().task.as_mut().unwrap();
             (report.state, report.step) = (TaskState::Failed, step.into());
         });
-        let Action::SetTask(_, task) = &plan.steps[0].action else { panic!("{:?}", plan.steps) };
+        let Action::SetTask(_, task) = &plan.actions[0].action else { panic!("{:?}", plan.actions) };
         assert_eq!((task.kind, task.attempt), (TaskKind::Join, next_attempt), "{step}");
     }
 }
@@ -27,7 +27,7 @@ fn a_new_control_plane_node_gets_a_data_disk_within_the_quota_and_one_without_it
     let marks = &mut vm_mut(&mut observed, 0).metadata.annotations;
     *marks = Some([(crate::api::names::REPLACE_ANNOTATION.to_owned(), "true".to_owned())].into());
     let plan = plan(&observed);
-    let created = plan.steps.iter().find_map(|step| match &step.action {
+    let created = plan.actions.iter().find_map(|step| match &step.action {
         Action::CreateVm(spec) => Some(json!(spec.machine)),
         _ => None,
     });

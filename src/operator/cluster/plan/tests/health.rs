@@ -21,7 +21,7 @@ fn each_finding_ends_ready_with_its_node_and_cause_and_gets_no_node_repaired() {
         let plan = after(|observed| find(observed, slot, &[(part, symptom)]));
         assert_says(&plan, "Ready", said);
         let status = &plan.report.as_ref().unwrap().0;
-        assert_eq!((status.ready_nodes, status.not_ready_nodes.len(), plan.steps.len()), (2, 0, 0), "{said}");
+        assert_eq!((status.ready_nodes, status.not_ready_nodes.len(), plan.actions.len()), (2, 0, 0), "{said}");
     }
 }
 
@@ -88,5 +88,5 @@ fn a_cluster_beyond_a_limit_is_unknown_and_left_alone() {
     let plan =
         after(|observed| observed.nested = View { api: ApiState::TooLarge("a limit".into()), ..View::default() });
     assert_says(&plan, "Ready", "Unknown APITooLarge: a limit");
-    assert!(plan.steps.is_empty() && plan.report.unwrap().0.not_ready_nodes.is_empty());
+    assert!(plan.actions.is_empty() && plan.report.unwrap().0.not_ready_nodes.is_empty());
 }

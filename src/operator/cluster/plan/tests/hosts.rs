@@ -34,13 +34,13 @@ fn on_hosts(change: impl FnOnce(&mut Observed)) -> Plan {
 
 /// What it does about nodes, by slot.
 fn changes(plan: &Plan) -> Vec<String> {
-    let change = |step: &Step| match &step.action {
+    let change = |step: &PlannedAction| match &step.action {
         Action::CreateVm(spec) => Some(format!("create {} on {}", spec.slot, spec.host)),
         Action::BeginDrain(vm, _) | Action::DeleteVm(vm) => Some(format!("remove {}", vm.spec.slot)),
         Action::GiveUp(vm, ..) => Some(format!("give up {}", vm.spec.slot)),
         _ => None,
     };
-    plan.steps.iter().filter_map(change).collect()
+    plan.actions.iter().filter_map(change).collect()
 }
 
 fn lose_second(observed: &mut Observed) {
@@ -113,7 +113,7 @@ fn set_pool(observed: &mut Observed, mut spec: Value) {
 }
 
 fn new_pods(plan: &Plan) -> impl Iterator<Item = &manifests::WantedPod> {
-    plan.steps.iter().filter_map(|step| if let Action::CreateHostPod(pod) = &step.action { Some(pod) } else { None })
+    plan.actions.iter().filter_map(|step| if let Action::CreateHostPod(pod) = &step.action { Some(pod) } else { None })
 }
 
 #[test]
@@ -244,7 +244,7 @@ fn the_registry_is_dialled_at_the_node_that_serves_it_whose_slot_every_gateway_k
         cluster.status.as_mut().unwrap().storage_server = Some(StorageServer { slot: Slot(2), ..Default::default() });
     });
     let site =
-        plan.steps.iter().find_map(|it| if let Action::UpdateSite(site) = &it.action { Some(site) } else { None });
+        plan.actions.iter().find_map(|it| if let Action::UpdateSite(site) = &it.action { Some(site) } else { None });
     assert_eq!(site.unwrap().spec.network.control_plane_slots.len(), 3);
     assert_eq!(site.unwrap().spec.ports[0].slots, Some(vec![Slot(2)]));
 }
@@ -283,8 +283,9 @@ fn a_stop_goes_on_without_a_lost_host_and_is_over_once_that_is_removed() {
             }
         })
     };
-    let halts_first =
-        |plan: Plan| plan.steps.iter().any(|it| matches!(&it.action, Action::SetHalt(vm, _) if vm.is_control_plane()));
+    let halts_first = |plan: Plan| {
+        plan.actions.iter().any(|it| matches!(&it.action, Action::SetHalt(vm, _) if vm.is_control_plane()))
+    };
     assert!(!halts_first(stop(Presence::Silent, false)) && halts_first(stop(Presence::Lost, false)));
     assert_says(&stop(Presence::Lost, true), "Stopped", "Unknown AgentSilent");
     assert_says(&stop(Presence::Removed, true), "Stopped", "True");

@@ -21,7 +21,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::{Value, from_value, json};
 
-use super::{Action, Plan, Step};
+use super::{Action, Plan, PlannedAction};
 use crate::{
     api::{
         SignedDuration, Timestamp,
@@ -170,7 +170,7 @@ fn healthy() -> Observed {
     };
     probe(&mut observed);
     // The Nodes get their labels, taints and subnets from the plan itself.
-    for step in plan(&observed).steps {
+    for step in plan(&observed).actions {
         let Action::PatchNode(node, patch) = step.action else { panic!("{step:?}") };
         let node = Arc::make_mut(observed.nested.nodes.get_mut(node.metadata.name.as_ref().unwrap()).unwrap());
         k8s_openapi::DeepMerge::merge_from(node, from_value(patch).unwrap());
@@ -224,7 +224,7 @@ fn give_up(observed: &mut Observed, slot: usize) {
 
 /// Stores each task that the plan sets, as having come to `state`.
 fn run_tasks(observed: &mut Observed, state: TaskState) -> usize {
-    let mut steps = plan(observed).steps;
+    let mut steps = plan(observed).actions;
     // A change of the proxy also goes to the gateway.
     steps.retain(|step| !matches!(step.action, Action::UpdateSite(_)));
     for step in &steps {
@@ -255,5 +255,5 @@ fn assert_says(plan: &Plan, kind: &str, start: &str) {
 }
 
 fn actions(plan: &Plan) -> Vec<String> {
-    plan.steps.iter().map(|step| crate::k8s::crash::variant(&step.action)).collect()
+    plan.actions.iter().map(|step| crate::k8s::crash::variant(&step.action)).collect()
 }

@@ -34,14 +34,14 @@ fn a_join_waits_for_a_stale_node_to_go_and_its_token_goes_after_use() {
         observed.nested.nodes.remove("worker-2");
     });
     assert!(
-        matches!(&plan.steps[..], [step] if matches!(&step.action, Action::SetTask(_, task) if task.kind == TaskKind::Join))
+        matches!(&plan.actions[..], [step] if matches!(&step.action, Action::SetTask(_, task) if task.kind == TaskKind::Join))
     );
 
     let plan = after(|observed| {
         observed.task_secrets.push(TaskSecret { name: "task-first".into(), join: Some("first".into()) })
     });
     assert!(
-        matches!(&plan.steps[..], [step] if matches!(&step.action, Action::DeleteTaskSecret { join: Some(_), .. }))
+        matches!(&plan.actions[..], [step] if matches!(&step.action, Action::DeleteTaskSecret { join: Some(_), .. }))
     );
 }
 
@@ -60,7 +60,9 @@ fn a_node_that_a_user_has_joined_is_never_deleted_whatever_its_name() {
         join(observed, "worker-3", "192.0.2.7");
         Arc::make_mut(&mut observed.pools[0]).spec.replicas = 3;
     });
-    assert!(matches!(&grown.steps[..], [Step { action: Action::CreateVm(spec), .. }] if spec.node_name == "worker-4"));
+    assert!(
+        matches!(&grown.actions[..], [PlannedAction { action: Action::CreateVm(spec), .. }] if spec.node_name == "worker-4")
+    );
     let overtaken = after(|observed| {
         join(observed, "worker-2", "192.0.2.7");
         vm_mut(observed, 2).spec.task = None;
@@ -88,8 +90,8 @@ fn a_node_whose_settings_failed_stays_a_problem_after_another_task() {
     // An agent of the first release records no outcomes, so the tries begin anew.
     (0..3).for_each(|slot| vm_mut(&mut observed, slot).status.as_mut().unwrap().task_outcomes.clear());
     let configures =
-        |step: &&Step| matches!(&step.action, Action::SetTask(_, task) if task.kind == TaskKind::Configure);
-    assert_eq!(plan(&observed).steps.iter().filter(configures).count(), 3);
+        |step: &&PlannedAction| matches!(&step.action, Action::SetTask(_, task) if task.kind == TaskKind::Configure);
+    assert_eq!(plan(&observed).actions.iter().filter(configures).count(), 3);
 }
 
 #[test]
@@ -116,7 +118,9 @@ fn a_pool_gives_up_its_broken_worker_first_and_shrinks_in_a_stalled_cluster_too(
             change(observed);
             Arc::make_mut(&mut observed.pools[0]).spec.replicas = 1;
         });
-        assert!(matches!(&plan.steps[..], [Step { action: Action::BeginDrain(vm, _), .. }] if vm.spec.slot.0 == slot));
+        assert!(
+            matches!(&plan.actions[..], [PlannedAction { action: Action::BeginDrain(vm, _), .. }] if vm.spec.slot.0 == slot)
+        );
     }
 }
 
@@ -124,7 +128,7 @@ fn a_pool_gives_up_its_broken_worker_first_and_shrinks_in_a_stalled_cluster_too(
 fn a_drain_has_no_limit_unless_its_pool_sets_one() {
     let shrunk = |observed: &mut Observed| Arc::make_mut(&mut observed.pools[0]).spec.replicas = 1;
     assert!(
-        matches!(&after(shrunk).steps[..], [step] if matches!(&step.action, Action::BeginDrain(vm, _) if vm.spec.slot.0 == 2))
+        matches!(&after(shrunk).actions[..], [step] if matches!(&step.action, Action::BeginDrain(vm, _) if vm.spec.slot.0 == 2))
     );
 
     let with_timeout = |timeout: Option<&str>, seconds, state: DrainState| {
@@ -142,9 +146,9 @@ fn a_drain_has_no_limit_unless_its_pool_sets_one() {
     let draining = |seconds, state| with_timeout(Some("5m"), seconds, state);
     let waiting = draining(290, blocked());
     assert_says(&waiting, "NodesReady", "False Draining: worker-2 is leaving: pod a/b");
-    assert_eq!((waiting.steps.len(), waiting.wake.unwrap().as_secs()), (0, 10));
+    assert_eq!((waiting.actions.len(), waiting.wake.unwrap().as_secs()), (0, 10));
     for (plan, warns) in [(draining(300, blocked()), true), (draining(1, DrainState::Done), false)] {
-        assert_eq!((actions(&plan), plan.steps[0].event.as_ref().unwrap().warning), (vec!["DeleteVm".into()], warns));
+        assert_eq!((actions(&plan), plan.actions[0].event.as_ref().unwrap().warning), (vec!["DeleteVm".into()], warns));
     }
 }
 

@@ -19,7 +19,7 @@ fn node_port(number: u16) -> Value {
 
 /// Stores the site that the plan wants, with the report of an agent that has bound each port as itself.
 fn bind(observed: &mut Observed) {
-    for step in plan(observed).steps {
+    for step in plan(observed).actions {
         if let Action::UpdateSite(mut site) = step.action {
             let site = Arc::make_mut(&mut site);
             let bound = site.spec.ports.iter().map(|port| BoundPort {
@@ -56,7 +56,7 @@ fn every_port_has_a_url_or_a_reason_and_keeps_its_place_while_the_api_is_away() 
         listed(&observed)[..3],
         ["https://127.0.0.1:30001", "udp://127.0.0.1:30001", "only TCP and UDP are published"]
     );
-    assert!(listed(&observed)[3].contains("allocateLoadBalancerNodePorts") && plan(&observed).steps.is_empty());
+    assert!(listed(&observed)[3].contains("allocateLoadBalancerNodePorts") && plan(&observed).actions.is_empty());
 
     store_status(&mut observed);
     let before = listed(&observed);
@@ -74,7 +74,7 @@ fn beyond_the_limit_a_new_service_waits_and_says_so() {
     bind(&mut observed);
     add_service(&mut observed, "late", node_port(30000), None);
     assert_eq!(listed(&observed)[MAX_PORTS], "a cluster publishes at most 100 ports");
-    assert!(plan(&observed).steps.is_empty());
+    assert!(plan(&observed).actions.is_empty());
     store_status(&mut observed);
     observed.nested = View { api: ApiState::Failing("down".into()), ..View::default() };
     assert_says(&plan(&observed), "PortsPublished", "False TooManyPorts: default/late");
@@ -89,7 +89,7 @@ fn a_local_service_keeps_its_nodes_until_a_new_session_knows_them() {
     bind(&mut observed);
     assert_eq!(json!(observed.sites[0].spec.ports[0].slots), json!([2]));
     observed.nested.serving_nodes.clear();
-    assert!(plan(&observed).steps.is_empty());
+    assert!(plan(&observed).actions.is_empty());
 }
 
 #[test]
@@ -101,7 +101,7 @@ fn each_balancer_ends_with_an_address_of_its_own_and_anothers_is_left_alone() {
             .for_each(|(name, address)| add_service(observed, name, json!({"type": "LoadBalancer"}), address));
         add_service(observed, "e", json!({"type": "LoadBalancer", "loadBalancerClass": "other"}), None);
     });
-    let given = plan.steps.iter().map(|step| match &step.action {
+    let given = plan.actions.iter().map(|step| match &step.action {
         Action::GiveAddress(service, address) => format!("{} {address}", service.parts().1),
         other => panic!("{other:?}"),
     });
@@ -128,7 +128,7 @@ fn on_a_host_cluster_a_port_is_one_of_the_service_and_adding_it_moves_no_endpoin
     let first = plan(&observed);
     assert!(first.report.unwrap().0.endpoint.unwrap().ends_with(".svc:6443"));
     let written = first
-        .steps
+        .actions
         .into_iter()
         .find_map(|it| if let Action::WriteService { ports, .. } = it.action { Some(ports) } else { None });
     store_service(&mut observed, &written.unwrap());
@@ -142,7 +142,7 @@ fn on_a_host_cluster_a_port_is_one_of_the_service_and_adding_it_moves_no_endpoin
 
 /// Stores the Services that the plan wants, with a node port for each port of the exposed one.
 fn store_services(observed: &mut Observed) {
-    for step in plan(observed).steps {
+    for step in plan(observed).actions {
         match step.action {
             Action::WriteService { ports } => {
                 let mut service = manifests::service(&observed.cluster, "system", &ports);

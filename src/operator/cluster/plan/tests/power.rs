@@ -19,7 +19,10 @@ fn hibernated() -> Observed {
     let mut observed = healthy();
     set_power(&mut observed, PowerState::Hibernated);
     let first = plan(&observed);
-    assert_eq!((actions(&first), first.granted.unwrap().cpus, first.link), (vec!["SetHibernated".into(); 3], 6, None));
+    assert_eq!(
+        (actions(&first), first.granted.unwrap().cpus, first.session),
+        (vec!["SetHibernated".into(); 3], 6, None)
+    );
     set_vms(&mut observed, true, VmState::Hibernated);
     store_status(&mut observed);
     observed
@@ -31,7 +34,7 @@ fn a_hibernated_cluster_is_at_rest_and_takes_only_disk() {
     assert_says(&plan, "Ready", "False Hibernated");
     assert_says(&plan, "Reconciling", "False");
     assert_eq!(json!(plan.granted), json!({"clusters": 1, "cpus": 0, "memory": "0Mi", "disk": "66Gi"}));
-    assert!(plan.steps.is_empty());
+    assert!(plan.actions.is_empty());
 }
 
 #[test]
@@ -42,7 +45,7 @@ fn no_proof_from_before_a_sleep_counts_after_it() {
     set_vms(&mut observed, false, VmState::Running);
     let plan = plan(&observed);
     assert_says(&plan, "DNSHealthy", "Unknown ProbePending");
-    assert!(plan.link.unwrap().config.dns.first_proof);
+    assert!(plan.session.unwrap().config.dns.first_proof);
 }
 
 #[test]
@@ -61,7 +64,7 @@ fn a_cluster_wakes_neither_beyond_its_quota_nor_with_expired_certificates() {
         change(&mut observed);
         let plan = plan(&observed);
         assert_says(&plan, "Ready", said);
-        assert!(plan.steps.is_empty() && plan.granted == observed.granted);
+        assert!(plan.actions.is_empty() && plan.granted == observed.granted);
     }
 }
 
@@ -77,7 +80,7 @@ fn a_cluster_is_warned_and_then_ends_on_time_even_if_paused() {
     };
     for (minutes, said, wake) in [(20, "False NotDue", 30), (55, "True ExpiringSoon", 5)] {
         assert_says(&aged(minutes), "Expiring", said);
-        assert_eq!((aged(minutes).steps.len(), aged(minutes).wake.unwrap().as_secs()), (0, wake * 60));
+        assert_eq!((aged(minutes).actions.len(), aged(minutes).wake.unwrap().as_secs()), (0, wake * 60));
     }
     assert_eq!(actions(&aged(60)), ["Expire"]);
 }

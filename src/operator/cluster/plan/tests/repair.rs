@@ -53,7 +53,7 @@ fn by_default_a_node_is_rebooted_and_no_repair_destroys_a_disk() {
     };
     for slot in [0, 1] {
         let is_clean = |action: &Action| matches!(action, Action::Reset(_, id) if id.starts_with(CLEAN_REBOOT));
-        assert!(matches!(&by_default(slot, None).steps[..], [step] if is_clean(&step.action)));
+        assert!(matches!(&by_default(slot, None).actions[..], [step] if is_clean(&step.action)));
         assert_eq!(actions(&by_default(slot, Some("BootFailed"))), ["Reset"]);
     }
     assert_eq!(actions(&by_default(1, Some("DiskLost"))), ["GiveUp"]);

@@ -22,7 +22,7 @@ fn an_open_task_follows_its_hosts_key_through_an_upgrade_a_restart_and_a_rollbac
     }
     for (before, now) in [(None, Some("a")), (Some("a"), Some("b")), (Some("b"), None)] {
         let plan = with(before, now);
-        let [create, delete] = &plan.steps[..] else { panic!("{:?}", plan.steps) };
+        let [create, delete] = &plan.actions[..] else { panic!("{:?}", plan.actions) };
         assert!(matches!(&create.action, Action::CreateTaskSecret { recipient, .. } if recipient.as_deref() == now));
         assert!(matches!(&delete.action, Action::DeleteTaskSecret { name, join: None } if *name == stored(before)));
     }
@@ -65,7 +65,7 @@ fn a_default_ttl_touches_only_new_clusters() {
     set_quota(&mut older, json!({"defaultTTL": "2h"}));
     for _ in 0..2 {
         let plan = pass(&mut older, 30);
-        assert!(plan.steps.is_empty() && plan.report.unwrap().0.expires_at.is_none());
+        assert!(plan.actions.is_empty() && plan.report.unwrap().0.expires_at.is_none());
     }
 }
 
@@ -91,7 +91,7 @@ fn neither_the_annotation_nor_a_claim_restarts_max_ttl() {
     own_by(&mut observed, "LocalClusterClaim");
     Arc::make_mut(&mut observed.cluster).metadata.annotations =
         Some([(CLAIMED_AT.into(), observed.now.to_string())].into());
-    assert!(pass(&mut observed, 5).steps.is_empty());
+    assert!(pass(&mut observed, 5).actions.is_empty());
     assert_eq!(actions(&pass(&mut observed, 1)), ["Expire"]);
 }
 

@@ -101,13 +101,13 @@ fn describe_problem(problem: &Option<Problem>) -> Value {
 }
 
 fn describe_plan(observed: &Observed, plan: &Plan) -> Vec<String> {
-    let mut lines = Vec::from_iter(plan.steps.iter().map(|step| {
+    let mut lines = Vec::from_iter(plan.actions.iter().map(|step| {
         let event = step.event.as_ref().map(|event| json!([event.warning, event.reason, event.note]));
         format!("action {}, event {}", describe(&step.action), json!(event))
     }));
     lines.sort();
     lines.push(format!("wake {}, granted {}", json!(plan.wake), json!(plan.granted)));
-    if let Some(link) = &plan.link {
+    if let Some(link) = &plan.session {
         let (endpoint, config) = (&link.endpoint, &link.config);
         let dns = json!([config.dns.check_names, config.dns.name_service, config.dns.first_proof, config.dns.own_cni]);
         lines

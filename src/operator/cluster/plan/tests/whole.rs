@@ -10,7 +10,7 @@ fn a_settled_cluster_needs_no_action_and_no_write() {
     });
     assert_says(&plan, "Ready", "True");
     assert_says(&plan, "Reconciling", "False");
-    assert!(plan.steps.is_empty());
+    assert!(plan.actions.is_empty());
     assert_eq!(plan.report.map(|(status, _)| status), healthy().cluster.status);
 }
 
@@ -20,7 +20,7 @@ fn another_spelling_of_its_version_leaves_a_cluster_alone() {
         let plan = after(|observed| set_spec(observed, json!({"kubernetesVersion": version})));
         assert_says(&plan, "Ready", "True");
         assert_says(&plan, "Reconciling", "False");
-        assert!(plan.steps.is_empty());
+        assert!(plan.actions.is_empty());
     }
 }
 
@@ -31,7 +31,7 @@ fn a_restarted_operator_says_nothing_until_it_has_looked_but_not_for_long() {
             (observed.nested, observed.nested_for) = (View::default(), std::time::Duration::from_secs(seconds))
         })
     };
-    assert!(restarted(0).report.is_none() && restarted(0).link.is_some() && restarted(0).steps.is_empty());
+    assert!(restarted(0).report.is_none() && restarted(0).session.is_some() && restarted(0).actions.is_empty());
     assert_says(&restarted(31), "Ready", "Unknown APIUnreachable");
 }
 
@@ -39,7 +39,7 @@ fn a_restarted_operator_says_nothing_until_it_has_looked_but_not_for_long() {
 fn a_lost_control_plane_is_never_replaced_by_an_empty_one() {
     let plan = after(|observed| drop(observed.vms.remove(0)));
     assert_says(&plan, "Stalled", "True ControlPlaneLost");
-    assert!(plan.steps.is_empty());
+    assert!(plan.actions.is_empty());
 }
 
 #[test]

@@ -22,7 +22,7 @@ fn a_lost_login_takes_nothing_off_the_nodes() {
         observed.sources.logins = Err("waiting for the Secret login".into());
     });
     assert_says(&plan, "Ready", "False SourceUnusable: waiting for the Secret login");
-    assert!(plan.steps.is_empty() && plan.wake.is_some());
+    assert!(plan.actions.is_empty() && plan.wake.is_some());
 }
 
 #[test]
@@ -35,11 +35,11 @@ fn manifests_hold_ready_back_until_they_are_applied_and_are_applied_once() {
     {
         observed.nested.manifests = Some(Applying { digest: "first".into(), outcome });
         assert_says(&plan(&observed), "Ready", ready);
-        assert!(plan(&observed).steps.is_empty());
+        assert!(plan(&observed).actions.is_empty());
     }
     store_status(&mut observed);
     observed.nested.manifests = None;
-    assert!(plan(&observed).steps.is_empty());
+    assert!(plan(&observed).actions.is_empty());
     observed.sources.manifests = Ok(Some("second".into()));
     assert_eq!(actions(&plan(&observed)), ["ApplyManifests"]);
     observed.nested.manifests = Some(Applying { digest: "second".into(), outcome: Some(Err("no".into())) });
@@ -73,8 +73,8 @@ fn a_worker_waits_for_its_own_image_and_for_a_host_that_nests() {
     let image = NodeImageInfo { id: "other".into(), name: Some("drivers".into()), ..NodeImageInfo::example() };
     observed.hosts[0].status.images.insert(0, image);
     // The third worker, and the first successor of the two whose machine has changed.
-    let steps = plan(&observed).steps;
-    let is_of_other = |step: &Step| matches!(&step.action, Action::CreateVm(vm) if vm.image == "other");
+    let steps = plan(&observed).actions;
+    let is_of_other = |step: &PlannedAction| matches!(&step.action, Action::CreateVm(vm) if vm.image == "other");
     assert_eq!(Vec::from_iter(steps.iter().map(is_of_other)), [true, true]);
 }
 

@@ -119,9 +119,9 @@ impl World {
         let mut plan = plan(&observed);
         trace::record_a_variation(&observed);
         let opened = self.operator.session.take().map_or(self.now, |it| it.0);
-        self.operator.session = plan.link.take().map(|link| (opened, link.config.draining));
+        self.operator.session = plan.session.take().map(|link| (opened, link.config.draining));
         (self.operator.granted, self.operator.wake, self.operator.is_idle) =
-            (plan.granted, plan.wake, plan.steps.is_empty());
+            (plan.granted, plan.wake, plan.actions.is_empty());
         let is_fresh = |cluster: &Arc<LocalCluster>| {
             let is_known =
                 |slot: Slot| self.operator.made.contains(&slot) || observed.vms.iter().any(|vm| vm.spec.slot == slot);
@@ -142,9 +142,9 @@ impl World {
             self.operator.node_statuses = Some(node_statuses);
         }
         // They run at once, so any of them may be the last. Sorted first, a history does not depend on the planner's order.
-        plan.steps.sort_by_cached_key(|step| trace::describe(&step.action));
-        self.rng.shuffle(&mut plan.steps);
-        for Step { action, .. } in plan.steps {
+        plan.actions.sort_by_cached_key(|step| trace::describe(&step.action));
+        self.rng.shuffle(&mut plan.actions);
+        for PlannedAction { action, .. } in plan.actions {
             if self.happens(15) {
                 tell(|| "the operator crashes".into());
                 self.operator = Process::new(&self.store);
