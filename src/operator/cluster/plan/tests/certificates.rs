@@ -134,7 +134,7 @@ fn an_upgrade_puts_no_api_servers_key_in_a_secret_that_every_agent_can_read() {
     vm_mut(&mut observed, 0).spec.task.as_mut().unwrap().cert_sans.clear();
     observed.hosts[0].status.is_node = true;
     let sets_task =
-        |observed: &Observed| plan(observed).steps.iter().any(|it| matches!(it.action, Action::SetTask(..)));
+        |observed: &Observed| plan(observed).actions.iter().any(|it| matches!(it.action, Action::SetTask(..)));
     assert!(!sets_task(&observed));
     assert_says(&plan(&observed), "Ready", "True");
 

@@ -225,7 +225,7 @@ impl World {
 
     pub fn end_vm(&mut self, vm: &NodeVM, keeps_disk: bool) {
         if !keeps_disk {
-            self.check_destruction(vm);
+            rules::check_destruction(self, vm);
         }
         self.inside.guests.remove(vm.uid_str());
         self.store.set_finalizer(vm, false);

@@ -106,7 +106,7 @@ impl World {
         self.pass(Duration::from_secs(5));
         if !self.happens(5) {
             self.reconcile();
-            self.check();
+            rules::check(self);
         }
         if !self.happens(4) {
             self.store.sites.clone().iter().for_each(|site| self.run_gateway(site));
@@ -116,14 +116,14 @@ impl World {
             if !self.happens(3) && self.is_up(&vm.spec.host) {
                 self.run_guest(&vm);
                 self.run_agent(&vm);
-                self.check();
+                rules::check(self);
             }
         }
         if !self.happens(2) {
             self.run_node_controller();
             self.store.delete_orphans(self.now);
         }
-        self.check_ready_is_true();
+        rules::check_ready_is_true(self);
     }
 
     fn settle(&mut self) {
@@ -134,10 +134,10 @@ impl World {
             if self.store.version != before {
                 continue;
             }
-            if self.has_converged() {
-                return self.check_the_end();
+            if rules::has_converged(self) {
+                return rules::check_the_end(self);
             }
-            self.follow_advice();
+            mishaps::follow_advice(self);
             self.pass(self.operator.wake.unwrap_or_default().clamp(Duration::from_secs(30), Duration::from_secs(600)));
         }
         panic!("it does not converge: {}", json!(self.store.cluster.as_ref().map(|cluster| &cluster.status)));
@@ -149,15 +149,15 @@ impl World {
         self.wait_for_the_fork();
         for _ in 0..self.rng.u32(1..=5) {
             match self.rng.u8(..if self.hosts.is_empty() { 2 } else { 4 }) {
-                0 => self.edit(),
-                1 => self.break_something(),
+                0 => mishaps::edit(&mut self),
+                1 => mishaps::break_something(&mut self),
                 _ => self.befall_a_host(),
             }
             self.is_rough = self.rng.u8(..4) > 0;
             (0..self.rng.u32(..12)).for_each(|_| self.round());
         }
         self.restore_hosts();
-        self.take_faults_away();
+        mishaps::take_faults_away(&mut self);
         self.settle();
     }
 }

@@ -150,9 +150,9 @@ impl World {
                 self.operator = Process::new(&self.store);
                 return;
             }
-            self.check_action(&observed, &action);
+            rules::check_action(self, &observed, &action);
             self.apply(&observed, action);
-            self.check();
+            rules::check(self);
         }
     }
 
