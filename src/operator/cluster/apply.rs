@@ -35,7 +35,7 @@ use crate::{
 };
 
 /// How long one reconcile keeps starting actions in the nested API.
-const NESTED_STEPS_FOR: Duration = Duration::from_secs(10);
+const NESTED_ACTIONS_FOR: Duration = Duration::from_secs(10);
 
 /// Attempts every action, and returns the first error. The actions of one plan never depend on each other.
 ///
@@ -50,7 +50,7 @@ pub async fn apply_all(
     let applier = Applier { operator, client: &operator.client, cluster, keys };
     let (nested, host): (Vec<PlannedAction>, Vec<PlannedAction>) =
         actions.into_iter().partition(|planned| planned.action.is_nested());
-    let in_host = futures::future::join_all(host.into_iter().map(|planned| applier.run(step)));
+    let in_host = futures::future::join_all(host.into_iter().map(|planned| applier.run(planned)));
     let (in_host, in_nested) = tokio::join!(in_host, applier.run_one_by_one(nested));
     in_host.into_iter().chain(in_nested).collect()
 }
@@ -82,8 +82,8 @@ impl Applier<'_> {
     /// Stops early if the nested API is slow, so that the next status is not delayed. The next plan has the remaining actions.
     async fn run_one_by_one(&self, actions: Vec<PlannedAction>) -> Vec<Result<()>> {
         let (began, mut results) = (Instant::now(), Vec::new());
-        for planned in actions.into_iter().take_while(|_| began.elapsed() < NESTED_STEPS_FOR) {
-            results.push(self.run(step).await);
+        for planned in actions.into_iter().take_while(|_| began.elapsed() < NESTED_ACTIONS_FOR) {
+            results.push(self.run(planned).await);
         }
         if !results.is_empty() {
             let _ = self.session(|session| session.invalidate());
@@ -114,7 +114,7 @@ impl Applier<'_> {
     /// Creates a Secret that an agent reads, sealed to `recipient` if the agent has a key.
     ///
     /// The Role and RoleBinding are created before the Secret, and deleted before it. The operator watches only the
-    /// Secret, so in this order a crash in between always leaves a action that the next plan repeats.
+    /// Secret, so in this order a crash in between always leaves an action that the next plan repeats.
     async fn create_for_agent(&self, mut secret: Secret, recipient: Option<String>) -> Result<bool> {
         if let Some(public_key) = recipient {
             secret.metadata.name = Some(sealing::sealed_name(&secret.name_any(), &public_key));

@@ -20,14 +20,14 @@ pub struct Connection {
     pub session: Session,
 }
 
-/// Brings the cluster's session in line with `link`. Without a link, or without the cluster's keys, it is closed.
+/// Brings the cluster's session in line with `wanted`. Without one, or without the cluster's keys, it is closed.
 pub async fn ensure(
     operator: &Operator,
     cluster: &LocalCluster,
-    link: Option<WantedSession>,
+    wanted: Option<WantedSession>,
     keys: Option<&ClusterKeys>,
 ) -> Result<()> {
-    let (Some(WantedSession { endpoint, config }), Some(keys)) = (link, keys) else {
+    let (Some(WantedSession { endpoint, config }), Some(keys)) = (wanted, keys) else {
         operator.memory.with(cluster, |memory| memory.connection = None);
         return Ok(());
     };

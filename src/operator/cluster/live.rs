@@ -1,7 +1,7 @@
-//! Reads of a cluster's objects from the API server itself, for the steps that are unsafe on a stale cache.
+//! Reads of a cluster's objects from the API server itself, for the actions that are unsafe on a stale cache.
 //!
 //! A cache can lag behind the operator's own writes. A plan that does not see a NodeVM which was just created would
-//! give its slot to another, or let the cluster go while that VM still runs. So before such a step, the operator checks
+//! give its slot to another, or let the cluster go while that VM still runs. So before such an action, the operator checks
 //! that it has seen every NodeVM that exists.
 //!
 //! It asks for the objects by name, because a list by label costs the API server as much as listing the whole

@@ -14,7 +14,7 @@ pub(super) struct ClusterMemory {
     pub connection: Option<Connection>,
     /// The result of the last plan, for the NodePool controller.
     pub node_statuses: Option<NodeStatuses>,
-    /// The host API's message, if it refused a step of the last plan.
+    /// The host API's message, if it refused an action of the last plan.
     pub refusal: Option<String>,
     /// The NodeVMs and ClusterSites that the operator has tried to create, and has not found missing since.
     pub created: Vec<CreatedObject>,

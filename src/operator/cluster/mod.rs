@@ -63,8 +63,8 @@ async fn converge(operator: &Operator, cluster: &Arc<LocalCluster>) -> Result<Wa
     if plan.needs_live_read(live::has_unseen_vms(operator, &observed)) && !live::is_fresh(operator, &observed).await? {
         return Ok(Some(STALE_CACHE_RETRY));
     }
-    // The status is written before any step is taken. It records the ids and the quota grant that the steps rely on,
-    // and a step that outlived a crash without its record could be repeated with other values.
+    // The status is written before any action is taken. It records the ids and the quota grant that the actions rely
+    // on, and an action that outlived a crash without its record could be repeated with other values.
     if report::publish(operator, &observed, &plan).await? {
         apply::apply_all(operator, cluster, keys.as_deref(), plan.actions).await?;
     }

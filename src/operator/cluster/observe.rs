@@ -73,7 +73,7 @@ pub struct Observed {
     pub pod_addresses: BTreeSet<IpAddr>,
     /// The host's own address ranges, which guests must not reach.
     pub closed: Vec<IpNet>,
-    /// The host API's message, if it refused a step of the last plan.
+    /// The host API's message, if it refused an action of the last plan.
     pub refusal: Option<String>,
     /// The quotas that apply to the cluster, sorted by name. A default quota comes last.
     pub quotas: Vec<Arc<LocalClusterQuota>>,
