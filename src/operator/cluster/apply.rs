@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::{
     live, manifests, objects,
-    plan::{Action, Step},
+    plan::{Action, PlannedAction},
     sources,
 };
 use crate::{
@@ -31,13 +31,13 @@ use crate::{
     k8s::{ObjectExt, cache::Kind, index::Key, writes},
     kubeadm::{ClusterSettings, NodeSettings, kubeconfig, pki::ClusterKeys, tasks, token::Token},
     nested::{self, Session, bounded},
-    operator::{Error, Operator, Result, Settings, hosts, leftovers, summaries::JOIN_TASK_ANNOTATION},
+    operator::{Error, Operator, Result, hosts, leftovers, summaries::JOIN_TASK_ANNOTATION},
 };
 
-/// How long one reconcile keeps starting steps in the nested API.
-const NESTED_STEPS_FOR: Duration = Duration::from_secs(10);
+/// How long one reconcile keeps starting actions in the nested API.
+const NESTED_ACTIONS_FOR: Duration = Duration::from_secs(10);
 
-/// Attempts every step, and returns the first error. The steps of one plan never depend on each other.
+/// Attempts every action, and returns the first error. The actions of one plan never depend on each other.
 ///
 /// Steps in the host API run concurrently. Steps in the nested API run one by one, so that they share one connection:
 /// with many clusters, connections take most of the operator's memory.
@@ -45,11 +45,12 @@ pub async fn apply_all(
     operator: &Operator,
     cluster: &LocalCluster,
     keys: Option<&ClusterKeys>,
-    steps: Vec<Step>,
+    actions: Vec<PlannedAction>,
 ) -> Result<()> {
     let applier = Applier { operator, client: &operator.client, cluster, keys };
-    let (nested, host): (Vec<Step>, Vec<Step>) = steps.into_iter().partition(|step| step.action.is_nested());
-    let in_host = futures::future::join_all(host.into_iter().map(|step| applier.run(step)));
+    let (nested, host): (Vec<PlannedAction>, Vec<PlannedAction>) =
+        actions.into_iter().partition(|planned| planned.action.is_nested());
+    let in_host = futures::future::join_all(host.into_iter().map(|planned| applier.run(planned)));
     let (in_host, in_nested) = tokio::join!(in_host, applier.run_one_by_one(nested));
     in_host.into_iter().chain(in_nested).collect()
 }
@@ -69,7 +70,7 @@ struct Applier<'a> {
 }
 
 impl Applier<'_> {
-    async fn run(&self, Step { action, event }: Step) -> Result<()> {
+    async fn run(&self, PlannedAction { action, event }: PlannedAction) -> Result<()> {
         if Box::pin(self.apply(action)).await?
             && let Some(event) = event
         {
@@ -78,12 +79,11 @@ impl Applier<'_> {
         Ok(())
     }
 
-    /// Stops early if the nested API is slow, so that the next status is not delayed. The next plan has the remaining
-    /// steps.
-    async fn run_one_by_one(&self, steps: Vec<Step>) -> Vec<Result<()>> {
+    /// Stops early if the nested API is slow, so that the next status is not delayed. The next plan has the remaining actions.
+    async fn run_one_by_one(&self, actions: Vec<PlannedAction>) -> Vec<Result<()>> {
         let (began, mut results) = (Instant::now(), Vec::new());
-        for step in steps.into_iter().take_while(|_| began.elapsed() < NESTED_STEPS_FOR) {
-            results.push(self.run(step).await);
+        for planned in actions.into_iter().take_while(|_| began.elapsed() < NESTED_ACTIONS_FOR) {
+            results.push(self.run(planned).await);
         }
         if !results.is_empty() {
             let _ = self.session(|session| session.invalidate());
@@ -114,14 +114,13 @@ impl Applier<'_> {
     /// Creates a Secret that an agent reads, sealed to `recipient` if the agent has a key.
     ///
     /// The Role and RoleBinding are created before the Secret, and deleted before it. The operator watches only the
-    /// Secret, so in this order a crash in between always leaves a step that the next plan repeats.
+    /// Secret, so in this order a crash in between always leaves an action that the next plan repeats.
     async fn create_for_agent(&self, mut secret: Secret, recipient: Option<String>) -> Result<bool> {
         if let Some(public_key) = recipient {
             secret.metadata.name = Some(sealing::sealed_name(&secret.name_any(), &public_key));
             sealing::seal(&mut secret, &public_key)?;
         }
-        if let Some(pods) = &self.operator.settings.pods {
-            let (role, binding) = manifests::right_to_read(&secret.metadata, pods);
+        if let Some((role, binding)) = self.operator.settings.platform().right_to_read(&secret.metadata) {
             writes::create(&self.system_api(), &role).await?;
             writes::create(&self.system_api(), &binding).await?;
         }
@@ -206,8 +205,8 @@ impl Applier<'_> {
             }
 
             Action::CreateHostPod(wanted) => {
-                let Settings { namespace, pods, .. } = &*self.operator.settings;
-                let pods = pods.as_ref().ok_or(Error::Gone("the host cluster"))?;
+                let (namespace, platform) = (&self.operator.settings.namespace, self.operator.settings.platform());
+                let pods = platform.pod_settings().ok_or(Error::Gone("the host cluster"))?;
                 writes::create(&self.system_api(), &manifests::pod(cluster, namespace, pods, &wanted)).await?
             }
             Action::DeleteHostPod(pod) => writes::delete(&self.system_api(), &pod_named(&pod.name, &pod.uid)).await?,
@@ -317,7 +316,7 @@ impl Applier<'_> {
             let tokens: Api<Secret> = Api::namespaced(self.nested()?, nested::NAMESPACE);
             bounded(writes::delete_named(&tokens, &token.secret_name())).await?;
         }
-        if self.operator.settings.pods.is_some() {
+        if self.operator.settings.platform().uses_builtin_kinds() {
             writes::delete_named(&self.system_api::<RoleBinding>(), name).await?;
             writes::delete_named(&self.system_api::<Role>(), name).await?;
         }

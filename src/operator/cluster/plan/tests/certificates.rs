@@ -8,7 +8,7 @@ use crate::{
 
 /// The one task that the next plan sets.
 fn next_task(observed: &Observed) -> Task {
-    let tasks = plan(observed).steps.into_iter().filter_map(|step| match step.action {
+    let tasks = plan(observed).actions.into_iter().filter_map(|step| match step.action {
         Action::SetTask(_, task) => Some(task),
         _ => None,
     });
@@ -45,7 +45,7 @@ fn each_change_of_names_is_one_new_task_and_holds_ready_back() {
 
         vm_mut(&mut observed, 0).status.as_mut().unwrap().task.as_mut().unwrap().state = TaskState::Succeeded;
         assert_says(&plan(&observed), "Ready", "True");
-        assert!(plan(&observed).steps.is_empty());
+        assert!(plan(&observed).actions.is_empty());
     }
 }
 
@@ -68,7 +68,7 @@ fn a_failed_renewal_gets_its_next_try_although_the_names_differ() {
     vm_mut(&mut observed, 0).spec.task.as_mut().unwrap().cert_sans.clear();
     observed.now += SignedDuration::from_hours(300 * 24);
     Arc::make_mut(&mut observed.cluster).status = Some(plan(&observed).report.unwrap().0);
-    assert_eq!([TaskState::Failed; 2].map(|state| run_tasks(&mut observed, state)), [3, 0]);
+    assert_eq!([TaskState::Failed; 3].map(|state| run_tasks(&mut observed, state)), [3, 1, 0]);
     observed.now += SignedDuration::from_mins(1);
     assert_eq!(run_tasks(&mut observed, TaskState::Running), 3);
     let task = observed.vms[0].spec.task.as_ref().unwrap();
@@ -79,8 +79,9 @@ fn a_failed_renewal_gets_its_next_try_although_the_names_differ() {
 fn other_tasks_go_first_and_keep_the_record_of_the_names() {
     let mut observed = healthy();
     set_spec(&mut observed, json!({"certSANs": ["a.test"], "proxy": {"httpProxy": "http://proxy"}}));
-    assert_eq!([TaskState::Failed; 4].map(|state| run_tasks(&mut observed, state)), [3, 3, 3, 0]);
-    assert_says(&plan(&observed), "Stalled", "True ConfigureFailed");
+    assert_eq!([TaskState::Failed; 5].map(|state| run_tasks(&mut observed, state)), [3, 3, 3, 1, 0]);
+    assert_says(&plan(&observed), "Stalled", "True ConfigureFailed: control-plane-0");
+    observed.now += SignedDuration::from_mins(1);
     set_spec(&mut observed, json!({"certSANs": ["a.test"]}));
     assert_eq!([TaskState::Succeeded; 3].map(|state| run_tasks(&mut observed, state)), [3, 1, 0]);
     set_spec(&mut observed, json!({"certSANs": ["a.test"], "proxy": {"httpProxy": "http://proxy"}}));
@@ -133,7 +134,7 @@ fn an_upgrade_puts_no_api_servers_key_in_a_secret_that_every_agent_can_read() {
     vm_mut(&mut observed, 0).spec.task.as_mut().unwrap().cert_sans.clear();
     observed.hosts[0].status.is_node = true;
     let sets_task =
-        |observed: &Observed| plan(observed).steps.iter().any(|it| matches!(it.action, Action::SetTask(..)));
+        |observed: &Observed| plan(observed).actions.iter().any(|it| matches!(it.action, Action::SetTask(..)));
     assert!(!sets_task(&observed));
     assert_says(&plan(&observed), "Ready", "True");
 
