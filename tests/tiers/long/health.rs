@@ -24,7 +24,7 @@ struct Fault {
 }
 
 /// A process's name is cut to 15 characters.
-const FAULTS: [Fault; 18] = [
+const FAULTS: [Fault; 19] = [
     Fault {
         name: "a frozen scheduler",
         node: CONTROL_PLANE,
@@ -155,6 +155,15 @@ const FAULTS: [Fault; 18] = [
         cause: "the root disk is full",
         // A kubelet that runs on keeps its DiskPressure for five minutes.
         heal: "rm /filler; systemctl restart kubelet",
+    },
+    Fault {
+        name: "a firewall before the kubelet alone",
+        node: "worker-1",
+        inject: "nft add table ip cut
+            nft add chain ip cut out '{ type filter hook output priority 0; }'
+            nft 'add rule ip cut out tcp dport 6443 socket cgroupv2 level 2 \"system.slice/kubelet.service\" drop'",
+        cause: "the kubelet has stopped renewing its Lease",
+        heal: "nft delete table ip cut",
     },
 ];
 
