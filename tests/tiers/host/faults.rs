@@ -62,7 +62,7 @@ fn a_qemu_that_ends_at_once_is_the_hosts_fault_and_uses_up_no_boot() {
     let (bin, real) = (installation.root.path().join("bin"), program::find("qemu-system-x86_64").unwrap());
     let broken = bin.join("qemu-system-x86_64");
     files::create_folder(&bin).unwrap();
-    fs::write(&broken, "#!/bin/sh\necho 'version 7.2'; [ $# = 1 ] || { echo 'no room' >&2; exit 1; }\n").unwrap();
+    fs::write(&broken, "#!/bin/sh\necho 'version 7.2.0'; [ $# = 1 ] || { echo 'no room' >&2; exit 1; }\n").unwrap();
     installation.environment.push(("PATH", format!("{}:/usr/bin:/bin", bin.display()).into()));
     sh(&format!("chmod a+rx {} {} {}", installation.root.path().display(), bin.display(), broken.display())).ok();
     let host = installation.serve(&[]);
