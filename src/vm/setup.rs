@@ -25,6 +25,15 @@ impl Default for Setup {
 }
 
 impl Setup {
+    /// Like [`Self::ensure`], but a part that has failed is tried again at once. Tasks call the guest program, and a
+    /// node has only a few tries to join.
+    pub async fn ensure_before_task(&self, guest: &GuestAgent) -> Result<()> {
+        if let Some(next_try) = self.next_try.lock().await.as_mut() {
+            *next_try = Instant::now();
+        }
+        self.ensure(guest).await
+    }
+
     /// Gives the guest what it lacks. That restarts services, so no task may be running.
     ///
     /// A part that fails, as on a full disk, is logged and tried again later. It must not keep a node from its tasks.

@@ -233,10 +233,10 @@ impl<Wake: Fn()> Poller<Wake> {
         if has_begun {
             return Ok(task::POLL);
         }
-        self.setup.ensure(&self.guest).await?;
         let Some(mut data) = self.secrets.get(&wanted.secret_name).await?.and_then(|secret| secret.data) else {
             return Ok(SECRET_POLL);
         };
+        self.setup.ensure_before_task(&self.guest).await?;
         let [script, files] = [TASK_SCRIPT_KEY, TASK_FILES_KEY].map(|key| data.remove(key).unwrap_or_default().0);
         let timeout = if wanted.kind == TaskKind::FetchStorage { COPY_TIMEOUT } else { self.task_timeout };
         match task::start(&self.guest, &id, timeout, &String::from_utf8_lossy(&script), &files).await {

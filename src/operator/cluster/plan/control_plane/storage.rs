@@ -78,11 +78,14 @@ fn about(server: &NodeState, kind: TaskKind) -> Work {
 }
 
 /// Prefers a node that is to stay, so that the data moves only once, and then one that has begun to copy it.
+///
+/// A node with a copy from an earlier server comes last. If the current server is lost, that copy would pass for its data.
 fn successor<'a>(cluster: &'a ClusterState) -> Option<&'a Rc<NodeState>> {
     let candidates = cluster.control_plane_nodes().filter(|node| !node.is_leaving() && node.is_available);
     candidates.min_by_key(|node| {
-        let is_fetching = node.vm.last_tries().any(|last| last.task.kind == TaskKind::FetchStorage);
-        (node.outdated(&node.vm.spec.machine).is_some(), !is_fetching)
+        let fetch = node.vm.last_tries().find(|last| last.task.kind == TaskKind::FetchStorage);
+        let is_fetching = fetch.is_some_and(|last| last.task.peer == Some(cluster.storage_server().slot));
+        (fetch.is_some() && !is_fetching, node.outdated(&node.vm.spec.machine).is_some(), !is_fetching)
     })
 }
 

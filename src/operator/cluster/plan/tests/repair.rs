@@ -20,7 +20,7 @@ fn set_failed(observed: &mut Observed, slot: usize, reason: &str) {
 }
 
 /// These nodes have not been Ready for `seconds`, in a cluster that allows replacements.
-fn unwell(slots: &[usize], seconds: i64, change: impl FnOnce(&mut Observed)) -> Observed {
+fn not_ready(slots: &[usize], seconds: i64, change: impl FnOnce(&mut Observed)) -> Observed {
     let mut observed = healthy();
     set_action(&mut observed, Some(RepairAction::Replace));
     for slot in slots {
@@ -46,7 +46,7 @@ fn assert_halted(observed: &Observed, cause: &str) {
 #[test]
 fn by_default_a_node_is_rebooted_and_no_repair_destroys_a_disk() {
     let by_default = |slot, failure: Option<&str>| {
-        plan(&unwell(&[slot], 300, |observed| {
+        plan(&not_ready(&[slot], 300, |observed| {
             set_action(observed, None);
             failure.into_iter().for_each(|reason| set_failed(observed, slot, reason));
         }))
@@ -61,22 +61,22 @@ fn by_default_a_node_is_rebooted_and_no_repair_destroys_a_disk() {
 
 #[test]
 fn a_worker_is_replaced_after_five_minutes_unless_its_pool_says_no() {
-    assert!(!replaces(&unwell(&[1], 299, |_| ())) && replaces(&unwell(&[1], 300, |_| ())));
+    assert!(!replaces(&not_ready(&[1], 299, |_| ())) && replaces(&unwell(&[1], 300, |_| ())));
     assert!(!replaces(
-        &unwell(&[1], 9000, |it| Arc::make_mut(&mut it.pools[0]).spec.template.repair.auto_repair = false)
+        &not_ready(&[1], 9000, |it| Arc::make_mut(&mut it.pools[0]).spec.template.repair.auto_repair = false)
     ));
 }
 
 #[test]
 fn neither_the_only_control_plane_nor_many_workers_at_once_are_replaced() {
-    assert_halted(&unwell(&[0], 9000, |_| ()), "its disk is the cluster");
-    assert_halted(&unwell(&[1, 2], 9000, |_| ()), "2 of 2 workers are down at once");
+    assert_halted(&not_ready(&[0], 9000, |_| ()), "its disk is the cluster");
+    assert_halted(&not_ready(&[1, 2], 9000, |_| ()), "2 of 2 workers are down at once");
 }
 
 #[test]
 fn repairs_back_off_and_end_after_five() {
     let after_repairs = |count, seconds| {
-        unwell(&[1], seconds, |it| {
+        not_ready(&[1], seconds, |it| {
             let repairs = Repairs { count, last: conditions::api_time(it.now) };
             Arc::make_mut(&mut it.cluster).status.as_mut().unwrap().repairs = Some(repairs);
         })
@@ -88,7 +88,7 @@ fn repairs_back_off_and_end_after_five() {
 
 #[test]
 fn repair_waits_for_a_snapshot_and_its_time_then_starts_anew() {
-    let mut observed = unwell(&[1], 9000, |_| ());
+    let mut observed = not_ready(&[1], 9000, |_| ());
     vm_mut(&mut observed, 2).status.as_mut().unwrap().state = VmState::Paused;
     assert!(!replaces(&observed));
     wait(&mut observed, 10);
@@ -100,14 +100,14 @@ fn repair_waits_for_a_snapshot_and_its_time_then_starts_anew() {
 
 #[test]
 fn a_guest_that_hangs_is_reset_even_if_it_is_the_only_control_plane() {
-    let observed = unwell(&[0], 300, |it| vm_mut(it, 0).status.as_mut().unwrap().state = VmState::Unresponsive);
+    let observed = not_ready(&[0], 300, |it| vm_mut(it, 0).status.as_mut().unwrap().state = VmState::Unresponsive);
     assert!(actions(&plan(&observed)).contains(&"Reset".into()) && !replaces(&observed));
 }
 
 #[test]
 fn a_lost_disk_stalls_the_cluster_only_if_no_repair_is_coming() {
     let lose_disks = |slots: &[usize], seconds| {
-        plan(&unwell(slots, seconds, |it| {
+        plan(&not_ready(slots, seconds, |it| {
             slots.iter().for_each(|slot| set_failed(it, *slot, "DiskLost"));
         }))
     };
