@@ -2,8 +2,7 @@
 
 mod egress;
 mod faults;
-mod guest_program;
-mod guests;
+pub mod guests;
 mod health;
 mod host_access;
 mod images;

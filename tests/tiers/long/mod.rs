@@ -2,6 +2,7 @@
 
 mod clusters;
 mod forks;
+mod guest_program;
 mod health;
 mod host_cluster;
 mod installs;

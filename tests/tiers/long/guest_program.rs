@@ -4,8 +4,10 @@ use std::{fs, path::Path, time::Instant};
 
 use nestkube::vm::guest_program::GuestProgram;
 
-use super::guests::Guest;
-use crate::support::{GUEST_PROGRAM, assert_has, image_archive, scratch, sh, stage};
+use crate::{
+    host::guests::Guest,
+    support::{GUEST_PROGRAM, assert_has, image_archive, scratch, sh, stage},
+};
 
 async fn deliver(guest: &Guest, program: &Path) {
     let (program, began) = (GuestProgram::open(program).unwrap(), Instant::now());
