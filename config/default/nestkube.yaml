@@ -6410,6 +6410,112 @@ spec:
                 - state
                 - step
                 type: object
+              taskOutcomes:
+                description: For each type of task, the last one that has ended.
+                items:
+                  properties:
+                    result:
+                      description: How it ended.
+                      properties:
+                        id:
+                          description: The task's id.
+                          type: string
+                        lastLines:
+                          description: The last lines of a failed task's log.
+                          type: string
+                        milliseconds:
+                          description: How long a finished task ran, by the guest's
+                            clock.
+                          format: int64
+                          minimum: 0
+                          type: integer
+                        state:
+                          description: The state of the task.
+                          enum:
+                          - Running
+                          - Succeeded
+                          - Failed
+                          type: string
+                        step:
+                          description: The step that is running, or that failed.
+                          type: string
+                      required:
+                      - id
+                      - state
+                      - step
+                      type: object
+                    task:
+                      description: The task, as the spec had it.
+                      properties:
+                        attempt:
+                          description: The number of this attempt, starting at 1.
+                          format: int64
+                          minimum: 0
+                          type: integer
+                        certSANs:
+                          description: The extra names that the certificate of the
+                            node's API server has after the task. Empty means unknown.
+                          items:
+                            type: string
+                          type: array
+                        createdAt:
+                          description: When the operator created this attempt.
+                          format: date-time
+                          type: string
+                        id:
+                          description: The task's id. The agent runs each id once,
+                            so a retry has a new id.
+                          pattern: ^[a-z0-9][-a-z0-9]{0,62}$
+                          type: string
+                        peer:
+                          description: The slot of the other node that the task concerns,
+                            such as the etcd member to remove.
+                          format: int64
+                          maximum: 255
+                          minimum: 0
+                          type: integer
+                        previousFailure:
+                          description: Why the previous attempt failed.
+                          type: string
+                        secretName:
+                          description: The Secret in nestkube's namespace that holds
+                            the task's files. It is deleted after use.
+                          type: string
+                        setsCertSANs:
+                          description: Whether this RenewCertificates task only gives
+                            the API server a certificate with `certSANs`.
+                          type: boolean
+                        settings:
+                          description: A digest of the registry and proxy settings
+                            that the node has after the task. Unset means that it
+                            has none.
+                          type: string
+                        type:
+                          description: What the task does.
+                          enum:
+                          - Init
+                          - Join
+                          - RepairNetwork
+                          - Configure
+                          - JoinControlPlane
+                          - ElectLeaders
+                          - RemoveMember
+                          - ExportStorage
+                          - FetchStorage
+                          - ServeStorage
+                          - RenewCertificates
+                          type: string
+                      required:
+                      - attempt
+                      - id
+                      - secretName
+                      - type
+                      type: object
+                  required:
+                  - result
+                  - task
+                  type: object
+                type: array
             type: object
         required:
         - spec
