@@ -61,7 +61,7 @@ fn by_default_a_node_is_rebooted_and_no_repair_destroys_a_disk() {
 
 #[test]
 fn a_worker_is_replaced_after_five_minutes_unless_its_pool_says_no() {
-    assert!(!replaces(&not_ready(&[1], 299, |_| ())) && replaces(&unwell(&[1], 300, |_| ())));
+    assert!(!replaces(&not_ready(&[1], 299, |_| ())) && replaces(&not_ready(&[1], 300, |_| ())));
     assert!(!replaces(
         &not_ready(&[1], 9000, |it| Arc::make_mut(&mut it.pools[0]).spec.template.repair.auto_repair = false)
     ));
