@@ -22,10 +22,8 @@ use crate::{
     k8s::{ObjectExt, access::Output},
 };
 
-/// An image of an earlier release lacks the program.
-const ON_NODE: &str = r#"program=/usr/lib/nestkube/images
-[ -x $program ] || { echo "its node image is of an earlier release; create the cluster anew after nestkube image build" >&2; exit 1; }
-exec $program "$@""#;
+/// The command that handles loaded images on a node.
+const IMAGES: &str = "/usr/lib/nestkube/images";
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
@@ -105,7 +103,7 @@ pub async fn run(target: &Target, Arguments { name, source, image_name: mut want
 
     let (nodes, node, mut names) = (Nodes::of(&host, &name).await?, &first.spec.node_name, Vec::new());
     progress.step(&format!("Sending it to {node}"));
-    let add = ["bash", "-c", ON_NODE, "load", "add", wanted.as_deref().unwrap_or_default()];
+    let add = [IMAGES, "add", wanted.as_deref().unwrap_or_default()];
     succeeded(node, nodes.stream(node, &add, archive, &mut names).await?)?;
     drop(engine);
     let is_yet_to_boot =
@@ -113,7 +111,7 @@ pub async fn run(target: &Target, Arguments { name, source, image_name: mut want
     let (later, running): (Vec<_>, Vec<_>) = workers.iter().partition(is_yet_to_boot);
     let imports = running.iter().map(async |vm| {
         let node = &vm.spec.node_name;
-        succeeded(node, nodes.exec(node, &["bash", "-c", ON_NODE, "load", "sync"]).await?)
+        succeeded(node, nodes.exec(node, &[IMAGES, "sync"]).await?)
             .inspect(|()| progress.step(&format!("{node} has it")))
     });
     futures::future::join_all(imports).await.into_iter().collect::<Result>()?;

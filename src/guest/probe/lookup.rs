@@ -18,7 +18,7 @@ use super::protocol::{Lookup, LookupResult, Outcome};
 const TRIES: usize = 3;
 /// A new try starts this long after the last, even if that one was rejected. It keeps waiting: a slow answer still counts.
 const STAGGER: Duration = Duration::from_secs(1);
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The pod's view of DNS.
 pub struct Resolver {
@@ -108,7 +108,7 @@ fn ask(server: SocketAddr, name: &str, tcp: bool) -> io::Result<Outcome> {
 
 fn over_udp(server: SocketAddr, query: &[u8]) -> io::Result<Vec<u8>> {
     let socket = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0))?;
-    socket.set_read_timeout(Some(PATIENCE))?;
+    socket.set_read_timeout(Some(TIMEOUT))?;
     socket.connect(server)?;
     socket.send(query)?;
     let mut reply = vec![0; 4096];
@@ -118,8 +118,8 @@ fn over_udp(server: SocketAddr, query: &[u8]) -> io::Result<Vec<u8>> {
 }
 
 fn over_tcp(server: SocketAddr, query: &[u8]) -> io::Result<Vec<u8>> {
-    let mut stream = TcpStream::connect_timeout(&server, PATIENCE)?;
-    stream.set_read_timeout(Some(PATIENCE))?;
+    let mut stream = TcpStream::connect_timeout(&server, TIMEOUT)?;
+    stream.set_read_timeout(Some(TIMEOUT))?;
     stream.write_all(&[&(query.len() as u16).to_be_bytes(), query].concat())?;
     let mut length = [0; 2];
     stream.read_exact(&mut length)?;
