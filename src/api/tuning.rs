@@ -24,9 +24,6 @@ pub struct Tuning {
     /// Whether the guest is so slow that its kernel and Kubernetes need longer timeouts and less background work.
     /// `kubeadm::emulation` has the settings for Kubernetes.
     pub is_slow: bool,
-    /// Whether a control plane of one node runs its scheduler and controller manager without leader election. A slow
-    /// leader would lose its lease and restart. Election must then be turned on before a second node joins.
-    pub skips_leader_election_when_alone: bool,
     /// How long the test kernel that proves the accelerator may take to boot.
     pub trial_timeout: Duration,
     /// How long a node may take from its start until its guest agent answers.
@@ -41,7 +38,6 @@ const KVM: Tuning = Tuning {
     long_time_slices: false,
     translated_code: Size::from_mib(0),
     is_slow: false,
-    skips_leader_election_when_alone: false,
     trial_timeout: Duration::from_mins(1),
     boot_timeout: Duration::from_mins(10),
     task_timeout: Duration::from_mins(10),
@@ -53,7 +49,6 @@ const EMULATED: Tuning = Tuning {
     long_time_slices: true,
     translated_code: Size::from_gib(1),
     is_slow: true,
-    skips_leader_election_when_alone: true,
     trial_timeout: Duration::from_mins(2),
     boot_timeout: Duration::from_mins(15),
     task_timeout: Duration::from_mins(20),

@@ -25,8 +25,6 @@ pub struct ClusterSettings {
     pub registry_config: RegistryConfig,
     pub image: NodeImageInfo,
     pub accelerator: Accelerator,
-    /// Whether the control plane has one node, and is not about to get more.
-    pub is_alone: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -131,12 +129,13 @@ pub fn join(cluster: &ClusterSettings, node: &NodeSettings, token: &Token, ca_ha
     yaml_stream(cluster, vec![join])
 }
 
-/// A patch that makes the kubelet of an emulated node enforce CPU limits.
+/// A patch that gives the kubelet of an emulated node Kubernetes' defaults for CPU limits and for its Lease.
 ///
-/// A worker takes its kubelet's settings from the cluster, and the first release turned `cpuCFSQuota` off in those of
-/// emulated clusters. A user's own patches are applied after this one.
-pub fn cpu_limits_patch() -> (String, String) {
-    (format!("{}/kubeletconfiguration+merge.json", &PATCHES[1..]), json!({"cpuCFSQuota": true}).to_string())
+/// A worker takes its kubelet's settings from the cluster, and the first release stored other values in emulated
+/// clusters. A user's own patches are applied after this one.
+pub fn kubelet_defaults_patch() -> (String, String) {
+    let defaults = json!({"cpuCFSQuota": true, "nodeLeaseDurationSeconds": 40});
+    (format!("{}/kubeletconfiguration+merge.json", &PATCHES[1..]), defaults.to_string())
 }
 
 /// The built-in CNI's configuration. It does not masquerade: pods keep their addresses as far as the gateway.

@@ -15,10 +15,12 @@ use super::{
 /// watches, and those TLS handshakes keep the server slow.
 const ENVIRONMENT: [(&str, &str); 3] = [("GOMAXPROCS", "1"), ("GOGC", "400"), ("HTTP2_PING_TIMEOUT_SECONDS", "120")];
 
+/// A leader survives a minute without the API server, but still renews often enough for the operator to notice within
+/// 30 seconds that it has stopped. src/vm/setup.sh gives the same values to nodes of the first release.
 const SLOW_ELECTION: [(&str, &str); 3] = [
-    ("leader-elect-lease-duration", "120s"),
-    ("leader-elect-renew-deadline", "100s"),
-    ("leader-elect-retry-period", "15s"),
+    ("leader-elect-lease-duration", "80s"),
+    ("leader-elect-renew-deadline", "70s"),
+    ("leader-elect-retry-period", "8s"),
 ];
 
 const ETCD: [(&str, &str); 4] = [
@@ -52,12 +54,10 @@ pub fn tune(document: &mut Value, cluster: &ClusterSettings) {
             document["patches"] = json!({"directory": PATCHES});
         }
         Some("ClusterConfiguration") => {
-            let skips_election = cluster.is_alone && cluster.accelerator.tuning().skips_leader_election_when_alone;
-            let election: &[(&str, &str)] = if skips_election { &[("leader-elect", "false")] } else { &SLOW_ELECTION };
-            tune_component(&mut document["scheduler"], election);
+            tune_component(&mut document["scheduler"], &SLOW_ELECTION);
             tune_component(
                 &mut document["controllerManager"],
-                &[election, &[("node-monitor-grace-period", "5m")]].concat(),
+                &[&SLOW_ELECTION[..], &[("node-monitor-grace-period", "5m")]].concat(),
             );
             let etcd_timeouts = [("etcd-healthcheck-timeout", "20s"), ("etcd-readycheck-timeout", "20s")];
             // Only priority and fairness needs the count and size of every kind's objects, which cost a list a minute.
@@ -70,7 +70,6 @@ pub fn tune(document: &mut Value, cluster: &ClusterSettings) {
             tune_component(&mut document["etcd"]["local"], &ETCD);
         }
         Some("KubeletConfiguration") => {
-            document["nodeLeaseDurationSeconds"] = json!(120);
             // This period is also how long the kubelet waits for its Lease to be written, before it asks a slow server
             // again.
             document["nodeStatusUpdateFrequency"] = json!("20s");

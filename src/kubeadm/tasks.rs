@@ -47,7 +47,7 @@ fn of_any_node(cluster: &ClusterSettings, node: &NodeSettings) -> Files {
     files.extend(cluster.resolved.kubeadm.iter().flat_map(overrides::patches));
     files.extend(cluster.registry_config.files());
     if cluster.accelerator.tuning().is_slow {
-        files.extend([emulation::kernel_scheduler(), config::cpu_limits_patch()]);
+        files.extend([emulation::kernel_scheduler(), config::kubelet_defaults_patch()]);
     }
     files
 }
@@ -192,7 +192,6 @@ mod tests {
             registry_config: Default::default(),
             image: NodeImageInfo::example(),
             accelerator,
-            is_alone: true,
         };
         let taints = vec![Taint { key: text.into(), effect: "NoSchedule".into(), ..Taint::default() }];
         let node = NodeSettings {
@@ -280,13 +279,16 @@ mod tests {
     }
 
     #[test]
-    fn emulated_nodes_enforce_cpu_limits_whatever_their_cluster_has_stored() {
+    fn emulated_nodes_enforce_cpu_limits_and_renew_their_lease_whatever_their_cluster_has_stored() {
         let keys = ClusterKeys::create().unwrap();
         for kind in [TaskKind::Init, TaskKind::JoinControlPlane, TaskKind::Join] {
             let files = files(kind, "a", Accelerator::Emulated, "demo", &keys);
             assert!(!files[KUBEADM_CONFIG].contains("cpuCFSQuota"));
             assert_eq!(documents(&files)[0]["patches"]["directory"], config::PATCHES);
-            assert_eq!(files["etc/nestkube/patches/kubeletconfiguration+merge.json"], r#"{"cpuCFSQuota":true}"#);
+            assert_eq!(
+                files["etc/nestkube/patches/kubeletconfiguration+merge.json"],
+                r#"{"cpuCFSQuota":true,"nodeLeaseDurationSeconds":40}"#
+            );
         }
     }
 
@@ -295,7 +297,7 @@ mod tests {
         let keys = ClusterKeys::create().unwrap();
         for (accelerator, tuned) in [(Accelerator::Kvm, false), (Accelerator::Emulated, true)] {
             let files = files(TaskKind::Init, "a", accelerator, "demo", &keys);
-            for setting in ["leader-elect", "GOMAXPROCS", "timeouts", "patches", "nodeLeaseDurationSeconds"] {
+            for setting in ["leader-elect", "GOMAXPROCS", "timeouts", "patches", "nodeStatusReportFrequency"] {
                 assert_eq!(files[KUBEADM_CONFIG].contains(setting), tuned, "{setting}");
             }
             for file in

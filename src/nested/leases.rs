@@ -50,7 +50,9 @@ impl Renewal {
         // A leader calls itself NODE_UUID.
         let node = spec.holder_identity.as_deref()?.split('_').next()?.into();
         let duration = Duration::from_secs(spec.lease_duration_seconds?.try_into().ok()?);
-        Some(Self { node, part, time: spec.renew_time.as_ref()?.0, grace: MIN_GRACE.max(duration / 2) })
+        // A kubelet renews four times in its Lease's duration, and a leader about eight times.
+        let two_periods = duration / if part == Part::Kubelet { 2 } else { 4 };
+        Some(Self { node, part, time: spec.renew_time.as_ref()?.0, grace: MIN_GRACE.max(two_periods) })
     }
 
     /// When the next renewal is late. The node's clock may be wrong, so it can move that moment by only a third of the
@@ -162,6 +164,8 @@ mod tests {
             ("node", 40, 10, "the kubelet"),
             ("kube-scheduler", 15, 2, "kube-scheduler"),
             ("kube-controller-manager", 15, 2, "kube-controller-manager"),
+            // As under emulation.
+            ("kube-scheduler", 80, 8, "kube-scheduler"),
         ];
         for (name, duration, period, subject) in components {
             for start in 900..930 {

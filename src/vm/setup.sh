@@ -28,12 +28,29 @@ if ! grep -q image_pull_with_sync_fs /etc/containerd/config.toml; then
   systemctl try-restart --no-block containerd
 fi
 
-# The first release turned CPU limits off on emulated nodes. They stay off only if a patch of the user's says so.
-if grep -qsx 'cpuCFSQuota: false' /var/lib/kubelet/config.yaml &&
-  ! grep -qs cpuCFSQuota /etc/nestkube/patches/kubeletconfiguration*; then
-  sed -i 's/^cpuCFSQuota: false$/cpuCFSQuota: true/' /var/lib/kubelet/config.yaml
-  systemctl try-restart --no-block kubelet
-fi
+# On emulated nodes, the first release turned CPU limits off, and had Leases renewed too rarely, or not at all, for a
+# stuck component to show. A kubelet's setting stays only if a patch of the user's has it.
+kubelet_config=/var/lib/kubelet/config.yaml
+for setting in 'cpuCFSQuota false true' 'nodeLeaseDurationSeconds 120 40'; do
+  read -r key old new <<<"$setting"
+  if grep -qsx "$key: $old" $kubelet_config && ! grep -qs "$key" /etc/nestkube/patches/kubeletconfiguration*; then
+    sed -i "s/^$key: $old\$/$key: $new/" $kubelet_config
+    kubelet_has_changed=1
+  fi
+done
+[ -z "${kubelet_has_changed:-}" ] || systemctl try-restart --no-block kubelet
+
+# The values are those of SLOW_ELECTION in src/kubeadm/emulation.rs. The kubelet would take a draft in the folder of
+# manifests for another pod.
+for manifest in /etc/kubernetes/manifests/kube-{controller-manager,scheduler}.yaml; do
+  if [ -e /etc/tmpfiles.d/emulation.conf ] && [ -e "$manifest" ] && ! grep -q -e -retry-period=8s "$manifest" &&
+    grep -q -e --leader-elect=false -e --leader-elect-retry-period=15s "$manifest"; then
+    election='\1=true\n\1-lease-duration=80s\n\1-renew-deadline=70s\n\1-retry-period=8s'
+    sed -E -e '/--leader-elect-(lease-duration|renew-deadline|retry-period)=/d' \
+      -e "s/^( *- --leader-elect)=.*/$election/" "$manifest" | install -m 600 /dev/stdin /etc/kubernetes/draft.yaml
+    mv /etc/kubernetes/draft.yaml "$manifest"
+  fi
+done
 
 # On a node without a data disk, a volume can fill the disk that etcd is on. etcd allocates its log ahead of time, but
 # not its database, and ends at the first write that fails.

@@ -1,5 +1,5 @@
 #!/bin/bash
-# An emulated control plane that began alone elects no leaders, and must before it gets company.
+# Turns on leader election where the first release has left it off, before a second control-plane node joins.
 step "turning on leader election"
 for component in controller-manager scheduler; do
   if grep -q -e --leader-elect=false "/etc/kubernetes/manifests/kube-$component.yaml"; then

@@ -64,7 +64,6 @@ fn set_cert_sans(root: &Path, address: &str, keys: &ClusterKeys, names: &[&str])
         registry_config: Default::default(),
         image: from_value(image).unwrap(),
         accelerator: Accelerator::Kvm,
-        is_alone: true,
     };
     let node = NodeSettings {
         name: "control-plane-0".into(),

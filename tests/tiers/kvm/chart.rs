@@ -70,7 +70,6 @@ impl Node {
             registry_config: Default::default(),
             image: node_image().manifest.contents,
             accelerator: Accelerator::Kvm,
-            is_alone: true,
         };
         let node = NodeSettings {
             name: "node".into(),

@@ -24,7 +24,7 @@ struct Fault {
 }
 
 /// A process's name is cut to 15 characters.
-const FAULTS: [Fault; 19] = [
+const FAULTS: [Fault; 20] = [
     Fault {
         name: "a frozen scheduler",
         node: CONTROL_PLANE,
@@ -163,6 +163,16 @@ const FAULTS: [Fault; 19] = [
             nft add chain ip cut out '{ type filter hook output priority 0; }'
             nft 'add rule ip cut out tcp dport 6443 socket cgroupv2 level 2 \"system.slice/kubelet.service\" drop'",
         cause: "the kubelet has stopped renewing its Lease",
+        heal: "nft delete table ip cut",
+    },
+    Fault {
+        name: "a firewall before the scheduler alone",
+        node: CONTROL_PLANE,
+        inject: r#"nft add table ip cut
+            nft add chain ip cut out '{ type filter hook output priority 0; }'
+            cgroup=$(cut -d/ -f2- /proc/$(pgrep -x kube-scheduler)/cgroup | cut -d/ -f1-3)
+            nft "add rule ip cut out tcp dport 6443 socket cgroupv2 level 3 \"$cgroup\" drop""#,
+        cause: "kube-scheduler has stopped renewing its Lease",
         heal: "nft delete table ip cut",
     },
 ];

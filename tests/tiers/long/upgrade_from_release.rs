@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::{
     cluster::{TIMEOUT, work::pod_with_volume},
     kvm::release,
-    support::{Installation, Kubectl, NESTKUBE, cluster, eventually, fork, image_archive, stage},
+    support::{Installation, Kubectl, NESTKUBE, cluster, eventually, fork, image_archive, stage, when},
 };
 
 /// A timeout in seconds, for anything that boots a node.
@@ -64,6 +64,21 @@ impl Subject<'_> {
             nested.run(&format!("delete pod loaded --timeout={TIMEOUT}s")).ok();
             read.shows("loaded\n50000 100000\n")
         });
+    }
+
+    /// Without these, a stuck component would not show within 30 seconds.
+    #[track_caller]
+    fn assert_has_short_leases(&self) {
+        let leases = [
+            ("kube-node-lease", FIRST_NODE, ["40", "40"]),
+            ("kube-system", "kube-scheduler", ["15", "80"]),
+            ("kube-system", "kube-controller-manager", ["15", "80"]),
+        ];
+        for (namespace, name, with_and_without_kvm) in leases {
+            let words = format!("get lease/{name} -o jsonpath={{.spec.leaseDurationSeconds}}");
+            let duration = || self.nested().within(namespace).run(&words).stdout;
+            eventually(name, TIMEOUT, || when(duration(), |it| with_and_without_kvm.contains(&it.as_str())));
+        }
     }
 
     fn delete(self) {
@@ -130,6 +145,7 @@ fn upgrade_from_release() {
     parent.wait("Ready");
     parent.assert_runs_the_loaded_image(FIRST_NODE);
     parent.assert_volume_has("parent\n");
+    parent.assert_has_short_leases();
     assert_eq!(parent.boot_id(), boot_id);
     assert_eq!(host.get("nodevm/parent-0")["status"]["restarts"], 0);
 

@@ -109,7 +109,8 @@ fn namesake(node: &NodeState, kind: TaskKind) -> Option<&Arc<Node>> {
     node.object.as_ref().filter(|_| !is_own)
 }
 
-/// An emulated control plane of one node elects no leaders. It must begin to before it gets a second node.
+/// The first release ran an emulated control plane of one node without leader election. The agent's setup turns it on,
+/// but misses a node whose init was still running. Two schedulers must never work at once, so a join makes sure.
 fn enable_leader_election(
     cluster: &ClusterState,
     quorum: &Quorum,
@@ -117,8 +118,7 @@ fn enable_leader_election(
     plan: &mut PlanBuilder,
 ) -> Result<(), Problem> {
     let mut members = quorum.available_others(joining.slot);
-    let first = members
-        .find(|node| node.slot == Slot::FIRST && node.vm.spec.accelerator.tuning().skips_leader_election_when_alone);
+    let first = members.find(|node| node.slot == Slot::FIRST && node.vm.spec.accelerator.tuning().is_slow);
     let Some(first) = first else { return Ok(()) };
     let note = format!("preparing the control plane for control-plane-{}", joining.slot);
     let event = Event::normal("ScalingControlPlane", note);

@@ -96,6 +96,5 @@ fn cluster_settings(
         },
         image: node.image.as_ref().unwrap_or(&infrastructure.image).clone(),
         accelerator: node.vm.spec.accelerator,
-        is_alone: task.kind == TaskKind::Init && cluster.resolved.control_plane_replicas == 1,
     })
 }

@@ -50,8 +50,7 @@ pub fn describe(action: &Action) -> String {
         Action::WriteKubeconfig { endpoints, mark } => ("WriteKubeconfig", json!([endpoints, mark])),
         Action::CreateAccessSecret { name, recipient } => ("CreateAccessSecret", json!([name, recipient])),
         Action::CreateTaskSecret { task, cluster: it, node, recipient } => {
-            let cluster =
-                json!([it.name, it.resolved, it.registry_config.digest(), it.image.id, it.accelerator, it.is_alone]);
+            let cluster = json!([it.name, it.resolved, it.registry_config.digest(), it.image.id, it.accelerator]);
             let node = json!([node.name, node.taints, node.mounts, node.peers, node.serves_storage, node.cert_sans]);
             ("CreateTaskSecret", json!([task, cluster, node, recipient]))
         }
