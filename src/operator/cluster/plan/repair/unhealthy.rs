@@ -6,6 +6,7 @@ use crate::{
         SignedDuration,
         cluster::Cni,
         conditions::{Reason, api_time},
+        health::{Finding, Part, Symptom},
         node_vm::{CLEAN_REBOOT, VmState},
         upkeep::{NotReadyNode, Repairs},
     },
@@ -81,7 +82,9 @@ fn remedy(cluster: &ClusterState, node: &NodeState) -> Option<Remedy> {
     }
     let awaits_cni = cluster.resolved.cni == Cni::None && node.object.as_deref().is_some_and(nodes::lacks_cni);
     let works = cluster.api_is_up && (node.is_ready || awaits_cni) && !node.has_failing_api_server;
-    let (may_replace, is_member) = (node.template.repair.may_replace(), cluster.quorum.has(node));
+    // A node that must not be replaced is repaired as by default.
+    let may_replace = node.template.repair.may_replace() && objection_to_replacing(cluster, node).is_none();
+    let is_member = cluster.quorum.has(node);
     let is_part_of_cluster = vm.is_provisioned() || is_member;
     match (vm.state(), node.phase) {
         (VmState::Unresponsive, _) if !works && (cluster.api_is_up || node.is_control_plane) => Some(Remedy::Reset),
@@ -90,6 +93,7 @@ fn remedy(cluster: &ClusterState, node: &NodeState) -> Option<Remedy> {
             let is_needed = !node.is_leaving() || node.is_control_plane && node.slot == cluster.storage_server().slot;
             (is_needed && is_part_of_cluster).then_some(Remedy::Reset)
         }
+        (VmState::Running, NodePhase::Joined) if !cluster.api_is_up && keeps_api_down(node) => Some(Remedy::Reboot),
         _ if !cluster.api_is_up => None,
         // A disruption budget may keep a worker's pods from being evicted for as long as they are not ready.
         (VmState::Running, NodePhase::Draining) if !node.is_control_plane && vm.is_provisioned() => {
@@ -107,13 +111,31 @@ fn remedy(cluster: &ClusterState, node: &NodeState) -> Option<Remedy> {
     }
 }
 
+/// Whether a control-plane node has a fault that stops its API server, and that a reboot mends. A component that only
+/// keeps crashing does not count, since that is also what a lost quorum or a full disk looks like.
+fn keeps_api_down(node: &NodeState) -> bool {
+    let is_cause = |finding: &Finding| match finding.part {
+        Part::RootDisk => finding.symptom == Symptom::ReadOnly,
+        Part::Containerd | Part::Kubelet => true,
+        Part::Etcd | Part::APIServer => finding.symptom == Symptom::Frozen,
+        _ => false,
+    };
+    node.is_control_plane && node.vm.status.iter().flat_map(|status| &status.findings).any(is_cause)
+}
+
 /// Why a repair that is due is not made. `count` is the number of repairs in a row so far.
 fn objection(cluster: &ClusterState, node: &NodeState, remedy: Remedy, count: u32) -> Option<String> {
     if count >= MAX_REPAIRS {
         Some(format!("{MAX_REPAIRS} repairs in a row have not helped, so the next is a day after the last"))
     } else if matches!(remedy, Remedy::Reset | Remedy::Reboot) {
         None
-    } else if !node.is_control_plane {
+    } else {
+        objection_to_replacing(cluster, node)
+    }
+}
+
+fn objection_to_replacing(cluster: &ClusterState, node: &NodeState) -> Option<String> {
+    if !node.is_control_plane {
         let workers = || cluster.joined_nodes().filter(|node| !node.is_control_plane && !node.is_named_by_fault);
         let (down, all) = (workers().filter(|node| !node.is_available).count(), workers().count());
         (down > 1 && down * 2 >= all)

@@ -68,9 +68,27 @@ fn a_worker_is_replaced_after_five_minutes_unless_its_pool_says_no() {
 }
 
 #[test]
-fn neither_the_only_control_plane_nor_many_workers_at_once_are_replaced() {
-    assert_halted(&not_ready(&[0], 9000, |_| ()), "its disk is the cluster");
-    assert_halted(&not_ready(&[1, 2], 9000, |_| ()), "2 of 2 workers are down at once");
+fn the_only_control_plane_and_many_workers_at_once_are_rebooted_instead_of_replaced() {
+    for slots in [&[0][..], &[1, 2]] {
+        assert_eq!(actions(&plan(&not_ready(slots, 9000, |_| ()))), ["Reset"]);
+    }
+    assert_eq!(actions(&plan(&not_ready(&[0], 9000, |it| set_failed(it, 0, "BootFailed")))), ["Reset"]);
+}
+
+#[test]
+fn a_control_plane_node_that_keeps_the_api_down_is_rebooted() {
+    let is_rebooted = |slot, part: &str, symptom: &str| {
+        let mut observed = healthy();
+        let findings = from_value(json!([{"part": part, "symptom": symptom}])).unwrap();
+        vm_mut(&mut observed, slot).status.as_mut().unwrap().findings = findings;
+        observed.nested = View { api: ApiState::Failing("refused".into()), ..View::default() };
+        store_status(&mut observed);
+        observed.now += SignedDuration::from_mins(5);
+        actions(&plan(&observed)) == ["Reset"]
+    };
+    assert!(is_rebooted(0, "RootDisk", "ReadOnly") && is_rebooted(0, "Kubelet", "NotRunning"));
+    assert!(is_rebooted(0, "Etcd", "Frozen"));
+    assert!(!is_rebooted(0, "Etcd", "NotRunning") && !is_rebooted(1, "Kubelet", "NotRunning"));
 }
 
 #[test]
