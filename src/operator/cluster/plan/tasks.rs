@@ -91,7 +91,7 @@ impl Work {
     /// Whether it gets [`MAX_TRIES`] tries in quick succession. The cluster cannot go on without any other work, so that
     /// is tried for ever, with growing pauses.
     fn has_limited_tries(&self) -> bool {
-        self.kind().provisions() || matches!(self.kind(), TaskKind::Configure | TaskKind::RepairNetwork)
+        self.kind().provisions() || self.kind() == TaskKind::RepairNetwork
     }
 
     pub fn last_try<'a>(&self, node: &'a NodeState) -> Option<TaskTry<'a>> {

@@ -50,11 +50,10 @@ pub fn settings_problem(infrastructure: &InfrastructureReport, node: &NodeState)
     if infrastructure.registry_config.as_ref().is_some_and(|config| last_digest(node) != config.digest().as_ref()) {
         return Some(updating);
     }
-    let last = last_configure(node)?;
-    match last.failure() {
-        Some(failure) if last.task.attempt >= MAX_TRIES && !last.was_interrupted() => {
-            Some(Problem::stall(Reason::ConfigureFailed, format!("{name} {failure}")))
-        }
-        _ => (last.state() != Some(TaskState::Succeeded)).then_some(updating),
-    }
+    let last = last_configure(node).filter(|last| last.state() != Some(TaskState::Succeeded))?;
+    let failure = last.failure().or(last.task.previous_failure.clone());
+    Some(match failure.filter(|_| last.task.attempt >= MAX_TRIES) {
+        Some(failure) => Problem::stall(Reason::ConfigureFailed, format!("{name} {failure}")),
+        None => updating,
+    })
 }

@@ -79,8 +79,8 @@ fn a_failed_renewal_gets_its_next_try_although_the_names_differ() {
 fn other_tasks_go_first_and_keep_the_record_of_the_names() {
     let mut observed = healthy();
     set_spec(&mut observed, json!({"certSANs": ["a.test"], "proxy": {"httpProxy": "http://proxy"}}));
-    assert_eq!([TaskState::Failed; 5].map(|state| run_tasks(&mut observed, state)), [3, 3, 3, 1, 0]);
-    assert_says(&plan(&observed), "Stalled", "True ConfigureFailed: control-plane-0");
+    assert_eq!([TaskState::Failed; 3].map(|state| run_tasks(&mut observed, state)), [3, 1, 0]);
+    assert_says(&plan(&observed), "Ready", "False");
     observed.now += SignedDuration::from_mins(1);
     set_spec(&mut observed, json!({"certSANs": ["a.test"]}));
     assert_eq!([TaskState::Succeeded; 3].map(|state| run_tasks(&mut observed, state)), [3, 1, 0]);

@@ -239,6 +239,15 @@ fn run_tasks(observed: &mut Observed, state: TaskState) -> usize {
     steps.len()
 }
 
+/// Lets the task that is due fail on every node three times, with the pauses between the tries.
+fn fail_three_times(observed: &mut Observed) {
+    for pause in [0, 30, 60] {
+        observed.now += SignedDuration::from_secs(pause);
+        probe(observed);
+        assert_eq!(run_tasks(observed, TaskState::Failed), 3);
+    }
+}
+
 fn fail(observed: &mut Observed, node: &str, label: &str, failure: &Failure) {
     let results = &mut observed.nested.probes.get_mut(node).unwrap().results;
     results

@@ -80,7 +80,7 @@ fn a_node_that_a_user_has_joined_is_never_deleted_whatever_its_name() {
 fn a_node_whose_settings_failed_stays_a_problem_after_another_task() {
     let mut observed = healthy();
     set_spec(&mut observed, json!({"proxy": {"httpProxy": "http://proxy.test:3128"}}));
-    (0..3).for_each(|_| assert_eq!(run_tasks(&mut observed, TaskState::Failed), 3));
+    fail_three_times(&mut observed);
     assert_says(&plan(&observed), "Stalled", "True ConfigureFailed");
     observed.now += SignedDuration::from_hours(300 * 24);
     store_status(&mut observed);

@@ -4,12 +4,17 @@ use super::*;
 use crate::{api::machine::Accelerator, nested::Applying};
 
 #[test]
-fn changed_settings_reach_every_node_once_and_a_failure_is_tried_three_times() {
+fn changed_settings_reach_every_node_once_and_a_failure_is_retried_until_it_ends() {
     let mut observed = healthy();
     set_spec(&mut observed, json!({"proxy": {"httpProxy": "http://proxy"}}));
     assert_says(&plan(&observed), "Ready", "False UpdatingNodes");
-    assert_eq!([TaskState::Failed; 4].map(|state| run_tasks(&mut observed, state)), [3, 3, 3, 0]);
+    fail_three_times(&mut observed);
+    assert_eq!(run_tasks(&mut observed, TaskState::Failed), 0);
     assert_says(&plan(&observed), "Stalled", "True ConfigureFailed");
+    observed.now += SignedDuration::from_mins(2);
+    probe(&mut observed);
+    assert_eq!([TaskState::Succeeded; 2].map(|state| run_tasks(&mut observed, state)), [3, 0]);
+    assert_says(&plan(&observed), "Ready", "True");
     set_spec(&mut observed, json!({}));
     assert_eq!([TaskState::Succeeded; 2].map(|state| run_tasks(&mut observed, state)), [3, 0]);
     assert_says(&plan(&observed), "Ready", "True");
