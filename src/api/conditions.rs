@@ -57,7 +57,7 @@ reasons! {
     Initializing, InitFailed, APIUnreachable, WaitingForControlPlane, Joining, JoinFailed, NodeMissing, NodeNotReady,
     UpdatingNodes, Draining,
     // The nodes' health.
-    ComponentDown, DiskFull, DiskReadOnly, NodePressure, HealthUnknown, APITooLarge,
+    ComponentDown, DiskFull, DiskReadOnly, NodePressure, HealthUnknown, AllNodesCordoned, APITooLarge,
     // Changes and repairs.
     RollingOut, Upgrading, UpgradeRefused, ScalingControlPlane, MovingStorage, RenewingCertificates, TaskFailed,
     RepairHalted, VolumesUnavailable, VolumesLost, Stopping, Stopped,

@@ -27,6 +27,8 @@ pub enum Part {
     CNIConfig,
     CNIPlugin,
     APIConnection,
+    VolumeProvisioner,
+    NFSServer,
     HealthChecks,
 }
 
@@ -57,6 +59,8 @@ impl std::fmt::Display for Finding {
             Part::CNIConfig => "the CNI config in /etc/cni/net.d",
             Part::CNIPlugin => "a CNI plugin in /opt/cni/bin",
             Part::APIConnection => "the connection to the API server",
+            Part::VolumeProvisioner => "the volume provisioner",
+            Part::NFSServer => "the volumes' NFS server",
             Part::HealthChecks => "nestkube's health check",
         };
         let symptom = match self.symptom {

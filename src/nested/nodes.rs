@@ -83,6 +83,10 @@ pub fn pressure(node: &Node) -> Option<&'static str> {
     PRESSURES.into_iter().find(|kind| conditions.iter().any(|it| it.type_ == *kind && it.status == "True"))
 }
 
+pub fn is_cordoned(node: &Node) -> bool {
+    node.spec.as_ref().is_some_and(|spec| spec.unschedulable == Some(true))
+}
+
 pub fn asks_for_replacement(node: &Node) -> bool {
     node.annotations().get(REPLACE_ANNOTATION).is_some_and(|value| value != "false")
 }

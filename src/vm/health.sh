@@ -87,6 +87,20 @@ check_files() {
   done
 }
 
+# Only the node that serves the volumes has their certificate. Its NFS server starts with the first claim or loaded
+# image, and from then on at each boot.
+check_volume_server() {
+  local events='' threads=0
+  [ -e /etc/nestkube/volumes.pem ] || return 0
+  read -r -d '' events </sys/fs/cgroup/system.slice/nestkube-volumes.service/cgroup.events
+  [[ $events == *'populated 1'* ]] || found+=' VolumeProvisioner=NotRunning'
+  [[ $events != *'frozen 1'* ]] || found+=' VolumeProvisioner=Frozen'
+  if [[ -e /run/nestkube/storage-served || $starts_nfs_at_boot == yes ]]; then
+    read -r threads </proc/fs/nfsd/threads
+    ((threads > 0)) || found+=' NFSServer=NotRunning'
+  fi
+}
+
 # Opens a TCP connection to the kubelet's API server. The server's kernel accepts it, however busy its programs are.
 check_api_connection() {
   local key value server='' dialler outcome=''
@@ -107,13 +121,15 @@ check_api_connection() {
 }
 
 keep_checking() {
-  local found before='' repeats=0 is_first_check=yes owner pause silent_pipe
+  local found before='' repeats=0 is_first_check=yes starts_nfs_at_boot=no owner pause silent_pipe
+  [ ! -L /etc/systemd/system/multi-user.target.wants/nfs-server.service ] || starts_nfs_at_boot=yes
   exec {silent_pipe}<> <(:)
   while :; do
     found=''
     check_disks
     check_processes
     check_files
+    check_volume_server
     check_api_connection
 
     read -r owner <$report.owner && [ "$owner" = "$identity" ] || return 0

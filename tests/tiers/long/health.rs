@@ -24,7 +24,7 @@ struct Fault {
 }
 
 /// A process's name is cut to 15 characters.
-const FAULTS: [Fault; 20] = [
+const FAULTS: [Fault; 22] = [
     Fault {
         name: "a frozen scheduler",
         node: CONTROL_PLANE,
@@ -73,6 +73,20 @@ const FAULTS: [Fault; 20] = [
         inject: "cd /srv/nestkube/volumes; fallocate -l $(($(df --output=avail -m . | tail -n 1) - 16))M filler",
         cause: "the volumes' disk is full",
         heal: "rm /srv/nestkube/volumes/filler",
+    },
+    Fault {
+        name: "a stopped NFS server",
+        node: CONTROL_PLANE,
+        inject: "systemctl stop nfs-server",
+        cause: "NFS server is not running",
+        heal: "systemctl start nfs-server",
+    },
+    Fault {
+        name: "a stopped volume provisioner",
+        node: CONTROL_PLANE,
+        inject: "systemctl stop nestkube-volumes",
+        cause: "the volume provisioner is not running",
+        heal: "systemctl start nestkube-volumes",
     },
     Fault {
         name: "flushed Service rules",

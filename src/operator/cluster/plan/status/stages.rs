@@ -9,7 +9,7 @@ use crate::{
         node_vm::VmState,
         site::ClusterSite,
     },
-    nested::{ApiState, addons::Addon, dns},
+    nested::{ApiState, addons::Addon, dns, nodes},
     operator::{
         cluster::{
             plan::guests::{GuestsReport, dns_repair_obstacle},
@@ -120,6 +120,9 @@ pub(super) fn nodes(context: &Context, obstacle: &Option<Problem>, statuses: &[N
     let miscount = (existing != wanted)
         .then(|| Problem::wait(Reason::WaitingForNodes, format!("{existing} nodes exist, and {wanted} are wanted")));
     let placement_problem = context.platform.placement_problem(cluster);
+    let objects = &cluster.observed.nested.nodes;
+    let all_cordoned = (!objects.is_empty() && objects.values().all(|node| nodes::is_cordoned(node)))
+        .then(|| Problem::wait(Reason::AllNodesCordoned, "every node is cordoned, so no new pod would run"));
     // A node that only waits to be replaced says least about what is going on.
     let (waiting, active): (Vec<&Problem>, Vec<&Problem>) = (statuses.iter().filter_map(|it| it.problem.as_ref()))
         .partition(|it| matches!(it.verdict.reason, Reason::Upgrading | Reason::RollingOut));
@@ -132,6 +135,7 @@ pub(super) fn nodes(context: &Context, obstacle: &Option<Problem>, statuses: &[N
         .chain(active)
         .chain(waiting)
         .chain(&miscount)
+        .chain(&all_cordoned)
         .chain(&reports.addons.problem);
     Problem::worst(problems)
         .cloned()

@@ -13,6 +13,7 @@ fn each_finding_ends_ready_with_its_node_and_cause_and_gets_no_node_repaired() {
         (0, "Scheduler", "Frozen", "False ComponentDown: control-plane-0: kube-scheduler is frozen"),
         (0, "ControllerManager", "NotRunning", "False ComponentDown: control-plane-0: kube-controller-manager is not"),
         (0, "VolumeDisk", "Full", "False DiskFull: control-plane-0: the volumes' disk is full"),
+        (0, "NFSServer", "NotRunning", "False ComponentDown: control-plane-0: the volumes' NFS server is not running"),
         (1, "Kubelet", "NotRunning", "False ComponentDown: worker-1: the kubelet is not running"),
         (1, "RootDisk", "ReadOnly", "False DiskReadOnly: worker-1: the root disk is read-only"),
         (2, "KubeProxy", "Missing", "False ComponentDown: worker-2: kube-proxy is missing"),
@@ -81,6 +82,21 @@ fn a_node_under_pressure_is_named() {
         node.status = from_value(json!({"conditions": conditions})).unwrap();
     });
     assert_says(&plan, "Ready", "False NodePressure: worker-1 has DiskPressure");
+}
+
+#[test]
+fn a_cluster_is_not_ready_once_its_last_node_is_cordoned() {
+    let with_cordoned = |names: &[&str]| {
+        after(|observed| {
+            for name in names {
+                let node = observed.nested.nodes.get_mut(*name).unwrap();
+                Arc::make_mut(node).spec.get_or_insert_default().unschedulable = Some(true);
+                *node = Arc::new(crate::nested::nodes::essentials(node));
+            }
+        })
+    };
+    assert_says(&with_cordoned(&NODES[1..]), "Ready", "True");
+    assert_says(&with_cordoned(&NODES), "Ready", "False AllNodesCordoned");
 }
 
 #[test]
