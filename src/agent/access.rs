@@ -10,15 +10,21 @@
 #[cfg(test)]
 mod tests;
 
-use std::{collections::BTreeMap, io, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    io,
+    path::PathBuf,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
     net::UnixListener,
-    sync::{Semaphore, SemaphorePermit},
+    sync::{Semaphore, SemaphorePermit, oneshot},
     time::timeout,
 };
-use tokio_rustls::{TlsAcceptor, rustls::pki_types::CertificateDer};
+use tokio_rustls::{TlsAcceptor, rustls::pki_types::CertificateDer, server::TlsStream};
 
 use super::{Agent, cluster_uid, streams, vm::instance_of};
 use crate::{
@@ -45,7 +51,7 @@ const BYTES_PER_WORD: usize = 64;
 
 /// What one cluster may have at the same time on this host.
 struct Limits {
-    /// Open connections, including those that have yet to show a certificate.
+    /// The admin's open connections. As many again may be anonymous.
     connections: usize,
     /// Requests that are being served.
     operations: usize,
@@ -73,7 +79,9 @@ pub struct Server {
     /// The common name in the admin's certificate.
     admin: String,
     limits: Limits,
-    connections: Arc<Semaphore>,
+    connections: Semaphore,
+    /// The connections that have not shown the admin's certificate, oldest first. Dropping a sender closes one.
+    anonymous: Mutex<VecDeque<oneshot::Sender<()>>>,
     operations: Semaphore,
     memory: MemoryBudget,
 }
@@ -159,7 +167,8 @@ impl Server {
             gateway,
             acceptor,
             admin: admin.into(),
-            connections: Arc::new(Semaphore::new(limits.connections)),
+            connections: Semaphore::new(limits.connections),
+            anonymous: Mutex::default(),
             operations: Semaphore::new(limits.operations),
             memory: MemoryBudget::new(limits.bytes),
             limits,
@@ -176,28 +185,45 @@ impl Server {
         }
     }
 
-    /// Beyond the limit, the connection is closed without a reply, since a reply would need a TLS handshake.
+    /// Anyone may connect, so anonymous clients must not be able to keep the admin out. Beyond their limit, a new
+    /// connection closes the oldest anonymous one.
     fn spawn_connection(self: &Arc<Self>, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
-        let Ok(permit) = self.connections.clone().try_acquire_owned() else { return };
-        let server = self.clone();
+        let (server, (keeps_open, evicted)) = (self.clone(), oneshot::channel());
+        let mut anonymous = lock(&self.anonymous);
+        anonymous.retain(|sender| !sender.is_closed());
+        if anonymous.len() >= self.limits.connections {
+            anonymous.pop_front();
+        }
+        anonymous.push_back(keeps_open);
         tokio::spawn(async move {
-            if let Err(error) = server.serve_connection(stream).await {
+            let served = async {
+                let admin = tokio::select! { admin = server.authenticate(stream) => admin?, _ = evicted => None };
+                let Some(stream) = admin else { return Ok(()) };
+                server.serve_admin(stream).await
+            };
+            if let Err(error) = served.await {
                 tracing::debug!(%error, "a node-access connection failed");
             }
-            drop(permit);
         });
     }
 
-    async fn serve_connection(&self, stream: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()> {
-        let mut stream = match timeout(TIMEOUT, self.acceptor.accept(stream).into_fallible()).await? {
+    /// Returns the connection if its client is the admin, and refuses it otherwise.
+    async fn authenticate<S: AsyncRead + AsyncWrite + Unpin>(&self, stream: S) -> io::Result<Option<TlsStream<S>>> {
+        let stream = match timeout(TIMEOUT, self.acceptor.accept(stream).into_fallible()).await? {
             Ok(stream) => stream,
             // The alert that names the cause has been sent.
-            Err((_, stream)) => return close(stream).await,
+            Err((_, stream)) => return close(stream).await.map(|()| None),
         };
         let client = stream.get_ref().1.peer_certificates().and_then(<[_]>::first).and_then(common_name);
         if client.as_ref() != Some(&self.admin) {
-            return refuse(stream, "only the cluster's admin may use its nodes".into()).await;
+            return refuse(stream, "only the cluster's admin may use its nodes".into()).await.map(|()| None);
         }
+        Ok(Some(stream))
+    }
+
+    async fn serve_admin(&self, mut stream: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()> {
+        // A refusal would keep the connection open until the client has read it.
+        let Ok(_connection) = self.connections.try_acquire() else { return Ok(()) };
         // The output stays reserved until it has been sent.
         let mut admitted = match self.admit(&mut stream).await {
             Ok(admitted) => admitted,

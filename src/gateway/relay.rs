@@ -1,9 +1,11 @@
 //! The relays for a cluster's API and its node-access port. They do not terminate TLS, so the gateway needs no key.
 
 use std::{
+    collections::HashMap,
     io,
+    net::IpAddr,
     os::fd::{AsRawFd, OwnedFd},
-    sync::Arc,
+    sync::{Arc, Mutex, PoisonError},
     time::{Duration, Instant},
 };
 
@@ -39,11 +41,36 @@ const MAX_ACCESS_CONNECTIONS: usize = 1024;
 /// Each connection takes descriptors and buffers. Without a limit, the clients of one port could use up the host's
 /// memory, or leave the gateway no descriptor with which to answer the agent and update the firewall.
 #[derive(Clone)]
-pub struct ConnectionLimit(Arc<Semaphore>);
+pub struct ConnectionLimit {
+    free: Arc<Semaphore>,
+    /// If set, each client address has a count of its own.
+    by_address: Option<Arc<Mutex<HashMap<IpAddr, Arc<()>>>>>,
+}
 
 impl ConnectionLimit {
     pub fn new(connections: usize) -> Self {
-        Self(Arc::new(Semaphore::new(connections)))
+        Self { free: Arc::new(Semaphore::new(connections)), by_address: None }
+    }
+
+    /// For a port that other tenants can reach. An address gets another connection only while it has fewer than are
+    /// free, so one that holds all it can still leaves half for the others.
+    fn shared_by_addresses(connections: usize) -> Self {
+        Self { by_address: Some(Arc::default()), ..Self::new(connections) }
+    }
+
+    /// The connection counts until the result is dropped.
+    fn admit(&self, client: IpAddr) -> Option<impl Send + use<>> {
+        let mut share = None;
+        if let Some(by_address) = &self.by_address {
+            let mut by_address = by_address.lock().unwrap_or_else(PoisonError::into_inner);
+            by_address.retain(|_, shares| Arc::strong_count(shares) > 1);
+            let shares = by_address.entry(client).or_default();
+            if Arc::strong_count(shares) > self.free.available_permits() {
+                return None;
+            }
+            share = Some(shares.clone());
+        }
+        Some((self.free.clone().try_acquire_owned().ok()?, share))
     }
 }
 
@@ -59,11 +86,11 @@ where
     listener.set_nonblocking(true)?;
     let listener = TcpListener::from_std(listener)?;
     loop {
-        let Ok((client, _)) = listener.accept().await else {
+        let Ok((client, address)) = listener.accept().await else {
             tokio::time::sleep(ACCEPT_RETRY_PERIOD).await;
             continue;
         };
-        if let Ok(permit) = limit.0.clone().try_acquire_owned() {
+        if let Some(permit) = limit.admit(address.ip()) {
             let served = serve(client);
             tokio::spawn(async move {
                 let result = served.await;
@@ -97,7 +124,7 @@ pub async fn to_control_plane(
     servers: watch::Receiver<ApiServers>,
     disconnects: Option<watch::Receiver<Option<Instant>>>,
 ) -> io::Result<()> {
-    accept_all(listener, ConnectionLimit::new(MAX_API_CONNECTIONS), |client| {
+    accept_all(listener, ConnectionLimit::shared_by_addresses(MAX_API_CONNECTIONS), |client| {
         let (mut servers, disconnects) = (servers.clone(), disconnects.clone());
         let disconnected = async move {
             let is_recent = |at: &Option<Instant>| at.is_some_and(|at| at.elapsed() < DISCONNECT_PERIOD);
@@ -153,7 +180,7 @@ pub async fn to_agent(
     tunnel: watch::Receiver<Option<Tunnel>>,
 ) -> io::Result<()> {
     let socket = descriptor_path(folder.as_raw_fd()).join(RELAY_SOCKET);
-    accept_all(listener, ConnectionLimit::new(MAX_ACCESS_CONNECTIONS), |mut client| {
+    accept_all(listener, ConnectionLimit::shared_by_addresses(MAX_ACCESS_CONNECTIONS), |mut client| {
         let (socket, tunnel) = (socket.clone(), tunnel.borrow().clone());
         async move {
             // A connection that another gateway has forwarded is served here, so that none can loop between gateways.
@@ -178,6 +205,16 @@ pub async fn to_agent(
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_address_that_holds_all_it_can_leaves_room_for_others() {
+        let limit = ConnectionLimit::shared_by_addresses(16);
+        let take_all = |host| Vec::from_iter(std::iter::from_fn(|| limit.admit([192, 0, 2, host].into())));
+        let (first, second) = (take_all(1), take_all(2));
+        assert_eq!((first.len(), second.len()), (8, 4));
+        drop((first, second));
+        assert_eq!(take_all(2).len(), 8);
+    }
 
     #[tokio::test]
     async fn a_connection_beyond_the_limit_is_closed_until_another_has_ended() {

@@ -107,12 +107,21 @@ async fn a_command_that_is_too_long_is_refused_by_its_limit() {
 }
 
 #[tokio::test]
-async fn connections_beyond_the_limit_are_closed_until_one_ends() {
+async fn anonymous_connections_make_way_for_the_admin() {
     let cluster = Cluster::start(Limits { connections: 1, ..LIMITS }).await;
-    let idle = TcpStream::connect(cluster.endpoint.as_str()).await.unwrap();
-    wait_for_permits(&cluster.server.connections, 0).await;
-    assert!(cluster.exec_true("quick").await.unwrap_err().contains("no agent answers"));
-    drop(idle);
+    let mut anonymous = TcpStream::connect(cluster.endpoint.as_str()).await.unwrap();
+    cluster.exec_true("quick").await.unwrap();
+    assert_eq!(anonymous.read(&mut [0]).await.unwrap(), 0);
+}
+
+#[tokio::test]
+async fn the_admins_connections_beyond_the_limit_are_closed_until_one_ends() {
+    let cluster = Cluster::start(Limits { connections: 1, ..LIMITS }).await;
+    let meanwhile = async {
+        wait_for_permits(&cluster.server.connections, 0).await;
+        cluster.exec_true("quick").await.unwrap_err();
+    };
+    tokio::select! { ended = cluster.exec_true("slow") => panic!("{:?}", ended.err()), () = meanwhile => {} }
     wait_for_permits(&cluster.server.connections, 1).await;
     cluster.exec_true("quick").await.unwrap();
 }
