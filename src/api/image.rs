@@ -32,7 +32,7 @@ pub struct NodeImageInfo {
     /// The name by which `machine.image` chooses it. The standard image has none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
-    /// From 1, it has shared volumes, `nestkube load`, a registry and kube-proxy's IPTables mode.
+    /// Always 1. It is part of the image format.
     #[serde(default)]
     pub edition: u32,
 }

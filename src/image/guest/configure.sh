@@ -8,9 +8,12 @@ install -m 755 -t /usr/bin bin/kubeadm bin/kubelet bin/kubectl
 install -D -m 755 network.sh /usr/lib/nestkube/network
 install -m 755 busybox-registry.sh /usr/lib/nestkube/busybox-registry
 install -m 755 serve-storage.sh /usr/lib/nestkube/serve-storage
-# The agent installs the guest program, which two of the units call. If its own is this one, it need not send it.
-digest=$(sha256sum bin/nestkube-probe | cut -c 1-16)
-install -D -m 755 bin/nestkube-probe "/usr/lib/nestkube/programs/$digest/program"
+# An agent installs its own guest program, and need not send it if that is this one. An agent of the first release
+# installs none, so the image brings the two commands that its units and `nestkube load` call.
+program=/usr/lib/nestkube/programs/$(sha256sum bin/nestkube-probe | cut -c 1-16)/program
+install -D -m 755 bin/nestkube-probe "$program"
+printf '#!/bin/sh\nexec %s images "$@"\n' "$program" | install -m 755 /dev/stdin /usr/lib/nestkube/images
+printf '#!/bin/sh\nexec %s volumes provision\n' "$program" | install -m 755 /dev/stdin /usr/lib/nestkube/volumes
 install -m 644 registry.yaml /etc/docker/registry/config.yml
 printf '[nfsd]\nvers3=n\n' >/etc/nfs.conf.d/nestkube.conf
 if [ -e kernel.deb ]; then
