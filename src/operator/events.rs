@@ -1,4 +1,4 @@
-//! Kubernetes Events. Plans return them as plain data, and they are published once the step that they describe is done.
+//! Kubernetes Events. Plans return them as plain data, and they are published once the action that they describe is done.
 
 use k8s_openapi::{NamespaceResourceScope, apimachinery::pkg::apis::meta::v1::Condition};
 use kube::{

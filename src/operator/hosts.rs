@@ -117,7 +117,7 @@ pub(super) async fn manage_tombstones(operator: &Operator) {
 }
 
 /// Merges `entries` into one of the maps in a VMHost's spec. A null removes an entry.
-async fn amend(operator: &Operator, host: &str, map: &str, entries: Value) -> Result<()> {
+async fn amend(operator: &Operator, host: &HostName, map: &str, entries: Value) -> Result<()> {
     let hosts: Api<VMHost> = Api::all(operator.client.clone());
     Ok(writes::amend(&hosts, host, json!({"spec": {map: entries}})).await.map(drop)?)
 }
@@ -132,7 +132,7 @@ pub(super) async fn discard(operator: &Operator, disk: &KeptDisk) -> Result<()> 
 ///
 /// The finalizer is removed only once the cache has the object's tombstone. The VM may still be running on the lost
 /// host. A plan that saw neither the object nor its tombstone would reuse its slot, and two VMs would have one address.
-async fn finish_deletion<K>(operator: &Operator, object: &K, host: &str, slot: Option<Slot>) -> Result<()>
+async fn finish_deletion<K>(operator: &Operator, object: &K, host: &HostName, slot: Option<Slot>) -> Result<()>
 where
     K: Kind + Resource<Scope = NamespaceResourceScope>,
 {
@@ -186,7 +186,7 @@ async fn clear_tombstones(operator: &Operator) -> Result<()> {
             let finished = done.iter().filter(|uid| asked.contains_key(*uid));
             let nulls = serde_json::Map::from_iter(finished.map(|uid| (uid.to_string(), Value::Null)));
             if !nulls.is_empty() {
-                amend(operator, &host.name_any(), map, nulls.into()).await?;
+                amend(operator, &host.name_any().into(), map, nulls.into()).await?;
             }
         }
     }

@@ -41,7 +41,7 @@ const PERIOD: Duration = Duration::from_secs(10);
 async fn remove<K: Kind + Resource<Scope = NamespaceResourceScope>>(
     operator: &Operator,
     namespace: &str,
-    cluster_uid: &str,
+    cluster_uid: &Uid,
 ) -> Result<()> {
     let api: Api<K> = Api::namespaced(operator.client.clone(), namespace);
     Ok(writes::delete_labelled(&api, &format!("{CLUSTER_UID_LABEL}={cluster_uid}")).await?)
@@ -49,7 +49,7 @@ async fn remove<K: Kind + Resource<Scope = NamespaceResourceScope>>(
 
 /// Deletes the cluster's Secrets, Pods, Services and RBAC objects. The kinds that the sweep looks for go last, so that
 /// it finds the rest if this is interrupted.
-pub async fn remove_all(operator: &Operator, namespace: &str, cluster_uid: &str) -> Result<()> {
+pub async fn remove_all(operator: &Operator, namespace: &str, cluster_uid: &Uid) -> Result<()> {
     let system = &operator.settings.namespace;
     if operator.settings.platform().uses_builtin_kinds() {
         remove::<RoleBinding>(operator, system, cluster_uid).await?;
@@ -110,10 +110,10 @@ fn missing_owners(operator: &Operator) -> BTreeSet<(Key, Uid)> {
         .collect()
 }
 
-async fn remove_if_gone(operator: &Operator, cluster: &Key, uid: &str) -> Result<()> {
+async fn remove_if_gone(operator: &Operator, cluster: &Key, uid: &Uid) -> Result<()> {
     let (namespace, name) = cluster.parts();
     let live = Api::<LocalCluster>::namespaced(operator.client.clone(), namespace).get_opt(name).await?;
-    if live.is_some_and(|live| live.uid_str() == uid) {
+    if live.is_some_and(|live| live.uid_str() == *uid) {
         return Ok(());
     }
     tracing::info!(namespace, name, "removing what a deleted cluster has left");

@@ -133,12 +133,12 @@ fn check_for_lost_data(folders: &Folders) -> Result<()> {
 impl HostApi {
     pub async fn prepare(folders: &Folders) -> Result<Self> {
         folders.state_folder().require_executable()?;
-        let shelf = store::host_api_programs(folders);
-        let Some(newest) = shelf.current()? else {
+        let subfolder = store::host_api_programs(folders);
+        let Some(newest) = subfolder.current()? else {
             return refused("the programs of the embedded host API are missing; run `nestkube image build`".into());
         };
-        let programs = shelf.keep(&newest.manifest.id)?;
-        shelf.collect(&BTreeSet::from([newest.manifest.id]))?;
+        let programs = subfolder.keep(&newest.manifest.id)?;
+        subfolder.collect(&BTreeSet::from([newest.manifest.id]))?;
         let kubectl = folders.kubectl();
         files::create_folder(kubectl.parent().unwrap_or(&folders.state))?;
         files::remove(&kubectl)?;

@@ -268,7 +268,7 @@ impl Applier<'_> {
             hosts::discard(self.operator, disk).await?;
         }
         let namespace = self.cluster.namespace().unwrap_or_default();
-        leftovers::remove_all(self.operator, &namespace, self.cluster.uid_str()).await?;
+        leftovers::remove_all(self.operator, &namespace, &self.cluster.id()).await?;
         Ok(writes::set_finalizer(&writes::api_of(self.client, self.cluster), self.cluster, OPERATOR_FINALIZER, false)
             .await?)
     }

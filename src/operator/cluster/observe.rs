@@ -269,13 +269,13 @@ impl Observed {
 
     /// The cluster's grant, raised to cover its Service. Grants that the first release stored do not include the
     /// Service.
-    pub fn held(&self) -> Option<Usage> {
+    pub fn grant(&self) -> Option<Usage> {
         self.granted.map(|granted| granted.greatest(self.service_usage()))
     }
 
-    /// The site whose status represents the cluster. The choice prefers one that is not being deleted, then one with a
+    /// The site that publishes the ports, and whose status represents the cluster. The choice prefers one that is not being deleted, then one with a
     /// control-plane node, then one whose agent is alive, and then the oldest.
-    pub fn site(&self) -> Option<&Arc<ClusterSite>> {
+    pub fn home_site(&self) -> Option<&Arc<ClusterSite>> {
         self.sites.iter().min_by_key(|site| {
             let has_control_plane = self.vms.iter().any(|vm| vm.is_control_plane() && vm.spec.host == site.spec.host);
             (site.is_deleting(), !has_control_plane, self.presence(&site.spec.host), site.created_at())

@@ -83,8 +83,8 @@ fn image_that_panics(installation: &Installation) -> NodeImage {
         fs::copy(real.file(name), draft.join(name)).unwrap();
     }
     sh(&format!("qemu-img create -f qcow2 {} 1G", draft.join(IMAGE_DISK).display())).ok();
-    let shelf = store::images(&installation.folders).cached;
-    Bundle::seal(&draft, &shelf, "panics", |id| NodeImageInfo { id: id.into(), ..real.manifest.contents }).unwrap()
+    let subfolder = store::images(&installation.folders).cached;
+    Bundle::seal(&draft, &subfolder, "panics", |id| NodeImageInfo { id: id.into(), ..real.manifest.contents }).unwrap()
 }
 
 #[test]

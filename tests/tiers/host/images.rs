@@ -24,8 +24,8 @@ fn host_with(content: &str, info: NodeImageInfo) -> (Installation, String) {
     for name in [IMAGE_KERNEL, IMAGE_INITRD, IMAGE_DISK] {
         fs::write(draft.join(name), format!("{name} {content}")).unwrap();
     }
-    let shelf = store::images(&host.folders).cached;
-    let image = Bundle::seal(&draft, &shelf, "recipe", |id| NodeImageInfo { id: id.into(), ..info }).unwrap();
+    let subfolder = store::images(&host.folders).cached;
+    let image = Bundle::seal(&draft, &subfolder, "recipe", |id| NodeImageInfo { id: id.into(), ..info }).unwrap();
     (host, image.manifest.id + "\n")
 }
 

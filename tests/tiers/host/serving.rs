@@ -76,9 +76,9 @@ fn etcd_of(installation: &Installation) -> u32 {
 
 /// Fills the store with links to the cached programs, which takes no room or time. Returns that folder.
 fn link_programs(installation: &Installation) -> PathBuf {
-    let shelf = store::host_api_programs(&installation.folders);
-    let programs = shelf.current().unwrap().expect("run `make prepare`");
-    let copy = shelf.stored.join(&programs.manifest.id);
+    let subfolder = store::host_api_programs(&installation.folders);
+    let programs = subfolder.current().unwrap().expect("run `make prepare`");
+    let copy = subfolder.stored.join(&programs.manifest.id);
     files::create_folder(&copy).unwrap();
     for file in files::entries(&programs.folder).unwrap() {
         symlink(&file, copy.join(files::name(&file))).unwrap();

@@ -124,10 +124,10 @@ impl Debian {
     /// In place of `nestkube image build`, which needs the internet.
     fn fill_cache(&self) {
         let programs = store::host_api_programs(&real_folders()).available().unwrap().remove(0);
-        for (shelf, folder) in [("images", node_image().folder), ("programs", programs.folder)] {
+        for (subfolder, folder) in [("images", node_image().folder), ("programs", programs.folder)] {
             let id = files::name(&folder);
-            self.send(folder.parent().unwrap(), &id, &format!("{CACHE}/{shelf}"), "whole");
-            self.sh(&format!("find {CACHE}/{shelf} -mindepth 1 -maxdepth 1 ! -name {id} -exec rm -r {{}} +")).ok();
+            self.send(folder.parent().unwrap(), &id, &format!("{CACHE}/{subfolder}"), "whole");
+            self.sh(&format!("find {CACHE}/{subfolder} -mindepth 1 -maxdepth 1 ! -name {id} -exec rm -r {{}} +")).ok();
         }
     }
 

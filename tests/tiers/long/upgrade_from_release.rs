@@ -116,8 +116,8 @@ fn upgrade_from_release() {
     // The node image and the host API's programs are the ones that the release has built.
     let cache = installation.folders.cache.clone();
     remove_file(cache.join("programs")).unwrap();
-    for shelf in ["images", "programs"] {
-        symlink(release().with_file_name("cache").join(shelf), cache.join(shelf)).unwrap();
+    for subfolder in ["images", "programs"] {
+        symlink(release().with_file_name("cache").join(subfolder), cache.join(subfolder)).unwrap();
     }
     installation.program = vec![release().into()];
     let host = installation.serve(&[]);

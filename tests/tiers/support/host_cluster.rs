@@ -172,8 +172,8 @@ impl HostCluster {
 
     /// Puts the default node image into a Node's cache, as a pull would.
     pub fn give_image(&self, node: &str) {
-        let (image, shelf) = (super::node_image().folder, self.state_on(node).join("cache/images"));
-        sh(&format!("mkdir -p {0}; cp -r {1} {0}", shelf.display(), image.display())).ok();
+        let (image, subfolder) = (super::node_image().folder, self.state_on(node).join("cache/images"));
+        sh(&format!("mkdir -p {0}; cp -r {1} {0}", subfolder.display(), image.display())).ok();
     }
 
     /// Runs Helm against this cluster. `program` is helm3 or helm4.

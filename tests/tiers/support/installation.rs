@@ -67,11 +67,11 @@ impl Installation {
         installation
     }
 
-    pub fn share_cache(&self, shelf: &str) {
-        let real = real_folders().cache.join(shelf);
+    pub fn share_cache(&self, subfolder: &str) {
+        let real = real_folders().cache.join(subfolder);
         assert!(real.exists(), "{} is missing; run `make prepare`", real.display());
         files::create_folder(&self.folders.cache).unwrap();
-        std::os::unix::fs::symlink(real, self.folders.cache.join(shelf)).unwrap();
+        std::os::unix::fs::symlink(real, self.folders.cache.join(subfolder)).unwrap();
     }
 
     pub fn command(&self) -> Command {

@@ -31,10 +31,10 @@ impl Installation {
         let programs = store::host_api_programs(&real_folders()).available().unwrap().remove(0);
         files::remove(&folders.cache.join("programs")).unwrap();
         // The bundles are copied, since they are about to get another owner.
-        for (shelf, bundle) in
+        for (subfolder, bundle) in
             [("programs", programs.folder)].into_iter().chain(with_image.then(|| ("images", node_image().folder)))
         {
-            sh(&format!("mkdir {0}; cp -r {1} {0}", folders.cache.join(shelf).display(), bundle.display())).ok();
+            sh(&format!("mkdir {0}; cp -r {1} {0}", folders.cache.join(subfolder).display(), bundle.display())).ok();
         }
         fs::copy(NESTKUBE, root.join("nestkube")).unwrap();
         fs::copy(GUEST_PROGRAM, root.join("nestkube-probe")).unwrap();

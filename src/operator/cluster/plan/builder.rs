@@ -73,7 +73,7 @@ impl PlanBuilder {
         // The time until a repair runs only while the repair step sees the node failing, and records it again.
         let status = LocalClusterStatus { not_ready_nodes: Vec::new(), ..cluster.status.clone() };
         let wake = cluster.expiry.as_ref().and_then(|expiry| expiry.wake);
-        let plan = Plan { granted: cluster.observed.held(), wake, ..Plan::default() };
+        let plan = Plan { granted: cluster.observed.grant(), wake, ..Plan::default() };
         Self { now: cluster.now, plan, status }
     }
 

@@ -1,7 +1,7 @@
 //! What to do about a cluster, and what to report of it. [`plan`] is a pure function of what was observed.
 //!
 //! It derives a [`ClusterState`], which never changes, and runs a few steps on it. Each step is a folder here. A step
-//! adds actions to the [`PlanBuilder`], and returns a report for the later steps. It may import the steps before it, and
+//! adds actions to the [`PlanBuilder`], and may return a report for later steps. It may import the steps before it, and
 //! no later one. The last step, `status`, turns the reports into conditions.
 
 mod action;

@@ -22,7 +22,7 @@ pub fn open(observed: &Observed) -> impl Iterator<Item = &Arc<ClusterSite>> {
 pub fn gateway_reports(observed: &Observed) -> Vec<&ClusterSiteStatus> {
     let heard = open(observed).filter(|site| observed.presence(&site.spec.host) == Presence::Alive);
     let reports = Vec::from_iter(heard.filter_map(|site| site.status.as_ref()).filter(|status| status.ready));
-    if reports.is_empty() { observed.site().into_iter().flat_map(|site| &site.status).collect() } else { reports }
+    if reports.is_empty() { observed.home_site().into_iter().flat_map(|site| &site.status).collect() } else { reports }
 }
 
 /// One gateway's word is not enough, since a gateway that is cut off finds all API servers failing but its own host's.

@@ -75,7 +75,7 @@ pub fn refusal(observed: &Observed, wanted: Usage) -> Option<Problem> {
     crate::operator::quota::refusal(
         &observed.quotas,
         wanted,
-        observed.held().unwrap_or_default(),
+        observed.grant().unwrap_or_default(),
         observed.granted_to_others,
     )
 }

@@ -55,7 +55,7 @@ pub fn ensure_sites<'a>(
 ) -> Result<&'a ClusterSite, Problem> {
     let observed = cluster.observed;
     let creating = Problem::wait(Reason::WaitingForNetwork, "creating the network");
-    let Some(home_site) = observed.site() else {
+    let Some(home_site) = observed.home_site() else {
         plan.add(Action::CreateSite(new_site(cluster, &home.name, network)));
         return Err(creating);
     };

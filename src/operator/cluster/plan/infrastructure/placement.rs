@@ -37,7 +37,7 @@ pub fn choose<'a>(
     if let Some(fork) = &cluster.fork {
         return offer_for_fork(cluster, fork.source);
     }
-    if let Some(home) = observed.site().and_then(|site| observed.host(&site.spec.host)) {
+    if let Some(home) = observed.home_site().and_then(|site| observed.host(&site.spec.host)) {
         return offer(cluster, home);
     }
     let (mut offers, mut problems) = (Vec::new(), Vec::new());
@@ -50,7 +50,7 @@ pub fn choose<'a>(
     prefer(&mut offers, |offer| platform.admits(offer.host, &cluster.control_plane_group().placement));
     prefer(&mut offers, |offer| offer.accelerator == Accelerator::Kvm);
     let no_host = || {
-        let place = observed.site().map(|site| format!(" on {}", site.spec.host)).unwrap_or_default();
+        let place = observed.home_site().map(|site| format!(" on {}", site.spec.host)).unwrap_or_default();
         Problem::wait(Reason::NoHost, format!("no agent is running{place}; {}", platform.missing_agent_advice()))
     };
     let Some(first) = offers.first() else {

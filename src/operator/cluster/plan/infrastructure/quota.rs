@@ -27,7 +27,7 @@ pub fn claim(cluster: &ClusterState, platform: &dyn Platform, plan: &mut PlanBui
     let usage = match &problem {
         None => Some(wanted),
         Some(problem) if cluster.has_sleeping_vms() => return Err(problem.clone()),
-        Some(_) => observed.held().map(|held| held.least(wanted)),
+        Some(_) => observed.grant().map(|held| held.least(wanted)),
     };
     let usage = usage.map(|usage| usage.greatest(observed.service_usage()));
     plan.grant(usage);

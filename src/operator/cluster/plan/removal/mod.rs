@@ -1,4 +1,4 @@
-//! Taking nodes away. Every action that drains, gives up or deletes a node is made in this file.
+//! Taking nodes away. Every action of a plan that drains, gives up or deletes a node is made in this file.
 //!
 //! **Safety: a disk is destroyed only because a user asked.** A node's disks may hold the only copy of a user's data, and
 //! the operator can be wrong about a node that looks dead. The agent destroys a VM's disks when its NodeVM is deleted,
@@ -7,6 +7,7 @@
 //! | The node leaves because | Decided in | Its disks |
 //! |---|---|---|
 //! | the cluster is deleted, or reaches a `ttl` that its owner knew of | [`tear_down`], [`expire`] | destroyed |
+//! | the cluster was deleted after a user removed its finalizer | `operator/leftovers.rs` | destroyed |
 //! | a user lowered `replicas`, deleted its pool, changed the machine or the version, or annotated its Node | `workers.rs`, `control_plane/members.rs` | destroyed |
 //! | it stays NotReady, and the user has set `repairAction: Replace` | `repair/unhealthy.rs` | destroyed |
 //! | it has never started, and its node image was rebuilt | `nodes/` | none yet |

@@ -184,7 +184,7 @@ fn accelerated(cluster: &ClusterState, accelerator: Option<Accelerator>) -> Verd
             Verdict::no(Reason::EmulationRequested, "acceleration is Emulated")
         }
         (Some(Accelerator::Emulated), _) => {
-            let host = observed.site().map_or(observed.hosts.first(), |site| observed.host(&site.spec.host));
+            let host = observed.home_site().map_or(observed.hosts.first(), |site| observed.host(&site.spec.host));
             let cause = host.and_then(|host| host.status.accelerator_message.as_deref());
             let cause = cause.unwrap_or("KVM did not work when the cluster was created");
             Verdict::no(Reason::KVMUnavailable, format!("the VMs are emulated, which is many times slower: {cause}"))

@@ -160,8 +160,8 @@ fn object_problem(cluster: &ClusterState, node: &NodeState) -> Option<Problem> {
 pub(super) fn with_repair(context: &Context, node: &NodeState, problem: Problem) -> Problem {
     let (repair, plan) = (&context.reports.repair, context.plan);
     let Some((_, why)) = repair.withheld.iter().find(|(slot, _)| *slot == node.slot) else {
-        let is_seen_to = plan.removes(node) || plan.resets(node) || repair.pending.contains(&node.slot);
-        return Problem { stalled: problem.stalled && !is_seen_to, ..problem };
+        let is_being_repaired = plan.removes(node) || plan.resets(node) || repair.pending.contains(&node.slot);
+        return Problem { stalled: problem.stalled && !is_being_repaired, ..problem };
     };
     let message = format!("{}. It is not repaired: {why}", problem.verdict.message);
     match problem.stalled {
