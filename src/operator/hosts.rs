@@ -147,7 +147,7 @@ where
             false => ("tombstones", &vm_host.spec.tombstones),
         };
         if !listed.contains_key(uid) {
-            tracing::warn!(host, name = object.name_any(), is_kept, "its host is lost: finishing its deletion");
+            tracing::warn!(%host, name = object.name_any(), is_kept, "its host is lost: finishing its deletion");
             let tombstone = Tombstone { cluster_uid: object.label(CLUSTER_UID_LABEL).map(Uid::from), slot };
             return amend(operator, host, field, json!({uid: tombstone})).await;
         }
