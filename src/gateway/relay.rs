@@ -44,8 +44,11 @@ const MAX_ACCESS_CONNECTIONS: usize = 1024;
 pub struct ConnectionLimit {
     free: Arc<Semaphore>,
     /// If set, each client address has a count of its own.
-    by_address: Option<Arc<Mutex<HashMap<IpAddr, Arc<()>>>>>,
+    by_address: Option<Arc<Mutex<Shares>>>,
 }
+
+/// Each open connection holds a clone of its address's `Arc`.
+type Shares = HashMap<IpAddr, Arc<()>>;
 
 impl ConnectionLimit {
     pub fn new(connections: usize) -> Self {

@@ -38,7 +38,7 @@ pub fn control_plane_taint() -> Taint {
 }
 
 /// A copy of the Node with only what the functions here read, to save memory.
-pub(super) fn essentials(node: &Node) -> Node {
+pub fn essentials(node: &Node) -> Node {
     let kept = [MANAGED, REPLACE_ANNOTATION]
         .into_iter()
         .filter_map(|key| Some((key.into(), node.annotations().get(key)?.clone())));

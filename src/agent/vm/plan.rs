@@ -73,6 +73,7 @@ impl Step {
 }
 
 #[derive(Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "a plan is carried out at once, and never stored")]
 pub enum Plan {
     Do(Step),
     Report(NodeVMStatus),
