@@ -6110,6 +6110,8 @@ spec:
                       - CNIConfig
                       - CNIPlugin
                       - APIConnection
+                      - VolumeProvisioner
+                      - NFSServer
                       - HealthChecks
                       type: string
                     symptom:
@@ -6968,9 +6970,7 @@ spec:
                       type: string
                     edition:
                       default: 0
-                      description: >-
-                        From 1, it has shared volumes, `nestkube load`, a registry and kube-proxy's
-                        IPTables mode.
+                      description: Always 1. It is part of the image format.
                       format: int64
                       minimum: 0.0
                       type: integer

@@ -6329,6 +6329,8 @@ spec:
                       - CNIConfig
                       - CNIPlugin
                       - APIConnection
+                      - VolumeProvisioner
+                      - NFSServer
                       - HealthChecks
                       type: string
                     symptom:
@@ -7218,8 +7220,7 @@ spec:
                       type: string
                     edition:
                       default: 0
-                      description: From 1, it has shared volumes, `nestkube load`,
-                        a registry and kube-proxy's IPTables mode.
+                      description: Always 1. It is part of the image format.
                       format: int64
                       minimum: 0
                       type: integer
