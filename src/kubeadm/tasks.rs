@@ -263,13 +263,18 @@ mod tests {
     fn a_users_settings_reach_every_component_and_win_and_another_cni_finds_no_config() {
         let kubeadm = json!({
             "featureGates": {"A": true, "NodeLocalCRISocket": false},
-            "extraArgs": {"scheduler": {"leader-elect": "true", "feature-gates": "B=false"}},
+            "extraArgs": {"scheduler": {"leader-elect-retry-period": "5s", "feature-gates": "B=false"}},
             "patches": [{"target": "kube-apiserver", "type": "json", "patch": "[]"}],
         });
         let spec = json!({"kubeadm": kubeadm, "network": {"cni": "None", "kubeProxy": "None"}});
         let files = files_of(spec, TaskKind::Init, "a", Accelerator::Emulated, "demo", &ClusterKeys::create().unwrap());
         let [_, shared, kubelet, proxy] = &documents(&files)[..] else { panic!() };
-        let flags = config::pairs(&[("feature-gates", "A=true,B=false"), ("leader-elect", "true")]);
+        let flags = config::pairs(&[
+            ("leader-elect-lease-duration", "80s"),
+            ("leader-elect-renew-deadline", "70s"),
+            ("feature-gates", "A=true,B=false"),
+            ("leader-elect-retry-period", "5s"),
+        ]);
         assert_eq!(shared["scheduler"]["extraArgs"], json!(flags));
         assert_eq!(shared["featureGates"], json!({"NodeLocalCRISocket": false}));
         assert_eq!([&kubelet["featureGates"], &proxy["featureGates"]], [&json!({"A": true}); 2]);

@@ -54,12 +54,12 @@ fn a_node_gets_one_task_in_a_plan_and_each_type_keeps_its_last_outcome() {
     set_spec(&mut observed, json!({"proxy": {"httpProxy": "http://proxy"}}));
     observed.now += SignedDuration::from_hours(300 * 24);
     store_status(&mut observed);
-    let states = [TaskState::Failed, TaskState::Failed, TaskState::Succeeded, TaskState::Succeeded];
-    assert_eq!(states.map(|state| run_tasks(&mut observed, state)), [3, 3, 3, 0]);
+    let states = [TaskState::Failed, TaskState::Succeeded, TaskState::Succeeded];
+    assert_eq!(states.map(|state| run_tasks(&mut observed, state)), [3, 3, 0]);
     let outcomes = observed.vms[1].status.iter().flat_map(|status| &status.task_outcomes);
     assert_eq!(
         Vec::from_iter(outcomes.map(|it| (it.task.kind, it.task.attempt, it.result.state))),
-        [(TaskKind::RenewCertificates, 1, TaskState::Failed), (TaskKind::Configure, 2, TaskState::Succeeded)]
+        [(TaskKind::RenewCertificates, 1, TaskState::Failed), (TaskKind::Configure, 1, TaskState::Succeeded)]
     );
     assert_says(&plan(&observed), "NodesReady", "False TaskFailed: renewing the certificates");
 }

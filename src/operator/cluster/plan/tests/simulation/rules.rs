@@ -11,7 +11,10 @@ use crate::{
         pool::{NodePool, NodeTemplate},
     },
     nested::nodes,
-    operator::cluster::state::{draining_since, is_leaving},
+    operator::cluster::{
+        objects::SOURCE_ANNOTATION,
+        state::{draining_since, is_leaving},
+    },
 };
 
 /// Of 5 s each.
@@ -47,6 +50,10 @@ impl Wanted {
             }
             (Some(it), _) if it.name_any() != names::owned_pool("demo") => (it.spec.replicas, it.spec.template.clone()),
             (Some(it), Some(workers)) => (workers.replicas.unwrap_or(it.spec.replicas), workers.template.clone()),
+            // A fork's copy of its parent's pool, which `spec.workers` has never taken over.
+            (Some(it), None) if it.annotation(SOURCE_ANNOTATION).is_none() => {
+                (it.spec.replicas, it.spec.template.clone())
+            }
             _ => (0, NodeTemplate::default()),
         };
         Self { replicas: replicas as usize, template, version: cluster.spec.kubernetes_version.clone().unwrap() }
