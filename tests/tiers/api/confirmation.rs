@@ -23,6 +23,8 @@ fn commands_do_not_trust_an_operator_that_has_just_died_and_its_successor_withdr
     // A frozen operator's Lease is still valid when these commands start.
     let leader = site.cluster.kubelet.process(&site.cluster.leader().0);
     sh(&format!("kill -STOP {leader}")).ok();
+    // A renewal that it had already sent would be a sign of life.
+    std::thread::sleep(std::time::Duration::from_secs(3));
     std::thread::scope(|scope| {
         scope.spawn(|| nestkube("up a --timeout 5s").refused(&["gave up on a"]));
         scope.spawn(|| nestkube("check ready --timeout 5s").refused(&["no operator leads"]));
