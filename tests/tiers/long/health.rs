@@ -93,7 +93,8 @@ const FAULTS: [Fault; 22] = [
         node: "worker-2",
         inject: "nft flush table ip kube-proxy",
         cause: "Service rules do not work",
-        heal: "pkill -x kube-proxy",
+        // A new kube-proxy does not fill the endpoints' chains if they exist.
+        heal: "nft delete table ip kube-proxy; pkill -x kube-proxy",
     },
     Fault {
         name: "a lost CNI config",
