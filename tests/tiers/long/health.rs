@@ -101,7 +101,8 @@ const FAULTS: [Fault; 22] = [
         node: "worker-1",
         inject: "mkdir /root/cni; mv /etc/cni/net.d/* /root/cni",
         cause: "the CNI config in /etc/cni/net.d is missing",
-        heal: "mv /root/cni/* /etc/cni/net.d",
+        // containerd notices a file that is written, but not one that is moved in.
+        heal: "cp /root/cni/* /etc/cni/net.d",
     },
     Fault {
         name: "a lost CNI plugin",
