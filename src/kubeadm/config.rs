@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use k8s_openapi::api::core::v1::Taint;
+use k8s_openapi::{ByteString, api::core::v1::Taint};
 use serde_json::{Value, json};
 
 use super::{emulation, overrides, registry_config::RegistryConfig, token::Token};
@@ -16,6 +16,7 @@ use crate::api::{
 
 /// The folder in the guest from which kubeadm reads patches.
 pub const PATCHES: &str = "/etc/nestkube/patches";
+const DISCOVERY: &str = "/etc/nestkube/discovery.conf";
 const KUBEADM: &str = "kubeadm.k8s.io/v1beta4";
 
 #[derive(Clone, Debug, PartialEq)]
@@ -116,17 +117,29 @@ pub fn api_server_names(cluster: &ClusterSettings, node: &NodeSettings) -> BTree
 }
 
 /// The configuration with which a worker joins.
-pub fn join(cluster: &ClusterSettings, node: &NodeSettings, token: &Token, ca_hash: &str) -> String {
+pub fn join(cluster: &ClusterSettings, node: &NodeSettings) -> String {
     let join = json!({
         "apiVersion": KUBEADM, "kind": "JoinConfiguration",
-        "discovery": {"bootstrapToken": {
-            "apiServerEndpoint": endpoint(&cluster.resolved.ranges),
-            "token": token.text(),
-            "caCertHashes": [ca_hash],
-        }},
+        "discovery": {"file": {"kubeConfigPath": DISCOVERY}},
         "nodeRegistration": registration(cluster, node),
     });
     yaml_stream(cluster, vec![join])
+}
+
+/// The kubeconfig that gives a joining worker the cluster's address, its CA and a token.
+///
+/// Discovery by token would wait for the controller manager to sign `cluster-info`. That controller never retries, and
+/// its first call is refused in a fork or a resumed cluster whose saved service account tokens have expired.
+pub fn discovery(ranges: &Ranges, ca_certificate: &str, token: &Token) -> (String, String) {
+    let server = format!("https://{}", endpoint(ranges));
+    let cluster = json!({"server": server, "certificate-authority-data": ByteString(ca_certificate.into())});
+    let kubeconfig = json!({
+        "apiVersion": "v1", "kind": "Config", "current-context": "join",
+        "clusters": [{"name": "kubernetes", "cluster": cluster}],
+        "users": [{"name": "join", "user": {"token": token.text()}}],
+        "contexts": [{"name": "join", "context": {"cluster": "kubernetes", "user": "join"}}],
+    });
+    (DISCOVERY[1..].into(), kubeconfig.to_string())
 }
 
 /// A patch that gives the kubelet of an emulated node Kubernetes' defaults for CPU limits and for its Lease.

@@ -111,11 +111,11 @@ pub fn render(task: &Task, cluster: &ClusterSettings, node: &NodeSettings, keys:
         ),
         TaskKind::Join => {
             let authority = keys.authority();
-            let config = config::join(cluster, node, &Token::for_task(&authority, &task.id), &authority.hash()?);
-            (
-                scripts!("prepare", "configure", "join"),
-                [of_any_node(cluster, node), vec![(KUBEADM_CONFIG.into(), config)]].concat(),
-            )
+            let token = Token::for_task(&authority, &task.id);
+            let mut files = of_any_node(cluster, node);
+            files.push((KUBEADM_CONFIG.into(), config::join(cluster, node)));
+            files.push(config::discovery(&cluster.resolved.ranges, &authority.0.certificate, &token));
+            (scripts!("prepare", "configure", "join"), files)
         }
         TaskKind::RepairNetwork => (scripts!("repair-network"), network(cluster, node)),
         TaskKind::Configure => (scripts!("configure"), cluster.registry_config.files().collect()),
@@ -232,11 +232,15 @@ mod tests {
     fn a_join_pins_the_ca_has_its_own_token_and_carries_no_key() {
         let keys = ClusterKeys::create().unwrap();
         let [first, second] = ["a", "b"].map(|id| files(TaskKind::Join, id, Accelerator::Kvm, "demo", &keys));
-        assert!(first.values().all(|content| !content.contains("PRIVATE KEY") && !content.contains("unsafeSkip")));
+        assert!(first.values().all(|content| !content.contains("PRIVATE KEY") && !content.contains("insecure-skip")));
         assert!(first["etc/cni/net.d/10-nestkube.conflist"].contains("10.244.1.0/24"));
-        let [first, second] = [first, second].map(|files| documents(&files)[0]["discovery"]["bootstrapToken"].clone());
-        assert_eq!(first["caCertHashes"][0], keys.authority().hash().unwrap());
-        assert_ne!(first["token"], second["token"]);
+        let [first, second] = [first, second].map(|files| {
+            let path = documents(&files)[0]["discovery"]["file"]["kubeConfigPath"].take();
+            serde_json::from_str::<Value>(&files[&path.as_str().unwrap()[1..]]).unwrap()
+        });
+        let ca = k8s_openapi::ByteString(keys.authority().0.certificate.into());
+        assert_eq!(first["clusters"][0]["cluster"]["certificate-authority-data"], json!(ca));
+        assert_ne!(first["users"][0]["user"]["token"], second["users"][0]["user"]["token"]);
     }
 
     #[test]

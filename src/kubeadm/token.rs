@@ -41,7 +41,6 @@ impl Token {
             ("token-secret", self.secret.clone()),
             ("expiration", api_time(now + LIFETIME).0.to_string()),
             ("usage-bootstrap-authentication", "true".into()),
-            ("usage-bootstrap-signing", "true".into()),
             ("auth-extra-groups", "system:bootstrappers:kubeadm:default-node-token".into()),
         ];
         Secret {

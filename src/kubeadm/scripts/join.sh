@@ -1,6 +1,6 @@
 #!/bin/bash
-# The configuration holds the join token.
-trap 'rm -f /etc/nestkube/kubeadm.yaml' EXIT
+# The discovery file holds the join token.
+trap 'rm -f /etc/nestkube/kubeadm.yaml /etc/nestkube/discovery.conf' EXIT
 step "importing loaded images"
 /usr/lib/nestkube/guest images sync || images_later=1
 step "kubeadm join"

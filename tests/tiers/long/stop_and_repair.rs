@@ -65,6 +65,8 @@ fn assert_reboots_a_worker_without_a_kubelet(fork: &Cluster) {
 fn assert_replaces_a_worker_that_stays_not_ready(fork: &Cluster) {
     stage("a worker stays NotReady");
     let nested = &fork.nested;
+    // In a fork of an old snapshot, the controller that signs `cluster-info` is refused. A join must not need it.
+    nested.within("kube-public").run("delete rolebinding/system:controller:bootstrap-signer").ok();
     fork.on("worker-1", "mv /etc/cni/net.d/* /root");
     let taint = json!({"key": "dedicated", "value": "batch", "effect": "PreferNoSchedule"});
     let labels = json!({"node-role.kubernetes.io/batch": ""});
