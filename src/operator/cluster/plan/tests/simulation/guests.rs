@@ -164,161 +164,147 @@ impl Inside {
     }
 }
 
-impl World {
-    /// The gateways of all hosts count as one.
-    pub fn run_gateway(&mut self, site: &ClusterSite) {
-        if !self.is_up(&site.spec.host) {
-            return;
-        }
-        if site.is_deleting() {
-            self.inside.gateway.take_if(|_| self.store.sites.len() == 1);
-            return self.store.set_finalizer(site, false);
-        }
-        self.inside.gateway = Some((self.inside.gateways.to_string(), site.spec.network.clone()));
-        let (slots, before) = (&site.spec.network.control_plane_slots, site.status.clone().unwrap_or_default());
-        let bind = |port: &crate::api::ports::SitePort| BoundPort {
-            protocol: port.protocol,
-            node_port: port.node_port,
-            host_port: port.host_port,
-            address: Some(([127, 0, 0, 1], port.host_port.unwrap_or(port.node_port)).into()),
-            problem: None,
-        };
-        let secret = &site.spec.access_secret_name;
-        let status = ClusterSiteStatus {
-            observed_generation: site.generation(),
-            ready: true,
-            name_service: Some(site.spec.network.name_service()),
-            api_address: Some(([127, 0, 0, 1], 1).into()),
-            access_address: Some(([127, 0, 0, 1], 2).into()),
-            access_installed: before.access_installed
-                || self.store.secrets.of_tasks.iter().any(|it| it.name == *secret),
-            failing_api_servers: slots
-                .iter()
-                .copied()
-                .filter(|it| slots.len() > 1 && !self.inside.serves(*it))
-                .collect(),
-            ports: site.spec.ports.iter().map(bind).collect(),
-            ..ClusterSiteStatus::default()
-        };
-        if status != before {
-            self.store.write(site, |site| site.status = Some(status));
-        }
+/// The gateways of all hosts count as one.
+pub fn run_gateway(world: &mut World, site: &ClusterSite) {
+    if !hosts::is_up(world, &site.spec.host) {
+        return;
     }
+    if site.is_deleting() {
+        world.inside.gateway.take_if(|_| world.store.sites.len() == 1);
+        return world.store.set_finalizer(site, false);
+    }
+    world.inside.gateway = Some((world.inside.gateways.to_string(), site.spec.network.clone()));
+    let (slots, before) = (&site.spec.network.control_plane_slots, site.status.clone().unwrap_or_default());
+    let bind = |port: &crate::api::ports::SitePort| BoundPort {
+        protocol: port.protocol,
+        node_port: port.node_port,
+        host_port: port.host_port,
+        address: Some(([127, 0, 0, 1], port.host_port.unwrap_or(port.node_port)).into()),
+        problem: None,
+    };
+    let secret = &site.spec.access_secret_name;
+    let status = ClusterSiteStatus {
+        observed_generation: site.generation(),
+        ready: true,
+        name_service: Some(site.spec.network.name_service()),
+        api_address: Some(([127, 0, 0, 1], 1).into()),
+        access_address: Some(([127, 0, 0, 1], 2).into()),
+        access_installed: before.access_installed || world.store.secrets.of_tasks.iter().any(|it| it.name == *secret),
+        failing_api_servers: slots.iter().copied().filter(|it| slots.len() > 1 && !world.inside.serves(*it)).collect(),
+        ports: site.spec.ports.iter().map(bind).collect(),
+        ..ClusterSiteStatus::default()
+    };
+    if status != before {
+        world.store.write(site, |site| site.status = Some(status));
+    }
+}
 
-    pub fn run_agent(&mut self, vm: &NodeVM) {
-        while !self.happens(12) {
-            let guest = self.inside.guests.entry(vm.uid_str().into()).or_default();
-            match guest.machine.step(vm, self.inside.gateway.clone()) {
-                Outcome::Acted => self.store.version += 1,
-                Outcome::Report(status) if vm.status.as_ref() == Some(&*status) => return,
-                Outcome::Report(status) => {
-                    tell(|| format!("  {} is {:?} {:?}", vm.spec.node_name, status.state, status.reason));
-                    self.store.write(vm, |vm| vm.status = Some(*status));
-                    return;
-                }
-                Outcome::Ended { keeps_disk } => return self.end_vm(vm, keeps_disk),
+pub fn run_agent(world: &mut World, vm: &NodeVM) {
+    while !world.happens(12) {
+        let guest = world.inside.guests.entry(vm.uid_str().into()).or_default();
+        match guest.machine.step(vm, world.inside.gateway.clone()) {
+            Outcome::Acted => world.store.version += 1,
+            Outcome::Report(status) if vm.status.as_ref() == Some(&*status) => return,
+            Outcome::Report(status) => {
+                tell(|| format!("  {} is {:?} {:?}", vm.spec.node_name, status.state, status.reason));
+                world.store.write(vm, |vm| vm.status = Some(*status));
+                return;
             }
+            Outcome::Ended { keeps_disk } => return end_vm(world, vm, keeps_disk),
         }
-        tell(|| "the agent crashes".into());
-        self.inside.guests.values_mut().for_each(|guest| guest.machine.restart_agent());
     }
+    tell(|| "the agent crashes".into());
+    world.inside.guests.values_mut().for_each(|guest| guest.machine.restart_agent());
+}
 
-    pub fn end_vm(&mut self, vm: &NodeVM, keeps_disk: bool) {
-        if !keeps_disk {
-            rules::check_destruction(self, vm);
-        }
-        self.inside.guests.remove(vm.uid_str());
-        self.store.set_finalizer(vm, false);
+pub fn end_vm(world: &mut World, vm: &NodeVM, keeps_disk: bool) {
+    if !keeps_disk {
+        rules::check_destruction(world, vm);
     }
+    world.inside.guests.remove(vm.uid_str());
+    world.store.set_finalizer(vm, false);
+}
 
-    pub fn run_guest(&mut self, vm: &NodeVM) {
-        let (uid, is_unlucky) = (vm.uid_str(), self.happens(15));
-        let Some(guest) = self.inside.guests.get_mut(uid) else { return };
-        let Some(task) = guest.machine.run() else { return };
-        let (boot, known) = (guest.machine.boots, guest.task.clone().filter(|it| it.0.id == task.id));
-        let (state, peers) = match known {
-            None => {
-                let Some(peers) = self.inside.payloads.get(&task.secret_name).cloned() else { return };
-                // The files are in place long before the task ends, and stay if it fails. kubeadm keeps those that it finds.
-                if task.sets_cert_sans || task.kind.provisions() && guest.cert_sans.is_empty() {
-                    guest.cert_sans = task.cert_sans.clone();
-                }
-                self.inside.begin(vm, task.kind);
-                (TaskState::Running, peers)
+pub fn run_guest(world: &mut World, vm: &NodeVM) {
+    let (uid, is_unlucky) = (vm.uid_str(), world.happens(15));
+    let Some(guest) = world.inside.guests.get_mut(uid) else { return };
+    let Some(task) = guest.machine.run() else { return };
+    let (boot, known) = (guest.machine.boots, guest.task.clone().filter(|it| it.0.id == task.id));
+    let (state, peers) = match known {
+        None => {
+            let Some(peers) = world.inside.payloads.get(&task.secret_name).cloned() else { return };
+            // The files are in place long before the task ends, and stay if it fails. kubeadm keeps those that it finds.
+            if task.sets_cert_sans || task.kind.provisions() && guest.cert_sans.is_empty() {
+                guest.cert_sans = task.cert_sans.clone();
             }
-            Some((status, _, peers)) if status.state != TaskState::Running => (status.state, peers),
-            Some((_, began, peers)) if began != boot || is_unlucky && task.attempt == 1 => (TaskState::Failed, peers),
-            Some((.., peers)) => {
-                let peer = peers.first().copied();
-                let server = self.store.vms.iter().find(|vm| Some(vm.spec.slot) == peer);
-                let server = server.and_then(|vm| self.inside.guests.get(vm.uid_str())).cloned();
-                let ended = self.inside.finish(vm, &task, peer, server.as_ref());
-                tell(|| format!("  {} ends {:?}: {ended:?}", vm.spec.node_name, task.kind));
-                (
-                    ended.map_or(TaskState::Running, |ok| if ok { TaskState::Succeeded } else { TaskState::Failed }),
-                    peers,
-                )
-            }
-        };
-        let status = TaskStatus { id: task.id, state, step: String::new(), last_lines: None, milliseconds: None };
-        let guest = self.inside.guests.get_mut(uid).unwrap();
-        guest.machine.tell(status.clone());
-        guest.task = Some((status, boot, peers));
-    }
+            world.inside.begin(vm, task.kind);
+            (TaskState::Running, peers)
+        }
+        Some((status, _, peers)) if status.state != TaskState::Running => (status.state, peers),
+        Some((_, began, peers)) if began != boot || is_unlucky && task.attempt == 1 => (TaskState::Failed, peers),
+        Some((.., peers)) => {
+            let peer = peers.first().copied();
+            let server = world.store.vms.iter().find(|vm| Some(vm.spec.slot) == peer);
+            let server = server.and_then(|vm| world.inside.guests.get(vm.uid_str())).cloned();
+            let ended = world.inside.finish(vm, &task, peer, server.as_ref());
+            tell(|| format!("  {} ends {:?}: {ended:?}", vm.spec.node_name, task.kind));
+            (ended.map_or(TaskState::Running, |ok| if ok { TaskState::Succeeded } else { TaskState::Failed }), peers)
+        }
+    };
+    let status = TaskStatus { id: task.id, state, step: String::new(), last_lines: None, milliseconds: None };
+    let guest = world.inside.guests.get_mut(uid).unwrap();
+    guest.machine.tell(status.clone());
+    guest.task = Some((status, boot, peers));
+}
 
-    /// Kubelets register and report, and a Node without one stops being Ready.
-    pub fn run_node_controller(&mut self) {
-        if !self.inside.api_is_up() {
-            return;
-        }
-        let mut readiness = BTreeMap::from_iter(self.inside.nodes.keys().map(|name| (name.clone(), false)));
-        for vm in self.store.vms.iter().filter(|vm| self.inside.is_reached(vm.spec.slot, vm.uid_str())) {
-            let guest = &self.inside.guests[vm.uid_str()];
-            let seems_ready = guest.kubelet_works() || guest.grace > 0 && !guest.is_broken;
-            readiness.extend(guest.has_kubelet.then(|| (vm.spec.node_name.clone(), seems_ready)));
-        }
-        self.inside.guests.values_mut().for_each(|guest| guest.grace = guest.grace.saturating_sub(1));
-        for (name, is_ready) in readiness {
-            let new = || object("Node", &name, json!({}), json!({}));
-            let node = self.inside.nodes.entry(name.clone()).or_insert_with(new);
-            if nodes::readiness(node).is_ok() != is_ready || node.status == Some(Default::default()) {
-                let ready = json!({"type": "Ready", "status": if is_ready { "True" } else { "Unknown" }});
-                let addresses =
-                    json!([{"type": "InternalIP", "address": DEFAULT_RANGES.node(slot_of(&name).unwrap())}]);
-                Arc::make_mut(node).status =
-                    from_value(json!({"conditions": [ready], "addresses": addresses})).unwrap();
-                self.store.version += 1;
-            }
+/// Kubelets register and report, and a Node without one stops being Ready.
+pub fn run_node_controller(world: &mut World) {
+    if !world.inside.api_is_up() {
+        return;
+    }
+    let mut readiness = BTreeMap::from_iter(world.inside.nodes.keys().map(|name| (name.clone(), false)));
+    for vm in world.store.vms.iter().filter(|vm| world.inside.is_reached(vm.spec.slot, vm.uid_str())) {
+        let guest = &world.inside.guests[vm.uid_str()];
+        let seems_ready = guest.kubelet_works() || guest.grace > 0 && !guest.is_broken;
+        readiness.extend(guest.has_kubelet.then(|| (vm.spec.node_name.clone(), seems_ready)));
+    }
+    world.inside.guests.values_mut().for_each(|guest| guest.grace = guest.grace.saturating_sub(1));
+    for (name, is_ready) in readiness {
+        let new = || object("Node", &name, json!({}), json!({}));
+        let node = world.inside.nodes.entry(name.clone()).or_insert_with(new);
+        if nodes::readiness(node).is_ok() != is_ready || node.status == Some(Default::default()) {
+            let ready = json!({"type": "Ready", "status": if is_ready { "True" } else { "Unknown" }});
+            let addresses = json!([{"type": "InternalIP", "address": DEFAULT_RANGES.node(slot_of(&name).unwrap())}]);
+            Arc::make_mut(node).status = from_value(json!({"conditions": [ready], "addresses": addresses})).unwrap();
+            world.store.version += 1;
         }
     }
+}
 
-    pub fn view(&self, draining: &BTreeSet<String>) -> View {
-        let (inside, name_service) = (&self.inside, self.store.sites.iter().find_map(|it| it.status.as_ref()));
-        if !inside.api_is_up() {
-            return View { api: ApiState::Failing("no answer".into()), ..View::default() };
-        }
-        let new_service = Check::NewService { name: String::new(), address: DEFAULT_RANGES.api_service() };
-        let checks = [Check::Service { tcp: false }, Check::Service { tcp: true }, Check::Gateway, new_service];
-        let probe = NodeProbe {
-            at: Some(self.now),
-            results: checks.map(|check| CheckResult { check, failure: None, seconds: 0.0 }).into(),
-            name_service: name_service.and_then(|status| status.name_service.clone()),
-            silence: None,
-        };
-        let drain = if inside.blocks_drains { DrainState::Waiting("a budget".into()) } else { DrainState::Done };
-        View {
-            api: ApiState::Answering,
-            nodes: inside.nodes.clone(),
-            dns_pods: Vec::from_iter(
-                inside.addons.get("coredns").map(|_| PodView { ready: true, ..PodView::default() }),
-            ),
-            addons: inside.addons.clone(),
-            probes: inside.nodes.keys().map(|name| (name.clone(), probe.clone())).collect(),
-            probed: true,
-            drains: draining.iter().map(|name| (name.clone(), drain.clone())).collect(),
-            services: inside.services.clone(),
-            lost_volumes: Some(Vec::new()),
-            ..View::default()
-        }
+pub fn view(world: &World, draining: &BTreeSet<String>) -> View {
+    let (inside, name_service) = (&world.inside, world.store.sites.iter().find_map(|it| it.status.as_ref()));
+    if !inside.api_is_up() {
+        return View { api: ApiState::Failing("no answer".into()), ..View::default() };
+    }
+    let new_service = Check::NewService { name: String::new(), address: DEFAULT_RANGES.api_service() };
+    let checks = [Check::Service { tcp: false }, Check::Service { tcp: true }, Check::Gateway, new_service];
+    let probe = NodeProbe {
+        at: Some(world.now),
+        results: checks.map(|check| CheckResult { check, failure: None, seconds: 0.0 }).into(),
+        name_service: name_service.and_then(|status| status.name_service.clone()),
+        silence: None,
+    };
+    let drain = if inside.blocks_drains { DrainState::Waiting("a budget".into()) } else { DrainState::Done };
+    View {
+        api: ApiState::Answering,
+        nodes: inside.nodes.clone(),
+        dns_pods: Vec::from_iter(inside.addons.get("coredns").map(|_| PodView { ready: true, ..PodView::default() })),
+        addons: inside.addons.clone(),
+        probes: inside.nodes.keys().map(|name| (name.clone(), probe.clone())).collect(),
+        probed: true,
+        drains: draining.iter().map(|name| (name.clone(), drain.clone())).collect(),
+        services: inside.services.clone(),
+        lost_volumes: Some(Vec::new()),
+        ..View::default()
     }
 }

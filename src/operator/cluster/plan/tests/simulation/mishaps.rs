@@ -5,7 +5,7 @@ use kube::ResourceExt;
 use super::{store::create, *};
 use crate::{
     api::{
-        cluster::{LocalClusterSpec, PowerState},
+        cluster::PowerState,
         conditions::Reason,
         fault::NodeFault,
         names::REPLACE_ANNOTATION,
@@ -15,23 +15,6 @@ use crate::{
     nested::services::ServiceView,
     operator::cluster::state::{has_given_up, is_leaving},
 };
-
-impl World {
-    fn pick<T: Clone>(&mut self, among: &[T]) -> T {
-        among[self.rng.usize(..among.len())].clone()
-    }
-
-    fn any_vm(&mut self) -> Option<Arc<NodeVM>> {
-        self.rng.choice(&self.store.vms).cloned()
-    }
-
-    pub fn set(&mut self, change: impl FnOnce(&mut LocalClusterSpec)) {
-        if let Some(cluster) = self.store.cluster.clone() {
-            self.store.respecify(&*cluster, |cluster| change(&mut cluster.spec));
-            tell(|| format!("== the spec is {}", json!(self.store.cluster.as_ref().unwrap().spec)));
-        }
-    }
-}
 
 fn edit_workers(world: &mut World) {
     let (choice, replicas, cpus) = (world.rng.u8(..7), world.rng.u32(..4), world.rng.u32(3..5));

@@ -28,7 +28,10 @@ use store::Store;
 
 use super::*;
 use crate::{
-    api::{cluster::LocalCluster, quota::LocalClusterQuota},
+    api::{
+        cluster::{LocalCluster, LocalClusterSpec, LocalClusterStatus},
+        quota::LocalClusterQuota,
+    },
     k8s::ObjectExt,
 };
 
@@ -96,6 +99,34 @@ impl World {
         self.is_rough && self.rng.u32(..one_in) == 0
     }
 
+    fn pick<T: Clone>(&mut self, among: &[T]) -> T {
+        among[self.rng.usize(..among.len())].clone()
+    }
+
+    fn any_vm(&mut self) -> Option<Arc<NodeVM>> {
+        self.rng.choice(&self.store.vms).cloned()
+    }
+
+    fn set(&mut self, change: impl FnOnce(&mut LocalClusterSpec)) {
+        if let Some(cluster) = self.store.cluster.clone() {
+            self.store.respecify(&*cluster, |cluster| change(&mut cluster.spec));
+            tell(|| format!("== the spec is {}", json!(self.store.cluster.as_ref().unwrap().spec)));
+        }
+    }
+
+    fn is_whole(&self, uid: &str) -> bool {
+        let is_wanted = self.store.vms.iter().any(|vm| vm.uid_str() == uid && !vm.is_deleting());
+        is_wanted && self.inside.guests.get(uid).is_some_and(|guest| guest.machine.has_disk())
+    }
+
+    fn status(&self) -> Option<&LocalClusterStatus> {
+        self.store.cluster.as_ref().filter(|cluster| !cluster.is_deleting())?.status.as_ref()
+    }
+
+    fn group(&self, pool: Option<&str>) -> impl Iterator<Item = &NodeVM> {
+        self.store.vms.iter().map(|vm| &**vm).filter(move |vm| rules::pool_uid(vm) == pool)
+    }
+
     fn pass(&mut self, time: Duration) {
         self.now += time;
         self.inside.wait(time);
@@ -105,22 +136,22 @@ impl World {
     fn round(&mut self) {
         self.pass(Duration::from_secs(5));
         if !self.happens(5) {
-            self.reconcile();
+            operator::reconcile(self);
             rules::check(self);
         }
         if !self.happens(4) {
-            self.store.sites.clone().iter().for_each(|site| self.run_gateway(site));
-            self.finish_deletions();
+            self.store.sites.clone().iter().for_each(|site| guests::run_gateway(self, site));
+            hosts::finish_deletions(self);
         }
         for vm in self.store.vms.clone() {
-            if !self.happens(3) && self.is_up(&vm.spec.host) {
-                self.run_guest(&vm);
-                self.run_agent(&vm);
+            if !self.happens(3) && hosts::is_up(self, &vm.spec.host) {
+                guests::run_guest(self, &vm);
+                guests::run_agent(self, &vm);
                 rules::check(self);
             }
         }
         if !self.happens(2) {
-            self.run_node_controller();
+            guests::run_node_controller(self);
             self.store.delete_orphans(self.now);
         }
         rules::check_ready_is_true(self);
@@ -146,17 +177,17 @@ impl World {
     fn live(mut self, seed: u64) {
         trace::begin(&format!("history-{seed}"));
         (self.rng, self.is_rough) = (Rng::with_seed(seed), true);
-        self.wait_for_the_fork();
+        forks::wait_for_the_fork(&mut self);
         for _ in 0..self.rng.u32(1..=5) {
             match self.rng.u8(..if self.hosts.is_empty() { 2 } else { 4 }) {
                 0 => mishaps::edit(&mut self),
                 1 => mishaps::break_something(&mut self),
-                _ => self.befall_a_host(),
+                _ => hosts::befall_a_host(&mut self),
             }
             self.is_rough = self.rng.u8(..4) > 0;
             (0..self.rng.u32(..12)).for_each(|_| self.round());
         }
-        self.restore_hosts();
+        hosts::restore_hosts(&mut self);
         mishaps::take_faults_away(&mut self);
         self.settle();
     }
@@ -171,9 +202,9 @@ fn every_history_keeps_the_rules_and_converges() {
     let settled = [(1, 0), (1, 2), (1, 3), (3, 0), (3, 1), (3, 2), (5, 0)]
         .map(|(control_planes, workers)| World::new(control_planes, workers));
     let mut starts =
-        [&settled[..], &[World::on_hosts(1, 2), World::on_hosts(3, 2), World::on_two_hosts(3, 2)]].concat();
+        [&settled[..], &[hosts::on_hosts(1, 2), hosts::on_hosts(3, 2), hosts::on_two_hosts(3, 2)]].concat();
     starts.iter_mut().for_each(World::settle);
-    starts.extend([World::new(1, 2), World::new(3, 1), starts[1].clone().fork(), starts[4].clone().fork()]);
+    starts.extend([World::new(1, 2), World::new(3, 1), forks::fork(starts[1].clone()), forks::fork(starts[4].clone())]);
     let live = |seed: u64| starts[seed as usize % starts.len()].clone().live(seed);
     if let Some(seed) = number("NESTKUBE_SEED") {
         IS_TOLD.set(true);

@@ -5,7 +5,6 @@ use kube::ResourceExt;
 use super::*;
 use crate::{
     api::{
-        cluster::LocalClusterStatus,
         machine::Machine,
         names::{self, REPLACE_ANNOTATION},
         pool::{NodePool, NodeTemplate},
@@ -26,7 +25,7 @@ fn assert_distinct<T: Ord + std::fmt::Debug>(what: &str, all: impl Iterator<Item
     all.for_each(|item| assert!(seen.replace(item).is_none(), "{what} is used twice: {seen:?}"));
 }
 
-fn pool_uid(vm: &NodeVM) -> Option<&str> {
+pub fn pool_uid(vm: &NodeVM) -> Option<&str> {
     vm.spec.pool.as_ref().map(|pool| &*pool.uid)
 }
 
@@ -84,21 +83,6 @@ fn seems_well(observed: &Observed, vm: &NodeVM) -> bool {
 /// A fault may be over, or not have begun.
 fn may_work(observed: &Observed, vm: &NodeVM) -> bool {
     seems_well(observed, vm) || observed.faults.iter().any(|fault| fault.spec.node_name == vm.spec.node_name)
-}
-
-impl World {
-    pub fn is_whole(&self, uid: &str) -> bool {
-        let is_wanted = self.store.vms.iter().any(|vm| vm.uid_str() == uid && !vm.is_deleting());
-        is_wanted && self.inside.guests.get(uid).is_some_and(|guest| guest.machine.has_disk())
-    }
-
-    fn status(&self) -> Option<&LocalClusterStatus> {
-        self.store.cluster.as_ref().filter(|cluster| !cluster.is_deleting())?.status.as_ref()
-    }
-
-    fn group(&self, pool: Option<&str>) -> impl Iterator<Item = &NodeVM> {
-        self.store.vms.iter().map(|vm| &**vm).filter(move |vm| pool_uid(vm) == pool)
-    }
 }
 
 pub fn check(world: &World) {
