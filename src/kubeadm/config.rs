@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use k8s_openapi::{ByteString, api::core::v1::Taint};
+use k8s_openapi::api::core::v1::Taint;
 use serde_json::{Value, json};
 
-use super::{emulation, overrides, registry_config::RegistryConfig, token::Token};
+use super::{emulation, kubeconfig, overrides, registry_config::RegistryConfig, token::Token};
 use crate::api::{
     addressing::{API_PORT, Ranges, Slot},
     cluster::{KubeProxy, Resolved},
@@ -132,13 +132,8 @@ pub fn join(cluster: &ClusterSettings, node: &NodeSettings) -> String {
 /// its first call is refused in a fork or a resumed cluster whose saved service account tokens have expired.
 pub fn discovery(ranges: &Ranges, ca_certificate: &str, token: &Token) -> (String, String) {
     let server = format!("https://{}", endpoint(ranges));
-    let cluster = json!({"server": server, "certificate-authority-data": ByteString(ca_certificate.into())});
-    let kubeconfig = json!({
-        "apiVersion": "v1", "kind": "Config", "current-context": "join",
-        "clusters": [{"name": "kubernetes", "cluster": cluster}],
-        "users": [{"name": "join", "user": {"token": token.text()}}],
-        "contexts": [{"name": "join", "context": {"cluster": "kubernetes", "user": "join"}}],
-    });
+    let kubeconfig =
+        kubeconfig::with_credentials("kubernetes", &server, ca_certificate, json!({"token": token.text()}));
     (DISCOVERY[1..].into(), kubeconfig.to_string())
 }
 

@@ -12,7 +12,13 @@ pub const LOOPBACK_NAMES: [&str; 3] = ["127.0.0.1", "::1", "localhost"];
 
 /// A kubeconfig whose one cluster, user and context are all called `name`.
 pub fn document(name: &str, server: &str, authority_certificate: &str, user: &Identity) -> Value {
-    let encoded = |pem: &str| BASE64_STANDARD.encode(pem);
+    let [certificate, key] = [&user.certificate, &user.key].map(|pem| BASE64_STANDARD.encode(pem));
+    let credentials = json!({"client-certificate-data": certificate, "client-key-data": key});
+    with_credentials(name, server, authority_certificate, credentials)
+}
+
+/// Like [`document`], with the fields of any kind of user.
+pub(super) fn with_credentials(name: &str, server: &str, authority_certificate: &str, credentials: Value) -> Value {
     json!({
         "apiVersion": "v1",
         "kind": "Config",
@@ -21,12 +27,9 @@ pub fn document(name: &str, server: &str, authority_certificate: &str, user: &Id
         "clusters": [{"name": name, "cluster": {
             "server": server,
             "tls-server-name": SERVER_NAME,
-            "certificate-authority-data": encoded(authority_certificate),
+            "certificate-authority-data": BASE64_STANDARD.encode(authority_certificate),
         }}],
-        "users": [{"name": name, "user": {
-            "client-certificate-data": encoded(&user.certificate),
-            "client-key-data": encoded(&user.key),
-        }}],
+        "users": [{"name": name, "user": credentials}],
     })
 }
 
