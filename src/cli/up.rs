@@ -1,6 +1,6 @@
 //! `nestkube up`: from nothing to a Ready cluster.
 
-use std::{collections::BTreeSet, path::PathBuf};
+use std::{collections::BTreeSet, io::IsTerminal, path::PathBuf};
 
 use kube::{
     Api, ResourceExt,
@@ -142,7 +142,9 @@ pub fn print_selection(target: &Target, is_served_here: bool, lines: &str) -> Re
         let kubeconfig = shell_word(&folders.host_kubeconfig().to_string_lossy());
         eprintln!("\nTo manage clusters: kubectl --kubeconfig {kubeconfig} get nestkube");
     }
-    eprintln!("To use this one, paste:\n");
+    if std::io::stdout().is_terminal() {
+        eprintln!("To use this one, paste:\n");
+    }
     terminal::verbatim(path_line + lines)
 }
 
