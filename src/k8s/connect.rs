@@ -20,6 +20,8 @@ use tower::{BoxError, Layer, ServiceBuilder, ServiceExt, retry::RetryLayer};
 use super::{Error, Result, limits::Budget, proxy::Proxy};
 
 const IDLE_CONNECTION: Duration = Duration::from_millis(300);
+/// The smallest cache in which rustls keeps the sessions of one server.
+const RESUMABLE_SESSIONS: usize = 16;
 
 fn unusable(cause: impl ToString) -> Error {
     Error::Kubeconfig(cause.to_string())
@@ -97,7 +99,8 @@ pub async fn direct(document: serde_json::Value) -> Result<Dialer> {
     let (config, _) = configure(serde_json::from_value(document).map_err(unusable)?).await?;
     let name = ServerName::try_from(config.tls_server_name.clone().unwrap_or_default()).map_err(unusable)?;
     let mut tls = config.rustls_client_config()?;
-    tls.resumption = Resumption::disabled();
+    // Every round of probes opens a new connection, and resuming a session spares both sides the signatures.
+    tls.resumption = Resumption::in_memory_sessions(RESUMABLE_SESSIONS);
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_connect_timeout(config.connect_timeout);

@@ -17,7 +17,7 @@ use kube::runtime::{
 };
 use tracing::Instrument;
 
-use super::{cache::Kind, index::Key, limiter::Limiter};
+use super::{cache::Kind, index::Key, intake::Intake, limiter::Limiter};
 use crate::telemetry::Metrics;
 
 /// How many reconciles of one controller do work at once.
@@ -76,10 +76,13 @@ pub async fn run<K, Context, Error, Work>(
         metrics,
         context,
         reconcile,
-        limiter: Limiter::new(ACTIVE_RECONCILES, SLOW_RECONCILE),
+        limiter: Arc::new(Limiter::new(ACTIVE_RECONCILES, SLOW_RECONCILE)),
         retries: Retries::default(),
     });
-    let mut outcomes = Controller::for_shared_stream(stream::iter(store.state()), store)
+    let existing = store.state();
+    let intake = Intake::new(existing.iter().map(|object| Key::of(&**object)));
+    let requests = intake.clone().pace(requests, reconciler.limiter.clone());
+    let mut outcomes = Controller::for_shared_stream(stream::iter(existing), store)
         .reconcile_on(requests.map(|key| key.object_ref()))
         .with_config(controller::Config::default().concurrency(RECONCILES_IN_FLIGHT))
         .run(
@@ -91,7 +94,11 @@ pub async fn run<K, Context, Error, Work>(
     while let Some(outcome) = outcomes.next().await {
         match outcome {
             Ok((object, _)) => reconciler.retries.reset(&Key::of_ref(&object)),
-            Err(controller::Error::ObjectNotFound(object)) => reconciler.retries.reset(&Key::of_ref(&*object)),
+            Err(controller::Error::ObjectNotFound(object)) => {
+                let gone = Key::of_ref(&*object);
+                reconciler.retries.reset(&gone);
+                intake.forget(&gone);
+            }
             // A failed reconcile has been logged inside its span.
             Err(controller::Error::ReconcilerFailed(..)) => {}
             Err(error) => tracing::warn!(controller = name, %error, "the controller's queue failed"),
@@ -109,7 +116,7 @@ struct Reconciler<K: Kind, Context, Work> {
     metrics: Metrics,
     context: Arc<Context>,
     reconcile: fn(Arc<Context>, Arc<K>) -> Work,
-    limiter: Limiter,
+    limiter: Arc<Limiter>,
     retries: Retries,
 }
 

@@ -8,6 +8,7 @@ pub mod controller;
 pub(crate) mod crash;
 pub mod index;
 pub mod install;
+mod intake;
 pub mod lease;
 pub mod limiter;
 pub mod limits;

@@ -18,7 +18,7 @@ use crate::{
         Timestamp,
         health::{Finding, Part, Symptom},
     },
-    k8s::{clock, connect::Dialer},
+    k8s::{clock, connect::Dialer, limiter::Limiter},
 };
 
 const NODE_LEASE_NAMESPACE: &str = "kube-node-lease";
@@ -106,7 +106,7 @@ async fn list(client: Client) -> Result<Vec<Renewal>> {
 }
 
 /// Keeps `View::late_leases` current. It reads the Leases after each round of probes, and when one is due.
-pub(super) async fn follow(dialer: &Dialer, view: &watch::Sender<View>, probed: &Notify) {
+pub(super) async fn follow(dialer: &Dialer, view: &watch::Sender<View>, probed: &Notify, one_by_one: &Limiter) {
     let mut deadlines = Deadlines::default();
     loop {
         let due = Instant::now() + deadlines.pause(clock::now());
@@ -116,7 +116,7 @@ pub(super) async fn follow(dialer: &Dialer, view: &watch::Sender<View>, probed: 
         // A renewal may come while a slow answer is on its way, so only a deadline before the request counts.
         let asked = clock::now();
         // The session itself reports an API server that does not answer.
-        if let Ok(renewals) = Box::pin(list(dialer.client())).await {
+        if let Ok(renewals) = one_by_one.run(|| list(dialer.client())).await {
             deadlines.observe(renewals, &view.borrow(), clock::now());
             update(view, |view| view.late_leases = deadlines.findings(asked));
         }

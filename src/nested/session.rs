@@ -12,7 +12,7 @@ use super::{
     ApiState, Applying, Error, REQUEST_LIMITER, Result, SHORT_RESPONSE, View, addons::Addon, dns, drain, leases,
     listing, lost_volumes, manifests, services, with_timeout,
 };
-use crate::k8s::{connect::Dialer, controller::Background};
+use crate::k8s::{connect::Dialer, controller::Background, limiter::Limiter};
 
 const PING_TIMEOUT: Duration = Duration::from_secs(15);
 const PING_PERIOD: Duration = Duration::from_secs(10);
@@ -21,6 +21,8 @@ const DEBOUNCE: Duration = Duration::from_millis(50);
 const RETRY_PERIOD: Duration = Duration::from_secs(1);
 /// Longer, since each try reads up to the limit again.
 const RETRY_PERIOD_IF_TOO_LARGE: Duration = Duration::from_secs(30);
+/// How long a poll or a reading of the Leases may keep the other waiting for their common connection.
+const TURN: Duration = Duration::from_millis(250);
 /// One slow answer from a busy API server is not an outage.
 const FAILURES_TO_GIVE_UP: u32 = 3;
 
@@ -68,6 +70,7 @@ struct Worker {
     invalidated: Arc<Notify>,
     /// Notified when a round of DNS probes has ended, so that a poll can reuse its connection.
     probed: Notify,
+    one_by_one: Limiter,
     watches: Arc<Watches>,
 }
 
@@ -88,6 +91,7 @@ impl Session {
             view: view.clone(),
             invalidated: invalidated.clone(),
             probed: Notify::new(),
+            one_by_one: Limiter::new(1, TURN),
             watches,
         };
         let running = Background::spawn(async move {
@@ -193,7 +197,7 @@ impl Worker {
                 Ok(()) => tokio::select! {
                     error = self.observe() => error,
                     () = dns::probe(dialer, config.clone(), view, [invalidated, probed]) => return,
-                    () = leases::follow(dialer, view, probed) => return,
+                    () = leases::follow(dialer, view, probed, &self.one_by_one) => return,
                     () = services::follow_local_pods(dialer, view) => return,
                     () = lost_volumes::follow(dialer, config.clone(), view) => return,
                     () = drain::drain(dialer, config.clone(), view) => return,
@@ -243,7 +247,7 @@ impl Worker {
                 Poll::Full => listing::poll(&client, &self.view, true).await,
             }
         };
-        REQUEST_LIMITER.run(calls).await
+        self.one_by_one.run(|| REQUEST_LIMITER.run(calls)).await
     }
 
     /// Polls until the API has failed. A session that watches only pings, since a watch does not notice a silent server.

@@ -30,8 +30,8 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(20);
 const OVERDUE: Duration = Duration::from_secs(12);
 /// Calls that keep failing at once withdraw the earlier results after this long, which is the third failure in a row.
 const FAILING_FOR: Duration = Duration::from_secs(8);
-/// How long each node's call may run alone before the next node's begins.
-const HEAD_START: Duration = Duration::from_millis(20);
+/// How long a round's calls may together run alone. Each has its share of that before the next node's begins.
+const HEAD_STARTS: Duration = Duration::from_millis(750);
 /// The time between rounds while a lookup fails.
 const WHILE_FAILING: Duration = Duration::from_secs(5);
 /// Until a cluster is first Ready, the prober pauses for as long as its last round took. Rounds begin at least this far apart.
@@ -166,7 +166,7 @@ impl Prober<'_> {
         update(self.view, |view| view.proof_refusal = refusal);
         let checks: Vec<Check> = round.checks.iter().chain(&self.new_service).cloned().collect();
         // While the nodes answer at once, all calls share one connection.
-        let one_by_one = Limiter::new(1, HEAD_START);
+        let one_by_one = Limiter::new(1, HEAD_STARTS / round.probes.len().max(1) as u32);
         let probed = round.probes.iter().map(|pod| one_by_one.run(|| self.probe_node(&round.settings, &checks, pod)));
         (began, join_all(probed).await)
     }
