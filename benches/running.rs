@@ -1,4 +1,5 @@
-//! A running three-node cluster: how soon DNSHealthy follows a fault, what its probes cost, and its network's throughput.
+//! A running three-node cluster: how soon DNSHealthy follows a fault, what its probes cost, its network's throughput,
+//! and how long an image takes to load.
 //! See docs/performance.md.
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
@@ -9,7 +10,10 @@ mod support;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use support::{Installation, Kubectl, SAMPLE, cpu_of_guests_and_rest, eventually, median, process_in, sh, stage};
+use support::{
+    Installation, Kubectl, SAMPLE, Undo, cpu_of_guests_and_rest, eventually, image_archive, median, process_in, sh,
+    stage,
+};
 
 const ROUNDS: u32 = 3;
 const IDLE_TURNS: u32 = 7;
@@ -91,6 +95,35 @@ impl Bench {
         );
     }
 
+    /// Each image has other random bytes, so that no layer is there already.
+    fn load(&self) {
+        stage("loading an image");
+        let root = self.installation.root.path();
+        let archive = |word: &str| {
+            sh(&format!(
+                "mkdir -p {0}; head -c 100000000 /dev/urandom >{0}/bulk",
+                root.join(word).join("root").display()
+            ))
+            .ok();
+            image_archive(root, &format!("{word}:1"), word, 8080).display().to_string()
+        };
+        let seconds = |work: &dyn Fn()| {
+            let began = Instant::now();
+            work();
+            began.elapsed().as_secs_f64()
+        };
+        let (loaded, imported) = (archive("loaded"), archive("imported"));
+        let _served = Undo::after(&format!("cp {imported} /run/outside/image"), "rm /run/outside/image");
+        self.installation.exec("demo", "worker-1", "curl -sS -o /root/image.tar outside.test/image; sync").ok();
+        let import = "ctr --namespace k8s.io images import /root/image.tar";
+        let own = seconds(&|| drop(self.installation.exec("demo", "worker-1", import).ok()));
+        let load = seconds(&|| drop(self.installation.run(&format!("load demo {loaded}")).ok()));
+        println!(
+            "| Loading 100 MB onto three nodes, and one node's own import | {load:.0} and {own:.0} s | {:.2} |",
+            load / own
+        );
+    }
+
     fn throughput(&self) {
         stage("throughput");
         let mut client = source("client", false);
@@ -132,4 +165,5 @@ fn main() {
     bench.dns_faults();
     bench.throughput();
     bench.cost_of_probes();
+    bench.load();
 }

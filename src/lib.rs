@@ -21,6 +21,8 @@ mod operator;
 mod agent;
 
 mod nested;
+#[doc(hidden)]
+pub use nested::addons::Addon;
 
 #[doc(hidden)]
 pub mod kubeadm;

@@ -57,6 +57,8 @@ async fn report(agent: &Agent, known: &mut VMHostStatus) -> Result<()> {
     if is_first_report || lacks_tools || is_kvm_untried || infos != known.images {
         known.architecture = Some(std::env::consts::ARCH.into());
         known.cpus = capacity::cpus();
+        let tags = Vec::from_iter(infos.iter().map(|info| info.choice().tag()));
+        known.image_summary = (!tags.is_empty()).then(|| tags.join(","));
         known.images = infos;
         known.missing_tools = program::blocking(|| tools::problems(&tools::TO_RUN)).await;
         if let Some(image) = images.first().filter(|_| known.missing_tools.is_empty()) {

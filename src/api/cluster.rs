@@ -16,6 +16,7 @@ use super::{
     machine::{Acceleration, Accelerator, Machine, MachineSpec},
     names::NAME,
     never_observed,
+    node_setup::NodeSetup,
     placement::Placement,
     pool::{NodeTemplate, Repair},
     ports::{FixedPort, HostService, ServiceStatus},
@@ -83,6 +84,8 @@ pub struct LocalClusterSpec {
     /// Feature gates, flags and patches for the Kubernetes components.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kubeadm: Option<Kubeadm>,
+    #[serde(flatten)]
+    pub setup: NodeSetup,
     /// On a host cluster: which Nodes may run the control plane, and each NodePool that has no placement of its own. Unset means Pack on any Node. A fork that leaves it unset uses the snapshot's placement.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub placement: Option<Placement>,
@@ -189,12 +192,15 @@ pub struct Network {
     /// Deny lets no packet leave the cluster, except to hostServices. Outside names then resolve only through dns.upstreams.
     #[serde(default)]
     pub egress: Egress,
-    /// The pod network. Builtin is the standard bridge plugin with static routes. With None, install your own CNI through `manifests`. Unset means Builtin.
+    /// The pod network. Builtin is the standard bridge plugin with static routes, and enforces NetworkPolicies. With None, install your own CNI through `manifests`. Unset means Builtin.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cni: Option<Cni>,
     /// The mode of kube-proxy. With None, install a replacement through `manifests`. Unset means NFTables.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kube_proxy: Option<KubeProxy>,
+    /// Who gives LoadBalancer Services their addresses. Builtin takes them from `nodeCIDR`. With None, install a controller such as MetalLB. Unset means Builtin.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub load_balancer: Option<LoadBalancer>,
     /// Publishes node ports at fixed host ports. Every other node port is published at a free host port. On a host cluster, only the ports listed here are open to other namespaces and covered by `expose`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
@@ -221,6 +227,13 @@ pub enum KubeProxy {
     #[default]
     NFTables,
     IPTables,
+    None,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum LoadBalancer {
+    #[default]
+    Builtin,
     None,
 }
 
@@ -262,7 +275,7 @@ pub struct Dns {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16), inner(length(max = 253), regex(pattern = HOST_NAME)))]
     pub check_names: Vec<String>,
-    /// Whether to delete a CoreDNS pod that is unreachable and has an address outside `podCIDR`, so that a new one replaces it.
+    /// Whether to delete a CoreDNS pod that is unreachable and has an address outside `podCIDR`, so that a new one replaces it. This applies only to the built-in CNI, since another may have ranges of its own.
     pub repair: bool,
 }
 
@@ -291,6 +304,11 @@ pub struct Resolved {
     /// The mode of kube-proxy.
     #[serde(default)]
     pub kube_proxy: KubeProxy,
+    /// Who gives LoadBalancer Services their addresses.
+    #[serde(default)]
+    pub load_balancer: LoadBalancer,
+    #[serde(flatten)]
+    pub setup: NodeSetup,
     /// The settings of Kubernetes' components.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kubeadm: Option<Kubeadm>,
@@ -329,6 +347,8 @@ impl LocalClusterSpec {
             },
             cni: self.network.cni.unwrap_or(Cni::Builtin),
             kube_proxy: self.network.kube_proxy.unwrap_or_default(),
+            load_balancer: self.network.load_balancer.unwrap_or_default(),
+            setup: self.setup.clone(),
             kubeadm: self.kubeadm.clone(),
             domain: self.dns.domain.clone().unwrap_or_else(|| "cluster.local".into()),
             placement: self.placement.clone(),

@@ -190,7 +190,7 @@ fn vm_host() -> Value {
         ("Accelerator", "string", ".status.accelerator", false),
         ("CPUs", "integer", ".status.cpus", false),
         ("Memory", "string", ".status.memory", false),
-        ("Images", "string", ".status.images[*].kubernetesVersion", false),
+        ("Images", "string", ".status.imageSummary", false),
     ];
     finish(VMHost::crd(), &columns, spec_is_optional)
 }

@@ -49,6 +49,11 @@ impl<'a> ImageChoice<'a> {
         Self { version, name: None }
     }
 
+    /// The version, followed by the name if there is one, as in `v1.34.3-drivers`.
+    pub fn tag(self) -> String {
+        format!("{}{}", self.version, self.name.map(|name| format!("-{name}")).unwrap_or_default())
+    }
+
     pub fn build_command(self) -> String {
         let name = self.name.map(|name| format!(" --name {name}")).unwrap_or_default();
         format!("nestkube image build --kubernetes-version {}{name}", self.version)
@@ -65,6 +70,31 @@ impl NodeImageInfo {
     pub fn choice(&self) -> ImageChoice<'_> {
         ImageChoice { version: &self.kubernetes_version, name: self.name.as_deref() }
     }
+
+    /// The minor and the patch version of its etcd 3, from a tag such as `3.6.4-0`.
+    pub fn etcd_version(&self) -> Option<(u64, u64)> {
+        semver::Version::parse(self.etcd_tag.trim_start_matches('v')).ok().map(|it| (it.minor, it.patch))
+    }
+
+    /// Why members with the etcd of `target` cannot replace those with this image's, if that is so.
+    pub fn etcd_obstacle(&self, target: &Self) -> Option<String> {
+        let ((minor, patch), (new_minor, _)) = self.etcd_version().zip(target.etcd_version())?;
+        let why = match new_minor.checked_sub(minor) {
+            None => "etcd cannot go back to an earlier minor version",
+            Some(2..) => "etcd cannot skip a minor version",
+            // It would take each member that was once a learner for one again.
+            Some(1) if minor == 5 && patch < 20 => {
+                "etcd 3.6 cannot follow a version before 3.5.20; build the image with --built-in-images"
+            }
+            Some(_) => return None,
+        };
+        Some(format!(
+            "the cluster has etcd {}, and the {} has {}: {why}",
+            self.etcd_tag,
+            target.choice(),
+            target.etcd_tag
+        ))
+    }
 }
 
 #[cfg(test)]
@@ -79,6 +109,26 @@ impl NodeImageInfo {
             probe_protocol: 1,
             name: None,
             edition: EDITION,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn etcd_goes_up_by_one_minor_version_and_to_3_6_only_from_3_5_20() {
+        let with = |tag: &str| NodeImageInfo { etcd_tag: tag.into(), ..NodeImageInfo::example() };
+        for (from, to, is_allowed) in [
+            ("3.5.16-0", "3.5.30-0", true),
+            ("3.5.30-0", "3.5.21-0", true),
+            ("3.5.30-0", "3.6.4-0", true),
+            ("3.5.16-0", "3.6.4-0", false),
+            ("3.6.4-0", "3.5.30-0", false),
+            ("3.5.30-0", "3.7.0-0", false),
+        ] {
+            assert_eq!(with(from).etcd_obstacle(&with(to)).is_none(), is_allowed, "{from} to {to}");
         }
     }
 }

@@ -14,6 +14,7 @@ pub mod image;
 pub mod kubeadm;
 pub mod machine;
 pub mod names;
+pub mod node_setup;
 pub mod node_vm;
 pub mod overhead;
 pub mod placement;

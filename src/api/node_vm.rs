@@ -43,6 +43,9 @@ pub struct NodeVMSpec {
     pub pool: Option<PoolRef>,
     /// The size of the VM.
     pub machine: Machine,
+    /// A digest of the `files`, `sysctls` and `preKubeadmCommands` that its pool had when the VM was created.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub setup: Option<String>,
     /// The id of the node image that backs the VM's root disk.
     #[schemars(regex(pattern = ID))]
     pub image: String,

@@ -12,6 +12,7 @@ use super::{
     machine::MachineSpec,
     names::{NAME, NODE_NAME},
     never_observed,
+    node_setup::NodeSetup,
     placement::Placement,
     units::Span,
 };
@@ -54,10 +55,12 @@ pub struct NodeTemplate {
     /// How long to wait for a worker to drain before removing it anyway, which overrides PodDisruptionBudgets. Give a time such as 90s or 1h30m. Unset means no limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub drain_timeout: Option<Span>,
-    /// How fast workers are replaced after a change of `machine` or of the cluster's version.
+    /// How fast workers are replaced after a change of `machine`, `files`, `sysctls`, `preKubeadmCommands` or the cluster's version.
     pub rollout: Rollout,
     #[serde(flatten)]
     pub repair: Repair,
+    #[serde(flatten)]
+    pub setup: NodeSetup,
     /// The nodes that a scale-down or a rollout removes before all others, such as worker-2.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 99), inner(length(max = 20), regex(pattern = NODE_NAME)))]

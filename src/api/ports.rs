@@ -77,6 +77,9 @@ pub struct SitePort {
     /// Whether only the cluster's owner may connect. On bare metal that is root and the user who runs the agent. On a host cluster it is the Pods in `clientAddresses`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub private: bool,
+    /// Whether a client's connections all go to one node, for a Service with the session affinity ClientIP.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub sticky: bool,
 }
 
 impl SitePort {

@@ -5,10 +5,11 @@ use serde_json::Value;
 use super::crd;
 
 /// Fields below these paths are left out, since Kubernetes defines them or another kind lists them.
-const ELSEWHERE: [&str; 9] = [
+const ELSEWHERE: [&str; 10] = [
     "conditions[]",
     "source.workloads.",
     "resolved.kubeadm.",
+    "resolved.files[]",
     "resolved.controlPlaneMachine.",
     "nodes[].machine.",
     "template.spec.",

@@ -60,6 +60,9 @@ pub struct SiteNetwork {
     pub upstreams: Vec<IpAddr>,
     /// The slots of the nodes to whose API servers the gateway forwards the stable control-plane address.
     pub control_plane_slots: Vec<Slot>,
+    /// The names of the cluster's nodes, which the gateway resolves.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub node_names: Vec<String>,
     /// The address ranges of the host or the host cluster, which guests cannot reach.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(with = "Vec<String>")]
@@ -151,6 +154,7 @@ impl SiteNetwork {
             egress,
             upstreams: Vec::new(),
             control_plane_slots,
+            node_names: Vec::new(),
             closed: Vec::new(),
             opened: Vec::new(),
             servers: Vec::new(),

@@ -113,6 +113,9 @@ pub struct SourceNode {
     pub pool: Option<String>,
     /// The size of the node's VM.
     pub machine: Machine,
+    /// A digest of the `files`, `sysctls` and `preKubeadmCommands` that the node got from its pool.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub setup: Option<String>,
     /// The id of the node's image, if it differs from the control plane's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,

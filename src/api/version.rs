@@ -1,12 +1,10 @@
 //! Kubernetes versions: which ones nestkube runs, and which upgrades it allows.
 
-use std::ops::RangeInclusive;
-
 use super::ids::string_type;
 
 pub const DEFAULT_VERSION: &str = "v1.34.3";
-/// The minor versions of Kubernetes 1 that `image build` can build.
-const SUPPORTED_MINORS: RangeInclusive<u64> = 32..=35;
+/// The oldest minor version of Kubernetes 1 that `image build` can build. No later one is known not to work.
+const OLDEST_MINOR: u64 = 32;
 
 string_type! {
     /// A Kubernetes version with its leading `v`, such as `v1.34.3`.
@@ -43,11 +41,10 @@ impl KubernetesVersion {
 
     /// Why nestkube cannot build a node image of this version, or `None` if it can.
     pub fn why_unsupported(&self) -> Option<String> {
-        if self.minor().is_some_and(|minor| SUPPORTED_MINORS.contains(&minor)) {
+        if self.minor().is_some_and(|minor| minor >= OLDEST_MINOR) {
             return None;
         }
-        let (first, last) = (SUPPORTED_MINORS.start(), SUPPORTED_MINORS.end());
-        Some(format!("this release runs Kubernetes v1.{first}.0 to v1.{last}.x, and not {self}"))
+        Some(format!("nestkube runs the releases of Kubernetes 1 from v1.{OLDEST_MINOR}.0 on, and not {self}"))
     }
 
     /// Whether kubeadm allows the upgrade: `target` must be newer, and at most one minor version ahead.
@@ -81,10 +78,10 @@ mod tests {
 
     #[test]
     fn only_final_releases_of_the_supported_minor_versions_can_be_built() {
-        for version in [DEFAULT_VERSION, "1.32.0", "v1.35.12"] {
+        for version in [DEFAULT_VERSION, "1.32.0", "v1.35.12", "v1.37.0", "v1.40.1"] {
             assert_eq!(KubernetesVersion::from(version).why_unsupported(), None);
         }
-        let others = ["v1.31.9", "v1.36.0", "v2.34.0", "v1.34", "v1.34.03", "v1.34.+3", "v1.34.0-rc.1", "v1.34.0+k3s1"];
+        let others = ["v1.31.9", "v2.34.0", "v1.34", "v1.34.03", "v1.34.+3", "v1.34.0-rc.1", "v1.34.0+k3s1"];
         for version in others.into_iter().chain(["v1.34.0/../x"]) {
             assert!(KubernetesVersion::from(version).why_unsupported().unwrap().ends_with(version), "{version}");
         }

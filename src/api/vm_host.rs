@@ -70,6 +70,9 @@ pub struct VMHostStatus {
     /// The node images on the host, newest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<NodeImageInfo>,
+    /// The version and name of each of `images`, in one line for `kubectl get`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image_summary: Option<String>,
     /// The ids of the node images that the agent's --node-image flag names. New clusters prefer these images.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pinned_images: Vec<String>,

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-const OBJECT_NAME: &str = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$";
+pub(super) const OBJECT_NAME: &str = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$";
 const REGISTRY: &str = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?(:[0-9]{1,5})?$";
 const MIRROR: &str = r"^https?://[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]{1,5})?(/[-A-Za-z0-9._~/]*)?$";
 /// This pattern accepts a login in the URL, so that a CEL rule can refuse it with a clear message.
@@ -37,7 +37,7 @@ impl Workloads {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Manifest {
-    /// The name of a ConfigMap in this namespace. Each value is a manifest in YAML or JSON. They are applied in the order of their keys.
+    /// The name of a ConfigMap in this namespace. Each value is a manifest in YAML or JSON, which may be gzipped. They are applied in the order of their keys.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253), regex(pattern = OBJECT_NAME))]
     pub config_map: Option<String>,

@@ -16,7 +16,7 @@ use crate::{
         version::{DEFAULT_VERSION, KubernetesVersion},
     },
     host::{Context, files},
-    image::{Builder, Kernel, RELEASES, Reference, Registries, Transfer, Variant},
+    image::{Builder, Kernel, Reference, Registries, Transfer, Upstream, Variant},
 };
 
 #[derive(Debug, clap::Subcommand)]
@@ -31,6 +31,9 @@ pub enum Command {
         /// Another kernel: a Debian package such as linux-image-amd64, or a .deb file.
         #[arg(long, requires = "name", value_parser = kernel)]
         kernel: Option<Kernel>,
+        /// The kubernetes-server-linux-amd64.tar.gz of a source build. The image gets the version of its kubeadm, without any suffix.
+        #[arg(long, value_name = "FILE", conflicts_with = "kubernetes_version")]
+        kubernetes_archive: Option<PathBuf>,
         #[command(flatten)]
         sources: Sources,
     },
@@ -66,7 +69,7 @@ pub enum Command {
 
 #[derive(Debug, clap::Args)]
 pub struct Version {
-    /// The Kubernetes version, of a minor version from 1.32 to 1.35.
+    /// The Kubernetes version, 1.32.0 or later.
     #[arg(long, default_value = DEFAULT_VERSION)]
     kubernetes_version: KubernetesVersion,
     /// The name by which `machine.image` chooses the image. The standard one has none.
@@ -77,10 +80,6 @@ pub struct Version {
 impl Version {
     fn choice(&self) -> ImageChoice<'_> {
         ImageChoice { version: &self.kubernetes_version, name: self.name.as_deref() }
-    }
-
-    fn tag(&self) -> String {
-        format!("{}{}", self.kubernetes_version, self.name.as_ref().map(|name| format!("-{name}")).unwrap_or_default())
     }
 }
 
@@ -105,14 +104,13 @@ pub struct Sources {
     /// The conda channel to download from: a name, or the URL of a mirror. Checksums are pinned either way.
     #[arg(long, env = "NESTKUBE_CONDA_CHANNEL", default_value = "conda-forge")]
     conda_channel: String,
-    /// Where other Kubernetes versions come from: a URL with upstream's layout of release archives and checksums.
-    #[arg(long, env = "NESTKUBE_KUBERNETES_MIRROR", default_value = RELEASES)]
-    kubernetes_mirror: String,
+    #[command(flatten)]
+    upstream: Upstream,
 }
 
 impl Sources {
     pub fn builder(&self, target: &Target) -> Builder {
-        Builder::new(&target.folders, &self.conda_channel, &self.kubernetes_mirror)
+        Builder::new(&target.folders, &self.conda_channel, self.upstream.clone())
     }
 }
 
@@ -126,10 +124,16 @@ pub fn run(target: &Target, command: Command) -> Result {
     let step = |step: &str| progress.step(step);
     let transfer = Transfer { folders: &target.folders, progress: &step };
     let result = match command {
-        Command::Build { version, package, kernel, sources } => {
-            let variant = Variant { name: version.name, packages: package, kernel };
+        Command::Build { version, package, kernel, kubernetes_archive, sources } => {
+            let variant = Variant { name: version.name, packages: package, kernel, kubernetes_archive };
             let builder = sources.builder(target);
             let image = builder.node_image(&version.kubernetes_version, &variant, &step)?;
+            if variant.kubernetes_archive.is_some() {
+                step(&format!(
+                    "Clusters use it with kubernetesVersion: {}",
+                    image.manifest.contents.kubernetes_version
+                ));
+            }
             builder.host_api_programs(&step)?;
             image.manifest.id
         }
@@ -137,7 +141,7 @@ pub fn run(target: &Target, command: Command) -> Result {
             return fail("push to a tag; the digest follows from the image");
         }
         Command::Push { reference, version, registries } => {
-            transfer.push(version.choice(), &tagged(reference, &version.tag()), registries)?.to_string()
+            transfer.push(version.choice(), &tagged(reference, &version.choice().tag()), registries)?.to_string()
         }
         Command::Pull { reference, registries } => transfer.pull(&tagged(reference, DEFAULT_VERSION), registries)?.id,
         Command::Export { file, version } => {

@@ -106,11 +106,13 @@ pub async fn run(target: &Target, Arguments { name, source, image_name: mut want
     let add = [IMAGES, "add", wanted.as_deref().unwrap_or_default()];
     succeeded(node, nodes.stream(node, &add, archive, &mut names).await?)?;
     drop(engine);
+    progress.step(&format!("{node} has it"));
     let is_yet_to_boot =
         |vm: &&NodeVM| [VmState::Pending, VmState::Booting, VmState::Stopped, VmState::Failed].contains(&vm.state());
     let (later, running): (Vec<_>, Vec<_>) = workers.iter().partition(is_yet_to_boot);
     let imports = running.iter().map(async |vm| {
         let node = &vm.spec.node_name;
+        progress.step(&format!("Importing it on {node}"));
         succeeded(node, nodes.exec(node, &[IMAGES, "sync"]).await?)
             .inspect(|()| progress.step(&format!("{node} has it")))
     });

@@ -26,6 +26,7 @@ use super::{
 };
 use crate::api::{
     addressing::{GATEWAY_ZONE, HOST_ADDRESS, HOST_NAME},
+    names,
     site::SiteNetwork,
 };
 
@@ -129,7 +130,10 @@ impl Forwarder {
 fn own_address(name: &Name, network: &SiteNetwork) -> Option<Ipv4Addr> {
     let zones = [(GATEWAY_ZONE, network.ranges.gateway()), (HOST_NAME, HOST_ADDRESS)];
     let has_name = |zone: &str| Name::from_ascii(zone).is_ok_and(|zone| zone.zone_of(name));
-    zones.into_iter().find(|(zone, _)| has_name(zone)).map(|(_, address)| address)
+    let text = name.to_ascii().to_ascii_lowercase();
+    let node = network.node_names.iter().find(|node| text.strip_suffix('.') == Some(node));
+    let of_node = node.and_then(|node| names::slot_of(node)).map(|slot| network.ranges.node(slot));
+    zones.into_iter().find(|(zone, _)| has_name(zone)).map(|(_, address)| address).or(of_node)
 }
 
 /// Asks for an outside name, since a stub resolver answers `localhost` even without an upstream. "No such name" counts
@@ -198,4 +202,18 @@ async fn read_framed(stream: &mut TcpStream) -> io::Result<Vec<u8>> {
 
 async fn write_framed(stream: &mut TcpStream, message: &[u8]) -> io::Result<()> {
     stream.write_all(&[&(message.len() as u16).to_be_bytes(), message].concat()).await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::addressing::DEFAULT_RANGES;
+
+    #[test]
+    fn only_the_bare_names_of_existing_nodes_resolve() {
+        let network = SiteNetwork { node_names: vec!["worker-2".into()], ..SiteNetwork::open(DEFAULT_RANGES) };
+        let resolve = |name: &str| own_address(&Name::from_ascii(name).unwrap(), &network);
+        assert_eq!(resolve("Worker-2."), Some([10, 213, 0, 12].into()));
+        assert_eq!(["worker-1.", "control-plane-2.", "worker-2.example.com."].map(resolve), [None; 3]);
+    }
 }

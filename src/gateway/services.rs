@@ -2,8 +2,9 @@
 
 use std::{
     collections::HashMap,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     io,
-    net::{Ipv4Addr, SocketAddr, SocketAddrV4, TcpListener, UdpSocket},
+    net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4, TcpListener, UdpSocket},
     os::fd::OwnedFd,
     sync::{
         Arc,
@@ -49,19 +50,33 @@ pub fn bind(protocol: Protocol, address: SocketAddr) -> io::Result<(OwnedFd, Soc
     }
 }
 
+#[derive(Clone, Default)]
+struct Targets {
+    nodes: Vec<SocketAddrV4>,
+    is_sticky: bool,
+}
+
 #[derive(Clone)]
 struct Nodes {
-    all: watch::Receiver<Vec<SocketAddrV4>>,
+    targets: watch::Receiver<Targets>,
     next: Arc<AtomicUsize>,
 }
 
 impl Nodes {
-    /// All nodes, starting with a different one at each call.
-    fn round_robin(&self) -> Vec<SocketAddrV4> {
-        let mut all = self.all.borrow().clone();
-        let first = self.next.fetch_add(1, Ordering::Relaxed) % all.len().max(1);
-        all.rotate_left(first);
-        all
+    /// All nodes in the order of trying them, which starts with a different one at each call.
+    ///
+    /// Each node's kube-proxy keeps its own record of session affinity. So a sticky port has a fixed order for each
+    /// client instead, in which a node that comes or goes does not move the others.
+    fn in_order_for(&self, client: IpAddr) -> Targets {
+        let mut targets = self.targets.borrow().clone();
+        if targets.is_sticky {
+            let hasher = BuildHasherDefault::<DefaultHasher>::default();
+            targets.nodes.sort_by_key(|node| hasher.hash_one((client, node.ip())));
+        } else {
+            let first = self.next.fetch_add(1, Ordering::Relaxed) % targets.nodes.len().max(1);
+            targets.nodes.rotate_left(first);
+        }
+        targets
     }
 }
 
@@ -83,7 +98,7 @@ impl Guard {
 pub struct Published {
     pub port: SitePort,
     pub address: SocketAddr,
-    targets: watch::Sender<Vec<SocketAddrV4>>,
+    targets: watch::Sender<Targets>,
     is_private: Arc<AtomicBool>,
     limit: ConnectionLimit,
     outside: JoinHandle<io::Result<()>>,
@@ -94,11 +109,11 @@ fn serve(
     inside: &Runtime,
     protocol: Protocol,
     socket: OwnedFd,
-    targets: &watch::Sender<Vec<SocketAddrV4>>,
+    targets: &watch::Sender<Targets>,
     limit: &ConnectionLimit,
     guard: Option<Guard>,
 ) -> JoinHandle<io::Result<()>> {
-    let nodes = Nodes { all: targets.subscribe(), next: Arc::default() };
+    let nodes = Nodes { targets: targets.subscribe(), next: Arc::default() };
     match protocol {
         Protocol::Tcp => inside.spawn(accept_all(socket.into(), limit.clone(), move |client| {
             relay_if_admitted(client, nodes.clone(), guard.clone())
@@ -134,8 +149,8 @@ impl Published {
     /// Applies the port's nodes, privacy and load-balancer address. The caller must be inside the cluster's namespace.
     pub fn update(&mut self, inside: &Runtime, ranges: &Ranges, port: SitePort) -> Result<()> {
         self.is_private.store(port.private, Ordering::Relaxed);
-        let slots = port.slots.iter().flatten();
-        self.targets.send_replace(slots.map(|slot| SocketAddrV4::new(ranges.node(*slot), port.node_port)).collect());
+        let nodes = port.slots.iter().flatten().map(|slot| SocketAddrV4::new(ranges.node(*slot), port.node_port));
+        self.targets.send_replace(Targets { nodes: nodes.collect(), is_sticky: port.sticky });
         if port.balancer != self.port.balancer {
             self.port.balancer = None;
             if let Some(task) = self.at_balancer.take() {
@@ -166,17 +181,20 @@ async fn relay_if_admitted(client: TcpStream, nodes: Nodes, guard: Option<Guard>
     {
         return if guard.is_registry { guard.admission.explain_refusal(client).await } else { Ok(()) };
     }
-    relay(client, nodes.round_robin()).await
+    let targets = nodes.in_order_for(client.peer_addr()?.ip());
+    relay(client, targets).await
 }
 
 /// Relays `client` to the first of `nodes` that accepts.
 ///
-/// A node may have died since the operator last checked, so the next one is tried without waiting for a timeout.
-async fn relay(client: TcpStream, nodes: Vec<SocketAddrV4>) -> io::Result<()> {
+/// A node may have died since the operator last checked, so the next one is tried without waiting for a timeout. On a
+/// sticky port, a node that is merely busy must not lose its clients, so it gets longer.
+async fn relay(client: TcpStream, Targets { nodes, is_sticky }: Targets) -> io::Result<()> {
+    let stagger_delay = if is_sticky { CONNECT_TIMEOUT } else { STAGGER_DELAY };
     let (mut untried, mut dialling) = (nodes.into_iter(), FuturesUnordered::new());
     loop {
         dialling.extend(untried.next().map(|node| timeout(CONNECT_TIMEOUT * 3, TcpStream::connect(node))));
-        match timeout(STAGGER_DELAY, dialling.next()).await {
+        match timeout(stagger_delay, dialling.next()).await {
             Ok(Some(Ok(Ok(server)))) => {
                 drop(dialling);
                 set_tcp_options(&server)?;
@@ -210,9 +228,9 @@ async fn relay_datagrams(socket: UdpSocket, nodes: Nodes, guard: Option<Guard>) 
         if guard.as_ref().is_some_and(|guard| guard.is_active() && !guard.admission.admits_address(client)) {
             continue;
         }
-        if !flows.get(&client).is_some_and(|flow| nodes.all.borrow().contains(&flow.node)) {
+        if !flows.get(&client).is_some_and(|flow| nodes.targets.borrow().nodes.contains(&flow.node)) {
             make_room_for(client, &mut flows);
-            let Some(node) = nodes.round_robin().first().copied() else { continue };
+            let Some(node) = nodes.in_order_for(client.ip()).nodes.first().copied() else { continue };
             let Ok(inner) = connect(node).await else { continue };
             let listener = listening.spawn(forward_replies(inner.clone(), client, reply.clone()));
             flows.insert(client, Flow { node, inner, listener, used: std::time::Instant::now() });
@@ -259,5 +277,24 @@ async fn forward_replies(
     while let Ok(Ok(_)) = timeout(FLOW_IDLE_TIMEOUT, inner.recv_buf(&mut datagram)).await {
         let _ = replies.send((datagram.clone(), client)).await;
         datagram.clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn a_sticky_port_keeps_each_client_on_its_node_when_another_node_leaves() {
+        let all = Vec::from_iter((10..14).map(|last| SocketAddrV4::new([10, 213, 0, last].into(), 30000)));
+        let targets = watch::Sender::new(Targets { nodes: all.clone(), is_sticky: true });
+        let nodes = Nodes { targets: targets.subscribe(), next: Arc::default() };
+        let choices = || Vec::from_iter((0..50).map(|last| nodes.in_order_for([192, 0, 2, last].into()).nodes[0]));
+        let before = choices();
+        assert_eq!((choices(), BTreeSet::from_iter(&before).len()), (before.clone(), all.len()));
+        targets.send_modify(|targets| targets.nodes.retain(|node| *node != all[1]));
+        assert!(before.iter().zip(choices()).all(|(then, now)| *then == now || *then == all[1]));
     }
 }

@@ -12,6 +12,12 @@ pub fn fail<T>(message: impl Into<String>) -> Result<T> {
     Err(Error(message.into()))
 }
 
+/// Goes through all outcomes, and fails with every failure among them.
+pub fn all(outcomes: impl Iterator<Item = Result>) -> Result {
+    let failures = Vec::from_iter(outcomes.filter_map(Result::err).map(|error| error.0));
+    if failures.is_empty() { Ok(()) } else { fail(failures.join("\n")) }
+}
+
 pub trait Context<T> {
     /// Turns a failure into "cannot ACTION: CAUSE".
     fn doing(self, action: impl Display) -> Result<T>;

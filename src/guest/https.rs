@@ -17,16 +17,17 @@ use ureq::{
     tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig},
     unversioned::{
         resolver::{ResolvedSocketAddrs, Resolver},
-        transport::{DefaultConnector, NextTimeout},
+        transport::{Connector, NextTimeout, RustlsConnector},
     },
 };
 
 use super::{
     error::{Context, Result, fail},
+    keepalive::Keepalive,
     node,
 };
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// PEM files. The certificate and its key may be in the same one.
 pub struct Credentials<'a> {
@@ -77,6 +78,7 @@ struct Refusal {
 pub struct Client {
     agent: Agent,
     origin: String,
+    impersonated: Option<&'static str>,
 }
 
 impl Client {
@@ -86,11 +88,17 @@ impl Client {
             .tls_config(credentials.load()?)
             .proxy(None)
             .http_status_as_error(false)
-            .timeout_connect(Some(CONNECT_TIMEOUT))
+            .timeout_connect(Some(HANDSHAKE_TIMEOUT))
             .timeout_global(Some(timeout))
             .build();
-        let agent = Agent::with_parts(config, DefaultConnector::new(), FixedAddress(address));
-        Ok(Self { agent, origin: format!("https://{name}:{}", address.port()) })
+        let agent =
+            Agent::with_parts(config, Keepalive(address).chain(RustlsConnector::default()), FixedAddress(address));
+        Ok(Self { agent, origin: format!("https://{name}:{}", address.port()), impersonated: None })
+    }
+
+    /// Makes every request to the API server act as this user.
+    pub fn impersonating(self, impersonated: Option<&'static str>) -> Self {
+        Self { impersonated, ..self }
     }
 
     pub fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
@@ -111,6 +119,11 @@ impl Client {
         self.send(Method::POST, path, encode(object)?, Some(StatusCode::CONFLICT)).map(drop)
     }
 
+    /// Applies a JSON merge patch.
+    pub fn patch(&self, path: &str, patch: &impl Serialize) -> Result {
+        self.send(Method::PATCH, path, encode(patch)?, None).map(drop)
+    }
+
     /// Deletes an object, if it exists.
     pub fn delete(&self, path: &str) -> Result {
         self.send(Method::DELETE, path, Vec::new(), Some(StatusCode::NOT_FOUND)).map(drop)
@@ -118,7 +131,11 @@ impl Client {
 
     fn send(&self, method: Method, path: &str, body: Vec<u8>, harmless: Option<StatusCode>) -> Result<Response<Body>> {
         let url = format!("{}{path}", self.origin);
-        let request = Request::builder().method(method).uri(&url).header("Content-Type", "application/json");
+        let content_type = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
+        let mut request = Request::builder().method(method).uri(&url).header("Content-Type", content_type);
+        if let Some(user) = self.impersonated {
+            request = request.header("Impersonate-User", user);
+        }
         let request = request.body(body).doing(format_args!("call {url}"))?;
         let mut response = self.agent.run(request).doing(format_args!("call {url}"))?;
         let status = response.status();

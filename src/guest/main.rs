@@ -8,22 +8,30 @@ mod etcd;
 mod https;
 mod identity;
 mod images;
+mod keepalive;
+mod kubernetes;
 mod node;
+mod policies;
 mod probe;
 mod volumes;
 
-use std::process::ExitCode;
+use std::{process::ExitCode, sync::mpsc, thread};
 
 use error::{Context, Result, fail};
 use node::Node;
+use volumes::Class;
 
 const COMMANDS: &str = "\
 It runs inside nestkube's clusters. Without a command, it is the DNS probe.
 
+  serve                   Enforce NetworkPolicies and provision this node's local volumes, until it is stopped.
+  policies cni            Be the CNI plugin that waits for a new pod's policies.
   etcd add-learner NAME   Add this node to etcd without a vote, and list the members in its manifest.
   etcd promote            Give this node its vote, once it has caught up.
   etcd remove-member      Remove another node from etcd.
-  volumes provision       Provision and delete volumes, until it is stopped.
+  volumes provision       Create, grow and delete shared volumes, until it is stopped.
+  volumes mount           Mount the shared volumes' file systems, for the NFS server.
+  volumes driver CALL...  Be the kubelet's driver for shared volumes.
   volumes label-lost      Label the volumes whose data is not on this node.
   volumes replace-pods    Delete the pods that have a volume mounted, and a controller to replace them.
   images add [NAME]       Import the archive on standard input, store it, and print its images' names.
@@ -31,6 +39,18 @@ It runs inside nestkube's clusters. Without a command, it is the DNS probe.
   images recover          Undo an import that a power cut interrupted.
 
 --root names the folder that has the node's files, instead of /.";
+
+/// Ends as soon as one of its jobs does, so that systemd starts them again.
+fn serve(node: &Node) -> Result {
+    let (ended, first_end) = mpsc::channel();
+    let jobs: [fn(&Node) -> Result; 2] =
+        [policies::enforce, |node| volumes::provision(node, &Class::Local(node.name()?))];
+    for job in jobs {
+        let (node, ended) = (node.clone(), ended.clone());
+        thread::spawn(move || ended.send(job(&node)));
+    }
+    first_end.recv().doing("wait for the node's services")?
+}
 
 fn run(arguments: &[&str]) -> Result {
     let (node, command) = match arguments {
@@ -43,10 +63,17 @@ fn run(arguments: &[&str]) -> Result {
             println!("{}", identity::VERSION);
             Ok(())
         }
+        ["serve"] => serve(&node),
+        ["policies", "cni"] => policies::run_cni_plugin(&node),
         ["etcd", "add-learner", name] => etcd::add_learner(&node, name),
         ["etcd", "promote"] => etcd::promote(&node),
         ["etcd", "remove-member"] => etcd::remove_member(&node),
-        ["volumes", "provision"] => volumes::provision(&node),
+        ["volumes", "provision"] => volumes::provision(&node, &Class::Shared),
+        ["volumes", "mount"] => volumes::mount_shared(&node),
+        ["volumes", "driver", call @ ..] => {
+            volumes::answer_kubelet(call);
+            Ok(())
+        }
         ["volumes", "label-lost"] => volumes::label_lost(&node),
         ["volumes", "replace-pods"] => volumes::replace_pods(&node),
         ["images", "add"] | ["images", "add", ""] => images::add(&node, None),

@@ -30,6 +30,11 @@ impl Node {
         self.root.join(path.trim_start_matches('/'))
     }
 
+    /// The name of its Node, which is its host name.
+    pub fn name(&self) -> Result<String> {
+        Ok(read(&self.path("/proc/sys/kernel/hostname"))?.trim().into())
+    }
+
     /// Starts the NFS server, unless it runs.
     pub fn serve_storage(&self) -> Result {
         run(&mut Command::new(self.path("/usr/lib/nestkube/serve-storage"))).map(drop)
@@ -43,7 +48,7 @@ pub fn read(path: &Path) -> Result<String> {
 /// Replaces a file by one that only root can read, so that a power cut leaves either its old content or the new.
 pub fn write(path: &Path, content: &str) -> Result {
     // The kubelet ignores a file among its manifests whose name starts with a dot.
-    let draft = path.with_file_name(".new");
+    let draft = path.with_file_name(format!(".{}.new", path.file_name().unwrap_or_default().display()));
     let written =
         File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft).and_then(|mut file| {
             file.write_all(content.as_bytes())?;
@@ -68,9 +73,23 @@ pub fn create_folder(path: &Path) -> Result {
     fs::create_dir_all(path).doing(format_args!("create {}", path.display()))
 }
 
+pub fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
+    let listed = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    listed.doing(format_args!("list {}", folder.display()))
+}
+
 /// Removes a folder with all that is in it, if it exists.
 pub fn remove_folder(path: &Path) -> Result {
-    match fs::remove_dir_all(path) {
+    unless_missing(path, fs::remove_dir_all(path))
+}
+
+/// Removes a file, if it exists.
+pub fn remove_file(path: &Path) -> Result {
+    unless_missing(path, fs::remove_file(path))
+}
+
+fn unless_missing(path: &Path, removed: std::io::Result<()>) -> Result {
+    match removed {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
         removed => removed.doing(format_args!("remove {}", path.display())),
     }

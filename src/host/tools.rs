@@ -38,6 +38,7 @@ pub fn to_build() -> Vec<Tool> {
     let mut tools = vec![
         Tool { name: "mmdebstrap", package: "mmdebstrap", on_fedora: "mmdebstrap" },
         Tool { name: "mkfs.ext4", package: "e2fsprogs", on_fedora: "e2fsprogs" },
+        DPKG_DEB,
         UNSHARE,
         QEMU_IMG,
     ];

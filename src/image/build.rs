@@ -10,11 +10,13 @@ use std::{
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
-    Error, Progress,
+    Error, Progress, Upstream,
     cache::{CacheLock, isolated},
     conda::Downloads,
-    debian, debian_keys, pins,
-    upstream::Release,
+    debian, debian_keys,
+    kubeadm_images::Tags,
+    parts::Parts,
+    pins,
 };
 use crate::{
     api::{
@@ -43,7 +45,9 @@ macro_rules! guest_files {
 
 const STANDARD_KERNEL: &str = "linux-image-cloud-amd64";
 
-const RECIPE: [(&str, &str); 20] = guest_files![
+const RECIPE: [(&str, &str); 22] = guest_files![
+    "identities.sh",
+    "nestkube-identities.service",
     "serve-storage.sh",
     "nestkube-volumes.service",
     "nestkube-images.service",
@@ -65,6 +69,7 @@ const RECIPE: [(&str, &str); 20] = guest_files![
     "qemu-guest-agent.service",
     "sysctl.conf",
 ];
+const GUEST_PROGRAM_INSTALLER: (&str, &str) = ("guest_program.sh", include_str!("../vm/guest_program.sh"));
 /// Stands for the probe in the recipe's digest, since its binary differs from one build of nestkube to the next.
 /// The rest of the guest program is left out, because the agent replaces a node's copy with its own.
 const PROBE_SOURCE: [&str; 3] = [
@@ -80,6 +85,8 @@ pub struct Variant {
     /// The Debian packages to install besides the standard ones.
     pub packages: Vec<String>,
     pub kernel: Option<Kernel>,
+    /// The output of a Kubernetes source build, in place of a release.
+    pub kubernetes_archive: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug)]
@@ -108,14 +115,13 @@ impl Variant {
 pub struct Builder {
     folders: Folders,
     downloads: Downloads,
-    /// The URL of Kubernetes' download site, or of a mirror.
-    releases: String,
+    upstream: Upstream,
 }
 
 impl Builder {
-    pub fn new(folders: &Folders, conda_channel: &str, releases: &str) -> Self {
+    pub fn new(folders: &Folders, conda_channel: &str, upstream: Upstream) -> Self {
         let downloads = Downloads { channel: conda_channel.into(), folder: folders.cache.join("downloads") };
-        Self { folders: folders.clone(), downloads, releases: releases.into() }
+        Self { folders: folders.clone(), downloads, upstream }
     }
 
     /// Returns an undamaged bundle of this recipe from the folder `cached`, or else calls `make` with a work folder.
@@ -147,7 +153,7 @@ impl Builder {
         Self::cached_or_built(&CacheLock::acquire(&self.folders, progress)?, &cached, &recipe, progress, |work| {
             let wanted = store::HOST_API_PROGRAMS;
             for package in pins::ETCD {
-                progress(&format!("Fetching {}", files::name(Path::new(package.path))));
+                progress(&format!("Fetching {}", package.file_name()));
                 debian::unpack(package, &self.downloads.folder, &wanted, &work.join("out"))?;
             }
             for package in packages {
@@ -165,41 +171,27 @@ impl Builder {
         variant: &Variant,
         progress: Progress<'_>,
     ) -> Result<NodeImage, Error> {
-        if let Some(cause) = version.why_unsupported() {
-            return Err(Error::UnsupportedVersion(cause));
-        }
-        let pinned = pins::kubernetes(version);
-        // A version that is not pinned at conda-forge comes from Kubernetes' own release.
-        let release = match pinned {
-            Some(_) => None,
-            None => Some(Release::find(&self.releases, version, &self.downloads.folder)?),
-        };
-        let packages: Vec<pins::Package> = pinned.into_iter().flatten().chain([pins::COREDNS]).collect();
-        let inputs =
-            RECIPE.iter().map(|(_, text)| *text).chain(PROBE_SOURCE).chain(packages.iter().map(|it| it.sha256));
-        let inputs = inputs.chain(release.as_ref().map(|release| release.sha256.as_str()));
+        let parts = Parts::choose(version, variant.kubernetes_archive.as_deref(), &self.downloads, &self.upstream)?;
+        let inputs = RECIPE.iter().chain([&GUEST_PROGRAM_INSTALLER]).map(|(_, text)| *text).chain(PROBE_SOURCE);
         let kernel = variant.kernel_file().map(bundle::hash_file).transpose()?;
         let of_variant = serde_json::json!([variant.name, variant.package_list(), kernel]);
-        let recipe = ids::fingerprint(format!("{}{of_variant}", inputs.collect::<String>()), 16);
+        let recipe = ids::fingerprint(format!("{}{}{of_variant}", inputs.collect::<String>(), parts.checksums()), 16);
         let cached = store::images(&self.folders).cached;
         let lock = CacheLock::acquire(&self.folders, progress)?;
         let image = Self::cached_or_built(&lock, &cached, &recipe, progress, |work| {
-            self.stage(work, &packages, progress)?;
-            if let Some(release) = &release {
-                release.unpack(&work.join("stage/bin"), progress)?;
-            }
+            self.stage(work)?;
+            let tags = parts.stage(&work.join("stage"), progress)?;
             files::write(&work.join("stage/packages"), variant.package_list())?;
             if let Some(file) = variant.kernel_file() {
                 fs::copy(file, work.join("stage/kernel.deb")).doing(format_args!("copy {}", file.display()))?;
             }
-            self.run_recipe(work, version, progress)?;
-            let etcd_tag = files::read(&work.join("etcd-tag"))?.unwrap_or_default().trim().into();
+            self.run_recipe(work, &parts.version, &tags, progress)?;
             Ok(Bundle::seal(&work.join("out"), &cached, &recipe, |id| NodeImageInfo {
                 id: id.into(),
                 architecture: std::env::consts::ARCH.into(),
-                kubernetes_version: version.clone(),
-                etcd_tag,
-                coredns_tag: pins::COREDNS_TAG.into(),
+                kubernetes_version: parts.version.clone(),
+                etcd_tag: tags.etcd,
+                coredns_tag: tags.coredns,
                 probe_protocol: protocol::VERSION,
                 name: variant.name.clone(),
                 edition: EDITION,
@@ -209,8 +201,8 @@ impl Builder {
         Ok(image)
     }
 
-    /// Checks that this host can build, and puts the recipe and the programs that it installs into `work/stage`.
-    fn stage(&self, work: &Path, packages: &[pins::Package], progress: Progress<'_>) -> Result<(), Error> {
+    /// Checks that this host can build, and puts the recipe and the guest program into `work/stage`.
+    fn stage(&self, work: &Path) -> Result<(), Error> {
         tools::require(&tools::to_build())?;
         self.folders.cache_folder().require_executable()?;
         if let Some(advice) = rights::to_build_images() {
@@ -223,28 +215,22 @@ impl Builder {
         }
         let stage = work.join("stage");
         files::create_folder(&stage.join("bin"))?;
-        for (name, text) in RECIPE {
+        for (name, text) in RECIPE.into_iter().chain([GUEST_PROGRAM_INSTALLER]) {
             files::write(&stage.join(name), text)?;
         }
         let probe = std::env::current_exe().doing("find this program")?.with_file_name(identity::FILE_NAME);
         fs::copy(&probe, stage.join("bin").join(identity::FILE_NAME))
             .doing(format_args!("read {}, which is installed together with nestkube", probe.display()))?;
-        let control_plane = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "coredns"];
-        let wanted = [&control_plane[..], &["kubeadm", "kubelet", "kubectl"]].concat();
-        for package in packages {
-            progress(&format!("Fetching {}", package.file));
-            self.downloads.unpack(*package, &wanted, &stage.join("bin"))?;
-        }
         Ok(())
     }
 
     /// Runs build.sh, which announces each step on its standard output and logs to its standard error.
-    fn run_recipe(&self, work: &Path, version: &str, progress: Progress<'_>) -> Result<(), Error> {
+    fn run_recipe(&self, work: &Path, version: &str, tags: &Tags, progress: Progress<'_>) -> Result<(), Error> {
         let log = self.folders.cache.join("build.log");
         files::remove(&log)?;
         let mut command = isolated();
         command.args(debian_keys::stage(work)?);
-        command.args(["stage/build.sh", REPOSITORY, version, pins::COREDNS_TAG]).current_dir(work);
+        command.args(["stage/build.sh", REPOSITORY, version, &tags.coredns, &tags.etcd]).current_dir(work);
         command.stdout(Stdio::piped()).stderr(files::append(&log)?);
         let mut child = program::die_with_parent(&mut command).spawn().doing("start the image build")?;
         let mut step = String::from("Entering a private namespace, which needs root, or user namespaces and subuids");

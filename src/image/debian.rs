@@ -1,6 +1,6 @@
 //! Downloading pinned Debian packages, and taking programs out of them.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::{Error, download, pins::DebianPackage};
 use crate::host::{Context, files, program, tools};
@@ -20,10 +20,15 @@ fn fetch([mirror, archive]: &[String; 2], path: &Path, sha256: &str) -> Result<(
     })
 }
 
+/// The package's file in `downloads`, downloaded now unless an undamaged copy is there.
+pub fn download(package: DebianPackage, downloads: &Path) -> Result<PathBuf, Error> {
+    let path = downloads.join(package.file_name());
+    fetch(&urls(package), &path, package.sha256).map(|()| path)
+}
+
 /// Puts those of the package's programs that are `wanted` into the folder `to`. The package is kept in `downloads`.
 pub fn unpack(package: DebianPackage, downloads: &Path, wanted: &[&str], to: &Path) -> Result<(), Error> {
-    let (dpkg_deb, path) = (tools::DPKG_DEB.path()?, downloads.join(files::name(Path::new(package.path))));
-    fetch(&urls(package), &path, package.sha256)?;
+    let (dpkg_deb, path) = (tools::DPKG_DEB.path()?, download(package, downloads)?);
     let tree = tempfile::tempdir_in(to).doing("make a scratch folder")?;
     program::run(program::command(dpkg_deb).arg("--extract").arg(&path).arg(tree.path()), "")?;
     for program in files::entries(&tree.path().join("usr/bin"))? {

@@ -7,7 +7,9 @@ mod conda;
 mod debian;
 mod debian_keys;
 mod download;
+mod kubeadm_images;
 mod layout;
+mod parts;
 mod pins;
 mod reference;
 mod transfer;
@@ -19,7 +21,7 @@ pub use conda::Downloads;
 pub use pins::{Package, kubernetes as kubernetes_packages};
 pub use reference::Reference;
 pub use transfer::{Registries, Transfer};
-pub use upstream::RELEASES;
+pub use upstream::Upstream;
 
 /// A callback that gets the description of each step as the step begins.
 pub type Progress<'a> = &'a dyn Fn(&str);

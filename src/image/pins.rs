@@ -1,4 +1,4 @@
-//! The packages that nestkube downloads by itself, each with its checksum. All but etcd are conda-forge's.
+//! The packages that nestkube downloads by itself, each with its checksum: from conda-forge, and from Debian.
 
 #[derive(Clone, Copy, Debug)]
 pub struct Package {
@@ -21,6 +21,12 @@ pub struct DebianPackage {
     pub sha1: &'static str,
 }
 
+impl DebianPackage {
+    pub fn file_name(self) -> &'static str {
+        self.path.rsplit('/').next().unwrap_or(self.path)
+    }
+}
+
 /// Debian 13's etcd and its tools, for the embedded host API. They need only glibc 2.34.
 ///
 /// conda-forge has only 3.4.16, which can lose acknowledged writes. etcd opens the data of the previous minor version.
@@ -36,6 +42,32 @@ pub const ETCD: [DebianPackage; 2] = [
         sha1: "747699e2bce9f5fc1e1f5db492514cf69ff286ab",
     },
 ];
+
+/// From Debian 14, since a node needs newer ones than Debian 13 has. They need only glibc 2.34.
+/// scripts/pin-debian-package checks the archive's signature, and prints such entries.
+pub const NODE_PACKAGES: [DebianPackage; 2] = [
+    DebianPackage {
+        path: "main/c/containerd/containerd_2.1.9+ds1-5_amd64.deb",
+        sha256: "2dda86ce7033fd612fc50e136679d8174ccad680eb29cd4611e0d2a1b84cf591",
+        sha1: "f36c73c3f281a44234b4d507cdfc85d2fcdcd39c",
+    },
+    DebianPackage {
+        path: "main/g/golang-github-containernetworking-plugins/containernetworking-plugins_1.9.1+ds1-1_amd64.deb",
+        sha256: "12857dd3136d61e00bffcc2c8823d14df586e94406098326e02846cfa46a058e",
+        sha1: "0d9d3b0ae75a5dd593a67aa192071b7a3831eec6",
+    },
+];
+pub const NODE_ETCD: DebianPackage = DebianPackage {
+    path: "main/e/etcd/etcd-server_3.5.30-2_amd64.deb",
+    sha256: "11a4f7e350c5020b83edff5160a6063d4e56ac9cd014d21ce8916378bf96de79",
+    sha1: "41c3090b75e8d0083098beccecad2e2b18764770",
+};
+pub const NODE_ETCD_TAG: &str = "3.5.30-0";
+
+/// From this minor version on, Kubernetes needs a newer containerd and etcd than the pinned ones.
+pub const MINOR_BEYOND_PINS: u64 = 36;
+/// The release of containerd for those versions. 2.3 has long-term support.
+pub const CONTAINERD_RELEASE: &str = "2.3.9";
 
 /// The packages with the control plane, with the node's programs, and with kubectl, if `version` is pinned.
 pub fn kubernetes(version: &str) -> Option<[Package; 3]> {

@@ -23,7 +23,7 @@ use crate::host::{
 const LAYOUT: &str = "layout";
 
 // How registries are contacted. clap would show a doc comment here as the command's description.
-#[derive(Clone, Copy, Debug, clap::Args)]
+#[derive(Clone, Copy, Debug, Default, clap::Args)]
 pub struct Registries {
     /// Allow plain HTTP, and certificates that do not verify. A pull by digest is verified all the same.
     #[arg(long, env = "NESTKUBE_INSECURE_REGISTRY", value_parser = clap::builder::BoolishValueParser::new())]
@@ -126,18 +126,28 @@ impl Registries {
         Ok(command)
     }
 
-    fn copy(self, work: &Path, verify: &str, locations: [String; 2], remote: &Reference) -> Result<(), Error> {
-        let mut command =
-            self.skopeo(verify, &["copy", "--quiet", "--preserve-digests", "--retry-times=2"], &locations)?;
-        // skopeo runs in the work folder, where a relative path would name another file.
-        for variable in ["REGISTRY_AUTH_FILE", "DOCKER_CONFIG"] {
-            if let Some(path) = std::env::var_os(variable).and_then(|path| std::path::absolute(path).ok()) {
-                command.env(variable, path);
-            }
-        }
-        command.current_dir(work);
-        run(command, remote).map(drop)
+    /// Saves a container image for the nodes' platform as a Docker archive, in the file `name` in `folder`.
+    pub(super) fn save(self, image: &Reference, folder: &Path, name: &str) -> Result<(), Error> {
+        let subcommand = ["copy", "--quiet", "--retry-times=2", "--override-os=linux", "--override-arch=amd64"];
+        let locations = [format!("docker://{image}"), format!("docker-archive:{name}:{image}")];
+        run_in(folder, self.skopeo("--src-tls-verify", &subcommand, &locations)?, image)
     }
+
+    fn copy(self, work: &Path, verify: &str, locations: [String; 2], remote: &Reference) -> Result<(), Error> {
+        let subcommand = ["copy", "--quiet", "--preserve-digests", "--retry-times=2"];
+        run_in(work, self.skopeo(verify, &subcommand, &locations)?, remote)
+    }
+}
+
+fn run_in(folder: &Path, mut skopeo: std::process::Command, remote: &Reference) -> Result<(), Error> {
+    // In another folder, a relative path would name another file.
+    for variable in ["REGISTRY_AUTH_FILE", "DOCKER_CONFIG"] {
+        if let Some(path) = std::env::var_os(variable).and_then(|path| std::path::absolute(path).ok()) {
+            skopeo.env(variable, path);
+        }
+    }
+    skopeo.current_dir(folder);
+    run(skopeo, remote).map(drop)
 }
 
 fn run(mut skopeo: std::process::Command, remote: &Reference) -> Result<String, Error> {

@@ -47,11 +47,26 @@ pub fn yaml_options() -> serde_saphyr::Options {
     }
 }
 
+/// For nestkube's own resources, where a key that stands twice is a mistake, and one of its values would be ignored.
 pub fn parse(bytes: &[u8]) -> Result<Vec<DynamicObject>, String> {
+    parse_with(bytes, yaml_options())
+}
+
+/// For the manifests of other projects. They may be large, and of a key that stands twice the last counts, as in kubectl.
+pub fn parse_third_party(bytes: &[u8]) -> Result<Vec<DynamicObject>, String> {
+    let mut options = yaml_options();
+    options.duplicate_keys = serde_saphyr::DuplicateKeyPolicy::LastWins;
+    for budget in options.budget.iter_mut() {
+        (budget.max_documents, budget.max_nodes, budget.max_events) = (10_000, 1_000_000, 2_000_000);
+    }
+    parse_with(bytes, options)
+}
+
+fn parse_with(bytes: &[u8], options: serde_saphyr::Options) -> Result<Vec<DynamicObject>, String> {
     let text = decode(bytes)?;
     let as_json: Result<Vec<Value>, _> = serde_json::Deserializer::from_str(&text).into_iter().collect();
     let documents = as_json
-        .or_else(|_| serde_saphyr::from_multiple_with_options::<Value>(&text, yaml_options()))
+        .or_else(|_| serde_saphyr::from_multiple_with_options::<Value>(&text, options))
         .map_err(|error| error.to_string())?;
     let mut objects = Vec::new();
     for (number, mut document) in (1..).zip(documents.into_iter().filter(|document| !document.is_null())) {
@@ -125,6 +140,13 @@ mod tests {
         assert!(with(&aliases(&"x".repeat(100_000))).is_err());
         let level = |n: u32| format!("l{n}: &l{n} [{}]\n", vec![format!("*l{}", n - 1); 9].join(", "));
         assert!(with(&format!("l0: &l0 a\n{}", String::from_iter((1..10).map(level)))).is_err());
+    }
+
+    #[test]
+    fn a_third_partys_manifest_may_repeat_a_key_and_have_thousands_of_documents() {
+        let text = "---\n{apiVersion: v1, kind: A, metadata: {name: a}, b: 1, b: 2}\n".repeat(2000);
+        let objects = parse_third_party(text.as_bytes()).unwrap();
+        assert_eq!((objects.len(), &objects[0].data["b"]), (2000, &2.into()));
     }
 
     const SAMPLE: &str = include_str!("../../config/samples/localcluster.yaml");

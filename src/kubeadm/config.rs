@@ -5,14 +5,16 @@ use std::collections::BTreeSet;
 use k8s_openapi::api::core::v1::Taint;
 use serde_json::{Value, json};
 
-use super::{emulation, kubeconfig, overrides, registry_config::RegistryConfig, token::Token};
+use super::{emulation, kubeconfig, node_setup, overrides, registry_config::RegistryConfig, token::Token};
 use crate::api::{
     addressing::{API_PORT, Ranges, Slot},
     cluster::{KubeProxy, Resolved},
     image::{NodeImageInfo, REPOSITORY},
     machine::Accelerator,
+    node_setup::NodeSetup,
     workloads::Mount,
 };
+use crate::guest::identity::POLICY_PLUGIN;
 
 /// The folder in the guest from which kubeadm reads patches.
 pub const PATCHES: &str = "/etc/nestkube/patches";
@@ -35,6 +37,8 @@ pub struct NodeSettings {
     /// The taints that the node registers with, so that no pod lands on it before they apply.
     pub taints: Vec<Taint>,
     pub mounts: Vec<Mount>,
+    /// The cluster's and its pool's together.
+    pub setup: NodeSetup,
     /// The other nodes that this node's task concerns, such as the etcd member to remove.
     pub peers: Vec<Slot>,
     pub serves_storage: bool,
@@ -81,7 +85,7 @@ pub fn init(cluster: &ClusterSettings, node: &NodeSettings) -> String {
         "localAPIEndpoint": {"advertiseAddress": ranges.node(node.slot), "bindPort": API_PORT},
         "nodeRegistration": registration(cluster, node),
     });
-    let shared = json!({
+    let mut shared = json!({
         "apiVersion": KUBEADM, "kind": "ClusterConfiguration",
         "clusterName": name,
         "kubernetesVersion": image.kubernetes_version,
@@ -96,6 +100,7 @@ pub fn init(cluster: &ClusterSettings, node: &NodeSettings) -> String {
         // nestkube assigns each node's pod subnet, by the node's slot.
         "controllerManager": {"extraArgs": pairs(&[("allocate-node-cidrs", "false")])},
     });
+    node_setup::mount_into_components(&cluster.resolved, &mut shared);
     let kubelet = json!({
         "apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration",
         "cgroupDriver": "systemd",
@@ -153,7 +158,9 @@ pub fn cni(ranges: &Ranges, slot: Slot) -> String {
         "ipam": {"type": "host-local", "ranges": [[{"subnet": ranges.pod_subnet(slot)}]], "dataDir": "/run/cni/networks"},
     });
     let host_ports = json!({"type": "portmap", "capabilities": {"portMappings": true}});
-    format!("{:#}\n", json!({"cniVersion": "1.0.0", "name": "nestkube", "plugins": [bridge, host_ports]}))
+    let bandwidth = json!({"type": "bandwidth", "capabilities": {"bandwidth": true}});
+    let plugins = [bridge, host_ports, bandwidth, json!({"type": POLICY_PLUGIN})];
+    format!("{:#}\n", json!({"cniVersion": "1.0.0", "name": "nestkube", "plugins": plugins}))
 }
 
 /// The fstab lines for the host's folders. With `nofail`, a node whose mount fails still boots, and can be examined.

@@ -23,13 +23,11 @@ const SLOW_ELECTION: [(&str, &str); 3] = [
     ("leader-elect-retry-period", "8s"),
 ];
 
-const ETCD: [(&str, &str); 4] = [
+const ETCD: [(&str, &str); 3] = [
     ("heartbeat-interval", "1000"),
     ("election-timeout", "10000"),
     // etcd warns of each request that takes over 100 ms, and logging that slows the next request.
     ("log-level", "error"),
-    // etcd's own default. At kubeadm's 5 s, it tells an idle API server ten times a second that nothing has changed.
-    ("experimental-watch-progress-notify-interval", "10m"),
 ];
 
 fn tune_component(component: &mut Value, arguments: &[(&str, &str)]) {
@@ -67,7 +65,13 @@ pub fn tune(document: &mut Value, cluster: &ClusterSettings) {
                 arguments.push(("feature-gates", "SizeBasedListCostEstimate=false,DetectCacheInconsistency=false"));
             }
             tune_component(&mut document["apiServer"], &[&arguments[..], &etcd_timeouts].concat());
-            tune_component(&mut document["etcd"]["local"], &ETCD);
+            let notify_interval = match cluster.image.etcd_version() {
+                Some((6.., _)) => "watch-progress-notify-interval",
+                _ => "experimental-watch-progress-notify-interval",
+            };
+            // That is etcd's own default. At kubeadm's 5 s, it tells an idle API server ten times a second that nothing
+            // has changed.
+            tune_component(&mut document["etcd"]["local"], &[&ETCD[..], &[(notify_interval, "10m")]].concat());
         }
         Some("KubeletConfiguration") => {
             // This period is also how long the kubelet waits for its Lease to be written, before it asks a slow server
@@ -112,12 +116,6 @@ fn untrusted_certificate(name: &str) -> Result<Identity> {
     let authority = Authority::create(&format!("{name}-ca"))?;
     let Identity { certificate, key } = authority.issue_lasting(name, None)?;
     Ok(Identity { certificate: certificate + &authority.0.certificate, key })
-}
-
-/// A serving certificate and its key, at the paths where the kubelet would otherwise create its own.
-pub fn kubelet_certificate(node: &str) -> Result<[(String, String); 2]> {
-    let Identity { certificate, key } = untrusted_certificate(node)?;
-    Ok([("var/lib/kubelet/pki/kubelet.crt".into(), certificate), ("var/lib/kubelet/pki/kubelet.key".into(), key)])
 }
 
 /// A serving certificate for the scheduler and the controller manager, and the patches that give it to them.

@@ -3,6 +3,7 @@
 mod config;
 mod emulation;
 pub mod kubeconfig;
+mod node_setup;
 mod overrides;
 pub mod pki;
 pub mod registry_config;
@@ -10,12 +11,13 @@ pub mod tasks;
 pub mod token;
 
 pub use config::{ClusterSettings, NodeSettings};
+pub use node_setup::Contents;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("cannot issue a certificate: {0}")]
     Certificate(#[from] rcgen::Error),
-    #[error("cannot encode a private key: {0}")]
+    #[error("cannot make a private key: {0}")]
     Key(String),
     #[error("{0} is missing")]
     MissingKey(String),

@@ -14,6 +14,10 @@ const GATES_OF_KUBEADM: [&str; 5] = [
     "WaitForAllControlPlaneComponents",
 ];
 
+fn argument(list: &Value, name: &str) -> Option<String> {
+    Some(list.as_array()?.iter().find(|known| known["name"] == name)?["value"].as_str()?.into())
+}
+
 /// Adds `arguments` to a list of kubeadm's `extraArgs`, replacing any of the same name.
 fn set_arguments(list: &mut Value, arguments: &Arguments) {
     let mut all = list.as_array().cloned().unwrap_or_default();
@@ -44,7 +48,9 @@ pub fn apply(settings: &Kubeadm, document: &mut Value) {
                 ("scheduler", extra.scheduler),
             ];
             for (component, mut arguments) in components {
-                let mut all_gates: Vec<String> = gates.iter().map(|(name, on)| format!("{name}={on}")).collect();
+                // Of two values for one gate, a component takes the later.
+                let mut all_gates = Vec::from_iter(argument(&document[component]["extraArgs"], "feature-gates"));
+                all_gates.extend(gates.iter().map(|(name, on)| format!("{name}={on}")));
                 all_gates.extend(arguments.remove("feature-gates"));
                 let flag = all_gates.join(",");
                 if !flag.is_empty() {

@@ -1,12 +1,14 @@
-//! Certificate authorities, and the certificates that they issue. All keys are ECDSA P-256.
+//! Certificate authorities, and the certificates that they issue. All their keys are ECDSA P-256.
 
 use std::collections::BTreeMap;
 
+use getrandom::SysRng;
 use k8s_openapi::jiff::tz::TimeZone;
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
     KeyUsagePurpose, PKCS_ECDSA_P256_SHA256, PublicKeyData,
 };
+use rsa::{PrivateKey, pkcs1::EncodeRsaPrivateKey, pkcs8::EncodePublicKey, rand_core::UnwrapErr};
 use sec1::{
     EcParameters, EcPrivateKey, LineEnding,
     der::{Decode, EncodePem},
@@ -90,6 +92,13 @@ impl Authority {
         self.issue(parameters(name, &[name], LEAF_DAYS)?, &[ExtendedKeyUsagePurpose::ServerAuth])
     }
 
+    /// A kubelet's serving certificate, as Kubernetes' own signer would issue it.
+    pub fn issue_kubelet(&self, node: &str, address: &str) -> Result<Identity> {
+        let mut parameters = parameters(&format!("system:node:{node}"), &[node, address], LEAF_DAYS)?;
+        parameters.distinguished_name.push(DnType::OrganizationName, "system:nodes");
+        self.issue(parameters, &[ExtendedKeyUsagePurpose::ServerAuth])
+    }
+
     /// An API server's serving certificate. Each of `names` is a DNS name or an address.
     pub fn issue_api_server(&self, names: &[&str], days: i64) -> Result<Identity> {
         self.issue(parameters("kube-apiserver", names, days)?, &[ExtendedKeyUsagePurpose::ServerAuth])
@@ -113,6 +122,12 @@ pub fn signing_keys() -> Result<(String, String)> {
     Ok((key.serialize_pem(), key.public_key_pem()))
 }
 
+/// Like [`signing_keys`], but RSA, as kubeadm's. Many who verify a cluster's tokens accept only RS256.
+fn rsa_signing_keys() -> Result<[String; 2], Box<dyn std::error::Error>> {
+    let key = PrivateKey::new(&mut UnwrapErr(SysRng), 2048)?;
+    Ok([key.to_pkcs1_pem(LineEnding::LF)?.to_string(), key.to_public_key().to_public_key_pem(LineEnding::LF)?])
+}
+
 /// A cluster's authorities and signing keys, under their names in the Secret.
 #[derive(Clone, PartialEq)]
 pub struct ClusterKeys(BTreeMap<String, String>);
@@ -130,13 +145,14 @@ const FILES: [(&str, &str); 8] = [
 ];
 
 impl ClusterKeys {
+    /// This takes a tenth of a second or more, so async code must not call it directly.
     pub fn create() -> Result<Self> {
         let mut contents = Vec::new();
         for name in ["kubernetes", "front-proxy-ca", "etcd-ca"] {
             let Identity { certificate, key } = Authority::create(name)?.0;
             contents.extend([certificate, key]);
         }
-        contents.extend(<[String; 2]>::from(signing_keys()?));
+        contents.extend(rsa_signing_keys().map_err(|error| Error::Key(error.to_string()))?);
         Ok(Self(FILES.iter().map(|(key, _)| key.to_string()).zip(contents).collect()))
     }
 
@@ -172,6 +188,13 @@ mod tests {
         for key in [authority.0.key, signing_keys().unwrap().0] {
             assert!(KeyPair::from_pem(&key).unwrap().is_compatible(&PKCS_ECDSA_P256_SHA256));
         }
+    }
+
+    #[test]
+    fn a_clusters_tokens_are_signed_with_rsa() {
+        let keys = ClusterKeys::create().unwrap();
+        assert!(keys.0["sa.key"].starts_with("-----BEGIN RSA PRIVATE KEY-----\n"));
+        assert!(keys.0["sa.pub"].starts_with("-----BEGIN PUBLIC KEY-----\n"));
     }
 
     #[test]

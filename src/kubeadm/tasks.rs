@@ -1,7 +1,7 @@
 //! The files and the script of each kind of task. Scripts are constants: all that varies is in the files.
 
 use super::{
-    ClusterSettings, NodeSettings, Result, config, emulation, overrides,
+    ClusterSettings, Contents, NodeSettings, Result, config, emulation, node_setup, overrides,
     pki::{self, ClusterKeys, Identity},
     token::Token,
 };
@@ -69,7 +69,7 @@ fn client(keys: &ClusterKeys, user: &str, group: Option<&str>) -> Result<String>
 
 fn of_storage_server(cluster: &ClusterSettings, keys: &ClusterKeys) -> Result<Files> {
     let nodes = cluster.resolved.ranges.nodes;
-    let export = format!("/srv/nestkube {nodes}(rw,sync,fsid=0,no_root_squash,no_subtree_check)\n");
+    let export = format!("/srv/nestkube {nodes}(rw,sync,fsid=0,crossmnt,no_root_squash,no_subtree_check)\n");
     Ok(vec![("etc/nestkube/volumes.pem".into(), client(keys, VOLUMES_USER, None)?), ("etc/exports".into(), export)])
 }
 
@@ -99,14 +99,44 @@ fn serving_certificate(cluster: &ClusterSettings, node: &NodeSettings, keys: &Cl
     ])
 }
 
-pub fn render(task: &Task, cluster: &ClusterSettings, node: &NodeSettings, keys: &ClusterKeys) -> Result<Payload> {
+fn kubelet_certificate(cluster: &ClusterSettings, node: &NodeSettings, keys: &ClusterKeys) -> Result<Files> {
+    let address = cluster.resolved.ranges.node(node.slot).to_string();
+    let Identity { certificate, key } = keys.authority().issue_kubelet(&node.name, &address)?;
+    Ok(vec![("run/nestkube/kubelet/kubelet.crt".into(), certificate), ("run/nestkube/kubelet/kubelet.key".into(), key)])
+}
+
+/// `contents` are needed only by a task that provisions.
+pub fn render(
+    task: &Task,
+    cluster: &ClusterSettings,
+    node: &NodeSettings,
+    keys: &ClusterKeys,
+    contents: &Contents,
+) -> Result<Payload> {
     let (script, mut files) = match task.kind {
         TaskKind::Init => (
-            scripts!("prepare", "data-disk", "configure", "api-server", "kubelet", "init"),
+            scripts!(
+                "prepare",
+                "kubelet-certificate",
+                "data-disk",
+                "node-setup",
+                "configure",
+                "api-server",
+                "kubelet",
+                "init"
+            ),
             [of_control_plane(cluster, node, keys), of_storage_server(cluster, keys)?].concat(),
         ),
         TaskKind::JoinControlPlane => (
-            scripts!("prepare", "data-disk", "configure", "api-server", "join-control-plane"),
+            scripts!(
+                "prepare",
+                "kubelet-certificate",
+                "data-disk",
+                "node-setup",
+                "configure",
+                "api-server",
+                "join-control-plane"
+            ),
             [of_control_plane(cluster, node, keys), members(cluster, node)].concat(),
         ),
         TaskKind::Join => {
@@ -115,7 +145,7 @@ pub fn render(task: &Task, cluster: &ClusterSettings, node: &NodeSettings, keys:
             let mut files = of_any_node(cluster, node);
             files.push((KUBEADM_CONFIG.into(), config::join(cluster, node)));
             files.push(config::discovery(&cluster.resolved.ranges, &authority.0.certificate, &token));
-            (scripts!("prepare", "configure", "join"), files)
+            (scripts!("prepare", "kubelet-certificate", "node-setup", "configure", "join"), files)
         }
         TaskKind::RepairNetwork => (scripts!("repair-network"), network(cluster, node)),
         TaskKind::Configure => (scripts!("configure"), cluster.registry_config.files().collect()),
@@ -133,27 +163,33 @@ pub fn render(task: &Task, cluster: &ClusterSettings, node: &NodeSettings, keys:
             (scripts!("set-cert-sans"), serving_certificate(cluster, node, keys)?)
         }
         // kubeadm takes the names of each new certificate from the old one.
-        TaskKind::RenewCertificates => (scripts!("api-server", "kubelet", "renew-certificates"), renewed(node, keys)?),
+        TaskKind::RenewCertificates => (
+            scripts!("kubelet-certificate", "api-server", "kubelet", "renew-certificates"),
+            [renewed(node, keys)?, kubelet_certificate(cluster, node, keys)?].concat(),
+        ),
     };
-    // A user's own settings may be about these very certificates, or about who can read them.
-    if task.kind.provisions() && cluster.accelerator.tuning().is_slow && cluster.resolved.kubeadm.is_none() {
-        files.extend(emulation::kubelet_certificate(&node.name)?);
-        if task.kind != TaskKind::Join {
+    let mut of_user = Vec::new();
+    if task.kind.provisions() {
+        files.extend(kubelet_certificate(cluster, node, keys)?);
+        // A user's own settings may be about this very certificate, or about who can read it.
+        if task.kind != TaskKind::Join && cluster.accelerator.tuning().is_slow && cluster.resolved.kubeadm.is_none() {
             files.extend(emulation::controllers_certificate()?);
         }
+        of_user = node_setup::staged(&node.setup, contents);
     }
-    Ok(Payload { script, files: archive(&files)? })
+    let all = Vec::from_iter(files.into_iter().map(|(path, text)| (path, text.into_bytes())).chain(of_user));
+    Ok(Payload { script, files: archive(&all)? })
 }
 
-pub fn archive(files: &[(String, String)]) -> std::io::Result<Vec<u8>> {
+pub fn archive(files: &[(String, impl AsRef<[u8]>)]) -> std::io::Result<Vec<u8>> {
     let mut archive = tar::Builder::new(Vec::new());
     for (path, content) in files {
         let mut header = tar::Header::new_gnu();
-        header.set_size(content.len() as u64);
+        header.set_size(content.as_ref().len() as u64);
         header.set_mode(0o600);
         header.set_uid(0);
         header.set_gid(0);
-        archive.append_data(&mut header, path, content.as_bytes())?;
+        archive.append_data(&mut header, path, content.as_ref())?;
     }
     archive.into_inner()
 }
@@ -199,6 +235,7 @@ mod tests {
             slot: Slot(1),
             taints,
             mounts: Vec::new(),
+            setup: cluster.resolved.setup.clone(),
             peers: Vec::new(),
             serves_storage: false,
             cert_sans: vec!["*.example.com".into(), "2001:db8::7".into()],
@@ -215,7 +252,8 @@ mod tests {
             cert_sans: Vec::new(),
             sets_cert_sans: false,
         };
-        let payload = render(&task, &cluster, &node, keys).unwrap();
+        let payload =
+            render(&task, &cluster, &node, keys, &[("/secret".into(), "from a Secret".into())].into()).unwrap();
         assert!(!payload.script.contains("ignore-preflight") && !payload.script.contains(text));
         let mut archive = tar::Archive::new(payload.files.as_slice());
         let entries = archive.entries().unwrap().map(Result::unwrap);
@@ -229,10 +267,12 @@ mod tests {
     }
 
     #[test]
-    fn a_join_pins_the_ca_has_its_own_token_and_carries_no_key() {
+    fn a_join_pins_the_ca_has_its_own_token_and_carries_only_its_kubelets_key() {
         let keys = ClusterKeys::create().unwrap();
         let [first, second] = ["a", "b"].map(|id| files(TaskKind::Join, id, Accelerator::Kvm, "demo", &keys));
-        assert!(first.values().all(|content| !content.contains("PRIVATE KEY") && !content.contains("insecure-skip")));
+        let with_keys = first.iter().filter(|(_, content)| content.contains("PRIVATE KEY")).map(|(path, _)| path);
+        assert_eq!(Vec::from_iter(with_keys), ["run/nestkube/kubelet/kubelet.key"]);
+        assert!(first.values().all(|content| !content.contains("insecure-skip")));
         assert!(first["etc/cni/net.d/10-nestkube.conflist"].contains("10.244.1.0/24"));
         let [first, second] = [first, second].map(|files| {
             let path = documents(&files)[0]["discovery"]["file"]["kubeConfigPath"].take();
@@ -280,11 +320,35 @@ mod tests {
             ("leader-elect-retry-period", "5s"),
         ]);
         assert_eq!(shared["scheduler"]["extraArgs"], json!(flags));
+        let gates = json!({"name": "feature-gates", "value": "SizeBasedListCostEstimate=false,DetectCacheInconsistency=false,A=true"});
+        assert!(shared["apiServer"]["extraArgs"].as_array().unwrap().contains(&gates));
         assert_eq!(shared["featureGates"], json!({"NodeLocalCRISocket": false}));
         assert_eq!([&kubelet["featureGates"], &proxy["featureGates"]], [&json!({"A": true}); 2]);
         assert_eq!(files["etc/nestkube/patches/kube-apiserver00+json.yaml"], "[]");
         assert!(shared["proxy"]["disabled"] == true && files["etc/nestkube/routes"].is_empty());
         assert!(!files.keys().any(|path| path.contains("cni")));
+    }
+
+    #[test]
+    fn a_users_files_are_staged_with_their_modes_and_mounted_into_the_control_plane() {
+        let from_secret = json!({"path": "/secret", "contentFrom": {"secret": {"name": "a", "key": "b"}}});
+        let spec = json!({
+            "files": [{"path": "/etc/it's $(here)", "content": "text", "owner": "a:b"}, from_secret],
+            "sysctls": {"vm.swappiness": 1, "net.ipv4.ip_local_port_range": "2000 3000"},
+            "preKubeadmCommands": ["one\r\ntwo"],
+            "kubeadm": {"extraArgs": {"apiServer": {"audit-log-path": "/var/log/audit/api.log"}}},
+        });
+        let files = files_of(spec, TaskKind::Init, "a", Accelerator::Kvm, "demo", &ClusterKeys::create().unwrap());
+        let staged = |name: &str| files[&format!("run/nestkube/node-setup/{name}")].replace('\0', "|");
+        assert_eq!(staged("files.list"), "0|/etc/it's $(here)|0644|a:b|1|/secret|0600|root|");
+        assert_eq!(["files/0", "files/1", "commands/00"].map(staged), ["text", "from a Secret", "one\ntwo"]);
+        assert_eq!(staged("sysctls"), "net.ipv4.ip_local_port_range = 2000 3000\nvm.swappiness = 1\n");
+        let mounts = |component: &str| {
+            let volumes = documents(&files)[1][component]["extraVolumes"].take();
+            Value::from_iter(volumes.as_array().unwrap().iter().map(|it| json!([it["mountPath"], it["readOnly"]])))
+        };
+        assert_eq!(mounts("scheduler"), json!([["/etc/it's $(here)", true], ["/secret", true]]));
+        assert_eq!(mounts("apiServer")[0], json!(["/var/log/audit", false]));
     }
 
     #[test]
@@ -309,9 +373,7 @@ mod tests {
             for setting in ["leader-elect", "GOMAXPROCS", "timeouts", "patches", "nodeStatusReportFrequency"] {
                 assert_eq!(files[KUBEADM_CONFIG].contains(setting), tuned, "{setting}");
             }
-            for file in
-                ["var/lib/kubelet/pki/kubelet.key", "etc/nestkube/controllers.pem", "etc/tmpfiles.d/emulation.conf"]
-            {
+            for file in ["etc/nestkube/controllers.pem", "etc/tmpfiles.d/emulation.conf"] {
                 assert_eq!(files.contains_key(file), tuned, "{file}");
             }
         }

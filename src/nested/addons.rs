@@ -1,5 +1,5 @@
-//! What nestkube puts into a cluster: the admin's role binding, the DNS probe, CoreDNS, the storage class,
-//! and a new version of kube-proxy.
+//! What nestkube puts into a cluster: the admin's role binding, the DNS probe, CoreDNS, the storage classes,
+//! the rights of the nodes' service, and a new version of kube-proxy.
 //!
 //! An add-on is applied when it is missing or when nestkube would now render it differently. Between those times,
 //! a user's edits stand.
@@ -23,7 +23,10 @@ use crate::{
         image::{NodeImageInfo, REPOSITORY},
         names::{self, CONTROL_PLANE_ROLE, DIGEST_ANNOTATION, FIELD_MANAGER, VOLUMES_USER},
     },
-    guest::probe::protocol,
+    guest::{
+        identity::{LOCAL_PROVISIONER, NODE_SERVICE_USER, SHARED_PROVISIONER},
+        probe::protocol,
+    },
     k8s::{controller::lock, crash},
 };
 
@@ -77,15 +80,37 @@ fn unprivileged(capabilities: &[&str]) -> Value {
     })
 }
 
-/// Only outside names are cached, so a new Service resolves at once.
-fn corefile(domain: &str) -> String {
-    let common = "    errors\n    prometheus :9153\n    forward . /etc/resolv.conf\n    loadbalance\n";
+/// One server block, as in kubeadm's Corefile, so that a `rewrite` of an outside name can lead to a Service.
+///
+/// The cluster's own names must not be cached, or a new Service would not resolve at once. CoreDNS can make that
+/// exception only from 1.10 on, so an older one gets no cache.
+fn corefile(domain: &str, tag: &str) -> String {
+    let version = semver::Version::parse(tag.trim_start_matches('v'));
+    let cache = match version.is_ok_and(|version| (version.major, version.minor) >= (1, 10)) {
+        true => format!("    cache 30 {{\n       disable success {domain}\n       disable denial {domain}\n    }}\n"),
+        false => String::new(),
+    };
     format!(
-        "{domain}:53 in-addr.arpa:53 ip6.arpa:53 {{\n    ready\n    \
-         kubernetes {domain} in-addr.arpa ip6.arpa {{\n        pods insecure\n        \
-         fallthrough in-addr.arpa ip6.arpa\n        ttl 30\n    }}\n{common}}}\n\
-         .:53 {{\n    health {{\n        lameduck 5s\n    }}\n    cache 30\n    reload\n{common}}}\n"
+        ".:53 {{\n    errors\n    health {{\n       lameduck 5s\n    }}\n    ready\n    \
+         kubernetes {domain} in-addr.arpa ip6.arpa {{\n       pods insecure\n       \
+         fallthrough in-addr.arpa ip6.arpa\n       ttl 30\n    }}\n    prometheus :9153\n    \
+         forward . /etc/resolv.conf\n{cache}    reload\n    loadbalance\n}}\n"
     )
+}
+
+/// The rights that both provisioners need.
+fn volume_rules() -> [Value; 5] {
+    [
+        json!({"apiGroups": [""], "resources": ["persistentvolumeclaims"], "verbs": ["list", "watch"]}),
+        json!({"apiGroups": [""], "resources": ["persistentvolumeclaims/status"], "verbs": ["patch"]}),
+        json!({"apiGroups": [""], "resources": ["persistentvolumes"], "verbs": ["list", "watch", "create", "patch", "delete"]}),
+        json!({"apiGroups": [""], "resources": ["events"], "verbs": ["create"]}),
+        json!({"apiGroups": ["storage.k8s.io"], "resources": ["storageclasses"], "verbs": ["get"]}),
+    ]
+}
+
+fn role(name: &str, rules: &[Value]) -> Value {
+    object("rbac.authorization.k8s.io/v1", "ClusterRole", name, json!({"rules": rules}))
 }
 
 impl Addon {
@@ -113,7 +138,7 @@ impl Addon {
         Self::new("admin-access", vec![binding("nestkube:admin", "cluster-admin", user)])
     }
 
-    /// The class, and the rights of its provisioner, which is in the guest program.
+    /// The classes, and the rights of the shared one's provisioner, which is in the guest program.
     pub fn storage(is_default: bool) -> Self {
         Self::cached(format!("storage {is_default}"), || Self::render_storage(is_default))
     }
@@ -121,21 +146,43 @@ impl Addon {
     fn render_storage(is_default: bool) -> Self {
         let class = json!({
             "metadata": {"annotations": {"storageclass.kubernetes.io/is-default-class": is_default.to_string()}},
-            "provisioner": "nestkube.dev/nfs",
+            "provisioner": SHARED_PROVISIONER,
             "mountOptions": ["nfsvers=4.2"],
+            "allowVolumeExpansion": true,
         });
-        let rules = json!([
-            {"apiGroups": [""], "resources": ["persistentvolumeclaims"], "verbs": ["list", "watch"]},
-            {"apiGroups": [""], "resources": ["persistentvolumes"], "verbs": ["list", "watch", "create", "delete"]},
-            {"apiGroups": [""], "resources": ["events"], "verbs": ["create"]},
-            {"apiGroups": ["storage.k8s.io"], "resources": ["storageclasses"], "verbs": ["get"]},
-        ]);
+        let local = json!({
+            "provisioner": LOCAL_PROVISIONER, "volumeBindingMode": "WaitForFirstConsumer", "allowVolumeExpansion": true,
+        });
         let objects = vec![
             object("storage.k8s.io/v1", "StorageClass", "nestkube", class),
-            object("rbac.authorization.k8s.io/v1", "ClusterRole", VOLUMES_USER, json!({"rules": rules})),
+            object("storage.k8s.io/v1", "StorageClass", "nestkube-local", local),
+            role(VOLUMES_USER, &volume_rules()),
             binding(VOLUMES_USER, VOLUMES_USER, user(VOLUMES_USER)),
         ];
         Self::new("storage", objects)
+    }
+
+    /// The rights of the service on every node, and the nodes' right to act as its user. No pod with the built-in CNI
+    /// starts without them.
+    pub fn node_service() -> Self {
+        Self::cached("node-service".into(), || {
+            let policies = [
+                json!({"apiGroups": [""], "resources": ["pods", "namespaces"], "verbs": ["list", "watch"]}),
+                json!({"apiGroups": ["networking.k8s.io"], "resources": ["networkpolicies"], "verbs": ["list", "watch"]}),
+            ];
+            let impersonate = json!({
+                "apiGroups": [""], "resources": ["users"], "resourceNames": [NODE_SERVICE_USER], "verbs": ["impersonate"],
+            });
+            let nodes = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "Group", "name": "system:nodes"});
+            let impersonator = format!("{NODE_SERVICE_USER}:impersonator");
+            let objects = vec![
+                role(NODE_SERVICE_USER, &[&policies[..], &volume_rules()].concat()),
+                binding(NODE_SERVICE_USER, NODE_SERVICE_USER, user(NODE_SERVICE_USER)),
+                role(&impersonator, &[impersonate]),
+                binding(&impersonator, &impersonator, nodes),
+            ];
+            Self::new("node-service", objects)
+        })
     }
 
     /// kubeadm has made the DaemonSet. This only gives it a new version.
@@ -241,10 +288,15 @@ impl Addon {
             object("v1", "ServiceAccount", "coredns", json!({})),
             object("rbac.authorization.k8s.io/v1", "ClusterRole", "system:coredns", json!({"rules": rules})),
             binding("system:coredns", "system:coredns", account),
-            object("v1", "ConfigMap", "coredns", json!({"data": {"Corefile": corefile(domain)}})),
+            object("v1", "ConfigMap", "coredns", json!({"data": {"Corefile": corefile(domain, tag)}})),
             object("apps/v1", "Deployment", "coredns", deployment),
         ];
         Self::new("coredns", objects)
+    }
+
+    /// In the order of applying.
+    pub fn objects(&self) -> &[Value] {
+        &self.objects
     }
 
     pub fn digest(&self) -> String {

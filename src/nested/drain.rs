@@ -2,20 +2,24 @@
 //!
 //! A node's disks are destroyed once its drain is done. So a drain must not be done while a PodDisruptionBudget still
 //! protects one of the node's pods. Pods are therefore only evicted, never deleted, and any error leaves the drain
-//! waiting.
+//! waiting. Nor is it done, or a pod evicted, while the node has a local volume.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     time::Duration,
 };
 
-use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::api::core::v1::{Node, PersistentVolume, Pod};
 use kube::{Api, Client, ResourceExt, api::EvictParams};
 use tokio::sync::watch;
 
-use super::{DrainState, Error, Result, SessionConfig, View, bounded, collection::Query, nodes, session::update};
+use super::{
+    DrainState, Error, Result, SessionConfig, View, bounded, collection::Query, lost_volumes::claim_of, nodes,
+    session::update,
+};
 use crate::{
     api::ids::Uid,
+    guest::identity::VOLUME_NODE_LABEL,
     k8s::{ObjectExt, connect::Dialer},
 };
 
@@ -87,6 +91,14 @@ impl Drain {
         if node.spec.and_then(|spec| spec.unschedulable) != Some(true) {
             node_api.cordon(name).await?;
         }
+        let volumes =
+            Query::<PersistentVolume, _>::new(Api::all(client.clone()), |it| Some((it.name_any(), claim_of(it))));
+        if let Some((volume, claim)) = volumes.labels(&format!("{VOLUME_NODE_LABEL}={name}")).list().await?.first() {
+            let owner = claim.as_ref().map(|claim| format!(" of the claim {claim}")).unwrap_or_default();
+            return Ok(DrainState::Waiting(format!(
+                "the local volume {volume}{owner} would be lost with it; save its data, and delete the claim and the volume"
+            )));
+        }
         let running_here = format!("spec.nodeName={name},status.phase!=Succeeded,status.phase!=Failed");
         let query = Query::new(Api::all(client.clone()), EvictablePod::of);
         let pods = query.fields(&running_here).page_size(PODS_PER_PAGE).list().await?;
@@ -133,8 +145,8 @@ mod tests {
         json!({"metadata": {"namespace": "default", "name": name, "uid": name}})
     }
 
-    /// Drains a node with `pods` once, through a fake API server that refuses to evict the pod `protected`. Also returns
-    /// the names of the evicted pods.
+    /// Drains a node with `pods` once, through a fake API server that refuses to evict the pod `protected`. The pod
+    /// `database` has a local volume. Also returns the names of the evicted pods.
     async fn drain_once(pods: Vec<Value>) -> (DrainState, Vec<String>) {
         let evicted = Arc::new(Mutex::new(Vec::new()));
         let log = evicted.clone();
@@ -146,6 +158,12 @@ mod tests {
                 [.., name, "eviction"] => {
                     log.lock().unwrap().push(name.to_owned());
                     (201, json!({"status": "Success", "code": 201}))
+                }
+                [.., "persistentvolumes"] => {
+                    let of_pods = pods.iter().filter(|pod| pod["metadata"]["name"] == "database");
+                    let volume =
+                        |pod: &Value| json!({"metadata": {"name": "pv"}, "spec": {"claimRef": pod["metadata"]}});
+                    (200, json!({"metadata": {}, "items": Vec::from_iter(of_pods.map(volume))}))
                 }
                 [.., "pods"] => {
                     let first = number("continue=").unwrap_or(0);
@@ -177,6 +195,17 @@ mod tests {
         let (state, evicted) = drain_once(vec![pod("protected"), pod("web")]).await;
         assert_eq!(state, DrainState::Waiting("pod default/protected cannot be evicted: budget".into()));
         assert_eq!(evicted, ["web"]);
+    }
+
+    #[tokio::test]
+    async fn a_local_volume_keeps_the_drain_waiting_and_all_pods_running() {
+        let (DrainState::Waiting(cause), evicted) = drain_once(vec![pod("database"), pod("web")]).await else {
+            panic!()
+        };
+        assert!(
+            cause.starts_with("the local volume pv of the claim default/database") && evicted.is_empty(),
+            "{cause}"
+        );
     }
 
     #[tokio::test]

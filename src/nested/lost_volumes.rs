@@ -24,13 +24,15 @@ pub(super) async fn follow(dialer: &Dialer, mut config: watch::Receiver<SessionC
     }
 }
 
+/// As `NAMESPACE/NAME`.
+pub(super) fn claim_of(volume: &PersistentVolume) -> Option<String> {
+    let claim = volume.spec.as_ref()?.claim_ref.as_ref()?;
+    Some(format!("{}/{}", claim.namespace.as_ref()?, claim.name.as_ref()?))
+}
+
 /// The claim of each such volume, or else the volume's own name.
 async fn list(client: Client) -> Result<Vec<String>> {
     let params = ListParams::default().labels(LABEL).limit(MAX_LISTED);
     let volumes = bounded(Api::<PersistentVolume>::all(client).list(&params)).await?;
-    let claim_of = |volume: &PersistentVolume| {
-        let claim = volume.spec.as_ref()?.claim_ref.as_ref()?;
-        Some(format!("{}/{}", claim.namespace.as_ref()?, claim.name.as_ref()?))
-    };
     Ok(volumes.iter().map(|volume| claim_of(volume).unwrap_or_else(|| volume.name_any())).collect())
 }

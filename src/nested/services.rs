@@ -32,6 +32,10 @@ pub struct ServiceView {
     pub wants_address: bool,
     /// The address or name that it has as one.
     pub address: Option<String>,
+    /// Its `loadBalancerIP`.
+    pub requested_address: Option<String>,
+    /// Whether it has the session affinity ClientIP.
+    pub is_sticky: bool,
     /// Whether only the nodes that have one of its pods serve it.
     pub is_local: bool,
     pub ports: Vec<PortView>,
@@ -74,6 +78,8 @@ impl ServiceView {
             key: Key::of(service),
             wants_address: kind == "LoadBalancer" && spec.load_balancer_class.is_none(),
             address: ingress.and_then(|ingress| ingress.ip.clone().or(ingress.hostname.clone())),
+            requested_address: spec.load_balancer_ip.clone().filter(|address| !address.is_empty()),
+            is_sticky: spec.session_affinity.as_deref() == Some("ClientIP"),
             is_local: spec.external_traffic_policy.as_deref() == Some("Local"),
             ports: spec.ports.iter().flatten().map(PortView::of).collect(),
         })

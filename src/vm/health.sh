@@ -87,14 +87,20 @@ check_files() {
   done
 }
 
+# Usage: check_service UNIT PART
+check_service() {
+  local events=''
+  read -r -d '' events <"/sys/fs/cgroup/system.slice/$1.service/cgroup.events"
+  [[ $events == *'populated 1'* ]] || found+=" $2=NotRunning"
+  [[ $events != *'frozen 1'* ]] || found+=" $2=Frozen"
+}
+
 # Only the node that serves the volumes has their certificate. Its NFS server starts with the first claim or loaded
 # image, and from then on at each boot.
 check_volume_server() {
-  local events='' threads=0
+  local threads=0
   [ -e /etc/nestkube/volumes.pem ] || return 0
-  read -r -d '' events </sys/fs/cgroup/system.slice/nestkube-volumes.service/cgroup.events
-  [[ $events == *'populated 1'* ]] || found+=' VolumeProvisioner=NotRunning'
-  [[ $events != *'frozen 1'* ]] || found+=' VolumeProvisioner=Frozen'
+  check_service nestkube-volumes VolumeProvisioner
   if [[ -e /run/nestkube/storage-served || $starts_nfs_at_boot == yes ]]; then
     read -r threads </proc/fs/nfsd/threads
     ((threads > 0)) || found+=' NFSServer=NotRunning'
@@ -129,6 +135,9 @@ keep_checking() {
     check_disks
     check_processes
     check_files
+    if [[ -e /var/lib/kubelet/config.yaml && -e /etc/systemd/system/nestkube-node.service ]]; then
+      check_service nestkube-node NodeService
+    fi
     check_volume_server
     check_api_connection
 

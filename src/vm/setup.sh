@@ -20,12 +20,29 @@ chattr +D $blobs
 echo 'R! /var/lib/cni/results' >/etc/tmpfiles.d/cni-results.conf
 find /var/lib/cni -path '/var/lib/cni/results/*' -type f -empty -delete
 
-# Without this, a power cut after a pull leaves an image of empty files, which is never pulled again.
-if ! grep -q image_pull_with_sync_fs /etc/containerd/config.toml; then
+# The first release's image lacks these settings of containerd. src/image/guest/ has them, and says what they are for.
+for key in image_pull_with_sync_fs enable_unprivileged_ports enable_unprivileged_icmp; do
+  ! grep -q "^$key" /etc/containerd/config.toml || continue
   for config in /etc/containerd/config.{base,toml}; do
-    [ ! -e "$config" ] || sed -i -e '/^image_pull_with_sync_fs/d' -e '/^sandbox_image/a image_pull_with_sync_fs = true' "$config"
+    [ ! -e "$config" ] || sed -i -e "/^$key/d" -e "/^sandbox_image/a $key = true" "$config"
   done
-  systemctl try-restart --no-block containerd
+  containerd_has_changed=1
+done
+limits=/etc/systemd/system/containerd.service.d/limits.conf
+if [ ! -e $limits ]; then
+  printf '[Service]\nLimitNOFILE=1048576\n' | install -D -m 644 /dev/stdin $limits
+  rm -f /etc/systemd/system-generators/rpc-pipefs-generator
+  systemctl daemon-reload
+  containerd_has_changed=1
+fi
+[ -z "${containerd_has_changed:-}" ] || systemctl try-restart --no-block containerd
+
+# Likewise for the NFS server: each volume is a file system of its own, and a pod's groups count.
+if ! grep -qs manage-gids /etc/nfs.conf.d/nestkube.conf; then
+  sed -i '\#^/srv/nestkube #{/crossmnt/!s/fsid=0/&,crossmnt/}' /etc/exports
+  ! systemctl is-active --quiet nfs-server || exportfs -r
+  printf '[mountd]\nmanage-gids=n\n' >>/etc/nfs.conf.d/nestkube.conf
+  systemctl try-restart --no-block nfs-mountd
 fi
 
 # On emulated nodes, the first release turned CPU limits off, and had Leases renewed too rarely, or not at all, for a

@@ -59,10 +59,10 @@ fn new_report_folder() -> PathBuf {
     report
 }
 
-/// The names of all [Conformance] specs. A dry run reports each as passed, in a line of JSON.
+/// The names of all [Conformance] specs, and of those for NetworkPolicy. A dry run reports each as passed, in a line of JSON.
 fn conformance_specs() -> Vec<String> {
     let mut dry_run = Command::new(built("programs/e2e.test"));
-    dry_run.args(["--ginkgo.dryRun", r"--ginkgo.focus=\[Conformance\]", "--kubeconfig=/dev/null"]);
+    dry_run.args(["--ginkgo.dryRun", r"--ginkgo.focus=\[Conformance\]|NetworkPolicy", "--kubeconfig=/dev/null"]);
     let name = |line: &str| {
         let progress: Value = serde_json::from_str(&line[line.find(r#"{"msg""#)?..]).ok()?;
         Some(progress["msg"].as_str()?.strip_prefix("PASSED ")?.to_owned())

@@ -1,5 +1,6 @@
-//! Usage: fetch-test-tools FOLDER [--release]. Puts Helm 3, Helm 4, kube-scheduler and etcd 3.4 there, from conda-forge.
-//! With `--release`, it puts the programs of a Kubernetes version there that nestkube itself does not pin.
+//! Usage: fetch-test-tools FOLDER [--release | --traefik]. Puts Helm 3, Helm 4, kube-scheduler and etcd 3.4 there, from conda-forge.
+//! With `--release`, it puts the programs of a Kubernetes version there that nestkube itself does not pin, and with
+//! `--traefik`, Traefik.
 
 use std::{error::Error, path::PathBuf};
 
@@ -21,6 +22,10 @@ const HELM_4: Package = Package {
 const OLD_ETCD: Package = Package {
     file: "etcd-3.4.16-ha8f183a_0.tar.bz2",
     sha256: "0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4",
+};
+const TRAEFIK: Package = Package {
+    file: "traefik-3.7.1-h1266ff2_0.conda",
+    sha256: "3b807f754028a8c3df7e3f3abc88c441b33dc6d85601ec14faaca91b106a448a",
 };
 const RELEASE: [(Package, &[&str]); 3] = [
     (
@@ -53,6 +58,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     let downloads = Downloads { channel, folder: cache.join("downloads") };
     if std::env::args().any(|word| word == "--release") {
         return Ok(RELEASE.into_iter().try_for_each(|(package, names)| downloads.unpack(package, names, &folder))?);
+    }
+    if std::env::args().any(|word| word == "--traefik") {
+        return Ok(downloads.unpack(TRAEFIK, &["traefik"], &folder)?);
     }
     let [server, ..] = kubernetes_packages(DEFAULT_VERSION).ok_or("the default version is not pinned")?;
     let wanted = [

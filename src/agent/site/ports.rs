@@ -75,8 +75,9 @@ pub async fn converge(
     }
     let mut bound = Vec::new();
     for port in wanted {
-        // An outdated gateway would drop the field, and so be sent the port again and again.
-        let understood = SitePort { private: port.private && !report.is_outdated(), ..port.clone() };
+        // An outdated gateway would drop these fields, and so be sent the port again and again.
+        let [private, sticky] = [port.private, port.sticky].map(|is_set| is_set && !report.is_outdated());
+        let understood = SitePort { private, sticky, ..port.clone() };
         let published = match closed(port) {
             Some(cause) => Err(Error::Refused(cause)),
             None => publish(agent, site, gateway, &understood, &open).await,

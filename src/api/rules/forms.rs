@@ -8,6 +8,7 @@ use crate::api::{
     names::{NAME, NODE_NAME},
     pool::LABEL_VALUE,
     units::{SIZE_PATTERN, SPAN_FORM, SPAN_PATTERN},
+    workloads::OBJECT_NAME,
 };
 
 pub const VERSION_FORM: &str = "a version with three numbers, such as 1.34.3";
@@ -18,18 +19,21 @@ pub fn in_words(field: &str, pattern: &str) -> Option<&'static str> {
         (_, SPAN_PATTERN) => SPAN_FORM,
         (_, SIZE_PATTERN) => "a size such as 2Gi, 1536Mi or 30G",
         (_, NAME) => "a name of lower-case letters, digits and dashes",
+        (_, OBJECT_NAME) => "a name of lower-case letters, digits, dashes and dots",
         (_, NODE_NAME) => "a node's name, such as control-plane-0 or worker-1",
         (_, LABEL_VALUE) => "text of letters and digits, with - _ or . only between them",
         (_, DNS_NAME) => "a DNS name in lower case, such as cluster.local",
         ("kubernetesVersion", _) => VERSION_FORM,
         ("checkNames", _) => "a DNS name, such as example.com",
-        ("configMap" | "secret", _) => "a name of lower-case letters, digits, dashes and dots",
         ("registry", _) => "a host in lower case with an optional port, such as docker.io",
         ("endpoints", _) => "an http or https URL without a login, such as https://mirror.example.com",
         ("certificateAuthorities", _) => "certificates in PEM, and nothing else",
         ("httpProxy" | "httpsProxy", _) => "an http, https or socks5 URL, such as http://proxy.example.com:3128",
         ("noProxy", _) => "names, domains and ranges, with commas between them",
         ("hostPath", _) => "an absolute path",
+        ("path", _) => "the absolute path of a file, such as /etc/kubernetes/audit.yaml",
+        ("owner", _) => "a user with an optional group, such as root:adm",
+        ("permissions", _) => "a mode in octal and in quotes, such as \"0640\"",
         ("nodePath", _) => "an absolute path of letters, digits and - _ . such as /mnt/src",
         _ => return None,
     })

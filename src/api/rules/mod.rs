@@ -1,6 +1,7 @@
 //! The CEL rules with which the API server refuses mistakes, so that nestkube needs no webhook.
 
 pub mod forms;
+mod node_setup;
 mod workloads;
 
 use serde_json::{Value, json};
@@ -155,6 +156,7 @@ fn placement(schema: &mut Value, parent: &str) {
 
 fn node_template(schema: &mut Value, parent: &str) {
     placement(schema, parent);
+    node_setup::all(schema, parent);
     machine_limits(schema, &format!("{parent}.machine"), "512Mi");
     repair_and_drain(schema, parent);
     let message = "maxSurge and maxUnavailable cannot both be 0, since no worker could then be replaced";
@@ -276,6 +278,7 @@ pub fn quota(schema: &mut Value) {
 
 pub fn cluster(schema: &mut Value) {
     workloads::all(schema);
+    node_setup::of_cluster(schema);
     expose(schema);
     cert_sans(schema);
     lifetime(schema, "ttl");
@@ -286,7 +289,7 @@ pub fn cluster(schema: &mut Value) {
     repair_and_drain(schema, "spec.controlPlane");
     let message = "replicas must be 1, 3 or 5, since an even number survives no more failures than the one below";
     require(schema, "spec.controlPlane.replicas", "self % 2 == 1", message);
-    for path in ["acceleration", "network.mode", "network.cni", "dns.domain", "from.snapshot"] {
+    for path in ["acceleration", "network.mode", "network.cni", "network.loadBalancer", "dns.domain", "from.snapshot"] {
         immutable(schema, "spec", path, SAME);
     }
     immutable_machine(schema, "spec", "controlPlane.machine");

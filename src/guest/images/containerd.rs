@@ -5,7 +5,7 @@ use std::{
     process::{Command, Stdio},
 };
 
-use super::{Archive, Context, Node, Result, node};
+use super::{Archive, Context, Node, Result, fail, node};
 
 pub const DATA_FOLDER: &str = "/var/lib/containerd";
 
@@ -33,8 +33,10 @@ impl Containerd<'_> {
     }
 
     /// Imports and unpacks the archive's images under their staging names. containerd does not flush what it unpacks.
+    ///
+    /// With `--local`, containerd 2 imports as 1.7 does, under a lease that [`Self::end_temporary_leases`] finds.
     pub fn import(&self, archive: &Archive) -> Result {
-        let mut command = self.ctr(&["images", "import", "-"]);
+        let mut command = self.ctr(&["images", "import", "--local", "-"]);
         let mut child = node::spawn(command.stdin(Stdio::piped()).stdout(Stdio::null()))?;
         let sent = child.stdin.take().map_or(Ok(()), |input| archive.write_with_staging_names(input));
         let imported = node::wait(&command, child).map(drop);
@@ -49,6 +51,13 @@ impl Containerd<'_> {
     /// ctr by itself would delete the name and then create it.
     pub fn tag(&self, source: &str, names: &[String]) -> Result {
         self.run_on(&["images", "tag", "--local=false", source], names)
+    }
+
+    /// The digest of the image's manifest or index.
+    pub fn digest(&self, name: &str) -> Result<String> {
+        let table = node::run(&mut self.ctr(&["images", "list", &format!("name=={name}")]))?;
+        let digest = table.lines().nth(1).and_then(|row| row.split_whitespace().nth(2));
+        digest.map_or_else(|| fail(format!("containerd has no image {name}")), |digest| Ok(digest.into()))
     }
 
     /// Keeps the kubelet from ever collecting an image.

@@ -25,7 +25,7 @@ use std::{
 };
 
 use super::{
-    error::{Context, Result, fail},
+    error::{self, Context, Result, fail},
     node::{self, Node, STORAGE_FOLDER, STORAGE_HOST},
 };
 use archive::Archive;
@@ -101,19 +101,15 @@ pub fn sync(node: &Node) -> Result {
 /// fails does not keep the node from the others.
 fn import_missing(node: &Node, imports: &Imports, store: &Store) -> Result {
     let entries = store.entries()?;
-    let mut failures = Vec::new();
-    for entry in entries.iter().filter(|entry| !imports.has(entry)) {
-        let import = || {
-            let names = entry.current_names(&entries);
-            if !names.is_empty() {
-                let archive = Archive::open(&entry.archive(), entry.extra_name()?.as_deref())?;
-                Staged::unpack(node, &archive)?.publish(&names)?;
-            }
-            imports.record(entry)
-        };
-        failures.extend(import().err().map(|error| error.to_string()));
-    }
-    if failures.is_empty() { Ok(()) } else { fail(failures.join("\n")) }
+    let import = |entry: &Entry| {
+        let names = entry.current_names(&entries);
+        if !names.is_empty() {
+            let archive = Archive::open(&entry.archive(), entry.extra_name()?.as_deref())?;
+            Staged::unpack(node, &archive)?.publish(&names)?;
+        }
+        imports.record(entry)
+    };
+    error::all(entries.iter().filter(|entry| !imports.has(entry)).map(import))
 }
 
 fn storage_address(node: &Node) -> Result<Option<Ipv4Addr>> {

@@ -71,11 +71,12 @@ impl<'a> Staged<'a> {
         imported.map(|()| staged)
     }
 
-    /// Gives the images those of their real names that are `wanted`.
+    /// Gives the images those of their real names that are `wanted`, and the names by which a pod asks for their digest.
     pub fn publish(self, wanted: &BTreeSet<String>) -> Result {
         for image in &self.archive.images {
-            let names = Vec::from_iter(image.names.intersection(wanted).cloned());
-            self.containerd.tag(&image.staging_name, &names)?;
+            let digest = self.containerd.digest(&image.staging_name)?;
+            let names = image.names.intersection(wanted).flat_map(|name| [name.clone(), with_digest(name, &digest)]);
+            self.containerd.tag(&image.staging_name, &Vec::from_iter(BTreeSet::from_iter(names)))?;
         }
         // No registry has these images, so the kubelet could not get them back.
         wanted.intersection(&self.archive.names()).try_for_each(|name| self.containerd.pin(name))
@@ -87,6 +88,13 @@ impl Drop for Staged<'_> {
         // A staging name that stays does no harm, and the next import takes it over.
         let _ = self.containerd.untag(&staging_names(self.archive));
     }
+}
+
+/// `name` with a digest in place of its tag. containerd looks for that name also if a pod gives both.
+fn with_digest(name: &str, digest: &str) -> String {
+    let tagged = name.split('@').next().unwrap_or(name);
+    let repository = tagged.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(tagged, |(start, _)| start);
+    format!("{repository}@{digest}")
 }
 
 fn staging_names(archive: &Archive) -> Vec<String> {
@@ -149,6 +157,13 @@ fn suspect_layers(mut snapshots: Vec<Snapshot>, earlier: &BTreeSet<String>) -> V
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_digest_takes_the_place_of_a_tag_and_not_of_a_port() {
+        for name in ["r.test:5000/app:1", "r.test:5000/app@sha256:0", "r.test:5000/app:1@sha256:0"] {
+            assert_eq!(with_digest(name, "sha256:1"), "r.test:5000/app@sha256:1");
+        }
+    }
 
     #[test]
     fn new_layers_go_from_the_top_down_unless_a_container_rests_on_them() {

@@ -59,11 +59,9 @@ impl Store {
     /// Oldest first. The first release removed an entry file by file, so a power cut may have left part of one. Such an
     /// entry has no names.
     pub fn entries(&self) -> Result<Vec<Entry>> {
-        let listed = fs::read_dir(&self.folder).and_then(Iterator::collect::<std::io::Result<Vec<_>>>);
         let mut entries = Vec::new();
-        for item in listed.doing(format_args!("list {}", self.folder.display()))? {
-            let Ok(id) = item.file_name().to_string_lossy().parse() else { continue };
-            let folder = item.path();
+        for folder in node::entries(&self.folder)? {
+            let Ok(id) = folder.file_name().unwrap_or_default().to_string_lossy().parse() else { continue };
             let mut is_whole = true;
             for file in [ARCHIVE, EXTRA_NAME, NAMES] {
                 is_whole &= fs::exists(folder.join(file)).doing(format_args!("look into {}", folder.display()))?;

@@ -7,8 +7,8 @@ use std::process::Command;
 use serde::de::DeserializeOwned;
 
 use super::{
-    Context, Node, Result, STORAGE_FOLDER, STORAGE_HOST, node,
-    objects::{List, NfsSource, Pod, Volume},
+    Context, List, Node, Result, STORAGE_FOLDER, node,
+    objects::{Pod, Volume},
 };
 
 /// The operator reports the volumes that have this label.
@@ -25,14 +25,10 @@ fn list<T: DeserializeOwned>(node: &Node, resource: &str) -> Result<Vec<T>> {
     Ok(serde_json::from_str::<List<T>>(&text).doing(format_args!("read the {resource}"))?.items)
 }
 
-fn source_on_storage_server(volume: &Volume) -> Option<&NfsSource> {
-    volume.spec.nfs.as_ref().filter(|nfs| nfs.server == STORAGE_HOST)
-}
-
-/// Labels the volumes whose folders are not on this node.
+/// Labels the volumes whose data is not on this node.
 pub fn label_lost(node: &Node) -> Result {
     for volume in list::<Volume>(node, "persistentvolumes")? {
-        let folder = source_on_storage_server(&volume).map(|nfs| node.path(&format!("{STORAGE_FOLDER}/{}", nfs.path)));
+        let folder = volume.shared_path().map(|path| node.path(&format!("{STORAGE_FOLDER}/{path}")));
         if folder.is_some_and(|folder| !folder.is_dir()) {
             let name = &volume.metadata.name;
             print!("{}", kubectl(node, &["label", "persistentvolume", "--overwrite", name, LOST_LABEL])?);
@@ -41,11 +37,11 @@ pub fn label_lost(node: &Node) -> Result {
     Ok(())
 }
 
-/// Deletes the pods that have a volume mounted, since the copied files have new NFS handles and every mount is stale.
+/// Deletes the pods that have a volume mounted, since their mounts are of the earlier server.
 /// A pod without a controller would not come back, so it stays.
 pub fn replace_pods(node: &Node) -> Result {
     let mut volumes = list::<Volume>(node, "persistentvolumes")?;
-    volumes.retain(|volume| source_on_storage_server(volume).is_some());
+    volumes.retain(|volume| volume.shared_path().is_some());
     let claims = Vec::from_iter(volumes.into_iter().filter_map(|volume| volume.spec.claim_ref));
     for pod in list::<Pod>(node, "pods")? {
         let is_on_a_node = pod.spec.node_name.is_some() && ["Pending", "Running"].contains(&pod.status.phase.as_str());

@@ -1,56 +1,103 @@
-//! The volume provisioner. It runs on the storage server, so that volumes need no operator, and a fork has its own.
+//! Creates, grows and deletes volumes. It runs on the node that has them, so that volumes need no operator, and a fork
+//! has its own.
 //!
-//! It keeps no state. Any change to a claim or a volume makes it list both again, and do what is left to do.
+//! It keeps no state. Any change to one of its claims or volumes makes it list both kinds, and do what is left to do.
 
 use std::{
-    convert::Infallible,
-    fs::{self, Permissions},
-    net::{Ipv4Addr, SocketAddr, SocketAddrV4},
-    os::unix::fs::PermissionsExt,
-    path::PathBuf,
+    hash::{DefaultHasher, Hash, Hasher},
     process::Command,
     sync::mpsc::{self, SyncSender},
     thread,
-    time::Duration,
 };
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Client, Context, Credentials, Node, Result, STORAGE_FOLDER, STORAGE_HOST, fail, node,
-    objects::{Claim, List, StorageClass, Volume},
+    Client, Event, List, Metadata, Node, RETRY_PERIOD, Result, STORAGE_FOLDER, User,
+    disks::{Disks, MIB},
+    fail, node,
+    objects::{Claim, StorageClass, Volume},
+};
+use crate::{
+    error,
+    identity::{LOCAL_PROVISIONER, SHARED_PROVISIONER, VOLUME_NODE_LABEL},
 };
 
-const PROVISIONER: &str = "nestkube.dev/nfs";
 /// On a claim, Kubernetes names here the provisioner that is to serve it.
 const REQUESTED_FROM: &str = "volume.kubernetes.io/storage-provisioner";
+/// On a claim, the scheduler names here the node that it has chosen for the claim's first pod.
+const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
 const CLAIMS: &str = "/api/v1/persistentvolumeclaims";
 const VOLUMES: &str = "/api/v1/persistentvolumes";
+const LOCAL_FOLDER: &str = "/var/lib/nestkube/local";
 
-const API_SERVER: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 6443));
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
-const WATCH_DURATION: Duration = Duration::from_secs(1800);
-const RETRY_PERIOD: Duration = Duration::from_secs(10);
+#[derive(Clone)]
+pub enum Class {
+    Shared,
+    /// With the name of this node.
+    Local(String),
+}
 
-/// The certificate is read again for each client, since a task renews it in place.
-fn connect(node: &Node, timeout: Duration) -> Result<Client> {
-    let (authority, identity) = (node.path("/etc/kubernetes/pki/ca.crt"), node.path("/etc/nestkube/volumes.pem"));
-    let credentials = Credentials { authority: &authority, certificate: &identity, key: &identity };
-    Client::new("kubernetes", API_SERVER, &credentials, timeout)
+impl Class {
+    fn provisioner(&self) -> &'static str {
+        if let Self::Local(_) = self { LOCAL_PROVISIONER } else { SHARED_PROVISIONER }
+    }
+
+    fn user(&self) -> User {
+        if let Self::Local(_) = self { User::NodeService } else { User::SharedVolumes }
+    }
+
+    fn disks<'a>(&self, node: &'a Node) -> Disks<'a> {
+        Disks { node, folder: if let Self::Local(_) = self { LOCAL_FOLDER } else { STORAGE_FOLDER } }
+    }
+
+    fn is_here(&self, node_name: Option<&str>) -> bool {
+        if let Self::Local(own) = self { node_name == Some(own) } else { true }
+    }
+
+    fn serves(&self, claim: &Metadata) -> bool {
+        claim.annotation(REQUESTED_FROM) == Some(self.provisioner()) && self.is_here(claim.annotation(SELECTED_NODE))
+    }
+
+    fn has_made(&self, volume: &Metadata) -> bool {
+        volume.annotation(PROVISIONED_BY) == Some(self.provisioner())
+            && self.is_here(volume.labels.get(VOLUME_NODE_LABEL).map(String::as_str))
+    }
+
+    /// What the claim asks for that a volume of this class cannot give.
+    fn obstacle(&self, Claim { spec, .. }: &Claim) -> Option<&'static str> {
+        if spec.volume_mode.as_deref() == Some("Block") || spec.data_source_ref.is_some() || spec.selector.is_some() {
+            return Some("is a new, empty file system: it takes no volumeMode Block, dataSource or selector");
+        }
+        let is_for_many_nodes = spec.access_modes.iter().any(|mode| mode.ends_with("Many"));
+        (matches!(self, Self::Local(_)) && is_for_many_nodes)
+            .then_some("is on one node: it takes only the access modes ReadWriteOnce and ReadWriteOncePod")
+    }
+}
+
+/// Mounts the shared volumes' file systems. The NFS server must not start without them, or its clients' handles go stale.
+pub fn mount_shared(node: &Node) -> Result {
+    Class::Shared.disks(node).mount_all()
 }
 
 /// Runs until the process is stopped.
-pub fn provision(node: &Node) -> Result {
+pub fn provision(node: &Node, class: &Class) -> Result {
+    if let Class::Local(_) = class
+        && let Err(error) = class.disks(node).mount_all()
+    {
+        eprintln!("{error}");
+    }
     // The one place in the channel turns any number of changes during a reconcile into one more reconcile.
     let (changed, changes) = mpsc::sync_channel(1);
     for collection in [CLAIMS, VOLUMES] {
-        let (node, changed) = (node.clone(), changed.clone());
-        thread::spawn(move || keep_watching(&node, collection, &changed));
+        let (node, class, changed) = (node.clone(), class.clone(), changed.clone());
+        thread::spawn(move || keep_watching(&node, &class, collection, &changed));
     }
     drop(changed);
     while changes.recv().is_ok() {
-        while let Err(error) = reconcile(node) {
+        while let Err(error) = class.user().connect(node).and_then(|api| Provisioner { node, class, api }.reconcile()) {
             eprintln!("{error}");
             let _ = changes.recv_timeout(RETRY_PERIOD);
         }
@@ -58,67 +105,35 @@ pub fn provision(node: &Node) -> Result {
     fail("the watches have ended")
 }
 
-fn keep_watching(node: &Node, collection: &str, changed: &SyncSender<()>) -> Infallible {
+/// Each watch begins with an event for each object, so no change between two watches is missed.
+fn keep_watching(node: &Node, class: &Class, collection: &str, changed: &SyncSender<()>) -> ! {
+    #[derive(Deserialize)]
+    struct Object {
+        metadata: Metadata,
+    }
     loop {
-        if let Err(error) = watch(node, collection, changed) {
+        let watched = class.user().watch(node, &format!("{collection}?"), |event: Event<Object>| {
+            let (Event::Modified(Object { metadata }) | Event::Deleted(Object { metadata })) = event;
+            if class.serves(&metadata) || class.has_made(&metadata) {
+                let _ = changed.try_send(());
+            }
+            Ok(())
+        });
+        if let Err(error) = watched {
             eprintln!("{error}");
         }
         thread::sleep(RETRY_PERIOD);
     }
 }
 
-/// A watch without a resource version begins with an event for each object, so no change between two watches is missed.
-fn watch(node: &Node, collection: &str, changed: &SyncSender<()>) -> Result {
-    let api = connect(node, WATCH_DURATION + REQUEST_TIMEOUT)?;
-    let path = format!("{collection}?watch=true&timeoutSeconds={}", WATCH_DURATION.as_secs());
-    for event in api.get_lines(&path)? {
-        event.doing(format_args!("watch {collection}"))?;
-        let _ = changed.try_send(());
-    }
-    Ok(())
-}
-
-/// One claim or volume that fails does not hold up the others.
-fn reconcile(node: &Node) -> Result {
-    let api = connect(node, REQUEST_TIMEOUT)?;
-    let claims = api.get::<List<Claim>>(CLAIMS)?.items;
-    let volumes = api.get::<List<Volume>>(VOLUMES)?.items;
-    let mut results = Vec::new();
-    for claim in claims.iter().filter(|claim| needs_volume(claim, &volumes)) {
-        results.push(if is_supported(claim) { create_volume(node, &api, claim) } else { refuse(&api, claim) });
-    }
-    for volume in volumes.iter().filter(|volume| is_to_be_deleted(volume)) {
-        results.push(delete_volume(node, &api, volume));
-    }
-    let failures = Vec::from_iter(results.into_iter().filter_map(Result::err).map(|error| error.to_string()));
-    if failures.is_empty() { Ok(()) } else { fail(failures.join("\n")) }
+struct Provisioner<'a> {
+    node: &'a Node,
+    class: &'a Class,
+    api: Client,
 }
 
 fn volume_name(claim: &Claim) -> String {
     format!("pvc-{}", claim.metadata.uid)
-}
-
-fn volumes_folder(node: &Node) -> PathBuf {
-    node.path(STORAGE_FOLDER).join("volumes")
-}
-
-fn needs_volume(claim: &Claim, volumes: &[Volume]) -> bool {
-    claim.metadata.annotation(REQUESTED_FROM) == Some(PROVISIONER)
-        && claim.metadata.deletion_timestamp.is_none()
-        && claim.spec.volume_name.is_none()
-        && !volumes.iter().any(|volume| volume.metadata.name == volume_name(claim))
-}
-
-fn is_supported(Claim { spec, .. }: &Claim) -> bool {
-    spec.volume_mode.as_deref() != Some("Block") && spec.data_source_ref.is_none() && spec.selector.is_none()
-}
-
-/// Data is deleted only for a volume that this provisioner made, whose claim Kubernetes says is gone, and whose policy
-/// asks for it. Any other volume may have a user, or be kept for one.
-fn is_to_be_deleted(volume: &Volume) -> bool {
-    volume.metadata.annotation(PROVISIONED_BY) == Some(PROVISIONER)
-        && volume.status.phase == "Released"
-        && volume.spec.persistent_volume_reclaim_policy == "Delete"
 }
 
 fn reference(Claim { metadata, .. }: &Claim) -> Value {
@@ -128,53 +143,113 @@ fn reference(Claim { metadata, .. }: &Claim) -> Value {
     })
 }
 
-fn refuse(api: &Client, claim: &Claim) -> Result {
-    let message = format!(
-        "a volume of {PROVISIONER} is a new, empty folder: it takes no volumeMode Block, dataSource or selector"
-    );
-    let event = json!({
-        "metadata": {"name": format!("unsupported-{}", claim.metadata.uid)},
-        "type": "Warning", "reason": "ProvisioningFailed", "message": message, "involvedObject": reference(claim),
-    });
-    api.create(&format!("/api/v1/namespaces/{}/events", claim.metadata.namespace), &event)
+fn capacity(bytes: u64) -> Value {
+    json!({"storage": format!("{}Mi", bytes / MIB)})
 }
 
-/// The folder is on the disk before the PersistentVolume exists. Nothing makes a folder for an existing volume, since an
-/// empty one would pass for lost data, so a power cut in the other order would leave a volume that never mounts.
-fn create_volume(node: &Node, api: &Client, claim: &Claim) -> Result {
-    let legacy_class = claim.metadata.annotation("volume.beta.kubernetes.io/storage-class");
-    let Some(class_name) = legacy_class.or(claim.spec.storage_class_name.as_deref()) else {
-        return fail(format!("the claim {}/{} has no storage class", claim.metadata.namespace, claim.metadata.name));
-    };
-    let class: StorageClass = api.get(&format!("/apis/storage.k8s.io/v1/storageclasses/{class_name}"))?;
+impl Provisioner<'_> {
+    /// One claim or volume that fails does not hold up the others. Deletions come first, since they make room.
+    fn reconcile(&self) -> Result {
+        let claims = self.api.get::<List<Claim>>(CLAIMS)?.items;
+        let mut volumes = self.api.get::<List<Volume>>(VOLUMES)?.items;
+        volumes.retain(|volume| self.class.has_made(&volume.metadata));
+        let deletions = volumes.iter().filter(|volume| volume.is_to_be_deleted()).map(|volume| self.delete(volume));
+        let serve = |claim: &Claim| {
+            let name = claim.spec.volume_name.clone().unwrap_or_else(|| volume_name(claim));
+            match volumes.iter().find(|volume| volume.metadata.name == name) {
+                Some(volume) if claim.wants_to_grow() => {
+                    self.warn_of_failure(claim, "VolumeResizeFailed", self.grow(claim, volume))
+                }
+                None if claim.spec.volume_name.is_none() && self.class.serves(&claim.metadata) => {
+                    self.create_or_refuse(claim)
+                }
+                _ => Ok(()),
+            }
+        };
+        error::all(deletions.chain(claims.iter().filter(|it| it.metadata.deletion_timestamp.is_none()).map(serve)))
+    }
 
-    node.serve_storage()?;
-    let name = volume_name(claim);
-    let folder = volumes_folder(node).join(&name);
-    node::create_folder(&folder)?;
-    fs::set_permissions(&folder, Permissions::from_mode(0o777)).doing(format_args!("open up {}", folder.display()))?;
-    node::flush(&folder)?;
-    node::flush(&volumes_folder(node))?;
+    fn create_or_refuse(&self, claim: &Claim) -> Result {
+        const REASON: &str = "ProvisioningFailed";
+        match self.class.obstacle(claim) {
+            Some(obstacle) => self.warn(claim, REASON, &format!("a volume of {} {obstacle}", self.class.provisioner())),
+            None => self.warn_of_failure(claim, REASON, self.create(claim)),
+        }
+    }
 
-    let spec = json!({
-        "capacity": claim.spec.resources.requests,
-        "accessModes": claim.spec.access_modes,
-        "storageClassName": class_name,
-        "persistentVolumeReclaimPolicy": class.reclaim_policy,
-        "mountOptions": class.mount_options,
-        "claimRef": reference(claim),
-        "nfs": {"server": STORAGE_HOST, "path": format!("/volumes/{name}")},
-    });
-    api.create(
-        VOLUMES,
-        &json!({"metadata": {"name": name, "annotations": {PROVISIONED_BY: PROVISIONER}}, "spec": spec}),
-    )
-}
+    fn warn_of_failure(&self, claim: &Claim, reason: &str, outcome: Result) -> Result {
+        outcome.or_else(|error| self.warn(claim, reason, &error.to_string()).and(Err(error)))
+    }
 
-/// The PersistentVolume goes last, so that an interrupted deletion is taken up again.
-fn delete_volume(node: &Node, api: &Client, volume: &Volume) -> Result {
-    let name = &volume.metadata.name;
-    // Unlike the standard library, rm can leave alone what someone has mounted inside the folder.
-    node::run(Command::new("rm").args(["-rf", "--one-file-system"]).arg(volumes_folder(node).join(name)))?;
-    api.delete(&format!("{VOLUMES}/{name}"))
+    /// Makes one Event for each cause, however often it recurs and whatever the numbers in its message are.
+    fn warn(&self, claim: &Claim, reason: &str, message: &str) -> Result {
+        let mut cause = DefaultHasher::new();
+        (&claim.spec.resources.requests, message.replace(|c: char| c.is_ascii_digit(), "")).hash(&mut cause);
+        let event = json!({
+            "metadata": {"name": format!("{}.{:x}", claim.metadata.uid, cause.finish())},
+            "type": "Warning", "reason": reason, "message": message, "involvedObject": reference(claim),
+            "source": {"component": self.class.provisioner()},
+        });
+        self.api.create(&format!("/api/v1/namespaces/{}/events", claim.metadata.namespace), &event)
+    }
+
+    /// The file system is on the disk before the PersistentVolume exists. Nothing makes one for an existing volume, since
+    /// an empty one would pass for lost data, so a power cut in the other order would leave a volume that never mounts.
+    fn create(&self, claim: &Claim) -> Result {
+        let legacy_class = claim.metadata.annotation("volume.beta.kubernetes.io/storage-class");
+        let Some(class_name) = legacy_class.or(claim.spec.storage_class_name.as_deref()) else {
+            return fail("the claim has no storage class");
+        };
+        let class: StorageClass = self.api.get(&format!("/apis/storage.k8s.io/v1/storageclasses/{class_name}"))?;
+        let (name, bytes) = (volume_name(claim), claim.wanted_bytes());
+        let mut metadata = json!({"name": name, "annotations": {PROVISIONED_BY: self.class.provisioner()}});
+        let mut spec = json!({
+            "capacity": capacity(bytes),
+            "accessModes": claim.spec.access_modes,
+            "storageClassName": class_name,
+            "persistentVolumeReclaimPolicy": class.reclaim_policy,
+            "claimRef": reference(claim),
+        });
+        match self.class {
+            Class::Shared => {
+                self.node.serve_storage()?;
+                let options = json!({"path": Disks::data_path(&name), "mountOptions": class.mount_options.join(",")});
+                spec["flexVolume"] = json!({"driver": SHARED_PROVISIONER, "options": options});
+            }
+            Class::Local(node_name) => {
+                let is_this_node = json!({"key": "kubernetes.io/hostname", "operator": "In", "values": [node_name]});
+                spec["nodeAffinity"] =
+                    json!({"required": {"nodeSelectorTerms": [{"matchExpressions": [is_this_node]}]}});
+                spec["local"] = json!({"path": format!("{LOCAL_FOLDER}{}", Disks::data_path(&name))});
+                spec["mountOptions"] = json!(class.mount_options);
+                metadata["labels"] = json!({VOLUME_NODE_LABEL: node_name});
+            }
+        }
+        self.class.disks(self.node).create(&name, bytes)?;
+        self.api.create(VOLUMES, &json!({"metadata": metadata, "spec": spec}))
+    }
+
+    /// The claim's status changes last, so that an interrupted growth is taken up again.
+    fn grow(&self, claim: &Claim, volume: &Volume) -> Result {
+        let (name, bytes) = (&volume.metadata.name, claim.wanted_bytes());
+        // The first release's volumes are plain folders, which have no limit to raise.
+        if volume.spec.nfs.is_none() {
+            self.class.disks(self.node).grow(name, bytes)?;
+        }
+        self.api.patch(&format!("{VOLUMES}/{name}"), &json!({"spec": {"capacity": capacity(bytes)}}))?;
+        let Metadata { namespace, name, .. } = &claim.metadata;
+        let status = json!({"status": {"capacity": capacity(bytes), "conditions": null}});
+        self.api.patch(&format!("/api/v1/namespaces/{namespace}/persistentvolumeclaims/{name}/status"), &status)
+    }
+
+    /// The PersistentVolume goes last, so that an interrupted deletion is taken up again.
+    fn delete(&self, volume: &Volume) -> Result {
+        let name = &volume.metadata.name;
+        self.class.disks(self.node).delete(name)?;
+        if let Class::Shared = self.class {
+            // The NFS server's cache of exports would keep the file system alive, and its space in use.
+            node::run(Command::new(self.node.path("/usr/sbin/exportfs")).arg("-f"))?;
+        }
+        self.api.delete(&format!("{VOLUMES}/{name}"))
+    }
 }

@@ -1,6 +1,6 @@
 #!/bin/bash
 # Makes out/vmlinuz, out/initrd and out/disk.qcow2 from the files in stage/. stage/packages has the kernel's package,
-# unless that is stage/kernel.deb, and those that the user adds.
+# unless that is stage/kernel.deb, and those that the user adds. stage/debs has those that are newer than Debian 13's.
 # It runs as root in mount and PID namespaces of its own. Standard output gets one line for each step.
 set -euo pipefail
 umask 022
@@ -9,9 +9,10 @@ step() { echo "$1" >&3; }
 
 packages=(
   systemd systemd-sysv udev dbus kmod linux-base tiny-initramfs qemu-guest-agent
-  containerd crun containernetworking-plugins etcd-server catatonit busybox-static
+  crun runc apparmor catatonit busybox-static
   iproute2 nftables iptables conntrack ethtool procps curl ca-certificates util-linux-extra e2fsprogs xz-utils
   zstd jq nfs-kernel-server docker-registry
+  iputils-ping tcpdump less nano vim-tiny socat strace lsof
 )
 mapfile -t -O ${#packages[@]} packages <stage/packages
 
@@ -49,7 +50,6 @@ inside /stage/container-images.sh "$@"
 step "Writing the disk"
 mv "root/boot/vmlinuz-$(<root/stage/kernel-version)" out/vmlinuz
 mv root/stage/initrd out/initrd
-mv root/stage/etcd-tag etcd-tag
 rm -rf root/stage root/vmlinuz* root/initrd.img*
 # The guest grows the file system to its disk's size when it boots.
 mkfs.ext4 -q -L root -m 1 -d root disk.raw "$(($(du -sm root | cut -f1) * 5 / 4 + 512))M"

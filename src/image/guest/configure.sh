@@ -8,14 +8,20 @@ install -m 755 -t /usr/bin bin/kubeadm bin/kubelet bin/kubectl
 install -D -m 755 network.sh /usr/lib/nestkube/network
 install -m 755 busybox-registry.sh /usr/lib/nestkube/busybox-registry
 install -m 755 serve-storage.sh /usr/lib/nestkube/serve-storage
-# An agent installs its own guest program, and need not send it if that is this one. An agent of the first release
-# installs none, so the image brings the two commands that its units and `nestkube load` call.
-program=/usr/lib/nestkube/programs/$(sha256sum bin/nestkube-probe | cut -c 1-16)/program
-install -D -m 755 bin/nestkube-probe "$program"
-printf '#!/bin/sh\nexec %s images "$@"\n' "$program" | install -m 755 /dev/stdin /usr/lib/nestkube/images
-printf '#!/bin/sh\nexec %s volumes provision\n' "$program" | install -m 755 /dev/stdin /usr/lib/nestkube/volumes
+install -m 755 identities.sh /usr/lib/nestkube/identities
+# An agent installs its own guest program, and has nothing to do if that is this one.
+folder=/usr/lib/nestkube/programs/$(sha256sum bin/nestkube-probe | cut -c 1-16)
+install -D -m 755 bin/nestkube-probe "$folder/program"
+bash guest_program.sh "$folder" "$folder/installed-$(sha256sum guest_program.sh | cut -c 1-12)"
+dpkg --install debs/*.deb
+[ ! -d containerd ] || install -m 755 -t /usr/bin containerd/*
+# Containers inherit this limit. Some programs take memory for each possible descriptor, and others fail with only 1024.
+printf '[Service]\nLimitNOFILE=1048576\n' | install -D -m 644 /dev/stdin /etc/systemd/system/containerd.service.d/limits.conf
+# containerd brings the profile for containers. Those of desktop programs would be compiled at each boot.
+find /etc/apparmor.d -maxdepth 1 -type f -delete
 install -m 644 registry.yaml /etc/docker/registry/config.yml
-printf '[nfsd]\nvers3=n\n' >/etc/nfs.conf.d/nestkube.conf
+# With Debian's manage-gids, the server would replace a pod's groups by its own idea of that user's.
+printf '[nfsd]\nvers3=n\n[mountd]\nmanage-gids=n\n' >/etc/nfs.conf.d/nestkube.conf
 if [ -e kernel.deb ]; then
   dpkg --install kernel.deb
 fi
@@ -37,21 +43,22 @@ mkdir -p "/etc/containerd/certs.d/$1"
 registry=http://$(sed -n 's/^ListenStream=//p' nestkube-busybox.socket)
 printf 'server = "%s"\n[host."%s"]\n' "$registry" "$registry" >"/etc/containerd/certs.d/$1/hosts.toml"
 
-systemctl enable containerd kubelet nestkube-network qemu-guest-agent nestkube-busybox.socket nestkube-volumes nestkube-images
+systemctl enable containerd kubelet nestkube-network qemu-guest-agent nestkube-busybox.socket nestkube-volumes \
+  nestkube-images nestkube-identities
 # The control plane starts these when they are first needed.
 systemctl disable docker-registry nfs-server nfs-client.target
-# Nothing may call out, and nothing may spend an emulated CPU on chores. etcd runs as a pod.
+# Nothing may call out, and nothing may spend an emulated CPU on chores.
 systemctl mask apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer e2scrub_all.timer e2scrub_reap.service \
-  fstrim.timer etcd.service getty.target getty-static.service serial-getty@.service systemd-logind.service \
+  fstrim.timer getty.target getty-static.service serial-getty@.service systemd-logind.service \
   systemd-firstboot.service ldconfig.service systemd-hwdb-update.service systemd-journal-catalog-update.service \
   modprobe@.service systemd-binfmt.service systemd-pstore.service \
   rpcbind.service rpcbind.socket rpc-statd.service rpc-statd-notify.service nfs-blkmap.service nfs-idmapd.service \
   auth-rpcgss-module.service
 
-# systemd runs every generator at boot, and again each time that kubeadm starts the kubelet.
+# systemd runs every generator at boot, and again each time that kubeadm starts the kubelet. rpc-pipefs-generator must
+# stay: without it nfsdcld cannot start, and the NFS server waits 90 s for clients that it never had.
 mkdir -p /etc/systemd/system-generators
-for name in nfs-server rpc-pipefs \
-  systemd-{debug,getty,gpt-auto,hibernate-resume,rc-local,run,ssh,system-update,tpm2}; do
+for name in nfs-server systemd-{debug,getty,gpt-auto,hibernate-resume,rc-local,run,ssh,system-update,tpm2}; do
   ln -s /dev/null "/etc/systemd/system-generators/$name-generator"
 done
 # Only a package that the user adds can have an init script and no unit.
@@ -75,4 +82,5 @@ printf '[Journal]\nSystemMaxUse=128M\n' >/etc/systemd/journald.conf.d/size.conf
 # Each guest gets its own identity when it boots.
 rm -f /etc/hostname /etc/resolv.conf /var/lib/dbus/machine-id /var/lib/systemd/random-seed
 : >/etc/machine-id
+rm -f /etc/iscsi/initiatorname.iscsi /etc/nvme/host{nqn,id} /etc/ssh/ssh_host_*
 rm -f /etc/apt/apt.conf.d/99mmdebstrap

@@ -1,8 +1,8 @@
 #!/bin/bash
-# Usage: container-images.sh REPOSITORY KUBERNETES_VERSION COREDNS_TAG
+# Usage: container-images.sh REPOSITORY KUBERNETES_VERSION COREDNS_TAG ETCD_TAG
 # Assembles every container image that a cluster needs, and has containerd unpack them. Runs inside the new root.
 set -euo pipefail
-repository=$1 version=$2 coredns_tag=$3
+repository=$1 version=$2 coredns_tag=$3 etcd_tag=$4
 cd /stage
 
 containerd --config <(printf 'version = 2\ndisabled_plugins = ["io.containerd.grpc.v1.cri"]\n') &
@@ -29,19 +29,19 @@ pack() {
  "config": {"Env": ["PATH=/usr/local/bin:/bin", "LD_LIBRARY_PATH=/usr/local/lib"], $3}}
 JSON
   echo "[{\"Config\": \"config.json\", \"RepoTags\": [\"$reference\"], \"Layers\": [\"layer.tar\"]}]" >archive/manifest.json
-  tar --create --directory archive manifest.json config.json layer.tar | ctr images import --discard-unpacked-layers -
+  tar --create --directory archive manifest.json config.json layer.tar | ctr images import --local --discard-unpacked-layers -
   # No registry has these images, so the kubelet must never collect them.
   ctr images label "$reference" io.cri-containerd.pinned=pinned
   rm -rf archive "images/$1"
 }
 
-# Usage: adopt NAME. Gives an image of Kubernetes' own release the name that kubeadm is told.
+# Usage: adopt NAME TAG. Gives an image of Kubernetes' own the name that kubeadm is told.
 adopt() {
   local own
   own=$(tar --extract --to-stdout --file "bin/$1.tar" manifest.json | jq --raw-output '.[0].RepoTags[0]')
-  ctr images import --discard-unpacked-layers "bin/$1.tar"
-  ctr images tag "$own" "$repository/$1:$version"
-  ctr images label "$repository/$1:$version" io.cri-containerd.pinned=pinned
+  ctr images import --local --discard-unpacked-layers "bin/$1.tar"
+  ctr images tag --local "$own" "$repository/$1:$2"
+  ctr images label "$repository/$1:$2" io.cri-containerd.pinned=pinned
 }
 
 add kube-proxy /usr/sbin/nft
@@ -55,23 +55,28 @@ cp -a --parents $extensions /etc/protocols images/kube-proxy
 ldd $extensions/*.so | awk '$2 == "=>" { print $3 }' | sort -u | xargs install -m 755 -t images/kube-proxy/usr/local/lib
 for name in kube-apiserver kube-controller-manager kube-scheduler kube-proxy; do
   if [ -e "bin/$name.tar" ]; then
-    adopt "$name"
+    adopt "$name" "$version"
   else
     add "$name" "bin/$name"
     pack "$name" "$version" "\"Cmd\": [\"$name\"]"
   fi
 done
 
-# kubeadm picks etcd's flags by this tag, so it is the version that the binary reports.
-etcd --version | sed -n 's/^etcd Version: \(.*\)/\1-0/p' >etcd-tag
-add etcd /usr/bin/etcd
-pack etcd "$(cat etcd-tag)" '"Cmd": ["etcd"]'
-
-add coredns bin/coredns
-pack coredns "$coredns_tag" '"Entrypoint": ["coredns"]'
-
-add pause /usr/bin/catatonit
-pack pause "$(cut -d: -f2 pause-image)" '"Entrypoint": ["catatonit", "-P"], "User": "65535:65535"'
+pause_tag=$(cut -d: -f2 pause-image)
+if [ -e bin/etcd.tar ]; then
+  adopt etcd "$etcd_tag"
+  adopt coredns "$coredns_tag"
+  adopt pause "$pause_tag"
+else
+  # kubeadm picks etcd's flags by the tag, so that must be the version of the binary.
+  [[ $(bin/etcd --version) == "etcd Version: ${etcd_tag%-0}"$'\n'* ]]
+  add etcd bin/etcd
+  pack etcd "$etcd_tag" '"Cmd": ["etcd"]'
+  add coredns bin/coredns
+  pack coredns "$coredns_tag" '"Entrypoint": ["coredns"]'
+  add pause /usr/bin/catatonit
+  pack pause "$pause_tag" '"Entrypoint": ["catatonit", "-P"], "User": "65535:65535"'
+fi
 
 pack dns-probe "$version" '"Entrypoint": ["nestkube-probe"]'
 

@@ -10,4 +10,8 @@ if [ -d /var/lib/docker-registry ] && [ ! -e /srv/nestkube/registry ]; then
   mv -T /var/lib/docker-registry /srv/nestkube/registry
 fi
 systemctl stop nfs-server
+# The successor copies the files that hold the volumes' file systems, so those must be at rest.
+for volume in /srv/nestkube/volumes/*; do
+  ! mountpoint -q "$volume" || umount "$volume"
+done
 systemctl start nfs-server

@@ -10,7 +10,8 @@ elif [ -d /srv/nestkube/registry ]; then
   rm -rf /var/lib/docker-registry
   mv -T /srv/nestkube/registry /var/lib/docker-registry
 fi
-# A volume whose data is not on this node gets no folder, and so does not mount. An empty one would pass for the data.
+# A volume whose data is not on this node gets no file system, and so does not mount. An empty one would pass for the data.
+/usr/lib/nestkube/guest volumes mount
 /usr/lib/nestkube/serve-storage
 mkdir -p /etc/systemd/system/nestkube-network.service.d
 printf '[Service]\nExecStartPost=/usr/bin/ip address replace %s/32 dev eth0\n' "$address" \

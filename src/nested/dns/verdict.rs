@@ -27,18 +27,19 @@ pub fn fresh_results<'a>(view: &'a View, node: &str, now: Timestamp) -> Option<&
         .map(|probe| probe.results.as_slice())
 }
 
-/// The CoreDNS pods that have an address outside the pod range, and cannot be reached there.
+/// The CoreDNS pods that have an address outside the pod range, and cannot be reached there. Another CNI may
+/// give out addresses from ranges of its own, so no pod is a stray there.
 pub fn stray_pods<'a>(settings: &Settings, view: &'a View, now: Timestamp) -> Vec<&'a PodView> {
     let unreachable = |pod: &PodView| {
         let mut results = view.probes.keys().filter_map(|node| fresh_results(view, node, now)).flatten();
-        !pod.ready && !settings.own_cni
+        !pod.ready
             || results.any(|result| {
                 result.failure.is_some()
                     && matches!(&result.check, Check::Direct { pod: name, .. } if *name == pod.name)
             })
     };
     let outside = |pod: &PodView| pod.address.is_some_and(|address| !settings.ranges.pods.contains(&address));
-    view.dns_pods.iter().filter(|pod| outside(pod) && unreachable(pod)).collect()
+    view.dns_pods.iter().filter(|pod| !settings.own_cni && outside(pod) && unreachable(pod)).collect()
 }
 
 fn reason(node: &str, check: &Check, failure: &Failure) -> Reason {

@@ -11,7 +11,7 @@ use kube::{Api, Client, Resource, ResourceExt, api::ObjectMeta};
 use serde_json::json;
 
 use super::{
-    live, manifests, objects,
+    live, manifests, node_files, objects,
     plan::{Action, PlannedAction},
     sources,
 };
@@ -158,7 +158,9 @@ impl Applier<'_> {
                 self.create_secret(objects::ca_secret(cluster, keys.entries().clone())).await?
             }
             Action::CreateKeys => {
-                self.create_secret(objects::ca_secret(cluster, ClusterKeys::create()?.entries().clone())).await?
+                let keys =
+                    tokio::task::spawn_blocking(ClusterKeys::create).await.map_err(|_| Error::Gone("a new key"))??;
+                self.create_secret(objects::ca_secret(cluster, keys.entries().clone())).await?
             }
             Action::WriteKubeconfig { endpoints, mark } => self.write_kubeconfig(&endpoints, mark).await?,
             Action::CreateAccessSecret { name, recipient } => self.create_access_secret(name, recipient).await?,
@@ -299,7 +301,12 @@ impl Applier<'_> {
         node: &NodeSettings,
         recipient: Option<String>,
     ) -> Result<bool> {
-        let payload = tasks::render(task, cluster, node, self.keys()?)?;
+        let contents = match task.kind.provisions() {
+            true => node_files::read(self.operator, self.cluster, &node.setup).await?,
+            false => Ok(Default::default()),
+        };
+        let contents = contents.map_err(|_| Error::Gone("the source of a node's file"))?;
+        let payload = tasks::render(task, cluster, node, self.keys()?, &contents)?;
         let entries = [(TASK_SCRIPT_KEY, payload.script.into()), (TASK_FILES_KEY, payload.files)];
         let mut secret = objects::task_secret(self.in_system_namespace(task.secret_name.clone()), entries);
         if task.kind == TaskKind::Join {

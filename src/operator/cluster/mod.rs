@@ -8,6 +8,7 @@ mod connection;
 mod live;
 pub(super) mod manifests;
 mod memory;
+mod node_files;
 pub(super) mod objects;
 pub(super) mod observe;
 pub(super) mod plan;

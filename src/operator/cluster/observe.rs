@@ -6,7 +6,10 @@ use ipnet::IpNet;
 
 use kube::{ResourceExt, api::ObjectMeta};
 
-use super::sources::{self, Sources};
+use super::{
+    node_files,
+    sources::{self, Sources},
+};
 use crate::{
     api::{
         Timestamp,
@@ -61,6 +64,7 @@ pub struct Observed {
     pub kubeconfig: SecretState,
     pub task_secrets: Vec<TaskSecret>,
     pub sources: Sources,
+    pub file_obstacles: node_files::Obstacles,
     pub nested: View,
     /// How long the session with the nested cluster has been open.
     pub nested_for: Duration,
@@ -208,6 +212,7 @@ pub async fn observe(operator: &Operator, cluster: Arc<LocalCluster>) -> Result<
     // A pool that an earlier cluster of this name made is not inherited.
     pools.retain(|pool| pool.label(CLUSTER_UID_LABEL).is_none_or(|owner| owner == uid));
     let shorthand_pool = caches.pools.find(&key.beside(&names::owned_pool(&name)));
+    let file_obstacles = Box::pin(node_files::observe(operator, &cluster, &pools, &vms)).await?;
     let observed = Observed {
         now,
         entropy: ids::random(16),
@@ -222,6 +227,7 @@ pub async fn observe(operator: &Operator, cluster: Arc<LocalCluster>) -> Result<
         kubeconfig: SecretState::of(kubeconfig.as_deref(), &uid),
         task_secrets: task_secrets.collect(),
         sources,
+        file_obstacles,
         nested,
         nested_for,
         settings: operator.settings.clone(),

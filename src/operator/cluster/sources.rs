@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    io::Read,
     time::{Duration, Instant},
 };
 
@@ -22,7 +23,9 @@ use crate::{
 
 /// How long the sources are cached: a little less than the time between two reconciles of a settled cluster.
 pub const FRESH_FOR: Duration = Duration::from_secs(10);
-const MAX_MANIFEST_BYTES: usize = 4 << 20;
+/// For all of a cluster's manifests together, once they are unpacked.
+const MAX_MANIFEST_BYTES: usize = 8 << 20;
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 const LOGINS_KEY: &str = ".dockerconfigjson";
 /// The keys of a Secret with a proxy's login, as in one of the type kubernetes.io/basic-auth.
 pub const USER_KEY: &str = "username";
@@ -54,7 +57,11 @@ pub struct CachedSources {
 type Entries = BTreeMap<String, Vec<u8>>;
 
 /// Returns how to name the object in a message, and its entries if it exists.
-async fn entries(operator: &Operator, cluster: &LocalCluster, source: &Manifest) -> Result<(String, Option<Entries>)> {
+pub(super) async fn entries(
+    operator: &Operator,
+    cluster: &LocalCluster,
+    source: &Manifest,
+) -> Result<(String, Option<Entries>)> {
     let (client, namespace) = (operator.client.clone(), cluster.namespace().unwrap_or_default());
     if let Some(name) = &source.secret {
         let secret = Api::<Secret>::namespaced(client, &namespace).get_opt(name).await?;
@@ -70,6 +77,15 @@ async fn entries(operator: &Operator, cluster: &LocalCluster, source: &Manifest)
     Ok((format!("the ConfigMap {name}"), entries))
 }
 
+/// Unpacks `bytes` if they are gzipped. It stops after `limit` bytes.
+fn unpacked(bytes: Vec<u8>, limit: usize) -> std::io::Result<Vec<u8>> {
+    if !bytes.starts_with(&GZIP_MAGIC) {
+        return Ok(bytes);
+    }
+    let mut text = Vec::new();
+    flate2::read::MultiGzDecoder::new(bytes.as_slice()).take(limit as u64).read_to_end(&mut text).map(|_| text)
+}
+
 /// The texts of `spec.manifests`, in order.
 pub struct Texts(Vec<Text>);
 
@@ -82,20 +98,24 @@ struct Text {
 
 impl Texts {
     pub async fn read(operator: &Operator, cluster: &LocalCluster) -> Result<Result<Self, String>> {
-        let mut texts = Vec::new();
+        let (mut texts, mut room) = (Vec::new(), MAX_MANIFEST_BYTES);
         for source in &cluster.spec.workloads.manifests {
             let (name, found) = entries(operator, cluster, source).await?;
             let Some(found) = found.filter(|found| !found.is_empty()) else {
                 return Ok(Err(format!("{name}, which manifests names, is missing or empty")));
             };
-            let is_secret = source.secret.is_some();
-            texts.extend(found.into_iter().map(|(key, bytes)| Text {
-                origin: format!("{key} in {name}"),
-                is_secret,
-                bytes,
-            }));
-            if texts.iter().map(|text| text.bytes.len()).sum::<usize>() > MAX_MANIFEST_BYTES {
-                return Ok(Err(format!("with {name}, the manifests are larger than {} MiB", MAX_MANIFEST_BYTES >> 20)));
+            for (key, bytes) in found {
+                let origin = format!("{key} in {name}");
+                let bytes = match unpacked(bytes, room + 1) {
+                    Ok(bytes) if bytes.len() <= room => bytes,
+                    Ok(_) => {
+                        let limit = MAX_MANIFEST_BYTES >> 20;
+                        return Ok(Err(format!("with {name}, the manifests are larger than {limit} MiB")));
+                    }
+                    Err(cause) => return Ok(Err(format!("{origin} is a damaged gzip file: {cause}"))),
+                };
+                room -= bytes.len();
+                texts.push(Text { origin, is_secret: source.secret.is_some(), bytes });
             }
         }
         Ok(Ok(Self(texts)))
@@ -109,7 +129,7 @@ impl Texts {
     pub fn parse(&self) -> Result<Vec<Object>, String> {
         let mut objects = Vec::new();
         for Text { origin, is_secret, bytes } in &self.0 {
-            let parsed = manifests::parse(bytes).map_err(|cause| match is_secret {
+            let parsed = manifests::parse_third_party(bytes).map_err(|cause| match is_secret {
                 // The parser's error quotes its input, which must not get from a Secret into the cluster's status.
                 true => format!("{origin} is no valid manifest"),
                 false => format!("{origin} is no valid manifest: {cause}"),
@@ -185,4 +205,18 @@ pub async fn observe(operator: &Operator, cluster: &LocalCluster, keys: Option<&
     let cached = CachedSources { generation, read_at: Instant::now(), sources: sources.clone() };
     operator.memory.with(cluster, |memory| memory.sources = Some(cached));
     Ok(sources)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_gzipped_manifest_is_unpacked_only_up_to_the_limit_and_a_damaged_one_is_refused() {
+        let mut packed = Vec::new();
+        flate2::read::GzEncoder::new(&[b'a'; 5000][..], Default::default()).read_to_end(&mut packed).unwrap();
+        assert_eq!([6000, 100].map(|limit| unpacked(packed.clone(), limit).unwrap().len()), [5000, 100]);
+        assert!(unpacked(packed[..packed.len() - 4].into(), 6000).is_err());
+        assert_eq!(unpacked("plain".into(), 6000).unwrap(), b"plain");
+    }
 }

@@ -45,6 +45,7 @@ fn describe(cluster: &LocalCluster, observed: &Observed) -> Option<Source> {
                 node_name: vm.node_name.clone(),
                 pool: vm.pool.as_ref().map(|pool| pool.name.clone()),
                 machine: vm.machine.clone(),
+                setup: vm.setup.clone(),
                 image: Some(vm.image.clone()).filter(|image| *image != first.spec.image),
                 settings,
                 cert_sans,

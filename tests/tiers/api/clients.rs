@@ -70,12 +70,13 @@ fn set_cert_sans(root: &Path, address: &str, keys: &ClusterKeys, names: &[&str])
         slot: Slot::FIRST,
         taints: Vec::new(),
         mounts: Vec::new(),
+        setup: Default::default(),
         peers: Vec::new(),
         serves_storage: true,
         cert_sans: names.iter().map(|name| name.to_string()).collect(),
     };
     let task = json!({"id": "a", "type": "RenewCertificates", "setsCertSANs": true, "secretName": "a", "attempt": 1});
-    let payload = tasks::render(&from_value(task).unwrap(), &cluster, &node, keys).unwrap();
+    let payload = tasks::render(&from_value(task).unwrap(), &cluster, &node, keys, &Default::default()).unwrap();
     tar::Archive::new(payload.files.as_slice()).unpack(root).unwrap();
     let script = payload.script.replace("=/", "=./").replace("127.0.0.1:6443", address);
     run(Command::new("bash").args(["-euc", &format!("step() {{ :; }}\n{script}")]).current_dir(root), &[])

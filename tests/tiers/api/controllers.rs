@@ -187,7 +187,7 @@ fn a_missing_image_is_awaited_with_the_value_that_brings_it() {
     host.apply(&cluster("old", json!({"kubernetesVersion": "1.33.4"})));
     host.apply(&cluster("unknown", json!({"kubernetesVersion": "1.2.3"})));
     assert_has(&host.wait("lc/old", "Ready", "False ImageMissing", 60), &["no node image for v1.33.4", "nodeImages"]);
-    assert_has(&host.wait("lc/unknown", "Stalled", "True UnsupportedVersion", 60), &["v1.2.3", "v1.32.0 to v1.35.x"]);
+    assert_has(&host.wait("lc/unknown", "Stalled", "True UnsupportedVersion", 60), &["v1.2.3", "from v1.32.0 on"]);
 }
 
 #[test]

@@ -116,7 +116,7 @@ impl Guest {
 
     async fn task(&self, id: &str, seconds: u64, script: &str) -> TaskStatus {
         let id = PlainName::try_from(id.to_owned()).unwrap();
-        let files = tasks::archive(&[("etc/from-task".into(), "delivered\n".into())]).unwrap();
+        let files = tasks::archive(&[("etc/from-task".into(), "delivered\n")]).unwrap();
         task::start(&self.agent, &id, Duration::from_secs(seconds), script, &files).await.unwrap();
         let mut step = None;
         loop {

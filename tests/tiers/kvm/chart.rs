@@ -76,13 +76,14 @@ impl Node {
             slot: Slot::FIRST,
             taints: Vec::new(),
             mounts: Vec::new(),
+            setup: Default::default(),
             peers: Vec::new(),
             serves_storage: false,
             cert_sans: Vec::new(),
         };
         let task: Task =
             from_value(json!({"id": "init", "type": TaskKind::Init, "secretName": "", "attempt": 1})).unwrap();
-        let payload = tasks::render(&task, &settings, &node, &keys).unwrap();
+        let payload = tasks::render(&task, &settings, &node, &keys, &Default::default()).unwrap();
         // An emulated host has one CPU.
         let init =
             payload.script.replace("kubeadm init --config", "kubeadm init --ignore-preflight-errors NumCPU --config");
@@ -93,7 +94,10 @@ impl Node {
         let admin = authority.issue_client("tester", Some("system:masters")).unwrap();
         let server = format!("https://{NODE_ADDRESS}:6443");
         fs::write(&path, kubeconfig::render("host", &server, &authority.0.certificate, &admin).unwrap()).unwrap();
-        installation.kubectl(path)
+        let kubectl = installation.kubectl(path);
+        // The CNI starts no pod without the rights that the operator would grant.
+        nestkube::Addon::node_service().objects().iter().for_each(|object| kubectl.apply(object));
+        kubectl
     }
 }
 

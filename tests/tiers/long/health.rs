@@ -24,7 +24,7 @@ struct Fault {
 }
 
 /// A process's name is cut to 15 characters.
-const FAULTS: [Fault; 22] = [
+const FAULTS: [Fault; 23] = [
     Fault {
         name: "a frozen scheduler",
         node: CONTROL_PLANE,
@@ -87,6 +87,13 @@ const FAULTS: [Fault; 22] = [
         inject: "systemctl stop nestkube-volumes",
         cause: "the volume provisioner is not running",
         heal: "systemctl start nestkube-volumes",
+    },
+    Fault {
+        name: "a stopped policy enforcer",
+        node: "worker-2",
+        inject: "systemctl stop nestkube-node",
+        cause: "nestkube-node.service",
+        heal: "systemctl start nestkube-node",
     },
     Fault {
         name: "flushed Service rules",

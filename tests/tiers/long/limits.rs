@@ -30,14 +30,13 @@ fn neither_a_volume_nor_a_loaded_image_takes_etcds_room() {
         fork.on("control-plane-0", &format!("fallocate --length {length} {folder}/filler"));
     };
 
-    stage("a full volume");
+    stage("a full data disk");
     fill("/srv/nestkube/volumes", 16);
-    fork.nested
-        .exec(VOLUME_POD, "dd if=/dev/zero of=/data/large bs=1M count=64 conv=fsync")
-        .refused(&["No space left"]);
+    // A volume's room is its own.
+    fork.nested.exec(VOLUME_POD, "dd if=/dev/zero of=/data/large bs=1M count=64 conv=fsync").ok();
     fork.on("control-plane-0", "fallocate --length 4G /var/lib/etcd/room; rm /var/lib/etcd/room");
     fork.nested.run("create configmap written").ok();
-    fork.on("control-plane-0", "rm /srv/nestkube/volumes/{filler,*/large}");
+    fork.on("control-plane-0", "rm /srv/nestkube/volumes/{filler,*/data/large}");
     fork.wait("Ready", "True");
 
     stage("an image that the root disk has no room for");

@@ -10,6 +10,8 @@ mod limits;
 mod many_hosts;
 mod placement;
 mod power_cuts;
+mod production;
+mod recipes;
 mod stop_and_repair;
 mod survival;
 mod tutorial;

@@ -95,8 +95,13 @@ fn contradictions(spec: &LocalClusterSpec, source: &Source, workers: Option<Mach
     fn differs<T: PartialEq + ToString>(wanted: Option<T>, found: &T) -> Option<String> {
         wanted.filter(|wanted| wanted != found).map(|_| found.to_string())
     }
+    // These values are too long to quote.
+    fn unlike<T: Default + PartialEq>(wanted: &T, found: &T) -> Option<String> {
+        (*wanted != T::default() && wanted != found).then(|| "different".into())
+    }
     let Resolved { kubernetes_version, control_plane_machine, ranges, domain, cni, kube_proxy, kubeadm, .. } =
         &source.resolved;
+    let Resolved { load_balancer, setup, .. } = &source.resolved;
     let accelerator = spec.acceleration.and_then(|wanted| match wanted {
         Acceleration::Auto => None,
         Acceleration::Kvm => Some(Accelerator::Kvm.as_str()),
@@ -114,6 +119,10 @@ fn contradictions(spec: &LocalClusterSpec, source: &Source, workers: Option<Mach
         ("network.cni", differs(spec.network.cni.map(|it| json!(it)), &json!(cni))),
         ("network.kubeProxy", differs(spec.network.kube_proxy.map(|it| json!(it)), &json!(kube_proxy))),
         ("kubeadm", differs(spec.kubeadm.as_ref().map(|it| json!(it)), &json!(kubeadm.clone().unwrap_or_default()))),
+        ("network.loadBalancer", differs(spec.network.load_balancer.map(|it| json!(it)), &json!(load_balancer))),
+        ("files", unlike(&spec.setup.files, &setup.files)),
+        ("sysctls", unlike(&spec.setup.sysctls, &setup.sysctls)),
+        ("preKubeadmCommands", unlike(&spec.setup.pre_kubeadm_commands, &setup.pre_kubeadm_commands)),
         ("dns.domain", differs(spec.dns.domain.clone(), domain)),
     ];
     fields.into_iter().filter_map(|(field, found)| Some(format!("{field}, which is {} there", found?))).collect()

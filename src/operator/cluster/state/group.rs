@@ -24,6 +24,8 @@ pub struct Group {
     pub pool: Option<Arc<NodePool>>,
     pub replicas: usize,
     pub machine: Machine,
+    /// A digest of the files, sysctls and commands of its pool.
+    pub setup: Option<String>,
     pub placement: Placement,
     pub rollout: Rollout,
     /// Its staying nodes that are as the group wants them. The one to keep longest comes first.
@@ -60,6 +62,7 @@ impl Group {
             pool: pool.cloned(),
             replicas: replicas as usize,
             placement: pools::placement(&observed.cluster.spec, resolved, &template),
+            setup: template.setup.digest(),
             rollout: template.rollout,
             is_rolling_out: !outdated.is_empty() || leaving.iter().any(is_outdated),
             leaving: leaving.len(),

@@ -118,6 +118,8 @@ pub struct NodeState {
     pub is_named_by_fault: bool,
     /// What a drain of the node waits for. `None` once the node is drained.
     pub drain_obstacle: Option<String>,
+    /// Why the files that it needs to join cannot be had.
+    pub file_obstacle: Option<String>,
 }
 
 impl NodeState {
@@ -159,6 +161,9 @@ impl NodeState {
                 Some(DrainState::Waiting(pod)) => Some(pod.clone()),
                 None => Some("waiting for the cluster's API".into()),
             },
+            file_obstacle: (observed.file_obstacles.get(&vm.spec.pool.as_ref().map(|pool| pool.uid.clone())))
+                .filter(|_| !vm.is_provisioned())
+                .cloned(),
             vm: vm.clone(),
             name,
             slot,
@@ -212,6 +217,8 @@ impl NodeState {
             Some("it has an older version of Kubernetes")
         } else if self.vm.spec.machine.differs_from(wanted) {
             Some("its pool has another machine")
+        } else if self.pool.is_some() && self.vm.spec.setup != self.template.setup.digest() {
+            Some("its pool has other files, sysctls or commands")
         } else if self.is_marked_for_replacement() {
             Some("its Node asks for that")
         } else {

@@ -55,7 +55,10 @@ pub fn template(observed: &Observed, pool: &NodePool) -> NodeTemplate {
         Some(wanted) if !inherited.meets(&workers.template.machine) => Some(inherited.with(wanted)),
         _ => pool.spec.template.machine.clone(),
     };
-    NodeTemplate { machine, ..workers.template.clone() }
+    // So are its files, sysctls and commands, if it sets none.
+    let inherits_setup = spec.from.is_some() && workers.template.setup.is_empty();
+    let setup = if inherits_setup { &pool.spec.template } else { &workers.template }.setup.clone();
+    NodeTemplate { machine, setup, ..workers.template.clone() }
 }
 
 /// The count and the size of the workers in `spec.workers`, while their pool has yet to be created.

@@ -43,7 +43,11 @@ fn check(cluster: &ClusterState, wanted: &KubernetesVersion) -> Result<(), Probl
     }
     for host in sites::open(observed).filter_map(|site| observed.host(&site.spec.host)) {
         for group in cluster.groups.iter().filter(|group| group.replicas > 0) {
-            images::newest(host, wanted, &group.machine)?;
+            let image = images::newest(host, wanted, &group.machine)?;
+            let mut members = cluster.control_plane_nodes().filter(|_| group.is_control_plane());
+            if let Some(obstacle) = members.find_map(|node| node.image.as_ref()?.etcd_obstacle(image)) {
+                return Err(Problem::stall(Reason::UpgradeRefused, obstacle));
+            }
         }
     }
     let is_settled = |node: &Rc<NodeState>| node.is_available && !node.is_leaving() && node.image.is_some();

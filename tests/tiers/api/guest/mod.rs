@@ -1,6 +1,8 @@
 //! The guest program against a real etcd and API server, with a folder in place of a node's root.
 
+mod control_plane;
 mod etcd;
+mod policies;
 mod volumes;
 
 use std::{

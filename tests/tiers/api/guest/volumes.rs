@@ -1,95 +1,39 @@
-//! The volume provisioner, and the handover to a new storage server.
+//! The volume provisioners, with real file systems, and the handover to a new storage server.
 
-use std::{
-    fs::{self, Permissions},
-    os::unix::fs::{PermissionsExt, symlink},
-    path::PathBuf,
-};
+use std::{fs, os::unix::fs::PermissionsExt, path::PathBuf};
 
-use nestkube::{
-    api::names::VOLUMES_USER,
-    kubeadm::pki::{self, Authority},
-};
+use nestkube::api::names::VOLUMES_USER;
 use serde_json::{Value, json};
 
-use super::{FakeNode, program};
-use crate::support::{Kubectl, Server, eventually, when};
+use super::control_plane::{ControlPlane, NODE, TIMEOUT, object};
+use crate::support::{Kubectl, Server, Undo, eventually, sh, when};
 
-const TIMEOUT: u64 = 120;
+const SHARED: &str = "srv/nestkube";
+const LOCAL: &str = "var/lib/nestkube/local";
 
-/// A node with a control plane that binds volumes, at the address where the provisioner looks for it.
-struct StorageServer {
+/// A node whose volumes are on a disk that has 128Mi for them.
+struct Storage {
     admin: Kubectl,
-    authority: Authority,
-    _servers: [Server; 3],
-    node: FakeNode,
+    disk: PathBuf,
+    _mount: Undo,
+    cluster: ControlPlane,
 }
 
-impl StorageServer {
-    fn start() -> Self {
-        let (node, authority) = (FakeNode::new(), Authority::create("kubernetes").unwrap());
-        // As in a node, the certificate is not for the loopback address.
-        let server = authority.issue_api_server(&["kubernetes"], 2).unwrap();
-        let (signing, verifying) = pki::signing_keys().unwrap();
-        let cluster = json!({
-            "server": "https://127.0.0.1:6443", "tls-server-name": "kubernetes", "certificate-authority": "pki/ca.crt",
-        });
-        let kubeconfig = json!({
-            "apiVersion": "v1", "kind": "Config", "current-context": "it",
-            "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
-            "clusters": [{"name": "it", "cluster": cluster}], "users": [{"name": "it", "user": {"token": "admin"}}],
-        });
-        node.write("etc/kubernetes/pki/ca.crt", &authority.0.certificate);
-        node.write("etc/kubernetes/admin.conf", &kubeconfig.to_string());
-        node.write("server.pem", &(server.certificate + &server.key));
-        node.write("sa.key", &signing);
-        node.write("sa.pub", &verifying);
-        node.write("tokens", "admin,admin,admin,system:masters\n");
-        let serve_storage = "usr/lib/nestkube/serve-storage";
-        node.write(serve_storage, &format!("#!/bin/sh\n: >{}\n", node.path("storage-served").display()));
-        fs::set_permissions(node.path(serve_storage), Permissions::from_mode(0o755)).unwrap();
-        fs::create_dir_all(node.path("usr/bin")).unwrap();
-        symlink(program("kubectl"), node.path("usr/bin/kubectl")).unwrap();
-
-        let (etcd, peer) = ("http://127.0.22.1:2379", "http://127.0.22.1:2380");
-        let etcd_flags = format!(
-            "name=it listen-client-urls={etcd} advertise-client-urls={etcd} listen-peer-urls={peer} \
-             initial-advertise-peer-urls={peer} initial-cluster=it={peer}"
+impl Storage {
+    fn start(folder: &str) -> Self {
+        let cluster = ControlPlane::start();
+        let disk = cluster.node.path(folder);
+        let mount = Undo::after(
+            &format!("mkdir -p {0}; mount -t tmpfs -o size=640m tmpfs {0}", disk.display()),
+            &format!("umount --recursive --lazy {}", disk.display()),
         );
-        let api_flags = format!(
-            "bind-address=127.0.0.1 advertise-address=127.0.0.1 endpoint-reconciler-type=none etcd-servers={etcd} \
-             tls-cert-file=server.pem tls-private-key-file=server.pem client-ca-file=etc/kubernetes/pki/ca.crt \
-             token-auth-file=tokens authorization-mode=RBAC disable-admission-plugins=ServiceAccount \
-             service-cluster-ip-range=10.96.0.0/16 service-account-issuer=https://kubernetes.default.svc \
-             service-account-key-file=sa.pub service-account-signing-key-file=sa.key"
-        );
-        let (etcd, api_server) = (node.start("etcd", &etcd_flags), node.start("kube-apiserver", &api_flags));
-        let kubeconfig = node.path("etc/kubernetes/admin.conf");
-        let admin = Kubectl { program: program("kubectl"), kubeconfig, namespace: "default".into() };
-        eventually("the API server", 2 * TIMEOUT, || admin.run("get --raw /readyz").shows("ok"));
-        let controllers = node.start(
-            "kube-controller-manager",
-            "kubeconfig=etc/kubernetes/admin.conf secure-port=0 leader-elect=false \
-             controllers=persistentvolume-binder,pvc-protection,pv-protection",
-        );
-        Self { admin, authority, _servers: [controllers, api_server, etcd], node }
+        Self { admin: cluster.admin.clone(), disk, _mount: mount, cluster }
     }
 
-    fn issue_certificate(&self, user: &str) {
-        let identity = self.authority.issue_client(user, None).unwrap();
-        self.node.write("etc/nestkube/volumes.pem", &(identity.certificate + &identity.key));
-    }
-
-    /// The rights that the add-on `storage` gives, in this release and in the first.
-    fn grant_rights(&self) {
-        let rules = json!([
-            {"apiGroups": [""], "resources": ["persistentvolumeclaims"], "verbs": ["list", "watch"]},
-            {"apiGroups": [""], "resources": ["persistentvolumes"], "verbs": ["list", "watch", "create", "delete"]},
-            {"apiGroups": [""], "resources": ["events"], "verbs": ["create"]},
-            {"apiGroups": ["storage.k8s.io"], "resources": ["storageclasses"], "verbs": ["get"]},
-        ]);
-        self.admin.apply(&object("rbac.authorization.k8s.io/v1", "ClusterRole", "volumes", json!({"rules": rules})));
-        self.admin.run(&format!("create clusterrolebinding volumes --clusterrole=volumes --user={VOLUMES_USER}")).ok();
+    fn wait_for_event(&self, claim: &str, words: &str) {
+        let events = format!("events --field-selector type=Warning,involvedObject.name={claim}");
+        let says_why = |event: &Value| event["message"].as_str().unwrap().contains(words);
+        eventually(claim, TIMEOUT, || when(self.admin.list(&events), |events| events.iter().any(says_why)));
     }
 
     fn add_class(&self, name: &str, provisioner: &str, policy: &str) {
@@ -99,8 +43,9 @@ impl StorageServer {
 
     fn add_claim(&self, name: &str, class: &str, mut spec: Value) {
         spec["storageClassName"] = json!(class);
-        spec["accessModes"] = json!(["ReadWriteMany"]);
-        spec["resources"] = json!({"requests": {"storage": "3Gi"}});
+        spec["accessModes"] = json!(["ReadWriteOnce"]);
+        spec["resources"]["requests"] =
+            json!({"storage": spec["resources"]["requests"]["storage"].as_str().unwrap_or("32Mi")});
         self.admin.apply(&object("v1", "PersistentVolumeClaim", name, json!({"spec": spec})));
     }
 
@@ -121,21 +66,22 @@ impl StorageServer {
     }
 
     fn folder(&self, volume: &str) -> PathBuf {
-        self.node.path("srv/nestkube/volumes").join(volume)
+        self.disk.join("volumes").join(volume)
+    }
+
+    fn fits(&self, volume: &str, mib: u32) -> bool {
+        sh(&format!("dd if=/dev/zero of={}/data/large bs=1M count={mib}", self.folder(volume).display())).succeeded()
     }
 }
 
-fn object(api_version: &str, kind: &str, name: &str, mut fields: Value) -> Value {
-    fields["apiVersion"] = json!(api_version);
-    fields["kind"] = json!(kind);
-    fields["metadata"] = json!({"name": name});
-    fields
+fn of_size(size: &str) -> Value {
+    json!({"resources": {"requests": {"storage": size}}})
 }
 
 #[test]
-fn a_claim_gets_a_folder_that_is_deleted_only_if_its_class_says_so() {
-    let server = StorageServer::start();
-    let admin = &server.admin;
+fn a_claim_gets_a_file_system_of_its_size_that_is_deleted_only_if_its_class_says_so() {
+    let server = Storage::start(SHARED);
+    let (admin, cluster) = (&server.admin, &server.cluster);
     server.add_class("deleting", "nestkube.dev/nfs", "Delete");
     server.add_class("retaining", "nestkube.dev/nfs", "Retain");
     server.add_class("foreign", "example.com/other", "Delete");
@@ -143,33 +89,34 @@ fn a_claim_gets_a_folder_that_is_deleted_only_if_its_class_says_so() {
     server.add_claim("early", "deleting", json!({}));
 
     // The provisioner starts before it has rights, and its certificate is renewed under it.
-    server.issue_certificate("nobody");
-    let provisioner = Server::start(&mut server.node.command("volumes provision"));
-    server.grant_rights();
-    assert!(!server.node.path("storage-served").exists());
-    server.issue_certificate(VOLUMES_USER);
+    cluster.issue_certificate("nobody");
+    let provisioner = Server::start(&mut cluster.node.command("volumes provision"));
+    cluster.install_addons();
+    let has_served = || cluster.node.path("usr/lib/nestkube/serve-storage.ran").exists();
+    assert!(!has_served());
+    cluster.issue_certificate(VOLUMES_USER);
 
     let early = server.bound_volume("early");
     let spec = admin.get(&format!("pv/{early}"))["spec"].take();
-    assert_eq!(spec["nfs"], json!({"server": "storage.nestkube.internal", "path": format!("/volumes/{early}")}));
-    assert_eq!([&spec["capacity"]["storage"], &spec["mountOptions"][0]], ["3Gi", "nfsvers=4.2"]);
-    assert_eq!(fs::metadata(server.folder(&early)).unwrap().permissions().mode() & 0o7777, 0o777);
-    assert!(server.node.path("storage-served").exists());
+    let options = json!({"path": format!("/volumes/{early}/data"), "mountOptions": "nfsvers=4.2"});
+    assert_eq!([&spec["capacity"]["storage"], &spec["flexVolume"]["options"]], [&json!("32Mi"), &options]);
+    assert_eq!(fs::metadata(server.folder(&early).join("data")).unwrap().permissions().mode() & 0o7777, 0o777);
+    assert!(has_served() && !server.fits(&early, 33) && server.fits(&early, 20));
 
     server.add_claim("block", "deleting", json!({"volumeMode": "Block"}));
     server.add_claim("selecting", "deleting", json!({"selector": {"matchLabels": {"a": "b"}}}));
     server.add_claim("clone", "deleting", json!({"dataSource": {"kind": "PersistentVolumeClaim", "name": "early"}}));
-    for claim in ["block", "selecting", "clone"] {
-        let events = format!("events --field-selector reason=ProvisioningFailed,involvedObject.name={claim}");
-        let says_why = |event: &Value| event["message"].as_str().unwrap().contains("takes no volumeMode Block");
-        eventually(claim, TIMEOUT, || when(admin.list(&events), |events| events.iter().any(says_why)));
-    }
+    ["block", "selecting", "clone"].iter().for_each(|claim| server.wait_for_event(claim, "takes no volumeMode Block"));
     server.add_claim("kept", "retaining", json!({}));
-    server.add_claim("live", "deleting", json!({}));
+    server.add_claim("live", "nestkube", json!({}));
     let [kept, live] = ["kept", "live"].map(|claim| server.bound_volume(claim));
     for volume in [&early, &kept, &live] {
-        fs::write(server.folder(volume).join("data"), "precious").unwrap();
+        fs::write(server.folder(volume).join("data/story"), "precious").unwrap();
     }
+    server.add_claim("waiting", "deleting", of_size("48Mi"));
+    server.wait_for_event("waiting", "does not fit: it needs 48Mi more, and the data disk of this-node has 32Mi");
+    server.add_claim("live", "nestkube", of_size("1Gi"));
+    server.wait_for_event("live", "does not fit");
 
     // What happens while the provisioner is down is dealt with when it is back.
     drop(provisioner);
@@ -177,19 +124,49 @@ fn a_claim_gets_a_folder_that_is_deleted_only_if_its_class_says_so() {
     admin
         .run(&format!("wait pv/{kept} pv/{early} --for=jsonpath={{.status.phase}}=Released --timeout={TIMEOUT}s"))
         .ok();
-    let _provisioner = Server::start(&mut server.node.command("volumes provision"));
+    let _provisioner = Server::start(&mut cluster.node.command("volumes provision"));
     admin.wait_until_gone(&format!("pv/{early}"), TIMEOUT);
     assert!(!server.folder(&early).exists());
-    let mut left = [kept, live];
+    let mut left = [kept.clone(), live.clone(), server.bound_volume("waiting")];
     left.sort();
     assert_eq!(admin.names("pv"), left);
-    assert!(left.iter().all(|volume| server.folder(volume).join("data").exists()));
+
+    // As after a reboot. Until its file system is mounted again, a volume has no folder that could pass for it.
+    sh(&format!("umount {}/volumes/*", server.disk.display())).ok();
+    assert!(!server.folder(&live).join("data").exists());
+    cluster.node.run("volumes mount").ok();
+    assert!([kept, live].iter().all(|volume| server.folder(volume).join("data/story").exists()));
+}
+
+#[test]
+fn a_node_makes_only_the_local_volumes_that_the_scheduler_has_chosen_it_for() {
+    let node = Storage::start(LOCAL);
+    node.cluster.install_addons();
+    let _service = Server::start(&mut node.cluster.node.command("serve"));
+    for (claim, chosen) in [("elsewhere", "other-node"), ("here", NODE)] {
+        node.add_claim(claim, "nestkube-local", of_size("1k"));
+        node.admin.run(&format!("annotate pvc/{claim} volume.kubernetes.io/selected-node={chosen}")).ok();
+    }
+    let here = node.bound_volume("here");
+    assert_eq!(node.admin.names(&format!("pv -l nestkube.dev/node={NODE}")), node.admin.names("pv"));
+    let spec = node.admin.get(&format!("pv/{here}"))["spec"].take();
+    assert_eq!(
+        [&spec["capacity"]["storage"], &spec["local"]["path"]],
+        ["16Mi", &format!("/{LOCAL}/volumes/{here}/data")]
+    );
+    assert_eq!(
+        spec["nodeAffinity"]["required"]["nodeSelectorTerms"][0]["matchExpressions"][0]["values"],
+        json!([NODE])
+    );
+    node.admin.run("delete pvc --all").ok();
+    node.admin.wait_until_gone(&format!("pv/{here}"), TIMEOUT);
+    assert_eq!(fs::read_dir(node.disk.join("disks")).unwrap().count(), 0);
 }
 
 #[test]
 fn a_new_storage_server_labels_the_volumes_that_it_lacks_and_replaces_the_pods_that_can_come_back() {
-    let server = StorageServer::start();
-    let (admin, node) = (&server.admin, &server.node);
+    let server = Storage::start(SHARED);
+    let (admin, node) = (&server.admin, &server.cluster.node);
     server.add_volume("copied", "storage.nestkube.internal", "shared");
     server.add_volume("lost", "storage.nestkube.internal", "ephemeral-data");
     server.add_volume("foreign", "nfs.example.com", "foreign");

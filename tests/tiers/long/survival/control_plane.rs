@@ -118,6 +118,15 @@ fn a_version_from_a_mirror_becomes_a_cluster() {
     let images = server_program("mirrored-cache").join("images");
     std::os::unix::fs::symlink(images, installation.folders.cache.join("images")).unwrap();
     let host = installation.serve(&[]);
+    let images = eventually("the host's images", TIMEOUT, || {
+        when(host.list("vmhosts").first().map(|it| it["status"]["images"].clone()).unwrap_or_default(), Value::is_array)
+    });
+    let upstream = images.as_array().unwrap().iter().find(|image| image["name"] == "upstream").unwrap();
+    assert_eq!(
+        ["kubernetesVersion", "etcdTag", "coreDNSTag"].map(|key| &upstream[key]),
+        ["v1.34.0", "3.6.4-0", "v1.12.1"]
+    );
+    assert_has(&host.run("get vmhosts").ok(), &["v1.34.0-upstream,v1.34.0"]);
     host.apply(&cluster("a", json!({"kubernetesVersion": "1.34.0"})));
     host.wait("lc/a", "Ready", "True", LONG);
     let nested = installation.nested("a");

@@ -50,12 +50,14 @@ pub fn plan(
     if sources.logins.is_err() || sources.manifests.is_err() {
         plan.wake_in(FRESH_FOR);
     }
-    let lacks_storage = cluster.api_is_up && !addons::is_installed(cluster, &storage_addon(cluster));
+    let lacks_storage = cluster.api_is_up
+        && ![Addon::node_service(), storage_addon(cluster)].iter().all(|addon| addons::is_installed(cluster, addon));
     let problems = [
         sources.logins.as_ref().err().map(|cause| Problem::wait(Reason::SourceUnusable, cause)),
         manifests::plan(cluster, plan).err(),
         infrastructure.registry_config.is_none().then(|| Problem::wait(Reason::Publishing, "publishing the registry")),
-        lacks_storage.then(|| Problem::wait(Reason::UpdatingNodes, "creating the storage class")),
+        lacks_storage
+            .then(|| Problem::wait(Reason::UpdatingNodes, "creating the storage classes and the nodes' rights")),
     ];
     AddonsReport { has_session, problem: Problem::worst(problems.iter().flatten()).cloned() }
 }
@@ -73,7 +75,7 @@ fn wanted_addons(cluster: &ClusterState, infrastructure: &InfrastructureReport) 
     if !cluster.api_is_up {
         return wanted;
     }
-    wanted.push(storage_addon(cluster));
+    wanted.extend([Addon::node_service(), storage_addon(cluster)]);
     wanted.extend(addons::versioned(cluster, &infrastructure.image));
     wanted.push(Addon::dns_service(&resolved.ranges));
     // CoreDNS waits for all nodes, so that its pods spread over them instead of both landing on the first.

@@ -46,13 +46,10 @@ fn repair_of(pod: &PodView) -> Work {
 }
 
 fn repair(cluster: &ClusterState, settings: &dns::Settings, node: &NodeState, pod: &PodView, plan: &mut PlanBuilder) {
-    let note = match settings.own_cni {
-        true => format!("about to replace CoreDNS pod {}", pod.name),
-        false => format!(
-            "moving stray CNI configs on {} to /etc/cni/net.d.stray, to replace CoreDNS pod {}",
-            pod.node, pod.name
-        ),
-    };
+    let note = format!(
+        "moving stray CNI configs on {} to /etc/cni/net.d.stray, to replace CoreDNS pod {}",
+        pod.node, pod.name
+    );
     let event = Event::warning("RepairingDNS", note);
     if ensure_task(cluster, node, &repair_of(pod), Some(event), plan) == Progress::Succeeded {
         let event = Event::normal("CoreDNSReplaced", format!("replacing CoreDNS pod {}", pod.name));

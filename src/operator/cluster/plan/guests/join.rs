@@ -19,6 +19,7 @@ use crate::{
                 infrastructure::InfrastructureReport,
                 tasks::{Progress, Work, await_task, ensure_task, progress},
             },
+            sources::FRESH_FOR,
             state::{ClusterState, NodePhase, NodeState, Quorum, addons},
         },
         events::Event,
@@ -45,6 +46,11 @@ pub fn plan(
         .iter()
         .filter(|node| matches!(node.phase, NodePhase::New | NodePhase::Joining | NodePhase::JoinFailed))
     {
+        if node.file_obstacle.is_some() {
+            // No watch tells when a missing Secret or ConfigMap is created.
+            plan.wake_in(FRESH_FOR);
+            continue;
+        }
         let Some(work) = join_of(cluster, infrastructure, node) else { continue };
         if progress(cluster, node, &work) != Progress::Due || plan.removes(node) {
             continue;

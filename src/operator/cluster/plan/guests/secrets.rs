@@ -49,6 +49,7 @@ pub fn plan(
         };
         let needs_token = task.kind == TaskKind::Join;
         if !exists(&stored_name)
+            && node.file_obstacle.is_none()
             && (!needs_token || cluster.api_is_up)
             && let Some(settings) = cluster_settings(cluster, infrastructure, node, task)
         {
@@ -57,6 +58,7 @@ pub fn plan(
                 slot: node.slot,
                 taints: cluster.wanted_node_object(node).taints,
                 mounts: node.vm.spec.mounts.clone(),
+                setup: cluster.resolved.setup.with(&node.template.setup),
                 peers: task.peer.map_or_else(|| quorum.others(node.slot).collect(), |peer| vec![peer]),
                 serves_storage: node.slot == storage_server.slot,
                 cert_sans: task.cert_sans.clone(),

@@ -40,6 +40,7 @@ pub fn wanted(cluster: &ClusterState, platform: &dyn Platform) -> SiteNetwork {
         host_services: access.loopback_ports,
         lan: spec.network.bridge.clone(),
         control_plane_slots: sites::api_server_slots(cluster),
+        node_names: cluster.undeleted_nodes().map(|node| node.name.clone()).collect(),
         partitions: faults::partitions(observed),
         ..SiteNetwork::open(cluster.resolved.ranges)
     }

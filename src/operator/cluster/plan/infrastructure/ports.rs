@@ -8,6 +8,7 @@ use std::{
 use crate::{
     api::{
         addressing::REGISTRY_PORT,
+        cluster::LoadBalancer,
         conditions::{self, PORTS_PUBLISHED, Reason, Verdict},
         node_vm::VmState,
         ports::{MAX_CLIENT_ADDRESSES, MAX_PORTS, PortId, Protocol, ServiceStatus, SitePort},
@@ -41,26 +42,60 @@ pub fn restrict(cluster: &ClusterState, platform: &dyn Platform, site: &mut Clus
     }
 }
 
+fn wants_address(cluster: &ClusterState, service: &ServiceView) -> bool {
+    service.wants_address && cluster.resolved.load_balancer == LoadBalancer::Builtin
+}
+
 /// The address of each LoadBalancer Service that nestkube serves. One that another controller gave is left alone.
+///
+/// A Service with a `loadBalancerIP` gets that address or none, except that it keeps the one that it has meanwhile.
 fn balancer_addresses(cluster: &ClusterState) -> BTreeMap<Key, Ipv4Addr> {
-    let wanting = || cluster.observed.nested.services.iter().filter(|service| service.wants_address);
+    let wanting = || cluster.observed.nested.services.iter().filter(|service| wants_address(cluster, service));
     let mut addresses = BTreeMap::new();
     if wanting().next().is_none() {
         return addresses;
     }
     let mut free: BTreeSet<Ipv4Addr> = cluster.resolved.ranges.balancers().collect();
-    let (all, mut without) = (free.clone(), Vec::new());
+    let (all, mut served) = (free.clone(), Vec::new());
     for service in wanting() {
         match service.address.as_deref().map(str::parse::<Ipv4Addr>) {
             Some(Ok(address)) if free.remove(&address) => drop(addresses.insert(service.key.clone(), address)),
             // A plan made from a stale view has given this address out twice.
-            Some(Ok(address)) if all.contains(&address) => without.push(service.key.clone()),
-            None => without.push(service.key.clone()),
-            Some(_) => {}
+            Some(Ok(address)) if all.contains(&address) => {}
+            None => {}
+            Some(_) => continue,
         }
+        served.push(service);
     }
-    addresses.extend(without.into_iter().zip(free));
+    for service in &served {
+        let requested = service.requested_address.as_ref().and_then(|address| address.parse().ok());
+        addresses
+            .extend(requested.filter(|address| free.remove(address)).map(|address| (service.key.clone(), address)));
+    }
+    served.retain(|service| service.requested_address.is_none() && !addresses.contains_key(&service.key));
+    addresses.extend(served.into_iter().map(|service| service.key.clone()).zip(free));
     addresses
+}
+
+/// Why a Service that nestkube serves does not get the address that it wants.
+fn address_problem(cluster: &ClusterState, service: &ServiceView, given: Option<&Ipv4Addr>) -> Option<Verdict> {
+    if !wants_address(cluster, service) || given.is_none() && service.address.is_some() {
+        return None;
+    }
+    let (reason, cause) = match &service.requested_address {
+        Some(requested) if given.is_none_or(|given| given.to_string() != *requested) => {
+            let ranges = &cluster.resolved.ranges;
+            let cause = match ranges.balancers().any(|address| address.to_string() == *requested) {
+                true => "another Service has it".into(),
+                false => format!("it is not among the addresses of {} that no node can have", ranges.nodes),
+            };
+            (Reason::PortTaken, format!("it cannot get its loadBalancerIP, since {cause}"))
+        }
+        None if given.is_none() => (Reason::TooManyPorts, "network.nodeCIDR has no address left for it".into()),
+        _ => return None,
+    };
+    let (namespace, name) = service.key.parts();
+    Some(Verdict::no(reason, format!("{namespace}/{name}: {cause}")))
 }
 
 fn ports_of_services(cluster: &ClusterState, before: &[SitePort]) -> Vec<SitePort> {
@@ -78,6 +113,7 @@ fn ports_of_services(cluster: &ClusterState, before: &[SitePort]) -> Vec<SitePor
             node_port,
             slots: slots.filter(|_| service.is_local),
             balancer: balancers.get(&service.key).map(|address| SocketAddrV4::new(*address, port.port)),
+            sticky: service.is_sticky,
             ..SitePort::default()
         })
     };
@@ -203,17 +239,11 @@ pub fn list_services(published: &PublishedPorts, plan: &mut PlanBuilder) -> Opti
         let balancers = balancer_addresses(cluster);
         listed.clear();
         for service in &cluster.observed.nested.services {
-            match balancers.get(&service.key) {
-                Some(address) if service.address != Some(address.to_string()) => {
-                    plan.add(Action::GiveAddress(service.key.clone(), *address));
-                }
-                None if service.wants_address && service.address.is_none() => {
-                    let (namespace, name) = service.key.parts();
-                    let message = format!("{namespace}/{name}: network.nodeCIDR has no address left for it");
-                    problems.push(Verdict::no(Reason::TooManyPorts, message));
-                }
-                _ => {}
+            let given = balancers.get(&service.key);
+            if let Some(address) = given.filter(|address| service.address != Some(address.to_string())) {
+                plan.add(Action::GiveAddress(service.key.clone(), *address));
             }
+            problems.extend(address_problem(cluster, service, given));
             for (entry, problem) in service.ports.iter().map(|port| published.entry(service, port)) {
                 listed.push(entry);
                 problems.extend(problem);

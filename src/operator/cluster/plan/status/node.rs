@@ -100,6 +100,9 @@ fn waiting_for_control_plane(node: &NodeState) -> Problem {
 
 /// Why kubeadm has not finished on a node.
 pub(super) fn kubeadm_problem(node: &NodeState) -> Option<Problem> {
+    if let Some(obstacle) = &node.file_obstacle {
+        return Some(Problem::wait(Reason::SourceUnusable, format!("{} cannot join: {obstacle}", node.name)));
+    }
     let (vm, name) = (&node.vm, &node.name);
     if vm.is_provisioned() {
         return None;

@@ -63,3 +63,21 @@ fn a_node_gets_one_task_in_a_plan_and_each_type_keeps_its_last_outcome() {
     );
     assert_says(&plan(&observed), "NodesReady", "False TaskFailed: renewing the certificates");
 }
+
+#[test]
+fn a_node_does_not_join_while_a_file_of_its_pool_is_missing_and_a_changed_setup_replaces_it() {
+    let mut observed = healthy();
+    vm_mut(&mut observed, 2).spec.task = None;
+    observed.nested.nodes.remove(NODES[2]);
+    observed.file_obstacles.insert(Some("pool".into()), "waiting for the Secret a".into());
+    assert!(!plan(&observed).actions.iter().any(|step| matches!(step.action, Action::SetTask(..))));
+    assert_says(&plan(&observed), "Ready", "False SourceUnusable: worker-2 cannot join: waiting for the Secret a");
+
+    let mut observed = healthy();
+    let setup = &mut Arc::make_mut(&mut observed.pools[0]).spec.template.setup;
+    setup.pre_kubeadm_commands.push("true".into());
+    let digest = setup.digest();
+    assert!(
+        plan(&observed).actions.iter().any(|it| matches!(&it.action, Action::CreateVm(new) if new.setup == digest))
+    );
+}

@@ -107,11 +107,13 @@ fn healthy() -> Observed {
     let (now, image) = (Timestamp::from_second(1_800_000_000).unwrap(), NodeImageInfo::example());
     let mut network = json!(DEFAULT_RANGES);
     (network["egress"], network["controlPlaneSlots"]) = (json!("Allow"), json!([0]));
+    network["nodeNames"] = json!(NODES);
     let site = json!({"clusterName": "demo", "host": "host", "network": network, "accessSecretName": "access"});
     let site_status = json!({"observedGeneration": 1, "ready": true, "accessInstalled": true, "apiAddress": "127.0.0.1:1", "accessAddress": "127.0.0.1:2", "nameService": name_service()});
     let addons = [
         Addon::admin_access("demo"),
         Addon::dns_probe(&image, false),
+        Addon::node_service(),
         Addon::storage(true),
         Addon::dns_service(&DEFAULT_RANGES),
         Addon::coredns(&image, &DEFAULT_RANGES, "cluster.local", 2),
@@ -146,6 +148,7 @@ fn healthy() -> Observed {
         kubeconfig: SecretState::Ours("https://127.0.0.1:1 v2".into()),
         task_secrets: Vec::new(),
         sources: Default::default(),
+        file_obstacles: Default::default(),
         nested: View {
             api: ApiState::Answering,
             nodes: NODES.map(node).into(),

@@ -220,3 +220,34 @@ fn on_bare_metal_only_the_registry_is_private_unless_it_is_made_public() {
         assert_eq!((observed.sites[0].spec.ports.len(), private_ports(&observed)), (2, private));
     }
 }
+
+#[test]
+fn a_load_balancer_gets_the_address_that_it_asks_for_or_none_and_no_address_if_nestkube_is_not_to_serve_it() {
+    let mut observed = healthy();
+    for (name, requested) in [("any", None), ("first", Some("10.213.0.3")), ("rival", Some("10.213.0.3"))] {
+        let spec = json!({"type": "LoadBalancer", "loadBalancerIP": requested, "ports": []});
+        add_service(&mut observed, name, spec, None);
+    }
+    add_service(
+        &mut observed,
+        "web",
+        json!({"type": "NodePort", "sessionAffinity": "ClientIP", "ports": [{"port": 80, "nodePort": 30000}]}),
+        None,
+    );
+    bind(&mut observed);
+    assert!(observed.sites[0].spec.ports[0].sticky);
+    let given = |observed: &Observed| {
+        let address = |step: PlannedAction| match step.action {
+            Action::GiveAddress(service, address) => format!("{} {address}", service.name()),
+            other => panic!("{other:?}"),
+        };
+        Vec::from_iter(plan(observed).actions.into_iter().map(address))
+    };
+    assert_eq!(given(&observed), ["any 10.213.0.4", "first 10.213.0.3"]);
+    assert_says(&plan(&observed), "PortsPublished", "False PortTaken: default/rival: it cannot get its loadBalancerIP");
+
+    let status = Arc::make_mut(&mut observed.cluster).status.as_mut().unwrap();
+    status.resolved.as_mut().unwrap().load_balancer = crate::api::cluster::LoadBalancer::None;
+    assert_eq!(given(&observed), [""; 0]);
+    assert_says(&plan(&observed), "PortsPublished", "True");
+}

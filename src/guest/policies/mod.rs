@@ -1,0 +1,167 @@
+//! Enforces NetworkPolicies for the built-in CNI, with nftables, on each node for its own pods.
+//!
+//! **Safety: a new pod is never open.** A watch may lag behind the API server. So before a pod's first container starts,
+//! the CNI plugin has the enforcer read the policies of the pod's namespace from the API server itself, catch up with
+//! them, and apply the rules. If any of that fails, the pod does not start, and the kubelet tries again.
+//!
+//! A cluster without policies has no rules, and its nodes watch neither pods nor namespaces.
+
+mod cni;
+mod objects;
+mod rules;
+mod state;
+
+use std::{
+    collections::BTreeMap,
+    io::{BufRead, BufReader, Write},
+    net::Ipv4Addr,
+    os::unix::net::{UnixListener, UnixStream},
+    process::Command,
+    sync::{Arc, Mutex, PoisonError},
+    thread,
+    time::Duration,
+};
+
+use super::{
+    error::{Context, Result, fail},
+    kubernetes::{Event, Labels, List, Metadata, RETRY_PERIOD, User},
+    node::{self, Node},
+};
+use cni::NewPod;
+pub use cni::run as run_cni_plugin;
+use objects::{Namespace, NetworkPolicy, Pod};
+use rules::{Cluster, TABLE};
+use state::{SharedState, State};
+
+/// Each file here is named after an address, and holds the UID of the pod that this node last gave it to.
+const ASSIGNED: &str = "/run/nestkube/pod-addresses";
+const RULES_FILE: &str = "/run/nestkube/policies.nft";
+/// How long a new pod waits for the watches to catch up.
+const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(45);
+/// Rules are applied again this often, in case another program has flushed them.
+const REFRESH_PERIOD: Duration = Duration::from_secs(30);
+/// Lets a burst of changes become one update of the rules.
+const DEBOUNCE: Duration = Duration::from_millis(100);
+
+struct Enforcer {
+    node: Node,
+    node_name: String,
+    state: SharedState,
+    /// The table in the kernel, if there may be one. Whoever holds this lock is the only one to change the table.
+    applied: Mutex<Option<String>>,
+}
+
+/// Runs until the process is stopped. A node with another CNI only ever waits for the built-in one's configuration.
+pub fn enforce(node: &Node) -> Result {
+    while !node.path(cni::CONFIG).exists() {
+        thread::sleep(RETRY_PERIOD);
+    }
+    node::create_folder(&node.path(ASSIGNED))?;
+    node::remove_file(&node.path(cni::SOCKET))?;
+    let listener = UnixListener::bind(node.path(cni::SOCKET)).doing(format_args!("listen at {}", cni::SOCKET))?;
+    // The rules outlast a restart of the enforcer.
+    let applied = Mutex::new(node::read(&node.path(RULES_FILE)).ok());
+    let enforcer = Arc::new(Enforcer { node: node.clone(), node_name: node.name()?, state: <_>::default(), applied });
+    let jobs: [fn(&Enforcer); 4] = [
+        |it| it.state.follow::<NetworkPolicy>(&it.node, |_| true),
+        |it| it.state.follow::<Pod>(&it.node, State::has_policies),
+        |it| it.state.follow::<Namespace>(&it.node, State::has_policies),
+        |it| it.follow_changes(),
+    ];
+    for job in jobs {
+        let enforcer = enforcer.clone();
+        thread::spawn(move || job(&enforcer));
+    }
+    loop {
+        let ((plugin, _), enforcer) = (listener.accept().doing("wait for the CNI plugin")?, enforcer.clone());
+        thread::spawn(move || enforcer.answer(&plugin));
+    }
+}
+
+impl Enforcer {
+    fn follow_changes(&self) -> ! {
+        // Until the enforcer has its rights, the plugin would keep every pod from starting.
+        while self.state.wait(REFRESH_PERIOD, |state| state.policies.is_some()).policies.is_none() {}
+        if let Err(error) = cni::add_to_config(&self.node) {
+            eprintln!("{error}");
+        }
+        loop {
+            let is_refresh = !self.state.wait(REFRESH_PERIOD, |state| state.has_changed).has_changed;
+            thread::sleep(DEBOUNCE);
+            if let Err(error) = self.apply(is_refresh) {
+                eprintln!("{error}");
+            }
+        }
+    }
+
+    fn answer(&self, mut plugin: &UnixStream) {
+        let admit = || {
+            let mut request = String::new();
+            BufReader::new(plugin).read_line(&mut request).doing("read the plugin's request")?;
+            self.admit(&serde_json::from_str(&request).doing("parse the plugin's request")?)
+        };
+        let cause = admit().err().map(|error| error.to_string().replace('\n', " ")).unwrap_or_default();
+        let _ = writeln!(plugin, "{cause}");
+    }
+
+    fn admit(&self, pod: &NewPod) -> Result {
+        node::write(&self.node.path(ASSIGNED).join(pod.address.to_string()), &pod.uid)?;
+        let path = format!("/apis/networking.k8s.io/v1/namespaces/{}/networkpolicies", pod.namespace);
+        let required = User::NodeService.connect(&self.node)?.get::<List<NetworkPolicy>>(&path)?.items;
+        if required.is_empty() {
+            // The rules of other pods may name this one, or an earlier pod at its address. It need not wait for that.
+            self.state.mark_changed(&mut self.state.lock());
+            return Ok(());
+        }
+        let has_caught_up = |state: &State| {
+            let State { policies: Some(policies), pods: Some(pods), namespaces: Some(_), .. } = state else {
+                return false;
+            };
+            let is_known = |NetworkPolicy { metadata, .. }: &NetworkPolicy| {
+                policies.get(&metadata.uid).is_some_and(|known| known.metadata.generation >= metadata.generation)
+            };
+            required.iter().all(is_known) && pods.values().any(|known| known.kubelet_uid() == pod.uid)
+        };
+        if !has_caught_up(&self.state.wait(CATCH_UP_TIMEOUT, has_caught_up)) {
+            return fail("the node has yet to get this pod and its NetworkPolicies from the API server");
+        }
+        self.apply(true)
+    }
+
+    /// Replaces the table in one transaction, if it has changed or `is_forced`. While a part of the state is still
+    /// missing, the table stays as it is.
+    fn apply(&self, is_forced: bool) -> Result {
+        let mut applied = self.applied.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = self.state.lock();
+        state.has_changed = false;
+        let table = match &*state {
+            State { policies: Some(policies), .. } if policies.is_empty() => None,
+            State { policies: Some(policies), pods: Some(pods), namespaces: Some(namespaces), .. } => {
+                let assigned = self.assigned_addresses()?;
+                Cluster::new(policies.values(), namespaces.values(), pods.values(), &assigned).table(&self.node_name)
+            }
+            _ => return Ok(()),
+        };
+        drop(state);
+        if table == *applied && !(is_forced && table.is_some()) {
+            return Ok(());
+        }
+        // Adding the table first makes its deletion succeed.
+        let commands = format!("add table {TABLE}\ndelete table {TABLE}\n{}", table.as_deref().unwrap_or_default());
+        let file = self.node.path(RULES_FILE);
+        node::write(&file, &commands)?;
+        node::run(Command::new("nft").arg("--file").arg(file))?;
+        *applied = table;
+        Ok(())
+    }
+
+    fn assigned_addresses(&self) -> Result<BTreeMap<Ipv4Addr, String>> {
+        let mut assigned = BTreeMap::new();
+        for path in node::entries(&self.node.path(ASSIGNED))? {
+            if let Some(address) = path.file_name().and_then(|name| name.to_str()?.parse().ok()) {
+                assigned.insert(address, node::read(&path)?);
+            }
+        }
+        Ok(assigned)
+    }
+}
