@@ -301,7 +301,8 @@ spec:
                     default: true
                     description: >-
                       Whether to delete a CoreDNS pod that is unreachable and has an address outside
-                      `podCIDR`, so that a new one replaces it.
+                      `podCIDR`, so that a new one replaces it. This applies only to the built-in CNI,
+                      since another may have ranges of its own.
                     type: boolean
                   upstreams:
                     description: >-
@@ -353,6 +354,97 @@ spec:
                     - LoadBalancer
                     type: string
                 type: object
+              files:
+                description: >-
+                  Files to write on each node before kubeadm runs. The API server, the controller
+                  manager and the scheduler can read the cluster's files at the same paths.
+                items:
+                  properties:
+                    content:
+                      description: The file's content. Everyone who can view this object can read it.
+                      maxLength: 16384
+                      type: string
+                    contentFrom:
+                      description: >-
+                        Where to take the content from instead. Each node gets the content that is
+                        there when it joins.
+                      properties:
+                        configMap:
+                          description: A key of a ConfigMap in this namespace.
+                          properties:
+                            key:
+                              description: The key whose value is the file's content.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            name:
+                              description: The object's name.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
+                        secret:
+                          description: A key of a Secret in this namespace.
+                          properties:
+                            key:
+                              description: The key whose value is the file's content.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            name:
+                              description: The object's name.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
+                      type: object
+                      x-kubernetes-validations:
+                      - message: contentFrom names either a configMap or a secret
+                        rule: has(self.configMap) != has(self.secret)
+                    owner:
+                      description: The file's owner, as `user` or `user:group`. Unset means root.
+                      maxLength: 65
+                      pattern: ^[A-Za-z0-9_][-A-Za-z0-9_]*(:[A-Za-z0-9_][-A-Za-z0-9_]*)?$
+                      type: string
+                    path:
+                      description: The file's absolute path. Missing folders are created.
+                      maxLength: 255
+                      pattern: ^(/[^/\x00-\x1f]+)+$
+                      type: string
+                      x-kubernetes-validations:
+                      - message: path cannot have . or .. as one of its parts
+                        rule: "!self.matches('/[.][.]?(/|$)')"
+                      - message: >-
+                          path cannot be in /dev, /proc, /run or /sys, which do not outlast a reboot; for
+                          /proc/sys, use sysctls
+                        rule: "!self.matches('^/(dev|proc|run|sys|var/run)(/|$)')"
+                    permissions:
+                      description: >-
+                        The file's mode in octal, in quotes. Unset means "0600" for a file from a
+                        Secret, and otherwise "0644".
+                      maxLength: 4
+                      pattern: ^[0-7]{3,4}$
+                      type: string
+                  required:
+                  - path
+                  type: object
+                  x-kubernetes-validations:
+                  - message: each of files has either content or contentFrom
+                    rule: has(self.content) != has(self.contentFrom)
+                maxItems: 32
+                type: array
+                x-kubernetes-list-map-keys:
+                - path
+                x-kubernetes-list-type: map
+                x-kubernetes-validations:
+                - message: files is fixed after creation
+                  rule: self == oldSelf
               from:
                 description: >-
                   Starts the cluster as a fork of a snapshot instead of booting it. Immutable
@@ -507,7 +599,7 @@ spec:
                     configMap:
                       description: >-
                         The name of a ConfigMap in this namespace. Each value is a manifest in YAML or
-                        JSON. They are applied in the order of their keys.
+                        JSON, which may be gzipped. They are applied in the order of their keys.
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                       type: string
@@ -599,8 +691,9 @@ spec:
                     type: object
                   cni:
                     description: >-
-                      The pod network. Builtin is the standard bridge plugin with static routes. With
-                      None, install your own CNI through `manifests`. Unset means Builtin.
+                      The pod network. Builtin is the standard bridge plugin with static routes, and
+                      enforces NetworkPolicies. With None, install your own CNI through `manifests`.
+                      Unset means Builtin.
                     enum:
                     - Builtin
                     - None
@@ -649,6 +742,17 @@ spec:
                     type: string
                     x-kubernetes-validations:
                     - message: network.kubeProxy is fixed after creation
+                      rule: self == oldSelf
+                  loadBalancer:
+                    description: >-
+                      Who gives LoadBalancer Services their addresses. Builtin takes them from
+                      `nodeCIDR`. With None, install a controller such as MetalLB. Unset means Builtin.
+                    enum:
+                    - Builtin
+                    - None
+                    type: string
+                    x-kubernetes-validations:
+                    - message: network.loadBalancer is fixed after creation
                       rule: self == oldSelf
                   mode:
                     default: Isolated
@@ -875,6 +979,18 @@ spec:
                 - Hibernated
                 - Stopped
                 type: string
+              preKubeadmCommands:
+                description: >-
+                  Bash commands that root runs on each node, in this order, after `files` and
+                  `sysctls` and before kubeadm. If one fails, the node's next try runs them all again.
+                items:
+                  maxLength: 4096
+                  type: string
+                maxItems: 32
+                type: array
+                x-kubernetes-validations:
+                - message: preKubeadmCommands is fixed after creation
+                  rule: self == oldSelf
               proxy:
                 description: >-
                   The proxy through which nodes pull images. The cluster's own address ranges and
@@ -1030,6 +1146,19 @@ spec:
                     description: Whether this is the cluster's default StorageClass.
                     type: boolean
                 type: object
+              sysctls:
+                additionalProperties:
+                  maxLength: 256
+                  pattern: ^[^\x00\n\r]+$
+                  x-kubernetes-int-or-string: true
+                description: "Kernel parameters for each node, such as `vm.max_map_count: 262144`. They also apply after a reboot."
+                maxProperties: 64
+                type: object
+                x-kubernetes-validations:
+                - message: sysctls must have names such as vm.max_map_count
+                  rule: self.all(key, key.matches('^[a-z]+([./][-A-Za-z0-9_]+)+$'))
+                - message: sysctls is fixed after creation
+                  rule: self == oldSelf
               ttl:
                 description: >-
                   How long after its creation the cluster expires, such as 4h. You can change it
@@ -1068,6 +1197,94 @@ spec:
                       rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
                     - message: drainTimeout must be at most 24h
                       rule: duration(self) <= duration('24h')
+                  files:
+                    description: >-
+                      Files to write on each node before kubeadm runs. The API server, the controller
+                      manager and the scheduler can read the cluster's files at the same paths.
+                    items:
+                      properties:
+                        content:
+                          description: The file's content. Everyone who can view this object can read it.
+                          maxLength: 16384
+                          type: string
+                        contentFrom:
+                          description: >-
+                            Where to take the content from instead. Each node gets the content that is
+                            there when it joins.
+                          properties:
+                            configMap:
+                              description: A key of a ConfigMap in this namespace.
+                              properties:
+                                key:
+                                  description: The key whose value is the file's content.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                name:
+                                  description: The object's name.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                            secret:
+                              description: A key of a Secret in this namespace.
+                              properties:
+                                key:
+                                  description: The key whose value is the file's content.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                name:
+                                  description: The object's name.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                          type: object
+                          x-kubernetes-validations:
+                          - message: contentFrom names either a configMap or a secret
+                            rule: has(self.configMap) != has(self.secret)
+                        owner:
+                          description: The file's owner, as `user` or `user:group`. Unset means root.
+                          maxLength: 65
+                          pattern: ^[A-Za-z0-9_][-A-Za-z0-9_]*(:[A-Za-z0-9_][-A-Za-z0-9_]*)?$
+                          type: string
+                        path:
+                          description: The file's absolute path. Missing folders are created.
+                          maxLength: 255
+                          pattern: ^(/[^/\x00-\x1f]+)+$
+                          type: string
+                          x-kubernetes-validations:
+                          - message: path cannot have . or .. as one of its parts
+                            rule: "!self.matches('/[.][.]?(/|$)')"
+                          - message: >-
+                              path cannot be in /dev, /proc, /run or /sys, which do not outlast a reboot; for
+                              /proc/sys, use sysctls
+                            rule: "!self.matches('^/(dev|proc|run|sys|var/run)(/|$)')"
+                        permissions:
+                          description: >-
+                            The file's mode in octal, in quotes. Unset means "0600" for a file from a
+                            Secret, and otherwise "0644".
+                          maxLength: 4
+                          pattern: ^[0-7]{3,4}$
+                          type: string
+                      required:
+                      - path
+                      type: object
+                      x-kubernetes-validations:
+                      - message: each of files has either content or contentFrom
+                        rule: has(self.content) != has(self.contentFrom)
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - path
+                    x-kubernetes-list-type: map
                   labels:
                     additionalProperties:
                       maxLength: 63
@@ -1240,6 +1457,15 @@ spec:
                         maxItems: 16
                         type: array
                     type: object
+                  preKubeadmCommands:
+                    description: >-
+                      Bash commands that root runs on each node, in this order, after `files` and
+                      `sysctls` and before kubeadm. If one fails, the node's next try runs them all again.
+                    items:
+                      maxLength: 4096
+                      type: string
+                    maxItems: 32
+                    type: array
                   removeFirst:
                     description: >-
                       The nodes that a scale-down or a rollout removes before all others, such as
@@ -1285,8 +1511,8 @@ spec:
                       maxSurge: 1
                       maxUnavailable: 0
                     description: >-
-                      How fast workers are replaced after a change of `machine` or of the cluster's
-                      version.
+                      How fast workers are replaced after a change of `machine`, `files`, `sysctls`,
+                      `preKubeadmCommands` or the cluster's version.
                     properties:
                       maxSurge:
                         default: 1
@@ -1308,6 +1534,17 @@ spec:
                         maxSurge and maxUnavailable cannot both be 0, since no worker could then be
                         replaced
                       rule: self.maxSurge > 0 || self.maxUnavailable > 0
+                  sysctls:
+                    additionalProperties:
+                      maxLength: 256
+                      pattern: ^[^\x00\n\r]+$
+                      x-kubernetes-int-or-string: true
+                    description: "Kernel parameters for each node, such as `vm.max_map_count: 262144`. They also apply after a reboot."
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: sysctls must have names such as vm.max_map_count
+                      rule: self.all(key, key.matches('^[a-z]+([./][-A-Za-z0-9_]+)+$'))
                   taints:
                     description: Taints of the workers' Nodes.
                     items:
@@ -1374,6 +1611,15 @@ spec:
             - fieldPath: .kubeadm
               message: kubeadm is fixed after creation
               rule: self.?kubeadm.hasValue() == oldSelf.?kubeadm.hasValue()
+            - fieldPath: .files
+              message: files is fixed after creation
+              rule: self.?files.hasValue() == oldSelf.?files.hasValue()
+            - fieldPath: .sysctls
+              message: sysctls is fixed after creation
+              rule: self.?sysctls.hasValue() == oldSelf.?sysctls.hasValue()
+            - fieldPath: .preKubeadmCommands
+              message: preKubeadmCommands is fixed after creation
+              rule: self.?preKubeadmCommands.hasValue() == oldSelf.?preKubeadmCommands.hasValue()
             - fieldPath: .acceleration
               message: acceleration is fixed after creation
               rule: self.?acceleration.hasValue() == oldSelf.?acceleration.hasValue()
@@ -1383,6 +1629,11 @@ spec:
             - fieldPath: .network.cni
               message: network.cni is fixed after creation
               rule: self.?network.?cni.hasValue() == oldSelf.?network.?cni.hasValue()
+            - fieldPath: .network.loadBalancer
+              message: network.loadBalancer is fixed after creation
+              rule: >-
+                self.?network.?loadBalancer.hasValue() ==
+                oldSelf.?network.?loadBalancer.hasValue()
             - fieldPath: .dns.domain
               message: dns.domain is fixed after creation
               rule: self.?dns.?domain.hasValue() == oldSelf.?dns.?domain.hasValue()
@@ -1858,6 +2109,78 @@ spec:
                   domain:
                     description: The DNS domain.
                     type: string
+                  files:
+                    description: >-
+                      Files to write on each node before kubeadm runs. The API server, the controller
+                      manager and the scheduler can read the cluster's files at the same paths.
+                    items:
+                      properties:
+                        content:
+                          description: The file's content. Everyone who can view this object can read it.
+                          maxLength: 16384
+                          type: string
+                        contentFrom:
+                          description: >-
+                            Where to take the content from instead. Each node gets the content that is
+                            there when it joins.
+                          properties:
+                            configMap:
+                              description: A key of a ConfigMap in this namespace.
+                              properties:
+                                key:
+                                  description: The key whose value is the file's content.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                name:
+                                  description: The object's name.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                            secret:
+                              description: A key of a Secret in this namespace.
+                              properties:
+                                key:
+                                  description: The key whose value is the file's content.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                name:
+                                  description: The object's name.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                          type: object
+                        owner:
+                          description: The file's owner, as `user` or `user:group`. Unset means root.
+                          maxLength: 65
+                          pattern: ^[A-Za-z0-9_][-A-Za-z0-9_]*(:[A-Za-z0-9_][-A-Za-z0-9_]*)?$
+                          type: string
+                        path:
+                          description: The file's absolute path. Missing folders are created.
+                          maxLength: 255
+                          pattern: ^(/[^/\x00-\x1f]+)+$
+                          type: string
+                        permissions:
+                          description: >-
+                            The file's mode in octal, in quotes. Unset means "0600" for a file from a
+                            Secret, and otherwise "0644".
+                          maxLength: 4
+                          pattern: ^[0-7]{3,4}$
+                          type: string
+                      required:
+                      - path
+                      type: object
+                    maxItems: 32
+                    type: array
                   kubeProxy:
                     default: NFTables
                     description: The mode of kube-proxy.
@@ -1948,6 +2271,13 @@ spec:
                     description: The Kubernetes version that the cluster runs, or is being upgraded to.
                     maxLength: 17
                     type: string
+                  loadBalancer:
+                    default: Builtin
+                    description: Who gives LoadBalancer Services their addresses.
+                    enum:
+                    - Builtin
+                    - None
+                    type: string
                   nodeCIDR:
                     description: The range of node addresses.
                     type: string
@@ -2010,9 +2340,25 @@ spec:
                   podCIDR:
                     description: The range of pod addresses.
                     type: string
+                  preKubeadmCommands:
+                    description: >-
+                      Bash commands that root runs on each node, in this order, after `files` and
+                      `sysctls` and before kubeadm. If one fails, the node's next try runs them all again.
+                    items:
+                      maxLength: 4096
+                      type: string
+                    maxItems: 32
+                    type: array
                   serviceCIDR:
                     description: The range of Service addresses.
                     type: string
+                  sysctls:
+                    additionalProperties:
+                      maxLength: 256
+                      pattern: ^[^\x00\n\r]+$
+                      x-kubernetes-int-or-string: true
+                    description: "Kernel parameters for each node, such as `vm.max_map_count: 262144`. They also apply after a reboot."
+                    type: object
                 required:
                 - acceleration
                 - cni
@@ -2223,6 +2569,94 @@ spec:
                   rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
                 - message: drainTimeout must be at most 24h
                   rule: duration(self) <= duration('24h')
+              files:
+                description: >-
+                  Files to write on each node before kubeadm runs. The API server, the controller
+                  manager and the scheduler can read the cluster's files at the same paths.
+                items:
+                  properties:
+                    content:
+                      description: The file's content. Everyone who can view this object can read it.
+                      maxLength: 16384
+                      type: string
+                    contentFrom:
+                      description: >-
+                        Where to take the content from instead. Each node gets the content that is
+                        there when it joins.
+                      properties:
+                        configMap:
+                          description: A key of a ConfigMap in this namespace.
+                          properties:
+                            key:
+                              description: The key whose value is the file's content.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            name:
+                              description: The object's name.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
+                        secret:
+                          description: A key of a Secret in this namespace.
+                          properties:
+                            key:
+                              description: The key whose value is the file's content.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            name:
+                              description: The object's name.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
+                      type: object
+                      x-kubernetes-validations:
+                      - message: contentFrom names either a configMap or a secret
+                        rule: has(self.configMap) != has(self.secret)
+                    owner:
+                      description: The file's owner, as `user` or `user:group`. Unset means root.
+                      maxLength: 65
+                      pattern: ^[A-Za-z0-9_][-A-Za-z0-9_]*(:[A-Za-z0-9_][-A-Za-z0-9_]*)?$
+                      type: string
+                    path:
+                      description: The file's absolute path. Missing folders are created.
+                      maxLength: 255
+                      pattern: ^(/[^/\x00-\x1f]+)+$
+                      type: string
+                      x-kubernetes-validations:
+                      - message: path cannot have . or .. as one of its parts
+                        rule: "!self.matches('/[.][.]?(/|$)')"
+                      - message: >-
+                          path cannot be in /dev, /proc, /run or /sys, which do not outlast a reboot; for
+                          /proc/sys, use sysctls
+                        rule: "!self.matches('^/(dev|proc|run|sys|var/run)(/|$)')"
+                    permissions:
+                      description: >-
+                        The file's mode in octal, in quotes. Unset means "0600" for a file from a
+                        Secret, and otherwise "0644".
+                      maxLength: 4
+                      pattern: ^[0-7]{3,4}$
+                      type: string
+                  required:
+                  - path
+                  type: object
+                  x-kubernetes-validations:
+                  - message: each of files has either content or contentFrom
+                    rule: has(self.content) != has(self.contentFrom)
+                maxItems: 32
+                type: array
+                x-kubernetes-list-map-keys:
+                - path
+                x-kubernetes-list-type: map
               labels:
                 additionalProperties:
                   maxLength: 63
@@ -2395,6 +2829,15 @@ spec:
                     maxItems: 16
                     type: array
                 type: object
+              preKubeadmCommands:
+                description: >-
+                  Bash commands that root runs on each node, in this order, after `files` and
+                  `sysctls` and before kubeadm. If one fails, the node's next try runs them all again.
+                items:
+                  maxLength: 4096
+                  type: string
+                maxItems: 32
+                type: array
               removeFirst:
                 description: >-
                   The nodes that a scale-down or a rollout removes before all others, such as
@@ -2439,8 +2882,8 @@ spec:
                   maxSurge: 1
                   maxUnavailable: 0
                 description: >-
-                  How fast workers are replaced after a change of `machine` or of the cluster's
-                  version.
+                  How fast workers are replaced after a change of `machine`, `files`, `sysctls`,
+                  `preKubeadmCommands` or the cluster's version.
                 properties:
                   maxSurge:
                     default: 1
@@ -2462,6 +2905,17 @@ spec:
                     maxSurge and maxUnavailable cannot both be 0, since no worker could then be
                     replaced
                   rule: self.maxSurge > 0 || self.maxUnavailable > 0
+              sysctls:
+                additionalProperties:
+                  maxLength: 256
+                  pattern: ^[^\x00\n\r]+$
+                  x-kubernetes-int-or-string: true
+                description: "Kernel parameters for each node, such as `vm.max_map_count: 262144`. They also apply after a reboot."
+                maxProperties: 64
+                type: object
+                x-kubernetes-validations:
+                - message: sysctls must have names such as vm.max_map_count
+                  rule: self.all(key, key.matches('^[a-z]+([./][-A-Za-z0-9_]+)+$'))
               taints:
                 description: Taints of the workers' Nodes.
                 items:
@@ -2786,7 +3240,8 @@ spec:
                         default: true
                         description: >-
                           Whether to delete a CoreDNS pod that is unreachable and has an address outside
-                          `podCIDR`, so that a new one replaces it.
+                          `podCIDR`, so that a new one replaces it. This applies only to the built-in CNI,
+                          since another may have ranges of its own.
                         type: boolean
                       upstreams:
                         description: >-
@@ -2906,6 +3361,11 @@ spec:
                         settings:
                           description: A digest of the node's registry and proxy settings.
                           type: string
+                        setup:
+                          description: >-
+                            A digest of the `files`, `sysctls` and `preKubeadmCommands` that the node got
+                            from its pool.
+                          type: string
                         slot:
                           description: The node's slot.
                           format: int64
@@ -2936,6 +3396,78 @@ spec:
                           minLength: 2
                           pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
                           type: string
+                        files:
+                          description: >-
+                            Files to write on each node before kubeadm runs. The API server, the controller
+                            manager and the scheduler can read the cluster's files at the same paths.
+                          items:
+                            properties:
+                              content:
+                                description: The file's content. Everyone who can view this object can read it.
+                                maxLength: 16384
+                                type: string
+                              contentFrom:
+                                description: >-
+                                  Where to take the content from instead. Each node gets the content that is
+                                  there when it joins.
+                                properties:
+                                  configMap:
+                                    description: A key of a ConfigMap in this namespace.
+                                    properties:
+                                      key:
+                                        description: The key whose value is the file's content.
+                                        maxLength: 253
+                                        minLength: 1
+                                        type: string
+                                      name:
+                                        description: The object's name.
+                                        maxLength: 253
+                                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                        type: string
+                                    required:
+                                    - key
+                                    - name
+                                    type: object
+                                  secret:
+                                    description: A key of a Secret in this namespace.
+                                    properties:
+                                      key:
+                                        description: The key whose value is the file's content.
+                                        maxLength: 253
+                                        minLength: 1
+                                        type: string
+                                      name:
+                                        description: The object's name.
+                                        maxLength: 253
+                                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                        type: string
+                                    required:
+                                    - key
+                                    - name
+                                    type: object
+                                type: object
+                              owner:
+                                description: The file's owner, as `user` or `user:group`. Unset means root.
+                                maxLength: 65
+                                pattern: ^[A-Za-z0-9_][-A-Za-z0-9_]*(:[A-Za-z0-9_][-A-Za-z0-9_]*)?$
+                                type: string
+                              path:
+                                description: The file's absolute path. Missing folders are created.
+                                maxLength: 255
+                                pattern: ^(/[^/\x00-\x1f]+)+$
+                                type: string
+                              permissions:
+                                description: >-
+                                  The file's mode in octal, in quotes. Unset means "0600" for a file from a
+                                  Secret, and otherwise "0644".
+                                maxLength: 4
+                                pattern: ^[0-7]{3,4}$
+                                type: string
+                            required:
+                            - path
+                            type: object
+                          maxItems: 32
+                          type: array
                         labels:
                           additionalProperties:
                             type: string
@@ -3066,6 +3598,15 @@ spec:
                               maxItems: 16
                               type: array
                           type: object
+                        preKubeadmCommands:
+                          description: >-
+                            Bash commands that root runs on each node, in this order, after `files` and
+                            `sysctls` and before kubeadm. If one fails, the node's next try runs them all again.
+                          items:
+                            maxLength: 4096
+                            type: string
+                          maxItems: 32
+                          type: array
                         removeFirst:
                           description: >-
                             The nodes that a scale-down or a rollout removes before all others, such as
@@ -3098,8 +3639,8 @@ spec:
                             maxSurge: 1
                             maxUnavailable: 0
                           description: >-
-                            How fast workers are replaced after a change of `machine` or of the cluster's
-                            version.
+                            How fast workers are replaced after a change of `machine`, `files`, `sysctls`,
+                            `preKubeadmCommands` or the cluster's version.
                           properties:
                             maxSurge:
                               default: 1
@@ -3115,6 +3656,13 @@ spec:
                               maximum: 99.0
                               minimum: 0.0
                               type: integer
+                          type: object
+                        sysctls:
+                          additionalProperties:
+                            maxLength: 256
+                            pattern: ^[^\x00\n\r]+$
+                            x-kubernetes-int-or-string: true
+                          description: "Kernel parameters for each node, such as `vm.max_map_count: 262144`. They also apply after a reboot."
                           type: object
                         taints:
                           description: Taints of the workers' Nodes.
@@ -3240,6 +3788,78 @@ spec:
                       domain:
                         description: The DNS domain.
                         type: string
+                      files:
+                        description: >-
+                          Files to write on each node before kubeadm runs. The API server, the controller
+                          manager and the scheduler can read the cluster's files at the same paths.
+                        items:
+                          properties:
+                            content:
+                              description: The file's content. Everyone who can view this object can read it.
+                              maxLength: 16384
+                              type: string
+                            contentFrom:
+                              description: >-
+                                Where to take the content from instead. Each node gets the content that is
+                                there when it joins.
+                              properties:
+                                configMap:
+                                  description: A key of a ConfigMap in this namespace.
+                                  properties:
+                                    key:
+                                      description: The key whose value is the file's content.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                    name:
+                                      description: The object's name.
+                                      maxLength: 253
+                                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                      type: string
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                                secret:
+                                  description: A key of a Secret in this namespace.
+                                  properties:
+                                    key:
+                                      description: The key whose value is the file's content.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                    name:
+                                      description: The object's name.
+                                      maxLength: 253
+                                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                      type: string
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                              type: object
+                            owner:
+                              description: The file's owner, as `user` or `user:group`. Unset means root.
+                              maxLength: 65
+                              pattern: ^[A-Za-z0-9_][-A-Za-z0-9_]*(:[A-Za-z0-9_][-A-Za-z0-9_]*)?$
+                              type: string
+                            path:
+                              description: The file's absolute path. Missing folders are created.
+                              maxLength: 255
+                              pattern: ^(/[^/\x00-\x1f]+)+$
+                              type: string
+                            permissions:
+                              description: >-
+                                The file's mode in octal, in quotes. Unset means "0600" for a file from a
+                                Secret, and otherwise "0644".
+                              maxLength: 4
+                              pattern: ^[0-7]{3,4}$
+                              type: string
+                          required:
+                          - path
+                          type: object
+                        maxItems: 32
+                        type: array
                       kubeProxy:
                         default: NFTables
                         description: The mode of kube-proxy.
@@ -3329,6 +3949,13 @@ spec:
                       kubernetesVersion:
                         description: The Kubernetes version that the cluster runs, or is being upgraded to.
                         type: string
+                      loadBalancer:
+                        default: Builtin
+                        description: Who gives LoadBalancer Services their addresses.
+                        enum:
+                        - Builtin
+                        - None
+                        type: string
                       nodeCIDR:
                         description: The range of node addresses.
                         type: string
@@ -3391,9 +4018,25 @@ spec:
                       podCIDR:
                         description: The range of pod addresses.
                         type: string
+                      preKubeadmCommands:
+                        description: >-
+                          Bash commands that root runs on each node, in this order, after `files` and
+                          `sysctls` and before kubeadm. If one fails, the node's next try runs them all again.
+                        items:
+                          maxLength: 4096
+                          type: string
+                        maxItems: 32
+                        type: array
                       serviceCIDR:
                         description: The range of Service addresses.
                         type: string
+                      sysctls:
+                        additionalProperties:
+                          maxLength: 256
+                          pattern: ^[^\x00\n\r]+$
+                          x-kubernetes-int-or-string: true
+                        description: "Kernel parameters for each node, such as `vm.max_map_count: 262144`. They also apply after a reboot."
+                        type: object
                     required:
                     - acceleration
                     - cni
@@ -3453,7 +4096,7 @@ spec:
                             configMap:
                               description: >-
                                 The name of a ConfigMap in this namespace. Each value is a manifest in YAML or
-                                JSON. They are applied in the order of their keys.
+                                JSON, which may be gzipped. They are applied in the order of their keys.
                               maxLength: 253
                               pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                               type: string
@@ -3944,7 +4587,8 @@ spec:
                             default: true
                             description: >-
                               Whether to delete a CoreDNS pod that is unreachable and has an address outside
-                              `podCIDR`, so that a new one replaces it.
+                              `podCIDR`, so that a new one replaces it. This applies only to the built-in CNI,
+                              since another may have ranges of its own.
                             type: boolean
                           upstreams:
                             description: >-
@@ -3996,6 +4640,94 @@ spec:
                             - LoadBalancer
                             type: string
                         type: object
+                      files:
+                        description: >-
+                          Files to write on each node before kubeadm runs. The API server, the controller
+                          manager and the scheduler can read the cluster's files at the same paths.
+                        items:
+                          properties:
+                            content:
+                              description: The file's content. Everyone who can view this object can read it.
+                              maxLength: 16384
+                              type: string
+                            contentFrom:
+                              description: >-
+                                Where to take the content from instead. Each node gets the content that is
+                                there when it joins.
+                              properties:
+                                configMap:
+                                  description: A key of a ConfigMap in this namespace.
+                                  properties:
+                                    key:
+                                      description: The key whose value is the file's content.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                    name:
+                                      description: The object's name.
+                                      maxLength: 253
+                                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                      type: string
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                                secret:
+                                  description: A key of a Secret in this namespace.
+                                  properties:
+                                    key:
+                                      description: The key whose value is the file's content.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                    name:
+                                      description: The object's name.
+                                      maxLength: 253
+                                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                      type: string
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                              type: object
+                              x-kubernetes-validations:
+                              - message: contentFrom names either a configMap or a secret
+                                rule: has(self.configMap) != has(self.secret)
+                            owner:
+                              description: The file's owner, as `user` or `user:group`. Unset means root.
+                              maxLength: 65
+                              pattern: ^[A-Za-z0-9_][-A-Za-z0-9_]*(:[A-Za-z0-9_][-A-Za-z0-9_]*)?$
+                              type: string
+                            path:
+                              description: The file's absolute path. Missing folders are created.
+                              maxLength: 255
+                              pattern: ^(/[^/\x00-\x1f]+)+$
+                              type: string
+                              x-kubernetes-validations:
+                              - message: path cannot have . or .. as one of its parts
+                                rule: "!self.matches('/[.][.]?(/|$)')"
+                              - message: >-
+                                  path cannot be in /dev, /proc, /run or /sys, which do not outlast a reboot; for
+                                  /proc/sys, use sysctls
+                                rule: "!self.matches('^/(dev|proc|run|sys|var/run)(/|$)')"
+                            permissions:
+                              description: >-
+                                The file's mode in octal, in quotes. Unset means "0600" for a file from a
+                                Secret, and otherwise "0644".
+                              maxLength: 4
+                              pattern: ^[0-7]{3,4}$
+                              type: string
+                          required:
+                          - path
+                          type: object
+                          x-kubernetes-validations:
+                          - message: each of files has either content or contentFrom
+                            rule: has(self.content) != has(self.contentFrom)
+                        maxItems: 32
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - path
+                        x-kubernetes-list-type: map
                       from:
                         description: >-
                           Starts the cluster as a fork of a snapshot instead of booting it. Immutable
@@ -4144,7 +4876,7 @@ spec:
                             configMap:
                               description: >-
                                 The name of a ConfigMap in this namespace. Each value is a manifest in YAML or
-                                JSON. They are applied in the order of their keys.
+                                JSON, which may be gzipped. They are applied in the order of their keys.
                               maxLength: 253
                               pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                               type: string
@@ -4228,8 +4960,9 @@ spec:
                             type: object
                           cni:
                             description: >-
-                              The pod network. Builtin is the standard bridge plugin with static routes. With
-                              None, install your own CNI through `manifests`. Unset means Builtin.
+                              The pod network. Builtin is the standard bridge plugin with static routes, and
+                              enforces NetworkPolicies. With None, install your own CNI through `manifests`.
+                              Unset means Builtin.
                             enum:
                             - Builtin
                             - None
@@ -4271,6 +5004,14 @@ spec:
                             enum:
                             - NFTables
                             - IPTables
+                            - None
+                            type: string
+                          loadBalancer:
+                            description: >-
+                              Who gives LoadBalancer Services their addresses. Builtin takes them from
+                              `nodeCIDR`. With None, install a controller such as MetalLB. Unset means Builtin.
+                            enum:
+                            - Builtin
                             - None
                             type: string
                           mode:
@@ -4489,6 +5230,15 @@ spec:
                         - Hibernated
                         - Stopped
                         type: string
+                      preKubeadmCommands:
+                        description: >-
+                          Bash commands that root runs on each node, in this order, after `files` and
+                          `sysctls` and before kubeadm. If one fails, the node's next try runs them all again.
+                        items:
+                          maxLength: 4096
+                          type: string
+                        maxItems: 32
+                        type: array
                       proxy:
                         description: >-
                           The proxy through which nodes pull images. The cluster's own address ranges and
@@ -4644,6 +5394,17 @@ spec:
                             description: Whether this is the cluster's default StorageClass.
                             type: boolean
                         type: object
+                      sysctls:
+                        additionalProperties:
+                          maxLength: 256
+                          pattern: ^[^\x00\n\r]+$
+                          x-kubernetes-int-or-string: true
+                        description: "Kernel parameters for each node, such as `vm.max_map_count: 262144`. They also apply after a reboot."
+                        maxProperties: 64
+                        type: object
+                        x-kubernetes-validations:
+                        - message: sysctls must have names such as vm.max_map_count
+                          rule: self.all(key, key.matches('^[a-z]+([./][-A-Za-z0-9_]+)+$'))
                       ttl:
                         description: >-
                           How long after its creation the cluster expires, such as 4h. You can change it
@@ -4682,6 +5443,94 @@ spec:
                               rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
                             - message: drainTimeout must be at most 24h
                               rule: duration(self) <= duration('24h')
+                          files:
+                            description: >-
+                              Files to write on each node before kubeadm runs. The API server, the controller
+                              manager and the scheduler can read the cluster's files at the same paths.
+                            items:
+                              properties:
+                                content:
+                                  description: The file's content. Everyone who can view this object can read it.
+                                  maxLength: 16384
+                                  type: string
+                                contentFrom:
+                                  description: >-
+                                    Where to take the content from instead. Each node gets the content that is
+                                    there when it joins.
+                                  properties:
+                                    configMap:
+                                      description: A key of a ConfigMap in this namespace.
+                                      properties:
+                                        key:
+                                          description: The key whose value is the file's content.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                        name:
+                                          description: The object's name.
+                                          maxLength: 253
+                                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                    secret:
+                                      description: A key of a Secret in this namespace.
+                                      properties:
+                                        key:
+                                          description: The key whose value is the file's content.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                        name:
+                                          description: The object's name.
+                                          maxLength: 253
+                                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  type: object
+                                  x-kubernetes-validations:
+                                  - message: contentFrom names either a configMap or a secret
+                                    rule: has(self.configMap) != has(self.secret)
+                                owner:
+                                  description: The file's owner, as `user` or `user:group`. Unset means root.
+                                  maxLength: 65
+                                  pattern: ^[A-Za-z0-9_][-A-Za-z0-9_]*(:[A-Za-z0-9_][-A-Za-z0-9_]*)?$
+                                  type: string
+                                path:
+                                  description: The file's absolute path. Missing folders are created.
+                                  maxLength: 255
+                                  pattern: ^(/[^/\x00-\x1f]+)+$
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: path cannot have . or .. as one of its parts
+                                    rule: "!self.matches('/[.][.]?(/|$)')"
+                                  - message: >-
+                                      path cannot be in /dev, /proc, /run or /sys, which do not outlast a reboot; for
+                                      /proc/sys, use sysctls
+                                    rule: "!self.matches('^/(dev|proc|run|sys|var/run)(/|$)')"
+                                permissions:
+                                  description: >-
+                                    The file's mode in octal, in quotes. Unset means "0600" for a file from a
+                                    Secret, and otherwise "0644".
+                                  maxLength: 4
+                                  pattern: ^[0-7]{3,4}$
+                                  type: string
+                              required:
+                              - path
+                              type: object
+                              x-kubernetes-validations:
+                              - message: each of files has either content or contentFrom
+                                rule: has(self.content) != has(self.contentFrom)
+                            maxItems: 32
+                            type: array
+                            x-kubernetes-list-map-keys:
+                            - path
+                            x-kubernetes-list-type: map
                           labels:
                             additionalProperties:
                               maxLength: 63
@@ -4854,6 +5703,15 @@ spec:
                                 maxItems: 16
                                 type: array
                             type: object
+                          preKubeadmCommands:
+                            description: >-
+                              Bash commands that root runs on each node, in this order, after `files` and
+                              `sysctls` and before kubeadm. If one fails, the node's next try runs them all again.
+                            items:
+                              maxLength: 4096
+                              type: string
+                            maxItems: 32
+                            type: array
                           removeFirst:
                             description: >-
                               The nodes that a scale-down or a rollout removes before all others, such as
@@ -4899,8 +5757,8 @@ spec:
                               maxSurge: 1
                               maxUnavailable: 0
                             description: >-
-                              How fast workers are replaced after a change of `machine` or of the cluster's
-                              version.
+                              How fast workers are replaced after a change of `machine`, `files`, `sysctls`,
+                              `preKubeadmCommands` or the cluster's version.
                             properties:
                               maxSurge:
                                 default: 1
@@ -4922,6 +5780,17 @@ spec:
                                 maxSurge and maxUnavailable cannot both be 0, since no worker could then be
                                 replaced
                               rule: self.maxSurge > 0 || self.maxUnavailable > 0
+                          sysctls:
+                            additionalProperties:
+                              maxLength: 256
+                              pattern: ^[^\x00\n\r]+$
+                              x-kubernetes-int-or-string: true
+                            description: "Kernel parameters for each node, such as `vm.max_map_count: 262144`. They also apply after a reboot."
+                            maxProperties: 64
+                            type: object
+                            x-kubernetes-validations:
+                            - message: sysctls must have names such as vm.max_map_count
+                              rule: self.all(key, key.matches('^[a-z]+([./][-A-Za-z0-9_]+)+$'))
                           taints:
                             description: Taints of the workers' Nodes.
                             items:
@@ -5989,6 +6858,11 @@ spec:
               settings:
                 description: "For a node of a fork: a digest of the registry and proxy settings that it had in the snapshot."
                 type: string
+              setup:
+                description: >-
+                  A digest of the `files`, `sysctls` and `preKubeadmCommands` that its pool had
+                  when the VM was created.
+                type: string
               slot:
                 description: >-
                   The node's number in its cluster, which determines its MAC address, IP address
@@ -6110,6 +6984,7 @@ spec:
                       - CNIConfig
                       - CNIPlugin
                       - APIConnection
+                      - NodeService
                       - VolumeProvisioner
                       - NFSServer
                       - HealthChecks
@@ -6427,6 +7302,11 @@ spec:
                   nodeCIDR:
                     description: The range of node addresses.
                     type: string
+                  nodeNames:
+                    description: The names of the cluster's nodes, which the gateway resolves.
+                    items:
+                      type: string
+                    type: array
                   opened:
                     description: The parts of the closed ranges that a quota's `allowedEgressCIDRs` opens.
                     items:
@@ -6590,6 +7470,11 @@ spec:
                         minimum: 0.0
                         type: integer
                       type: array
+                    sticky:
+                      description: >-
+                        Whether a client's connections all go to one node, for a Service with the
+                        session affinity ClientIP.
+                      type: boolean
                   required:
                   - nodePort
                   - protocol
@@ -6865,7 +7750,7 @@ spec:
       name: Memory
       priority: 0
       type: string
-    - jsonPath: .status.images[*].kubernetesVersion
+    - jsonPath: .status.imageSummary
       name: Images
       priority: 0
       type: string
@@ -6957,6 +7842,9 @@ spec:
                 items:
                   type: string
                 type: array
+              imageSummary:
+                description: The version and name of each of `images`, in one line for `kubectl get`.
+                type: string
               images:
                 description: The node images on the host, newest first.
                 items:

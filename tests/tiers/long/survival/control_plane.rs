@@ -50,7 +50,7 @@ fn a_control_plane_grows_to_three_replaces_a_lost_member_and_shrinks_back() {
     a.host.wait_until_gone("nodevm/a-0", LONG);
     assert_has(&a.host.wait("lc/a", "Ready", "False VolumesLost", LONG), &["do not mount", "default/"]);
     eventually("the volume not to mount", TIMEOUT, || {
-        a.nested.run("get events --field-selector reason=FailedMount").shows("No such file or directory")
+        a.nested.run("get events --field-selector reason=FailedMount -o json").shows("No such file or directory")
     });
     a.nested.run("delete deployments,pvc --all --timeout=600s").ok();
     a.wait_until_ready();
