@@ -66,7 +66,8 @@ fn imports_point_down_and_the_operator_imports_nothing_of_a_host() {
     assert_eq!(imports("use crate::{api::{a, b}, host}; crate::vm::c()"), ["api", "host", "vm"]);
     let folders = fs::read_dir("src").unwrap().filter(|entry| entry.as_ref().unwrap().path().is_dir());
     assert_eq!(folders.count(), LAYERS.len());
-    for (level, layer) in LAYERS.iter().enumerate() {
+    // In src/guest, `crate` is the guest program, which does not link the library.
+    for (level, layer) in LAYERS.iter().enumerate().filter(|(_, layer)| **layer != "guest") {
         for import in imports(&sources(&Path::new("src").join(layer))) {
             assert!(LAYERS[level..].contains(&import.as_str()), "{layer} imports {import}");
             let decides = ["operator", "nested", "kubeadm"].contains(layer);

@@ -165,7 +165,8 @@ fn a_lowered_quota_stops_no_vm_and_no_replacement_but_all_growth() {
         Arc::make_mut(&mut observed.pools[0]).spec.replicas = 5;
     });
     assert_says(&replacing, "Ready", "False QuotaExceeded: over quota. cpus: it needs 12, other clusters have 0");
-    assert_eq!((actions(&replacing), replacing.granted.unwrap().cpus), (vec!["CreateVm".into()], 6));
+    assert_eq!(actions(&replacing), ["UpdateSite", "CreateVm"]);
+    assert_eq!(replacing.granted.unwrap().cpus, 6);
 }
 
 #[test]

@@ -61,7 +61,8 @@ static BLANK: LazyLock<Observed> = LazyLock::new(|| {
 static BLANK_ON_HOSTS: LazyLock<Observed> = LazyLock::new(|| {
     let mut observed = BLANK.clone();
     install_chart(&mut observed);
-    observed.hosts[0].status.is_node = true;
+    let status = &mut observed.hosts[0].status;
+    (status.is_node, status.public_key) = (true, Some("key".into()));
     observed
 });
 
