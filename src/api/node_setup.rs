@@ -106,6 +106,16 @@ impl NodeFile {
 }
 
 impl NodeSetup {
+    /// Takes each field that is empty from `fallback`.
+    pub fn or(&self, fallback: &Self) -> Self {
+        let pick = |is_empty: bool| if is_empty { fallback } else { self };
+        Self {
+            files: pick(self.files.is_empty()).files.clone(),
+            sysctls: pick(self.sysctls.is_empty()).sysctls.clone(),
+            pre_kubeadm_commands: pick(self.pre_kubeadm_commands.is_empty()).pre_kubeadm_commands.clone(),
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }

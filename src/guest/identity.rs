@@ -16,3 +16,5 @@ pub const SHARED_PROVISIONER: &str = "nestkube.dev/nfs";
 pub const LOCAL_PROVISIONER: &str = "nestkube.dev/local";
 /// On such a volume: the name of its node.
 pub const VOLUME_NODE_LABEL: &str = "nestkube.dev/node";
+/// On a volume whose data nobody can keep: `lost`, or `ephemeral` if it ends with its pod.
+pub const VOLUME_DATA_LABEL: &str = "nestkube.dev/data";

@@ -108,7 +108,12 @@ pub struct Metadata {
     pub labels: Labels,
     annotations: BTreeMap<String, String>,
     pub deletion_timestamp: Option<IgnoredAny>,
-    pub owner_references: Vec<IgnoredAny>,
+    pub owner_references: Vec<Owner>,
+}
+
+#[derive(Clone, PartialEq, Deserialize)]
+pub struct Owner {
+    pub kind: String,
 }
 
 impl Metadata {

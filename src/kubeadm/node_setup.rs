@@ -8,6 +8,7 @@ use crate::api::{cluster::Resolved, node_setup::NodeSetup};
 
 /// A retry resets kubeadm, which empties folders that a user's file may be in. So the files wait here until after that.
 const STAGING_FOLDER: &str = "run/nestkube/node-setup";
+const TEMPORARY_FOLDERS: [&str; 3] = ["/tmp", "/var/tmp", "/var/lock"];
 
 /// The content of each file that comes from a ConfigMap or a Secret, by the file's path.
 pub type Contents = BTreeMap<String, Vec<u8>>;
@@ -31,9 +32,12 @@ pub fn staged(setup: &NodeSetup, contents: &Contents) -> Vec<(String, Vec<u8>)> 
 
 /// Lets the control plane's components read the cluster's files, and the API server write its audit log to the node.
 pub fn mount_into_components(resolved: &Resolved, cluster_configuration: &mut Value) {
-    let volume = |name: String, path: &str, kind: &str| json!({"name": name, "hostPath": path, "mountPath": path, "pathType": kind, "readOnly": kind == "File"});
-    let files = resolved.setup.files.iter().enumerate();
-    let volumes = Vec::from_iter(files.map(|(index, file)| volume(format!("file-{index}"), &file.path, "File")));
+    let volume = |name: String, path: &str, kind: &str| json!({"name": name, "hostPath": path, "mountPath": path, "pathType": kind, "readOnly": kind == "FileOrCreate"});
+    // A component must start without a file too: a user's command may move it, and a reboot empties /tmp.
+    let is_temporary = |path: &str| TEMPORARY_FOLDERS.iter().any(|folder| Path::new(path).starts_with(folder));
+    let files = resolved.setup.files.iter().enumerate().filter(|(_, file)| !is_temporary(&file.path));
+    let volumes =
+        Vec::from_iter(files.map(|(index, file)| volume(format!("file-{index}"), &file.path, "FileOrCreate")));
     let flags = resolved.kubeadm.as_ref().and_then(|kubeadm| kubeadm.extra_args.as_ref());
     let audit_log = flags.and_then(|flags| flags.api_server.get("audit-log-path")).map(Path::new);
     // A user's patch may mount that folder already, and a pod cannot have two mounts at one path.

@@ -166,7 +166,8 @@ impl Addon {
     /// starts without them.
     pub fn node_service() -> Self {
         Self::cached("node-service".into(), || {
-            let policies = [
+            let own_rules = [
+                json!({"apiGroups": [""], "resources": ["persistentvolumeclaims"], "verbs": ["patch"]}),
                 json!({"apiGroups": [""], "resources": ["pods", "namespaces"], "verbs": ["list", "watch"]}),
                 json!({"apiGroups": ["networking.k8s.io"], "resources": ["networkpolicies"], "verbs": ["list", "watch"]}),
             ];
@@ -176,7 +177,7 @@ impl Addon {
             let nodes = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "Group", "name": "system:nodes"});
             let impersonator = format!("{NODE_SERVICE_USER}:impersonator");
             let objects = vec![
-                role(NODE_SERVICE_USER, &[&policies[..], &volume_rules()].concat()),
+                role(NODE_SERVICE_USER, &[&own_rules[..], &volume_rules()].concat()),
                 binding(NODE_SERVICE_USER, NODE_SERVICE_USER, user(NODE_SERVICE_USER)),
                 role(&impersonator, &[impersonate]),
                 binding(&impersonator, &impersonator, nodes),

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     api::ids::Uid,
-    guest::identity::VOLUME_NODE_LABEL,
+    guest::identity::{VOLUME_DATA_LABEL, VOLUME_NODE_LABEL},
     k8s::{ObjectExt, connect::Dialer},
 };
 
@@ -86,19 +86,21 @@ impl Drain {
     /// Cordons the node, and tries once to evict each pod that is left.
     async fn evict_from(&mut self, client: &Client, name: &str) -> Result<DrainState> {
         let node_api: Api<Node> = Api::all(client.clone());
-        let Some(node) = node_api.get_opt(name).await? else { return Ok(DrainState::Done) };
-        let is_ready = nodes::readiness(&node).is_ok();
-        if node.spec.and_then(|spec| spec.unschedulable) != Some(true) {
+        let node = node_api.get_opt(name).await?;
+        if node.as_ref().is_some_and(|node| node.spec.as_ref().and_then(|spec| spec.unschedulable) != Some(true)) {
             node_api.cordon(name).await?;
         }
         let volumes =
             Query::<PersistentVolume, _>::new(Api::all(client.clone()), |it| Some((it.name_any(), claim_of(it))));
-        if let Some((volume, claim)) = volumes.labels(&format!("{VOLUME_NODE_LABEL}={name}")).list().await?.first() {
+        let with_data_here = format!("{VOLUME_NODE_LABEL}={name},!{VOLUME_DATA_LABEL}");
+        if let Some((volume, claim)) = volumes.labels(&with_data_here).list().await?.first() {
             let owner = claim.as_ref().map(|claim| format!(" of the claim {claim}")).unwrap_or_default();
             return Ok(DrainState::Waiting(format!(
                 "the local volume {volume}{owner} would be lost with it; save its data, and delete the claim and the volume"
             )));
         }
+        let Some(node) = node else { return Ok(DrainState::Done) };
+        let is_ready = nodes::readiness(&node).is_ok();
         let running_here = format!("spec.nodeName={name},status.phase!=Succeeded,status.phase!=Failed");
         let query = Query::new(Api::all(client.clone()), EvictablePod::of);
         let pods = query.fields(&running_here).page_size(PODS_PER_PAGE).list().await?;
@@ -148,6 +150,11 @@ mod tests {
     /// Drains a node with `pods` once, through a fake API server that refuses to evict the pod `protected`. The pod
     /// `database` has a local volume. Also returns the names of the evicted pods.
     async fn drain_once(pods: Vec<Value>) -> (DrainState, Vec<String>) {
+        drain_node("worker-1", pods).await
+    }
+
+    /// The same for any node. The one named `deleted` has no Node.
+    async fn drain_node(name: &str, pods: Vec<Value>) -> (DrainState, Vec<String>) {
         let evicted = Arc::new(Mutex::new(Vec::new()));
         let log = evicted.clone();
         let server = tower::service_fn(move |request: http::Request<kube::client::Body>| {
@@ -159,6 +166,7 @@ mod tests {
                     log.lock().unwrap().push(name.to_owned());
                     (201, json!({"status": "Success", "code": 201}))
                 }
+                [.., "deleted"] => (404, json!({"status": "Failure", "code": 404, "reason": "NotFound"})),
                 [.., "persistentvolumes"] => {
                     let of_pods = pods.iter().filter(|pod| pod["metadata"]["name"] == "database");
                     let volume =
@@ -176,7 +184,7 @@ mod tests {
             let response = http::Response::builder().status(code).body(Body::from(reply.to_string())).unwrap();
             std::future::ready(Ok::<_, Infallible>(Budget::of(&request).enforce(response)))
         });
-        let state = Drain::default().evict_from(&Client::new(server, "default"), "worker-1").await.unwrap();
+        let state = Drain::default().evict_from(&Client::new(server, "default"), name).await.unwrap();
         let evicted = evicted.lock().unwrap().clone();
         (state, evicted)
     }
@@ -199,13 +207,13 @@ mod tests {
 
     #[tokio::test]
     async fn a_local_volume_keeps_the_drain_waiting_and_all_pods_running() {
-        let (DrainState::Waiting(cause), evicted) = drain_once(vec![pod("database"), pod("web")]).await else {
-            panic!()
-        };
-        assert!(
-            cause.starts_with("the local volume pv of the claim default/database") && evicted.is_empty(),
-            "{cause}"
-        );
+        for node in ["worker-1", "deleted"] {
+            let (state, evicted) = drain_node(node, vec![pod("database"), pod("web")]).await;
+            let DrainState::Waiting(cause) = state else { panic!("{node} is drained") };
+            assert!(cause.starts_with("the local volume pv of the claim default/database"), "{cause}");
+            assert_eq!(evicted, [""; 0]);
+        }
+        assert_eq!(drain_node("deleted", Vec::new()).await.0, DrainState::Done);
     }
 
     #[tokio::test]

@@ -7,9 +7,8 @@ use kube::{Api, Client, ResourceExt, api::ListParams};
 use tokio::sync::watch;
 
 use super::{Result, SessionConfig, View, bounded, session::update};
-use crate::k8s::connect::Dialer;
+use crate::{guest::identity::VOLUME_DATA_LABEL, k8s::connect::Dialer};
 
-const LABEL: &str = "nestkube.dev/data=lost";
 const PERIOD: Duration = Duration::from_secs(5);
 /// As many volumes as a condition's message names.
 const MAX_LISTED: u32 = 20;
@@ -32,7 +31,7 @@ pub(super) fn claim_of(volume: &PersistentVolume) -> Option<String> {
 
 /// The claim of each such volume, or else the volume's own name.
 async fn list(client: Client) -> Result<Vec<String>> {
-    let params = ListParams::default().labels(LABEL).limit(MAX_LISTED);
+    let params = ListParams::default().labels(&format!("{VOLUME_DATA_LABEL}=lost")).limit(MAX_LISTED);
     let volumes = bounded(Api::<PersistentVolume>::all(client).list(&params)).await?;
     Ok(volumes.iter().map(|volume| claim_of(volume).unwrap_or_else(|| volume.name_any())).collect())
 }

@@ -120,7 +120,11 @@ impl Enforcer {
             let is_known = |NetworkPolicy { metadata, .. }: &NetworkPolicy| {
                 policies.get(&metadata.uid).is_some_and(|known| known.metadata.generation >= metadata.generation)
             };
-            required.iter().all(is_known) && pods.values().any(|known| known.kubelet_uid() == pod.uid)
+            let is_this_pod = |known: &Pod| {
+                known.metadata.namespace == pod.namespace
+                    && (known.metadata.uid == pod.uid || known.static_uid() == Some(&pod.uid))
+            };
+            required.iter().all(is_known) && pods.values().any(is_this_pod)
         };
         if !has_caught_up(&self.state.wait(CATCH_UP_TIMEOUT, has_caught_up)) {
             return fail("the node has yet to get this pod and its NetworkPolicies from the API server");

@@ -54,9 +54,9 @@ struct PodStatus {
 }
 
 impl Pod {
-    /// The UID by which the kubelet knows the pod. A static pod has another one in the API.
-    pub fn kubelet_uid(&self) -> &str {
-        self.metadata.annotation("kubernetes.io/config.mirror").unwrap_or(&self.metadata.uid)
+    /// The UID by which the kubelet knows a static pod, which has another one in the API. Any pod can claim to have one.
+    pub fn static_uid(&self) -> Option<&str> {
+        self.metadata.annotation("kubernetes.io/config.mirror")
     }
 
     /// False for a pod on its node's network, and for one that has ended, whose address another may have by now.

@@ -43,7 +43,9 @@ impl<'a> Cluster<'a> {
         let mut pods = Vec::from_iter(pods.into_iter().filter(|pod| pod.has_own_address()));
         // Of two pods that report one address, the one that is being deleted has lost it.
         pods.sort_by_key(|pod| pod.metadata.deletion_timestamp.is_none());
-        let by_uid = BTreeMap::from_iter(pods.iter().map(|pod| (pod.kubelet_uid(), *pod)));
+        // A pod's own UID comes last, so that no other pod can take its place.
+        let static_pods = pods.iter().filter_map(|pod| Some((pod.static_uid()?, *pod)));
+        let by_uid = BTreeMap::from_iter(static_pods.chain(pods.iter().map(|pod| (pod.metadata.uid.as_str(), *pod))));
         let reported = pods.iter().filter_map(|pod| Some((pod.reported_address()?, *pod)));
         let reported = reported.filter(|(address, _)| !assigned.contains_key(address));
         let local = assigned.iter().filter_map(|(address, uid)| Some((*address, *by_uid.get(uid.as_str())?)));

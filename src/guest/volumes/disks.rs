@@ -3,6 +3,7 @@
 //!
 //! ```text
 //! disks/NAME.ext4      the file system, with all its blocks allocated
+//! disks/NAME.new       exists until the volume is known to have a PersistentVolume
 //! volumes/NAME         where it is mounted
 //! volumes/NAME/data    what pods get
 //! ```
@@ -59,6 +60,30 @@ impl Disks<'_> {
         self.files().join(format!("{name}.ext4"))
     }
 
+    fn new_marker(&self, name: &str) -> PathBuf {
+        self.files().join(format!("{name}.new"))
+    }
+
+    fn names_with(&self, suffix: &str) -> Result<Vec<String>> {
+        let files = if self.files().exists() { node::entries(&self.files())? } else { Vec::new() };
+        Ok(files.iter().filter_map(|file| Some(file.file_name()?.to_str()?.strip_suffix(suffix)?.into())).collect())
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.file(name).exists()
+    }
+
+    /// The volumes that were created, but not yet [confirmed](Self::confirm).
+    pub fn unconfirmed(&self) -> Result<Vec<String>> {
+        self.names_with(".new")
+    }
+
+    /// Records that the volume has a PersistentVolume, and so may get data.
+    pub fn confirm(&self, name: &str) -> Result {
+        node::remove_file(&self.new_marker(name))?;
+        node::flush(&self.files())
+    }
+
     fn mount_point(&self, name: &str) -> PathBuf {
         self.node.path(self.folder).join("volumes").join(name)
     }
@@ -88,10 +113,11 @@ impl Disks<'_> {
     /// Returns once the empty volume is mounted and on the disk. It can be repeated, and never formats a file twice.
     pub fn create(&self, name: &str, bytes: u64) -> Result {
         node::create_folder(&self.files())?;
-        if !self.file(name).exists() {
+        if !self.has(name) {
             let draft = self.files().join(".draft");
             node::remove_file(&draft)?;
             self.check_room(bytes)?;
+            node::write(&self.new_marker(name), "")?;
             allocate(&draft, bytes)?;
             // Discarding or zeroing would give the file's blocks back, or write them out on the host.
             let options = ["-q", "-T", "default", "-m", "0", "-E", "nodiscard,assume_storage_prezeroed=1"];
@@ -119,9 +145,7 @@ impl Disks<'_> {
 
     /// Mounts every volume. One that fails does not keep the others from it.
     pub fn mount_all(&self) -> Result {
-        let files = if self.files().exists() { node::entries(&self.files())? } else { Vec::new() };
-        let names = files.iter().filter_map(|file| file.file_name()?.to_str()?.strip_suffix(".ext4"));
-        crate::error::all(names.map(|name| self.mount(name)))
+        crate::error::all(self.names_with(".ext4")?.iter().map(|name| self.mount(name)))
     }
 
     fn size(&self, name: &str) -> Result<u64> {
@@ -147,6 +171,7 @@ impl Disks<'_> {
             node::run(Command::new("umount").arg("--lazy").arg(&folder))?;
         }
         node::remove_file(&self.file(name))?;
+        node::remove_file(&self.new_marker(name))?;
         // Unlike the standard library, rm can leave alone what someone has mounted inside the folder.
         node::run(Command::new("rm").args(["-rf", "--one-file-system"]).arg(folder)).map(drop)
     }

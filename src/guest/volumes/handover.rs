@@ -10,9 +10,7 @@ use super::{
     Context, List, Node, Result, STORAGE_FOLDER, node,
     objects::{Pod, Volume},
 };
-
-/// The operator reports the volumes that have this label.
-const LOST_LABEL: &str = "nestkube.dev/data=lost";
+use crate::identity::VOLUME_DATA_LABEL;
 
 fn kubectl(node: &Node, arguments: &[&str]) -> Result<String> {
     let mut command = Command::new(node.path("/usr/bin/kubectl"));
@@ -25,13 +23,13 @@ fn list<T: DeserializeOwned>(node: &Node, resource: &str) -> Result<Vec<T>> {
     Ok(serde_json::from_str::<List<T>>(&text).doing(format_args!("read the {resource}"))?.items)
 }
 
-/// Labels the volumes whose data is not on this node.
+/// Labels the volumes whose data is not on this node, so that the operator reports them.
 pub fn label_lost(node: &Node) -> Result {
     for volume in list::<Volume>(node, "persistentvolumes")? {
         let folder = volume.shared_path().map(|path| node.path(&format!("{STORAGE_FOLDER}/{path}")));
         if folder.is_some_and(|folder| !folder.is_dir()) {
-            let name = &volume.metadata.name;
-            print!("{}", kubectl(node, &["label", "persistentvolume", "--overwrite", name, LOST_LABEL])?);
+            let (name, label) = (&volume.metadata.name, format!("{VOLUME_DATA_LABEL}=lost"));
+            print!("{}", kubectl(node, &["label", "persistentvolume", "--overwrite", name, &label])?);
         }
     }
     Ok(())

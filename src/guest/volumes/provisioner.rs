@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     error,
-    identity::{LOCAL_PROVISIONER, SHARED_PROVISIONER, VOLUME_NODE_LABEL},
+    identity::{LOCAL_PROVISIONER, SHARED_PROVISIONER, VOLUME_DATA_LABEL, VOLUME_NODE_LABEL},
 };
 
 /// On a claim, Kubernetes names here the provisioner that is to serve it.
@@ -136,6 +136,10 @@ fn volume_name(claim: &Claim) -> String {
     format!("pvc-{}", claim.metadata.uid)
 }
 
+fn path_of(Claim { metadata, .. }: &Claim) -> String {
+    format!("/api/v1/namespaces/{}/persistentvolumeclaims/{}", metadata.namespace, metadata.name)
+}
+
 fn reference(Claim { metadata, .. }: &Claim) -> Value {
     json!({
         "apiVersion": "v1", "kind": "PersistentVolumeClaim",
@@ -154,6 +158,7 @@ impl Provisioner<'_> {
         let mut volumes = self.api.get::<List<Volume>>(VOLUMES)?.items;
         volumes.retain(|volume| self.class.has_made(&volume.metadata));
         let deletions = volumes.iter().filter(|volume| volume.is_to_be_deleted()).map(|volume| self.delete(volume));
+        let upkeep = [self.settle_unconfirmed(&claims, &volumes), self.check_local(&claims, &volumes)];
         let serve = |claim: &Claim| {
             let name = claim.spec.volume_name.clone().unwrap_or_else(|| volume_name(claim));
             match volumes.iter().find(|volume| volume.metadata.name == name) {
@@ -166,15 +171,51 @@ impl Provisioner<'_> {
                 _ => Ok(()),
             }
         };
-        error::all(deletions.chain(claims.iter().filter(|it| it.metadata.deletion_timestamp.is_none()).map(serve)))
+        let live_claims = claims.iter().filter(|claim| claim.metadata.deletion_timestamp.is_none());
+        error::all(upkeep.into_iter().chain(deletions).chain(live_claims.map(serve)))
+    }
+
+    /// A creation that was cut short leaves a file system that no PersistentVolume names. It goes with its claim.
+    fn settle_unconfirmed(&self, claims: &[Claim], volumes: &[Volume]) -> Result {
+        let disks = self.class.disks(self.node);
+        error::all(disks.unconfirmed()?.iter().map(|name| {
+            if volumes.iter().any(|volume| volume.metadata.name == *name) {
+                return disks.confirm(name);
+            }
+            let is_wanted = claims.iter().any(|it| volume_name(it) == *name && self.class.serves(&it.metadata));
+            if is_wanted { Ok(()) } else { disks.delete(name) }
+        }))
+    }
+
+    /// Mounts this node's local volumes, and marks those that were lost with an earlier node of the same name.
+    fn check_local(&self, claims: &[Claim], volumes: &[Volume]) -> Result {
+        let (Class::Local(node_name), disks) = (self.class, self.class.disks(self.node)) else { return Ok(()) };
+        let unmarked = volumes.iter().filter(|it| !it.metadata.labels.contains_key(VOLUME_DATA_LABEL));
+        for Volume { metadata, .. } in unmarked.filter(|it| !it.is_to_be_deleted() && !disks.has(&it.metadata.name)) {
+            if let Some(claim) = claims.iter().find(|claim| claim.spec.volume_name.as_ref() == Some(&metadata.name)) {
+                let message = format!("its data was lost with an earlier {node_name}; delete and recreate the claim");
+                self.warn(claim, "VolumeLost", &message)?;
+            }
+            let label = json!({"metadata": {"labels": {VOLUME_DATA_LABEL: "lost"}}});
+            self.api.patch(&format!("{VOLUMES}/{}", metadata.name), &label)?;
+        }
+        disks.mount_all()
     }
 
     fn create_or_refuse(&self, claim: &Claim) -> Result {
         const REASON: &str = "ProvisioningFailed";
         match self.class.obstacle(claim) {
             Some(obstacle) => self.warn(claim, REASON, &format!("a volume of {} {obstacle}", self.class.provisioner())),
-            None => self.warn_of_failure(claim, REASON, self.create(claim)),
+            None => self.warn_of_failure(claim, REASON, self.create(claim)).or_else(|error| match self.class {
+                Class::Local(_) if !self.class.disks(self.node).has(&volume_name(claim)) => self.reschedule(claim),
+                _ => Err(error),
+            }),
         }
+    }
+
+    /// Has the scheduler choose a node again, since another may have room.
+    fn reschedule(&self, claim: &Claim) -> Result {
+        self.api.patch(&path_of(claim), &json!({"metadata": {"annotations": {SELECTED_NODE: null}}}))
     }
 
     fn warn_of_failure(&self, claim: &Claim, reason: &str, outcome: Result) -> Result {
@@ -223,10 +264,14 @@ impl Provisioner<'_> {
                 spec["local"] = json!({"path": format!("{LOCAL_FOLDER}{}", Disks::data_path(&name))});
                 spec["mountOptions"] = json!(class.mount_options);
                 metadata["labels"] = json!({VOLUME_NODE_LABEL: node_name});
+                if claim.metadata.owner_references.iter().any(|owner| owner.kind == "Pod") {
+                    metadata["labels"][VOLUME_DATA_LABEL] = json!("ephemeral");
+                }
             }
         }
         self.class.disks(self.node).create(&name, bytes)?;
-        self.api.create(VOLUMES, &json!({"metadata": metadata, "spec": spec}))
+        self.api.create(VOLUMES, &json!({"metadata": metadata, "spec": spec}))?;
+        self.class.disks(self.node).confirm(&name)
     }
 
     /// The claim's status changes last, so that an interrupted growth is taken up again.
@@ -237,9 +282,8 @@ impl Provisioner<'_> {
             self.class.disks(self.node).grow(name, bytes)?;
         }
         self.api.patch(&format!("{VOLUMES}/{name}"), &json!({"spec": {"capacity": capacity(bytes)}}))?;
-        let Metadata { namespace, name, .. } = &claim.metadata;
         let status = json!({"status": {"capacity": capacity(bytes), "conditions": null}});
-        self.api.patch(&format!("/api/v1/namespaces/{namespace}/persistentvolumeclaims/{name}/status"), &status)
+        self.api.patch(&format!("{}/status", path_of(claim)), &status)
     }
 
     /// The PersistentVolume goes last, so that an interrupted deletion is taken up again.

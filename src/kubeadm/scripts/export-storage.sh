@@ -12,6 +12,9 @@ fi
 systemctl stop nfs-server
 # The successor copies the files that hold the volumes' file systems, so those must be at rest.
 for volume in /srv/nestkube/volumes/*; do
-  ! mountpoint -q "$volume" || umount "$volume"
+  mountpoint -q "$volume" || continue
+  # This makes the file sparse, so that its free space is not copied.
+  fstrim "$volume" || true
+  umount "$volume"
 done
 systemctl start nfs-server

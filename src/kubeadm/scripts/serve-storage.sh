@@ -11,7 +11,8 @@ elif [ -d /srv/nestkube/registry ]; then
   mv -T /srv/nestkube/registry /var/lib/docker-registry
 fi
 # A volume whose data is not on this node gets no file system, and so does not mount. An empty one would pass for the data.
-/usr/lib/nestkube/guest volumes mount
+# One that is damaged counts as lost too, and must not keep the others from being served.
+/usr/lib/nestkube/guest volumes mount || true
 /usr/lib/nestkube/serve-storage
 mkdir -p /etc/systemd/system/nestkube-network.service.d
 printf '[Service]\nExecStartPost=/usr/bin/ip address replace %s/32 dev eth0\n' "$address" \

@@ -186,11 +186,14 @@ fn files_sysctls_and_commands_reach_every_node_and_the_api_server() {
     });
     let files = json!([
         {"path": "/etc/kubernetes/audit.yaml", "content": audit},
+        {"path": "/tmp/setup/first", "content": "cluster"},
+        {"path": "/root/second", "content": "\n"},
         {"path": "/etc/kubernetes/admission.yaml", "content": admission},
         {"path": "/etc/kubernetes/encryption.yaml", "contentFrom": {"secret": {"name": "encryption", "key": "it"}}},
     ]);
+    let commands = ["cat /tmp/setup/first /root/second >/root/order", "rm -r /tmp/setup /root/second"];
     let spec = json!({
-        "files": files, "sysctls": {"vm.swappiness": 7}, "preKubeadmCommands": ["echo cluster >/root/order"],
+        "files": files, "sysctls": {"vm.swappiness": 7}, "preKubeadmCommands": commands,
         "kubeadm": {"extraArgs": {"apiServer": flags}},
     });
     host.apply(&cluster("a", spec));

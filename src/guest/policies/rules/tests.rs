@@ -253,3 +253,15 @@ fn a_pod_is_isolated_by_the_address_that_its_node_gave_it_and_only_while_it_has_
     assert_eq!(table_with(json!({"nodeName": "one", "hostNetwork": true}), running.clone(), &[]), None);
     assert_eq!(table_with(json!({"nodeName": "two"}), running, &[]), None);
 }
+
+#[test]
+fn a_pod_that_claims_to_mirror_another_does_not_take_its_rules_away() {
+    let policies = json!([{"metadata": {"namespace": "closed"}, "spec": {"policyTypes": ["Ingress"]}}]);
+    let real = json!({"metadata": {"namespace": "closed", "uid": "it"}, "spec": {"nodeName": "one"}});
+    let metadata = json!({"namespace": "open", "uid": "other", "annotations": {"kubernetes.io/config.mirror": "it"}});
+    let forged = json!({"metadata": metadata, "spec": {"nodeName": "one"}});
+    for pods in [json!([real, forged]), json!([forged, real])] {
+        let objects = Objects { policies: policies.clone(), namespaces: json!([]), pods };
+        assert!(objects.table("one", &[("10.244.0.9", "it")]).unwrap().contains("chain to-10.244.0.9"));
+    }
+}

@@ -55,9 +55,11 @@ pub fn template(observed: &Observed, pool: &NodePool) -> NodeTemplate {
         Some(wanted) if !inherited.meets(&workers.template.machine) => Some(inherited.with(wanted)),
         _ => pool.spec.template.machine.clone(),
     };
-    // So are its files, sysctls and commands, if it sets none.
-    let inherits_setup = spec.from.is_some() && workers.template.setup.is_empty();
-    let setup = if inherits_setup { &pool.spec.template } else { &workers.template }.setup.clone();
+    // So is each of `files`, `sysctls` and `preKubeadmCommands`.
+    let setup = match spec.from {
+        Some(_) => workers.template.setup.or(&pool.spec.template.setup),
+        None => workers.template.setup.clone(),
+    };
     NodeTemplate { machine, setup, ..workers.template.clone() }
 }
 

@@ -158,6 +158,22 @@ fn a_node_makes_only_the_local_volumes_that_the_scheduler_has_chosen_it_for() {
         spec["nodeAffinity"]["required"]["nodeSelectorTerms"][0]["matchExpressions"][0]["values"],
         json!([NODE])
     );
+
+    // An earlier node of this name had the volume, and a creation was cut short.
+    sh(&format!(
+        "cd {}; umount volumes/{here}; mv disks/{here}.ext4 disks/a.ext4; touch disks/a.new",
+        node.disk.display()
+    ))
+    .ok();
+    node.add_claim("huge", "nestkube-local", of_size("1Ti"));
+    node.admin.run(&format!("annotate pvc/huge volume.kubernetes.io/selected-node={NODE}")).ok();
+    node.wait_for_event("here", "its data was lost with an earlier this-node");
+    node.wait_for_event("huge", "does not fit");
+    eventually("the scheduler's choice to be taken back", TIMEOUT, || {
+        when(node.admin.get("pvc/huge").to_string(), |claim| !claim.contains("selected-node"))
+    });
+    assert_eq!(node.admin.names("pv -l nestkube.dev/data=lost"), [here.as_str()]);
+
     node.admin.run("delete pvc --all").ok();
     node.admin.wait_until_gone(&format!("pv/{here}"), TIMEOUT);
     assert_eq!(fs::read_dir(node.disk.join("disks")).unwrap().count(), 0);
