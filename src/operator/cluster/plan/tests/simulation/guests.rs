@@ -189,7 +189,8 @@ pub fn run_gateway(world: &mut World, site: &ClusterSite) {
         name_service: Some(site.spec.network.name_service()),
         api_address: Some(([127, 0, 0, 1], 1).into()),
         access_address: Some(([127, 0, 0, 1], 2).into()),
-        access_installed: before.access_installed || world.store.secrets.of_tasks.iter().any(|it| it.name == *secret),
+        access_installed: before.access_installed
+            || world.store.secrets.of_tasks.iter().any(|it| it.name.starts_with(secret)),
         failing_api_servers: slots.iter().copied().filter(|it| slots.len() > 1 && !world.inside.serves(*it)).collect(),
         ports: site.spec.ports.iter().map(bind).collect(),
         ..ClusterSiteStatus::default()

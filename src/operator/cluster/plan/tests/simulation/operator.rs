@@ -9,6 +9,7 @@ use crate::{
     api::{
         addressing::Slot,
         names::{self, GIVEN_UP, REPLACE_ANNOTATION},
+        sealing::sealed_name,
     },
     operator::{
         cluster::{manifests, objects},
@@ -16,6 +17,8 @@ use crate::{
         node_statuses::NodeStatuses,
     },
 };
+
+const AGENT_KEY: &str = "key";
 
 /// What the operator loses in a crash.
 #[derive(Clone)]
@@ -62,7 +65,7 @@ static BLANK_ON_HOSTS: LazyLock<Observed> = LazyLock::new(|| {
     let mut observed = BLANK.clone();
     install_chart(&mut observed);
     let status = &mut observed.hosts[0].status;
-    (status.is_node, status.public_key) = (true, Some("key".into()));
+    (status.is_node, status.public_key) = (true, Some(AGENT_KEY.into()));
     observed
 });
 
@@ -182,7 +185,8 @@ fn reconcile_pools_and_faults(world: &mut World) {
     }
 }
 
-fn add_secret(world: &mut World, name: String, join: Option<String>) {
+fn add_secret(world: &mut World, name: &str, recipient: Option<String>, join: Option<String>) {
+    let name = recipient.map_or(name.into(), |key| sealed_name(name, &key));
     if world.store.secrets.of_tasks.iter().all(|secret| secret.name != name) {
         world.store.secrets.of_tasks.push(TaskSecret { name, join });
     }
@@ -204,13 +208,13 @@ fn apply(world: &mut World, observed: &Observed, action: Action) {
         Action::Release => {}
         Action::CreateKeys | Action::CopyKeys(_) => store.secrets.keys = SecretState::Ours("hash".into()),
         Action::WriteKubeconfig { mark, .. } => store.secrets.kubeconfig = SecretState::Ours(mark),
-        Action::CreateAccessSecret { name, .. } => add_secret(world, name, None),
-        Action::CreateTaskSecret { task, node, .. } => {
+        Action::CreateAccessSecret { name, recipient } => add_secret(world, &name, recipient, None),
+        Action::CreateTaskSecret { task, node, recipient, .. } => {
             world.inside.payloads.entry(task.secret_name.clone()).or_insert(node.peers);
-            add_secret(world, task.secret_name, (task.kind == TaskKind::Join).then_some(task.id));
+            add_secret(world, &task.secret_name, recipient, (task.kind == TaskKind::Join).then_some(task.id));
         }
         Action::DeleteTaskSecret { name, .. } => {
-            world.inside.payloads.remove(&name);
+            world.inside.payloads.retain(|task, _| *task != name && sealed_name(task, AGENT_KEY) != name);
             store.secrets.of_tasks.retain(|secret| secret.name != name);
         }
         Action::CreateSite(spec) => create(&mut store.sites, &mut store.version, objects::site(cluster, spec)),
