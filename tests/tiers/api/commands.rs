@@ -23,7 +23,7 @@ fn up_reads_standard_input_and_applies_nothing_of_a_manifest_with_a_misspelled_f
     up(&sample.replace("replicas:", "replcias:")).refused(&["NodePool demo-pool", "replcias"]);
     up(&sample.replace("kind: NodePool", "kind: NodePoll")).refused(&["no kind NodePoll"]);
     up("# nothing").refused(&["no object"]);
-    up(&sample.replace("spec: {}", "spec: {kubernetesVersion: 1.43.3}")).refused(&["and not v1.43.3"]);
+    up(&sample.replace("spec: {}", "spec: {kubernetesVersion: 1.3.43}")).refused(&["and not v1.3.43"]);
     up(&sample.replace("clusterName: demo", "clusterName: deno")).refused(&["names the cluster deno"]);
     assert!(host.list("lc,nodepools").is_empty());
 

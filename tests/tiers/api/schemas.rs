@@ -292,10 +292,10 @@ fn a_version_goes_only_up_by_one_minor_and_one_that_has_not_begun_can_be_taken_b
 #[test]
 fn a_mistyped_version_can_be_corrected_or_left_out() {
     let host = namespace("mistyped-version");
-    host.apply(&cluster("a", json!({"kubernetesVersion": "1.43.3"})));
+    host.apply(&cluster("a", json!({"kubernetesVersion": "1.3.43"})));
     host.wait("lc/a", "Stalled", "True UnsupportedVersion", 60);
     let set = |version: Value| host.patch("lc/a", json!({"spec": {"kubernetesVersion": version}}));
-    set(json!("1.33.44")).ok();
+    set(json!("1.43.3")).ok();
     host.wait("lc/a", "Ready", "False ImageMissing", 60);
     set(Value::Null).ok();
     host.run("wait lc/a --for=jsonpath={.status.resolved.kubernetesVersion}=v1.34.3").ok();
