@@ -10,7 +10,7 @@ use crate::{
     operator::cluster::{
         observe::Observed,
         plan::{Action, PlanBuilder, infrastructure::InfrastructureReport},
-        state::{ClusterState, NodeState, Quorum, sites},
+        state::{ClusterState, NodePhase, NodeState, Quorum, sites},
     },
 };
 
@@ -44,6 +44,10 @@ pub fn plan(
     }
     for node in cluster.undeleted_nodes() {
         let Some(task) = node.vm.open_task() else { continue };
+        // An agent that comes back late must not add the node to etcd after it has been removed from there.
+        if task.kind == TaskKind::JoinControlPlane && node.phase == NodePhase::Draining {
+            continue;
+        }
         let Some((stored_name, recipient)) = addressed_to(observed, &node.vm.spec.host, &task.secret_name) else {
             continue;
         };
