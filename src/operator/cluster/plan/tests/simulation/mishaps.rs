@@ -122,6 +122,9 @@ pub fn break_something(world: &mut World) {
     let (can_spare, inside) = (can_spare(world, &vm), &mut world.inside);
     let Some(guest) = inside.guests.get_mut(vm.uid_str()) else { return };
     let has_joined = vm.is_provisioned();
+    // Its join may still end, and etcd cannot spare one of two members.
+    let may_become_second =
+        vm.open_task().is_some_and(|task| task.kind == TaskKind::JoinControlPlane) && inside.etcd.len() <= 2;
     let what = match choice {
         0 | 1 => (guest.machine.kill(), "is killed").1,
         2 => (guest.machine.is_hung = true, "hangs").1,
@@ -130,7 +133,7 @@ pub fn break_something(world: &mut World) {
             inside.may_lose_volumes |= guest.has_volumes;
             (guest.machine.lose_disk(), "loses its disk").1
         }
-        7 if can_spare => {
+        7 if can_spare && !may_become_second => {
             inside.may_lose_volumes |= guest.has_volumes;
             world.doomed.insert(vm.uid_str().into());
             (world.store.delete(&*vm, world.now), "is deleted by hand").1
