@@ -174,9 +174,11 @@ fn volumes_of_both_classes_have_a_size_grow_and_respect_groups() {
 fn files_sysctls_and_commands_reach_every_node_and_the_api_server() {
     let installation = crate::support::Installation::new();
     let host = installation.serve(&[]);
-    let audit =
-        "{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: Metadata, resources: [{resources: [secrets]}]}]}";
-    let admission = "{apiVersion: apiserver.config.k8s.io/v1, kind: AdmissionConfiguration, plugins: [{name: PodSecurity, \
+    // Kubernetes takes a file that starts with a brace for JSON.
+    let audit = "---\n{apiVersion: audit.k8s.io/v1, kind: Policy, \
+        rules: [{level: Metadata, resources: [{resources: [secrets]}]}]}";
+    let admission = "---\n{apiVersion: apiserver.config.k8s.io/v1, kind: AdmissionConfiguration, \
+        plugins: [{name: PodSecurity, \
         configuration: {apiVersion: pod-security.admission.config.k8s.io/v1, kind: PodSecurityConfiguration, \
         defaults: {enforce: baseline}, exemptions: {namespaces: [kube-system]}}}]}";
     let flags = json!({
@@ -203,8 +205,8 @@ fn files_sysctls_and_commands_reach_every_node_and_the_api_server() {
         json!({"clusterName": "a", "files": [own], "preKubeadmCommands": ["echo pool >>/root/order"]}),
     ));
     assert_has(&host.wait("lc/a", "Ready", "False SourceUnusable", TIMEOUT), &["the Secret encryption"]);
-    let encryption = "{apiVersion: apiserver.config.k8s.io/v1, kind: EncryptionConfiguration, resources: [{resources: \
-        [secrets], providers: [{aescbc: {keys: [{name: one, secret: MDEyMzQ1Njc4OWFiY2RlZg==}]}}]}]}";
+    let encryption = "---\n{apiVersion: apiserver.config.k8s.io/v1, kind: EncryptionConfiguration, \
+        resources: [{resources: [secrets], providers: [{aescbc: {keys: [{name: one, secret: MDEyMzQ1Njc4OWFiY2RlZg==}]}}]}]}";
     let metadata = json!({"name": "encryption"});
     host.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"it": encryption}}));
     let a = Cluster::once_ready(installation.into(), host, "a", 3 * TIMEOUT);
