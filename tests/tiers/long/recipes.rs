@@ -13,7 +13,7 @@ use crate::{
 fn apply(fork: &Cluster, recipe: &str, changes: &[(&str, &str)]) {
     let text = fs::read_to_string(format!("config/recipes/{recipe}.yaml")).unwrap();
     let text = changes.iter().fold(text, |text, (from, to)| text.replace(from, to));
-    run(fork.nested.command().args(["apply", "-f", "-"]), text.as_bytes()).ok();
+    run(fork.nested.command().args(["apply", "--namespace=", "-f", "-"]), text.as_bytes()).ok();
 }
 
 fn fork_with_image(recipe: &str) -> Cluster {
