@@ -14,7 +14,7 @@ use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Context, Node, Result, fail, node};
+use super::{Context, Node, Result, fail, node, spoofing::BridgePort};
 use crate::identity::POLICY_PLUGIN;
 
 pub const CONFIG: &str = "/etc/cni/net.d/10-nestkube.conflist";
@@ -28,6 +28,7 @@ pub struct NewPod {
     pub namespace: String,
     pub uid: String,
     pub address: Ipv4Addr,
+    pub port: BridgePort,
 }
 
 /// Answers one call of the container runtime.
@@ -51,7 +52,15 @@ fn new_pod(result: &Value, arguments: &str) -> Result<NewPod> {
         None => fail(format!("CNI_ARGS has no {name}")),
     };
     let address: Ipv4Net = Deserialize::deserialize(&result["ips"][0]["address"]).doing("read the pod's address")?;
-    Ok(NewPod { namespace: argument("K8S_POD_NAMESPACE")?, uid: argument("K8S_POD_UID")?, address: address.addr() })
+    // The bridge plugin lists the bridge, then the node's end of the veth pair, and then the pod's.
+    let port = json!({"interface": result["interfaces"][1]["name"], "mac": result["interfaces"][2]["mac"]});
+    let port = serde_json::from_value(port).doing("read the pod's interfaces")?;
+    Ok(NewPod {
+        namespace: argument("K8S_POD_NAMESPACE")?,
+        uid: argument("K8S_POD_UID")?,
+        address: address.addr(),
+        port,
+    })
 }
 
 fn admit(node: &Node, pod: &NewPod) -> Result {

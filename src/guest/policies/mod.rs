@@ -9,6 +9,7 @@
 mod cni;
 mod objects;
 mod rules;
+mod spoofing;
 mod state;
 
 use std::{
@@ -30,11 +31,13 @@ use super::{
 use cni::NewPod;
 pub use cni::run as run_cni_plugin;
 use objects::{Namespace, NetworkPolicy, Pod};
-use rules::{Cluster, TABLE};
+use rules::Cluster;
 use state::{SharedState, State};
 
 /// Each file here is named after an address, and holds the UID of the pod that this node last gave it to.
 const ASSIGNED: &str = "/run/nestkube/pod-addresses";
+/// Each file here is named after an address too, and holds that pod's [`spoofing::BridgePort`].
+const PORTS: &str = "/run/nestkube/pod-ports";
 const RULES_FILE: &str = "/run/nestkube/policies.nft";
 /// How long a new pod waits for the watches to catch up.
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(45);
@@ -47,7 +50,7 @@ struct Enforcer {
     node: Node,
     node_name: String,
     state: SharedState,
-    /// The table in the kernel, if there may be one. Whoever holds this lock is the only one to change the table.
+    /// The tables in the kernel, if there may be any. Whoever holds this lock is the only one to change them.
     applied: Mutex<Option<String>>,
 }
 
@@ -56,7 +59,7 @@ pub fn enforce(node: &Node) -> Result {
     while !node.path(cni::CONFIG).exists() {
         thread::sleep(RETRY_PERIOD);
     }
-    node::create_folder(&node.path(ASSIGNED))?;
+    [ASSIGNED, PORTS].into_iter().try_for_each(|folder| node::create_folder(&node.path(folder)))?;
     node::remove_file(&node.path(cni::SOCKET))?;
     let listener = UnixListener::bind(node.path(cni::SOCKET)).doing(format_args!("listen at {}", cni::SOCKET))?;
     // The rules outlast a restart of the enforcer.
@@ -106,11 +109,15 @@ impl Enforcer {
 
     fn admit(&self, pod: &NewPod) -> Result {
         node::write(&self.node.path(ASSIGNED).join(pod.address.to_string()), &pod.uid)?;
+        node::write(&self.node.path(PORTS).join(pod.address.to_string()), &serde_json::json!(pod.port).to_string())?;
         let path = format!("/apis/networking.k8s.io/v1/namespaces/{}/networkpolicies", pod.namespace);
         let required = User::NodeService.connect(&self.node)?.get::<List<NetworkPolicy>>(&path)?.items;
         if required.is_empty() {
-            // The rules of other pods may name this one, or an earlier pod at its address. It need not wait for that.
-            self.state.mark_changed(&mut self.state.lock());
+            // The pod must keep to its address, and the rules of other pods may name it. But a policy of another
+            // namespace must not keep it from starting.
+            if let Err(error) = self.apply(false) {
+                eprintln!("{error}");
+            }
             return Ok(());
         }
         let has_caught_up = |state: &State| {
@@ -132,40 +139,44 @@ impl Enforcer {
         self.apply(true)
     }
 
-    /// Replaces the table in one transaction, if it has changed or `is_forced`. While a part of the state is still
-    /// missing, the table stays as it is.
+    /// Replaces the tables in one transaction, if they have changed or `is_forced`. While a part of the state is still
+    /// missing, they stay as they are.
     fn apply(&self, is_forced: bool) -> Result {
         let mut applied = self.applied.lock().unwrap_or_else(PoisonError::into_inner);
         let mut state = self.state.lock();
         state.has_changed = false;
-        let table = match &*state {
+        let tables = match &*state {
             State { policies: Some(policies), .. } if policies.is_empty() => None,
             State { policies: Some(policies), pods: Some(pods), namespaces: Some(namespaces), .. } => {
-                let assigned = self.assigned_addresses()?;
-                Cluster::new(policies.values(), namespaces.values(), pods.values(), &assigned).table(&self.node_name)
+                let assigned = self.by_address(ASSIGNED, Ok)?;
+                let ports = self.by_address(PORTS, |text| serde_json::from_str(&text).doing("parse a pod's port"))?;
+                let cluster = Cluster::new(policies.values(), namespaces.values(), pods.values(), &assigned);
+                [cluster.table(&self.node_name), spoofing::table(&ports)].into_iter().flatten().reduce(|a, b| a + &b)
             }
             _ => return Ok(()),
         };
         drop(state);
-        if table == *applied && !(is_forced && table.is_some()) {
+        if tables == *applied && !(is_forced && tables.is_some()) {
             return Ok(());
         }
-        // Adding the table first makes its deletion succeed.
-        let commands = format!("add table {TABLE}\ndelete table {TABLE}\n{}", table.as_deref().unwrap_or_default());
+        // Adding a table first makes its deletion succeed.
+        let removals = [rules::TABLE, spoofing::TABLE].map(|name| format!("add table {name}\ndelete table {name}\n"));
+        let commands = removals.concat() + tables.as_deref().unwrap_or_default();
         let file = self.node.path(RULES_FILE);
         node::write(&file, &commands)?;
         node::run(Command::new("nft").arg("--file").arg(file))?;
-        *applied = table;
+        *applied = tables;
         Ok(())
     }
 
-    fn assigned_addresses(&self) -> Result<BTreeMap<Ipv4Addr, String>> {
-        let mut assigned = BTreeMap::new();
-        for path in node::entries(&self.node.path(ASSIGNED))? {
+    /// Reads a folder whose files are named after pods' addresses.
+    fn by_address<T>(&self, folder: &str, parse: impl Fn(String) -> Result<T>) -> Result<BTreeMap<Ipv4Addr, T>> {
+        let mut found = BTreeMap::new();
+        for path in node::entries(&self.node.path(folder))? {
             if let Some(address) = path.file_name().and_then(|name| name.to_str()?.parse().ok()) {
-                assigned.insert(address, node::read(&path)?);
+                found.insert(address, parse(node::read(&path)?)?);
             }
         }
-        Ok(assigned)
+        Ok(found)
     }
 }

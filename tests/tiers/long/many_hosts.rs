@@ -48,6 +48,20 @@ impl Spread {
         run(command.args(["exec", "a", node, "--", "sh", "-ec", script]), &[])
     }
 
+    /// Takes each pod's name and its node.
+    fn start_pods(&self, pods: &[(&str, &str)]) {
+        for (pod, node) in pods {
+            eventually("the default service account", TIMEOUT, || {
+                self.nested.send("apply", &web_pod(pod, node)).shows(pod)
+            });
+        }
+        self.nested.run(&format!("wait pods --all --for=condition=Ready --timeout={TIMEOUT}s")).ok();
+    }
+
+    fn address_of(&self, pod: &str) -> String {
+        self.nested.get(&format!("pod/{pod}"))["status"]["podIP"].as_str().unwrap().into()
+    }
+
     fn folders(&self, host: &str, kind: &str) -> Vec<std::path::PathBuf> {
         files::entries(&self.site.state_on(host).join(kind)).unwrap()
     }
@@ -71,13 +85,9 @@ fn a_cluster_over_two_hosts_moves_a_file_reports_a_partition_and_outlives_a_host
     host.run("delete lcs/s").ok();
 
     stage("10 MB from pod to pod");
-    for (pod, node) in [("near", "control-plane-0"), ("far", "worker-1")] {
-        eventually("the default service account", TIMEOUT, || nested.send("apply", &web_pod(pod, node)).shows(pod));
-    }
-    nested.run(&format!("wait pods --all --for=condition=Ready --timeout={TIMEOUT}s")).ok();
+    a.start_pods(&[("near", "control-plane-0"), ("far", "worker-1")]);
     let digest = nested.exec("far", "head -c 10000000 /dev/urandom | tee /tmp/file | sha256sum").ok();
-    let address = |pod: &str| nested.get(pod)["status"]["podIP"].as_str().unwrap().to_owned();
-    let fetch = format!("timeout 300 wget -qO- http://{}:8080/file | sha256sum", address("pod/far"));
+    let fetch = format!("timeout 300 wget -qO- http://{}:8080/file | sha256sum", a.address_of("far"));
     assert_eq!(nested.exec("near", &fetch).ok(), digest);
     nested.run("expose pod far --type NodePort --port 8080").ok();
     let node_port = nested.get("service/far")["spec"]["ports"][0]["nodePort"].take();
@@ -123,6 +133,32 @@ fn a_cluster_over_two_hosts_moves_a_file_reports_a_partition_and_outlives_a_host
     writer.assert_nothing_is_lost();
     host.run("delete lc/a --timeout=120s").ok();
     eventually("the kept disk to go", TIMEOUT, || when(stale.exists(), |exists| !exists));
+}
+
+#[test]
+fn policies_hold_across_two_hosts() {
+    let a = Spread::boot(&["one", "two"], json!({"workers": {"replicas": 1}}));
+    assert_ne!(a.hosts["control-plane-0"], a.hosts["worker-1"]);
+    a.start_pods(&[("friend", "control-plane-0"), ("stranger", "control-plane-0"), ("server", "worker-1")]);
+    let fetch = format!("wget -T 5 -qO- {}:8080 2>/dev/null || true", a.address_of("server"));
+    let assert_served = |expected: [bool; 2]| {
+        let served = || ["friend", "stranger"].map(|pod| a.nested.exec(pod, &fetch).ok() == "server\n");
+        eventually("the policies to apply", TIMEOUT, || when(served(), |served| *served == expected));
+    };
+    let only = |pod: &str| json!({"matchLabels": {"pod": pod}});
+    let set_policy = |spec: Value| {
+        a.nested.apply(&json!({"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {"name": "it"}, "spec": spec}));
+    };
+    assert_served([true, true]);
+    set_policy(
+        json!({"podSelector": only("server"), "policyTypes": ["Ingress"], "ingress": [{"from": [{"podSelector": only("friend")}]}]}),
+    );
+    assert_served([true, false]);
+    set_policy(
+        json!({"podSelector": only("friend"), "policyTypes": ["Egress"], "egress": [{"to": [{"podSelector": only("stranger")}]}]}),
+    );
+    assert_served([false, true]);
+    a.site.admin.run("delete lc/a --timeout=120s").ok();
 }
 
 #[test]

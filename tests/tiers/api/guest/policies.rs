@@ -1,4 +1,5 @@
-//! The NetworkPolicy enforcer with real nftables. Its pods are network namespaces that this one routes between.
+//! The NetworkPolicy enforcer with real nftables. Its pods are network namespaces that this one routes between, each
+//! on a bridge of its own.
 
 use std::fs;
 
@@ -8,6 +9,15 @@ use super::control_plane::{ControlPlane, NODE, TIMEOUT, object};
 use crate::support::{Ran, Server, Undo, eventually, run, sh, when};
 
 const CONFIG: &str = "etc/cni/net.d/10-nestkube.conflist";
+const MAC: &str = "02:00:00:00:00:02";
+/// Takes an Ethernet header in hexadecimal, and the source and destination addresses.
+const SEND_FRAME: &str = "
+import socket, struct, sys
+addresses = socket.inet_aton(sys.argv[2]) + socket.inet_aton(sys.argv[3])
+header = lambda checksum: struct.pack('!BBHIBBH', 0x45, 0, 28, 0, 64, socket.IPPROTO_UDP, checksum) + addresses
+packet = header(-sum(struct.unpack('!10H', header(0))) % 0xffff) + struct.pack('!4H', 9, 9, 8, 0)
+socket.socket(socket.AF_PACKET, socket.SOCK_RAW).sendto(bytes.fromhex(sys.argv[1]) + packet, ('eth0', 0))
+";
 
 struct Pod {
     name: &'static str,
@@ -25,12 +35,13 @@ impl Pod {
         let address = format!("10.244.{number}.2");
         let network = Undo::after(
             &format!(
-                "ip netns add {name}; ip link add {name} up type veth peer name eth0 netns {name}
-                 ip address add 10.244.{number}.1/24 dev {name}; echo 1 >/proc/sys/net/ipv4/ip_forward
+                "ip netns add {name}; ip link add to-{name} up type bridge
+                 ip link add {name} up master to-{name} type veth peer name eth0 address {MAC} netns {name}
+                 ip address add 10.244.{number}.1/24 dev to-{name}; echo 1 >/proc/sys/net/ipv4/ip_forward
                  printf '%s\\n' 'link set eth0 up' 'address add {address}/24 dev eth0' \
                    'route add default via 10.244.{number}.1' | ip -n {name} -batch -"
             ),
-            &format!("ip link delete {name}; ip netns delete {name}"),
+            &format!("ip link delete {name}; ip link delete to-{name}; ip netns delete {name}"),
         );
         let serve = |port: &str| {
             let words = ["netns", "exec", name, "busybox", "httpd", "-f", "-p", port, "-h", "/run/outside"];
@@ -43,7 +54,9 @@ impl Pod {
     fn start(&self, cluster: &ControlPlane) -> Ran {
         let uid = cluster.admin.get(&format!("pod/{}", self.name))["metadata"]["uid"].take();
         let arguments = format!("IgnoreUnknown=1;K8S_POD_NAMESPACE=default;K8S_POD_UID={}", uid.as_str().unwrap());
-        let config = json!({"prevResult": {"ips": [{"address": format!("{}/24", self.address)}]}});
+        let interfaces = json!([{"name": "pods"}, {"name": self.name}, {"name": "eth0", "mac": MAC}]);
+        let config =
+            json!({"prevResult": {"interfaces": interfaces, "ips": [{"address": format!("{}/24", self.address)}]}});
         let mut plugin = cluster.node.command("policies cni");
         run(plugin.env("CNI_COMMAND", "ADD").env("CNI_ARGS", arguments), config.to_string().as_bytes())
     }
@@ -52,6 +65,18 @@ impl Pod {
         let url = format!("http://{}:{port}/", other.address);
         sh(&format!("ip netns exec {} timeout 2 busybox wget -qO- {url}", self.name)).succeeded()
     }
+
+    /// Whether a hand-made frame with a UDP datagram for `other` gets there.
+    fn sends(&self, other: &Self, mac: &str, address: &str, vlan_tag: &str) -> bool {
+        let received =
+            || sh(&format!("ip netns exec {} nstat -asz UdpNoPorts | awk '/^Udp/ {{print $2}}'", other.name)).ok();
+        let (before, bridge) =
+            (received(), sh(&format!("ip -br link show to-{} | awk '{{print $3}}'", self.name)).ok());
+        let header = format!("{}{mac}{vlan_tag}0800", bridge.trim()).replace(':', "");
+        let words = ["netns", "exec", self.name, "python3", "-", &header, address, &other.address];
+        run(std::process::Command::new("ip").args(words), SEND_FRAME.as_bytes()).ok();
+        received() != before
+    }
 }
 
 fn policy(name: &str, spec: Value) -> Value {
@@ -59,7 +84,7 @@ fn policy(name: &str, spec: Value) -> Value {
 }
 
 fn rules() -> String {
-    sh("nft list table inet nestkube-policies").stdout
+    sh("nft list table inet nestkube-policies; nft list table bridge nestkube-policies").stdout
 }
 
 #[test]
@@ -78,7 +103,15 @@ fn a_pod_is_closed_when_its_plugin_returns_and_a_cluster_without_policies_has_no
     let [other, server] = [("other", 2), ("server", 3)].map(|(name, number)| Pod::create(&cluster, name, number));
     other.start(&cluster).ok();
     eventually("a connection", TIMEOUT, || when(other.reaches(&server, 80), |it| *it));
-    assert_eq!(rules(), "");
+    let forgeries =
+        [(MAC, &client.address, ""), ("02:00:00:00:00:03", &client.address, ""), (MAC, &client.address, "81000000")];
+    let senders = [&other, &client, &client];
+    let forged = || {
+        Vec::from_iter(
+            senders.iter().zip(forgeries).map(|(pod, (mac, address, tag))| pod.sends(&server, mac, address, tag)),
+        )
+    };
+    assert_eq!((rules(), forged()), (String::new(), vec![true; 3]));
     let is_on_pods = |line: &&str| line.starts_with("apiserver_longrunning_requests") && line.contains("\"pods\"");
     let pod_watches = || admin.run("get --raw /metrics").ok().lines().find(is_on_pods).map(String::from);
     let without_policies = pod_watches();
@@ -93,6 +126,8 @@ fn a_pod_is_closed_when_its_plugin_returns_and_a_cluster_without_policies_has_no
     assert!(rules().contains("chain to-10.244.3.2"));
     eventually("the allowed connection", TIMEOUT, || when(client.reaches(&server, 80), |it| *it));
     assert!(!other.reaches(&server, 80) && !client.reaches(&server, 81));
+    assert!(client.sends(&server, MAC, &client.address, "") && !other.sends(&server, MAC, &other.address, ""));
+    assert_eq!(forged(), [false; 3], "another pod's address, another MAC address, and a VLAN tag");
     assert_ne!(pod_watches(), without_policies);
 
     admin.run("label --overwrite pod/other is=client").ok();
