@@ -17,16 +17,15 @@ pub mod sample;
 mod saved;
 mod services;
 pub mod work;
-mod workers;
 
 pub use fixture::Cluster;
 pub use sample::VOLUME_POD;
 pub use work::web_pod;
 
-const NODES: [&str; 3] = ["control-plane-0", "worker-1", "worker-2"];
+pub const NODES: [&str; 3] = ["control-plane-0", "worker-1", "worker-2"];
 /// Where clusters are published. It is not loopback, so that they can be tried from another machine.
 const PUBLISHED: &str = "198.51.100.2";
 /// The flag that makes the operator poll a cluster instead of watching it, as it does for most of a thousand clusters.
-const POLLING: &str = "--watched-clusters=0";
+pub const POLLING: &str = "--watched-clusters=0";
 /// A timeout in seconds, for anything that starts a pod on an emulated node.
 pub const TIMEOUT: u64 = 600;

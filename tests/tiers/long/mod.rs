@@ -1,6 +1,7 @@
 //! Tests on real VMs that are too slow for every change. `make test-long` runs them.
 
 mod clusters;
+mod crashes;
 mod forks;
 mod guest_program;
 mod health;
@@ -12,6 +13,7 @@ mod placement;
 mod power_cuts;
 mod production;
 mod recipes;
+mod shrinking;
 mod stop_and_repair;
 mod survival;
 mod tutorial;

@@ -4,8 +4,10 @@ use std::fs;
 
 use serde_json::json;
 
-use super::{Cluster, NODES, POLLING, TIMEOUT, sample::VOLUME_POD, work};
-use crate::support::{condition, eventually, image_archive, run, stage, when};
+use crate::{
+    cluster::{Cluster, NODES, POLLING, TIMEOUT, VOLUME_POD, work},
+    support::{condition, eventually, image_archive, run, stage, when},
+};
 
 #[test]
 fn a_pool_shrinks_despite_a_disruption_budget_and_volumes_and_images_stay() {
