@@ -28,7 +28,10 @@ use tokio_rustls::{TlsAcceptor, rustls::pki_types::CertificateDer, server::TlsSt
 
 use super::{Agent, cluster_uid, streams, vm::instance_of};
 use crate::{
-    api::names::{ACCESS_KEYS, CLUSTER_UID_LABEL},
+    api::{
+        ids::Uid,
+        names::{ACCESS_KEYS, CLUSTER_UID_LABEL},
+    },
     gateway::Gateway,
     host::{self, files},
     k8s::{
@@ -142,7 +145,7 @@ fn find_node(agent: &Agent, cluster: &str, name: &str) -> Result<Node, String> {
 }
 
 impl Server {
-    pub fn new(agent: &Arc<Agent>, cluster_uid: &str, secret: &BTreeMap<String, String>) -> host::Result<Arc<Self>> {
+    pub fn new(agent: &Arc<Agent>, cluster_uid: &Uid, secret: &BTreeMap<String, String>) -> host::Result<Arc<Self>> {
         let gateway = Gateway::of(&agent.folders, cluster_uid);
         // The agent owns the server's task, so a strong reference would be a cycle.
         let (agent, cluster) = (Arc::downgrade(agent), cluster_uid.to_owned());

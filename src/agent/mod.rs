@@ -32,7 +32,7 @@ use task_secrets::TaskSecrets;
 use crate::{
     api::{
         host_snapshot::HostSnapshot,
-        ids::{HostName, Uid},
+        ids::{HostName, ImageId, Uid},
         names::{self, ProcessRole},
         node_vm::NodeVM,
         site::ClusterSite,
@@ -138,17 +138,17 @@ struct Agent {
     /// By the cluster's UID.
     access_servers: Mutex<HashMap<Uid, Background>>,
     /// By reference: the id of each pinned node image, or why the host does not have it yet.
-    pulls: Mutex<BTreeMap<String, Result<String, String>>>,
+    pulls: Mutex<BTreeMap<String, Result<ImageId, String>>>,
 }
 
 impl Agent {
     /// The launcher for this role of the cluster that `object` belongs to.
     fn launcher(&self, object: &impl kube::Resource, role: ProcessRole) -> Launcher {
-        self.platform.launcher(&self.folders, cluster_uid(object), role)
+        self.platform.launcher(&self.folders, &cluster_uid(object), role)
     }
 
     /// The node image `id`, which is first copied from the cache to the store if it is not there.
-    async fn stored_image(&self, id: &str) -> host::Result<NodeImage> {
+    async fn stored_image(&self, id: &ImageId) -> host::Result<NodeImage> {
         let (images, id) = (store::images(&self.folders), id.to_owned());
         program::blocking(move || images.keep(&id)).await.map_err(|error| match error {
             host::Error::Refused(cause) => {
@@ -163,8 +163,8 @@ impl Agent {
     }
 }
 
-fn cluster_uid(object: &impl kube::Resource) -> &str {
-    object.label(names::CLUSTER_UID_LABEL).filter(|uid| !uid.is_empty()).unwrap_or(object.uid_str())
+fn cluster_uid(object: &impl kube::Resource) -> Uid {
+    object.label(names::CLUSTER_UID_LABEL).filter(|uid| !uid.is_empty()).unwrap_or(object.uid_str()).into()
 }
 
 /// Registers the host and acquires its Lease. Returns the future that runs the controllers.

@@ -19,7 +19,13 @@ use serde::{Deserialize, Serialize};
 
 use super::{Agent, Result, snapshot::SnapshotFolder, vm::Record};
 use crate::{
-    api::{host_snapshot::HostSnapshot, ids::Uid, node_vm::NodeVM, site::ClusterSite, vm_host::Tombstone},
+    api::{
+        host_snapshot::HostSnapshot,
+        ids::{ImageId, Uid},
+        node_vm::NodeVM,
+        site::ClusterSite,
+        vm_host::Tombstone,
+    },
     host::{self, files, folders::Folders, process, program, store},
     k8s::{ObjectExt, cache::Kind, controller::lock},
     vm::Vm,
@@ -141,7 +147,7 @@ async fn stop(agent: &Agent, folder: &Path) -> Result<()> {
 
 async fn destroy(agent: &Agent, folder: PathBuf) -> Result<()> {
     stop(agent, &folder).await?;
-    super::socket_dirs::release(agent, &files::name(&folder));
+    super::socket_dirs::release(agent, &files::name(&folder).into());
     Ok(program::blocking(move || files::remove(&folder)).await?)
 }
 
@@ -229,7 +235,7 @@ pub(super) async fn collect_images(agent: &Agent) {
 /// is removed while any record cannot be read.
 async fn remove_unused_images(agent: &Agent) -> Result<()> {
     let _admission = agent.admission.lock().await;
-    let mut reachable: BTreeSet<String> = BTreeSet::new();
+    let mut reachable: BTreeSet<ImageId> = BTreeSet::new();
     for folder in files::entries(&agent.folders.vms())? {
         reachable.extend(Record::read(&folder)?.map(|record| record.image));
     }

@@ -1,7 +1,14 @@
 //! All that the agent does differently on bare metal and on a Node of a host cluster.
 
 use crate::{
-    api::{ids::HostName, names::ProcessRole, sealing::HostKey, site::ClusterSite, units::Size, vm_host::VMHostStatus},
+    api::{
+        ids::{HostName, Uid},
+        names::ProcessRole,
+        sealing::HostKey,
+        site::ClusterSite,
+        units::Size,
+        vm_host::VMHostStatus,
+    },
     gateway::Clients,
     host::{self, capacity, files, folders::Folders, launcher::Launcher},
 };
@@ -58,7 +65,7 @@ impl Platform {
     }
 
     /// What starts the process that has this role in a cluster.
-    pub fn launcher(&self, folders: &Folders, cluster_uid: &str, role: ProcessRole) -> Launcher {
+    pub fn launcher(&self, folders: &Folders, cluster_uid: &Uid, role: ProcessRole) -> Launcher {
         match self {
             Self::BareMetal => Launcher::myself(),
             Self::HostCluster { .. } => Launcher::InPod(folders.state.join(role.socket_dir(cluster_uid))),

@@ -6,6 +6,7 @@ use backon::{ExponentialBuilder, Retryable};
 
 use super::Agent;
 use crate::{
+    api::ids::ImageId,
     host::program,
     image::{self, PinnedImage, Reference, Transfer},
     k8s::controller::lock,
@@ -24,7 +25,7 @@ pub async fn maintain(agent: &Agent) {
 
 /// Pulls one image until that succeeds, and again whenever it disappears from the cache.
 async fn keep(agent: &Agent, reference: &Reference) {
-    let report = |state: Result<String, String>| {
+    let report = |state: Result<ImageId, String>| {
         lock(&agent.pulls).insert(reference.to_string(), state);
     };
     let report_failure = |error: &image::Error, _pause: Duration| {

@@ -6,7 +6,10 @@
 use std::time::Duration;
 
 use super::Agent;
-use crate::host::{Result, files, launcher::Launcher};
+use crate::{
+    api::ids::Uid,
+    host::{Result, files, launcher::Launcher},
+};
 
 const RELEASED: &str = ".released";
 /// A Pod may take this long from mounting its socket directory to listening there, and starts before its cluster's site.
@@ -15,8 +18,8 @@ const GRACE_PERIOD: Duration = Duration::from_secs(600);
 /// Records that no further Pod of this cluster will start, so that [`collect`] need not wait for the grace period.
 ///
 /// A failure is only logged. This is part of a deletion, which must work on a full disk.
-pub fn release(agent: &Agent, cluster_uid: &str) {
-    let cluster = agent.folders.socket_dirs().join(cluster_uid);
+pub fn release(agent: &Agent, cluster_uid: &Uid) {
+    let cluster = agent.folders.socket_dirs().join(cluster_uid.as_str());
     if cluster.exists()
         && let Err(error) = files::write(&cluster.join(RELEASED), "")
     {

@@ -17,11 +17,11 @@ pub type VmLock = tokio::sync::Mutex<()>;
 pub struct VmLocks(Mutex<HashMap<Uid, Weak<VmLock>>>);
 
 impl VmLocks {
-    pub fn of(&self, vm_uid: &str) -> Arc<VmLock> {
+    pub fn of(&self, vm_uid: &Uid) -> Arc<VmLock> {
         let mut locks = lock(&self.0);
         locks.retain(|_, vm_lock| vm_lock.strong_count() > 0);
         let vm_lock = locks.get(vm_uid).and_then(Weak::upgrade).unwrap_or_default();
-        locks.insert(vm_uid.into(), Arc::downgrade(&vm_lock));
+        locks.insert(vm_uid.clone(), Arc::downgrade(&vm_lock));
         vm_lock
     }
 }

@@ -117,6 +117,16 @@ id_type! {
 }
 
 id_type! {
+    /// The digest of a node image's files.
+    ImageId
+}
+
+id_type! {
+    /// Names one try of a task. A guest runs each id once.
+    TaskId
+}
+
+id_type! {
     /// The name of a `VMHost`. On a host cluster, that is also the name of its Node.
     HostName
 }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::version::KubernetesVersion;
+use super::{ids::ImageId, version::KubernetesVersion};
 
 /// The repository of the container images inside a node image. No registry serves it.
 pub const REPOSITORY: &str = "nestkube.local";
@@ -17,7 +17,7 @@ pub const EDITION: u32 = 1;
 #[serde(rename_all = "camelCase")]
 pub struct NodeImageInfo {
     /// A digest of the image's files.
-    pub id: String,
+    pub id: ImageId,
     /// The CPU architecture of the guest.
     pub architecture: String,
     /// The version of Kubernetes in the image.

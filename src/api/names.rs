@@ -98,7 +98,7 @@ impl ProcessRole {
     }
 
     /// The directory of the socket by which the agent reaches this Pod, relative to the state folder.
-    pub fn socket_dir(self, cluster_uid: &str) -> String {
+    pub fn socket_dir(self, cluster_uid: &Uid) -> String {
         format!("{SOCKET_DIRS_FOLDER}/{cluster_uid}/{}", self.name())
     }
 }
@@ -168,7 +168,7 @@ pub fn kubeconfig_secret(cluster: &str) -> String {
     format!("{cluster}-kubeconfig")
 }
 
-pub fn admin_user(cluster_uid: &str) -> String {
+pub fn admin_user(cluster_uid: &Uid) -> String {
     format!("nestkube:admin:{cluster_uid}")
 }
 

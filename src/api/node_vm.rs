@@ -9,7 +9,7 @@ use super::{
     addressing::Slot,
     conditions::Reason,
     health::Finding,
-    ids::{HostName, Uid},
+    ids::{HostName, ImageId, TaskId, Uid},
     machine::{Accelerator, Machine},
     names::GIVEN_UP,
     never_observed,
@@ -48,7 +48,7 @@ pub struct NodeVMSpec {
     pub setup: Option<String>,
     /// The id of the node image that backs the VM's root disk.
     #[schemars(regex(pattern = ID))]
-    pub image: String,
+    pub image: ImageId,
     /// The accelerator that the VM uses.
     pub accelerator: Accelerator,
     /// For a node of a fork: the UID of the HostSnapshot that it starts from. It is a copy of that snapshot's node in the same slot.
@@ -98,7 +98,7 @@ pub struct PoolRef {
 pub struct Task {
     /// The task's id. The agent runs each id once, so a retry has a new id.
     #[schemars(regex(pattern = ID))]
-    pub id: String,
+    pub id: TaskId,
     /// What the task does.
     #[serde(rename = "type")]
     pub kind: TaskKind,
@@ -200,7 +200,7 @@ pub struct NodeVMStatus {
 #[serde(rename_all = "camelCase")]
 pub struct TaskStatus {
     /// The task's id.
-    pub id: String,
+    pub id: TaskId,
     /// The state of the task.
     pub state: TaskState,
     /// The step that is running, or that failed.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     addressing::Slot,
     cluster::{Dns, Egress, Resolved, Schedulable},
-    ids::{HostName, Uid},
+    ids::{HostName, ImageId, Uid},
     machine::{Accelerator, Machine},
     names::{self, NAME},
     never_observed,
@@ -60,7 +60,7 @@ pub struct Source {
     /// The VMHost that has the snapshot, and on which forks run.
     pub host: HostName,
     /// The id of the control plane's node image.
-    pub image: String,
+    pub image: ImageId,
     /// The accelerator that the VMs used.
     pub accelerator: Accelerator,
     /// The hash of the cluster's CA.
@@ -118,7 +118,7 @@ pub struct SourceNode {
     pub setup: Option<String>,
     /// The id of the node's image, if it differs from the control plane's.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub image: Option<String>,
+    pub image: Option<ImageId>,
     /// A digest of the node's registry and proxy settings.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub settings: Option<String>,

@@ -6,7 +6,14 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{addressing::Slot, ids::Uid, image::NodeImageInfo, machine::Accelerator, never_observed, units::Size};
+use super::{
+    addressing::Slot,
+    ids::{ImageId, Uid},
+    image::NodeImageInfo,
+    machine::Accelerator,
+    never_observed,
+    units::Size,
+};
 
 /// Cleanup work that the operator has for the host's agent.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -75,7 +82,7 @@ pub struct VMHostStatus {
     pub image_summary: Option<String>,
     /// The ids of the node images that the agent's --node-image flag names. New clusters prefer these images.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub pinned_images: Vec<String>,
+    pub pinned_images: Vec<ImageId>,
     /// For each pinned image that the host does not have yet: the progress of its pull, or why that failed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub image_pulls: Vec<String>,

@@ -114,9 +114,9 @@ impl Sources {
     }
 }
 
-/// `reference` with `version` as its tag, unless it has one.
-fn tagged(reference: Reference, version: &str) -> Reference {
-    Reference { tag: reference.tag.or_else(|| Some(version.into())), ..reference }
+/// `reference` with this `tag`, unless it has one.
+fn tagged(reference: Reference, tag: &str) -> Reference {
+    Reference { tag: reference.tag.or_else(|| Some(tag.into())), ..reference }
 }
 
 pub fn run(target: &Target, command: Command) -> Result {
@@ -143,7 +143,9 @@ pub fn run(target: &Target, command: Command) -> Result {
         Command::Push { reference, version, registries } => {
             transfer.push(version.choice(), &tagged(reference, &version.choice().tag()), registries)?.to_string()
         }
-        Command::Pull { reference, registries } => transfer.pull(&tagged(reference, DEFAULT_VERSION), registries)?.id,
+        Command::Pull { reference, registries } => {
+            transfer.pull(&tagged(reference, DEFAULT_VERSION), registries)?.id.into()
+        }
         Command::Export { file, version } => {
             let digest = export(&transfer, version.choice(), &file)?;
             progress.step(&format!("Exported {digest}"));

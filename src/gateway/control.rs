@@ -16,6 +16,7 @@ use super::{admission::Clients, takeover::Namespaces};
 use crate::{
     api::{
         addressing::Slot,
+        ids::Uid,
         ports::{PortId, SitePort},
         site::{EgressReport, SiteNetwork},
         units::Size,
@@ -95,8 +96,8 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    pub fn of(folders: &Folders, cluster_uid: &str) -> Self {
-        Self { folder: folders.sites().join(cluster_uid) }
+    pub fn of(folders: &Folders, cluster_uid: &Uid) -> Self {
+        Self { folder: folders.sites().join(cluster_uid.as_str()) }
     }
 
     /// The only folder that the gateway can enter.

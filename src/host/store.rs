@@ -1,6 +1,6 @@
 //! The store: the state folder's own copies of the bundles in use, so that clearing the cache harms no cluster.
 
-use std::{collections::BTreeSet, path::PathBuf};
+use std::{borrow::Borrow, collections::BTreeSet, path::PathBuf};
 
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -90,10 +90,12 @@ impl<T: Clone + Serialize + DeserializeOwned> BundleStore<T> {
     }
 
     /// Removes from the store every bundle whose id is not in `reachable`.
-    pub fn collect(&self, reachable: &BTreeSet<String>) -> Result<()> {
+    pub fn collect(&self, reachable: &BTreeSet<impl Borrow<str> + Ord>) -> Result<()> {
         let draft = self.stored.join(".draft");
         files::remove(&draft)?;
-        for folder in files::entries(&self.stored)?.iter().filter(|folder| !reachable.contains(&files::name(folder))) {
+        for folder in
+            files::entries(&self.stored)?.iter().filter(|folder| !reachable.contains(files::name(folder).as_str()))
+        {
             // The rename comes first, so that a crash cannot leave a partly deleted bundle under its id.
             files::rename(folder, &draft)?;
             files::remove(&draft)?;
@@ -157,7 +159,7 @@ mod tests {
         bundles.collect(&BTreeSet::from([id.clone()])).unwrap();
         bundles.keep(&id).unwrap().verify().unwrap();
 
-        bundles.collect(&BTreeSet::new()).unwrap();
+        bundles.collect(&BTreeSet::<String>::new()).unwrap();
         assert!(bundles.available().unwrap().is_empty());
     }
 }

@@ -225,7 +225,13 @@ impl Builder {
     }
 
     /// Runs build.sh, which announces each step on its standard output and logs to its standard error.
-    fn run_recipe(&self, work: &Path, version: &str, tags: &Tags, progress: Progress<'_>) -> Result<(), Error> {
+    fn run_recipe(
+        &self,
+        work: &Path,
+        version: &KubernetesVersion,
+        tags: &Tags,
+        progress: Progress<'_>,
+    ) -> Result<(), Error> {
         let log = self.folders.cache.join("build.log");
         files::remove(&log)?;
         let mut command = isolated();

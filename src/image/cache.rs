@@ -8,12 +8,15 @@ use std::{
 };
 
 use super::Progress;
-use crate::host::{
-    Context, Result, files,
-    folders::Folders,
-    program,
-    store::{self, NodeImage},
-    tools,
+use crate::{
+    api::ids::ImageId,
+    host::{
+        Context, Result, files,
+        folders::Folders,
+        program,
+        store::{self, NodeImage},
+        tools,
+    },
 };
 
 /// A file in each cached image that came from a registry or an archive. It holds the digest of the OCI manifest.
@@ -84,7 +87,7 @@ impl<'a> CacheLock<'a> {
     pub fn pin(&self, image: &NodeImage) -> Result<PinnedImage> {
         let digest_file = files::open(&image.file(DIGEST))?;
         digest_file.lock_shared().doing("pin an image in the cache")?;
-        Ok(PinnedImage { id: image.manifest.id.clone(), digest_file })
+        Ok(PinnedImage { id: image.manifest.id.clone().into(), digest_file })
     }
 }
 
@@ -94,7 +97,7 @@ fn is_pinned(image: &NodeImage) -> bool {
 
 /// Keeps every process from superseding a pulled image, by a shared lock on the image's [`DIGEST`] file.
 pub struct PinnedImage {
-    pub id: String,
+    pub id: ImageId,
     digest_file: File,
 }
 

@@ -4,7 +4,7 @@ use std::{fs, path::Path};
 
 use super::{Error, Progress, Reference, Registries};
 use crate::{
-    api::ids,
+    api::{ids, version::KubernetesVersion},
     host::{Context, files, program},
 };
 
@@ -24,7 +24,7 @@ fn find(list: &str, name: &str) -> Result<Reference, Error> {
 /// moves, so each image is kept in `downloads`, and a later build needs no network.
 pub fn fetch(
     programs: &Path,
-    version: &str,
+    version: &KubernetesVersion,
     repository: &str,
     registries: Registries,
     downloads: &Path,

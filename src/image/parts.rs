@@ -35,7 +35,7 @@ pub struct Parts<'a> {
 fn version_of(archive: &Release, downloads: &Path) -> Result<KubernetesVersion, Error> {
     files::create_folder(downloads)?;
     let folder = tempfile::tempdir_in(downloads).doing("make a scratch folder")?;
-    archive.unpack(folder.path(), &|_| ())?;
+    archive.unpack_kubeadm(folder.path())?;
     let printed = program::run(program::command(folder.path().join("kubeadm")).args(["version", "-o", "short"]), "")?;
     Ok(printed.trim().split(['-', '+']).next().unwrap_or_default().into())
 }
@@ -65,8 +65,7 @@ impl<'a> Parts<'a> {
                 Kubernetes::Released(Release::of_kubernetes(&upstream.kubernetes_mirror, &version, folder)?)
             }
         };
-        let containerd = upstream.containerd_version.as_ref().map(ToString::to_string);
-        let containerd = containerd.or(is_beyond_pins.then(|| pins::CONTAINERD_RELEASE.into()));
+        let containerd = upstream.containerd_version.clone().or(is_beyond_pins.then_some(pins::CONTAINERD_RELEASE));
         let containerd = containerd.map(|it| Release::of_containerd(&upstream.containerd_mirror, &it, folder));
         let has_own_images = matches!(kubernetes, Kubernetes::Released(_)) && !upstream.built_in_images;
         Ok(Self { downloads, upstream, version, kubernetes, containerd: containerd.transpose()?, has_own_images })

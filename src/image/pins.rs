@@ -67,7 +67,7 @@ pub const NODE_ETCD_TAG: &str = "3.5.30-0";
 /// From this minor version on, Kubernetes needs a newer containerd and etcd than the pinned ones.
 pub const MINOR_BEYOND_PINS: u64 = 36;
 /// The release of containerd for those versions. 2.3 has long-term support.
-pub const CONTAINERD_RELEASE: &str = "2.3.9";
+pub const CONTAINERD_RELEASE: semver::Version = semver::Version::new(2, 3, 9);
 
 /// The packages with the control plane, with the node's programs, and with kubectl, if `version` is pinned.
 pub fn kubernetes(version: &str) -> Option<[Package; 3]> {

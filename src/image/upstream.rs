@@ -6,7 +6,10 @@ use std::{
 };
 
 use super::{Error, Progress, Registries, download};
-use crate::host::{Context, bundle, files};
+use crate::{
+    api::version::KubernetesVersion,
+    host::{Context, bundle, files},
+};
 
 const KUBERNETES_RELEASES: &str = "https://dl.k8s.io/release";
 const CONTAINERD_RELEASES: &str = "https://github.com/containerd/containerd/releases/download";
@@ -58,6 +61,7 @@ struct Layout {
     wanted: &'static [&'static str],
 }
 
+#[derive(Clone)]
 pub struct Release {
     /// `None` for a user's own file.
     url: Option<String>,
@@ -67,12 +71,12 @@ pub struct Release {
 }
 
 impl Release {
-    pub fn of_kubernetes(mirror: &str, version: &str, downloads: &Path) -> Result<Self, Error> {
+    pub fn of_kubernetes(mirror: &str, version: &KubernetesVersion, downloads: &Path) -> Result<Self, Error> {
         let url = format!("{}/{version}/{ARCHIVE}", mirror.trim_end_matches('/'));
         Self::find(url, "sha256", downloads.join(format!("kubernetes-{version}.tar.gz")), KUBERNETES)
     }
 
-    pub fn of_containerd(mirror: &str, version: &str, downloads: &Path) -> Result<Self, Error> {
+    pub fn of_containerd(mirror: &str, version: &semver::Version, downloads: &Path) -> Result<Self, Error> {
         let url = format!("{}/v{version}/containerd-{version}-linux-amd64.tar.gz", mirror.trim_end_matches('/'));
         Self::find(url, "sha256sum", downloads.join(format!("containerd-{version}.tar.gz")), CONTAINERD)
     }
@@ -91,6 +95,11 @@ impl Release {
             None => download::checksum(&format!("{url}.{extension}"))?,
         };
         Ok(Self { url: Some(url), path, layout, sha256 })
+    }
+
+    /// Puts only kubeadm into the folder `to`.
+    pub fn unpack_kubeadm(&self, to: &Path) -> Result<(), Error> {
+        Self { layout: Layout { wanted: &["kubeadm"], ..self.layout }, ..self.clone() }.unpack(to, &|_| ())
     }
 
     /// Puts the node's programs, and an archive of each container image, into the folder `to`.
@@ -174,8 +183,9 @@ mod tests {
     #[test]
     fn a_release_counts_only_if_it_is_whole_and_then_needs_no_mirror() {
         let (downloads, to) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
-        let get =
-            |url: &str, version| Release::of_kubernetes(url, version, downloads.path())?.unpack(to.path(), &|_| ());
+        let get = |url: &str, version: &str| {
+            Release::of_kubernetes(url, &version.into(), downloads.path())?.unpack(to.path(), &|_| ())
+        };
         for (url, version, cause) in [
             (mirror(&WANTED, None), "v1.34.99", "404"),
             (mirror(&WANTED, Some("<html>")), "v1.34.0", "no SHA-256"),

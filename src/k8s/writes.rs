@@ -11,7 +11,7 @@ use kube::{
 use serde_json::{Value, json};
 
 use super::{ObjectExt, cache::Kind, crash};
-use crate::api::names::FIELD_MANAGER;
+use crate::api::{ids::Uid, names::FIELD_MANAGER};
 
 /// The API of `object`'s kind, in its namespace.
 pub fn api_of<K: Kind + Resource<Scope = NamespaceResourceScope>>(client: &Client, object: &K) -> Api<K> {
@@ -109,8 +109,8 @@ async fn delete_if<K: Kind>(api: &Api<K>, name: &str, preconditions: Option<Prec
 }
 
 /// Deletes the Pod with this UID, without waiting for its kubelet.
-pub async fn delete_at_once<K: Kind>(api: &Api<K>, name: &str, uid: &str) -> kube::Result<bool> {
-    let only = Preconditions { uid: Some(uid.into()), resource_version: None };
+pub async fn delete_at_once<K: Kind>(api: &Api<K>, name: &str, uid: &Uid) -> kube::Result<bool> {
+    let only = Preconditions { uid: Some(uid.to_string()), resource_version: None };
     let parameters = DeleteParams::default().grace_period(0).preconditions(only);
     unless_overtaken(write::<K, _>("abandon", || name.into(), api.delete(name, &parameters)).await)
 }

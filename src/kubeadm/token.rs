@@ -7,7 +7,7 @@ use kube::api::ObjectMeta;
 use ring::hmac;
 
 use super::pki::Authority;
-use crate::api::{SignedDuration, Timestamp, conditions::api_time};
+use crate::api::{SignedDuration, Timestamp, conditions::api_time, ids::TaskId};
 
 /// How long a token is valid. That is longer than a join may take, and the token is deleted as soon as the join ends.
 const LIFETIME: SignedDuration = SignedDuration::from_mins(30);
@@ -20,7 +20,7 @@ pub struct Token {
 impl Token {
     /// The token of one join task. It is derived from the CA's key and the task's id, so a restarted operator can
     /// create or delete the same token without having stored it.
-    pub fn for_task(authority: &Authority, task_id: &str) -> Self {
+    pub fn for_task(authority: &Authority, task_id: &TaskId) -> Self {
         let key = hmac::Key::new(hmac::HMAC_SHA256, authority.0.key.as_bytes());
         let digits = hex::encode(hmac::sign(&key, task_id.as_bytes()));
         Self { id: digits[..6].into(), secret: digits[6..22].into() }

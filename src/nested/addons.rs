@@ -19,7 +19,7 @@ use super::{NAMESPACE, Result, bounded};
 use crate::{
     api::{
         addressing::{API_PORT, Ranges},
-        ids,
+        ids::{self, Uid},
         image::{NodeImageInfo, REPOSITORY},
         names::{self, CONTROL_PLANE_ROLE, DIGEST_ANNOTATION, FIELD_MANAGER, VOLUMES_USER},
     },
@@ -133,7 +133,7 @@ impl Addon {
         known.entry(inputs).or_insert_with(render).clone()
     }
 
-    pub fn admin_access(cluster_uid: &str) -> Self {
+    pub fn admin_access(cluster_uid: &Uid) -> Self {
         let user = user(&names::admin_user(cluster_uid));
         Self::new("admin-access", vec![binding("nestkube:admin", "cluster-admin", user)])
     }

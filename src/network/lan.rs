@@ -7,15 +7,15 @@ use crate::{
     api::{
         addressing::{Ranges, mac_on_lan},
         cluster::Lan,
-        ids,
+        ids::{self, Uid},
     },
     host::{Context, Error, Result, program, tools},
 };
 
 const INNER_END: &str = "lan";
 
-fn outer_end(cluster_uid: &str) -> String {
-    format!("nk{}", ids::fingerprint(cluster_uid, 12))
+fn outer_end(cluster_uid: &Uid) -> String {
+    format!("nk{}", ids::fingerprint(cluster_uid.as_str(), 12))
 }
 
 fn run(words: &[&str]) -> Result<String> {
@@ -24,7 +24,7 @@ fn run(words: &[&str]) -> Result<String> {
 
 /// Removes the link. A namespace outlives its gateway while the kernel closes its connections, and would otherwise keep
 /// its addresses on the LAN.
-pub fn unlink(cluster_uid: &str) -> Result<()> {
+pub fn unlink(cluster_uid: &Uid) -> Result<()> {
     let outer_end = outer_end(cluster_uid);
     let is_there = || run(&["link", "show", "dev", &outer_end]).is_ok();
     match is_there().then(|| run(&["link", "delete", "dev", &outer_end])) {
@@ -34,7 +34,7 @@ pub fn unlink(cluster_uid: &str) -> Result<()> {
 }
 
 /// Creates the link, from the host's namespace. `gateway` is the id of the cluster's gateway process.
-pub fn link(host_bridge: &str, gateway: u32, cluster_uid: &str) -> Result<()> {
+pub fn link(host_bridge: &str, gateway: u32, cluster_uid: &Uid) -> Result<()> {
     if !rustix::process::geteuid().is_root() {
         return Err(Error::Refused("only an agent that runs as root can link a cluster to a bridge".into()));
     }

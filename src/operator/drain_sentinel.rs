@@ -100,7 +100,7 @@ async fn converge(operator: &Operator, settings: &Pods, host: &VMHost, is_in_use
         (true, None, false) => writes::create(&pods, &pod(&node, settings)).await?,
         (true, Some(_), false) => annotate(Some("true")).await?,
         (_, _, true) => annotate(None).await?,
-        (false, Some(uid), false) => writes::delete_at_once(&pods, &name(&node), &uid).await?,
+        (false, Some(uid), false) => writes::delete_at_once(&pods, &name(&node), &uid.into()).await?,
     };
     Ok(())
 }

@@ -57,6 +57,10 @@ enum Error {
     Sealing(#[from] crate::api::sealing::Error),
     #[error("{0} is gone since it was observed")]
     Gone(&'static str),
+    #[error("{0}")]
+    NodeFiles(String),
+    #[error("could not make the cluster's keys: {0}")]
+    MakingKeys(#[source] tokio::task::JoinError),
 }
 
 impl Error {

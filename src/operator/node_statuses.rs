@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::problem::Problem;
-use crate::api::node_vm::PoolRef;
+use crate::api::{ids::Uid, node_vm::PoolRef};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NodeStatuses {
     /// The generation of each pool, by its UID, that these statuses were computed for.
-    pub pools: BTreeMap<String, i64>,
+    pub pools: BTreeMap<Uid, i64>,
     /// What keeps the whole cluster from getting its nodes.
     pub obstacle: Option<Problem>,
     pub nodes: Vec<NodeStatus>,

@@ -56,10 +56,10 @@ impl Ledger {
 
     /// The grant of a cluster or a snapshot.
     pub fn of(&self, holder: &impl Resource) -> Option<Usage> {
-        self.by_uid(holder.meta().namespace.as_ref()?, holder.uid_str())
+        self.by_uid(holder.meta().namespace.as_ref()?, &holder.id())
     }
 
-    pub fn by_uid(&self, namespace: &str, uid: &str) -> Option<Usage> {
+    pub fn by_uid(&self, namespace: &str, uid: &Uid) -> Option<Usage> {
         self.0.get(namespace)?.grants.get(uid).copied()
     }
 

@@ -15,7 +15,7 @@ use crate::{
     api::{
         Timestamp,
         addressing::{ACCESS_PORT, API_PORT},
-        ids::{HostName, Uid},
+        ids::{HostName, TaskId, Uid},
         names::{
             CLUSTER_LABEL, CLUSTER_NAMESPACE_LABEL, CLUSTER_UID_LABEL, DIGEST_ANNOTATION, ENTRANCE_LABEL, GROUP_LABEL,
             HOST_LABEL, PROCESS_ROLE_LABEL, ProcessRole,
@@ -69,7 +69,7 @@ pub enum SecretRole {
     /// A cluster's keys, and the hash of its CA.
     Keys(Arc<ClusterKeys>, String),
     /// A Secret for an agent. For a join, this has the id of the task, from which its bootstrap token derives.
-    Task(Option<String>),
+    Task(Option<TaskId>),
     /// Any other Secret. For a kubeconfig, this has the endpoints that it points to.
     Other(String),
 }
@@ -85,8 +85,8 @@ pub enum SecretState {
 }
 
 impl SecretState {
-    pub fn of(secret: Option<&SecretSummary>, uid: &str) -> Self {
-        match secret.map(|secret| (secret.cluster_uid == uid, &secret.role)) {
+    pub fn of(secret: Option<&SecretSummary>, uid: &Uid) -> Self {
+        match secret.map(|secret| (secret.cluster_uid == *uid, &secret.role)) {
             None => Self::Missing,
             Some((true, SecretRole::Keys(_, fact) | SecretRole::Other(fact))) => Self::Ours(fact.clone()),
             Some(_) => Self::Foreign,
@@ -95,9 +95,9 @@ impl SecretState {
 }
 
 impl SecretSummary {
-    pub fn keys_of(&self, uid: &str) -> Option<Arc<ClusterKeys>> {
+    pub fn keys_of(&self, uid: &Uid) -> Option<Arc<ClusterKeys>> {
         match &self.role {
-            SecretRole::Keys(keys, _) if self.cluster_uid == uid => Some(keys.clone()),
+            SecretRole::Keys(keys, _) if self.cluster_uid == *uid => Some(keys.clone()),
             _ => None,
         }
     }
@@ -107,7 +107,7 @@ impl SecretSummary {
             && secret.label(CLUSTER_NAMESPACE_LABEL).is_some();
         let keys = ClusterKeys::from_entries(cache::secret_text(secret)).ok();
         let role = match keys.and_then(|keys| Some((keys.authority().hash().ok()?, keys))) {
-            _ if is_task => SecretRole::Task(secret.annotation(JOIN_TASK_ANNOTATION).map(String::from)),
+            _ if is_task => SecretRole::Task(secret.annotation(JOIN_TASK_ANNOTATION).map(TaskId::from)),
             Some((hash, keys)) => SecretRole::Keys(keys.into(), hash),
             None => SecretRole::Other(annotation(secret, ENDPOINT_ANNOTATION)),
         };

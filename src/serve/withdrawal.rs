@@ -11,6 +11,7 @@ use crate::{
     api::{
         cluster::LocalCluster,
         conditions::{self, READY},
+        ids::Uid,
         names::{CLUSTER_UID_LABEL, HOST_LABEL, OPERATOR_LEASE},
         node_vm::NodeVM,
         pool::NodePool,
@@ -93,13 +94,13 @@ impl<'a> Withdrawal<'a> {
     }
 
     /// The UIDs of the clusters that have a VM on this host whose QEMU does not run.
-    async fn clusters_with_ended_vm(&self) -> kube::Result<BTreeSet<String>> {
+    async fn clusters_with_ended_vm(&self) -> kube::Result<BTreeSet<Uid>> {
         let Some(folders) = self.folders else { return Ok(BTreeSet::new()) };
         let on_this_host = ListParams::default().labels(&format!("{HOST_LABEL}={}", self.identity));
         let vms = cache::list::<NodeVM>(Api::all(self.client.clone()), &on_this_host).await?;
         let is_running = |vm: &NodeVM| matches!(Process::find(&folders.vms().join(vm.uid_str())), Ok(Some(_)));
         let ended = vms.iter().filter(|vm| !is_running(vm));
-        Ok(ended.filter_map(|vm| vm.label(CLUSTER_UID_LABEL)).map(String::from).collect())
+        Ok(ended.filter_map(|vm| vm.label(CLUSTER_UID_LABEL)).map(Uid::from).collect())
     }
 
     /// Stores the status of each object that `change` returns. One failure does not keep the others from being stored.

@@ -52,7 +52,13 @@ pub async fn progress(guest: &GuestAgent, id: &PlainName, known: Option<&str>) -
         return result(guest, id).await;
     }
     let step = step_name(&steps);
-    Ok(Some(TaskStatus { id: id.to_string(), state: TaskState::Running, step, last_lines: None, milliseconds: None }))
+    Ok(Some(TaskStatus {
+        id: id.to_string().into(),
+        state: TaskState::Running,
+        step,
+        last_lines: None,
+        milliseconds: None,
+    }))
 }
 
 fn step_name(text: &str) -> String {
@@ -64,7 +70,7 @@ fn parse_result(id: &PlainName, result: &str) -> TaskStatus {
     let [status, milliseconds, step, log] = [(); 4].map(|()| parts.next().unwrap_or_default());
     let succeeded = status == "0";
     TaskStatus {
-        id: id.to_string(),
+        id: id.to_string().into(),
         state: if succeeded { TaskState::Succeeded } else { TaskState::Failed },
         step: step_name(step),
         last_lines: (!succeeded).then(|| files::last_lines(log, 12)),

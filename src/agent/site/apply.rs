@@ -143,14 +143,14 @@ pub async fn apply(agent: &Arc<Agent>, site: &ClusterSite, step: &Step) -> Resul
 
 /// Ending the gateway ends its namespace, and with it the bridge, the rules, pasta and the ports.
 pub async fn destroy(agent: &Agent, site: &ClusterSite) -> Result<()> {
-    let folder = gateway_of(agent, site).folder;
-    lock(&agent.access_servers).remove(crate::agent::cluster_uid(site));
+    let (folder, cluster_uid) = (gateway_of(agent, site).folder, crate::agent::cluster_uid(site));
+    lock(&agent.access_servers).remove(&cluster_uid);
     process::stop_in(&folder).await?;
     crash::after(|| "Destroy the gateway".into());
     if site.spec.network.lan.is_some() {
-        network::lan::unlink(&files::name(&folder))?;
+        network::lan::unlink(&cluster_uid)?;
     }
-    socket_dirs::release(agent, &files::name(&folder));
+    socket_dirs::release(agent, &cluster_uid);
     files::remove(&folder)?;
     writes::set_finalizer(&writes::api_of(&agent.client, site), site, AGENT_FINALIZER, false).await?;
     Ok(())

@@ -26,7 +26,7 @@ const PERIOD_WHILE_STARTING: Duration = Duration::from_millis(250);
 
 /// The gateway of the cluster that `object` belongs to.
 pub(super) fn gateway_of(agent: &Agent, object: &impl kube::Resource) -> Gateway {
-    Gateway::of(&agent.folders, super::cluster_uid(object))
+    Gateway::of(&agent.folders, &super::cluster_uid(object))
 }
 
 /// This host's site of the cluster that `object` belongs to.

@@ -72,7 +72,7 @@ pub async fn observe(agent: &Agent, site: &ClusterSite) -> Result<Observed> {
             ..Observed::default()
         });
     }
-    let is_served = lock(&agent.access_servers).contains_key(cluster_uid(site));
+    let is_served = lock(&agent.access_servers).contains_key(&cluster_uid(site));
     let stored: BTreeMap<String, String> = files::read_json(&gateway.folder.join(ACCESS))?.unwrap_or_default();
     let access = if stored.get(SECRET_NAME) != Some(&site.spec.access_secret_name) {
         let secret = agent.secrets.get(&site.spec.access_secret_name).await?;

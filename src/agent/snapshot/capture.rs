@@ -64,7 +64,7 @@ async fn capture(
     let refused = |cause: &str| host::Error::Refused(cause.into());
     let mut vm_locks = Vec::new();
     for vm in vms {
-        vm_locks.push(agent.vm_locks.of(vm.uid_str()).lock_owned().await);
+        vm_locks.push(agent.vm_locks.of(&vm.id()).lock_owned().await);
     }
     let record = |vm: &Arc<NodeVM>| Some((vm.clone(), Record::read(&instance_of(agent, vm).folder).ok()??));
     let nodes: Vec<Node> = vms.iter().filter(|vm| !vm.is_deleting()).filter_map(record).collect();

@@ -13,6 +13,7 @@ use crate::{
         addressing::Slot,
         conditions::{Reason, api_time},
         host_snapshot::{CaptureState, HostSnapshot, HostSnapshotStatus},
+        ids::{ImageId, Uid},
         names::AGENT_FINALIZER,
         units::Size,
     },
@@ -38,8 +39,8 @@ struct Manifest {
 }
 
 impl SnapshotFolder {
-    pub(super) fn of(agent: &Agent, uid: &str) -> Self {
-        Self::at(agent.folders.snapshots().join(uid))
+    pub(super) fn of(agent: &Agent, uid: &Uid) -> Self {
+        Self::at(agent.folders.snapshots().join(uid.as_str()))
     }
 
     pub fn at(folder: PathBuf) -> Self {
@@ -55,7 +56,7 @@ impl SnapshotFolder {
     }
 
     /// The ids of the node images that the snapshot's disks are based on, even if it is incomplete.
-    pub fn images(&self) -> host::Result<Vec<String>> {
+    pub fn images(&self) -> host::Result<Vec<ImageId>> {
         let nodes = files::entries(&self.folder)?.into_iter().filter(|entry| entry.is_dir());
         nodes.filter_map(|node| Record::read(&node).transpose()).map(|record| Ok(record?.image)).collect()
     }
@@ -73,7 +74,7 @@ impl SnapshotFolder {
 }
 
 pub(super) async fn reconcile(agent: Arc<Agent>, snapshot: Arc<HostSnapshot>) -> Result<Wake> {
-    let (target, api) = (SnapshotFolder::of(&agent, snapshot.uid_str()), writes::api_of(&agent.client, &*snapshot));
+    let (target, api) = (SnapshotFolder::of(&agent, &snapshot.id()), writes::api_of(&agent.client, &*snapshot));
     if snapshot.is_deleting() {
         target.remove().await?;
         orphans::collect_images(&agent).await;

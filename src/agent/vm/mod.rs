@@ -59,7 +59,7 @@ pub(super) fn wake_cluster(agent: &Agent, object: &impl kube::Resource) {
 
 pub(super) async fn reconcile(agent: Arc<Agent>, vm: Arc<NodeVM>) -> Result<Wake> {
     let previous = vm.status.clone().unwrap_or_default();
-    let (status, period) = match agent.vm_locks.of(vm.uid_str()).try_lock_owned() {
+    let (status, period) = match agent.vm_locks.of(&vm.id()).try_lock_owned() {
         Ok(_vm_lock) => match converge(&agent, &vm).await? {
             Some(converged) => converged,
             None => return Ok(None),

@@ -225,7 +225,7 @@ impl<Wake: Fn()> Poller<Wake> {
 
     /// Reads a task's progress, or starts the task if the guest has not begun it. Returns how long to wait.
     async fn advance_task(&self, wanted: Task) -> Result<Duration> {
-        let id = PlainName::try_from(wanted.id.clone())?;
+        let id = PlainName::try_from(wanted.id.to_string())?;
         let known = self.observations.borrow().task.clone().filter(|known| known.id == wanted.id);
         let progress = task::progress(&self.guest, &id, known.as_ref().map(|known| known.step.as_str())).await?;
         let has_begun = progress.is_some();

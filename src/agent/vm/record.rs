@@ -8,6 +8,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    api::ids::ImageId,
     host::{Result, files},
     vm::command::Hardware,
 };
@@ -17,7 +18,7 @@ const FILE: &str = "vm.json";
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
-    pub image: String,
+    pub image: ImageId,
     pub hardware: Hardware,
     /// The gateway instance that the VM's tap belongs to.
     pub gateway: String,
@@ -59,7 +60,7 @@ pub enum Clock {
 }
 
 impl Record {
-    pub fn new(image: String, hardware: Hardware) -> Self {
+    pub fn new(image: ImageId, hardware: Hardware) -> Self {
         Self {
             image,
             hardware,

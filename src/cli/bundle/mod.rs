@@ -76,7 +76,7 @@ fn redact_fields(value: &mut Value, is_free_text: bool, found: &mut Vec<String>)
 
 pub async fn write(target: &Target, host: &HostApi, name: &str, lines: u32, file: &Path) -> Result {
     let (cluster, progress) = (host.cluster(name).await?, Progress::new());
-    let (uid, vms) = (cluster.uid_str(), host.vms_of(&cluster).await?);
+    let (uid, vms) = (&cluster.id(), host.vms_of(&cluster).await?);
     let mut pools = host.api::<NodePool>().list(&ListParams::default()).await?.items;
     pools.retain(|pool| pool.spec.cluster_name == name);
     let sites =

@@ -46,7 +46,7 @@ pub async fn observe(operator: &Operator, claim: &LocalClusterClaim) -> Result<O
     if let Some(cluster) = cluster.as_ref().filter(|cluster| !cluster.is_deleting()) {
         for (state, name) in [(&mut original, cluster.name_any()), (&mut copy, claim.name_any())] {
             let secret = operator.secret(key.beside(&names::kubeconfig_secret(&name))).await?;
-            *state = SecretState::of(secret.as_deref(), cluster.uid_str());
+            *state = SecretState::of(secret.as_deref(), &cluster.id());
         }
     }
     let pool = key.beside(&claim.spec.pool_name).find_in(&caches.cluster_pools).filter(|pool| !pool.is_deleting());

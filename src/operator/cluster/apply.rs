@@ -19,7 +19,7 @@ use crate::{
     api::{
         Timestamp,
         cluster::LocalCluster,
-        ids::ApiUrl,
+        ids::{ApiUrl, TaskId, Uid},
         names::{
             self, ACCESS_KEYS, ACCESS_SERVER_NAME, DRAINING_SINCE, ENTRANCE_LABEL, GIVEN_UP, OPERATOR_FINALIZER,
             REPLACE_ANNOTATION, TASK_FILES_KEY, TASK_SCRIPT_KEY,
@@ -55,9 +55,9 @@ pub async fn apply_all(
     in_host.into_iter().chain(in_nested).collect()
 }
 
-fn pod_named(name: &str, uid: &str) -> Pod {
+fn pod_named(name: &str, uid: &Uid) -> Pod {
     Pod {
-        metadata: ObjectMeta { name: Some(name.into()), uid: Some(uid.into()), ..ObjectMeta::default() },
+        metadata: ObjectMeta { name: Some(name.into()), uid: Some(uid.to_string()), ..ObjectMeta::default() },
         ..Pod::default()
     }
 }
@@ -152,14 +152,12 @@ impl Applier<'_> {
             Action::CopyKeys(snapshot) => {
                 let secret =
                     self.operator.secret(Key::new(&namespace, &names::snapshot_secret(&snapshot.name_any()))).await?;
-                let keys = secret
-                    .and_then(|secret| secret.keys_of(snapshot.uid_str()))
-                    .ok_or(Error::Gone("the snapshot's CA"))?;
+                let keys =
+                    secret.and_then(|secret| secret.keys_of(&snapshot.id())).ok_or(Error::Gone("the snapshot's CA"))?;
                 self.create_secret(objects::ca_secret(cluster, keys.entries().clone())).await?
             }
             Action::CreateKeys => {
-                let keys =
-                    tokio::task::spawn_blocking(ClusterKeys::create).await.map_err(|_| Error::Gone("a new key"))??;
+                let keys = tokio::task::spawn_blocking(ClusterKeys::create).await.map_err(Error::MakingKeys)??;
                 self.create_secret(objects::ca_secret(cluster, keys.entries().clone())).await?
             }
             Action::WriteKubeconfig { endpoints, mark } => self.write_kubeconfig(&endpoints, mark).await?,
@@ -277,7 +275,7 @@ impl Applier<'_> {
 
     async fn write_kubeconfig(&self, endpoints: &[ApiUrl], mark: String) -> Result<bool> {
         let authority = self.keys()?.authority();
-        let admin = authority.issue_client(&names::admin_user(self.cluster.uid_str()), None)?;
+        let admin = authority.issue_client(&names::admin_user(&self.cluster.id()), None)?;
         let render = |at: &ApiUrl| kubeconfig::render(&self.cluster.name_any(), at, &authority.0.certificate, &admin);
         let kubeconfigs = endpoints.iter().map(render).collect::<Result<_, _>>()?;
         let secret = objects::kubeconfig_secret(self.cluster, mark, kubeconfigs);
@@ -288,8 +286,7 @@ impl Applier<'_> {
     async fn create_access_secret(&self, name: String, recipient: Option<String>) -> Result<bool> {
         let authority = self.keys()?.authority();
         let server = authority.issue_server(ACCESS_SERVER_NAME)?;
-        let contents =
-            [authority.0.certificate, server.certificate, server.key, names::admin_user(self.cluster.uid_str())];
+        let contents = [authority.0.certificate, server.certificate, server.key, names::admin_user(&self.cluster.id())];
         let entries = ACCESS_KEYS.into_iter().zip(contents.map(String::into_bytes));
         self.create_for_agent(objects::task_secret(self.in_system_namespace(name), entries), recipient).await
     }
@@ -305,19 +302,23 @@ impl Applier<'_> {
             true => node_files::read(self.operator, self.cluster, &node.setup).await?,
             false => Ok(Default::default()),
         };
-        let contents = contents.map_err(|_| Error::Gone("the source of a node's file"))?;
+        if contents.is_err() {
+            // The next plan then sees the obstacle, and reports it in the node's status.
+            self.operator.memory.with(self.cluster, |memory| memory.file_obstacles = None);
+        }
+        let contents = contents.map_err(Error::NodeFiles)?;
         let payload = tasks::render(task, cluster, node, self.keys()?, &contents)?;
         let entries = [(TASK_SCRIPT_KEY, payload.script.into()), (TASK_FILES_KEY, payload.files)];
         let mut secret = objects::task_secret(self.in_system_namespace(task.secret_name.clone()), entries);
         if task.kind == TaskKind::Join {
             let token = Token::for_task(&self.keys()?.authority(), &task.id).to_secret(Timestamp::now());
             bounded(writes::create(&Api::namespaced(self.nested()?, nested::NAMESPACE), &token)).await?;
-            secret.annotations_mut().insert(JOIN_TASK_ANNOTATION.into(), task.id.clone());
+            secret.annotations_mut().insert(JOIN_TASK_ANNOTATION.into(), task.id.clone().into());
         }
         self.create_for_agent(secret, recipient).await
     }
 
-    async fn delete_task_secret(&self, name: &str, join: Option<String>) -> Result<bool> {
+    async fn delete_task_secret(&self, name: &str, join: Option<TaskId>) -> Result<bool> {
         if let Some(task_id) = join {
             let token = Token::for_task(&self.keys()?.authority(), &task_id);
             let tokens: Api<Secret> = Api::namespaced(self.nested()?, nested::NAMESPACE);

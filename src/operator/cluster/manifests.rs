@@ -26,7 +26,7 @@ use crate::{
     api::{
         addressing::{ACCESS_PORT, API_PORT, Slot},
         cluster::{LocalCluster, ServiceType},
-        ids::{self, HostName},
+        ids::{self, HostName, Uid},
         machine::{Accelerator, Machine},
         names::{
             self, CLUSTER_UID_LABEL, DIGEST_ANNOTATION, ENTRANCE_LABEL, GROUP_LABEL, HOST_LABEL, PROCESS_ROLE_LABEL,
@@ -92,7 +92,7 @@ impl WantedPod {
     }
 
     /// Spreading is only a preference, so that one full host does not keep a VM from being scheduled.
-    fn spread(&self, cluster_uid: &str) -> Option<Vec<TopologySpreadConstraint>> {
+    fn spread(&self, cluster_uid: &Uid) -> Option<Vec<TopologySpreadConstraint>> {
         let is_a_vm = LabelSelectorRequirement { key: GROUP_LABEL.into(), operator: "Exists".into(), values: None };
         let own_vms = LabelSelector {
             match_labels: Some(texts([(CLUSTER_UID_LABEL, cluster_uid)])),

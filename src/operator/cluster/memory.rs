@@ -2,9 +2,9 @@
 
 use std::{collections::HashMap, sync::Mutex};
 
-use super::{connection::Connection, live::CreatedObject, sources::CachedSources};
+use super::{connection::Connection, live::CreatedObject, node_files::CachedObstacles, sources::CachedSources};
 use crate::{
-    api::cluster::LocalCluster,
+    api::{cluster::LocalCluster, ids::Uid},
     k8s::{ObjectExt, controller::lock},
     operator::node_statuses::NodeStatuses,
 };
@@ -19,17 +19,18 @@ pub(super) struct ClusterMemory {
     /// The NodeVMs and ClusterSites that the operator has tried to create, and has not found missing since.
     pub created: Vec<CreatedObject>,
     pub sources: Option<CachedSources>,
+    pub file_obstacles: Option<CachedObstacles>,
 }
 
 /// Keyed by UID, so that a cluster inherits nothing from an earlier one of the same name.
 #[derive(Default)]
-pub struct Memory(Mutex<HashMap<String, ClusterMemory>>);
+pub struct Memory(Mutex<HashMap<Uid, ClusterMemory>>);
 
 impl Memory {
     /// Gives access to a cluster's entry, and creates it if necessary. Only a cluster's own reconcile may call this,
     /// because that removes the entry again if the cluster has gone meanwhile.
     pub(super) fn with<T>(&self, cluster: &LocalCluster, access: impl FnOnce(&mut ClusterMemory) -> T) -> T {
-        access(lock(&self.0).entry(cluster.uid_str().into()).or_default())
+        access(lock(&self.0).entry(cluster.id()).or_default())
     }
 
     /// `None` until the cluster has been reconciled.

@@ -15,7 +15,7 @@ use crate::{
         Timestamp,
         cluster::LocalCluster,
         fault::NodeFault,
-        ids::{self, HostName, Uid},
+        ids::{self, HostName, TaskId, Uid},
         names::{self, CLUSTER_UID_LABEL, SNAPSHOT_UID_LABEL},
         node_vm::NodeVM,
         placement::Placement,
@@ -130,7 +130,7 @@ impl Host {
 pub struct TaskSecret {
     pub name: String,
     /// For a join task, its id. Its bootstrap token is deleted together with the Secret.
-    pub join: Option<String>,
+    pub join: Option<TaskId>,
 }
 
 /// What a fork needs until its VMs exist.
@@ -155,7 +155,7 @@ fn origin(operator: &Operator, cluster: &LocalCluster) -> Option<Origin> {
     Some(Origin { files: files.map(|files| files.id()), snapshot, taken })
 }
 
-fn observe_hosts(operator: &Operator, cluster_uid: &str, in_use: BTreeSet<HostName>) -> Vec<Host> {
+fn observe_hosts(operator: &Operator, cluster_uid: &Uid, in_use: BTreeSet<HostName>) -> Vec<Host> {
     let (caches, mut names) = (&operator.caches, in_use);
     names.extend(caches.hosts.state().iter().map(|host| HostName::from(host.name_any())));
     let observed = names.into_iter().map(|name| {

@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    fmt,
     io::Read,
     time::{Duration, Instant},
 };
@@ -10,11 +11,7 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::{Api, ResourceExt};
 
 use crate::{
-    api::{
-        cluster::LocalCluster,
-        ids,
-        workloads::{Manifest, Proxy},
-    },
+    api::{cluster::LocalCluster, ids, workloads::Proxy},
     k8s::{ObjectExt, manifests},
     kubeadm::{pki::ClusterKeys, registry_config::Logins},
     nested::Object,
@@ -56,25 +53,37 @@ pub struct CachedSources {
 
 type Entries = BTreeMap<String, Vec<u8>>;
 
-/// Returns how to name the object in a message, and its entries if it exists.
-pub(super) async fn entries(
-    operator: &Operator,
-    cluster: &LocalCluster,
-    source: &Manifest,
-) -> Result<(String, Option<Entries>)> {
-    let (client, namespace) = (operator.client.clone(), cluster.namespace().unwrap_or_default());
-    if let Some(name) = &source.secret {
-        let secret = Api::<Secret>::namespaced(client, &namespace).get_opt(name).await?;
-        let entries =
-            secret.map(|secret| secret.data.into_iter().flatten().map(|(key, value)| (key, value.0)).collect());
-        return Ok((format!("the Secret {name}"), entries));
+/// The name of an object in a cluster's namespace. It is displayed as messages to the user name it.
+#[derive(Clone, Copy)]
+pub(super) enum Source<'a> {
+    ConfigMap(&'a str),
+    Secret(&'a str),
+}
+
+impl fmt::Display for Source<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::ConfigMap(name) => write!(f, "the ConfigMap {name}"),
+            Self::Secret(name) => write!(f, "the Secret {name}"),
+        }
     }
-    let name = source.config_map.as_deref().unwrap_or_default();
-    let entries = Api::<ConfigMap>::namespaced(client, &namespace).get_opt(name).await?.map(|map| {
-        let binary = map.binary_data.into_iter().flatten().map(|(key, value)| (key, value.0));
-        map.data.into_iter().flatten().map(|(key, value)| (key, value.into_bytes())).chain(binary).collect()
-    });
-    Ok((format!("the ConfigMap {name}"), entries))
+}
+
+impl Source<'_> {
+    /// `None` if the object does not exist.
+    pub(super) async fn entries(self, operator: &Operator, cluster: &LocalCluster) -> Result<Option<Entries>> {
+        let (client, namespace) = (operator.client.clone(), cluster.namespace().unwrap_or_default());
+        Ok(match self {
+            Self::Secret(name) => {
+                let secret = Api::<Secret>::namespaced(client, &namespace).get_opt(name).await?;
+                secret.map(|secret| secret.data.into_iter().flatten().map(|(key, value)| (key, value.0)).collect())
+            }
+            Self::ConfigMap(name) => Api::<ConfigMap>::namespaced(client, &namespace).get_opt(name).await?.map(|map| {
+                let binary = map.binary_data.into_iter().flatten().map(|(key, value)| (key, value.0));
+                map.data.into_iter().flatten().map(|(key, value)| (key, value.into_bytes())).chain(binary).collect()
+            }),
+        })
+    }
 }
 
 /// Unpacks `bytes` if they are gzipped. It stops after `limit` bytes.
@@ -100,7 +109,11 @@ impl Texts {
     pub async fn read(operator: &Operator, cluster: &LocalCluster) -> Result<Result<Self, String>> {
         let (mut texts, mut room) = (Vec::new(), MAX_MANIFEST_BYTES);
         for source in &cluster.spec.workloads.manifests {
-            let (name, found) = entries(operator, cluster, source).await?;
+            let name = match &source.secret {
+                Some(secret) => Source::Secret(secret),
+                None => Source::ConfigMap(source.config_map.as_deref().unwrap_or_default()),
+            };
+            let found = name.entries(operator, cluster).await?;
             let Some(found) = found.filter(|found| !found.is_empty()) else {
                 return Ok(Err(format!("{name}, which manifests names, is missing or empty")));
             };
@@ -149,8 +162,8 @@ pub fn salt(keys: &ClusterKeys) -> String {
 async fn logins(operator: &Operator, cluster: &LocalCluster, salt: String) -> Result<Result<Logins, String>> {
     let mut logins = Logins::salted(salt);
     for credential in cluster.spec.workloads.registries.iter().flat_map(|registries| &registries.credentials) {
-        let source = Manifest { secret: Some(credential.secret.clone()), config_map: None };
-        let (name, found) = entries(operator, cluster, &source).await?;
+        let name = Source::Secret(&credential.secret);
+        let found = name.entries(operator, cluster).await?;
         let added = match found.as_ref().map(|entries| entries.get(LOGINS_KEY)) {
             None => Err(format!("waiting for {name}, which registries.credentials names")),
             Some(None) => {
@@ -165,8 +178,8 @@ async fn logins(operator: &Operator, cluster: &LocalCluster, salt: String) -> Re
         }
     }
     for secret in cluster.spec.workloads.proxy.iter().flat_map(Proxy::secrets) {
-        let source = Manifest { secret: Some(secret.clone()), config_map: None };
-        let (name, found) = entries(operator, cluster, &source).await?;
+        let name = Source::Secret(secret);
+        let found = name.entries(operator, cluster).await?;
         let Some(found) = found else { return Ok(Err(format!("waiting for {name}, which proxy names"))) };
         let Some((user, password)) = found.get(USER_KEY).zip(found.get(PASSWORD_KEY)) else {
             return Ok(Err(format!("{name}, which proxy names, needs the keys {USER_KEY} and {PASSWORD_KEY}")));

@@ -16,7 +16,7 @@ use crate::{
         addressing::Slot,
         cluster::LocalClusterSpec,
         conditions::{Reason, Verdict},
-        ids::{ApiUrl, Endpoint, HostName},
+        ids::{ApiUrl, Endpoint, HostName, ImageId},
         machine::Accelerator,
         placement::Placement,
         ports::SitePort,
@@ -187,7 +187,7 @@ pub trait Platform: Send + Sync {
 pub struct NewVm<'a> {
     pub group: &'a Group,
     /// The id of its node image.
-    pub image: &'a str,
+    pub image: &'a ImageId,
     pub accelerator: Accelerator,
 }
 

@@ -78,7 +78,7 @@ pub async fn observe(operator: &Operator, snapshot: &LocalClusterSnapshot) -> Re
         agent_is_alive: snapshot
             .source()
             .is_some_and(|source| hosts::presence(operator, &source.host) == Presence::Alive),
-        keys: SecretState::of(secret.as_deref(), snapshot.uid_str()),
+        keys: SecretState::of(secret.as_deref(), &snapshot.id()),
         needed_by: needed_by.map(|fork| fork.name_any()),
         under_way: under_way.map(|other| other.name_any()),
         quotas: operator.quotas_for(snapshot),

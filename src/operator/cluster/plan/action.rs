@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::Node;
 use crate::{
     api::{
         Timestamp,
-        ids::ApiUrl,
+        ids::{ApiUrl, TaskId},
         node_vm::{Halt, NodeVM, NodeVMSpec, Task, TaskKind},
         pool::{NodePool, NodePoolSpec},
         ports::SitePort,
@@ -60,7 +60,7 @@ pub enum Action {
     },
     DeleteTaskSecret {
         name: String,
-        join: Option<String>,
+        join: Option<TaskId>,
     },
 
     CreateSite(ClusterSiteSpec),

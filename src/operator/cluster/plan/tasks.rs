@@ -117,8 +117,8 @@ impl Work {
         let random = |purpose: &str| cluster.new_id(&format!("{purpose} {slot}"));
         let mut task = Task {
             id: match self.id_prefix() {
-                Some(prefix) => format!("{prefix}-{attempt}"),
-                None => format!("{}-{}", id_word(self.kind()), &random("task")[..12]),
+                Some(prefix) => format!("{prefix}-{attempt}").into(),
+                None => format!("{}-{}", id_word(self.kind()), &random("task")[..12]).into(),
             },
             kind: self.kind(),
             secret_name: format!("task-{}", random("secret")),
@@ -138,7 +138,7 @@ impl Work {
             Self::Configure { registry_config } => task.settings = registry_config.clone(),
             Self::SetCertNames(names) => {
                 // A guest runs each id once, and may have had these very names before.
-                task.id = format!("{}-{}", task.id, &random("certificate")[..12]);
+                task.id = format!("{}-{}", task.id, &random("certificate")[..12]).into();
                 (task.cert_sans, task.sets_cert_sans) = (names.clone(), true);
             }
             Self::Once { peer, .. } => task.peer = *peer,

@@ -12,7 +12,7 @@ use crate::{
         addressing::Slot,
         cluster::{ExpiryAction, LocalClusterSpec, LocalClusterStatus, PowerState, Resolved, Schedulable},
         conditions::api_time,
-        ids,
+        ids::{self, Uid},
         names::{OPERATOR_FINALIZER, POOL_LABEL},
         upkeep::{EtcdMember, StorageServer},
     },
@@ -172,8 +172,8 @@ impl<'a> ClusterState<'a> {
         }
     }
 
-    pub fn uid(&self) -> &str {
-        self.observed.cluster.uid_str()
+    pub fn uid(&self) -> Uid {
+        self.observed.cluster.id()
     }
 
     /// An unguessable id, which differs for each `purpose` within a plan.

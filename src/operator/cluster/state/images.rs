@@ -3,6 +3,7 @@
 use crate::{
     api::{
         conditions::Reason,
+        ids::ImageId,
         image::{ImageChoice, NodeImageInfo},
         machine::{Accelerator, Machine},
         version::KubernetesVersion,
@@ -39,11 +40,11 @@ pub fn newest<'h>(
 }
 
 /// Whether `host` has the tools, the image with this id and the accelerator that a VM needs.
-pub fn can_run(host: &Host, image: &str, machine: &Machine, accelerator: Accelerator) -> bool {
+pub fn can_run(host: &Host, image: &ImageId, machine: &Machine, accelerator: Accelerator) -> bool {
     let status = &host.status;
     let has_kvm = status.accelerator == Some(Accelerator::Kvm)
         && (status.nests || machine.equipment.nested_virtualization != Some(true));
     status.missing_tools.is_empty()
-        && status.images.iter().any(|it| it.id == image)
+        && status.images.iter().any(|it| it.id == *image)
         && (has_kvm || !accelerator.tuning().runs_on_host_cpu)
 }

@@ -11,6 +11,7 @@ use crate::{
         addressing::Slot,
         cluster::Resolved,
         fault::NodeFault,
+        ids::Uid,
         image::NodeImageInfo,
         machine::Machine,
         names::{DRAINING_SINCE, REPLACE_ANNOTATION},
@@ -179,8 +180,8 @@ impl NodeState {
         }
     }
 
-    pub fn uid(&self) -> &str {
-        self.vm.uid_str()
+    pub fn uid(&self) -> Uid {
+        self.vm.id()
     }
 
     pub fn is_leaving(&self) -> bool {

@@ -47,7 +47,7 @@ impl Quorum {
     pub fn with(&self, node: &Rc<NodeState>) -> Self {
         let mut members = self.members.clone();
         if !self.has(node) {
-            let record = EtcdMember { slot: node.slot, uid: node.uid().into() };
+            let record = EtcdMember { slot: node.slot, uid: node.uid() };
             members.push(Member { record, node: Some(node.clone()) });
         }
         Self { members }

@@ -70,7 +70,7 @@ fn storage_addon(cluster: &ClusterState) -> Addon {
 fn wanted_addons(cluster: &ClusterState, infrastructure: &InfrastructureReport) -> Vec<Addon> {
     let (resolved, mut wanted) = (&cluster.resolved, Vec::new());
     if cluster.observed.nested.api == ApiState::Answering {
-        wanted.push(Addon::admin_access(cluster.uid()));
+        wanted.push(Addon::admin_access(&cluster.uid()));
     }
     if !cluster.api_is_up {
         return wanted;

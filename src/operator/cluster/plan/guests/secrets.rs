@@ -3,6 +3,7 @@
 
 use crate::{
     api::{
+        ids::TaskId,
         node_vm::{Task, TaskKind},
         upkeep::StorageServer,
     },
@@ -75,7 +76,7 @@ pub fn plan(
     for secret in observed.task_secrets.iter().filter(|secret| !in_use.contains(&secret.name)) {
         // A join whose Secret is only being sealed to another key still needs its token.
         let is_open =
-            |id: &String| cluster.undeleted_nodes().filter_map(|node| node.vm.open_task()).any(|it| it.id == *id);
+            |id: &TaskId| cluster.undeleted_nodes().filter_map(|node| node.vm.open_task()).any(|it| it.id == *id);
         let join = secret.join.clone().filter(|id| !is_open(id));
         if join.is_none() || cluster.api_is_up {
             plan.add(Action::DeleteTaskSecret { name: secret.name.clone(), join });

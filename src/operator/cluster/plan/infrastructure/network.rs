@@ -154,7 +154,7 @@ fn tunnel_of(cluster: &ClusterState, own: &ClusterSite) -> Option<Tunnel> {
     };
     let (_, number) = numbered.iter().find(|(host, _)| **host == own.spec.host).filter(|_| open.len() > 1)?;
     Some(Tunnel {
-        id: u32::from_str_radix(&ids::fingerprint(cluster.uid(), 6), 16).ok()?,
+        id: u32::from_str_radix(&ids::fingerprint(cluster.uid().as_str(), 6), 16).ok()?,
         number: *number,
         peers: numbered.iter().filter(|(_, other)| other != number).filter_map(peer).collect(),
     })

@@ -1,7 +1,7 @@
 //! The node image of a new VM.
 
 use crate::{
-    api::{conditions::Reason, machine::Machine},
+    api::{conditions::Reason, ids::ImageId, machine::Machine},
     operator::{
         cluster::{
             observe::Host,
@@ -20,7 +20,7 @@ pub fn for_group(
     platform: &dyn Platform,
     infrastructure: &InfrastructureReport,
     group: &Group,
-) -> Result<String, Problem> {
+) -> Result<ImageId, Problem> {
     let image_on = |host: &Host| on_host(cluster, infrastructure, host, &group.machine);
     if infrastructure.home.matches(&group.placement) {
         return image_on(infrastructure.home);
@@ -35,7 +35,7 @@ pub fn on_host(
     infrastructure: &InfrastructureReport,
     host: &Host,
     machine: &Machine,
-) -> Result<String, Problem> {
+) -> Result<ImageId, Problem> {
     let (equipment, has_kvm) = (&machine.equipment, infrastructure.accelerator.tuning().runs_on_host_cpu);
     if equipment.nested_virtualization == Some(true) && has_kvm && !host.status.nests {
         let message =
@@ -48,7 +48,7 @@ pub fn on_host(
     }
     let version = &cluster.resolved.kubernetes_version;
     let is_offered =
-        |id: &String| host.status.images.iter().any(|image| image.id == *id && image.kubernetes_version == *version);
+        |id: &ImageId| host.status.images.iter().any(|image| image.id == *id && image.kubernetes_version == *version);
     let mut specs = cluster.nodes.iter().map(|node| &node.vm.spec);
     match specs.find(|spec| spec.machine.equipment.image == equipment.image && is_offered(&spec.image)) {
         Some(alike) => Ok(alike.image.clone()),

@@ -34,7 +34,7 @@ pub fn for_group(cluster: &ClusterState, vm: &NewVm, slot: Slot, host: HostName)
         pool: vm.group.pool.as_deref().map(pool_ref),
         machine: vm.group.machine.clone(),
         setup: vm.group.setup.clone(),
-        image: vm.image.into(),
+        image: vm.image.clone(),
         accelerator: vm.accelerator,
         snapshot: None,
         hibernated: false,

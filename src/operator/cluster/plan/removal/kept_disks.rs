@@ -19,7 +19,7 @@ pub fn update_kept_disks(cluster: &ClusterState, plan: &mut PlanBuilder) {
     for node in &cluster.nodes {
         if let Some(cause) = node.vm.given_up().filter(|_| kept.iter().all(|disk| disk.uid != node.uid())) {
             let (node_name, host, size) = (node.name.clone(), node.vm.spec.host.clone(), node.vm.spec.machine.disks());
-            kept.push(KeptDisk { uid: node.uid().into(), node_name, host, size, cause: cause.into() });
+            kept.push(KeptDisk { uid: node.uid(), node_name, host, size, cause: cause.into() });
         }
     }
     let named = cluster.observed.cluster.annotation(DISCARD_DISKS).unwrap_or_default();

@@ -68,7 +68,7 @@ pub fn repair(cluster: &ClusterState, plan: &mut PlanBuilder) -> RepairReport {
             continue;
         }
         report.pending.push(node.slot);
-        plan.record(|status| status.not_ready_nodes.push(NotReadyNode { uid: node.uid().into(), since }));
+        plan.record(|status| status.not_ready_nodes.push(NotReadyNode { uid: node.uid(), since }));
     }
     plan.record(|status| status.repairs = repairs);
     report

@@ -97,7 +97,7 @@ fn control_plane_problem(context: &Context) -> Option<Problem> {
     if !leader.vm.is_provisioned() {
         return node::vm_problem(context, leader).or_else(|| node::kubeadm_problem(leader));
     }
-    let has_access = addons::is_installed(cluster, &Addon::admin_access(cluster.uid()))
+    let has_access = addons::is_installed(cluster, &Addon::admin_access(&cluster.uid()))
         && reports.infrastructure.endpoints.has_kubeconfig;
     let connecting = "connecting to the cluster's API";
     Some(match &cluster.observed.nested.api {

@@ -111,7 +111,7 @@ fn healthy() -> Observed {
     let site = json!({"clusterName": "demo", "host": "host", "network": network, "accessSecretName": "access"});
     let site_status = json!({"observedGeneration": 1, "ready": true, "accessInstalled": true, "apiAddress": "127.0.0.1:1", "accessAddress": "127.0.0.1:2", "nameService": name_service()});
     let addons = [
-        Addon::admin_access("demo"),
+        Addon::admin_access(&"demo".into()),
         Addon::dns_probe(&image, false),
         Addon::node_service(),
         Addon::storage(true),

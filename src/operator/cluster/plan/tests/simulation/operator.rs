@@ -8,6 +8,7 @@ use super::{store::create, *};
 use crate::{
     api::{
         addressing::Slot,
+        ids::TaskId,
         names::{self, GIVEN_UP, REPLACE_ANNOTATION},
         sealing::sealed_name,
     },
@@ -185,7 +186,7 @@ fn reconcile_pools_and_faults(world: &mut World) {
     }
 }
 
-fn add_secret(world: &mut World, name: &str, recipient: Option<String>, join: Option<String>) {
+fn add_secret(world: &mut World, name: &str, recipient: Option<String>, join: Option<TaskId>) {
     let name = recipient.map_or(name.into(), |key| sealed_name(name, &key));
     if world.store.secrets.of_tasks.iter().all(|secret| secret.name != name) {
         world.store.secrets.of_tasks.push(TaskSecret { name, join });

@@ -63,7 +63,7 @@ impl Wanted {
     }
 
     fn is_met_by(&self, vm: &NodeVM) -> bool {
-        self.has_machine_of(vm) && vm.spec.image == self.version && !vm.annotations().contains_key(REPLACE_ANNOTATION)
+        self.has_machine_of(vm) && vm.spec.image == *self.version && !vm.annotations().contains_key(REPLACE_ANNOTATION)
     }
 }
 
