@@ -6,6 +6,7 @@ use std::{
     io::{BufRead, BufReader, Write, stdin},
     net::Ipv4Addr,
     os::unix::net::UnixStream,
+    path::PathBuf,
     time::Duration,
 };
 
@@ -19,6 +20,8 @@ use crate::identity::POLICY_PLUGIN;
 
 pub const CONFIG: &str = "/etc/cni/net.d/10-nestkube.conflist";
 pub const SOCKET: &str = "/run/nestkube/policies.sock";
+/// Where containerd keeps the result of each call of the plugins, until the pod is gone.
+const RESULTS: &str = "/var/lib/cni/results";
 /// Covers a restart of the enforcer.
 const RETRIES: ConstantBuilder = ConstantBuilder::new().with_max_times(40).with_delay(Duration::from_millis(500));
 
@@ -51,16 +54,25 @@ fn new_pod(result: &Value, arguments: &str) -> Result<NewPod> {
         Some(value) => Ok(value.to_owned()),
         None => fail(format!("CNI_ARGS has no {name}")),
     };
+    let (address, port) = attachment(result)?;
+    Ok(NewPod { namespace: argument("K8S_POD_NAMESPACE")?, uid: argument("K8S_POD_UID")?, address, port })
+}
+
+/// Reads the bridge plugin's result, which lists the bridge, the node's end of the veth pair, and then the pod's.
+fn attachment(result: &Value) -> Result<(Ipv4Addr, BridgePort)> {
     let address: Ipv4Net = Deserialize::deserialize(&result["ips"][0]["address"]).doing("read the pod's address")?;
-    // The bridge plugin lists the bridge, then the node's end of the veth pair, and then the pod's.
-    let port = json!({"interface": result["interfaces"][1]["name"], "mac": result["interfaces"][2]["mac"]});
-    let port = serde_json::from_value(port).doing("read the pod's interfaces")?;
-    Ok(NewPod {
-        namespace: argument("K8S_POD_NAMESPACE")?,
-        uid: argument("K8S_POD_UID")?,
-        address: address.addr(),
-        port,
-    })
+    let [bridge, outer, inner] = [0, 1, 2].map(|index| &result["interfaces"][index]);
+    let port = json!({"bridge": bridge["name"], "interface": outer["name"], "mac": inner["mac"]});
+    Ok((address.addr(), serde_json::from_value(port).doing("read the pod's interfaces")?))
+}
+
+/// The pods that containerd has attached, including those from before this plugin was in the chain.
+pub fn attached_pods(node: &Node) -> Result<Vec<(Ipv4Addr, BridgePort)>> {
+    // A file may be removed or half written meanwhile, and that of a pod's loopback interface names no bridge.
+    let read = |path: PathBuf| attachment(&node::read(&path).ok()?.parse::<Value>().ok()?["result"]).ok();
+    let folder = node.path(RESULTS);
+    let files = if folder.exists() { node::entries(&folder)? } else { Vec::new() };
+    Ok(files.into_iter().filter_map(read).collect())
 }
 
 fn admit(node: &Node, pod: &NewPod) -> Result {

@@ -32,11 +32,12 @@ use cni::NewPod;
 pub use cni::run as run_cni_plugin;
 use objects::{Namespace, NetworkPolicy, Pod};
 use rules::Cluster;
+use spoofing::BridgePort;
 use state::{SharedState, State};
 
 /// Each file here is named after an address, and holds the UID of the pod that this node last gave it to.
 const ASSIGNED: &str = "/run/nestkube/pod-addresses";
-/// Each file here is named after an address too, and holds that pod's [`spoofing::BridgePort`].
+/// Each file here is named after an address too, and holds that pod's [`BridgePort`].
 const PORTS: &str = "/run/nestkube/pod-ports";
 const RULES_FILE: &str = "/run/nestkube/policies.nft";
 /// How long a new pod waits for the watches to catch up.
@@ -65,6 +66,11 @@ pub fn enforce(node: &Node) -> Result {
     // The rules outlast a restart of the enforcer.
     let applied = Mutex::new(node::read(&node.path(RULES_FILE)).ok());
     let enforcer = Arc::new(Enforcer { node: node.clone(), node_name: node.name()?, state: <_>::default(), applied });
+    for (address, port) in cni::attached_pods(node)? {
+        if !node.path(PORTS).join(address.to_string()).exists() {
+            enforcer.record_port(address, &port)?;
+        }
+    }
     let jobs: [fn(&Enforcer); 4] = [
         |it| it.state.follow::<NetworkPolicy>(&it.node, |_| true),
         |it| it.state.follow::<Pod>(&it.node, State::has_policies),
@@ -107,14 +113,20 @@ impl Enforcer {
         let _ = writeln!(plugin, "{cause}");
     }
 
+    fn record_port(&self, address: Ipv4Addr, port: &BridgePort) -> Result {
+        node::write(&self.node.path(PORTS).join(address.to_string()), &serde_json::json!(port).to_string())
+    }
+
     fn admit(&self, pod: &NewPod) -> Result {
         node::write(&self.node.path(ASSIGNED).join(pod.address.to_string()), &pod.uid)?;
-        node::write(&self.node.path(PORTS).join(pod.address.to_string()), &serde_json::json!(pod.port).to_string())?;
+        self.record_port(pod.address, &pod.port)?;
         let path = format!("/apis/networking.k8s.io/v1/namespaces/{}/networkpolicies", pod.namespace);
         let required = User::NodeService.connect(&self.node)?.get::<List<NetworkPolicy>>(&path)?.items;
         if required.is_empty() {
             // The pod must keep to its address, and the rules of other pods may name it. But a policy of another
             // namespace must not keep it from starting.
+            let is_listed = |state: &State| !state.has_policies() || state.pods.is_some() && state.namespaces.is_some();
+            drop(self.state.wait(CATCH_UP_TIMEOUT, is_listed));
             if let Err(error) = self.apply(false) {
                 eprintln!("{error}");
             }
@@ -145,11 +157,12 @@ impl Enforcer {
         let mut applied = self.applied.lock().unwrap_or_else(PoisonError::into_inner);
         let mut state = self.state.lock();
         state.has_changed = false;
+        let mut ports = BTreeMap::new();
         let tables = match &*state {
             State { policies: Some(policies), .. } if policies.is_empty() => None,
             State { policies: Some(policies), pods: Some(pods), namespaces: Some(namespaces), .. } => {
                 let assigned = self.by_address(ASSIGNED, Ok)?;
-                let ports = self.by_address(PORTS, |text| serde_json::from_str(&text).doing("parse a pod's port"))?;
+                ports = self.by_address(PORTS, |text| serde_json::from_str(&text).doing("parse a pod's port"))?;
                 let cluster = Cluster::new(policies.values(), namespaces.values(), pods.values(), &assigned);
                 [cluster.table(&self.node_name), spoofing::table(&ports)].into_iter().flatten().reduce(|a, b| a + &b)
             }
@@ -166,7 +179,7 @@ impl Enforcer {
         node::write(&file, &commands)?;
         node::run(Command::new("nft").arg("--file").arg(file))?;
         *applied = tables;
-        Ok(())
+        spoofing::ignore_link_local_sources(&ports)
     }
 
     /// Reads a folder whose files are named after pods' addresses.

@@ -50,13 +50,17 @@ impl Pod {
         Self { name, address, _servers: ["80", "81"].map(serve), _network: network }
     }
 
+    fn cni_result(&self) -> Value {
+        let interfaces =
+            json!([{"name": format!("to-{}", self.name)}, {"name": self.name}, {"name": "eth0", "mac": MAC}]);
+        json!({"interfaces": interfaces, "ips": [{"address": format!("{}/24", self.address)}]})
+    }
+
     /// Calls the CNI plugin as containerd does before the pod's first container.
     fn start(&self, cluster: &ControlPlane) -> Ran {
         let uid = cluster.admin.get(&format!("pod/{}", self.name))["metadata"]["uid"].take();
         let arguments = format!("IgnoreUnknown=1;K8S_POD_NAMESPACE=default;K8S_POD_UID={}", uid.as_str().unwrap());
-        let interfaces = json!([{"name": "pods"}, {"name": self.name}, {"name": "eth0", "mac": MAC}]);
-        let config =
-            json!({"prevResult": {"interfaces": interfaces, "ips": [{"address": format!("{}/24", self.address)}]}});
+        let config = json!({"prevResult": self.cni_result()});
         let mut plugin = cluster.node.command("policies cni");
         run(plugin.env("CNI_COMMAND", "ADD").env("CNI_ARGS", arguments), config.to_string().as_bytes())
     }
@@ -66,15 +70,18 @@ impl Pod {
         sh(&format!("ip netns exec {} timeout 2 busybox wget -qO- {url}", self.name)).succeeded()
     }
 
+    fn send_frame(&self, header: &str, from: &str, to: &str) {
+        let words = ["netns", "exec", self.name, "python3", "-", &header.replace(':', ""), from, to];
+        run(std::process::Command::new("ip").args(words), SEND_FRAME.as_bytes()).ok();
+    }
+
     /// Whether a hand-made frame with a UDP datagram for `other` gets there.
     fn sends(&self, other: &Self, mac: &str, address: &str, vlan_tag: &str) -> bool {
         let received =
             || sh(&format!("ip netns exec {} nstat -asz UdpNoPorts | awk '/^Udp/ {{print $2}}'", other.name)).ok();
         let (before, bridge) =
             (received(), sh(&format!("ip -br link show to-{} | awk '{{print $3}}'", self.name)).ok());
-        let header = format!("{}{mac}{vlan_tag}0800", bridge.trim()).replace(':', "");
-        let words = ["netns", "exec", self.name, "python3", "-", &header, address, &other.address];
-        run(std::process::Command::new("ip").args(words), SEND_FRAME.as_bytes()).ok();
+        self.send_frame(&format!("{}{mac}{vlan_tag}0800", bridge.trim()), address, &other.address);
         received() != before
     }
 }
@@ -92,6 +99,9 @@ fn a_pod_is_closed_when_its_plugin_returns_and_a_cluster_without_policies_has_no
     let cluster = ControlPlane::start();
     let (admin, node) = (&cluster.admin, &cluster.node);
     node.write(CONFIG, r#"{"plugins": [{"type": "bridge"}]}"#);
+    // It has run since the first release, and so has never met the plugin.
+    let old = Pod::create(&cluster, "old", 4);
+    node.write("var/lib/cni/results/nestkube-old-eth0", &json!({"result": old.cni_result()}).to_string());
     let enforcer = Server::start(&mut node.command("serve"));
     let client = Pod::create(&cluster, "client", 1);
     client.start(&cluster).refused(&["403"]);
@@ -103,15 +113,15 @@ fn a_pod_is_closed_when_its_plugin_returns_and_a_cluster_without_policies_has_no
     let [other, server] = [("other", 2), ("server", 3)].map(|(name, number)| Pod::create(&cluster, name, number));
     other.start(&cluster).ok();
     eventually("a connection", TIMEOUT, || when(other.reaches(&server, 80), |it| *it));
+    // Another pod's address, from a new pod and from an old one. Another MAC address. A VLAN tag.
     let forgeries =
-        [(MAC, &client.address, ""), ("02:00:00:00:00:03", &client.address, ""), (MAC, &client.address, "81000000")];
-    let senders = [&other, &client, &client];
-    let forged = || {
-        Vec::from_iter(
-            senders.iter().zip(forgeries).map(|(pod, (mac, address, tag))| pod.sends(&server, mac, address, tag)),
-        )
+        [(&other, MAC, ""), (&old, MAC, ""), (&client, "02:00:00:00:00:03", ""), (&client, MAC, "81000000")];
+    let forged = || forgeries.map(|(pod, mac, tag)| pod.sends(&server, mac, &client.address, tag));
+    let bridge_learns = |mac: &str| {
+        client.send_frame(&format!("01:80:c2:00:00:0e{mac}88cc"), &client.address, &server.address);
+        sh("bridge fdb show").ok().contains(mac)
     };
-    assert_eq!((rules(), forged()), (String::new(), vec![true; 3]));
+    assert_eq!((rules(), forged(), bridge_learns("02:00:00:00:00:04")), (String::new(), [true; 4], true));
     let is_on_pods = |line: &&str| line.starts_with("apiserver_longrunning_requests") && line.contains("\"pods\"");
     let pod_watches = || admin.run("get --raw /metrics").ok().lines().find(is_on_pods).map(String::from);
     let without_policies = pod_watches();
@@ -127,7 +137,7 @@ fn a_pod_is_closed_when_its_plugin_returns_and_a_cluster_without_policies_has_no
     eventually("the allowed connection", TIMEOUT, || when(client.reaches(&server, 80), |it| *it));
     assert!(!other.reaches(&server, 80) && !client.reaches(&server, 81));
     assert!(client.sends(&server, MAC, &client.address, "") && !other.sends(&server, MAC, &other.address, ""));
-    assert_eq!(forged(), [false; 3], "another pod's address, another MAC address, and a VLAN tag");
+    assert_eq!((forged(), bridge_learns("02:00:00:00:00:05")), ([false; 4], false));
     assert_ne!(pod_watches(), without_policies);
 
     admin.run("label --overwrite pod/other is=client").ok();
