@@ -132,7 +132,7 @@ pub fn is_name(text: &str) -> bool {
     text.starts_with(is_plain) && text.ends_with(is_plain) && text.chars().all(|c| is_plain(c) || c == '-')
 }
 
-pub fn agent_lease(host: &str) -> String {
+pub fn agent_lease(host: &HostName) -> String {
     format!("nestkube-agent-{host}")
 }
 

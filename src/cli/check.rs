@@ -114,7 +114,7 @@ async fn obstacle(target: &Target, host: &HostApi, needs_kvm: bool) -> Result<Op
 /// Why `host` cannot run a cluster, if it cannot.
 fn host_obstacle(host: &VMHost, leases: &[Lease], server_time: Option<Timestamp>, needs_kvm: bool) -> Option<String> {
     let (name, status) = (host.name_any(), host.status.clone().unwrap_or_default());
-    let lease = leases.iter().find(|lease| lease.name_any() == names::agent_lease(&name));
+    let lease = leases.iter().find(|lease| lease.name_any() == names::agent_lease(&name.as_str().into()));
     let cause = match status.accelerator {
         _ if !lease.is_some_and(|lease| confirmed::is_being_renewed(lease, server_time)) => {
             "its agent is not renewing its Lease".into()

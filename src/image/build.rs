@@ -144,8 +144,8 @@ impl Builder {
 
     /// Downloads the programs of the embedded host API, unless the cache has them.
     pub fn host_api_programs(&self, progress: Progress<'_>) -> Result<HostApiPrograms, Error> {
-        let [server, _, client] =
-            pins::kubernetes(DEFAULT_VERSION).ok_or_else(|| Error::UnsupportedVersion(DEFAULT_VERSION.into()))?;
+        let [server, _, client] = pins::kubernetes(&KubernetesVersion::default())
+            .ok_or_else(|| Error::UnsupportedVersion(DEFAULT_VERSION.into()))?;
         let packages = [server, client];
         let checksums = [packages.map(|package| package.sha256), pins::ETCD.map(|package| package.sha256)];
         let recipe = ids::fingerprint(checksums.concat().concat(), 16);

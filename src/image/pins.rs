@@ -1,5 +1,7 @@
 //! The packages that nestkube downloads by itself, each with its checksum: from conda-forge, and from Debian.
 
+use crate::api::version::KubernetesVersion;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Package {
     pub file: &'static str,
@@ -70,8 +72,8 @@ pub const MINOR_BEYOND_PINS: u64 = 36;
 pub const CONTAINERD_RELEASE: semver::Version = semver::Version::new(2, 3, 9);
 
 /// The packages with the control plane, with the node's programs, and with kubectl, if `version` is pinned.
-pub fn kubernetes(version: &str) -> Option<[Package; 3]> {
-    let packages = match version {
+pub fn kubernetes(version: &KubernetesVersion) -> Option<[Package; 3]> {
+    let packages = match version.as_str() {
         "v1.34.3" => [
             (
                 "kubernetes-server-1.34.3-h6950dcc_0.conda",
@@ -111,7 +113,9 @@ mod tests {
     #[test]
     fn every_pinned_version_has_its_own_packages() {
         for version in [crate::api::version::DEFAULT_VERSION, "v1.33.4"] {
-            assert!(super::kubernetes(version).unwrap().iter().all(|package| package.file.contains(&version[1..])));
+            assert!(
+                super::kubernetes(&version.into()).unwrap().iter().all(|package| package.file.contains(&version[1..]))
+            );
         }
     }
 }

@@ -13,29 +13,35 @@ use serde_json::json;
 
 use super::{Operator, Pods, Result, cluster::manifests, hosts};
 use crate::{
-    api::{ids, names::DRAIN_SENTINEL, vm_host::VMHost},
+    api::{
+        ids::{self, HostName, Uid},
+        names::DRAIN_SENTINEL,
+        vm_host::VMHost,
+    },
     k8s::{ObjectExt, index::Key, writes},
 };
 
 const PERIOD: Duration = Duration::from_secs(2);
 
-fn name(host: &str) -> String {
-    format!("nestkube-drain-sentinel-{}", ids::fingerprint(host, 12))
+fn name(host: &HostName) -> String {
+    format!("nestkube-drain-sentinel-{}", ids::fingerprint(host.as_str(), 12))
 }
 
-fn sentinel_uid(operator: &Operator, host: &str) -> Option<String> {
+fn sentinel_uid(operator: &Operator, host: &HostName) -> Option<Uid> {
     let found = operator.caches.drain_sentinels.find(&Key::new(&operator.settings.namespace, &name(host)));
-    found.map(|uid| (*uid).clone())
+    found.map(|uid| uid.as_str().into())
 }
 
 /// An annotation on the VMHost records that it had a sentinel. Without that, a sentinel that could never be created
 /// would look evicted.
 pub fn is_draining(operator: &Operator, host: &VMHost) -> bool {
     let is_cordoned = operator.caches.nodes.find(&Key::of(host)).is_some_and(|node| node.is_cordoned);
-    is_cordoned && host.annotation(DRAIN_SENTINEL).is_some() && sentinel_uid(operator, &host.name_any()).is_none()
+    is_cordoned
+        && host.annotation(DRAIN_SENTINEL).is_some()
+        && sentinel_uid(operator, &host.name_any().into()).is_none()
 }
 
-fn pod(host: &str, settings: &Pods) -> Pod {
+fn pod(host: &HostName, settings: &Pods) -> Pod {
     let requests = [("cpu", "1m"), ("memory", "4Mi")].map(|(name, amount)| (name.into(), Quantity(amount.into())));
     let container = Container {
         name: "sentinel".into(),
@@ -49,7 +55,7 @@ fn pod(host: &str, settings: &Pods) -> Pod {
     let secrets = settings.pod_image_pull_secret.iter().map(|name| LocalObjectReference { name: name.clone() });
     let spec = PodSpec {
         containers: vec![container],
-        node_name: Some(host.into()),
+        node_name: Some(host.to_string()),
         // The sentinel tolerates every taint, because an eviction by a taint would look like a drain.
         tolerations: Some(vec![Toleration { operator: Some("Exists".into()), ..Toleration::default() }]),
         priority_class_name: settings.pod_priority_class.clone(),
@@ -86,7 +92,7 @@ pub async fn maintain(operator: &Operator) {
 /// The annotation is added after the Pod and removed before it, so only an eviction leaves an annotation without a Pod.
 /// In another order, the operator's own steps on a cordoned host would look like a drain, and VMs would be moved.
 async fn converge(operator: &Operator, settings: &Pods, host: &VMHost, is_in_use: bool) -> Result<()> {
-    let node = host.name_any();
+    let node = HostName::from(host.name_any());
     let is_annotated = host.annotation(DRAIN_SENTINEL).is_some();
     let is_wanted = is_in_use && operator.caches.nodes.find(&Key::of(host)).is_some();
     let hosts: Api<VMHost> = Api::all(operator.client.clone());
@@ -100,7 +106,7 @@ async fn converge(operator: &Operator, settings: &Pods, host: &VMHost, is_in_use
         (true, None, false) => writes::create(&pods, &pod(&node, settings)).await?,
         (true, Some(_), false) => annotate(Some("true")).await?,
         (_, _, true) => annotate(None).await?,
-        (false, Some(uid), false) => writes::delete_at_once(&pods, &name(&node), &uid.into()).await?,
+        (false, Some(uid), false) => writes::delete_at_once(&pods, &name(&node), &uid).await?,
     };
     Ok(())
 }

@@ -49,7 +49,7 @@ impl Presence {
     }
 }
 
-pub(super) fn presence(operator: &Operator, host: &str) -> Presence {
+pub(super) fn presence(operator: &Operator, host: &HostName) -> Presence {
     let (caches, observer) = (&operator.caches, &operator.agent_leases);
     let lease_name = names::agent_lease(host);
     let lease = Key::new(&operator.settings.namespace, &lease_name).find_in(&caches.leases);
@@ -78,7 +78,7 @@ pub(super) fn in_use(operator: &Operator) -> BTreeSet<HostName> {
 /// Stops tracking the Leases that are gone and belong to none of `hosts`.
 fn forget_leases(operator: &Operator, hosts: &BTreeMap<HostName, Presence>) {
     let mut wanted = BTreeSet::from_iter(operator.caches.leases.state().iter().map(|lease| lease.name_any()));
-    wanted.extend(hosts.keys().map(|host| names::agent_lease(host)));
+    wanted.extend(hosts.keys().map(names::agent_lease));
     operator.agent_leases.retain(|name| wanted.contains(name));
 }
 

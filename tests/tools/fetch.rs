@@ -62,7 +62,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     if std::env::args().any(|word| word == "--traefik") {
         return Ok(downloads.unpack(TRAEFIK, &["traefik"], &folder)?);
     }
-    let [server, ..] = kubernetes_packages(DEFAULT_VERSION).ok_or("the default version is not pinned")?;
+    let [server, ..] = kubernetes_packages(&DEFAULT_VERSION.into()).ok_or("the default version is not pinned")?;
     let wanted = [
         ("helm3", HELM_3, "helm"),
         ("helm4", HELM_4, "helm"),

@@ -65,8 +65,8 @@ pub enum Occupant {
 
 impl WantedPod {
     /// A Pod for a VM or a gateway whose host is already chosen.
-    pub fn on(host: &str, occupant: Occupant, tolerations: Vec<placement::Toleration>) -> Self {
-        Self { occupant, hosts: vec![host.into()], placement: Placement { tolerations, ..Placement::default() } }
+    pub fn on(host: &HostName, occupant: Occupant, tolerations: Vec<placement::Toleration>) -> Self {
+        Self { occupant, hosts: vec![host.clone()], placement: Placement { tolerations, ..Placement::default() } }
     }
 
     pub fn role(&self) -> ProcessRole {

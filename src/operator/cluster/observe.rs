@@ -264,7 +264,7 @@ impl Observed {
         self.hosts.iter().find(|host| host.name == name)
     }
 
-    pub fn presence(&self, host: &str) -> Presence {
+    pub fn presence(&self, host: &HostName) -> Presence {
         self.host(host).map_or(Presence::Removed, |host| host.presence)
     }
 

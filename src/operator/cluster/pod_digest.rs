@@ -185,14 +185,14 @@ mod tests {
 
     #[test]
     fn the_digests_are_those_that_the_first_release_stored() {
-        let gateway = WantedPod::on("first", Occupant::Gateway { is_entrance: true }, Vec::new());
+        let gateway = WantedPod::on(&"first".into(), Occupant::Gateway { is_entrance: true }, Vec::new());
         let digests = [&vm(), &gateway].map(|pod| [of_spec(pod, &settings(&[])), of_hosts(pod)]);
         assert_eq!(digests, [["3f717e119273", "ae4a952591b5"], ["2484d49b305a", "e42699c004c4"]]);
     }
 
     #[test]
     fn only_a_setting_that_changes_a_pod_changes_its_digest() {
-        let gateway = WantedPod::on("first", Occupant::Gateway { is_entrance: true }, Vec::new());
+        let gateway = WantedPod::on(&"first".into(), Occupant::Gateway { is_entrance: true }, Vec::new());
         let changes = |pod: &WantedPod, flag| of_spec(pod, &settings(&[flag])) != of_spec(pod, &settings(&[]));
         assert!(changes(&vm(), "--pod-cpu-overcommit=1") && changes(&gateway, "--pod-priority-class=high"));
         assert!(!changes(&gateway, "--pod-cpu-overcommit=1") && !changes(&vm(), "--default-quota={}"));

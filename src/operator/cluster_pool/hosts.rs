@@ -92,7 +92,7 @@ impl<'a> Origins<'a> {
         if !self.are_all_full() || !members.iter().any(|member| needs_a_host(member)) {
             return Vec::new();
         }
-        let has_snapshot = |host: &str| self.snapshots.iter().any(|snapshot| host_of(snapshot) == host);
+        let has_snapshot = |host: &HostName| self.snapshots.iter().any(|snapshot| host_of(snapshot) == *host);
         self.observed.hosts.iter().filter(|host| !has_snapshot(host)).cloned().collect()
     }
 

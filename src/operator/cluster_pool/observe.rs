@@ -65,8 +65,8 @@ impl Observed {
         let (now, nodes) = (clock::now(), operator.caches.nodes.all());
         let open = nodes.iter().filter(|(_, node)| !node.is_cordoned).map(|(key, _)| key.name());
         let hosts =
-            open.filter(|host| hosts::presence(operator, host) == Presence::Alive).map(HostName::from).collect();
-        let is_closed = |host: &str| {
+            open.map(HostName::from).filter(|host| hosts::presence(operator, host) == Presence::Alive).collect();
+        let is_closed = |host: &HostName| {
             let node = operator.caches.nodes.find(&Key::new("", host));
             node.is_some_and(|node| node.is_cordoned) || hosts::presence(operator, host).is_lost()
         };

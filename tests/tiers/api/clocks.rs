@@ -43,7 +43,8 @@ fn leases_and_lifetimes_are_timed_rightly_by_a_machine_whose_clock_is_ahead_or_b
     host.wait("lc/waiting", "Ready", "False ImageMissing", 120);
     sh(&format!("kill -STOP {}", process_in(&owner.folders.serve()).unwrap())).ok();
     let (kubeconfig, agent) = (host.kubeconfig.to_str().unwrap(), host.names("vmhosts").remove(0));
-    let (operator_lease, agent_lease) = ("nestkube-operator", &nestkube::api::names::agent_lease(&agent));
+    let (operator_lease, agent_lease) =
+        ("nestkube-operator", &nestkube::api::names::agent_lease(&agent.as_str().into()));
 
     for (name, skew) in [("ahead", SKEW_MINUTES), ("behind", -SKEW_MINUTES)] {
         // The Leases' holders are wrong the other way, so that no two of the three clocks agree.

@@ -6,6 +6,7 @@ use super::{ClusterState, NodeState};
 use crate::{
     api::{
         addressing::Slot,
+        ids::HostName,
         names::ProcessRole,
         site::{ClusterSite, ClusterSiteStatus},
     },
@@ -46,6 +47,6 @@ pub fn vm_pod(observed: &Observed, slot: Slot) -> Option<&Arc<PodSummary>> {
     observed.pods.iter().find(|pod| pod.role == ProcessRole::Vm(slot))
 }
 
-pub fn gateway_pod<'a>(observed: &'a Observed, host: &str) -> Option<&'a Arc<PodSummary>> {
+pub fn gateway_pod<'a>(observed: &'a Observed, host: &HostName) -> Option<&'a Arc<PodSummary>> {
     observed.pods.iter().find(|pod| pod.role == ProcessRole::Gateway && pod.host.as_deref() == Some(host))
 }

@@ -53,6 +53,7 @@ fn a_control_plane_grows_to_three_replaces_a_lost_member_and_shrinks_back() {
         a.nested.run("get events --field-selector reason=FailedMount -o json").shows("No such file or directory")
     });
     a.nested.run("delete deployments,pvc --all --timeout=600s").ok();
+    a.host.wait("lc/a", "Stalled", "False", LONG);
     a.wait_until_ready();
     a.assert_members_are(&["control-plane-1", "control-plane-2", "control-plane-3"]);
     a.keep_a_story();

@@ -3,7 +3,7 @@
 
 use crate::{
     api::{
-        ids::TaskId,
+        ids::{HostName, TaskId},
         node_vm::{Task, TaskKind},
         upkeep::StorageServer,
     },
@@ -20,7 +20,7 @@ pub struct SecretsReport {
 }
 
 /// The name that a Secret has for `host`, and the public key to seal it to.
-fn addressed_to(observed: &Observed, host: &str, name: &str) -> Option<(String, Option<String>)> {
+fn addressed_to(observed: &Observed, host: &HostName, name: &str) -> Option<(String, Option<String>)> {
     let host = observed.host(host)?;
     Some((host.task_secret_name(name)?, host.status.public_key.clone()))
 }

@@ -124,7 +124,7 @@ fn update_site(site: &ClusterSite, spec: ClusterSiteSpec, plan: &mut PlanBuilder
 }
 
 /// The name of the Secret with the gateway's certificates. After a renewal it changes, so that the agent takes new ones.
-fn access_secret_name(cluster: &ClusterState, host: &str, current: Option<&String>) -> String {
+fn access_secret_name(cluster: &ClusterState, host: &HostName, current: Option<&String>) -> String {
     let mark = certificates::renewal_mark(&cluster.status);
     let prefix = mark.map_or(names::FIRST_ACCESS.into(), |mark| format!("renewed-{mark}-"));
     match current {
