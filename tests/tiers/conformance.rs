@@ -25,6 +25,9 @@ const SKIPPED: &[(&str, &str)] = &[
     ("Events API should ensure that an event can be fetched", "it patches an Event's note, which is immutable"),
 ];
 
+/// How many specs run at once. Most of a spec's time is spent waiting.
+const PROCESSES: u32 = 6;
+
 #[test]
 fn the_specs_that_the_focus_selects_pass_on_a_fork() {
     let focus = std::env::var("NESTKUBE_TEST_FOCUS").unwrap_or_default();
@@ -35,7 +38,7 @@ fn the_specs_that_the_focus_selects_pass_on_a_fork() {
     run(fork.installation.command().args(["load", fork.name]).arg(images), &[]).ok();
 
     let report = new_report_folder();
-    let results = [("parallel", parallel, 3), ("serial", serial, 1)]
+    let results = [("parallel", parallel, PROCESSES), ("serial", serial, 1)]
         .into_iter()
         .filter(|(_, specs, _)| !specs.is_empty())
         .map(|(name, specs, processes)| run_specs(&fork.nested, &specs, processes, &report.join(name)));
