@@ -97,8 +97,12 @@ pub fn init(cluster: &ClusterSettings, node: &NodeSettings) -> String {
         "etcd": {"local": {"imageTag": image.etcd_tag}},
         "dns": {"imageTag": image.coredns_tag},
         "proxy": {"disabled": *kube_proxy == KubeProxy::None},
-        // nestkube assigns each node's pod subnet, by the node's slot.
-        "controllerManager": {"extraArgs": pairs(&[("allocate-node-cidrs", "false")])},
+        "controllerManager": {"extraArgs": pairs(&[
+            // nestkube assigns each node's pod subnet, by the node's slot.
+            ("allocate-node-cidrs", "false"),
+            // Its image cannot run the kubelet's volume driver, and it would log that at each lookup of a volume.
+            ("flex-volume-plugin-dir", "/var/lib/nestkube/no-volume-drivers"),
+        ])},
     });
     node_setup::mount_into_components(&cluster.resolved, &mut shared);
     let kubelet = json!({

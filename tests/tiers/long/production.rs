@@ -211,6 +211,8 @@ fn files_sysctls_and_commands_reach_every_node_and_the_api_server() {
     host.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"it": encryption}}));
     let a = Cluster::once_ready(installation.into(), host, "a", 3 * TIMEOUT);
 
+    let log = a.nested.within("kube-system").run("logs kube-controller-manager-control-plane-0").ok();
+    assert!(log.contains("controller") && !log.contains("FlexVolume"), "{log}");
     a.nested.run("create secret generic hidden --from-literal=word=swordfish").ok();
     a.nested.run("run loud --image=it --privileged").refused(&["PodSecurity", "baseline"]);
     let script = "grep -q hidden /var/log/kubernetes/audit.log; cd /var/lib/etcd/member
