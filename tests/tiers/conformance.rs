@@ -25,8 +25,8 @@ const SKIPPED: &[(&str, &str)] = &[
     ("Events API should ensure that an event can be fetched", "it patches an Event's note, which is immutable"),
 ];
 
-/// How many specs run at once. Most of a spec's time is spent waiting.
-const PROCESSES: u32 = 6;
+/// How many specs run at once. With six, emulated nodes on two cores take too long to start pods.
+const PROCESSES: u32 = 3;
 
 #[test]
 fn the_specs_that_the_focus_selects_pass_on_a_fork() {
