@@ -99,7 +99,7 @@ impl Bench {
         gateway.hang_up().await.unwrap();
         std::thread::scope(|scope| {
             for node in ["control-plane-0", "worker-1", "worker-2"] {
-                let script = concat!("set -- +0\n", include_str!("../src/vm/refresh.sh"));
+                let script = concat!("set -- +0 wait\n", include_str!("../src/vm/refresh.sh"));
                 scope.spawn(move || self.installation.exec(name, node, script).ok());
             }
         });
