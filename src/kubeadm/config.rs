@@ -100,7 +100,7 @@ pub fn init(cluster: &ClusterSettings, node: &NodeSettings) -> String {
         "controllerManager": {"extraArgs": pairs(&[
             // nestkube assigns each node's pod subnet, by the node's slot.
             ("allocate-node-cidrs", "false"),
-            // Its image cannot run the kubelet's volume driver, and it would log that at each lookup of a volume.
+            // The controller manager's image cannot run the kubelet's volume driver, and logs errors if it finds one.
             ("flex-volume-plugin-dir", "/var/lib/nestkube/no-volume-drivers"),
         ])},
     });

@@ -53,7 +53,7 @@ pub struct CachedSources {
 
 type Entries = BTreeMap<String, Vec<u8>>;
 
-/// The name of an object in a cluster's namespace. It is displayed as messages to the user name it.
+/// The name of an object in a cluster's namespace. It is displayed for messages, as in "the Secret login".
 #[derive(Clone, Copy)]
 pub(super) enum Source<'a> {
     ConfigMap(&'a str),

@@ -58,10 +58,6 @@ impl Spread {
         self.nested.run(&format!("wait pods --all --for=condition=Ready --timeout={TIMEOUT}s")).ok();
     }
 
-    fn address_of(&self, pod: &str) -> String {
-        self.nested.get(&format!("pod/{pod}"))["status"]["podIP"].as_str().unwrap().into()
-    }
-
     fn folders(&self, host: &str, kind: &str) -> Vec<std::path::PathBuf> {
         files::entries(&self.site.state_on(host).join(kind)).unwrap()
     }
@@ -87,7 +83,7 @@ fn a_cluster_over_two_hosts_moves_a_file_reports_a_partition_and_outlives_a_host
     stage("10 MB from pod to pod");
     a.start_pods(&[("near", "control-plane-0"), ("far", "worker-1")]);
     let digest = nested.exec("far", "head -c 10000000 /dev/urandom | tee /tmp/file | sha256sum").ok();
-    let fetch = format!("timeout 300 wget -qO- http://{}:8080/file | sha256sum", a.address_of("far"));
+    let fetch = format!("timeout 300 wget -qO- http://{}:8080/file | sha256sum", nested.pod_address("far"));
     assert_eq!(nested.exec("near", &fetch).ok(), digest);
     nested.run("expose pod far --type NodePort --port 8080").ok();
     let node_port = nested.get("service/far")["spec"]["ports"][0]["nodePort"].take();
@@ -140,7 +136,7 @@ fn policies_hold_across_two_hosts() {
     let a = Spread::boot(&["one", "two"], json!({"workers": {"replicas": 1}}));
     assert_ne!(a.hosts["control-plane-0"], a.hosts["worker-1"]);
     a.start_pods(&[("friend", "control-plane-0"), ("stranger", "control-plane-0"), ("server", "worker-1")]);
-    let fetch = format!("wget -T 5 -qO- {}:8080 2>/dev/null || true", a.address_of("server"));
+    let fetch = format!("wget -T 5 -qO- {}:8080 2>/dev/null || true", a.nested.pod_address("server"));
     let assert_served = |expected: [bool; 2]| {
         let served = || ["friend", "stranger"].map(|pod| a.nested.exec(pod, &fetch).ok() == "server\n");
         eventually("the policies to apply", TIMEOUT, || when(served(), |served| *served == expected));

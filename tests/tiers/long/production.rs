@@ -20,10 +20,6 @@ fn start(cluster: &Cluster, pods: &[Value]) {
     cluster.nested.run(&format!("wait --for=condition=Ready {} --timeout={TIMEOUT}s", names.join(" "))).ok();
 }
 
-fn address_of(fork: &Cluster, pod: &str) -> String {
-    fork.nested.get(&format!("pod/{pod}"))["status"]["podIP"].as_str().unwrap().into()
-}
-
 #[test]
 fn a_node_behaves_as_in_production() {
     let fork = Cluster::fork_of_sample();
@@ -92,7 +88,7 @@ fn assert_policies_are_enforced(fork: &Cluster) {
     let policy =
         |name: &str, spec: Value| fork.nested.apply(&object("networking.k8s.io/v1", "NetworkPolicy", name, spec));
     assert!(!fork.on("worker-1", "nft list tables").contains("nestkube"));
-    let [far, near] = ["on-worker-2", "on-worker-1"].map(|pod| format!("{}:8080", address_of(fork, pod)));
+    let [far, near] = ["on-worker-2", "on-worker-1"].map(|pod| format!("{}:8080", fork.nested.pod_address(pod)));
     assert!(reaches("plain", &far) && reaches("plain", &near));
     policy("none-in", json!({"podSelector": {}, "policyTypes": ["Ingress"]}));
     for url in [&far, &near, "web"] {

@@ -97,6 +97,10 @@ impl Kubectl {
         serde_json::from_str(&self.run(&format!("get {words} -o json --ignore-not-found")).ok()).unwrap_or_default()
     }
 
+    pub fn pod_address(&self, pod: &str) -> String {
+        self.get(&format!("pod/{pod}"))["status"]["podIP"].as_str().unwrap().into()
+    }
+
     #[track_caller]
     pub fn list(&self, words: &str) -> Vec<Value> {
         self.get(words)["items"].as_array().cloned().unwrap_or_default()
