@@ -1,263 +1,252 @@
-//! A Docker or OCI archive: which names its images have, and the same archive with staging names instead.
+//! A Docker or OCI archive, as a registry would have it: named manifests, and blobs by their digests.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fs::File,
-    io::{self, Read, Write},
-    path::{Component, Path, PathBuf},
+    path::Path,
 };
 
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use ring::digest::{self, SHA256};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::{Context, Result, fail};
+use super::{
+    Context, Result, fail,
+    names::qualify_all,
+    tar_file::{self, Extent, TarFile},
+};
 
 const OCI_LAYOUT: &str = "oci-layout";
 const OCI_INDEX: &str = "index.json";
 const DOCKER_MANIFEST: &str = "manifest.json";
 const CONTAINERD_NAME: &str = "io.containerd.image.name";
 const OCI_NAME: &str = "org.opencontainers.image.ref.name";
-const TAR_BLOCK: u64 = 512;
+const DOCKER_MANIFEST_TYPE: &str = "application/vnd.docker.distribution.manifest.v2+json";
+const DOCKER_CONFIG_TYPE: &str = "application/vnd.docker.container.image.v1+json";
+const DOCKER_LAYER_TYPE: &str = "application/vnd.docker.image.rootfs.diff.tar";
+const INDEX_TYPES: [&str; 2] =
+    ["application/vnd.oci.image.index.v1+json", "application/vnd.docker.distribution.manifest.list.v2+json"];
+/// The first bytes of gzip's and zstd's formats.
+const COMPRESSED: [&[u8]; 2] = [&[0x1f, 0x8b, 0x08], &[0x28, 0xb5, 0x2f, 0xfd]];
 /// containerd reads no more of an index either.
-const MAX_INDEX_BYTES: u64 = 20 << 20;
+const MAX_JSON_BYTES: u64 = 20 << 20;
+const MAX_INDEX_DEPTH: usize = 4;
+
+/// The order of the fields is containerd's, so that a Docker archive's image has the digest that `ctr import` gives it.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Descriptor {
+    pub media_type: String,
+    pub digest: String,
+    size: u64,
+    #[serde(default, skip_serializing)]
+    annotations: BTreeMap<String, String>,
+    #[serde(skip_serializing)]
+    platform: Option<Platform>,
+}
+
+impl Descriptor {
+    fn new(media_type: &str, digest: String, size: u64) -> Self {
+        Self { media_type: media_type.into(), digest, size, annotations: BTreeMap::new(), platform: None }
+    }
+
+    pub fn is_index(&self) -> bool {
+        INDEX_TYPES.contains(&self.media_type.as_str())
+    }
+
+    fn name(&self) -> Option<&str> {
+        // OCI's own annotation often holds only a tag, which names no image.
+        let reference = self.annotations.get(OCI_NAME).filter(|name| name.contains(['/', ':', '@']));
+        self.annotations.get(CONTAINERD_NAME).or(reference).map(String::as_str)
+    }
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+struct Platform {
+    os: String,
+    architecture: String,
+    variant: String,
+}
+
+impl Platform {
+    /// containerd would pull an image of another platform without a word, and leave it packed.
+    fn check(&self) -> Result {
+        let name = format!("{}/{}/{}", self.os, self.architecture, self.variant);
+        match name.trim_end_matches('/') {
+            "" | "linux" | "linux/amd64" | "linux/amd64/v1" | "linux/x86_64" => Ok(()),
+            other => fail(format!("it is built for {other}, and nodes are linux/amd64")),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Index {
+    manifests: Vec<Descriptor>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Manifest {
+    schema_version: u32,
+    #[serde(default)]
+    media_type: String,
+    config: Descriptor,
+    layers: Vec<Descriptor>,
+}
+
+#[derive(Deserialize)]
+struct Config {
+    rootfs: RootFs,
+    #[serde(flatten)]
+    platform: Platform,
+}
+
+#[derive(Deserialize)]
+struct RootFs {
+    diff_ids: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct DockerImage {
+    config: String,
+    repo_tags: Option<Vec<String>>,
+    layers: Option<Vec<String>>,
+}
 
 /// An image that has at least one name.
 pub struct Image {
-    pub staging_name: String,
     pub names: BTreeSet<String>,
+    /// Its manifest, or the index of its platforms.
+    pub target: Descriptor,
+}
+
+#[derive(Clone)]
+pub enum Blob {
+    InArchive(Extent),
+    /// The manifest of a Docker archive's image, which the archive does not hold.
+    Made(Vec<u8>),
 }
 
 pub struct Archive {
-    path: PathBuf,
-    /// Where the archive's last file ends.
-    pub length: u64,
+    pub tar: TarFile,
     pub images: Vec<Image>,
-    /// The name of the file that lists the images, and its content with staging names.
-    staging_index: (&'static str, Vec<u8>),
+    /// The blobs of a Docker archive, by their digests. An OCI archive's files are named after theirs.
+    docker_blobs: BTreeMap<String, Blob>,
 }
 
-/// An element of a list of images, in either format. Its other fields pass through unchanged.
-trait Listed {
-    fn names(&self) -> Vec<&str>;
-    fn replace_names(&mut self, name: Option<String>);
-}
-
-#[derive(Serialize, Deserialize)]
-struct DockerImage {
-    #[serde(rename = "RepoTags")]
-    tags: Option<Vec<String>>,
-    #[serde(flatten)]
-    other_fields: Map<String, Value>,
-}
-
-impl Listed for DockerImage {
-    fn names(&self) -> Vec<&str> {
-        self.tags.iter().flatten().map(String::as_str).collect()
-    }
-
-    fn replace_names(&mut self, name: Option<String>) {
-        self.tags = Some(Vec::from_iter(name));
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-struct OciIndex {
-    manifests: Vec<OciDescriptor>,
-    #[serde(flatten)]
-    other_fields: Map<String, Value>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct OciDescriptor {
-    #[serde(default)]
-    annotations: BTreeMap<String, String>,
-    #[serde(flatten)]
-    other_fields: Map<String, Value>,
-}
-
-impl Listed for OciDescriptor {
-    fn names(&self) -> Vec<&str> {
-        // OCI's own annotation often holds only a tag, which names no image.
-        let reference = self.annotations.get(OCI_NAME).filter(|name| name.contains(['/', ':', '@']));
-        self.annotations.get(CONTAINERD_NAME).or(reference).map(String::as_str).into_iter().collect()
-    }
-
-    fn replace_names(&mut self, name: Option<String>) {
-        self.annotations.retain(|key, _| key != OCI_NAME && key != CONTAINERD_NAME);
-        self.annotations.extend(name.map(|name| (CONTAINERD_NAME.into(), name)));
-    }
-}
-
-/// The name by which the kubelet asks for an image.
-fn qualify(name: &str) -> Result<String> {
-    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._-/:@".contains(c);
-    if !name.starts_with(|c: char| c.is_ascii_alphanumeric()) || !name.chars().all(is_allowed) {
-        return fail(format!("{name:?} is no name of an image"));
-    }
-    let (registry, path) = match name.split_once('/') {
-        Some(("index.docker.io", path)) => ("docker.io", path),
-        Some((host, path)) if host.contains(['.', ':']) || host == "localhost" => (host, path),
-        _ => ("docker.io", name),
-    };
-    let library = if registry == "docker.io" && !path.contains('/') { "library/" } else { "" };
-    let tag = if path.contains([':', '@']) { "" } else { ":latest" };
-    Ok(format!("{registry}/{library}{path}{tag}"))
-}
-
-/// Gives each image that has names a staging name in their place. The first image also has `extra_name`.
-fn stage_names(list: &mut [impl Listed], extra_name: Option<&str>) -> Result<Vec<Image>> {
-    let mut images = Vec::new();
-    for (position, listed) in list.iter_mut().enumerate() {
-        let names = listed.names().into_iter().chain(extra_name.filter(|_| position == 0));
-        let names = names.map(qualify).collect::<Result<BTreeSet<_>>>()?;
-        let staging_name = (!names.is_empty()).then(|| format!("nestkube.local/loading:{position}"));
-        listed.replace_names(staging_name.clone());
-        images.extend(staging_name.map(|staging_name| Image { staging_name, names }));
-    }
-    Ok(images)
-}
-
-/// Returns the files that say what the archive holds, and where its last file ends. It skips over all other content.
-fn read_indexes(file: &File) -> io::Result<(BTreeMap<&'static str, Vec<u8>>, u64)> {
-    let (mut indexes, mut length) = (BTreeMap::new(), 0);
-    for entry in tar::Archive::new(file).entries_with_seek()? {
-        let entry = entry?;
-        length = entry.raw_file_position() + entry.size().next_multiple_of(TAR_BLOCK);
-        let path = PathBuf::from_iter(entry.path()?.components().filter(|part| *part != Component::CurDir));
-        if let Some(name) = [OCI_LAYOUT, OCI_INDEX, DOCKER_MANIFEST].into_iter().find(|name| path == Path::new(name)) {
-            let mut content = Vec::new();
-            entry.take(MAX_INDEX_BYTES).read_to_end(&mut content)?;
-            indexes.insert(name, content);
-        }
-    }
-    if length > file.metadata()?.len() {
-        return Err(io::Error::other("it was cut short"));
-    }
-    Ok((indexes, length))
+fn digest_text(digest: digest::Digest) -> String {
+    format!("sha256:{}", hex::encode(digest))
 }
 
 impl Archive {
     /// `extra_name` is one more name for the first image.
-    pub fn open(path: &Path, extra_name: Option<&str>) -> Result<Self> {
-        let file = File::open(path).doing(format_args!("open {}", path.display()))?;
-        let (indexes, length) = read_indexes(&file).doing("read the archive as a plain or gzipped tar file")?;
-        // Docker writes both formats into one archive. containerd then reads the OCI one.
-        let index_name = if indexes.contains_key(OCI_LAYOUT) { OCI_INDEX } else { DOCKER_MANIFEST };
-        let Some(index) = indexes.get(index_name) else {
-            return fail(format!("it is no Docker or OCI archive, since it has no {index_name}"));
-        };
-        let parsing = format!("parse the archive's {index_name}");
-        let (images, index) = if index_name == OCI_INDEX {
-            let mut index: OciIndex = serde_json::from_slice(index).doing(&parsing)?;
-            (stage_names(&mut index.manifests, extra_name)?, serde_json::to_vec(&index))
+    pub fn open(path: &Path, mut extra_name: Option<&str>) -> Result<Self> {
+        let mut archive = Self { tar: TarFile::open(path)?, images: Vec::new(), docker_blobs: BTreeMap::new() };
+        // Docker writes both formats into one archive. Only the OCI one keeps the image's digest.
+        if archive.tar.has(OCI_LAYOUT) {
+            for target in archive.parse_file::<Index>(OCI_INDEX)?.manifests {
+                let names = qualify_all(target.name().into_iter().chain(extra_name.take()))?;
+                if let Some(name) = names.first() {
+                    archive.check(&target, MAX_INDEX_DEPTH).doing(format_args!("load {name}"))?;
+                    archive.images.push(Image { names, target });
+                }
+            }
+        } else if archive.tar.has(DOCKER_MANIFEST) {
+            for image in archive.parse_file::<Vec<DockerImage>>(DOCKER_MANIFEST)? {
+                let tags = image.repo_tags.iter().flatten().map(String::as_str);
+                let names = qualify_all(tags.chain(extra_name.take()))?;
+                if let Some(name) = names.first() {
+                    let target = archive.make_manifest(&image).doing(format_args!("load {name}"))?;
+                    archive.images.push(Image { names, target });
+                }
+            }
         } else {
-            let mut list: Vec<DockerImage> = serde_json::from_slice(index).doing(&parsing)?;
-            (stage_names(&mut list, extra_name)?, serde_json::to_vec(&list))
-        };
-        if images.is_empty() {
+            return fail(format!("it is no Docker or OCI archive, since it has no {DOCKER_MANIFEST}"));
+        }
+        if archive.images.is_empty() {
             return fail("the archive names no image; give it a name with --name");
         }
-        Ok(Self { path: path.into(), length, images, staging_index: (index_name, index.doing("rename the images")?) })
+        Ok(archive)
     }
 
     pub fn names(&self) -> BTreeSet<String> {
         self.images.iter().flat_map(|image| image.names.clone()).collect()
     }
 
-    /// Writes the archive with a second index at its end. In a tar file, the last entry of a name is the one that counts.
-    pub fn write_with_staging_names(&self, mut to: impl Write) -> io::Result<()> {
-        io::copy(&mut File::open(&self.path)?.take(self.length), &mut to)?;
-        let (name, index) = &self.staging_index;
-        let (mut tail, mut header) = (tar::Builder::new(to), tar::Header::new_ustar());
-        header.set_size(index.len() as u64);
-        tail.append_data(&mut header, name, index.as_slice())?;
-        tail.finish()
+    pub fn blob(&self, digest: &str) -> Result<Blob> {
+        let in_oci_layout = || self.tar.find(&oci_file(digest)).map(Blob::InArchive);
+        self.docker_blobs.get(digest).cloned().map_or_else(in_oci_layout, Ok)
     }
+
+    fn parse_file<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
+        let extent = self.tar.find(name)?;
+        let content = self.tar.read(extent.start..extent.end.min(extent.start + MAX_JSON_BYTES));
+        serde_json::from_slice(&content.doing("read the archive")?).doing(format_args!("parse the archive's {name}"))
+    }
+
+    /// Whether an OCI archive has all of `target` that a node needs.
+    fn check(&self, target: &Descriptor, depth: usize) -> Result {
+        if !target.is_index() {
+            let manifest: Manifest = self.parse_file(&oci_file(&target.digest))?;
+            self.parse_file::<Config>(&oci_file(&manifest.config.digest))?.platform.check()?;
+            return manifest.layers.iter().try_for_each(|layer| self.blob(&layer.digest).map(drop));
+        }
+        let Some(depth) = depth.checked_sub(1) else { return fail("its indexes are nested too deeply") };
+        let index: Index = self.parse_file(&oci_file(&target.digest))?;
+        // `docker save` keeps the whole index, and only the platforms that the engine has.
+        let is_for_nodes = |entry: &&Descriptor| entry.platform.iter().all(|platform| platform.check().is_ok());
+        match index.manifests.iter().find(is_for_nodes).filter(|entry| self.blob(&entry.digest).is_ok()) {
+            Some(entry) => self.check(entry, depth),
+            None => fail("the archive has it only for other platforms, and nodes are linux/amd64"),
+        }
+    }
+
+    fn make_manifest(&mut self, image: &DockerImage) -> Result<Descriptor> {
+        let Config { rootfs, platform } = self.parse_file(&image.config)?;
+        platform.check()?;
+        let (files, diff_ids) = (image.layers.clone().unwrap_or_default(), rootfs.diff_ids.unwrap_or_default());
+        if files.len() != diff_ids.len() {
+            return fail(format!("it has {} layers, and its configuration lists {}", files.len(), diff_ids.len()));
+        }
+        let layers = files.iter().zip(diff_ids).map(|(file, diff_id)| self.add_layer(file, diff_id));
+        let layers = layers.collect::<Result<_>>()?;
+        let config = self.add_blob(DOCKER_CONFIG_TYPE, self.tar.find(&image.config)?, None)?;
+        let manifest = Manifest { schema_version: 2, media_type: DOCKER_MANIFEST_TYPE.into(), config, layers };
+        let content = serde_json::to_vec(&manifest).doing("encode a manifest")?;
+        let (digest, size) = (digest_text(digest::digest(&SHA256, &content)), content.len() as u64);
+        self.docker_blobs.insert(digest.clone(), Blob::Made(content));
+        Ok(Descriptor::new(DOCKER_MANIFEST_TYPE, digest, size))
+    }
+
+    /// The digest of a layer that is not compressed is its `diff_id`, which containerd verifies.
+    fn add_layer(&mut self, file: &str, diff_id: String) -> Result<Descriptor> {
+        let extent = self.tar.find(file)?;
+        let start = self.tar.read(extent.start..extent.end.min(extent.start + 4)).doing("read the archive")?;
+        match COMPRESSED.iter().any(|magic| start.starts_with(magic)) {
+            // Docker has one type for all compressed layers, and containerd looks at the content.
+            true => self.add_blob(&format!("{DOCKER_LAYER_TYPE}.gzip"), extent, None),
+            false => self.add_blob(DOCKER_LAYER_TYPE, extent, Some(diff_id)),
+        }
+    }
+
+    fn add_blob(&mut self, media_type: &str, extent: Extent, digest: Option<String>) -> Result<Descriptor> {
+        let digest = digest.map_or_else(|| self.hash(extent.clone()), Ok)?;
+        self.docker_blobs.insert(digest.clone(), Blob::InArchive(extent.clone()));
+        Ok(Descriptor::new(media_type, digest, extent.end - extent.start))
+    }
+
+    fn hash(&self, extent: Extent) -> Result<String> {
+        let mut hash = digest::Context::new(&SHA256);
+        for chunk in tar_file::chunks(extent) {
+            hash.update(&self.tar.read(chunk).doing("read the archive")?);
+        }
+        Ok(digest_text(hash.finish()))
+    }
+}
+
+fn oci_file(digest: &str) -> String {
+    format!("blobs/{}", digest.replace(':', "/"))
 }
 
 #[cfg(test)]
-mod tests {
-    use serde_json::json;
-    use tempfile::NamedTempFile;
-
-    use super::*;
-
-    fn tar_of(files: &[(&str, Value)]) -> NamedTempFile {
-        let mut builder = tar::Builder::new(NamedTempFile::new().unwrap());
-        for (name, content) in files {
-            let (content, mut header) = (content.to_string(), tar::Header::new_ustar());
-            header.set_size(content.len() as u64);
-            builder.append_data(&mut header, name, content.as_bytes()).unwrap();
-        }
-        builder.into_inner().unwrap()
-    }
-
-    fn staged_index(archive: &Archive, name: &str) -> Value {
-        let copy = NamedTempFile::new().unwrap();
-        archive.write_with_staging_names(copy.as_file()).unwrap();
-        serde_json::from_slice(&read_indexes(&copy.reopen().unwrap()).unwrap().0[name]).unwrap()
-    }
-
-    fn refusal(file: &NamedTempFile) -> String {
-        Archive::open(file.path(), None).err().unwrap().to_string()
-    }
-
-    #[test]
-    fn a_name_is_completed_as_the_kubelet_does() {
-        for (name, qualified) in [
-            ("app", "docker.io/library/app:latest"),
-            ("app:1.2", "docker.io/library/app:1.2"),
-            ("team/app", "docker.io/team/app:latest"),
-            ("docker.io/app:1", "docker.io/library/app:1"),
-            ("index.docker.io/app:1", "docker.io/library/app:1"),
-            ("localhost/app", "localhost/app:latest"),
-            ("registry:5000/app", "registry:5000/app:latest"),
-            ("example.com/app@sha256:12", "example.com/app@sha256:12"),
-        ] {
-            assert_eq!(qualify(name).unwrap(), qualified);
-        }
-        assert!(["", "--a.b/c", "a\nb"].iter().all(|name| qualify(name).is_err()));
-    }
-
-    #[test]
-    fn a_docker_archives_tags_give_way_to_staging_names() {
-        let manifest = json!([{"Config": "a", "RepoTags": ["a:1", "a:2"]}, {"Config": "b", "RepoTags": null}]);
-        let file = tar_of(&[("manifest.json", manifest), ("a", json!("config"))]);
-        let archive = Archive::open(file.path(), Some("example.com/c")).unwrap();
-        let names = ["docker.io/library/a:1", "docker.io/library/a:2", "example.com/c:latest"];
-        assert_eq!(Vec::from_iter(archive.names()), names);
-        let staged =
-            json!([{"Config": "a", "RepoTags": ["nestkube.local/loading:0"]}, {"Config": "b", "RepoTags": []}]);
-        assert_eq!(staged_index(&archive, DOCKER_MANIFEST), staged);
-    }
-
-    #[test]
-    fn an_oci_index_wins_over_a_docker_manifest_and_a_bare_tag_names_nothing() {
-        let index = json!({"schemaVersion": 2, "manifests": [
-            {"digest": "a", "annotations": {OCI_NAME: "latest"}},
-            {"digest": "b", "annotations": {OCI_NAME: "1", CONTAINERD_NAME: "b:1"}},
-            {"digest": "c", "annotations": {OCI_NAME: "localhost/c:1"}},
-        ]});
-        let docker = json!([{"RepoTags": ["other:1"]}]);
-        let file = tar_of(&[("index.json", index), ("manifest.json", docker), ("oci-layout", json!({}))]);
-        let archive = Archive::open(file.path(), None).unwrap();
-        assert_eq!(Vec::from_iter(archive.names()), ["docker.io/library/b:1", "localhost/c:1"]);
-        let staged = json!({"schemaVersion": 2, "manifests": [
-            {"digest": "a", "annotations": {}},
-            {"digest": "b", "annotations": {CONTAINERD_NAME: "nestkube.local/loading:1"}},
-            {"digest": "c", "annotations": {CONTAINERD_NAME: "nestkube.local/loading:2"}},
-        ]});
-        assert_eq!(staged_index(&archive, OCI_INDEX), staged);
-    }
-
-    #[test]
-    fn a_refusal_says_what_is_wrong_with_the_archive() {
-        assert!(refusal(&tar_of(&[("manifest.json", json!([{"Config": "a"}]))])).contains("--name"));
-        assert!(refusal(&tar_of(&[("readme", json!(""))])).contains("no Docker or OCI archive"));
-        let file = tar_of(&[("manifest.json", json!([{"RepoTags": ["a"]}])), ("layer", json!("x".repeat(5000)))]);
-        file.as_file().set_len(3000).unwrap();
-        assert!(refusal(&file).contains("cut short"), "{}", refusal(&file));
-        std::fs::write(file.path(), "text ".repeat(500)).unwrap();
-        assert!(refusal(&file).contains("tar file"));
-    }
-}
+mod tests;

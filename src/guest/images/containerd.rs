@@ -1,13 +1,11 @@
 //! The calls to containerd, through `ctr`.
 
-use std::{
-    io::ErrorKind,
-    process::{Command, Stdio},
-};
+use std::process::{Command, Stdio};
 
-use super::{Archive, Context, Node, Result, fail, node};
+use super::{Node, Result, archive::Descriptor, node};
 
 pub const DATA_FOLDER: &str = "/var/lib/containerd";
+const SKIP_METADATA: &str = "--skip-metadata";
 
 /// A layer that containerd has unpacked, or the writable layer of a container.
 #[derive(Debug, PartialEq)]
@@ -32,32 +30,21 @@ impl Containerd<'_> {
         if objects.is_empty() { Ok(()) } else { node::run(self.ctr(arguments).args(objects)).map(drop) }
     }
 
-    /// Imports and unpacks the archive's images under their staging names. containerd does not flush what it unpacks.
-    ///
-    /// With `--local`, containerd 2 imports as 1.7 does, under a lease that [`Self::end_temporary_leases`] finds.
-    pub fn import(&self, archive: &Archive) -> Result {
-        let mut command = self.ctr(&["images", "import", "--local", "-"]);
-        let mut child = node::spawn(command.stdin(Stdio::piped()).stdout(Stdio::null()))?;
-        let sent = child.stdin.take().map_or(Ok(()), |input| archive.write_with_staging_names(input));
-        let imported = node::wait(&command, child).map(drop);
-        match sent {
-            // A ctr that stops reading says why.
-            Err(error) if error.kind() == ErrorKind::BrokenPipe => imported,
-            sent => sent.doing("read the archive").and(imported),
+    /// Pulls and unpacks an image from a registry on loopback. containerd does not flush what it unpacks.
+    pub fn pull(&self, name: &str, target: &Descriptor) -> Result {
+        let mut pull = self.ctr(&["images", "pull", "--plain-http"]);
+        // ctr 2 asks for the manifests of all platforms, which an archive may lack. ctr 1 does not, and has no such flag.
+        if target.is_index() && node::run(&mut self.ctr(&["images", "pull", "--help"]))?.contains(SKIP_METADATA) {
+            pull.arg(SKIP_METADATA);
         }
+        let child = node::spawn(pull.arg(name).stdin(Stdio::null()).stdout(Stdio::null()))?;
+        node::wait(&pull, child).map(drop)
     }
 
     /// Points each of `names` at the image `source`. The transfer service updates a name in one transaction, whereas
     /// ctr by itself would delete the name and then create it.
     pub fn tag(&self, source: &str, names: &[String]) -> Result {
         self.run_on(&["images", "tag", "--local=false", source], names)
-    }
-
-    /// The digest of the image's manifest or index.
-    pub fn digest(&self, name: &str) -> Result<String> {
-        let table = node::run(&mut self.ctr(&["images", "list", &format!("name=={name}")]))?;
-        let digest = table.lines().nth(1).and_then(|row| row.split_whitespace().nth(2));
-        digest.map_or_else(|| fail(format!("containerd has no image {name}")), |digest| Ok(digest.into()))
     }
 
     /// Keeps the kubelet from ever collecting an image.

@@ -12,8 +12,11 @@
 
 mod archive;
 mod containerd;
+mod names;
+mod registry;
 mod staging;
 mod store;
+mod tar_file;
 
 use std::{
     fs::File,
@@ -74,8 +77,9 @@ pub fn add(node: &Node, extra_name: Option<&str>) -> Result {
     let store = Store::at(node.path(STORAGE_FOLDER).join("images"));
     let draft = store.receive()?;
     let archive = Archive::open(&draft.archive(), extra_name)?;
-    let staged = Staged::unpack(node, &archive)?;
-    let entry = draft.commit(extra_name, &archive.names())?;
+    let names = archive.names();
+    let staged = Staged::unpack(node, archive)?;
+    let entry = draft.commit(extra_name, &names)?;
     staged.publish(&entry.names)?;
     imports.record(&entry)?;
     store.remove_superseded()?;
@@ -105,7 +109,7 @@ fn import_missing(node: &Node, imports: &Imports, store: &Store) -> Result {
         let names = entry.current_names(&entries);
         if !names.is_empty() {
             let archive = Archive::open(&entry.archive(), entry.extra_name()?.as_deref())?;
-            Staged::unpack(node, &archive)?.publish(&names)?;
+            Staged::unpack(node, archive)?.publish(&names)?;
         }
         imports.record(entry)
     };

@@ -9,14 +9,19 @@ use std::{
     collections::BTreeSet,
     fs::{self, File},
     path::PathBuf,
+    sync::Arc,
 };
 
 use serde::{Deserialize, Serialize};
 
 use super::{
     Archive, Context, Node, Result,
+    archive::Image,
     containerd::{Containerd, DATA_FOLDER, Snapshot},
-    fail, node,
+    fail,
+    names::with_digest,
+    node,
+    registry::Registry,
 };
 
 const MIB: u64 = 1 << 20;
@@ -51,32 +56,39 @@ fn flush_and_remove_journal(node: &Node) -> Result {
 /// An archive's images, whole and on the disk, under their staging names. Dropping this removes those names.
 pub struct Staged<'a> {
     containerd: Containerd<'a>,
-    archive: &'a Archive,
+    archive: Arc<Archive>,
+    /// One for each image.
+    staging_names: Vec<String>,
 }
 
 impl<'a> Staged<'a> {
-    pub fn unpack(node: &'a Node, archive: &'a Archive) -> Result<Self> {
-        check_room(node, archive)?;
-        let containerd = Containerd(node);
+    pub fn unpack(node: &'a Node, archive: Archive) -> Result<Self> {
+        check_room(node, &archive)?;
+        let (containerd, archive) = (Containerd(node), Arc::new(archive));
+        let registry = Registry::serve(archive.clone()).doing("serve the archive to containerd")?;
         let journal = Journal {
             boot_id: boot_id(node)?,
-            staging_names: staging_names(archive),
+            staging_names: (0..archive.images.len()).map(|position| registry.name_of(position)).collect(),
             earlier_snapshots: containerd.snapshots()?.into_iter().map(|snapshot| snapshot.key).collect(),
         };
         node::write(&journal_path(node), &serde_json::to_string(&journal).doing("encode the journal")?)?;
-        let staged = Self { containerd, archive };
-        let imported = staged.containerd.import(archive);
-        // An import that fails may have unpacked some layers too.
+        let staged = Self { containerd, archive, staging_names: journal.staging_names };
+        let pulled = staged.images().try_for_each(|(image, name)| staged.containerd.pull(name, &image.target));
+        // A pull that fails may have unpacked some layers too.
         flush_and_remove_journal(node)?;
-        imported.map(|()| staged)
+        pulled.map(|()| staged)
+    }
+
+    fn images(&self) -> impl Iterator<Item = (&Image, &String)> {
+        self.archive.images.iter().zip(&self.staging_names)
     }
 
     /// Gives the images those of their real names that are `wanted`, and the names by which a pod asks for their digest.
     pub fn publish(self, wanted: &BTreeSet<String>) -> Result {
-        for image in &self.archive.images {
-            let digest = self.containerd.digest(&image.staging_name)?;
-            let names = image.names.intersection(wanted).flat_map(|name| [name.clone(), with_digest(name, &digest)]);
-            self.containerd.tag(&image.staging_name, &Vec::from_iter(BTreeSet::from_iter(names)))?;
+        for (image, staging_name) in self.images() {
+            let both = |name: &String| [name.clone(), with_digest(name, &image.target.digest)];
+            let names = BTreeSet::from_iter(image.names.intersection(wanted).flat_map(both));
+            self.containerd.tag(staging_name, &Vec::from_iter(names))?;
         }
         // No registry has these images, so the kubelet could not get them back.
         wanted.intersection(&self.archive.names()).try_for_each(|name| self.containerd.pin(name))
@@ -85,20 +97,9 @@ impl<'a> Staged<'a> {
 
 impl Drop for Staged<'_> {
     fn drop(&mut self) {
-        // A staging name that stays does no harm, and the next import takes it over.
-        let _ = self.containerd.untag(&staging_names(self.archive));
+        // A staging name that stays does no harm, and the kubelet collects it.
+        let _ = self.containerd.untag(&self.staging_names);
     }
-}
-
-/// `name` with a digest in place of its tag. containerd looks for that name also if a pod gives both.
-fn with_digest(name: &str, digest: &str) -> String {
-    let tagged = name.split('@').next().unwrap_or(name);
-    let repository = tagged.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(tagged, |(start, _)| start);
-    format!("{repository}@{digest}")
-}
-
-fn staging_names(archive: &Archive) -> Vec<String> {
-    archive.images.iter().map(|image| image.staging_name.clone()).collect()
 }
 
 /// containerd keeps the archive's layers and unpacks them, on the disk that etcd is on, and they are never collected.
@@ -108,7 +109,7 @@ fn check_room(node: &Node, archive: &Archive) -> Result {
         return Ok(());
     }
     let disk = rustix::fs::statvfs(node.path(DATA_FOLDER)).doing(format_args!("measure {DATA_FOLDER}"))?;
-    let (free, needed) = (disk.f_bavail * disk.f_frsize / MIB, 3 * archive.length / MIB + ETCD_RESERVE_MIB);
+    let (free, needed) = (disk.f_bavail * disk.f_frsize / MIB, 3 * archive.tar.length / MIB + ETCD_RESERVE_MIB);
     if free < needed {
         return fail(format!(
             "the root disk of {} has {free}Mi free, and needs {needed}Mi: three times the archive, and 1Gi for etcd",
@@ -129,7 +130,7 @@ pub fn recover(node: &Node) -> Result {
     containerd.untag(&journal.staging_names)?;
     // Within the same boot, only the process was killed. The kernel still has all that was written.
     if journal.boot_id != boot_id(node)? {
-        // The dead import's lease keeps its half-written blob, which the next import would continue with other content.
+        // The dead pull's lease keeps its half-written blob, which the next pull would continue.
         containerd.end_temporary_leases()?;
         containerd.remove_snapshots(&suspect_layers(containerd.snapshots()?, &journal.earlier_snapshots))?;
     }
@@ -157,13 +158,6 @@ fn suspect_layers(mut snapshots: Vec<Snapshot>, earlier: &BTreeSet<String>) -> V
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_digest_takes_the_place_of_a_tag_and_not_of_a_port() {
-        for name in ["r.test:5000/app:1", "r.test:5000/app@sha256:0", "r.test:5000/app:1@sha256:0"] {
-            assert_eq!(with_digest(name, "sha256:1"), "r.test:5000/app@sha256:1");
-        }
-    }
 
     #[test]
     fn new_layers_go_from_the_top_down_unless_a_container_rests_on_them() {

@@ -2,7 +2,8 @@
 
 use std::{fs, path::Path, time::Instant};
 
-use nestkube::vm::guest_program::GuestProgram;
+use nestkube::{api::ids, vm::guest_program::GuestProgram};
+use serde_json::{Value, json};
 
 use crate::{
     host::guests::Guest,
@@ -63,6 +64,14 @@ async fn load_until_power_cut(guest: &mut Guest, word: &str, call: &str, instead
     guest.sh("systemctl is-system-running --wait || true; test ! -e /var/lib/nestkube/images/.unpacking").await;
 }
 
+async fn upload(guest: &Guest, from: &Path, to: &str) {
+    let file = guest.agent.create(to).await.unwrap();
+    for chunk in fs::read(from).unwrap().chunks(128 << 10) {
+        file.write(chunk).await.unwrap();
+    }
+    file.close().await.unwrap();
+}
+
 /// The word that the image `app:1` has in its layer.
 async fn word_in_image(guest: &Guest) -> String {
     let ctr = "ctr --namespace k8s.io images";
@@ -78,21 +87,17 @@ async fn a_power_cut_during_a_load_leaves_the_old_image_or_the_new_one() {
     deliver(&guest, GUEST_PROGRAM.as_ref()).await;
     guest.sh(PREPARE).await;
     for word in ["first", "second", "third"] {
-        let archive = fs::read(image_archive(root.path(), "app:1", word, 8080)).unwrap();
-        let file = guest.agent.create(&format!("/root/{word}.tar")).await.unwrap();
-        for chunk in archive.chunks(128 << 10) {
-            file.write(chunk).await.unwrap();
-        }
-        file.close().await.unwrap();
+        upload(&guest, &image_archive(root.path(), "app:1", word, 8080), &format!("/root/{word}.tar")).await;
     }
     let load = |word: &str| format!("/usr/lib/nestkube/images add </root/{word}.tar");
     assert_eq!(guest.sh(&load("first")).await, "docker.io/library/app:1\n");
 
-    // Half of one archive's layer has arrived, and the next archive has a layer of the same file name.
-    let half = r#"{ head -c -100000; sleep 1000; } | real-ctr "$@" &
-                  until [ -n "$(find /var/lib/containerd/*/ingest -name data -size +1000k)" ]; do sleep 0.2; done; sync"#;
-    load_until_power_cut(&mut guest, "third", "images import", half).await;
-    load_until_power_cut(&mut guest, "second", "images import", r#"real-ctr "$@" || exit"#).await;
+    // Part of a layer has arrived. The same archive is loaded again below.
+    let half = r#"tc qdisc add dev lo root tbf rate 1mbit burst 70k latency 10s; real-ctr "$@" &
+                  until [ -n "$(find /var/lib/containerd/*/ingest -name data -size +100k)" ]; do sleep 0.2; done
+                  kill -STOP $PPID; sync"#;
+    load_until_power_cut(&mut guest, "third", "images pull", half).await;
+    load_until_power_cut(&mut guest, "second", "images pull", r#"real-ctr "$@" || exit"#).await;
     assert_eq!(word_in_image(&guest).await, "first");
     guest.sh(&load("second")).await;
     assert_eq!(word_in_image(&guest).await, "second");
@@ -104,4 +109,40 @@ async fn a_power_cut_during_a_load_leaves_the_old_image_or_the_new_one() {
     assert_eq!(word_in_image(&guest).await, "third");
     let images = guest.sh("ctr --namespace k8s.io images list 'name~=app|loading'").await;
     assert!(images.contains("io.cri-containerd.pinned=pinned") && !images.contains("loading"), "{images}");
+
+    assert_the_digest_is_that_of_an_import(&guest).await;
+    assert_one_platform_of_an_index_is_enough(&guest, root.path()).await;
+}
+
+/// A node of the first release has imported the archives that a newer node pulls, and a pod may name their digest.
+async fn assert_the_digest_is_that_of_an_import(guest: &Guest) {
+    let digest_in = |namespace: &str| format!("ctr -n {namespace} images list name==docker.io/library/app:1");
+    guest.sh("ctr -n other images import --no-unpack /root/third.tar").await;
+    let [pulled, imported] = [guest.sh(&digest_in("k8s.io")).await, guest.sh(&digest_in("other")).await]
+        .map(|table| table.split_whitespace().find(|word| word.starts_with("sha256:")).unwrap().to_owned());
+    assert_eq!(pulled, imported);
+}
+
+/// `docker save` writes such an archive for an image that it has pulled.
+async fn assert_one_platform_of_an_index_is_enough(guest: &Guest, folder: &Path) {
+    let (docker, layout) = (image_archive(folder, "app:1", "indexed", 8080), folder.join("layout"));
+    sh(&format!("skopeo --insecure-policy copy docker-archive:{} oci:{}", docker.display(), layout.display())).ok();
+    let index: Value = serde_json::from_slice(&fs::read(layout.join("index.json")).unwrap()).unwrap();
+    let (mut present, mut absent) = (index["manifests"][0].clone(), index["manifests"][0].clone());
+    present["platform"] = json!({"os": "linux", "architecture": "amd64"});
+    absent["platform"] = json!({"os": "linux", "architecture": "arm64"});
+    absent["digest"] = json!(format!("sha256:{}", "0".repeat(64)));
+
+    let media_type = "application/vnd.oci.image.index.v1+json";
+    let platforms = json!({"schemaVersion": 2, "mediaType": media_type, "manifests": [absent, present]}).to_string();
+    let digest = ids::fingerprint(&platforms, 64);
+    fs::write(layout.join("blobs/sha256").join(&digest), &platforms).unwrap();
+    let listed = json!({"mediaType": media_type, "digest": format!("sha256:{digest}"), "size": platforms.len()});
+    fs::write(layout.join("index.json"), json!({"schemaVersion": 2, "manifests": [listed]}).to_string()).unwrap();
+    sh(&format!("tar -cf {0}.tar -C {0} .", layout.display())).ok();
+
+    upload(guest, &layout.with_extension("tar"), "/root/indexed.tar").await;
+    guest.sh("/usr/lib/nestkube/images add app:1 </root/indexed.tar").await;
+    assert_eq!(word_in_image(guest).await, "indexed");
+    assert_has(&guest.sh("ctr -n k8s.io images list --quiet").await, &[&format!("app@sha256:{digest}")]);
 }
