@@ -52,9 +52,10 @@ impl Containerd<'_> {
         node::run(&mut self.ctr(&["images", "label", name, "io.cri-containerd.pinned=pinned"])).map(drop)
     }
 
-    /// Removes those of the names that exist, and collects what only they have kept.
-    pub fn untag(&self, names: &[String]) -> Result {
-        self.run_on(&["images", "delete", "--sync"], names)
+    /// Removes the names in a repository of any registry, and collects what only they have kept.
+    pub fn untag_repository(&self, repository: &str) -> Result {
+        let names = node::run(&mut self.ctr(&["images", "list", "--quiet", &format!(r#"name~="/{repository}:""#)]))?;
+        self.run_on(&["images", "delete", "--sync"], &Vec::from_iter(names.lines().map(String::from)))
     }
 
     pub fn snapshots(&self) -> Result<Vec<Snapshot>> {

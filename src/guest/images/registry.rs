@@ -25,6 +25,8 @@ use super::{
     tar_file,
 };
 
+pub const REPOSITORY: &str = "nestkube-loading";
+
 /// It serves until it is dropped. The tag of an image is its position in the archive.
 pub struct Registry {
     address: SocketAddr,
@@ -38,7 +40,8 @@ impl Registry {
         let (address, (_stop, stopped)) = (listener.local_addr()?, oneshot::channel());
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let listener = runtime.block_on(async { tokio::net::TcpListener::from_std(listener) })?;
-        let router = Router::new().route("/v2/loading/{kind}/{reference}", get(answer)).with_state(archive);
+        let router =
+            Router::new().route(&format!("/v2/{REPOSITORY}/{{kind}}/{{reference}}"), get(answer)).with_state(archive);
         let serving = async {
             tokio::select! { _ = axum::serve(listener, router) => {}, _ = stopped => {} }
         };
@@ -48,7 +51,7 @@ impl Registry {
 
     /// The name by which containerd pulls the archive's image at `position`.
     pub fn name_of(&self, position: usize) -> String {
-        format!("{}/loading:{position}", self.address)
+        format!("{}/{REPOSITORY}:{position}", self.address)
     }
 }
 

@@ -21,7 +21,7 @@ use super::{
     fail,
     names::with_digest,
     node,
-    registry::Registry,
+    registry::{REPOSITORY, Registry},
 };
 
 const MIB: u64 = 1 << 20;
@@ -31,7 +31,6 @@ const ETCD_RESERVE_MIB: u64 = 1024;
 #[serde(rename_all = "camelCase")]
 struct Journal {
     boot_id: String,
-    staging_names: Vec<String>,
     /// The keys of containerd's snapshots before the unpacking.
     earlier_snapshots: BTreeSet<String>,
 }
@@ -68,11 +67,11 @@ impl<'a> Staged<'a> {
         let registry = Registry::serve(archive.clone()).doing("serve the archive to containerd")?;
         let journal = Journal {
             boot_id: boot_id(node)?,
-            staging_names: (0..archive.images.len()).map(|position| registry.name_of(position)).collect(),
             earlier_snapshots: containerd.snapshots()?.into_iter().map(|snapshot| snapshot.key).collect(),
         };
         node::write(&journal_path(node), &serde_json::to_string(&journal).doing("encode the journal")?)?;
-        let staged = Self { containerd, archive, staging_names: journal.staging_names };
+        let staging_names = (0..archive.images.len()).map(|position| registry.name_of(position)).collect();
+        let staged = Self { containerd, archive, staging_names };
         let pulled = staged.images().try_for_each(|(image, name)| staged.containerd.pull(name, &image.target));
         // A pull that fails may have unpacked some layers too.
         flush_and_remove_journal(node)?;
@@ -97,8 +96,8 @@ impl<'a> Staged<'a> {
 
 impl Drop for Staged<'_> {
     fn drop(&mut self) {
-        // A staging name that stays does no harm, and the kubelet collects it.
-        let _ = self.containerd.untag(&self.staging_names);
+        // A staging name that stays does no harm, and the next import removes it.
+        let _ = self.containerd.untag_repository(REPOSITORY);
     }
 }
 
@@ -127,7 +126,7 @@ pub fn recover(node: &Node) -> Result {
     }
     let journal: Journal = serde_json::from_str(&node::read(&path)?).doing(format_args!("parse {}", path.display()))?;
     let containerd = Containerd(node);
-    containerd.untag(&journal.staging_names)?;
+    containerd.untag_repository(REPOSITORY)?;
     // Within the same boot, only the process was killed. The kernel still has all that was written.
     if journal.boot_id != boot_id(node)? {
         // The dead pull's lease keeps its half-written blob, which the next pull would continue.
