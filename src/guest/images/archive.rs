@@ -22,10 +22,13 @@ const OCI_NAME: &str = "org.opencontainers.image.ref.name";
 const DOCKER_MANIFEST_TYPE: &str = "application/vnd.docker.distribution.manifest.v2+json";
 const DOCKER_CONFIG_TYPE: &str = "application/vnd.docker.container.image.v1+json";
 const DOCKER_LAYER_TYPE: &str = "application/vnd.docker.image.rootfs.diff.tar";
+const DOCKER_GZIP_LAYER_TYPE: &str = "application/vnd.docker.image.rootfs.diff.tar.gzip";
 const INDEX_TYPES: [&str; 2] =
     ["application/vnd.oci.image.index.v1+json", "application/vnd.docker.distribution.manifest.list.v2+json"];
 /// The first bytes of gzip's and zstd's formats.
 const COMPRESSED: [&[u8]; 2] = [&[0x1f, 0x8b, 0x08], &[0x28, 0xb5, 0x2f, 0xfd]];
+/// Stands in for a layer of no bytes, which containerd refuses to pull.
+const EMPTY_GZIP: [u8; 20] = [0x1f, 0x8b, 0x08, 0, 0, 0, 0, 0, 0, 0xff, 0x03, 0, 0, 0, 0, 0, 0, 0, 0, 0];
 /// containerd reads no more of an index either.
 const MAX_JSON_BYTES: u64 = 20 << 20;
 const MAX_INDEX_DEPTH: usize = 4;
@@ -68,13 +71,8 @@ struct Platform {
 }
 
 impl Platform {
-    /// containerd would pull an image of another platform without a word, and leave it packed.
-    fn check(&self) -> Result {
-        let name = format!("{}/{}/{}", self.os, self.architecture, self.variant);
-        match name.trim_end_matches('/') {
-            "" | "linux" | "linux/amd64" | "linux/amd64/v1" | "linux/x86_64" => Ok(()),
-            other => fail(format!("it is built for {other}, and nodes are linux/amd64")),
-        }
+    fn is_that_of_nodes(&self) -> bool {
+        self.os == "linux" && ["amd64", "x86_64"].contains(&&*self.architecture) && ["", "v1"].contains(&&*self.variant)
     }
 }
 
@@ -90,14 +88,12 @@ struct Manifest {
     #[serde(default)]
     media_type: String,
     config: Descriptor,
-    layers: Vec<Descriptor>,
+    layers: Option<Vec<Descriptor>>,
 }
 
 #[derive(Deserialize)]
 struct Config {
     rootfs: RootFs,
-    #[serde(flatten)]
-    platform: Platform,
 }
 
 #[derive(Deserialize)]
@@ -123,7 +119,7 @@ pub struct Image {
 #[derive(Clone)]
 pub enum Blob {
     InArchive(Extent),
-    /// The manifest of a Docker archive's image, which the archive does not hold.
+    /// What a Docker archive does not hold, such as an image's manifest.
     Made(Vec<u8>),
 }
 
@@ -185,46 +181,62 @@ impl Archive {
     }
 
     /// Whether an OCI archive has all of `target` that a node needs.
+    ///
+    /// containerd unpacks a lone manifest of any platform. From an index that lacks the nodes' platform, it would pull
+    /// nothing, and report no error.
     fn check(&self, target: &Descriptor, depth: usize) -> Result {
         if !target.is_index() {
-            let manifest: Manifest = self.parse_file(&oci_file(&target.digest))?;
-            self.parse_file::<Config>(&oci_file(&manifest.config.digest))?.platform.check()?;
-            return manifest.layers.iter().try_for_each(|layer| self.blob(&layer.digest).map(drop));
+            let Manifest { config, layers, .. } = self.parse_file(&oci_file(&target.digest))?;
+            return layers.iter().flatten().chain([&config]).try_for_each(|blob| self.check_size(blob));
         }
         let Some(depth) = depth.checked_sub(1) else { return fail("its indexes are nested too deeply") };
         let index: Index = self.parse_file(&oci_file(&target.digest))?;
         // `docker save` keeps the whole index, and only the platforms that the engine has.
-        let is_for_nodes = |entry: &&Descriptor| entry.platform.iter().all(|platform| platform.check().is_ok());
+        let is_for_nodes = |entry: &&Descriptor| entry.platform.iter().all(Platform::is_that_of_nodes);
         match index.manifests.iter().find(is_for_nodes).filter(|entry| self.blob(&entry.digest).is_ok()) {
             Some(entry) => self.check(entry, depth),
             None => fail("the archive has it only for other platforms, and nodes are linux/amd64"),
         }
     }
 
+    fn check_size(&self, blob: &Descriptor) -> Result {
+        let extent = self.tar.find(&oci_file(&blob.digest))?;
+        match extent.end - extent.start {
+            size if size == blob.size => Ok(()),
+            size => fail(format!("its blob {} has {size} bytes, and its manifest says {}", blob.digest, blob.size)),
+        }
+    }
+
     fn make_manifest(&mut self, image: &DockerImage) -> Result<Descriptor> {
-        let Config { rootfs, platform } = self.parse_file(&image.config)?;
-        platform.check()?;
+        let Config { rootfs } = self.parse_file(&image.config)?;
         let (files, diff_ids) = (image.layers.clone().unwrap_or_default(), rootfs.diff_ids.unwrap_or_default());
         if files.len() != diff_ids.len() {
             return fail(format!("it has {} layers, and its configuration lists {}", files.len(), diff_ids.len()));
         }
         let layers = files.iter().zip(diff_ids).map(|(file, diff_id)| self.add_layer(file, diff_id));
-        let layers = layers.collect::<Result<_>>()?;
+        let layers = Some(layers.collect::<Result<_>>()?);
         let config = self.add_blob(DOCKER_CONFIG_TYPE, self.tar.find(&image.config)?, None)?;
         let manifest = Manifest { schema_version: 2, media_type: DOCKER_MANIFEST_TYPE.into(), config, layers };
         let content = serde_json::to_vec(&manifest).doing("encode a manifest")?;
+        Ok(self.add_made(DOCKER_MANIFEST_TYPE, content))
+    }
+
+    fn add_made(&mut self, media_type: &str, content: Vec<u8>) -> Descriptor {
         let (digest, size) = (digest_text(digest::digest(&SHA256, &content)), content.len() as u64);
         self.docker_blobs.insert(digest.clone(), Blob::Made(content));
-        Ok(Descriptor::new(DOCKER_MANIFEST_TYPE, digest, size))
+        Descriptor::new(media_type, digest, size)
     }
 
     /// The digest of a layer that is not compressed is its `diff_id`, which containerd verifies.
     fn add_layer(&mut self, file: &str, diff_id: String) -> Result<Descriptor> {
         let extent = self.tar.find(file)?;
+        if extent.is_empty() {
+            return Ok(self.add_made(DOCKER_GZIP_LAYER_TYPE, EMPTY_GZIP.into()));
+        }
         let start = self.tar.read(extent.start..extent.end.min(extent.start + 4)).doing("read the archive")?;
         match COMPRESSED.iter().any(|magic| start.starts_with(magic)) {
             // Docker has one type for all compressed layers, and containerd looks at the content.
-            true => self.add_blob(&format!("{DOCKER_LAYER_TYPE}.gzip"), extent, None),
+            true => self.add_blob(DOCKER_GZIP_LAYER_TYPE, extent, None),
             false => self.add_blob(DOCKER_LAYER_TYPE, extent, Some(diff_id)),
         }
     }

@@ -52,9 +52,10 @@ impl Containerd<'_> {
         node::run(&mut self.ctr(&["images", "label", name, "io.cri-containerd.pinned=pinned"])).map(drop)
     }
 
-    /// Removes the names in a repository of any registry, and collects what only they have kept.
+    /// Removes the names in a repository of any registry on loopback, and collects what only they have kept.
     pub fn untag_repository(&self, repository: &str) -> Result {
-        let names = node::run(&mut self.ctr(&["images", "list", "--quiet", &format!(r#"name~="/{repository}:""#)]))?;
+        let filter = format!(r#"name~="^127[.]0[.]0[.]1:[0-9]+/{repository}:""#);
+        let names = node::run(&mut self.ctr(&["images", "list", "--quiet", &filter]))?;
         self.run_on(&["images", "delete", "--sync"], &Vec::from_iter(names.lines().map(String::from)))
     }
 

@@ -72,7 +72,10 @@ impl<'a> Staged<'a> {
         node::write(&journal_path(node), &serde_json::to_string(&journal).doing("encode the journal")?)?;
         let staging_names = (0..archive.images.len()).map(|position| registry.name_of(position)).collect();
         let staged = Self { containerd, archive, staging_names };
-        let pulled = staged.images().try_for_each(|(image, name)| staged.containerd.pull(name, &image.target));
+        let pulled = staged.images().try_for_each(|(image, name)| {
+            let pulled = staged.containerd.pull(name, &image.target);
+            pulled.doing(format_args!("unpack {}", image.names.first().unwrap_or(name)))
+        });
         // A pull that fails may have unpacked some layers too.
         flush_and_remove_journal(node)?;
         pulled.map(|()| staged)

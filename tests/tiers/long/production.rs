@@ -1,5 +1,6 @@
 //! What software expects of a production cluster, on forks of the sample.
 
+use nestkube::api::{SignedDuration, Timestamp, conditions::api_time};
 use serde_json::{Value, json};
 
 use crate::{
@@ -47,6 +48,7 @@ fn a_node_behaves_as_in_production() {
 
     assert_affinity_holds(&fork);
     assert_a_loaded_image_is_found_by_its_digest(&fork);
+    assert_a_rewrite_leads_to_a_service(&fork);
     assert_policies_are_enforced(&fork);
 }
 
@@ -79,12 +81,25 @@ fn assert_a_loaded_image_is_found_by_its_digest(fork: &Cluster) {
     start(fork, &[object("v1", "Pod", "pinned", json!({"containers": [container]}))]);
 }
 
+fn assert_a_rewrite_leads_to_a_service(fork: &Cluster) {
+    stage("a rewrite in the Corefile");
+    let corefile = fork.system().get("configmap/coredns")["data"]["Corefile"].take();
+    let rewrite = "    rewrite name shop.example.com web.default.svc.cluster.local\n    ready\n";
+    let edited = corefile.as_str().unwrap().replace("    ready\n", rewrite);
+    fork.system().patch("configmap/coredns", json!({"data": {"Corefile": edited}})).ok();
+    eventually("CoreDNS to reload", TIMEOUT, || {
+        fork.nested.exec("plain", "wget -T 5 -qO- shop.example.com").shows("on-worker-2")
+    });
+}
+
+fn reaches(cluster: &Cluster, from: &str, url: &str) -> bool {
+    let said = cluster.nested.exec(from, &format!("wget -T 5 -qO /dev/null {url} 2>/dev/null && echo yes || echo no"));
+    said.ok() == "yes\n"
+}
+
 fn assert_policies_are_enforced(fork: &Cluster) {
     stage("NetworkPolicies");
-    let reaches = |from: &str, url: &str| {
-        let said = fork.nested.exec(from, &format!("wget -T 5 -qO /dev/null {url} 2>/dev/null && echo yes || echo no"));
-        said.ok() == "yes\n"
-    };
+    let reaches = |from: &str, url: &str| reaches(fork, from, url);
     let policy =
         |name: &str, spec: Value| fork.nested.apply(&object("networking.k8s.io/v1", "NetworkPolicy", name, spec));
     assert!(!fork.on("worker-1", "nft list tables").contains("nestkube"));
@@ -114,6 +129,35 @@ fn assert_policies_are_enforced(fork: &Cluster) {
     eventually("the rules to go", TIMEOUT, || {
         when(fork.on("worker-1", "nft list tables"), |it| !it.contains("nestkube"))
     });
+}
+
+#[test]
+fn a_fork_enforces_its_parents_policies_and_renews_its_kubelets_certificates() {
+    let parent = Cluster::fork_of_sample();
+    let from = json!([{"podSelector": {"matchLabels": {"pod": "on-control-plane-0"}}}]);
+    let only_one = json!({"podSelector": {}, "ingress": [{"from": from}]});
+    parent.nested.apply(&object("networking.k8s.io/v1", "NetworkPolicy", "only-one", only_one));
+    eventually("the Service to close", TIMEOUT, || when(reaches(&parent, "on-worker-1", "web"), |is_open| !is_open));
+    parent.installation.run("snapshot fork closed").ok();
+    parent.installation.run("down fork").ok();
+
+    stage("its fork");
+    parent.installation.run("fork closed child").ok();
+    let child = Cluster::once_ready(parent.installation.clone(), parent.host.clone(), "child", TIMEOUT);
+    assert!(!reaches(&child, "on-worker-1", "web") && reaches(&child, "on-control-plane-0", "web"));
+    // The nodes' watches have outlived the fork.
+    child.nested.run("delete networkpolicy only-one").ok();
+    eventually("the Service to open", TIMEOUT, || when(reaches(&child, "on-worker-1", "web"), |is_open| *is_open));
+
+    stage("certificates that expire in 30 days");
+    let serial = || {
+        let verified =
+            "openssl s_client -verify_return_error -CAfile /etc/kubernetes/pki/ca.crt -connect 127.0.0.1:10250";
+        child.on("worker-1", &format!("{verified} </dev/null 2>/dev/null | openssl x509 -noout -serial"))
+    };
+    let (before, soon) = (serial(), api_time(Timestamp::now() + SignedDuration::from_hours(30 * 24)));
+    child.host.patch("lc/child --subresource=status", json!({"status": {"certificatesExpireAt": soon}})).ok();
+    eventually("the kubelet to serve a new one", TIMEOUT, || when(serial(), |now| *now != before));
 }
 
 fn claim(name: &str, class: &str, size: &str) -> Value {

@@ -82,7 +82,7 @@ where
     assert!(!matches!(&patched, Err(kube::Error::Api(status)) if status.code != 404), "{:?}", patched.err());
 }
 
-/// Removes the agent's finalizer if the object is being deleted, and rewriters whether it is.
+/// Removes the agent's finalizer if the object is being deleted, and returns whether it is.
 async fn release<K>(client: &Client, object: &K) -> bool
 where
     K: cache::Kind + kube::Resource<Scope = k8s_openapi::NamespaceResourceScope>,

@@ -91,7 +91,7 @@ fn a_docker_archives_image_gets_a_manifest_whose_blobs_are_its_files() {
     assert_eq!(digest_of(&manifest), archive.images[0].target.digest);
     let manifest: Manifest = serde_json::from_slice(&manifest).unwrap();
     assert_eq!(manifest.config.digest, digest_of(config.to_string().as_bytes()));
-    let layers = manifest.layers.iter().map(|layer| (layer.digest.clone(), content(&archive, &layer.digest)));
+    let layers = manifest.layers.iter().flatten().map(|layer| (layer.digest.clone(), content(&archive, &layer.digest)));
     let plain = ("sha256:1".to_owned(), b"plain".to_vec());
     assert_eq!(Vec::from_iter(layers), [plain.clone(), (digest_of(&zipped), zipped), plain]);
 }
@@ -111,7 +111,7 @@ fn an_oci_index_wins_over_a_docker_manifest_and_a_bare_tag_names_nothing() {
 }
 
 #[test]
-fn an_index_needs_only_the_nodes_platform_and_any_other_image_is_refused() {
+fn an_index_needs_only_the_nodes_platform_and_a_lone_image_may_have_any() {
     let (mut for_arm, mut for_nodes) = (Vec::new(), Vec::new());
     let (arm, amd) = (add_image(&mut for_arm, "arm64"), add_image(&mut for_nodes, "amd64"));
     let name = json!({CONTAINERD_NAME: "app:1"});
@@ -125,8 +125,23 @@ fn an_index_needs_only_the_nodes_platform_and_any_other_image_is_refused() {
     let listed = json!([{"Config": "config", "RepoTags": ["app:1"]}]);
     let docker = vec![file(DOCKER_MANIFEST, listed), file("config", config("arm64", &[]))];
     for files in [docker, oci(for_arm, &[(&arm, name.clone())])] {
-        assert!(refusal(&files).contains("app:1: it is built for linux/arm64, and nodes are linux/amd64"));
+        assert_eq!(open(&files, None).unwrap().images.len(), 1);
     }
+}
+
+#[test]
+fn an_image_may_have_an_empty_layer_or_none() {
+    let listed = json!([{"Config": "config", "RepoTags": ["app:1"], "Layers": ["empty"]}]);
+    let files = [file(DOCKER_MANIFEST, listed), file("config", config("amd64", &["d"])), ("empty".into(), Vec::new())];
+    let archive = open(&files, None).unwrap();
+    let manifest: Manifest = serde_json::from_slice(&content(&archive, &archive.images[0].target.digest)).unwrap();
+    let layer = content(&archive, &manifest.layers.unwrap()[0].digest);
+    assert_eq!(std::io::read_to_string(flate2::read::GzDecoder::new(&layer[..])).unwrap(), "");
+
+    let mut files = Vec::new();
+    let config = add(&mut files, "config", config("amd64", &[]));
+    let image = add(&mut files, MANIFEST_TYPE, json!({"schemaVersion": 2, "config": config, "layers": null}));
+    assert_eq!(open(&oci(files, &[(&image, json!({}))]), Some("app:1")).unwrap().images.len(), 1);
 }
 
 #[test]
@@ -137,6 +152,12 @@ fn a_refusal_says_what_is_wrong_with_the_archive() {
     let without_layer = docker(json!({"Config": "config", "RepoTags": ["a"], "Layers": ["layer"]}));
     assert!(refusal(&without_layer).contains("lacks the file layer"));
     assert!(refusal(&[file("readme", json!(""))]).contains("no Docker or OCI archive"));
+
+    let mut files = Vec::new();
+    let image = add_image(&mut files, "amd64");
+    files[1].1.push(0);
+    let with_longer_layer = oci(files, &[(&image, json!({CONTAINERD_NAME: "app:1"}))]);
+    assert!(refusal(&with_longer_layer).contains("has 8 bytes, and its manifest says 7"));
 
     let tar = builder_of(&[file("layer", json!("x".repeat(5000)))]).into_inner().unwrap();
     let refusal = || Archive::open(tar.path(), None).err().unwrap().to_string();
