@@ -23,6 +23,7 @@ const SKIPPED: &[(&str, &str)] = &[
     ("Kubectl version should check", "it expects the output that `kubectl version` had before 1.28"),
     ("works for CRD with validation schema", "it expects kubectl's own validation errors, which 1.25 replaced"),
     ("Events API should ensure that an event can be fetched", "it patches an Event's note, which is immutable"),
+    ("update strategy is RollingUpdate", "it expects `creationTimestamp: null` in a revision, which 1.34 leaves out"),
 ];
 
 /// How many specs run at once. With six, emulated nodes on two cores take too long to start pods.
