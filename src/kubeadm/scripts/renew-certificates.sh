@@ -5,14 +5,15 @@ trap 'rm -rf $staged' EXIT
 step "renewing certificates"
 [ ! -e /etc/nestkube/volumes.pem ] || [ ! -e $staged/volumes.pem ] || install -m 600 $staged/volumes.pem /etc/nestkube/
 
-# A kubelet that runs rotates its own.
+# A kubelet that runs rotates its own client certificate.
 current=/var/lib/kubelet/pki/kubelet-client-current.pem
 if [ ! -e $current ] || ! openssl x509 -checkend 86400 -noout -in $current; then
   install -m 600 $staged/kubelet.pem /var/lib/kubelet/pki/kubelet-client-renewed.pem
   ln -sf /var/lib/kubelet/pki/kubelet-client-renewed.pem $current
   use_rotated_certificate
-  systemctl restart kubelet
 fi
+# Until it restarts, a kubelet shows its old serving certificate to every client that connects by address.
+systemctl restart kubelet
 
 if [ -e /etc/kubernetes/admin.conf ]; then
   kubeadm certs renew all --config /etc/nestkube/kubeadm.yaml
