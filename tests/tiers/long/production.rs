@@ -153,11 +153,17 @@ fn a_fork_enforces_its_parents_policies_and_renews_its_kubelets_certificates() {
     let serial = || {
         let verified =
             "openssl s_client -verify_return_error -CAfile /etc/kubernetes/pki/ca.crt -connect 127.0.0.1:10250";
-        child.on("worker-1", &format!("{verified} </dev/null 2>/dev/null | openssl x509 -noout -serial"))
+        child.installation.exec(
+            child.name,
+            "worker-1",
+            &format!("{verified} </dev/null 2>/dev/null | openssl x509 -noout -serial"),
+        )
     };
-    let (before, soon) = (serial(), api_time(Timestamp::now() + SignedDuration::from_hours(30 * 24)));
+    let (before, soon) = (serial().ok(), api_time(Timestamp::now() + SignedDuration::from_hours(30 * 24)));
     child.host.patch("lc/child --subresource=status", json!({"status": {"certificatesExpireAt": soon}})).ok();
-    eventually("the kubelet to serve a new one", TIMEOUT, || when(serial(), |now| *now != before));
+    eventually("the kubelet to serve a new one", TIMEOUT, || {
+        when(serial(), |now| now.succeeded() && now.stdout != before)
+    });
 }
 
 fn claim(name: &str, class: &str, size: &str) -> Value {
