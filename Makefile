@@ -15,7 +15,7 @@ TIERS := $(ISOLATED) cargo test $(BUILD) --offline --test tiers -- --test-thread
 # Keeps ONLY=name from picking the tests that have a target of their own.
 NOT_IN_TEST := --skip long:: --skip kvm:: --skip conformance::
 # The api and host tiers in four parts, of which only the first boots VMs.
-WITHOUT_VMS := $(addprefix host::,egress host_access installs network private_ports takeover throughput tunnel)
+WITHOUT_VMS := $(addprefix host::,egress host_access installs network private_ports sleep takeover throughput tunnel)
 SHARDS := 'host:: $(addprefix --skip ,$(WITHOUT_VMS))' '$(WITHOUT_VMS)' api::c 'api:: --skip api::c'
 # 20 ms by the clock of a host that is slowed ten times.
 KVM_TIER := NESTKUBE_TEST_ROUND_TRIP_MS=200 $(TIERS)
@@ -112,7 +112,7 @@ dist:
 
 ## Measure what docs/performance.md reports. ONLY=name picks one benchmark.
 bench: prepare
-	$(ISOLATED) cargo bench --locked --offline $(addprefix --bench ,$(or $(ONLY),cold_start baseline running forks scale))
+	$(ISOLATED) cargo bench --locked --offline $(addprefix --bench ,$(or $(ONLY),cold_start baseline running ports forks scale))
 
 ## Write the CRDs, the API reference, the chart's copies and the kustomize base.
 generate: prepare

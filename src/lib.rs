@@ -20,6 +20,8 @@ mod operator;
 
 mod agent;
 
+mod artifact;
+
 mod nested;
 #[doc(hidden)]
 pub use nested::addons::Addon;

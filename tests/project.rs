@@ -10,11 +10,12 @@ use std::{
 use nestkube::api::conditions::Reason;
 
 /// A module may import only those after it.
-const LAYERS: [&str; 15] = [
+const LAYERS: [&str; 16] = [
     "cli",
     "serve",
     "operator",
     "agent",
+    "artifact",
     "nested",
     "kubeadm",
     "gateway",

@@ -120,7 +120,10 @@ impl Builder<'_> {
             machine_version: (qemu.0, qemu.1),
             on_lan: false,
             kvm_features: KvmFeatures::Requested,
-        };
+            balloon: false,
+            vhost_net: false,
+        }
+        .fitted_to(qemu, self.accelerator);
         files::create_folder(&vm.folder).unwrap();
         vm.create_disks(&self.image, &hardware.machine).unwrap();
         let start = Start {

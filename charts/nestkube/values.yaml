@@ -19,6 +19,10 @@ nodeImageRegistry:
   # Allows plain HTTP, and certificates that do not verify.
   insecure: false
 
+# The registries, or paths in them, that a cluster's spec.from.image may name, such as registry.example.com/snapshots.
+# Agents pull with the settings of nodeImageRegistry, so every namespace can use whatever that login can read there.
+snapshotRegistries: []
+
 # Lets clusters run without KVM, many times slower.
 allowEmulation: false
 

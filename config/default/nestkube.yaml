@@ -199,6 +199,20 @@ spec:
                   machine:
                     description: The size of each control-plane VM.
                     properties:
+                      cpuModel:
+                        description: One of QEMU's CPU models, such as EPYC-Rome or
+                          Haswell-noTSX. With a model that all your hosts have, a
+                          snapshot's memory can run on each of them. Unset means the
+                          host's own CPU.
+                        maxLength: 40
+                        pattern: ^[A-Za-z][-A-Za-z0-9]*$
+                        type: string
+                        x-kubernetes-validations:
+                        - message: controlPlane.machine.cpuModel is fixed after creation
+                          rule: self == oldSelf
+                        - message: cpuModel must name a model; leave it out for the
+                            host's own CPU
+                          rule: '!(self in [''host'', ''max'', ''base'', ''help''])'
                       cpus:
                         description: The number of virtual CPUs. Unset means 2.
                         format: int64
@@ -305,6 +319,11 @@ spec:
                             after creation
                           rule: self == oldSelf
                     type: object
+                    x-kubernetes-validations:
+                    - message: nestedVirtualization and performanceCounters need the
+                        host's own CPU; remove cpuModel
+                      rule: '!has(self.cpuModel) || !self.?nestedVirtualization.orValue(false)
+                        && !self.?performanceCounters.orValue(false)'
                   repairAction:
                     description: How to repair a node that stays NotReady. Reboot
                       keeps its disks, and Replace destroys them. Unset means Reboot.
@@ -341,9 +360,8 @@ spec:
                         no more failures than the one below
                       rule: self % 2 == 1
                   schedulable:
-                    default: Auto
                     description: Whether ordinary pods run on the control plane. Auto
-                      allows them while the cluster has no workers.
+                      allows them while the cluster has no workers. Unset means Auto.
                     enum:
                     - Auto
                     - Always
@@ -379,11 +397,10 @@ spec:
                         ''arpa'', ''in-addr.arpa'', ''ip6.arpa''].exists(reserved,
                         reserved == self)'
                   repair:
-                    default: true
                     description: Whether to delete a CoreDNS pod that is unreachable
                       and has an address outside `podCIDR`, so that a new one replaces
                       it. This applies only to the built-in CNI, since another may
-                      have ranges of its own.
+                      have ranges of its own. Unset means true.
                     type: boolean
                   upstreams:
                     description: The IP addresses of the DNS servers that resolve
@@ -527,10 +544,31 @@ spec:
                 - message: files is fixed after creation
                   rule: self == oldSelf
               from:
-                description: Starts the cluster as a fork of a snapshot instead of
-                  booting it. Immutable settings that you leave unset are taken from
-                  the snapshot.
+                description: Starts the cluster as a fork of a snapshot, of another
+                  cluster, or of a snapshot in a registry, instead of booting it.
+                  Most settings that you leave unset are taken from there.
                 properties:
+                  cluster:
+                    description: The name of a LocalCluster in this namespace. It
+                      is copied as soon as it is Ready or hibernated, and keeps running.
+                    maxLength: 50
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: from.cluster is fixed after creation
+                      rule: self == oldSelf
+                  image:
+                    description: A snapshot in a registry that the admin allows, as
+                      REPOSITORY@DIGEST. It is pulled once for the namespace, and
+                      kept while a cluster or a pool there names it.
+                    maxLength: 400
+                    type: string
+                    x-kubernetes-validations:
+                    - message: from.image is fixed after creation
+                      rule: self == oldSelf
+                    - message: image must have a registry and a digest, as `nestkube
+                        snapshots push` prints it
+                      rule: self.matches('^[^/@ ]+/[a-z0-9][-A-Za-z0-9._/:]*@sha256:[0-9a-f]{64}$')
                   snapshot:
                     description: The name of a LocalClusterSnapshot in this namespace.
                       If it does not exist yet, the cluster waits for it.
@@ -540,9 +578,11 @@ spec:
                     x-kubernetes-validations:
                     - message: from.snapshot is fixed after creation
                       rule: self == oldSelf
-                required:
-                - snapshot
                 type: object
+                x-kubernetes-validations:
+                - message: from names one of a snapshot, a cluster and an image
+                  rule: '[has(self.snapshot), has(self.cluster), has(self.image)].exists_one(it,
+                    it)'
               kubeadm:
                 description: Feature gates, flags and patches for the Kubernetes components.
                 properties:
@@ -780,9 +820,9 @@ spec:
                     - message: network.cni is fixed after creation
                       rule: self == oldSelf
                   egress:
-                    default: Allow
                     description: Deny lets no packet leave the cluster, except to
                       hostServices. Outside names then resolve only through dns.upstreams.
+                      Unset means Allow.
                     enum:
                     - Allow
                     - Deny
@@ -959,7 +999,7 @@ spec:
                     || !isCIDR(self.bridge.lanCIDR) || cidr(self.bridge.lanCIDR).containsCIDR(cidr(self.nodeCIDR)))'
                 - message: mode Bridged cannot have egress Deny, since the nodes reach
                     the LAN without the gateway
-                  rule: '!has(self.bridge) || self.egress == ''Allow'''
+                  rule: '!has(self.bridge) || self.?egress.orValue(''Allow'') == ''Allow'''
                 - message: nodeCIDR and podCIDR must not overlap; unset, they are
                     10.213.0.0/24 and 10.244.0.0/16
                   rule: '!isCIDR((has(self.nodeCIDR) ? self.nodeCIDR : ''10.213.0.0/24''))
@@ -1225,6 +1265,43 @@ spec:
                     - registry
                     x-kubernetes-list-type: map
                 type: object
+              restore:
+                description: Puts the cluster back to a snapshot, once for each change
+                  of this field. All that has changed in the cluster since the snapshot
+                  is lost. Its kubeconfig and ports stay. The condition Restored has
+                  the result.
+                properties:
+                  id:
+                    default: ""
+                    description: Any text. Change it to restore the same snapshot
+                      again.
+                    maxLength: 63
+                    type: string
+                  snapshot:
+                    description: The name of a LocalClusterSnapshot in this namespace,
+                      of this cluster or of one that it descends from.
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                required:
+                - snapshot
+                type: object
+              sleepAfter:
+                description: How long the cluster may go unused before it hibernates
+                  by itself, such as 30m. The next connection to its API or to a published
+                  port wakes it, and waits until it can be answered. If unset, the
+                  cluster stays awake.
+                maxLength: 20
+                minLength: 2
+                pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                type: string
+                x-kubernetes-validations:
+                - message: must be whole hours, minutes and seconds, such as 90s,
+                    1h30m or 48h
+                  rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
+                - message: sleepAfter must be between 10s and 8760h; leave it out
+                    for never
+                  rule: duration(self) >= duration('10s') && duration(self) <= duration('8760h')
               storage:
                 description: Settings of the StorageClass `nestkube`, whose volumes
                   every node can mount.
@@ -1394,6 +1471,18 @@ spec:
                     description: The size of each worker's VM. Changing it replaces
                       the workers, at the pace that `rollout` sets.
                     properties:
+                      cpuModel:
+                        description: One of QEMU's CPU models, such as EPYC-Rome or
+                          Haswell-noTSX. With a model that all your hosts have, a
+                          snapshot's memory can run on each of them. Unset means the
+                          host's own CPU.
+                        maxLength: 40
+                        pattern: ^[A-Za-z][-A-Za-z0-9]*$
+                        type: string
+                        x-kubernetes-validations:
+                        - message: cpuModel must name a model; leave it out for the
+                            host's own CPU
+                          rule: '!(self in [''host'', ''max'', ''base'', ''help''])'
                       cpus:
                         description: The number of virtual CPUs. Unset means 2.
                         format: int64
@@ -1472,6 +1561,11 @@ spec:
                           has them. Unset means false.
                         type: boolean
                     type: object
+                    x-kubernetes-validations:
+                    - message: nestedVirtualization and performanceCounters need the
+                        host's own CPU; remove cpuModel
+                      rule: '!has(self.cpuModel) || !self.?nestedVirtualization.orValue(false)
+                        && !self.?performanceCounters.orValue(false)'
                   placement:
                     description: 'On a host cluster: which Nodes may run the workers.
                       If set, it replaces the cluster''s placement entirely.'
@@ -1704,6 +1798,10 @@ spec:
             - fieldPath: .preKubeadmCommands
               message: preKubeadmCommands is fixed after creation
               rule: self.?preKubeadmCommands.hasValue() == oldSelf.?preKubeadmCommands.hasValue()
+            - message: sleepAfter cannot be used with mounts, which cannot hibernate,
+                or on a LAN, whose clients pass no gateway
+              rule: '!has(self.sleepAfter) || size(self.?mounts.orValue([])) == 0
+                && !self.?network.?bridge.hasValue()'
             - fieldPath: .acceleration
               message: acceleration is fixed after creation
               rule: self.?acceleration.hasValue() == oldSelf.?acceleration.hasValue()
@@ -1722,6 +1820,12 @@ spec:
             - fieldPath: .from.snapshot
               message: from.snapshot is fixed after creation
               rule: self.?from.?snapshot.hasValue() == oldSelf.?from.?snapshot.hasValue()
+            - fieldPath: .from.cluster
+              message: from.cluster is fixed after creation
+              rule: self.?from.?cluster.hasValue() == oldSelf.?from.?cluster.hasValue()
+            - fieldPath: .from.image
+              message: from.image is fixed after creation
+              rule: self.?from.?image.hasValue() == oldSelf.?from.?image.hasValue()
             - fieldPath: .controlPlane.machine.cpus
               message: controlPlane.machine.cpus is fixed after creation
               rule: self.?controlPlane.?machine.?cpus.hasValue() == oldSelf.?controlPlane.?machine.?cpus.hasValue()
@@ -1736,6 +1840,9 @@ spec:
               message: controlPlane.machine.performanceCounters is fixed after creation
               rule: self.?controlPlane.?machine.?performanceCounters.hasValue() ==
                 oldSelf.?controlPlane.?machine.?performanceCounters.hasValue()
+            - fieldPath: .controlPlane.machine.cpuModel
+              message: controlPlane.machine.cpuModel is fixed after creation
+              rule: self.?controlPlane.?machine.?cpuModel.hasValue() == oldSelf.?controlPlane.?machine.?cpuModel.hasValue()
             - fieldPath: .controlPlane.machine.extraDisks
               message: controlPlane.machine.extraDisks is fixed after creation
               rule: self.?controlPlane.?machine.?extraDisks.hasValue() == oldSelf.?controlPlane.?machine.?extraDisks.hasValue()
@@ -1776,6 +1883,10 @@ spec:
                 - KVM
                 - Emulated
                 type: string
+              asleep:
+                description: Whether the cluster is hibernated, or about to be, because
+                  of `sleepAfter`.
+                type: boolean
               caHash:
                 description: The hash of the cluster CA's public key, which joining
                   nodes pin.
@@ -1793,8 +1904,8 @@ spec:
               conditions:
                 description: The conditions Ready, InfrastructureReady, ControlPlaneReady,
                   NodesReady, DNSHealthy, EgressHealthy, Accelerated, Reconciling
-                  and Stalled. PortsPublished, Hibernated, Stopped and Expiring appear
-                  where they apply.
+                  and Stalled. PortsPublished, Hibernated, Stopped, Restored, MemoryRestored
+                  and Expiring appear where they apply.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -1935,9 +2046,9 @@ spec:
                   some volumes whose data it had still exist.
                 type: boolean
               hasSlept:
-                description: True from the start of a hibernation or a stop until
-                  the cluster is Ready again. Meanwhile DNS is checked as in a new
-                  cluster.
+                description: True from the start of a hibernation, a stop or a restore
+                  until the cluster is Ready again. Meanwhile DNS is checked as in
+                  a new cluster.
                 type: boolean
               initializedAt:
                 description: When the operator saw `kubeadm init` finish. After that,
@@ -2105,6 +2216,14 @@ spec:
                   controlPlaneMachine:
                     description: The size of the control-plane VM.
                     properties:
+                      cpuModel:
+                        description: One of QEMU's CPU models, such as EPYC-Rome or
+                          Haswell-noTSX. With a model that all your hosts have, a
+                          snapshot's memory can run on each of them. Unset means the
+                          host's own CPU.
+                        maxLength: 40
+                        pattern: ^[A-Za-z][-A-Za-z0-9]*$
+                        type: string
                       cpus:
                         description: The number of virtual CPUs.
                         format: int64
@@ -2441,6 +2560,39 @@ spec:
                 - podCIDR
                 - serviceCIDR
                 type: object
+              restore:
+                description: The last `spec.restore` that the operator has begun or
+                  refused.
+                properties:
+                  id:
+                    default: ""
+                    description: Any text. Change it to restore the same snapshot
+                      again.
+                    maxLength: 63
+                    type: string
+                  message:
+                    description: Why it was refused.
+                    type: string
+                  snapshot:
+                    description: The name of a LocalClusterSnapshot in this namespace,
+                      of this cluster or of one that it descends from.
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                  state:
+                    description: How far the restore has come. From Removing on, the
+                      cluster's earlier state is lost. Refused means that nothing
+                      was changed.
+                    enum:
+                    - Removing
+                    - Copying
+                    - Done
+                    - Refused
+                    type: string
+                required:
+                - snapshot
+                - state
+                type: object
               savedMemory:
                 description: The amount of memory that the last hibernation saved
                   to disk. Resumed VMs keep using those files, so quotas count it
@@ -2489,14 +2641,14 @@ spec:
                   type: object
                 type: array
               snapshotSize:
-                description: The size of the snapshot that a fork was started from.
-                  If the snapshot is deleted, quotas keep counting this size until
-                  its last fork is gone.
+                description: The size of that snapshot. If the snapshot is deleted,
+                  quotas keep counting this size until its last fork is gone.
                 maxLength: 24
                 pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                 x-kubernetes-int-or-string: true
               snapshotUID:
-                description: The UID of the snapshot that a fork was started from.
+                description: The UID of the snapshot that a fork was started from,
+                  or that the cluster was last restored from.
                 type: string
               storageServer:
                 description: The control-plane node that stores the shared volumes,
@@ -2549,7 +2701,9 @@ spec:
           message: kubernetesVersion cannot be lowered; create a new cluster
           rule: '!oldSelf.?status.?caHash.hasValue() || !self.?spec.?kubernetesVersion.hasValue()
             || oldSelf.?spec.?kubernetesVersion.hasValue() && self.spec.kubernetesVersion
-            == oldSelf.spec.kubernetesVersion || int(self.spec.kubernetesVersion.split(''.'')[1])
+            == oldSelf.spec.kubernetesVersion || has(self.spec.restore) && (!has(oldSelf.spec.restore)
+            || self.spec.restore.id != oldSelf.spec.restore.id || self.spec.restore.snapshot
+            != oldSelf.spec.restore.snapshot) || int(self.spec.kubernetesVersion.split(''.'')[1])
             > (oldSelf.?status.?resolved.?kubernetesVersion.hasValue() ? int(oldSelf.status.resolved.kubernetesVersion.split(''.'')[1])
             : oldSelf.?spec.?kubernetesVersion.hasValue() ? int(oldSelf.spec.kubernetesVersion.split(''.'')[1])
             : 34) || int(self.spec.kubernetesVersion.split(''.'')[1]) == (oldSelf.?status.?resolved.?kubernetesVersion.hasValue()
@@ -2563,10 +2717,15 @@ spec:
             one first
           rule: '!oldSelf.?status.?caHash.hasValue() || !self.?spec.?kubernetesVersion.hasValue()
             || oldSelf.?spec.?kubernetesVersion.hasValue() && self.spec.kubernetesVersion
-            == oldSelf.spec.kubernetesVersion || self.spec.kubernetesVersion.matches(''^v?1[.]'')
+            == oldSelf.spec.kubernetesVersion || has(self.spec.restore) && (!has(oldSelf.spec.restore)
+            || self.spec.restore.id != oldSelf.spec.restore.id || self.spec.restore.snapshot
+            != oldSelf.spec.restore.snapshot) || self.spec.kubernetesVersion.matches(''^v?1[.]'')
             && int(self.spec.kubernetesVersion.split(''.'')[1]) <= (oldSelf.?status.?resolved.?kubernetesVersion.hasValue()
             ? int(oldSelf.status.resolved.kubernetesVersion.split(''.'')[1]) : oldSelf.?spec.?kubernetesVersion.hasValue()
             ? int(oldSelf.spec.kubernetesVersion.split(''.'')[1]) : 34) + 1'
+        - message: a cluster cannot be a fork of itself
+          rule: '!self.?spec.?from.?cluster.hasValue() || self.spec.from.cluster !=
+            self.metadata.name'
     served: true
     storage: true
     subresources:
@@ -2768,6 +2927,17 @@ spec:
                 description: The size of each worker's VM. Changing it replaces the
                   workers, at the pace that `rollout` sets.
                 properties:
+                  cpuModel:
+                    description: One of QEMU's CPU models, such as EPYC-Rome or Haswell-noTSX.
+                      With a model that all your hosts have, a snapshot's memory can
+                      run on each of them. Unset means the host's own CPU.
+                    maxLength: 40
+                    pattern: ^[A-Za-z][-A-Za-z0-9]*$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: cpuModel must name a model; leave it out for the host's
+                        own CPU
+                      rule: '!(self in [''host'', ''max'', ''base'', ''help''])'
                   cpus:
                     description: The number of virtual CPUs. Unset means 2.
                     format: int64
@@ -2844,6 +3014,11 @@ spec:
                       them. Unset means false.
                     type: boolean
                 type: object
+                x-kubernetes-validations:
+                - message: nestedVirtualization and performanceCounters need the host's
+                    own CPU; remove cpuModel
+                  rule: '!has(self.cpuModel) || !self.?nestedVirtualization.orValue(false)
+                    && !self.?performanceCounters.orValue(false)'
               placement:
                 description: 'On a host cluster: which Nodes may run the workers.
                   If set, it replaces the cluster''s placement entirely.'
@@ -3201,7 +3376,8 @@ spec:
           from which forks start.
         properties:
           spec:
-            description: The cluster to capture. A snapshot is taken only once.
+            description: The cluster to capture, or the artifact to import. That happens
+              only once.
             properties:
               clusterName:
                 description: The name of a LocalCluster in this namespace. It is captured
@@ -3212,13 +3388,33 @@ spec:
                 x-kubernetes-validations:
                 - message: clusterName is fixed after creation
                   rule: self == oldSelf
-            required:
-            - clusterName
+              image:
+                description: A snapshot in a registry that the admin allows, as REPOSITORY@DIGEST.
+                  `nestkube snapshots import` sets only the digest, since it has put
+                  the artifact on the host itself.
+                maxLength: 400
+                type: string
+                x-kubernetes-validations:
+                - message: image is fixed after creation
+                  rule: self == oldSelf
+                - message: image must have a registry and a digest, as `nestkube snapshots
+                    push` prints it
+                  rule: self.matches('^([^/@ ]+/[a-z0-9][-A-Za-z0-9._/:]*@)?sha256:[0-9a-f]{64}$')
+              temporary:
+                description: Whether the operator deletes the snapshot once it has
+                  been taken, and no new fork waits for it. One with an `image` stays
+                  while a cluster or a pool names that.
+                type: boolean
             type: object
             x-kubernetes-validations:
             - fieldPath: .clusterName
               message: clusterName is fixed after creation
               rule: self.?clusterName.hasValue() == oldSelf.?clusterName.hasValue()
+            - fieldPath: .image
+              message: image is fixed after creation
+              rule: self.?image.hasValue() == oldSelf.?image.hasValue()
+            - message: a snapshot has either a clusterName or an image
+              rule: has(self.clusterName) != has(self.image)
           status:
             default:
               observedGeneration: -1
@@ -3281,7 +3477,7 @@ spec:
                 type: integer
               size:
                 description: The disk space that the saved memory and the disks use
-                  on the host, not counting the node image.
+                  on the host. A node image counts only if an import has brought it.
                 maxLength: 24
                 pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                 x-kubernetes-int-or-string: true
@@ -3298,7 +3494,7 @@ spec:
                     description: The hash of the cluster's CA.
                     type: string
                   certSANs:
-                    description: The cluster's `certSANs`, which `nestkube fork` copies.
+                    description: The cluster's `certSANs`, which a fork inherits.
                     items:
                       type: string
                     type: array
@@ -3307,11 +3503,14 @@ spec:
                       a year after `initializedAt`.
                     format: date-time
                     type: string
+                  clusterName:
+                    description: 'For an imported snapshot: the cluster''s name.'
+                    type: string
                   clusterUID:
                     description: The cluster's UID.
                     type: string
                   dns:
-                    description: The cluster's `dns`, which `nestkube fork` copies.
+                    description: The cluster's `dns`, which a fork inherits.
                     properties:
                       checkNames:
                         description: Names outside the cluster that every node must
@@ -3329,11 +3528,10 @@ spec:
                         pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
                         type: string
                       repair:
-                        default: true
                         description: Whether to delete a CoreDNS pod that is unreachable
                           and has an address outside `podCIDR`, so that a new one
                           replaces it. This applies only to the built-in CNI, since
-                          another may have ranges of its own.
+                          another may have ranges of its own. Unset means true.
                         type: boolean
                       upstreams:
                         description: The IP addresses of the DNS servers that resolve
@@ -3346,8 +3544,7 @@ spec:
                         type: array
                     type: object
                   egress:
-                    description: The cluster's `network.egress`, which `nestkube fork`
-                      copies.
+                    description: The cluster's `network.egress`, which a fork inherits.
                     enum:
                     - Allow
                     - Deny
@@ -3380,6 +3577,14 @@ spec:
                         machine:
                           description: The size of the node's VM.
                           properties:
+                            cpuModel:
+                              description: One of QEMU's CPU models, such as EPYC-Rome
+                                or Haswell-noTSX. With a model that all your hosts
+                                have, a snapshot's memory can run on each of them.
+                                Unset means the host's own CPU.
+                              maxLength: 40
+                              pattern: ^[A-Za-z][-A-Za-z0-9]*$
+                              type: string
                             cpus:
                               description: The number of virtual CPUs.
                               format: int64
@@ -3576,6 +3781,14 @@ spec:
                           description: The size of each worker's VM. Changing it replaces
                             the workers, at the pace that `rollout` sets.
                           properties:
+                            cpuModel:
+                              description: One of QEMU's CPU models, such as EPYC-Rome
+                                or Haswell-noTSX. With a model that all your hosts
+                                have, a snapshot's memory can run on each of them.
+                                Unset means the host's own CPU.
+                              maxLength: 40
+                              pattern: ^[A-Za-z][-A-Za-z0-9]*$
+                              type: string
                             cpus:
                               description: The number of virtual CPUs. Unset means
                                 2.
@@ -3822,6 +4035,14 @@ spec:
                       controlPlaneMachine:
                         description: The size of the control-plane VM.
                         properties:
+                          cpuModel:
+                            description: One of QEMU's CPU models, such as EPYC-Rome
+                              or Haswell-noTSX. With a model that all your hosts have,
+                              a snapshot's memory can run on each of them. Unset means
+                              the host's own CPU.
+                            maxLength: 40
+                            pattern: ^[A-Za-z][-A-Za-z0-9]*$
+                            type: string
                           cpus:
                             description: The number of virtual CPUs.
                             format: int64
@@ -4166,8 +4387,8 @@ spec:
                     - serviceCIDR
                     type: object
                   schedulable:
-                    description: The cluster's `controlPlane.schedulable`, which `nestkube
-                      fork` copies.
+                    description: The cluster's `controlPlane.schedulable`, which a
+                      fork inherits.
                     enum:
                     - Auto
                     - Always
@@ -4200,7 +4421,7 @@ spec:
                   workloads:
                     default: {}
                     description: The cluster's `manifests`, `storage`, `registries`
-                      and `proxy`, which `nestkube fork` copies.
+                      and `proxy`, which a fork inherits.
                     properties:
                       manifests:
                         description: Manifests to apply in the cluster, in this order.
@@ -4569,6 +4790,18 @@ spec:
                           machine:
                             description: The size of each control-plane VM.
                             properties:
+                              cpuModel:
+                                description: One of QEMU's CPU models, such as EPYC-Rome
+                                  or Haswell-noTSX. With a model that all your hosts
+                                  have, a snapshot's memory can run on each of them.
+                                  Unset means the host's own CPU.
+                                maxLength: 40
+                                pattern: ^[A-Za-z][-A-Za-z0-9]*$
+                                type: string
+                                x-kubernetes-validations:
+                                - message: cpuModel must name a model; leave it out
+                                    for the host's own CPU
+                                  rule: '!(self in [''host'', ''max'', ''base'', ''help''])'
                               cpus:
                                 description: The number of virtual CPUs. Unset means
                                   2.
@@ -4649,6 +4882,11 @@ spec:
                                   and a host that has them. Unset means false.
                                 type: boolean
                             type: object
+                            x-kubernetes-validations:
+                            - message: nestedVirtualization and performanceCounters
+                                need the host's own CPU; remove cpuModel
+                              rule: '!has(self.cpuModel) || !self.?nestedVirtualization.orValue(false)
+                                && !self.?performanceCounters.orValue(false)'
                           repairAction:
                             description: How to repair a node that stays NotReady.
                               Reboot keeps its disks, and Replace destroys them. Unset
@@ -4687,9 +4925,9 @@ spec:
                                 survives no more failures than the one below
                               rule: self % 2 == 1
                           schedulable:
-                            default: Auto
                             description: Whether ordinary pods run on the control
                               plane. Auto allows them while the cluster has no workers.
+                              Unset means Auto.
                             enum:
                             - Auto
                             - Always
@@ -4723,11 +4961,11 @@ spec:
                                 ''arpa'', ''in-addr.arpa'', ''ip6.arpa''].exists(reserved,
                                 reserved == self)'
                           repair:
-                            default: true
                             description: Whether to delete a CoreDNS pod that is unreachable
                               and has an address outside `podCIDR`, so that a new
                               one replaces it. This applies only to the built-in CNI,
-                              since another may have ranges of its own.
+                              since another may have ranges of its own. Unset means
+                              true.
                             type: boolean
                           upstreams:
                             description: The IP addresses of the DNS servers that
@@ -4876,10 +5114,28 @@ spec:
                         - path
                         x-kubernetes-list-type: map
                       from:
-                        description: Starts the cluster as a fork of a snapshot instead
-                          of booting it. Immutable settings that you leave unset are
-                          taken from the snapshot.
+                        description: Starts the cluster as a fork of a snapshot, of
+                          another cluster, or of a snapshot in a registry, instead
+                          of booting it. Most settings that you leave unset are taken
+                          from there.
                         properties:
+                          cluster:
+                            description: The name of a LocalCluster in this namespace.
+                              It is copied as soon as it is Ready or hibernated, and
+                              keeps running.
+                            maxLength: 50
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                            type: string
+                          image:
+                            description: A snapshot in a registry that the admin allows,
+                              as REPOSITORY@DIGEST. It is pulled once for the namespace,
+                              and kept while a cluster or a pool there names it.
+                            maxLength: 400
+                            type: string
+                            x-kubernetes-validations:
+                            - message: image must have a registry and a digest, as
+                                `nestkube snapshots push` prints it
+                              rule: self.matches('^[^/@ ]+/[a-z0-9][-A-Za-z0-9._/:]*@sha256:[0-9a-f]{64}$')
                           snapshot:
                             description: The name of a LocalClusterSnapshot in this
                               namespace. If it does not exist yet, the cluster waits
@@ -4887,9 +5143,12 @@ spec:
                             maxLength: 63
                             pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                             type: string
-                        required:
-                        - snapshot
                         type: object
+                        x-kubernetes-validations:
+                        - message: from names one of a snapshot, a cluster and an
+                            image
+                          rule: '[has(self.snapshot), has(self.cluster), has(self.image)].exists_one(it,
+                            it)'
                       kubeadm:
                         description: Feature gates, flags and patches for the Kubernetes
                           components.
@@ -5125,10 +5384,9 @@ spec:
                             - None
                             type: string
                           egress:
-                            default: Allow
                             description: Deny lets no packet leave the cluster, except
                               to hostServices. Outside names then resolve only through
-                              dns.upstreams.
+                              dns.upstreams. Unset means Allow.
                             enum:
                             - Allow
                             - Deny
@@ -5293,7 +5551,8 @@ spec:
                             || !isCIDR(self.bridge.lanCIDR) || cidr(self.bridge.lanCIDR).containsCIDR(cidr(self.nodeCIDR)))'
                         - message: mode Bridged cannot have egress Deny, since the
                             nodes reach the LAN without the gateway
-                          rule: '!has(self.bridge) || self.egress == ''Allow'''
+                          rule: '!has(self.bridge) || self.?egress.orValue(''Allow'')
+                            == ''Allow'''
                         - message: nodeCIDR and podCIDR must not overlap; unset, they
                             are 10.213.0.0/24 and 10.244.0.0/16
                           rule: '!isCIDR((has(self.nodeCIDR) ? self.nodeCIDR : ''10.213.0.0/24''))
@@ -5571,6 +5830,45 @@ spec:
                             - registry
                             x-kubernetes-list-type: map
                         type: object
+                      restore:
+                        description: Puts the cluster back to a snapshot, once for
+                          each change of this field. All that has changed in the cluster
+                          since the snapshot is lost. Its kubeconfig and ports stay.
+                          The condition Restored has the result.
+                        properties:
+                          id:
+                            default: ""
+                            description: Any text. Change it to restore the same snapshot
+                              again.
+                            maxLength: 63
+                            type: string
+                          snapshot:
+                            description: The name of a LocalClusterSnapshot in this
+                              namespace, of this cluster or of one that it descends
+                              from.
+                            maxLength: 63
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - snapshot
+                        type: object
+                      sleepAfter:
+                        description: How long the cluster may go unused before it
+                          hibernates by itself, such as 30m. The next connection to
+                          its API or to a published port wakes it, and waits until
+                          it can be answered. If unset, the cluster stays awake.
+                        maxLength: 20
+                        minLength: 2
+                        pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be whole hours, minutes and seconds, such
+                            as 90s, 1h30m or 48h
+                          rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
+                        - message: sleepAfter must be between 10s and 8760h; leave
+                            it out for never
+                          rule: duration(self) >= duration('10s') && duration(self)
+                            <= duration('8760h')
                       storage:
                         description: Settings of the StorageClass `nestkube`, whose
                           volumes every node can mount.
@@ -5749,6 +6047,18 @@ spec:
                             description: The size of each worker's VM. Changing it
                               replaces the workers, at the pace that `rollout` sets.
                             properties:
+                              cpuModel:
+                                description: One of QEMU's CPU models, such as EPYC-Rome
+                                  or Haswell-noTSX. With a model that all your hosts
+                                  have, a snapshot's memory can run on each of them.
+                                  Unset means the host's own CPU.
+                                maxLength: 40
+                                pattern: ^[A-Za-z][-A-Za-z0-9]*$
+                                type: string
+                                x-kubernetes-validations:
+                                - message: cpuModel must name a model; leave it out
+                                    for the host's own CPU
+                                  rule: '!(self in [''host'', ''max'', ''base'', ''help''])'
                               cpus:
                                 description: The number of virtual CPUs. Unset means
                                   2.
@@ -5829,6 +6139,11 @@ spec:
                                   and a host that has them. Unset means false.
                                 type: boolean
                             type: object
+                            x-kubernetes-validations:
+                            - message: nestedVirtualization and performanceCounters
+                                need the host's own CPU; remove cpuModel
+                              rule: '!has(self.cpuModel) || !self.?nestedVirtualization.orValue(false)
+                                && !self.?performanceCounters.orValue(false)'
                           placement:
                             description: 'On a host cluster: which Nodes may run the
                               workers. If set, it replaces the cluster''s placement
@@ -6051,6 +6366,10 @@ spec:
                       rule: size(self.?mounts.orValue([])) == 0 || !has(self.from)
                         && self.?powerState.orValue('') != 'Hibernated' && self.?expiryAction.orValue('')
                         != 'Hibernate'
+                    - message: sleepAfter cannot be used with mounts, which cannot
+                        hibernate, or on a LAN, whose clients pass no gateway
+                      rule: '!has(self.sleepAfter) || size(self.?mounts.orValue([]))
+                        == 0 && !self.?network.?bridge.hasValue()'
                     - message: 'network.podCIDR is too small for workers.replicas
                         and controlPlane.replicas: each node takes a /24'
                       rule: '!self.?network.?podCIDR.hasValue() || !isCIDR(self.network.podCIDR)
@@ -6069,6 +6388,9 @@ spec:
                       rule: '!has(self.ttl) && !self.?paused.orValue(false) && self.?powerState.orValue(''Running'')
                         == ''Running'' && self.?expiryAction.orValue(''Delete'') ==
                         ''Delete'''
+                    - message: a template cannot set restore or from.cluster; use
+                        from.snapshot
+                      rule: '!has(self.restore) && !self.?from.?cluster.hasValue()'
                     - message: a template cannot be Bridged, since its clusters would
                         share addresses
                       rule: '!self.?network.?bridge.hasValue()'
@@ -6992,6 +7314,13 @@ spec:
               machine:
                 description: The size of the VM.
                 properties:
+                  cpuModel:
+                    description: One of QEMU's CPU models, such as EPYC-Rome or Haswell-noTSX.
+                      With a model that all your hosts have, a snapshot's memory can
+                      run on each of them. Unset means the host's own CPU.
+                    maxLength: 40
+                    pattern: ^[A-Za-z][-A-Za-z0-9]*$
+                    type: string
                   cpus:
                     description: The number of virtual CPUs.
                     format: int64
@@ -7254,6 +7583,12 @@ spec:
                   - symptom
                   type: object
                 type: array
+              memory:
+                description: The host's memory that the VM really takes, to within
+                  a tenth. Pages that it shares with other forks count in part.
+                maxLength: 24
+                pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                x-kubernetes-int-or-string: true
               message:
                 description: Details of the reason, or the last error.
                 type: string
@@ -7622,6 +7957,28 @@ spec:
                   serviceCIDR:
                     description: The range of Service addresses.
                     type: string
+                  sleep:
+                    description: Set for a cluster that has `sleepAfter`.
+                    properties:
+                      after:
+                        description: How long after its last user's connection the
+                          gateway reports the cluster as idle.
+                        maxLength: 20
+                        minLength: 2
+                        pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be whole hours, minutes and seconds, such
+                            as 90s, 1h30m or 48h
+                          rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
+                      holds:
+                        description: Whether the nodes are asleep, so that the gateway
+                          makes users' connections wait.
+                        type: boolean
+                    required:
+                    - after
+                    - holds
+                    type: object
                   tunnel:
                     description: The link to the cluster's other hosts, if it has
                       any.
@@ -7813,6 +8170,13 @@ spec:
                   minimum: 0
                   type: integer
                 type: array
+              idle:
+                description: Whether no user has been connected for the time in `network.sleep`.
+                type: boolean
+              memoryShortage:
+                description: Set if the agent asks for the cluster to be hibernated,
+                  because the host is running out of memory.
+                type: string
               message:
                 description: Why the gateway is not ready.
                 type: string
@@ -7923,7 +8287,8 @@ spec:
           name, on one host.'
         properties:
           spec:
-            description: The cluster to capture. Only the operator writes it.
+            description: The cluster to capture, or the artifact to import. Only the
+              operator writes it.
             properties:
               clusterUID:
                 description: The UID of the LocalCluster to capture.
@@ -7931,6 +8296,27 @@ spec:
               host:
                 description: The VMHost that keeps the files.
                 type: string
+              import:
+                description: The artifact to import instead.
+                properties:
+                  granted:
+                    description: The disk space that quotas have granted. The agent
+                      reports the artifact's size, and waits until this covers it.
+                    maxLength: 24
+                    pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                    x-kubernetes-int-or-string: true
+                  image:
+                    description: The LocalClusterSnapshot's `image`.
+                    type: string
+                  recipient:
+                    description: The operator's X25519 public key, in hexadecimal,
+                      to which the agent encrypts the cluster's keys.
+                    type: string
+                required:
+                - granted
+                - image
+                - recipient
+                type: object
               slots:
                 description: The slots of all nodes of that cluster.
                 items:
@@ -7942,15 +8328,1153 @@ spec:
                   type: integer
                 type: array
             required:
-            - clusterUID
             - host
-            - slots
             type: object
           status:
             default:
               observedGeneration: -1
             description: The state that the agent last observed.
             properties:
+              imported:
+                description: What an imported artifact holds.
+                properties:
+                  recipient:
+                    description: The public key to which `sealedKeys` is encrypted.
+                    type: string
+                  sealedKeys:
+                    description: The cluster's keys, encrypted, in hexadecimal. An
+                      agent may write no Secret.
+                    type: string
+                  source:
+                    description: The cluster's settings and nodes, according to the
+                      artifact.
+                    properties:
+                      accelerator:
+                        description: The accelerator that the VMs used.
+                        enum:
+                        - KVM
+                        - Emulated
+                        type: string
+                      caHash:
+                        description: The hash of the cluster's CA.
+                        type: string
+                      certSANs:
+                        description: The cluster's `certSANs`, which a fork inherits.
+                        items:
+                          type: string
+                        type: array
+                      certificatesExpireAt:
+                        description: When the cluster's certificates expire. Unset
+                          means a year after `initializedAt`.
+                        format: date-time
+                        type: string
+                      clusterName:
+                        description: 'For an imported snapshot: the cluster''s name.'
+                        type: string
+                      clusterUID:
+                        description: The cluster's UID.
+                        type: string
+                      dns:
+                        description: The cluster's `dns`, which a fork inherits.
+                        properties:
+                          checkNames:
+                            description: Names outside the cluster that every node
+                              must be able to resolve to an IPv4 address. Otherwise
+                              DNSHealthy is False.
+                            items:
+                              maxLength: 253
+                              pattern: ^[A-Za-z0-9_][-A-Za-z0-9_]{0,62}(\.[A-Za-z0-9_][-A-Za-z0-9_]{0,62})*\.?$
+                              type: string
+                            maxItems: 16
+                            type: array
+                          domain:
+                            description: The cluster's DNS domain. Unset means cluster.local.
+                            maxLength: 100
+                            pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
+                            type: string
+                          repair:
+                            description: Whether to delete a CoreDNS pod that is unreachable
+                              and has an address outside `podCIDR`, so that a new
+                              one replaces it. This applies only to the built-in CNI,
+                              since another may have ranges of its own. Unset means
+                              true.
+                            type: boolean
+                          upstreams:
+                            description: The IP addresses of the DNS servers that
+                              resolve names outside the cluster. If empty, the cluster
+                              uses the host's resolvers, and follows them when they
+                              change.
+                            items:
+                              maxLength: 45
+                              type: string
+                            maxItems: 4
+                            type: array
+                        type: object
+                      egress:
+                        description: The cluster's `network.egress`, which a fork
+                          inherits.
+                        enum:
+                        - Allow
+                        - Deny
+                        type: string
+                      host:
+                        description: The VMHost that has the snapshot, and on which
+                          forks run.
+                        type: string
+                      image:
+                        description: The id of the control plane's node image.
+                        type: string
+                      initializedAt:
+                        description: When `kubeadm init` finished in the cluster.
+                        format: date-time
+                        type: string
+                      nodes:
+                        description: The cluster's nodes.
+                        items:
+                          properties:
+                            certSANs:
+                              description: The extra names in the certificate of the
+                                node's API server. Empty means unknown.
+                              items:
+                                type: string
+                              type: array
+                            image:
+                              description: The id of the node's image, if it differs
+                                from the control plane's.
+                              type: string
+                            machine:
+                              description: The size of the node's VM.
+                              properties:
+                                cpuModel:
+                                  description: One of QEMU's CPU models, such as EPYC-Rome
+                                    or Haswell-noTSX. With a model that all your hosts
+                                    have, a snapshot's memory can run on each of them.
+                                    Unset means the host's own CPU.
+                                  maxLength: 40
+                                  pattern: ^[A-Za-z][-A-Za-z0-9]*$
+                                  type: string
+                                cpus:
+                                  description: The number of virtual CPUs.
+                                  format: int64
+                                  minimum: 0
+                                  type: integer
+                                dataDisk:
+                                  description: The size of the disk for volumes, loaded
+                                    images and the registry. Every new control-plane
+                                    VM has such a disk.
+                                  maxLength: 24
+                                  pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                                  x-kubernetes-int-or-string: true
+                                disk:
+                                  description: The size of the root disk.
+                                  maxLength: 24
+                                  pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                                  x-kubernetes-int-or-string: true
+                                extraDisks:
+                                  description: Additional empty disks. Each appears
+                                    at /dev/disk/by-id/virtio-NAME. They are deleted
+                                    with their node, and are included in snapshots.
+                                  items:
+                                    properties:
+                                      name:
+                                        description: The disk's name, which the node
+                                          sees as its serial number.
+                                        maxLength: 20
+                                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                        type: string
+                                      size:
+                                        description: The disk's size. It uses space
+                                          on the host only as data is written.
+                                        maxLength: 24
+                                        pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                                        x-kubernetes-int-or-string: true
+                                    required:
+                                    - name
+                                    - size
+                                    type: object
+                                  maxItems: 8
+                                  type: array
+                                image:
+                                  description: The name of a custom node image, as
+                                    given to `nestkube image build --name`. Unset
+                                    means the standard image.
+                                  maxLength: 40
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                  type: string
+                                memory:
+                                  description: The amount of memory.
+                                  maxLength: 24
+                                  pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                                  x-kubernetes-int-or-string: true
+                                nestedVirtualization:
+                                  description: Whether the node gets its own /dev/kvm,
+                                    so that it can run VMs. Unset means false.
+                                  type: boolean
+                                performanceCounters:
+                                  description: Whether the node gets the CPU's performance
+                                    counters, for `perf` and profilers. This needs
+                                    KVM, and a host that has them. Unset means false.
+                                  type: boolean
+                              required:
+                              - cpus
+                              - disk
+                              - memory
+                              type: object
+                            nodeName:
+                              description: The name of the Node in the cluster.
+                              type: string
+                            pool:
+                              description: The name of a worker's NodePool.
+                              type: string
+                            settings:
+                              description: A digest of the node's registry and proxy
+                                settings.
+                              type: string
+                            setup:
+                              description: A digest of the `files`, `sysctls` and
+                                `preKubeadmCommands` that the node got from its pool.
+                              type: string
+                            slot:
+                              description: The node's slot.
+                              format: int64
+                              maximum: 255
+                              minimum: 0
+                              type: integer
+                          required:
+                          - machine
+                          - nodeName
+                          - slot
+                          type: object
+                        type: array
+                      pools:
+                        description: The cluster's NodePools.
+                        items:
+                          properties:
+                            autoRepair:
+                              default: true
+                              description: Whether to repair a node that hangs or
+                                stays NotReady, and to replace one whose disk or host
+                                is lost.
+                              type: boolean
+                            drainTimeout:
+                              description: How long to wait for a worker to drain
+                                before removing it anyway, which overrides PodDisruptionBudgets.
+                                Give a time such as 90s or 1h30m. Unset means no limit.
+                              maxLength: 20
+                              minLength: 2
+                              pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                              type: string
+                            files:
+                              description: Files to write on each node before kubeadm
+                                runs. The API server, the controller manager and the
+                                scheduler can read the cluster's files at the same
+                                paths.
+                              items:
+                                properties:
+                                  content:
+                                    description: The file's content. Everyone who
+                                      can view this object can read it.
+                                    maxLength: 16384
+                                    type: string
+                                  contentFrom:
+                                    description: Where to take the content from instead.
+                                      Each node gets the content that is there when
+                                      it joins.
+                                    properties:
+                                      configMap:
+                                        description: A key of a ConfigMap in this
+                                          namespace.
+                                        properties:
+                                          key:
+                                            description: The key whose value is the
+                                              file's content.
+                                            maxLength: 253
+                                            minLength: 1
+                                            type: string
+                                          name:
+                                            description: The object's name.
+                                            maxLength: 253
+                                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                            type: string
+                                        required:
+                                        - key
+                                        - name
+                                        type: object
+                                      secret:
+                                        description: A key of a Secret in this namespace.
+                                        properties:
+                                          key:
+                                            description: The key whose value is the
+                                              file's content.
+                                            maxLength: 253
+                                            minLength: 1
+                                            type: string
+                                          name:
+                                            description: The object's name.
+                                            maxLength: 253
+                                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                            type: string
+                                        required:
+                                        - key
+                                        - name
+                                        type: object
+                                    type: object
+                                  owner:
+                                    description: The file's owner, as `user` or `user:group`.
+                                      Unset means root.
+                                    maxLength: 65
+                                    pattern: ^[A-Za-z0-9_][-A-Za-z0-9_]*(:[A-Za-z0-9_][-A-Za-z0-9_]*)?$
+                                    type: string
+                                  path:
+                                    description: The file's absolute path. Missing
+                                      folders are created.
+                                    maxLength: 255
+                                    pattern: ^(/[^/\x00-\x1f]+)+$
+                                    type: string
+                                  permissions:
+                                    description: The file's mode in octal, in quotes.
+                                      Unset means "0600" for a file from a Secret,
+                                      and otherwise "0644".
+                                    maxLength: 4
+                                    pattern: ^[0-7]{3,4}$
+                                    type: string
+                                required:
+                                - path
+                                type: object
+                              maxItems: 32
+                              type: array
+                            labels:
+                              additionalProperties:
+                                type: string
+                              description: Labels for the workers' Nodes. Labels under
+                                node-role.kubernetes.io/ are allowed too.
+                              type: object
+                            machine:
+                              description: The size of each worker's VM. Changing
+                                it replaces the workers, at the pace that `rollout`
+                                sets.
+                              properties:
+                                cpuModel:
+                                  description: One of QEMU's CPU models, such as EPYC-Rome
+                                    or Haswell-noTSX. With a model that all your hosts
+                                    have, a snapshot's memory can run on each of them.
+                                    Unset means the host's own CPU.
+                                  maxLength: 40
+                                  pattern: ^[A-Za-z][-A-Za-z0-9]*$
+                                  type: string
+                                cpus:
+                                  description: The number of virtual CPUs. Unset means
+                                    2.
+                                  format: int64
+                                  maximum: 64
+                                  minimum: 1
+                                  type: integer
+                                disk:
+                                  description: The size of the root disk. It uses
+                                    space on the host only as data is written. Unset
+                                    means 20Gi. A control-plane node has a second
+                                    disk of this size, for volumes, loaded images
+                                    and the registry.
+                                  maxLength: 24
+                                  pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                                  x-kubernetes-int-or-string: true
+                                extraDisks:
+                                  description: Additional empty disks. Each appears
+                                    at /dev/disk/by-id/virtio-NAME. They are deleted
+                                    with their node, and are included in snapshots.
+                                  items:
+                                    properties:
+                                      name:
+                                        description: The disk's name, which the node
+                                          sees as its serial number.
+                                        maxLength: 20
+                                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                        type: string
+                                      size:
+                                        description: The disk's size. It uses space
+                                          on the host only as data is written.
+                                        maxLength: 24
+                                        pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                                        x-kubernetes-int-or-string: true
+                                    required:
+                                    - name
+                                    - size
+                                    type: object
+                                  maxItems: 8
+                                  type: array
+                                image:
+                                  description: The name of a custom node image, as
+                                    given to `nestkube image build --name`. Unset
+                                    means the standard image.
+                                  maxLength: 40
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                  type: string
+                                memory:
+                                  description: The amount of memory, such as 4Gi.
+                                    Unset means 2Gi.
+                                  maxLength: 24
+                                  pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                                  x-kubernetes-int-or-string: true
+                                nestedVirtualization:
+                                  description: Whether the node gets its own /dev/kvm,
+                                    so that it can run VMs. Unset means false.
+                                  type: boolean
+                                performanceCounters:
+                                  description: Whether the node gets the CPU's performance
+                                    counters, for `perf` and profilers. This needs
+                                    KVM, and a host that has them. Unset means false.
+                                  type: boolean
+                              type: object
+                            name:
+                              description: The NodePool's name.
+                              type: string
+                            placement:
+                              description: 'On a host cluster: which Nodes may run
+                                the workers. If set, it replaces the cluster''s placement
+                                entirely.'
+                              properties:
+                                nodeSelector:
+                                  additionalProperties:
+                                    type: string
+                                  description: The labels that a Node of the host
+                                    cluster must have to run the VMs. A VM on a Node
+                                    that lacks them is replaced.
+                                  type: object
+                                policy:
+                                  default: Pack
+                                  description: How VMs are distributed. Pack keeps
+                                    them on one host. Spread puts each control-plane
+                                    node on a different host, and distributes the
+                                    workers evenly. A change applies only to new nodes.
+                                  enum:
+                                  - Pack
+                                  - Spread
+                                  type: string
+                                tolerations:
+                                  description: Tolerations for the VMs' Pods, in addition
+                                    to those that the admin sets for all VMs.
+                                  items:
+                                    description: A toleration, as on a Pod.
+                                    properties:
+                                      effect:
+                                        description: The taint's effect. Unset means
+                                          every effect.
+                                        enum:
+                                        - NoSchedule
+                                        - PreferNoSchedule
+                                        - NoExecute
+                                        type: string
+                                      key:
+                                        description: The taint's key.
+                                        maxLength: 317
+                                        type: string
+                                      operator:
+                                        default: Equal
+                                        description: Equal tolerates the taint only
+                                          with `value`. Exists tolerates it with any
+                                          value.
+                                        enum:
+                                        - Equal
+                                        - Exists
+                                        type: string
+                                      value:
+                                        description: 'For the operator Equal: the
+                                          taint''s value.'
+                                        maxLength: 63
+                                        pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                        type: string
+                                    required:
+                                    - key
+                                    type: object
+                                  maxItems: 16
+                                  type: array
+                              type: object
+                            preKubeadmCommands:
+                              description: Bash commands that root runs on each node,
+                                in this order, after `files` and `sysctls` and before
+                                kubeadm. If one fails, the node's next try runs them
+                                all again.
+                              items:
+                                maxLength: 4096
+                                type: string
+                              maxItems: 32
+                              type: array
+                            removeFirst:
+                              description: The nodes that a scale-down or a rollout
+                                removes before all others, such as worker-2.
+                              items:
+                                maxLength: 20
+                                pattern: ^(control-plane|worker)-[1-9]?[0-9]$
+                                type: string
+                              maxItems: 99
+                              type: array
+                            repairAction:
+                              description: How to repair a node that stays NotReady.
+                                Reboot keeps its disks, and Replace destroys them.
+                                Unset means Reboot.
+                              enum:
+                              - Reboot
+                              - Replace
+                              type: string
+                            repairAfter:
+                              default: 5m
+                              description: How long a node must hang or stay NotReady
+                                before it is repaired, such as 90s or 1h.
+                              maxLength: 20
+                              minLength: 2
+                              pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                              type: string
+                            rollout:
+                              default:
+                                maxSurge: 1
+                                maxUnavailable: 0
+                              description: How fast workers are replaced after a change
+                                of `machine`, `files`, `sysctls`, `preKubeadmCommands`
+                                or the cluster's version.
+                              properties:
+                                maxSurge:
+                                  default: 1
+                                  description: How many VMs the pool may have above
+                                    `replicas` during a rollout.
+                                  format: int64
+                                  maximum: 99
+                                  minimum: 0
+                                  type: integer
+                                maxUnavailable:
+                                  default: 0
+                                  description: How many of the `replicas` may be unavailable
+                                    during a rollout.
+                                  format: int64
+                                  maximum: 99
+                                  minimum: 0
+                                  type: integer
+                              type: object
+                            sysctls:
+                              additionalProperties:
+                                maxLength: 256
+                                pattern: ^[^\x00\n\r]+$
+                                x-kubernetes-int-or-string: true
+                              description: 'Kernel parameters for each node, such
+                                as `vm.max_map_count: 262144`. They also apply after
+                                a reboot.'
+                              type: object
+                            taints:
+                              description: Taints of the workers' Nodes.
+                              items:
+                                description: A taint, as on a Node.
+                                properties:
+                                  effect:
+                                    description: What happens to pods that do not
+                                      tolerate the taint.
+                                    enum:
+                                    - NoSchedule
+                                    - PreferNoSchedule
+                                    - NoExecute
+                                    type: string
+                                  key:
+                                    description: The taint's key, in the form of a
+                                      label key.
+                                    maxLength: 317
+                                    type: string
+                                  value:
+                                    description: The taint's value, in the form of
+                                      a label value.
+                                    maxLength: 63
+                                    pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                    type: string
+                                required:
+                                - effect
+                                - key
+                                type: object
+                              maxItems: 16
+                              type: array
+                          required:
+                          - name
+                          type: object
+                        type: array
+                      resolved:
+                        description: The cluster's immutable settings, which a fork
+                          inherits.
+                        properties:
+                          acceleration:
+                            description: The accelerator that was asked for.
+                            enum:
+                            - Auto
+                            - KVM
+                            - Emulated
+                            type: string
+                          cni:
+                            description: The pod network.
+                            enum:
+                            - Builtin
+                            - None
+                            type: string
+                          controlPlaneMachine:
+                            description: The size of the control-plane VM.
+                            properties:
+                              cpuModel:
+                                description: One of QEMU's CPU models, such as EPYC-Rome
+                                  or Haswell-noTSX. With a model that all your hosts
+                                  have, a snapshot's memory can run on each of them.
+                                  Unset means the host's own CPU.
+                                maxLength: 40
+                                pattern: ^[A-Za-z][-A-Za-z0-9]*$
+                                type: string
+                              cpus:
+                                description: The number of virtual CPUs.
+                                format: int64
+                                minimum: 0
+                                type: integer
+                              dataDisk:
+                                description: The size of the disk for volumes, loaded
+                                  images and the registry. Every new control-plane
+                                  VM has such a disk.
+                                maxLength: 24
+                                pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                                x-kubernetes-int-or-string: true
+                              disk:
+                                description: The size of the root disk.
+                                maxLength: 24
+                                pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                                x-kubernetes-int-or-string: true
+                              extraDisks:
+                                description: Additional empty disks. Each appears
+                                  at /dev/disk/by-id/virtio-NAME. They are deleted
+                                  with their node, and are included in snapshots.
+                                items:
+                                  properties:
+                                    name:
+                                      description: The disk's name, which the node
+                                        sees as its serial number.
+                                      maxLength: 20
+                                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                      type: string
+                                    size:
+                                      description: The disk's size. It uses space
+                                        on the host only as data is written.
+                                      maxLength: 24
+                                      pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                                      x-kubernetes-int-or-string: true
+                                  required:
+                                  - name
+                                  - size
+                                  type: object
+                                maxItems: 8
+                                type: array
+                              image:
+                                description: The name of a custom node image, as given
+                                  to `nestkube image build --name`. Unset means the
+                                  standard image.
+                                maxLength: 40
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                type: string
+                              memory:
+                                description: The amount of memory.
+                                maxLength: 24
+                                pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                                x-kubernetes-int-or-string: true
+                              nestedVirtualization:
+                                description: Whether the node gets its own /dev/kvm,
+                                  so that it can run VMs. Unset means false.
+                                type: boolean
+                              performanceCounters:
+                                description: Whether the node gets the CPU's performance
+                                  counters, for `perf` and profilers. This needs KVM,
+                                  and a host that has them. Unset means false.
+                                type: boolean
+                            required:
+                            - cpus
+                            - disk
+                            - memory
+                            type: object
+                          controlPlaneReplicas:
+                            description: The number of control-plane nodes.
+                            format: int64
+                            minimum: 0
+                            type: integer
+                          domain:
+                            description: The DNS domain.
+                            type: string
+                          files:
+                            description: Files to write on each node before kubeadm
+                              runs. The API server, the controller manager and the
+                              scheduler can read the cluster's files at the same paths.
+                            items:
+                              properties:
+                                content:
+                                  description: The file's content. Everyone who can
+                                    view this object can read it.
+                                  maxLength: 16384
+                                  type: string
+                                contentFrom:
+                                  description: Where to take the content from instead.
+                                    Each node gets the content that is there when
+                                    it joins.
+                                  properties:
+                                    configMap:
+                                      description: A key of a ConfigMap in this namespace.
+                                      properties:
+                                        key:
+                                          description: The key whose value is the
+                                            file's content.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                        name:
+                                          description: The object's name.
+                                          maxLength: 253
+                                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                    secret:
+                                      description: A key of a Secret in this namespace.
+                                      properties:
+                                        key:
+                                          description: The key whose value is the
+                                            file's content.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                        name:
+                                          description: The object's name.
+                                          maxLength: 253
+                                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  type: object
+                                owner:
+                                  description: The file's owner, as `user` or `user:group`.
+                                    Unset means root.
+                                  maxLength: 65
+                                  pattern: ^[A-Za-z0-9_][-A-Za-z0-9_]*(:[A-Za-z0-9_][-A-Za-z0-9_]*)?$
+                                  type: string
+                                path:
+                                  description: The file's absolute path. Missing folders
+                                    are created.
+                                  maxLength: 255
+                                  pattern: ^(/[^/\x00-\x1f]+)+$
+                                  type: string
+                                permissions:
+                                  description: The file's mode in octal, in quotes.
+                                    Unset means "0600" for a file from a Secret, and
+                                    otherwise "0644".
+                                  maxLength: 4
+                                  pattern: ^[0-7]{3,4}$
+                                  type: string
+                              required:
+                              - path
+                              type: object
+                            maxItems: 32
+                            type: array
+                          kubeProxy:
+                            default: NFTables
+                            description: The mode of kube-proxy.
+                            enum:
+                            - NFTables
+                            - IPTables
+                            - None
+                            type: string
+                          kubeadm:
+                            description: The settings of Kubernetes' components.
+                            properties:
+                              extraArgs:
+                                description: Extra flags for the components, named
+                                  without their leading dashes. They override the
+                                  flags that nestkube sets.
+                                properties:
+                                  apiServer:
+                                    additionalProperties:
+                                      type: string
+                                    description: Flags for kube-apiserver.
+                                    type: object
+                                  controllerManager:
+                                    additionalProperties:
+                                      type: string
+                                    description: Flags for kube-controller-manager.
+                                    type: object
+                                  etcd:
+                                    additionalProperties:
+                                      type: string
+                                    description: Flags for etcd.
+                                    type: object
+                                  kubelet:
+                                    additionalProperties:
+                                      type: string
+                                    description: Flags for every kubelet. A value
+                                      cannot contain a space, a quote, a backslash
+                                      or a dollar sign.
+                                    type: object
+                                  scheduler:
+                                    additionalProperties:
+                                      type: string
+                                    description: Flags for kube-scheduler.
+                                    type: object
+                                type: object
+                              featureGates:
+                                additionalProperties:
+                                  type: boolean
+                                description: Kubernetes feature gates, which are passed
+                                  to every component. Feature gates of kubeadm itself
+                                  are passed to kubeadm.
+                                type: object
+                              patches:
+                                description: Patches of the static pods and the kubelets'
+                                  configuration, applied in this order.
+                                items:
+                                  properties:
+                                    patch:
+                                      description: The patch, as YAML or JSON.
+                                      maxLength: 8192
+                                      minLength: 1
+                                      type: string
+                                    target:
+                                      description: The component that the patch changes.
+                                      enum:
+                                      - etcd
+                                      - kube-apiserver
+                                      - kube-controller-manager
+                                      - kube-scheduler
+                                      - kubeletconfiguration
+                                      type: string
+                                    type:
+                                      default: strategic
+                                      description: The patch format, as in `kubectl
+                                        patch --type`.
+                                      enum:
+                                      - strategic
+                                      - merge
+                                      - json
+                                      type: string
+                                  required:
+                                  - patch
+                                  - target
+                                  type: object
+                                maxItems: 16
+                                type: array
+                            type: object
+                          kubernetesVersion:
+                            description: The Kubernetes version that the cluster runs,
+                              or is being upgraded to.
+                            type: string
+                          loadBalancer:
+                            default: Builtin
+                            description: Who gives LoadBalancer Services their addresses.
+                            enum:
+                            - Builtin
+                            - None
+                            type: string
+                          nodeCIDR:
+                            description: The range of node addresses.
+                            type: string
+                          placement:
+                            description: Which Nodes may run the VMs.
+                            properties:
+                              nodeSelector:
+                                additionalProperties:
+                                  type: string
+                                description: The labels that a Node of the host cluster
+                                  must have to run the VMs. A VM on a Node that lacks
+                                  them is replaced.
+                                type: object
+                              policy:
+                                default: Pack
+                                description: How VMs are distributed. Pack keeps them
+                                  on one host. Spread puts each control-plane node
+                                  on a different host, and distributes the workers
+                                  evenly. A change applies only to new nodes.
+                                enum:
+                                - Pack
+                                - Spread
+                                type: string
+                              tolerations:
+                                description: Tolerations for the VMs' Pods, in addition
+                                  to those that the admin sets for all VMs.
+                                items:
+                                  description: A toleration, as on a Pod.
+                                  properties:
+                                    effect:
+                                      description: The taint's effect. Unset means
+                                        every effect.
+                                      enum:
+                                      - NoSchedule
+                                      - PreferNoSchedule
+                                      - NoExecute
+                                      type: string
+                                    key:
+                                      description: The taint's key.
+                                      maxLength: 317
+                                      type: string
+                                    operator:
+                                      default: Equal
+                                      description: Equal tolerates the taint only
+                                        with `value`. Exists tolerates it with any
+                                        value.
+                                      enum:
+                                      - Equal
+                                      - Exists
+                                      type: string
+                                    value:
+                                      description: 'For the operator Equal: the taint''s
+                                        value.'
+                                      maxLength: 63
+                                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                      type: string
+                                  required:
+                                  - key
+                                  type: object
+                                maxItems: 16
+                                type: array
+                            type: object
+                          podCIDR:
+                            description: The range of pod addresses.
+                            type: string
+                          preKubeadmCommands:
+                            description: Bash commands that root runs on each node,
+                              in this order, after `files` and `sysctls` and before
+                              kubeadm. If one fails, the node's next try runs them
+                              all again.
+                            items:
+                              maxLength: 4096
+                              type: string
+                            maxItems: 32
+                            type: array
+                          serviceCIDR:
+                            description: The range of Service addresses.
+                            type: string
+                          sysctls:
+                            additionalProperties:
+                              maxLength: 256
+                              pattern: ^[^\x00\n\r]+$
+                              x-kubernetes-int-or-string: true
+                            description: 'Kernel parameters for each node, such as
+                              `vm.max_map_count: 262144`. They also apply after a
+                              reboot.'
+                            type: object
+                        required:
+                        - acceleration
+                        - cni
+                        - controlPlaneMachine
+                        - controlPlaneReplicas
+                        - domain
+                        - kubernetesVersion
+                        - nodeCIDR
+                        - podCIDR
+                        - serviceCIDR
+                        type: object
+                      schedulable:
+                        description: The cluster's `controlPlane.schedulable`, which
+                          a fork inherits.
+                        enum:
+                        - Auto
+                        - Always
+                        - Never
+                        type: string
+                      storageServer:
+                        description: The node that stores the cluster's shared volumes.
+                          Unset means the node in slot 0.
+                        properties:
+                          slot:
+                            description: The node's slot.
+                            format: int64
+                            maximum: 255
+                            minimum: 0
+                            type: integer
+                          state:
+                            description: Serving is the normal state. Moved means
+                              that the node has copied the previous server's data
+                              and is about to serve it. Lost means that it is about
+                              to start without that data.
+                            enum:
+                            - Serving
+                            - Moved
+                            - Lost
+                            type: string
+                        required:
+                        - slot
+                        - state
+                        type: object
+                      workloads:
+                        default: {}
+                        description: The cluster's `manifests`, `storage`, `registries`
+                          and `proxy`, which a fork inherits.
+                        properties:
+                          manifests:
+                            description: Manifests to apply in the cluster, in this
+                              order. They are applied before the cluster is Ready,
+                              and again whenever they change. nestkube never deletes
+                              an object that it has applied.
+                            items:
+                              properties:
+                                configMap:
+                                  description: The name of a ConfigMap in this namespace.
+                                    Each value is a manifest in YAML or JSON, which
+                                    may be gzipped. They are applied in the order
+                                    of their keys.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                  type: string
+                                secret:
+                                  description: The name of a Secret in this namespace,
+                                    whose values are applied like those of `configMap`.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                  type: string
+                              type: object
+                            maxItems: 16
+                            type: array
+                          proxy:
+                            description: The proxy through which nodes pull images.
+                              The cluster's own address ranges and names bypass it.
+                            properties:
+                              httpProxy:
+                                description: The proxy for plain HTTP, such as http://proxy.example.com:3128.
+                                maxLength: 253
+                                pattern: ^(https?|socks5)://([-A-Za-z0-9._~%:]+@)?[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]{1,5})?/?$
+                                type: string
+                              httpProxySecret:
+                                description: The name of a Secret in this namespace
+                                  with the login for `httpProxy`, under the keys `username`
+                                  and `password`.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                type: string
+                              httpsProxy:
+                                description: The proxy for HTTPS.
+                                maxLength: 253
+                                pattern: ^(https?|socks5)://([-A-Za-z0-9._~%:]+@)?[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]{1,5})?/?$
+                                type: string
+                              httpsProxySecret:
+                                description: The name of a Secret with the login for
+                                  `httpsProxy`. It may be the same as `httpProxySecret`.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                type: string
+                              noProxy:
+                                description: Additional names, domains and address
+                                  ranges that bypass the proxy, separated by commas.
+                                maxLength: 2048
+                                pattern: ^[-A-Za-z0-9._*:/, ]*$
+                                type: string
+                            type: object
+                          registries:
+                            description: Where nodes pull images from.
+                            properties:
+                              certificateAuthorities:
+                                description: CA certificates in PEM that nodes trust
+                                  for registries, mirrors and the proxy, in addition
+                                  to the system's.
+                                items:
+                                  maxLength: 16384
+                                  pattern: ^\s*(-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END
+                                    CERTIFICATE-----\s*)+$
+                                  type: string
+                                maxItems: 8
+                                type: array
+                              credentials:
+                                description: Registry credentials that every node
+                                  uses, so that pods need no imagePullSecrets.
+                                items:
+                                  properties:
+                                    secret:
+                                      description: The name of a Secret in this namespace,
+                                        as `kubectl create secret docker-registry`
+                                        creates it.
+                                      maxLength: 253
+                                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                      type: string
+                                  required:
+                                  - secret
+                                  type: object
+                                maxItems: 8
+                                type: array
+                              local:
+                                description: Gives the cluster a registry of its own.
+                                  Push to `status.registry`, and use the same name
+                                  in pods.
+                                properties:
+                                  hostPort:
+                                    description: A fixed host port for the registry,
+                                      which also keeps its name stable. Unset means
+                                      a free port.
+                                    format: int64
+                                    maximum: 65535
+                                    minimum: 1
+                                    type: integer
+                                  public:
+                                    description: Whether everyone who can reach the
+                                      registry's port may push and pull. `expose`
+                                      then covers it too. Otherwise, on bare metal
+                                      only root and the user who runs `nestkube serve`
+                                      may use it, and on a host cluster only the Pods
+                                      of this namespace.
+                                    type: boolean
+                                type: object
+                              mirrors:
+                                description: Mirrors that nodes try before the registry
+                                  itself. To pull from a registry without TLS, list
+                                  its http:// URL as its own mirror.
+                                items:
+                                  properties:
+                                    endpoints:
+                                      description: The mirrors' URLs, such as https://mirror.example.com,
+                                        which are tried in this order. A URL with
+                                        a path must include the /v2.
+                                      items:
+                                        maxLength: 253
+                                        pattern: ^https?://[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]{1,5})?(/[-A-Za-z0-9._~/]*)?$
+                                        type: string
+                                      maxItems: 4
+                                      minItems: 1
+                                      type: array
+                                    registry:
+                                      description: The registry to mirror, as it appears
+                                        in image names, such as docker.io.
+                                      maxLength: 253
+                                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?(:[0-9]{1,5})?$
+                                      type: string
+                                  required:
+                                  - endpoints
+                                  - registry
+                                  type: object
+                                maxItems: 16
+                                type: array
+                            type: object
+                          storage:
+                            description: Settings of the StorageClass `nestkube`,
+                              whose volumes every node can mount.
+                            properties:
+                              defaultClass:
+                                default: true
+                                description: Whether this is the cluster's default
+                                  StorageClass.
+                                type: boolean
+                            type: object
+                        type: object
+                    required:
+                    - accelerator
+                    - caHash
+                    - clusterUID
+                    - dns
+                    - egress
+                    - host
+                    - image
+                    - initializedAt
+                    - nodes
+                    - pools
+                    - resolved
+                    - schedulable
+                    type: object
+                required:
+                - recipient
+                - sealedKeys
+                - source
+                type: object
               message:
                 description: Details of the reason, or the error.
                 type: string
@@ -8155,6 +9679,10 @@ spec:
                     name:
                       description: The name by which `machine.image` chooses it. The
                         standard image has none.
+                      type: string
+                    originalID:
+                      description: 'For an image that came with an imported snapshot:
+                        its id on the host that built it. Only forks use such an image.'
                       type: string
                     probeProtocol:
                       description: The version of the protocol that its DNS probe

@@ -36,7 +36,7 @@ pub async fn maintain(agent: &Agent) {
         if let Err(error) = report(agent, &mut known).await {
             tracing::warn!(%error, "cannot report on this host");
         }
-        tokio::time::sleep(PERIOD).await;
+        let _ = tokio::time::timeout(PERIOD, agent.host_has_changed.notified()).await;
     }
 }
 
@@ -48,20 +48,24 @@ async fn report(agent: &Agent, known: &mut VMHostStatus) -> Result<()> {
     known.image_pulls = pulls.into_values().filter_map(Result::err).collect();
     let images = store::images(&agent.folders).available()?;
     let infos: Vec<_> = images.iter().map(|image| image.manifest.contents.clone()).collect();
+    // The kernel of an imported snapshot is a user's. On a Node, it must not run in the agent's Pod.
+    let is_imported = |image: &&NodeImage| image.manifest.contents.original_id.is_some();
+    let for_trial = images.iter().min_by_key(is_imported).filter(|image| !(known.is_node && is_imported(image)));
     // Checking the tools and KVM starts programs, so it is repeated only if something is wrong or has changed.
     let is_first_report = known.architecture.is_none();
     let lacks_tools = !known.missing_tools.is_empty() || tools::TO_RUN.iter().any(|tool| tool.path().is_err());
     let is_kvm_untried = known.accelerator.is_none()
-        && !images.is_empty()
+        && for_trial.is_some()
         && capacity::free_disk(&agent.folders.state)? >= DISK_FOR_A_TRIAL;
     if is_first_report || lacks_tools || is_kvm_untried || infos != known.images {
         known.architecture = Some(std::env::consts::ARCH.into());
         known.cpus = capacity::cpus();
-        let tags = Vec::from_iter(infos.iter().map(|info| info.choice().tag()));
+        let tags =
+            Vec::from_iter(infos.iter().filter(|info| info.original_id.is_none()).map(|info| info.choice().tag()));
         known.image_summary = (!tags.is_empty()).then(|| tags.join(","));
         known.images = infos;
         known.missing_tools = program::blocking(|| tools::problems(&tools::TO_RUN)).await;
-        if let Some(image) = images.first().filter(|_| known.missing_tools.is_empty()) {
+        if let Some(image) = for_trial.filter(|_| known.missing_tools.is_empty()) {
             // A trial can take seconds, and only clusters that may use KVM have to wait for it.
             publish(agent, known).await?;
             (known.accelerator, known.accelerator_message) = try_kvm(agent, image).await?;

@@ -3,6 +3,7 @@
 
 mod access;
 mod host_report;
+mod memory;
 pub mod orphans;
 mod platform;
 mod pulls;
@@ -27,6 +28,7 @@ use std::{
 use futures::{StreamExt, stream};
 use kube::{Api, Client, runtime::reflector::Store};
 use platform::Platform;
+pub use snapshot::SnapshotFolder;
 use task_secrets::TaskSecrets;
 
 use crate::{
@@ -67,6 +69,9 @@ pub struct Settings {
     /// The memory that VMs may take in total, with QEMU's overhead [default: the host's or its cgroup's, less 768Mi]
     #[arg(long, env = "NESTKUBE_MEMORY_LIMIT", value_name = "SIZE")]
     pub memory_limit: Option<Size>,
+    /// Admit forks by the memory that they really take. If the host runs short, the largest fork is hibernated.
+    #[arg(long, env = "NESTKUBE_OVERCOMMIT_FORKS", value_parser = clap::builder::BoolishValueParser::new())]
+    pub overcommit_forks: bool,
     /// The free space that the state folder must have for a VM to be created.
     #[arg(long, env = "NESTKUBE_DISK_RESERVE", value_name = "SIZE", default_value = "2Gi")]
     pub disk_reserve: Size,
@@ -133,6 +138,9 @@ struct Agent {
     last_gateway_move: site::LastMove,
     /// Locked while the host's capacity is counted and taken, and while images are added to the store or removed.
     admission: tokio::sync::Mutex<()>,
+    /// Asks for a report on the host before the next is due.
+    host_has_changed: tokio::sync::Notify,
+    memory: memory::Usage,
     /// By the NodeVM's UID.
     monitors: Mutex<HashMap<Uid, Arc<vm::Monitor>>>,
     /// By the cluster's UID.
@@ -209,6 +217,8 @@ pub async fn start(
         vm_locks: vm_locks::VmLocks::default(),
         last_gateway_move: site::LastMove::default(),
         admission: tokio::sync::Mutex::default(),
+        host_has_changed: tokio::sync::Notify::new(),
+        memory: memory::Usage::default(),
         monitors: Mutex::default(),
         access_servers: Mutex::default(),
         pulls: Mutex::default(),
@@ -249,6 +259,7 @@ pub async fn start(
             () = heartbeat => {}
             () = pulls::maintain(&agent) => {}
             () = host_report::maintain(&agent) => {}
+            () = memory::watch(&agent) => {}
             () = orphans::sweep(&agent) => {}
             () = vms => {}
             () = sites => {}

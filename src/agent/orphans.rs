@@ -218,6 +218,8 @@ async fn sweep_once(agent: &Agent) -> Result<()> {
         }
     }
     super::socket_dirs::collect(agent)?;
+    let _ = agent.snapshots.wait_until_ready().await;
+    super::snapshot::remove_unused_workspaces(agent)?;
     remove_unused_images(agent).await
 }
 

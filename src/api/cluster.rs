@@ -14,9 +14,9 @@ use super::{
     ids::{ApiUrl, Endpoint, Uid},
     kubeadm::Kubeadm,
     machine::{Acceleration, Accelerator, Machine, MachineSpec},
-    names::NAME,
     never_observed,
     node_setup::NodeSetup,
+    origin::{Origin, Restore, RestoreStatus},
     placement::Placement,
     pool::{NodeTemplate, Repair},
     ports::{FixedPort, HostService, ServiceStatus},
@@ -63,12 +63,18 @@ pub struct LocalClusterSpec {
     #[serde(rename = "certSANs", default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32), inner(length(max = 253)))]
     pub cert_sans: Vec<String>,
-    /// Starts the cluster as a fork of a snapshot instead of booting it. Immutable settings that you leave unset are taken from the snapshot.
+    /// Starts the cluster as a fork of a snapshot, of another cluster, or of a snapshot in a registry, instead of booting it. Most settings that you leave unset are taken from there.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub from: Option<Origin>,
+    /// Puts the cluster back to a snapshot, once for each change of this field. All that has changed in the cluster since the snapshot is lost. Its kubeconfig and ports stay. The condition Restored has the result.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restore: Option<Restore>,
     /// Whether the VMs run. Hibernated saves the nodes' memory to disk and stops their VMs, but not before the cluster has been Ready once. Stopped shuts the nodes down and keeps their disks. Running resumes or boots them.
     #[serde(default)]
     pub power_state: PowerState,
+    /// How long the cluster may go unused before it hibernates by itself, such as 30m. The next connection to its API or to a published port wakes it, and waits until it can be answered. If unset, the cluster stays awake.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sleep_after: Option<Span>,
     /// How long after its creation the cluster expires, such as 4h. You can change it at any time. If unset, the cluster never expires, unless a quota sets `defaultTTL` or `maxTTL`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ttl: Option<Span>,
@@ -89,13 +95,6 @@ pub struct LocalClusterSpec {
     /// On a host cluster: which Nodes may run the control plane, and each NodePool that has no placement of its own. Unset means Pack on any Node. A fork that leaves it unset uses the snapshot's placement.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub placement: Option<Placement>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Origin {
-    /// The name of a LocalClusterSnapshot in this namespace. If it does not exist yet, the cluster waits for it.
-    #[schemars(length(max = 63), regex(pattern = NAME))]
-    pub snapshot: String,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -137,9 +136,9 @@ pub struct ControlPlane {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 5))]
     pub replicas: Option<u32>,
-    /// Whether ordinary pods run on the control plane. Auto allows them while the cluster has no workers.
-    #[serde(default)]
-    pub schedulable: Schedulable,
+    /// Whether ordinary pods run on the control plane. Auto allows them while the cluster has no workers. Unset means Auto.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schedulable: Option<Schedulable>,
     /// The size of each control-plane VM.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub machine: Option<MachineSpec>,
@@ -189,9 +188,9 @@ pub struct Network {
     #[serde(rename = "serviceCIDR", skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>", length(max = 18))]
     pub service_cidr: Option<Ipv4Net>,
-    /// Deny lets no packet leave the cluster, except to hostServices. Outside names then resolve only through dns.upstreams.
-    #[serde(default)]
-    pub egress: Egress,
+    /// Deny lets no packet leave the cluster, except to hostServices. Outside names then resolve only through dns.upstreams. Unset means Allow.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub egress: Option<Egress>,
     /// The pod network. Builtin is the standard bridge plugin with static routes, and enforces NetworkPolicies. With None, install your own CNI through `manifests`. Unset means Builtin.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cni: Option<Cni>,
@@ -260,7 +259,7 @@ pub enum Cni {
 pub(super) const DNS_NAME: &str = r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$";
 const HOST_NAME: &str = r"^[A-Za-z0-9_][-A-Za-z0-9_]{0,62}(\.[A-Za-z0-9_][-A-Za-z0-9_]{0,62})*\.?$";
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Dns {
     /// The cluster's DNS domain. Unset means cluster.local.
@@ -275,13 +274,14 @@ pub struct Dns {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16), inner(length(max = 253), regex(pattern = HOST_NAME)))]
     pub check_names: Vec<String>,
-    /// Whether to delete a CoreDNS pod that is unreachable and has an address outside `podCIDR`, so that a new one replaces it. This applies only to the built-in CNI, since another may have ranges of its own.
-    pub repair: bool,
+    /// Whether to delete a CoreDNS pod that is unreachable and has an address outside `podCIDR`, so that a new one replaces it. This applies only to the built-in CNI, since another may have ranges of its own. Unset means true.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repair: Option<bool>,
 }
 
-impl Default for Dns {
-    fn default() -> Self {
-        Self { domain: None, upstreams: Vec::new(), check_names: Vec::new(), repair: true }
+impl Dns {
+    pub fn repairs(&self) -> bool {
+        self.repair.unwrap_or(true)
     }
 }
 
@@ -326,6 +326,10 @@ impl LocalClusterSpec {
             return Some("it has mounts, and a host folder's state cannot be saved with the nodes' memory");
         }
         self.network.bridge.as_ref().map(|_| "it is Bridged, and its forks would have its addresses on the LAN")
+    }
+
+    pub fn egress(&self) -> Egress {
+        self.network.egress.unwrap_or_default()
     }
 
     /// The version that the spec names. The field itself stays as the user wrote it, with or without the `v`.
@@ -423,18 +427,24 @@ pub struct LocalClusterStatus {
     /// When the cluster was first Ready.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub first_ready_at: Option<Time>,
-    /// The UID of the snapshot that a fork was started from.
+    /// The UID of the snapshot that a fork was started from, or that the cluster was last restored from.
     #[serde(rename = "snapshotUID", skip_serializing_if = "Option::is_none")]
     pub snapshot_uid: Option<Uid>,
-    /// The size of the snapshot that a fork was started from. If the snapshot is deleted, quotas keep counting this size until its last fork is gone.
+    /// The size of that snapshot. If the snapshot is deleted, quotas keep counting this size until its last fork is gone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub snapshot_size: Option<Size>,
+    /// The last `spec.restore` that the operator has begun or refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restore: Option<RestoreStatus>,
     /// The amount of memory that the last hibernation saved to disk. Resumed VMs keep using those files, so quotas count it as disk until the cluster is stopped.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub saved_memory: Option<Size>,
-    /// True from the start of a hibernation or a stop until the cluster is Ready again. Meanwhile DNS is checked as in a new cluster.
+    /// True from the start of a hibernation, a stop or a restore until the cluster is Ready again. Meanwhile DNS is checked as in a new cluster.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_slept: bool,
+    /// Whether the cluster is hibernated, or about to be, because of `sleepAfter`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub asleep: bool,
     /// For a cluster of a LocalClusterPool: when it was claimed. Its `ttl` counts from that time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub claimed_at: Option<Time>,
@@ -480,7 +490,7 @@ pub struct LocalClusterStatus {
     /// The certificate renewal that is in progress.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub renewal: Option<Renewal>,
-    /// The conditions Ready, InfrastructureReady, ControlPlaneReady, NodesReady, DNSHealthy, EgressHealthy, Accelerated, Reconciling and Stalled. PortsPublished, Hibernated, Stopped and Expiring appear where they apply.
+    /// The conditions Ready, InfrastructureReady, ControlPlaneReady, NodesReady, DNSHealthy, EgressHealthy, Accelerated, Reconciling and Stalled. PortsPublished, Hibernated, Stopped, Restored, MemoryRestored and Expiring appear where they apply.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
 }

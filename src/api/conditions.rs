@@ -14,6 +14,8 @@ pub const ACCELERATED: &str = "Accelerated";
 pub const PORTS_PUBLISHED: &str = "PortsPublished";
 pub const HIBERNATED: &str = "Hibernated";
 pub const STOPPED: &str = "Stopped";
+pub const RESTORED: &str = "Restored";
+pub const MEMORY_RESTORED: &str = "MemoryRestored";
 pub const ACTIVE: &str = "Active";
 pub const EXPIRING: &str = "Expiring";
 pub const RECONCILING: &str = "Reconciling";
@@ -45,7 +47,7 @@ reasons! {
     Ready, Running, Answering, AllNodesReady, Resolving, Forwarding, KVM, Settled, NotStalled,
     // The host.
     NoHost, AgentSilent, ToolMissing, ImageMissing, UnsupportedVersion, KVMUnavailable, EmulationRequested,
-    InsufficientMemory, InsufficientDisk, HostError, EmulationForbidden, DiskLost, Unconfirmed,
+    InsufficientMemory, InsufficientDisk, InsufficientCPU, HostError, EmulationForbidden, DiskLost, Unconfirmed,
     // The host cluster.
     WaitingForPod, Unschedulable, PodNotRunning, HostAPIRefused, WaitingForAddress, ExposeUnavailable,
     QuotaExceeded, UpstreamForbidden, PlacementUnavailable, HostServicesUnavailable,
@@ -68,7 +70,8 @@ reasons! {
     ConfigureFailed, MountForbidden, BridgeForbidden, NestingUnavailable,
     // Snapshots, forks and hibernation.
     Captured, ClusterNotReady, Snapshotting, SnapshotFailed, SnapshotLost, WaitingForSnapshot, SnapshotMismatch,
-    SnapshotRefused, SnapshotIncompatible, CertificatesExpired, Restoring, Hibernating, Hibernated,
+    SnapshotRefused, SnapshotIncompatible, CertificatesExpired, Restoring, Hibernating, Hibernated, BootedFromDisk,
+    RollingBack, RolledBack, RestoreRefused, Importing, RegistryForbidden, PullFailed, Asleep,
     // Pools, claims and expiry.
     Filled, Filling, PoolNotFound, PoolEmpty, PoolExhausted, ClusterLost, NotDue, ExpiringSoon, Expired,
     // Egress.
@@ -85,7 +88,7 @@ impl Reason {
 
     /// Whether the cluster is not Ready because its user has asked for that.
     pub const fn is_at_rest(self) -> bool {
-        matches!(self, Self::Paused | Self::Hibernated | Self::Stopped)
+        matches!(self, Self::Paused | Self::Hibernated | Self::Asleep | Self::Stopped)
     }
 
     /// Whether the reason is normal in a starting cluster. Checks and lookups fail until its components have started and
@@ -115,6 +118,10 @@ impl Reason {
                 | Self::Deleting
                 | Self::Snapshotting
                 | Self::Restoring
+                | Self::Importing
+                | Self::Asleep
+                | Self::RollingBack
+                | Self::BootedFromDisk
                 | Self::Hibernating
                 | Self::Hibernated
                 | Self::Filling

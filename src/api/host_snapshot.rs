@@ -9,10 +9,11 @@ use super::{
     addressing::Slot,
     ids::{HostName, Uid},
     never_observed,
+    snapshot::Source,
     units::Size,
 };
 
-/// The cluster to capture. Only the operator writes it.
+/// The cluster to capture, or the artifact to import. Only the operator writes it.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "nestkube.dev", version = "v1alpha1", kind = "HostSnapshot", namespaced)]
 #[kube(derive = "PartialEq", status = "HostSnapshotStatus", category = "nestkube")]
@@ -21,10 +22,35 @@ pub struct HostSnapshotSpec {
     /// The VMHost that keeps the files.
     pub host: HostName,
     /// The UID of the LocalCluster to capture.
-    #[serde(rename = "clusterUID")]
-    pub cluster_uid: Uid,
+    #[serde(rename = "clusterUID", skip_serializing_if = "Option::is_none")]
+    pub cluster_uid: Option<Uid>,
     /// The slots of all nodes of that cluster.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub slots: Vec<Slot>,
+    /// The artifact to import instead.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub import: Option<Import>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Import {
+    /// The LocalClusterSnapshot's `image`.
+    pub image: String,
+    /// The disk space that quotas have granted. The agent reports the artifact's size, and waits until this covers it.
+    pub granted: Size,
+    /// The operator's X25519 public key, in hexadecimal, to which the agent encrypts the cluster's keys.
+    pub recipient: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Imported {
+    /// The cluster's settings and nodes, according to the artifact.
+    pub source: Source,
+    /// The public key to which `sealedKeys` is encrypted.
+    pub recipient: String,
+    /// The cluster's keys, encrypted, in hexadecimal. An agent may write no Secret.
+    pub sealed_keys: String,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -57,4 +83,7 @@ pub struct HostSnapshotStatus {
     /// When the VMs were paused.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub taken_at: Option<Time>,
+    /// What an imported artifact holds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub imported: Option<Imported>,
 }

@@ -35,6 +35,9 @@ pub struct NodeImageInfo {
     /// Always 1. It is part of the image format.
     #[serde(default)]
     pub edition: u32,
+    /// For an image that came with an imported snapshot: its id on the host that built it. Only forks use such an image.
+    #[serde(rename = "originalID", skip_serializing_if = "Option::is_none")]
+    pub original_id: Option<ImageId>,
 }
 
 /// What a cluster asks of a node image.
@@ -69,6 +72,11 @@ impl std::fmt::Display for ImageChoice<'_> {
 impl NodeImageInfo {
     pub fn choice(&self) -> ImageChoice<'_> {
         ImageChoice { version: &self.kubernetes_version, name: self.name.as_deref() }
+    }
+
+    /// Whether new clusters that make this choice may get the image. Anyone may have made one that came with a snapshot.
+    pub fn serves(&self, choice: ImageChoice<'_>) -> bool {
+        self.original_id.is_none() && self.choice() == choice
     }
 
     /// The minor and the patch version of its etcd 3, from a tag such as `3.6.4-0`.
@@ -109,6 +117,7 @@ impl NodeImageInfo {
             probe_protocol: 1,
             name: None,
             edition: EDITION,
+            original_id: None,
         }
     }
 }

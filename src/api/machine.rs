@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{names::NAME, units::Size};
 
+const CPU_MODEL: &str = "^[A-Za-z][-A-Za-z0-9]*$";
+
 /// The size and equipment of a VM, as a user specifies them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct MachineSpec {
@@ -40,6 +42,10 @@ pub struct Equipment {
     /// Whether the node gets the CPU's performance counters, for `perf` and profilers. This needs KVM, and a host that has them. Unset means false.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub performance_counters: Option<bool>,
+    /// One of QEMU's CPU models, such as EPYC-Rome or Haswell-noTSX. With a model that all your hosts have, a snapshot's memory can run on each of them. Unset means the host's own CPU.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 40), regex(pattern = CPU_MODEL))]
+    pub cpu_model: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -87,7 +93,7 @@ impl Machine {
     /// Whether the machine has every value that `spec` sets.
     pub fn meets(&self, spec: &Option<MachineSpec>) -> bool {
         let MachineSpec { cpus, memory, disk, .. } = spec.clone().unwrap_or_default();
-        let Equipment { extra_disks, image, nested_virtualization: nested, performance_counters: counters } =
+        let Equipment { extra_disks, image, nested_virtualization: nested, performance_counters: counters, cpu_model } =
             Self::resolve(spec).equipment;
         cpus.is_none_or(|it| it == self.cpus)
             && memory.is_none_or(|it| it == self.memory)
@@ -96,6 +102,7 @@ impl Machine {
             && (image.is_none() || image == self.equipment.image)
             && (nested.is_none() || nested == self.equipment.nested_virtualization)
             && (counters.is_none() || counters == self.equipment.performance_counters)
+            && (cpu_model.is_none() || cpu_model == self.equipment.cpu_model)
     }
 
     /// This machine as a spec, in which the values that `spec` sets take precedence.
@@ -110,6 +117,7 @@ impl Machine {
                 image: wanted.image.or(own.image),
                 nested_virtualization: wanted.nested_virtualization.or(own.nested_virtualization),
                 performance_counters: wanted.performance_counters.or(own.performance_counters),
+                cpu_model: wanted.cpu_model.or(own.cpu_model),
             },
         }
     }

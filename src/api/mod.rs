@@ -16,6 +16,7 @@ pub mod machine;
 pub mod names;
 pub mod node_setup;
 pub mod node_vm;
+pub mod origin;
 pub mod overhead;
 pub mod placement;
 pub mod pool;

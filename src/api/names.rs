@@ -33,7 +33,8 @@ pub const PROCESS_ROLE_LABEL: &str = "nestkube.dev/seat";
 pub const GROUP_LABEL: &str = "nestkube.dev/group";
 /// On a gateway's Pod: whether the cluster's Service selects this Pod.
 pub const ENTRANCE_LABEL: &str = "nestkube.dev/entrance";
-/// On the cluster from which a pool builds its snapshot: the hosts that may run it, separated by commas.
+/// On the cluster from which a pool builds its snapshot, or on a snapshot to import: the hosts that may get it,
+/// separated by commas.
 pub const HOSTS_ANNOTATION: &str = "nestkube.dev/hosts";
 /// On an object in nestkube's namespace: the namespace of the cluster that it belongs to.
 pub const CLUSTER_NAMESPACE_LABEL: &str = "nestkube.dev/cluster-namespace";
@@ -66,8 +67,13 @@ pub const ACCESS_KEYS: [&str; 4] = ["ca.crt", "tls.crt", "tls.key", "admin"];
 /// The keys of a task Secret: a tar archive to unpack at the guest's root, and the script to run.
 pub const TASK_FILES_KEY: &str = "files.tar";
 pub const TASK_SCRIPT_KEY: &str = "script";
+/// The name that clients verify if they honour `tls-server-name`. Every API server's certificate has it.
+pub const API_SERVER_NAME: &str = "kubernetes";
 /// The name in the node-access port's certificate.
 pub const ACCESS_SERVER_NAME: &str = "nestkube-nodes";
+
+/// An ALPN protocol that the operator offers to a cluster's API, so that a gateway does not take it for a user.
+pub const OPERATOR_PROTOCOL: &str = "nestkube-operator";
 
 /// The user of the volume provisioner on a cluster's control plane.
 pub const VOLUMES_USER: &str = "nestkube:volumes";

@@ -13,6 +13,7 @@ use super::{
     machine::{Accelerator, Machine},
     names::GIVEN_UP,
     never_observed,
+    units::Size,
     workloads::Mount,
 };
 
@@ -185,6 +186,9 @@ pub struct NodeVMStatus {
     /// The number of times that the VM has booted again from its disk.
     #[serde(default)]
     pub restarts: u32,
+    /// The host's memory that the VM really takes, to within a tenth. Pages that it shares with other forks count in part.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory: Option<Size>,
     /// The progress of the latest task that the guest has begun.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task: Option<TaskStatus>,
@@ -263,6 +267,11 @@ impl Task {
 impl NodeVM {
     pub fn state(&self) -> VmState {
         self.status.as_ref().map(|status| status.state).unwrap_or_default()
+    }
+
+    /// The host's memory that the VM really takes, once that has been measured.
+    pub fn used_memory(&self) -> Option<Size> {
+        self.status.as_ref()?.memory
     }
 
     /// Why the VM does not run, or was last restarted.

@@ -3,6 +3,8 @@
 //! All agents share a service account, and RBAC cannot tell them apart. So each can fetch every task Secret, and those
 //! hold CA keys. An agent's private key exists only in its memory. Its public key is in the status of its VMHost, which
 //! the chart's admission policy lets no other agent write.
+//!
+//! The keys of an imported snapshot go the other way, from an agent to the operator, in the same manner.
 
 use crypto_box::{PublicKey, SecretKey, aead::OsRng};
 use k8s_openapi::api::core::v1::Secret;
@@ -27,15 +29,19 @@ pub fn sealed_name(name: &str, public_key: &str) -> String {
 
 /// Encrypts each value of `secret`.
 pub fn seal(secret: &mut Secret, public_key: &str) -> Result<(), Error> {
-    let bytes = hex::decode(public_key).map_err(|_| Error::InvalidKey)?;
-    let key = PublicKey::from_slice(&bytes).map_err(|_| Error::InvalidKey)?;
     for (_, value) in secret.data.iter_mut().flatten() {
-        value.0 = key.seal(&mut OsRng, &value.0).map_err(|_| Error::Cipher)?;
+        value.0 = seal_bytes(&value.0, public_key)?;
     }
     Ok(())
 }
 
-/// An agent's X25519 key pair.
+pub fn seal_bytes(plain: &[u8], public_key: &str) -> Result<Vec<u8>, Error> {
+    let bytes = hex::decode(public_key).map_err(|_| Error::InvalidKey)?;
+    let key = PublicKey::from_slice(&bytes).map_err(|_| Error::InvalidKey)?;
+    key.seal(&mut OsRng, plain).map_err(|_| Error::Cipher)
+}
+
+/// An agent's or an operator's X25519 key pair.
 #[derive(Clone)]
 pub struct HostKey {
     private: SecretKey,
@@ -56,9 +62,13 @@ impl HostKey {
     /// Decrypts each value of `secret`.
     pub fn open(&self, mut secret: Secret) -> Result<Secret, Error> {
         for (_, value) in secret.data.iter_mut().flatten() {
-            value.0 = self.private.unseal(&value.0).map_err(|_| Error::Cipher)?;
+            value.0 = self.open_bytes(&value.0)?;
         }
         Ok(secret)
+    }
+
+    pub fn open_bytes(&self, sealed: &[u8]) -> Result<Vec<u8>, Error> {
+        self.private.unseal(sealed).map_err(|_| Error::Cipher)
     }
 }
 

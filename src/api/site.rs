@@ -15,6 +15,7 @@ use super::{
     ids::{self, HostName},
     never_observed,
     ports::{BoundPort, SitePort},
+    units::Span,
 };
 
 const SOCKS_PORT: u16 = 1080;
@@ -86,6 +87,17 @@ pub struct SiteNetwork {
     /// The link to the cluster's other hosts, if it has any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tunnel: Option<Tunnel>,
+    /// Set for a cluster that has `sleepAfter`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sleep: Option<Sleep>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Sleep {
+    /// How long after its last user's connection the gateway reports the cluster as idle.
+    pub after: Span,
+    /// Whether the nodes are asleep, so that the gateway makes users' connections wait.
+    pub holds: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -162,6 +174,7 @@ impl SiteNetwork {
             lan: None,
             partitions: Vec::new(),
             tunnel: None,
+            sleep: None,
         }
     }
 
@@ -240,6 +253,12 @@ pub struct ClusterSiteStatus {
     /// The slots of the nodes whose API servers fail the gateway's health checks. The gateway checks only if there are several.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failing_api_servers: Vec<Slot>,
+    /// Whether no user has been connected for the time in `network.sleep`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub idle: bool,
+    /// Set if the agent asks for the cluster to be hibernated, because the host is running out of memory.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory_shortage: Option<String>,
     /// The result of publishing each port.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ports: Vec<BoundPort>,

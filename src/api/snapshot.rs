@@ -1,13 +1,13 @@
 //! The `LocalClusterSnapshot` resource.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
-use kube::CustomResource;
+use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
     addressing::Slot,
-    cluster::{Dns, Egress, Resolved, Schedulable},
+    cluster::{Dns, Egress, LocalCluster, Resolved, Schedulable},
     ids::{HostName, ImageId, Uid},
     machine::{Accelerator, Machine},
     names::{self, NAME},
@@ -18,16 +18,24 @@ use super::{
     workloads::Workloads,
 };
 
-/// The cluster to capture. A snapshot is taken only once.
-#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+/// The cluster to capture, or the artifact to import. That happens only once.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "nestkube.dev", version = "v1alpha1", kind = "LocalClusterSnapshot", namespaced, shortname = "lcs")]
 #[kube(derive = "PartialEq", status = "LocalClusterSnapshotStatus", category = "nestkube")]
 #[kube(doc = "The memory and disks of all nodes of a LocalCluster at one instant, from which forks start.")]
 #[serde(rename_all = "camelCase")]
 pub struct LocalClusterSnapshotSpec {
     /// The name of a LocalCluster in this namespace. It is captured as soon as it is Ready or hibernated.
+    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 50), regex(pattern = NAME))]
-    pub cluster_name: String,
+    pub cluster_name: Option<String>,
+    /// A snapshot in a registry that the admin allows, as REPOSITORY@DIGEST. `nestkube snapshots import` sets only the digest, since it has put the artifact on the host itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 400))]
+    pub image: Option<String>,
+    /// Whether the operator deletes the snapshot once it has been taken, and no new fork waits for it. One with an `image` stays while a cluster or a pool names that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub temporary: bool,
 }
 
 /// The state that the operator last observed.
@@ -37,7 +45,7 @@ pub struct LocalClusterSnapshotStatus {
     /// The `metadata.generation` that this status describes.
     #[serde(default = "never_observed")]
     pub observed_generation: i64,
-    /// The disk space that the saved memory and the disks use on the host, not counting the node image.
+    /// The disk space that the saved memory and the disks use on the host. A node image counts only if an import has brought it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size: Option<Size>,
     /// When the nodes were paused.
@@ -57,6 +65,9 @@ pub struct Source {
     /// The cluster's UID.
     #[serde(rename = "clusterUID")]
     pub cluster_uid: Uid,
+    /// For an imported snapshot: the cluster's name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster_name: Option<String>,
     /// The VMHost that has the snapshot, and on which forks run.
     pub host: HostName,
     /// The id of the control plane's node image.
@@ -75,16 +86,16 @@ pub struct Source {
     pub storage_server: Option<StorageServer>,
     /// The cluster's immutable settings, which a fork inherits.
     pub resolved: Resolved,
-    /// The cluster's `controlPlane.schedulable`, which `nestkube fork` copies.
+    /// The cluster's `controlPlane.schedulable`, which a fork inherits.
     pub schedulable: Schedulable,
-    /// The cluster's `network.egress`, which `nestkube fork` copies.
+    /// The cluster's `network.egress`, which a fork inherits.
     pub egress: Egress,
-    /// The cluster's `dns`, which `nestkube fork` copies.
+    /// The cluster's `dns`, which a fork inherits.
     pub dns: Dns,
-    /// The cluster's `certSANs`, which `nestkube fork` copies.
+    /// The cluster's `certSANs`, which a fork inherits.
     #[serde(rename = "certSANs", default, skip_serializing_if = "Vec::is_empty")]
     pub cert_sans: Vec<String>,
-    /// The cluster's `manifests`, `storage`, `registries` and `proxy`, which `nestkube fork` copies.
+    /// The cluster's `manifests`, `storage`, `registries` and `proxy`, which a fork inherits.
     #[serde(default)]
     pub workloads: Workloads,
     /// The cluster's NodePools.
@@ -127,7 +138,25 @@ pub struct SourceNode {
     pub cert_sans: Vec<String>,
 }
 
+impl LocalClusterSnapshotSpec {
+    pub fn of_cluster(name: String) -> Self {
+        Self { cluster_name: Some(name), ..Self::default() }
+    }
+
+    pub fn of_image(image: String) -> Self {
+        Self { image: Some(image), ..Self::default() }
+    }
+
+    pub fn temporary(self) -> Self {
+        Self { temporary: true, ..self }
+    }
+}
+
 impl Source {
+    pub fn is_imported(&self) -> bool {
+        self.cluster_name.is_some()
+    }
+
     pub fn memory(&self) -> Size {
         self.nodes.iter().map(|node| node.machine.memory).sum()
     }
@@ -138,11 +167,20 @@ impl LocalClusterSnapshot {
         self.status.as_ref()?.source.as_ref()
     }
 
-    /// Each pool, with the name that its copy has in this fork.
-    pub fn pools_for(&self, fork: &str) -> Vec<(String, &SourcePool)> {
-        let pools = self.source().map_or(&[][..], |source| &source.pools);
-        let all = Vec::from_iter(pools.iter().map(|pool| pool.name.as_str()));
-        pools.iter().map(|pool| (names::forked_pool(fork, &self.spec.cluster_name, &pool.name, &all), pool)).collect()
+    /// The name of the cluster that was captured. It is empty until an imported snapshot has been unpacked.
+    pub fn parent(&self) -> &str {
+        self.spec.cluster_name.as_deref().or_else(|| self.source()?.cluster_name.as_deref()).unwrap_or_default()
+    }
+
+    /// Each pool, with the name that it has in a fork, or in the cluster that is restored.
+    pub fn pools_for(&self, cluster: &LocalCluster) -> Vec<(String, &SourcePool)> {
+        let Some(source) = self.source() else { return Vec::new() };
+        let all = Vec::from_iter(source.pools.iter().map(|pool| pool.name.as_str()));
+        let name_of = |pool: &SourcePool| match cluster.metadata.uid.as_deref() == Some(source.cluster_uid.as_str()) {
+            true => pool.name.clone(),
+            false => names::forked_pool(&cluster.name_any(), self.parent(), &pool.name, &all),
+        };
+        source.pools.iter().map(|pool| (name_of(pool), pool)).collect()
     }
 
     /// The disk space that quotas count: the snapshot's size, or its nodes' memory until the size is known.

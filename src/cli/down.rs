@@ -21,6 +21,8 @@ use crate::{
         conditions::{self, READY},
         names::CLAIM_LABEL,
         pool::NodePool,
+        snapshot::LocalClusterSnapshot,
+        units::Size,
         vm_host::VMHost,
     },
     host::{files, folders::Folders},
@@ -29,7 +31,7 @@ use crate::{
         cache::{self, Kind},
         connect, writes,
     },
-    serve::{self, background},
+    serve::background,
 };
 
 /// Few enough to leave the host API free for the operator, which carries the deletions out.
@@ -59,11 +61,8 @@ pub struct Arguments {
 ///
 /// It is never kubectl's current context: that may be anything, and have a cluster of the same name.
 async fn host_api(target: &Target, all: bool) -> Result<Option<HostApi>> {
-    if uses_embedded_api(target)? {
-        background::ensure(&target.folders, &[]).await?;
-    }
     if target.is_local()? || target.named()?.is_some() {
-        return target.connect().await.map(Some);
+        return target.connect_or_start().await.map(Some);
     }
     match connect::in_cluster().filter(|_| !all) {
         Some(client) => target.connect_with(client?).await.map(Some),
@@ -81,7 +80,7 @@ pub async fn run(target: &Target, arguments: Arguments) -> Result {
         progress.step(&missing);
         return Ok(());
     };
-    let all_namespaces = arguments.all && uses_embedded_api(target)? && !target.has_namespace_flag();
+    let all_namespaces = arguments.all && target.uses_embedded_api()? && !target.has_namespace_flag();
     let scope = Scope { host: &host, all_namespaces };
     host.warn_without_operator().await;
     match &arguments.name {
@@ -99,10 +98,23 @@ pub async fn run(target: &Target, arguments: Arguments) -> Result {
             scope.delete(&scope.list::<LocalClusterClaim>(None).await?).await?;
             let deleting = delete_clusters(&scope, scope.list(None).await?, folders, &progress);
             arguments.deadline.limit_with_hint("the clusters", "nestkube list -A", deleting).await?;
+            mention_snapshots(&scope, &progress).await?;
         }
     }
     if arguments.all || arguments.stop_serve {
         stop_unneeded_serve(target, &scope, &arguments.deadline, &progress).await?;
+    }
+    Ok(())
+}
+
+async fn mention_snapshots(scope: &Scope<'_>, progress: &Progress) -> Result {
+    let mut snapshots = scope.list::<LocalClusterSnapshot>(None).await?;
+    snapshots.retain(|snapshot| !snapshot.is_deleting() && !snapshot.spec.temporary);
+    if !snapshots.is_empty() {
+        let size: Size = snapshots.iter().filter_map(|snapshot| snapshot.disk()).sum();
+        progress.step(&format!(
+            "Snapshots stay, and take {size}. See `nestkube snapshots list -A`, and `snapshots delete`"
+        ));
     }
     Ok(())
 }
@@ -116,15 +128,11 @@ async fn stop_unneeded_serve(target: &Target, scope: &Scope<'_>, deadline: &Dead
     {
         return Ok(());
     }
-    let is_needed = !scope.all_namespaces && needs_serve(host, folders, uses_embedded_api(target)?).await?;
+    let is_needed = !scope.all_namespaces && needs_serve(host, folders, target.uses_embedded_api()?).await?;
     if !is_needed && background::stop(folders).await? {
         progress.step("Stopped `nestkube serve`");
     }
     Ok(())
-}
-
-fn uses_embedded_api(target: &Target) -> Result<bool> {
-    Ok(target.is_local()? && serve::is_embedded(&target.folders)?)
 }
 
 /// Waits until the agent has destroyed the deleted clusters' kept disks. That happens after the LocalClusters are

@@ -1,12 +1,11 @@
 //! `nestkube image`.
 
-use std::{
-    io::{self, BufReader, BufWriter, IsTerminal},
-    path::{Path, PathBuf},
-};
+use std::path::PathBuf;
 
 use super::{
-    Result, Target, fail,
+    Result, Target,
+    archive::{self, Access},
+    fail,
     terminal::{self, Progress},
 };
 use crate::{
@@ -15,7 +14,6 @@ use crate::{
         names,
         version::{DEFAULT_VERSION, KubernetesVersion},
     },
-    host::{Context, files},
     image::{Builder, Kernel, Reference, Registries, Transfer, Upstream, Variant},
 };
 
@@ -109,6 +107,10 @@ pub struct Sources {
 }
 
 impl Sources {
+    pub fn registries(&self) -> Registries {
+        self.upstream.registries
+    }
+
     pub fn builder(&self, target: &Target) -> Builder {
         Builder::new(&target.folders, &self.conda_channel, self.upstream.clone())
     }
@@ -147,35 +149,12 @@ pub fn run(target: &Target, command: Command) -> Result {
             transfer.pull(&tagged(reference, DEFAULT_VERSION), registries)?.id.into()
         }
         Command::Export { file, version } => {
-            let digest = export(&transfer, version.choice(), &file)?;
+            let digest = archive::write(&file, Access::Usual, |to| Ok(transfer.export(version.choice(), to)?))?;
             progress.step(&format!("Exported {digest}"));
             return Ok(());
         }
-        Command::Import { file } if file == Path::new("-") => transfer.import(io::stdin().lock())?.manifest.id,
-        Command::Import { file } => transfer.import(BufReader::new(files::open(&file)?))?.manifest.id,
+        Command::Import { file } => transfer.import(archive::open(&file)?)?.manifest.id,
     };
     drop(progress);
     terminal::result(result + "\n")
-}
-
-/// Writes the archive, and returns its digest. An existing file is replaced only once the new one is complete.
-fn export(transfer: &Transfer<'_>, choice: ImageChoice<'_>, file: &Path) -> Result<String> {
-    if file == Path::new("-") {
-        if io::stdout().is_terminal() {
-            return fail("standard output is a terminal; redirect it, or name a file");
-        }
-        return Ok(transfer.export(choice, BufWriter::new(io::stdout().lock()))?);
-    }
-    if file.exists() && !file.is_file() {
-        return fail(format!("{} is not a regular file; name one, or - for standard output", file.display()));
-    }
-    let writing = || format!("write {}", file.display());
-    // The target of a symbolic link is replaced, and not the link.
-    let path = file.canonicalize().or_else(|_| std::path::absolute(file)).doing(writing())?;
-    let as_any_file = std::os::unix::fs::PermissionsExt::from_mode(0o666);
-    let draft = tempfile::Builder::new().permissions(as_any_file).tempfile_in(path.parent().unwrap_or(&path));
-    let draft = draft.doing(writing())?;
-    let digest = transfer.export(choice, BufWriter::new(draft.as_file()))?;
-    draft.as_file().sync_all().and_then(|()| Ok(draft.persist(path)?)).doing(writing())?;
-    Ok(digest)
 }

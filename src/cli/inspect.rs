@@ -4,9 +4,15 @@ use kube::{Api, ResourceExt, api::ListParams};
 use serde_json::json;
 
 use super::{Result, Target, confirmed, terminal};
-use crate::api::{
-    cluster::LocalCluster,
-    conditions::{self, DNS_HEALTHY, READY, RECONCILING, STALLED},
+use crate::{
+    api::{
+        cluster::LocalCluster,
+        conditions::{self, DNS_HEALTHY, READY, RECONCILING, STALLED},
+        names::CLUSTER_UID_LABEL,
+        node_vm::NodeVM,
+        units::Size,
+    },
+    k8s::ObjectExt,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
@@ -17,12 +23,12 @@ pub enum Format {
 
 #[derive(Debug, clap::Args)]
 pub struct List {
-    /// List the clusters of every namespace.
+    /// List those of every namespace.
     #[arg(short = 'A', long)]
-    all_namespaces: bool,
+    pub all_namespaces: bool,
     /// The output format.
     #[arg(short, long, default_value = "table")]
-    output: Format,
+    pub output: Format,
 }
 
 #[derive(Debug, clap::Args)]
@@ -52,7 +58,14 @@ pub async fn list(target: &Target, arguments: List) -> Result {
         eprintln!("No clusters. `nestkube up` creates one.");
         return Ok(());
     }
-    let mut rows = vec![heading("NAMESPACE NAME PHASE NODES DNS VERSION ACCELERATOR REASON EXPIRES")];
+    let vms: Api<NodeVM> = if arguments.all_namespaces { Api::all(host.client.clone()) } else { host.api() };
+    let vms = vms.list(&ListParams::default()).await?.items;
+    let used_memory = |cluster: &LocalCluster| {
+        let own = vms.iter().filter(|vm| operator_is_live && vm.label(CLUSTER_UID_LABEL) == Some(cluster.uid_str()));
+        let used: Size = own.filter_map(NodeVM::used_memory).sum();
+        if used == Size::default() { "-".into() } else { used.to_string() }
+    };
+    let mut rows = vec![heading("NAMESPACE NAME PHASE NODES DNS VERSION ACCELERATOR MEMORY REASON EXPIRES")];
     for cluster in clusters {
         let status = cluster.status.clone().unwrap_or_default();
         let condition = |kind: &str| conditions::find(&status.conditions, kind);
@@ -64,6 +77,7 @@ pub async fn list(target: &Target, arguments: List) -> Result {
             condition(DNS_HEALTHY).map(|dns| dns.status.clone()).unwrap_or_default(),
             status.resolved.as_ref().map(|resolved| resolved.kubernetes_version.to_string()).unwrap_or_default(),
             status.accelerator.map(|accelerator| accelerator.as_str().into()).unwrap_or_default(),
+            used_memory(&cluster),
             condition(READY).map(|ready| ready.reason.clone()).unwrap_or_default(),
             status.expires_at.as_ref().map(|end| end.0.to_string()).unwrap_or_default(),
         ]);

@@ -1,6 +1,8 @@
 //! The command line. Results go to standard output, and progress and messages to standard error.
 
 mod apply;
+mod archive;
+mod artifacts;
 mod bundle;
 mod check;
 mod confirmed;
@@ -21,6 +23,7 @@ mod roles;
 mod schema;
 mod service;
 mod shell;
+mod snapshots;
 mod target;
 mod terminal;
 mod up;
@@ -81,8 +84,13 @@ enum Command {
     Down(down::Arguments),
     /// Capture a cluster's memory and disks, while it keeps running.
     Snapshot(copies::Snapshot),
-    /// Start a new cluster from a snapshot, and wait until it is Ready.
+    /// List and delete snapshots, and move them between hosts.
+    #[command(subcommand)]
+    Snapshots(snapshots::Command),
+    /// Start a copy of a snapshot or of a running cluster, and wait until it is Ready.
     Fork(copies::Fork),
+    /// Put a cluster back to a snapshot. Its kubeconfig and ports stay.
+    Restore(snapshots::Restore),
     /// Take a cluster from a pool, and print the shell commands that select it.
     Claim(copies::Claim),
     /// List the clusters.
@@ -202,6 +210,8 @@ async fn dispatch(command: Command, target: Target) -> Result<ExitCode> {
         Command::Down(arguments) => down::run(&target, arguments).await?,
         Command::Snapshot(arguments) => copies::snapshot(&target, arguments).await?,
         Command::Fork(arguments) => copies::fork(&target, arguments).await?,
+        Command::Snapshots(command) => snapshots::run(&target, command).await?,
+        Command::Restore(arguments) => snapshots::restore(&target, arguments).await?,
         Command::Claim(arguments) => copies::claim(&target, arguments).await?,
         Command::List(arguments) => inspect::list(&target, arguments).await?,
         Command::Status(arguments) => inspect::status(&target, arguments).await?,
@@ -226,4 +236,24 @@ async fn dispatch(command: Command, target: Target) -> Result<ExitCode> {
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use clap::CommandFactory;
+
+    /// clap itself checks this only in a debug build.
+    #[test]
+    fn no_command_has_an_argument_twice() {
+        let mut commands = vec![super::Cli::command()];
+        while let Some(command) = commands.pop() {
+            let mut seen = BTreeSet::new();
+            for argument in command.get_arguments() {
+                assert!(seen.insert(argument.get_id()), "{} has {} twice", command.get_name(), argument.get_id());
+            }
+            commands.extend(command.get_subcommands().cloned());
+        }
+    }
 }

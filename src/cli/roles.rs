@@ -53,7 +53,7 @@ pub struct Agent {
     settings: agent::Settings,
     /// On a host cluster: the Node that this agent runs on. VMs and gateways then run in Pods.
     #[arg(long, env = "NESTKUBE_NODE_NAME", value_name = "NAME", value_parser = node_name)]
-    #[arg(conflicts_with_all = ["publish_address", "allow_mount", "allow_bridge"])]
+    #[arg(conflicts_with_all = ["publish_address", "allow_mount", "allow_bridge", "overcommit_forks"])]
     node_name: Option<String>,
 }
 

@@ -130,6 +130,18 @@ impl Target {
         self.connect_with(self.client().await?).await
     }
 
+    /// Like [`Self::connect`], but first starts this machine's `serve` if that runs the host API.
+    pub async fn connect_or_start(&self) -> Result<HostApi> {
+        if self.uses_embedded_api()? {
+            background::ensure(&self.folders, &[]).await?;
+        }
+        self.connect().await
+    }
+
+    pub fn uses_embedded_api(&self) -> Result<bool> {
+        Ok(self.is_local()? && crate::serve::is_embedded(&self.folders)?)
+    }
+
     pub async fn connect_with(&self, client: Client) -> Result<HostApi> {
         // In a request's path, an empty namespace means all of them.
         let of_context = Some(client.default_namespace()).filter(|namespace| !namespace.is_empty());

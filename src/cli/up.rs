@@ -151,7 +151,7 @@ pub fn print_selection(target: &Target, is_served_here: bool, lines: &str) -> Re
 /// Connects to the host API, and starts this machine's `serve` unless another operator runs there.
 ///
 /// Also returns whether this machine's `serve` runs the clusters.
-async fn reach_host_api(target: &Target, sources: &Sources, progress: &Progress) -> Result<(HostApi, bool)> {
+pub async fn reach_host_api(target: &Target, sources: &Sources, progress: &Progress) -> Result<(HostApi, bool)> {
     let (folders, is_named) = (&target.folders, target.named()?.is_some());
     if is_named {
         let host = target.connect().await?;

@@ -7,20 +7,21 @@ use std::{
 
 use kube::{ResourceExt, api::ListParams};
 
-use super::{Error, Result, confirmed, fail, target::HostApi, terminal::Progress};
+use super::{Error, Result, confirmed, fail, node::Nodes, target::HostApi, terminal::Progress};
 use crate::{
     api::{
         SignedDuration,
         cluster::LocalCluster,
-        conditions::{self, ACCELERATED, PORTS_PUBLISHED, READY, Reason, STAGES, STALLED},
+        conditions::{self, ACCELERATED, MEMORY_RESTORED, PORTS_PUBLISHED, READY, Reason, STAGES, STALLED},
         pool::NodePool,
         unconfirmed,
     },
     host::folders::Folders,
-    k8s::ObjectExt,
+    k8s::{ObjectExt, access::Operation},
 };
 
 const POLL: Duration = Duration::from_millis(250);
+const WAKING_CALL: Duration = Duration::from_secs(2);
 const LEASE_POLL: Duration = Duration::from_secs(2);
 
 #[derive(Debug, clap::Args)]
@@ -73,6 +74,13 @@ async fn pools_are_observed(host: &HostApi, name: &str, must_be_ready: bool) -> 
     }))
 }
 
+/// Calls a sleeping cluster, which wakes it. The call's outcome does not matter.
+async fn wake(host: &HostApi, name: &str) -> Result {
+    let nodes = Nodes::of(host, name).await?;
+    let _ = tokio::time::timeout(WAKING_CALL, nodes.call("", Operation::Logs { lines: 0 })).await;
+    Ok(())
+}
+
 /// Waits until the cluster's condition `wanted` is True, and fails as soon as it cannot become so.
 pub async fn for_condition(folders: &Folders, host: &HostApi, name: &str, wanted: &str, progress: &Progress) -> Result {
     let wanted = STAGES.into_iter().find(|stage| stage.eq_ignore_ascii_case(wanted)).unwrap_or(READY);
@@ -102,10 +110,12 @@ pub async fn for_condition(folders: &Folders, host: &HostApi, name: &str, wanted
             return Ok(false);
         }
         let found = |kind: &str| conditions::find(&status.conditions, kind);
-        if let Some(emulated) = found(ACCELERATED).filter(|it| it.status == "False")
-            && shown.insert(ACCELERATED)
-        {
-            progress.step(&format!("warning: {}", emulated.message));
+        for kind in [ACCELERATED, MEMORY_RESTORED] {
+            if let Some(unmet) = found(kind).filter(|it| it.status == "False")
+                && shown.insert(kind)
+            {
+                progress.step(&format!("warning: {}", unmet.message));
+            }
         }
         for stage in STAGES {
             if let Some(reached) = found(stage).filter(|it| it.status == "True")
@@ -121,6 +131,10 @@ pub async fn for_condition(folders: &Folders, host: &HostApi, name: &str, wanted
             return Ok(pools_are_observed && status.kubeconfig_secret.is_some());
         }
         let Some(ready) = found(READY) else { return Ok(false) };
+        if status.asleep {
+            progress.step("  waking it");
+            return wake(host, name).await.map(|()| false);
+        }
         let is_stuck =
             Reason::parse(&ready.reason).is_some_and(|reason| reason.is_at_rest() || reason == Reason::Deleting);
         if is_stuck || conditions::is_true(&status.conditions, STALLED) {

@@ -11,6 +11,7 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
+use tokio::{io::AsyncReadExt, net::UnixStream};
 
 use super::{admission::Clients, takeover::Namespaces};
 use crate::{
@@ -35,7 +36,7 @@ pub(super) const RELAY_SOCKET: &str = "agent.sock";
 /// The version of the protocol between agent and gateway. The agent replaces a running gateway that reports a lower one.
 ///
 /// Raise it whenever a request or a [`SiteNetwork`] gains a field, or a change to the gateway must reach running clusters.
-pub(super) const PROTOCOL: u32 = 1;
+pub(super) const PROTOCOL: u32 = 2;
 pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -51,6 +52,8 @@ pub(super) enum Request {
     /// For `Clients::Users`, the request comes with the sock_diag socket that tells who owns a connection.
     Admit(Clients),
     SetRateLimit(Size),
+    /// The request comes with a socket, which gets a byte once a user is connected.
+    TellOfNextUse,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -73,6 +76,9 @@ pub struct Report {
     /// See [`Gateway::set_rate_limit`].
     #[serde(default)]
     pub rate_limit: Size,
+    /// Whether no user has been connected for the time in the network's `sleep`.
+    #[serde(default)]
+    pub idle: bool,
 }
 
 impl Report {
@@ -201,6 +207,13 @@ impl Gateway {
     /// Limits the bytes per second that pass through the gateway in each direction. Zero lifts the limit.
     pub async fn set_rate_limit(&self, bytes_per_second: Size) -> Result<()> {
         self.request(Request::SetRateLimit(bytes_per_second)).await.map(drop)
+    }
+
+    /// Returns a future that gives true once the cluster is not idle, and false if this is called again before that.
+    pub async fn next_use(&self) -> Result<impl Future<Output = bool> + use<>> {
+        let (mut ours, theirs) = UnixStream::pair().doing("make a socket")?;
+        self.request_with_file(Request::TellOfNextUse, Some(theirs.into_std().doing("make a socket")?.into())).await?;
+        Ok(async move { ours.read_u8().await.is_ok() })
     }
 
     pub async fn withdraw(&self, port: PortId) -> Result<()> {

@@ -5,6 +5,7 @@
 //! in the cluster's namespace, where they create taps and connect to nodes. A socket stays in the namespace in which it was
 //! created, so either runtime can use the other's sockets.
 
+mod activity;
 mod admission;
 mod api_servers;
 mod control;
@@ -16,6 +17,7 @@ mod process;
 mod relay;
 mod resolvers;
 mod services;
+mod splice;
 mod takeover;
 mod tcp_egress;
 mod tunnel;

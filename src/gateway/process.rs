@@ -18,6 +18,7 @@ use tokio::{
 };
 
 use super::{
+    activity::Activity,
     admission::Admission,
     api_servers::{self, ApiServers},
     control::{PROTOCOL, REQUEST_TIMEOUT, Reply, Report, Request},
@@ -70,6 +71,7 @@ struct State {
     api_servers: watch::Sender<ApiServers>,
     ports: BTreeMap<PortId, Published>,
     admission: Arc<Admission>,
+    activity: Arc<Activity>,
     /// Shared by all of `ports`.
     service_connections: ConnectionLimit,
     rate_limit: watch::Sender<Size>,
@@ -125,8 +127,8 @@ pub fn run(arguments: &Arguments) -> Result<Infallible> {
         }
     };
     let inside = runtime_here("inside")?;
-    let tunnel = watch::Sender::new(None);
-    outside.spawn(relay::to_agent(access, relay_folder, tunnel.subscribe()));
+    let (tunnel, activity) = (watch::Sender::new(None), Activity::new());
+    outside.spawn(relay::to_agent(access, relay_folder, tunnel.subscribe(), activity.clone()));
     let published = api.local_addr().doing("read the published address")?.ip();
     let firewall = Firewall::new(inside.handle().clone(), published, host_addresses);
     outside.spawn(firewall.clone().follow_host(address_changes));
@@ -144,6 +146,7 @@ pub fn run(arguments: &Arguments) -> Result<Infallible> {
         api_servers: watch::Sender::default(),
         ports: BTreeMap::new(),
         admission: Arc::default(),
+        activity,
         service_connections: ConnectionLimit::new(services::MAX_CONNECTIONS),
         rate_limit: watch::Sender::default(),
         tunnel,
@@ -184,6 +187,10 @@ impl State {
             Request::Configure(network) => self.configure(*network).map(|()| None),
             Request::OpenTap(slot) => tap::open(slot).map(Some),
             Request::Report => Ok(None),
+            Request::TellOfNextUse => {
+                attached.into_iter().for_each(|listener| self.activity.tell_of_next_use(listener.into()));
+                Ok(None)
+            }
             Request::HangUp => {
                 self.disconnects.send_replace(Some(Instant::now()));
                 Ok(None)
@@ -207,6 +214,7 @@ impl State {
             clients: self.admission.clients(),
             ports: self.ports.values().map(|it| (it.port.clone(), it.address)).collect(),
             rate_limit: *self.rate_limit.borrow(),
+            idle: self.activity.is_idle(),
         }
     }
 
@@ -226,7 +234,15 @@ impl State {
                     bound.map(|it| it.0).doing(format_args!("listen at {address}"))
                 };
                 let socket = socket.map_or_else(bind_outside, Ok)?;
-                entry.insert(Published::open(&self.inside, &port, socket, &self.admission, &self.service_connections)?)
+                let (admission, activity) = (self.admission.clone(), self.activity.clone());
+                entry.insert(Published::open(
+                    &self.inside,
+                    &port,
+                    socket,
+                    admission,
+                    activity,
+                    &self.service_connections,
+                )?)
             }
         };
         published.update(&self.inside, &ranges, port)
@@ -237,6 +253,7 @@ impl State {
             return Err(Error::Refused("a gateway's ranges cannot change".into()));
         }
         self.firewall.configure(&network)?;
+        self.activity.configure(network.sleep);
         if self.network.is_none() {
             self.network = Some(self.start_network(SiteNetwork { tunnel: None, ..network.clone() })?);
         }
@@ -280,14 +297,10 @@ impl State {
 
         let (sender, network) = watch::channel(network);
         if let Some(published) = self.api.take() {
-            self.inside.spawn(relay::to_control_plane(published, self.api_servers.subscribe(), None));
+            self.inside.spawn(relay::from_outside(published, self.api_servers.subscribe(), self.activity.clone()));
         }
         self.inside.spawn(api_servers::check(network.clone(), self.api_servers.clone()));
-        self.inside.spawn(relay::to_control_plane(
-            stable,
-            self.api_servers.subscribe(),
-            Some(self.disconnects.subscribe()),
-        ));
+        self.inside.spawn(relay::from_nodes(stable, self.api_servers.subscribe(), self.disconnects.subscribe()));
         self.outside.spawn(forwarder::serve(dns_udp, dns_tcp, network.clone(), self.firewall.clone()));
         self.outside.spawn(async {
             if let Err(error) = tcp_egress::serve(diversion).await {

@@ -10,17 +10,23 @@ use std::{
 };
 
 use tokio::{
-    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, copy_bidirectional},
+    io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional},
     net::{TcpListener, TcpStream, UnixStream},
     sync::{Semaphore, watch},
     time::timeout,
 };
 use tokio_rustls::rustls::server::Acceptor;
 
-use super::{api_servers::ApiServers, control::RELAY_SOCKET};
+use super::{
+    activity::{Activity, LONGEST_HOLD},
+    api_servers::ApiServers,
+    control::RELAY_SOCKET,
+    splice,
+};
 use crate::{
     api::{
         addressing::{ACCESS_PORT, API_PORT, Slot},
+        names::{API_SERVER_NAME, OPERATOR_PROTOCOL},
         site::Tunnel,
     },
     host::sockets::descriptor_path,
@@ -30,6 +36,10 @@ use crate::{
 const DISCONNECT_PERIOD: Duration = Duration::from_secs(2);
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const CLIENT_HELLO_TIMEOUT: Duration = Duration::from_secs(30);
+const TLS_HANDSHAKE: u8 = 22;
+/// How long kubectl and other users of client-go wait for a sleeping cluster, before their connection is closed. They
+/// give up for good if a handshake takes ten seconds, but repeat a GET up to ten times if it is closed sooner.
+const CLIENT_GO_HOLD: Duration = Duration::from_secs(8);
 /// How long to wait after `accept` has failed, which most likely means that the process is out of descriptors.
 pub const ACCEPT_RETRY_PERIOD: Duration = Duration::from_millis(100);
 /// For each of the two addresses of the cluster's API.
@@ -113,67 +123,105 @@ pub fn set_tcp_options(stream: &TcpStream) -> io::Result<()> {
     stream.set_nodelay(true)
 }
 
-/// Copies both ways until both directions have ended.
-pub async fn join(mut client: TcpStream, mut server: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()> {
+/// Relays both ways until both directions have ended.
+pub async fn join(client: TcpStream, server: TcpStream) -> io::Result<()> {
     set_tcp_options(&client)?;
-    copy_bidirectional(&mut client, &mut server).await.map(drop)
+    splice::both_ways(&client, &server).await
 }
 
-/// Relays each connection to the first API server that accepts it, and closes it when that server is no longer usable.
-///
-/// It must run inside the cluster's namespace.
-pub async fn to_control_plane(
+/// Relays `client` to the first API server that accepts it, and closes it when that server is no longer usable. `read`
+/// is what has been read from the client already.
+async fn to_api_server(client: TcpStream, read: &[u8], mut servers: watch::Receiver<ApiServers>) -> io::Result<()> {
+    let usable = servers.wait_for(|servers| !servers.usable.is_empty()).await.map(|servers| servers.usable.clone());
+    for address in usable.unwrap_or_default() {
+        if let Ok(Ok(mut server)) = timeout(CONNECT_TIMEOUT, TcpStream::connect((address, API_PORT))).await {
+            set_tcp_options(&server)?;
+            server.write_all(read).await?;
+            // A VM that is killed closes nothing, and its clients would wait for their own timeouts.
+            let server_down = async { drop(servers.wait_for(|servers| !servers.usable.contains(&address)).await) };
+            return tokio::select! { ended = join(client, server) => ended, () = server_down => Ok(()) };
+        }
+    }
+    Ok(())
+}
+
+/// Serves the stable address of the API, which the nodes use. It must run inside the cluster's namespace.
+pub async fn from_nodes(
     listener: std::net::TcpListener,
     servers: watch::Receiver<ApiServers>,
-    disconnects: Option<watch::Receiver<Option<Instant>>>,
+    disconnects: watch::Receiver<Option<Instant>>,
 ) -> io::Result<()> {
     accept_all(listener, ConnectionLimit::shared_by_addresses(MAX_API_CONNECTIONS), |client| {
-        let (mut servers, disconnects) = (servers.clone(), disconnects.clone());
+        let (servers, mut disconnects) = (servers.clone(), disconnects.clone());
         let disconnected = async move {
             let is_recent = |at: &Option<Instant>| at.is_some_and(|at| at.elapsed() < DISCONNECT_PERIOD);
-            disconnects?.wait_for(is_recent).await.ok().map(drop)
-        };
-        let relayed = async move {
-            let usable = servers
-                .wait_for(|servers| !servers.usable.is_empty())
-                .await
-                .map(|servers| servers.usable.clone())
-                .unwrap_or_default();
-            for address in usable {
-                let dialled = TcpStream::connect((address, API_PORT));
-                if let Ok(Ok(server)) = timeout(CONNECT_TIMEOUT, dialled).await {
-                    set_tcp_options(&server)?;
-                    // A VM that is killed closes nothing, and its clients would wait for their own timeouts.
-                    let server_down =
-                        async { drop(servers.wait_for(|servers| !servers.usable.contains(&address)).await) };
-                    return tokio::select! { ended = join(client, server) => ended, () = server_down => Ok(()) };
-                }
-            }
-            Ok(())
+            disconnects.wait_for(is_recent).await.ok().map(drop)
         };
         async move {
-            tokio::select! { biased; Some(()) = disconnected => Ok(()), ended = relayed => ended }
+            tokio::select! { biased; Some(()) = disconnected => Ok(()), ended = to_api_server(client, &[], servers) => ended }
         }
     })
     .await
 }
 
-/// Reads a connection's first TLS record. Returns its bytes, and the slot that the ClientHello names as its ALPN protocol.
-async fn read_client_hello(client: &mut TcpStream) -> io::Result<(Vec<u8>, Option<Slot>)> {
-    let mut record = vec![0; 5];
-    client.read_exact(&mut record).await?;
-    client.take(u16::from_be_bytes([record[3], record[4]]).into()).read_to_end(&mut record).await?;
-    let (mut acceptor, mut unread) = (Acceptor::default(), &record[..]);
-    while acceptor.read_tls(&mut unread)? > 0 {}
-    let hello = acceptor.accept().ok().flatten();
-    let slot = hello.and_then(|it| str::from_utf8(it.client_hello().alpn()?.next()?).ok()?.parse().ok());
-    Ok((record, slot.map(Slot)))
+/// Serves the published address of the API. It must run inside the cluster's namespace.
+pub async fn from_outside(
+    listener: std::net::TcpListener,
+    servers: watch::Receiver<ApiServers>,
+    activity: Arc<Activity>,
+) -> io::Result<()> {
+    accept_all(listener, ConnectionLimit::shared_by_addresses(MAX_API_CONNECTIONS), |mut client| {
+        let (servers, activity) = (servers.clone(), activity.clone());
+        async move {
+            // A load balancer's health check sends nothing, and so wakes nothing.
+            let hello = timeout(CLIENT_HELLO_TIMEOUT, ClientHello::read(&mut client)).await??;
+            let visit = (!hello.offers(OPERATOR_PROTOCOL)).then(|| activity.visit());
+            let is_client_go = hello.offers("h2") && hello.server_name.as_deref() == Some(API_SERVER_NAME);
+            if let Some(visit) = &visit
+                && !visit.until_awake(if is_client_go { CLIENT_GO_HOLD } else { LONGEST_HOLD }).await
+            {
+                return Ok(());
+            }
+            to_api_server(client, &hello.bytes, servers).await
+        }
+    })
+    .await
 }
 
-/// Like [`join`], after sending `server` the bytes that were already `read` from `client`.
-async fn pass_on(client: TcpStream, read: &[u8], mut server: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()> {
-    server.write_all(read).await?;
-    join(client, server).await
+/// A connection's first TLS record, and what it says if it is a ClientHello.
+#[derive(Default)]
+struct ClientHello {
+    bytes: Vec<u8>,
+    server_name: Option<String>,
+    /// Those of ALPN.
+    protocols: Vec<String>,
+}
+
+impl ClientHello {
+    async fn read(client: &mut TcpStream) -> io::Result<Self> {
+        let mut bytes = vec![0; 5];
+        client.read_exact(&mut bytes).await?;
+        // The server has a better answer to plain HTTP than a timeout.
+        if bytes[0] != TLS_HANDSHAKE {
+            return Ok(Self { bytes, ..Self::default() });
+        }
+        client.take(u16::from_be_bytes([bytes[3], bytes[4]]).into()).read_to_end(&mut bytes).await?;
+        let (mut acceptor, mut unread) = (Acceptor::default(), &bytes[..]);
+        while acceptor.read_tls(&mut unread).is_ok_and(|length| length > 0) {}
+        let Ok(Some(accepted)) = acceptor.accept() else { return Ok(Self { bytes, ..Self::default() }) };
+        let hello = accepted.client_hello();
+        let protocols = hello.alpn().into_iter().flatten().map(|name| String::from_utf8_lossy(name).into()).collect();
+        Ok(Self { server_name: hello.server_name().map(String::from), protocols, bytes })
+    }
+
+    fn offers(&self, protocol: &str) -> bool {
+        self.protocols.iter().any(|offered| offered == protocol)
+    }
+
+    /// A client of the node-access port gives the node's slot as its protocol.
+    fn slot(&self) -> Option<Slot> {
+        self.protocols.first()?.parse().ok().map(Slot)
+    }
 }
 
 /// Relays to the agent's socket in `folder`, or to the gateway on the host of the node that is asked for.
@@ -181,25 +229,28 @@ pub async fn to_agent(
     listener: std::net::TcpListener,
     folder: OwnedFd,
     tunnel: watch::Receiver<Option<Tunnel>>,
+    activity: Arc<Activity>,
 ) -> io::Result<()> {
     let socket = descriptor_path(folder.as_raw_fd()).join(RELAY_SOCKET);
     accept_all(listener, ConnectionLimit::shared_by_addresses(MAX_ACCESS_CONNECTIONS), |mut client| {
-        let (socket, tunnel) = (socket.clone(), tunnel.borrow().clone());
+        let (socket, tunnel, activity) = (socket.clone(), tunnel.borrow().clone(), activity.clone());
         async move {
             // A connection that another gateway has forwarded is served here, so that none can loop between gateways.
             let from = client.peer_addr()?.ip();
             let tunnel = tunnel.filter(|tunnel| tunnel.peer_at(from).is_none());
-            let (read, slot) = if tunnel.is_some() {
-                timeout(CLIENT_HELLO_TIMEOUT, read_client_hello(&mut client)).await??
-            } else {
-                Default::default()
+            let hello = timeout(CLIENT_HELLO_TIMEOUT, ClientHello::read(&mut client)).await??;
+            let visit = activity.visit();
+            visit.until_awake(LONGEST_HOLD).await;
+            let Some(peer) = tunnel.as_ref().and_then(|tunnel| tunnel.peer_with(hello.slot()?)) else {
+                let mut agent = UnixStream::connect(socket).await?;
+                set_tcp_options(&client)?;
+                agent.write_all(&hello.bytes).await?;
+                return copy_bidirectional(&mut client, &mut agent).await.map(drop);
             };
-            let Some(peer) = tunnel.as_ref().and_then(|tunnel| tunnel.peer_with(slot?)) else {
-                return pass_on(client, &read, UnixStream::connect(socket).await?).await;
-            };
-            let server = timeout(CONNECT_TIMEOUT, TcpStream::connect((peer.address, ACCESS_PORT))).await??;
+            let mut server = timeout(CONNECT_TIMEOUT, TcpStream::connect((peer.address, ACCESS_PORT))).await??;
             set_tcp_options(&server)?;
-            pass_on(client, &read, server).await
+            server.write_all(&hello.bytes).await?;
+            join(client, server).await
         }
     })
     .await

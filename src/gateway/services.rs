@@ -23,6 +23,7 @@ use tokio::{
 };
 
 use super::{
+    activity::{Activity, LONGEST_HOLD},
     admission::Admission,
     relay::{CONNECT_TIMEOUT, ConnectionLimit, accept_all, join, set_tcp_options},
 };
@@ -80,10 +81,11 @@ impl Nodes {
     }
 }
 
-/// The access check of a port on the host's side.
+/// What a port on the host's side does with a client before it is forwarded.
 #[derive(Clone)]
 struct Guard {
     admission: Arc<Admission>,
+    activity: Arc<Activity>,
     is_private: Arc<AtomicBool>,
     is_registry: bool,
 }
@@ -134,13 +136,14 @@ impl Published {
         inside: &Runtime,
         port: &SitePort,
         socket: OwnedFd,
-        admission: &Arc<Admission>,
+        admission: Arc<Admission>,
+        activity: Arc<Activity>,
         limit: &ConnectionLimit,
     ) -> Result<Self> {
         let bound = rustix::net::getsockname(&socket).and_then(SocketAddr::try_from);
         let (address, targets) = (bound.doing("read a published address")?, watch::Sender::default());
         let (is_private, is_registry) = (Arc::new(AtomicBool::new(port.private)), port.node_port == REGISTRY_PORT);
-        let guard = Guard { admission: admission.clone(), is_private: is_private.clone(), is_registry };
+        let guard = Guard { admission, activity, is_private: is_private.clone(), is_registry };
         let outside = serve(inside, port.protocol, socket, &targets, limit, Some(guard));
         let port = SitePort { balancer: None, ..port.clone() };
         Ok(Self { port, address, targets, is_private, limit: limit.clone(), outside, at_balancer: None })
@@ -176,10 +179,16 @@ impl Published {
 }
 
 async fn relay_if_admitted(client: TcpStream, nodes: Nodes, guard: Option<Guard>) -> io::Result<()> {
-    if let Some(guard) = guard.filter(Guard::is_active)
+    if let Some(guard) = guard.as_ref().filter(|guard| guard.is_active())
         && !guard.admission.admits(&client).await?
     {
         return if guard.is_registry { guard.admission.explain_refusal(client).await } else { Ok(()) };
+    }
+    let visit = guard.map(|guard| guard.activity.visit());
+    if let Some(visit) = &visit
+        && !visit.until_awake(LONGEST_HOLD).await
+    {
+        return Ok(());
     }
     let targets = nodes.in_order_for(client.peer_addr()?.ip());
     relay(client, targets).await
@@ -228,6 +237,8 @@ async fn relay_datagrams(socket: UdpSocket, nodes: Nodes, guard: Option<Guard>) 
         if guard.as_ref().is_some_and(|guard| guard.is_active() && !guard.admission.admits_address(client)) {
             continue;
         }
+        // A datagram wakes a sleeping cluster, and is lost. Its sender has to repeat it in any case.
+        let _visit = guard.as_ref().map(|guard| guard.activity.visit());
         if !flows.get(&client).is_some_and(|flow| nodes.targets.borrow().nodes.contains(&flow.node)) {
             make_room_for(client, &mut flows);
             let Some(node) = nodes.in_order_for(client.ip()).nodes.first().copied() else { continue };

@@ -85,6 +85,11 @@ impl<T: Clone + Serialize + DeserializeOwned> Bundle<T> {
         Self::publish(draft, parent, manifest)
     }
 
+    /// Moves the bundle into the folder `parent`, on the same file system, under another id.
+    pub fn move_to(self, parent: &Path, id: &str, contents: T) -> Result<Self> {
+        Self::publish(&self.folder, parent, Manifest { id: id.into(), contents, ..self.manifest })
+    }
+
     fn publish(draft: &Path, parent: &Path, manifest: Manifest<T>) -> Result<Self> {
         files::write_json(&draft.join(MANIFEST), &manifest)?;
         files::create_folder(parent)?;

@@ -7,9 +7,20 @@ use crate::api::units::Size;
 
 /// The memory that VMs must leave for the host itself, `serve` and the host API.
 const MEMORY_RESERVE: Size = Size::from_mib(768);
+const SHORT_OF_CPU_PERCENT: f64 = 70.0;
 
 pub fn cpus() -> u32 {
     std::thread::available_parallelism().map_or(1, |cpus| cpus.get() as u32)
+}
+
+/// Whether some process has had to wait for a CPU for most of the last ten seconds. A kernel may not keep that figure.
+pub fn is_short_of_cpu() -> bool {
+    fs::read_to_string("/proc/pressure/cpu")
+        .is_ok_and(|pressure| waiting_percent(&pressure) > Some(SHORT_OF_CPU_PERCENT))
+}
+
+fn waiting_percent(pressure: &str) -> Option<f64> {
+    pressure.strip_prefix("some avg10=")?.split(' ').next()?.parse().ok()
 }
 
 pub fn physical_memory() -> Size {
@@ -22,6 +33,18 @@ pub fn physical_memory() -> Size {
 pub fn memory_for_vms() -> Size {
     let membership = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
     usable_memory(physical_memory(), &membership, Path::new("/sys/fs/cgroup")).minus(MEMORY_RESERVE)
+}
+
+/// The figure in a line such as `MemAvailable: 1024 kB`.
+pub(super) fn kib_in(text: &str, name: &str) -> Option<u64> {
+    let figure = text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
+    figure.split_whitespace().next()?.parse::<u32>().ok().map(u64::from)
+}
+
+/// The memory that the kernel can still give out without swapping.
+pub fn available_memory() -> Size {
+    let kib = kib_in(&fs::read_to_string("/proc/meminfo").unwrap_or_default(), "MemAvailable");
+    kib.map_or_else(physical_memory, |kib| Size::from_mib(kib / 1024))
 }
 
 /// The smallest of `physical` and the limits of a process's cgroup and its ancestors.
@@ -114,6 +137,11 @@ mod tests {
         assert_eq!(usable(membership, &[(own, stat(unlimited))]), 16);
         assert_eq!(usable(membership, &[(own, stat(4 * GIB)), (root, stat(unlimited))]), 4);
         assert_eq!(usable(membership, &[(root, stat(3 * GIB))]), 3, "in a container that has only its own cgroup");
+    }
+
+    #[test]
+    fn the_pressure_on_the_cpus_is_that_of_the_last_ten_seconds() {
+        assert_eq!(waiting_percent("some avg10=83.50 avg60=9.00 avg300=1.00 total=5\nfull avg10=0.00"), Some(83.5));
     }
 
     #[test]

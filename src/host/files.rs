@@ -92,6 +92,10 @@ pub fn open(path: &Path) -> Result<File> {
     File::open(path).doing(format_args!("open {}", path.display()))
 }
 
+pub fn open_to_write(path: &Path) -> Result<File> {
+    File::options().read(true).write(true).open(path).doing(format_args!("open {}", path.display()))
+}
+
 /// Opens a log for appending.
 pub fn append(path: &Path) -> Result<File> {
     OpenOptions::new().create(true).append(true).mode(0o600).open(path).doing(format_args!("open {}", path.display()))

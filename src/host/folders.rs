@@ -166,6 +166,11 @@ impl Folders {
         self.state.join("snapshots")
     }
 
+    /// One folder for each snapshot that is being packed or unpacked.
+    pub fn transfers(&self) -> PathBuf {
+        self.state.join("transfers")
+    }
+
     /// On a Node: one folder for each cluster, named by its UID, with its Pods' [socket
     /// directories](super::socket_dir).
     pub fn socket_dirs(&self) -> PathBuf {

@@ -76,6 +76,8 @@ pub(super) enum Request {
     },
     /// Signals the lock's holder, for an agent that is in another PID namespace.
     Signal { kill: bool },
+    /// For such an agent too: writes the holder's `smaps_rollup` to the second attached file.
+    Measure,
 }
 
 /// The open files that a process will inherit when it starts.
@@ -190,6 +192,7 @@ fn handle_request(stream: &UnixStream) -> Result<()> {
     let mut parked = parked.doing("renumber files")?.into_iter();
     match (request, parked.next(), parked.next()) {
         (Request::Signal { kill }, Some(lock), _) => process::signal_holder(lock.into(), kill),
+        (Request::Measure, Some(lock), Some(output)) => process::measure_holder(lock.into(), output.into()),
         (Request::Become { identity, spec, tied }, Some(lock), Some(log)) => {
             let taken = || Error::Refused(format!("{identity} already has a process"));
             let claim = process::claim_file(lock.into())?.ok_or_else(taken)?;

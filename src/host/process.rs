@@ -8,7 +8,11 @@
 
 use std::{
     fs::{File, OpenOptions},
-    os::{fd::OwnedFd, unix::fs::OpenOptionsExt},
+    io::{Read, Write},
+    os::{
+        fd::OwnedFd,
+        unix::{fs::OpenOptionsExt, net::UnixStream},
+    },
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -22,10 +26,11 @@ use rustix::{
 use tokio::io::unix::AsyncFd;
 
 use super::{
-    Context, Error, Result, files,
+    Context, Error, Result, capacity, files,
     launcher::{self, Request},
-    socket_dir,
+    program, socket_dir,
 };
+use crate::api::units::Size;
 
 const LOCK: &str = "process.lock";
 /// The lowest descriptor for the lock. It is above those of all files that a launcher hands over.
@@ -84,6 +89,15 @@ pub(super) fn signal_holder(lock: File, kill: bool) -> Result<()> {
     visible_holder(&lock)?.map_or(Ok(()), |(_, handle)| signal(&handle, kill))
 }
 
+fn memory_summary(pid: Pid) -> Result<String> {
+    std::fs::read_to_string(format!("/proc/{}/smaps_rollup", pid.as_raw_nonzero())).doing("measure a process")
+}
+
+pub(super) fn measure_holder(lock: File, mut output: File) -> Result<()> {
+    let summary = visible_holder(&lock)?.map(|(pid, _)| memory_summary(pid)).transpose()?;
+    output.write_all(summary.unwrap_or_default().as_bytes()).doing("report on a process")
+}
+
 #[derive(Debug)]
 pub struct Process {
     folder: PathBuf,
@@ -123,22 +137,35 @@ impl Process {
         handle.doing("watch a process")?.readable().await.map(drop).doing("watch a process")
     }
 
+    async fn ask_its_pod(&self, request: Request, file: Option<OwnedFd>) -> Result<()> {
+        let Some(directory) = socket_dir::of(&self.folder) else {
+            return Err(Error::Refused(format!("{} is held from another PID namespace", self.folder.display())));
+        };
+        let lock: OwnedFd = self.lock.try_clone().doing("pass on a lock file")?.into();
+        let attached = [lock].into_iter().chain(file).collect();
+        launcher::send_request(socket_dir::request_launcher(&directory).await?, request, attached).await
+    }
+
     async fn signal(&self, kill: bool) -> Result<()> {
-        match (&self.visible, socket_dir::of(&self.folder)) {
-            (Some((_, handle)), _) => signal(handle, kill),
-            (None, Some(directory)) => {
-                let lock = self.lock.try_clone().doing("pass on a lock file")?;
-                launcher::send_request(
-                    socket_dir::request_launcher(&directory).await?,
-                    Request::Signal { kill },
-                    vec![lock.into()],
-                )
-                .await
-            }
-            (None, None) => {
-                Err(Error::Refused(format!("{} is held from another PID namespace", self.folder.display())))
-            }
+        match &self.visible {
+            Some((_, handle)) => signal(handle, kill),
+            None => self.ask_its_pod(Request::Signal { kill }, None).await,
         }
+    }
+
+    /// The process's proportional set size, in which a page that several processes share counts in part.
+    pub async fn memory(&self) -> Result<Size> {
+        let mut summary = String::new();
+        if let Some((pid, _)) = self.visible {
+            summary = program::blocking(move || memory_summary(pid)).await?;
+        } else {
+            let (ours, theirs) = UnixStream::pair().doing("make a socket")?;
+            self.ask_its_pod(Request::Measure, Some(theirs.into())).await?;
+            // The Pod has answered by now, and cannot be trusted to close the socket or to be brief.
+            let _ = ours.set_nonblocking(true).and_then(|()| ours.take(4096).read_to_string(&mut summary));
+        }
+        let kib = capacity::kib_in(&summary, "Pss").ok_or_else(|| Error::Refused("the process has ended".into()))?;
+        Ok(Size::from_mib(kib.div_ceil(1024)))
     }
 
     /// Sends SIGTERM, sends SIGKILL after `grace_period`, and returns when it is gone.

@@ -21,7 +21,7 @@ use rustix::{
 };
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{Context, Error, Result, files, launcher, sockets};
+use super::{Context, Error, Result, files, launcher, program, sockets};
 
 const SOCKET: &str = "launch.sock";
 /// The name of the symbolic link, in a process's own folder, to the socket directory of its Pod.
@@ -53,6 +53,9 @@ pub(super) fn of(folder: &Path) -> Option<PathBuf> {
 
 /// Makes the directory's Pod start a launcher, and returns the connection to it.
 pub(super) async fn request_launcher(socket_dir: &Path) -> Result<UnixStream> {
+    // Two requests at once would replace each other's socket.
+    let directory = files::open(socket_dir)?;
+    let _turn = program::blocking(move || directory.lock().map(|()| directory)).await.doing("wait for a Pod")?;
     let socket = socket_dir.join(SOCKET);
     let listener = sockets::listen_async(&socket)?;
     // The Pod runs as another user than the agent. The host's other users cannot enter the private folders above.

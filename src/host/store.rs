@@ -36,7 +36,7 @@ pub fn host_api_programs(folders: &Folders) -> BundleStore<String> {
 impl BundleStore<NodeImageInfo> {
     /// The image that new clusters get.
     pub fn newest(&self, choice: ImageChoice<'_>) -> Result<Option<NodeImage>> {
-        Ok(self.available()?.into_iter().find(|image| image.manifest.contents.choice() == choice))
+        Ok(self.available()?.into_iter().find(|image| image.manifest.contents.serves(choice)))
     }
 }
 

@@ -195,6 +195,7 @@ impl Builder {
                 probe_protocol: protocol::VERSION,
                 name: variant.name.clone(),
                 edition: EDITION,
+                original_id: None,
             })?)
         })?;
         lock.supersede(&image)?;

@@ -1,9 +1,9 @@
-//! A node image as an OCI artifact, in an OCI image layout: a config, and each file as one compressed layer.
+//! OCI image layouts, and a node image in one: a config, and each file as one compressed layer.
 
 use std::{
     collections::BTreeMap,
     fs::File,
-    io::{self, Read},
+    io::{self, Read, Write},
     path::{Path, PathBuf},
 };
 
@@ -25,20 +25,20 @@ use crate::{
 const MANIFEST_TYPE: &str = "application/vnd.oci.image.manifest.v1+json";
 const CONFIG_FAMILY: &str = "application/vnd.nestkube.node-image.config.";
 const CONFIG_TYPE: &str = "application/vnd.nestkube.node-image.config.v1+json";
-const LAYER_TYPE: &str = "application/vnd.nestkube.node-image.file.v1+zstd";
-const TITLE: &str = "org.opencontainers.image.title";
-const FILES: [&str; 3] = [IMAGE_KERNEL, IMAGE_INITRD, IMAGE_DISK];
-const MAX_DOCUMENT: Size = Size::from_mib(1);
-const MAX_FILE: Size = Size::from_gib(32);
+pub const LAYER_TYPE: &str = "application/vnd.nestkube.node-image.file.v1+zstd";
+pub const TITLE: &str = "org.opencontainers.image.title";
+pub const FILES: [&str; 3] = [IMAGE_KERNEL, IMAGE_INITRD, IMAGE_DISK];
+pub const MAX_DOCUMENT: Size = Size::from_mib(1);
+pub const MAX_FILE: Size = Size::from_gib(32);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Descriptor {
-    media_type: String,
-    digest: String,
-    size: u64,
+pub struct Descriptor {
+    pub media_type: String,
+    pub digest: String,
+    pub size: u64,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    annotations: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
 }
 
 #[derive(Deserialize)]
@@ -48,8 +48,8 @@ struct Index {
 
 #[derive(Deserialize)]
 pub struct Manifest {
-    config: Descriptor,
-    layers: Vec<Descriptor>,
+    pub config: Descriptor,
+    pub layers: Vec<Descriptor>,
 }
 
 /// The artifact's config. It holds no timestamp, so the same image always gets the same digest.
@@ -60,12 +60,16 @@ struct Config {
     contents: NodeImageInfo,
 }
 
-fn unusable<T>(cause: impl Into<String>) -> Result<T, Error> {
+pub fn unusable<T>(cause: impl Into<String>) -> Result<T, Error> {
     Err(Error::Unusable(cause.into()))
 }
 
 pub fn digest(document: &str) -> String {
     format!("sha256:{}", ids::fingerprint(document, 64))
+}
+
+pub fn manifest_of(config: &Descriptor, layers: &[Descriptor]) -> serde_json::Value {
+    json!({"schemaVersion": 2, "mediaType": MANIFEST_TYPE, "config": config, "layers": layers})
 }
 
 impl Manifest {
@@ -89,89 +93,114 @@ impl Layout {
         self.0.join("blobs/sha256")
     }
 
-    fn add_blob(&self, media_type: &str, content: impl Read) -> Result<Descriptor, Error> {
-        let draft = self.0.join(".draft");
-        let written =
-            File::create(&draft).and_then(|file| Ok((bundle::copy_and_hash(content, &file)?, file.metadata()?.len())));
-        let (hash, size) = written.doing(format_args!("write {}", draft.display()))?;
-        files::rename(&draft, &self.blobs().join(&hash))?;
+    pub fn add_blob(&self, media_type: &str, content: impl Read) -> Result<Descriptor, Error> {
+        files::create_folder(&self.blobs())?;
+        let written = tempfile::NamedTempFile::new_in(&self.0).and_then(|draft| {
+            let hash = bundle::copy_and_hash(content, draft.as_file())?;
+            Ok((draft.persist(self.blobs().join(&hash))?.metadata()?.len(), hash))
+        });
+        let (size, hash) = written.doing(format_args!("write to {}", self.0.display()))?;
         let digest = format!("sha256:{hash}");
         Ok(Descriptor { media_type: media_type.into(), digest, size, annotations: BTreeMap::new() })
     }
 
-    /// Fills the layout with `image`, and returns its digest.
-    pub fn write(&self, image: &NodeImage, progress: Progress<'_>) -> Result<String, Error> {
+    /// Adds a layer for each of [`FILES`].
+    pub fn add_image(&self, image: &NodeImage) -> Result<Vec<Descriptor>, Error> {
         image.verify()?;
-        files::create_folder(&self.blobs())?;
-        let mut layers = Vec::new();
-        for name in FILES {
-            progress(&format!("Compressing {name}"));
+        let add = |name: &&str| {
             let compressed = zstd::stream::read::Encoder::new(files::open(&image.file(name))?, 3).doing("compress")?;
             let annotations = BTreeMap::from([(TITLE.into(), format!("{name}.zst"))]);
-            layers.push(Descriptor { annotations, ..self.add_blob(LAYER_TYPE, compressed)? });
-        }
-        let config = Config { recipe: image.manifest.recipe.clone(), contents: image.manifest.contents.clone() };
-        let config = self.add_blob(CONFIG_TYPE, json!(config).to_string().as_bytes())?;
-        let manifest = json!({"schemaVersion": 2, "mediaType": MANIFEST_TYPE, "config": config, "layers": layers});
-        let manifest = self.add_blob(MANIFEST_TYPE, manifest.to_string().as_bytes())?;
+            Ok(Descriptor { annotations, ..self.add_blob(LAYER_TYPE, compressed)? })
+        };
+        FILES.iter().map(add).collect()
+    }
+
+    /// Adds the manifest and the index, and returns the manifest's digest.
+    pub fn finish(&self, config: &Descriptor, layers: &[Descriptor]) -> Result<String, Error> {
+        let manifest = self.add_blob(MANIFEST_TYPE, manifest_of(config, layers).to_string().as_bytes())?;
         files::write_json(&self.0.join("oci-layout"), &json!({"imageLayoutVersion": "1.0.0"}))?;
-        files::write_json(&self.0.join("index.json"), &json!({"schemaVersion": 2, "manifests": [manifest]}))?;
+        files::write_json(&self.index(), &json!({"schemaVersion": 2, "manifests": [manifest]}))?;
         Ok(manifest.digest)
     }
 
-    /// The path of a blob, after checking its digest. `name` says in an error what the blob is.
-    fn blob(&self, descriptor: &Descriptor, name: &str) -> Result<PathBuf, Error> {
-        let Some(hash) = sha256_digits(&descriptor.digest) else {
-            return unusable(format!("its {name} has no SHA-256 digest"));
-        };
-        let path = self.blobs().join(hash);
-        if !path.exists() || bundle::hash_file(&path)? != hash {
+    /// Fills the layout with `image`, and returns its digest.
+    pub fn write(&self, image: &NodeImage, progress: Progress<'_>) -> Result<String, Error> {
+        progress("Compressing the node image");
+        let layers = self.add_image(image)?;
+        let config = Config { recipe: image.manifest.recipe.clone(), contents: image.manifest.contents.clone() };
+        self.finish(&self.add_blob(CONFIG_TYPE, json!(config).to_string().as_bytes())?, &layers)
+    }
+
+    pub fn index(&self) -> PathBuf {
+        self.0.join("index.json")
+    }
+
+    /// Where a blob is, or would be. `name` says in an error what the blob is.
+    pub fn path_of(&self, descriptor: &Descriptor, name: &str) -> Result<PathBuf, Error> {
+        match sha256_digits(&descriptor.digest) {
+            Some(hash) => Ok(self.blobs().join(hash)),
+            None => unusable(format!("its {name} has no SHA-256 digest")),
+        }
+    }
+
+    /// The path of a blob, after checking its digest.
+    pub fn blob(&self, descriptor: &Descriptor, name: &str) -> Result<PathBuf, Error> {
+        let path = self.path_of(descriptor, name)?;
+        if !path.exists() || bundle::hash_file(&path)? != files::name(&path) {
             return unusable(format!("its {name} is missing, cut short or altered"));
         }
         Ok(path)
     }
 
-    /// Unpacks the image into `draft`, and publishes that as a bundle in `parent`. Also returns the image's digest.
-    pub fn read(&self, draft: &Path, parent: &Path, progress: Progress<'_>) -> Result<(NodeImage, String), Error> {
-        let index = self.0.join("index.json");
-        if !index.exists() {
+    /// The JSON in a blob.
+    pub fn parse<T: DeserializeOwned>(&self, descriptor: &Descriptor, name: &str) -> Result<T, Error> {
+        parse(&self.blob(descriptor, name)?, name)
+    }
+
+    /// The text of the layout's one manifest.
+    pub fn manifest(&self) -> Result<String, Error> {
+        if !self.index().exists() {
             return unusable("it has no index.json, so it is no OCI archive, or was cut short");
         }
-        let manifests = parse::<Index>(&index, "index")?.manifests;
+        let manifests = parse::<Index>(&self.index(), "index")?.manifests;
         let [entry] = &manifests[..] else {
             return unusable(format!("it holds {} images instead of one", manifests.len()));
         };
-        let manifest = Manifest::parse(&document(&self.blob(entry, "manifest")?, "manifest")?)?;
-        let Config { recipe, contents } = parse(&self.blob(&manifest.config, "config")?, "config")?;
-        if contents.architecture != std::env::consts::ARCH {
-            return unusable(format!(
-                "it is for {}, and this host is {}",
-                contents.architecture,
-                std::env::consts::ARCH
-            ));
+        document(&self.blob(entry, "manifest")?, "manifest")
+    }
+
+    /// Unpacks the layer of one of [`FILES`] into the folder `draft`.
+    pub fn unpack_image_file(&self, layer: &Descriptor, name: &str, draft: &Path, limit: Size) -> Result<(), Error> {
+        let content = zstd::Decoder::new(files::open(&self.blob(layer, name)?)?).doing("decompress")?;
+        let copied = File::create(draft.join(name)).and_then(|file| {
+            let mut file = io::BufWriter::with_capacity(1 << 20, file);
+            io::copy(&mut content.take(limit.bytes() + 1), &mut file).and_then(|bytes| file.flush().map(|()| bytes))
+        });
+        if let Some(error) = copied.as_ref().err().filter(|error| error.raw_os_error().is_none()) {
+            return unusable(format!("its {name} cannot be decompressed: {error}"));
         }
-        if contents.probe_protocol > protocol::VERSION {
-            return unusable(format!("its DNS probe speaks protocol {}; upgrade nestkube", contents.probe_protocol));
+        if copied.doing(format_args!("unpack {name} in {}", draft.display()))? > limit.bytes() {
+            return unusable(format!("its {name} is larger than {limit}"));
         }
+        Ok(())
+    }
+
+    /// Unpacks the image into `draft`, and publishes that as a bundle in `parent`. Also returns the image's digest.
+    pub fn read(&self, draft: &Path, parent: &Path, progress: Progress<'_>) -> Result<(NodeImage, String), Error> {
+        let document = self.manifest()?;
+        let manifest = Manifest::parse(&document)?;
+        let Config { recipe, contents } = self.parse(&manifest.config, "config")?;
+        check_fits_this_host(&contents)?;
         for name in FILES {
             progress(&format!("Unpacking {name}"));
-            let has_title = |layer: &&Descriptor| layer.annotations.get(TITLE) == Some(&format!("{name}.zst"));
-            let Some(layer) = manifest.layers.iter().find(has_title) else {
-                return unusable(format!("it has no {name}"));
-            };
-            let content = zstd::Decoder::new(files::open(&self.blob(layer, name)?)?).doing("decompress")?;
-            let copied = File::create(draft.join(name))
-                .and_then(|mut file| io::copy(&mut content.take(MAX_FILE.bytes() + 1), &mut file));
-            if copied.doing(format_args!("unpack {name} in {}", draft.display()))? > MAX_FILE.bytes() {
-                return unusable(format!("its {name} is larger than {MAX_FILE}"));
-            }
+            self.unpack_image_file(layer_of(&manifest.layers, name)?, name, draft, MAX_FILE)?;
         }
         let image = Bundle::seal(draft, parent, &recipe, |id| NodeImageInfo { id: id.into(), ..contents })?;
-        Ok((image, entry.digest.clone()))
+        Ok((image, digest(&document)))
     }
 
     /// Writes the layout as a tar archive.
-    pub fn archive(&self, to: impl io::Write) -> io::Result<()> {
+    pub fn archive(&self, to: impl Write) -> io::Result<()> {
         let mut archive = tar::Builder::new(to);
         archive.mode(tar::HeaderMode::Deterministic);
         let blobs = files::entries(&self.blobs()).map_err(io::Error::other)?;
@@ -201,6 +230,22 @@ impl Layout {
         }
         Ok(())
     }
+}
+
+/// The layer of one of [`FILES`].
+pub fn layer_of<'a>(layers: &'a [Descriptor], name: &str) -> Result<&'a Descriptor, Error> {
+    let found = layers.iter().find(|layer| layer.annotations.get(TITLE) == Some(&format!("{name}.zst")));
+    found.map_or_else(|| unusable(format!("it has no {name}")), Ok)
+}
+
+pub fn check_fits_this_host(image: &NodeImageInfo) -> Result<(), Error> {
+    if image.architecture != std::env::consts::ARCH {
+        return unusable(format!("it is for {}, and this host is {}", image.architecture, std::env::consts::ARCH));
+    }
+    if image.probe_protocol > protocol::VERSION {
+        return unusable(format!("its DNS probe speaks protocol {}; upgrade nestkube", image.probe_protocol));
+    }
+    Ok(())
 }
 
 fn document(path: &Path, name: &str) -> Result<String, Error> {

@@ -8,10 +8,11 @@ mod debian;
 mod debian_keys;
 mod download;
 mod kubeadm_images;
-mod layout;
+pub mod layout;
 mod parts;
 mod pins;
 mod reference;
+mod registries;
 mod transfer;
 mod upstream;
 
@@ -20,7 +21,8 @@ pub use cache::PinnedImage;
 pub use conda::Downloads;
 pub use pins::{Package, kubernetes as kubernetes_packages};
 pub use reference::Reference;
-pub use transfer::{Registries, Transfer};
+pub use registries::Registries;
+pub use transfer::Transfer;
 pub use upstream::Upstream;
 
 /// A callback that gets the description of each step as the step begins.

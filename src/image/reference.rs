@@ -76,12 +76,12 @@ impl Reference {
     pub fn pinned(text: &str) -> Result<Self, String> {
         let reference: Self = text.parse()?;
         if reference.digest.is_none() {
-            return Err("end it with the image's digest, @sha256:..., as `nestkube image push` prints it".into());
+            return Err("end it with the image's digest, @sha256:..., as a push prints it".into());
         }
         Ok(reference)
     }
 
-    pub(super) fn with_digest(&self, digest: &str) -> Self {
+    pub fn with_digest(&self, digest: &str) -> Self {
         Self { digest: Some(digest.into()), ..self.clone() }
     }
 }

@@ -6,29 +6,20 @@ use std::{
 };
 
 use super::{
-    Error, Progress, Reference,
+    Error, Progress, Reference, Registries,
     cache::{CacheLock, PinnedImage},
     layout::{self, Layout, Manifest},
 };
 use crate::api::image::ImageChoice;
 use crate::host::{
-    self, Context,
+    Context,
     folders::Folders,
-    program,
     store::{self, NodeImage},
     tools,
 };
 
-/// The OCI layout's name in the work folder. skopeo gets this relative path, because it cuts a path at any colon.
+/// The OCI layout's name in the work folder.
 const LAYOUT: &str = "layout";
-
-// How registries are contacted. clap would show a doc comment here as the command's description.
-#[derive(Clone, Copy, Debug, Default, clap::Args)]
-pub struct Registries {
-    /// Allow plain HTTP, and certificates that do not verify. A pull by digest is verified all the same.
-    #[arg(long, env = "NESTKUBE_INSECURE_REGISTRY", value_parser = clap::builder::BoolishValueParser::new())]
-    insecure_registry: bool,
-}
 
 /// Exports, imports, pushes and pulls the node images of a cache.
 pub struct Transfer<'a> {
@@ -80,7 +71,7 @@ impl Transfer<'_> {
         tools::SKOPEO.path()?;
         let digest = self.send(choice, |work| {
             (self.progress)(&format!("Pushing {to}"));
-            registries.copy(work, "--dest-tls-verify", [format!("oci:{LAYOUT}"), format!("docker://{to}")], to)
+            registries.push(&Layout(work.join(LAYOUT)), to)
         })?;
         Ok(to.with_digest(&digest))
     }
@@ -90,8 +81,7 @@ impl Transfer<'_> {
         let lock = CacheLock::acquire(self.folders, self.progress)?;
         // Fetching only the manifest resolves a tag to a digest, and refuses other artifacts before any download.
         let look_up = || {
-            let manifest =
-                run(registries.skopeo("--tls-verify", &["inspect", "--raw"], &[format!("docker://{from}")])?, from)?;
+            let manifest = registries.manifest(from)?;
             Manifest::parse(&manifest).map(|_| layout::digest(&manifest))
         };
         let digest = match &from.digest {
@@ -108,56 +98,8 @@ impl Transfer<'_> {
         let from = from.with_digest(&digest);
         let image = self.receive(&lock, |work| {
             (self.progress)(&format!("Pulling {from}"));
-            registries.copy(work, "--src-tls-verify", [format!("docker://{from}"), format!("oci:{LAYOUT}")], &from)
+            registries.pull(&from, &Layout(work.join(LAYOUT)))
         })?;
         Ok(lock.pin(&image)?)
     }
-}
-
-impl Registries {
-    /// A skopeo command. `verify` is the name of the subcommand's option for TLS verification. That option is given
-    /// only with `--insecure-registry`, so that registries.conf decides otherwise.
-    fn skopeo(self, verify: &str, subcommand: &[&str], locations: &[String]) -> host::Result<std::process::Command> {
-        let mut command = program::command(tools::SKOPEO.path()?);
-        let timeout = if subcommand[0] == "copy" { "2h" } else { "2m" };
-        command.args(["--command-timeout", timeout]).args(subcommand);
-        command.args(self.insecure_registry.then(|| format!("{verify}=false"))).args(locations);
-        program::die_with_parent(&mut command);
-        Ok(command)
-    }
-
-    /// Saves a container image for the nodes' platform as a Docker archive, in the file `name` in `folder`.
-    pub(super) fn save(self, image: &Reference, folder: &Path, name: &str) -> Result<(), Error> {
-        let subcommand = ["copy", "--quiet", "--retry-times=2", "--override-os=linux", "--override-arch=amd64"];
-        let locations = [format!("docker://{image}"), format!("docker-archive:{name}:{image}")];
-        run_in(folder, self.skopeo("--src-tls-verify", &subcommand, &locations)?, image)
-    }
-
-    fn copy(self, work: &Path, verify: &str, locations: [String; 2], remote: &Reference) -> Result<(), Error> {
-        let subcommand = ["copy", "--quiet", "--preserve-digests", "--retry-times=2"];
-        run_in(work, self.skopeo(verify, &subcommand, &locations)?, remote)
-    }
-}
-
-fn run_in(folder: &Path, mut skopeo: std::process::Command, remote: &Reference) -> Result<(), Error> {
-    // In another folder, a relative path would name another file.
-    for variable in ["REGISTRY_AUTH_FILE", "DOCKER_CONFIG"] {
-        if let Some(path) = std::env::var_os(variable).and_then(|path| std::path::absolute(path).ok()) {
-            skopeo.env(variable, path);
-        }
-    }
-    skopeo.current_dir(folder);
-    run(skopeo, remote).map(drop)
-}
-
-fn run(mut skopeo: std::process::Command, remote: &Reference) -> Result<String, Error> {
-    program::run(&mut skopeo, "").map_err(|error| match error {
-        // skopeo's last line starts with a timestamp. That is cut off, so that a repeated failure has the same text.
-        host::Error::Program { output, .. } => {
-            let last = output.lines().last().unwrap_or_default();
-            let cause = last.split_once(" msg=").map_or(last, |(_, message)| message.trim_matches('"'));
-            Error::Registry { reference: remote.to_string(), cause: cause.replace("\\\"", "\"") }
-        }
-        error => error.into(),
-    })
 }

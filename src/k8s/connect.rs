@@ -3,7 +3,7 @@
 use std::{path::Path, sync::Arc, time::Duration};
 
 use futures::{FutureExt, TryFutureExt};
-use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
+use hyper_rustls::{FixedServerNameResolver, HttpsConnector};
 use hyper_timeout::TimeoutConnector;
 use hyper_util::{
     client::legacy::{self, connect::HttpConnector},
@@ -18,6 +18,7 @@ use tokio_rustls::rustls::{client::Resumption, pki_types::ServerName};
 use tower::{BoxError, Layer, ServiceBuilder, ServiceExt, retry::RetryLayer};
 
 use super::{Error, Result, limits::Budget, proxy::Proxy};
+use crate::api::names::OPERATOR_PROTOCOL;
 
 const IDLE_CONNECTION: Duration = Duration::from_millis(300);
 /// The smallest cache in which rustls keeps the sessions of one server.
@@ -105,8 +106,8 @@ pub async fn direct(document: serde_json::Value) -> Result<Dialer> {
     tcp.enforce_http(false);
     tcp.set_connect_timeout(config.connect_timeout);
     tcp.set_nodelay(true);
-    let https = HttpsConnectorBuilder::new().with_tls_config(tls).https_only();
-    let https = https.with_server_name_resolver(FixedServerNameResolver::new(name)).enable_http1().wrap_connector(tcp);
+    tls.alpn_protocols = vec!["http/1.1".into(), OPERATOR_PROTOCOL.into()];
+    let https = HttpsConnector::new(tcp, tls, true, Arc::new(FixedServerNameResolver::new(name)));
     let mut http = legacy::Client::builder(TokioExecutor::new());
     http.pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_CONNECTION).pool_max_idle_per_host(1);
     let service = config.base_uri_layer().layer(http.build(https));

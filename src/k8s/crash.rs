@@ -27,7 +27,10 @@ pub async fn exclusive() -> Option<tokio::sync::MutexGuard<'static, ()>> {
 /// process.
 pub fn after(action: impl FnOnce() -> String) {
     let Some(journal) = JOURNAL.as_ref().map(lock) else { return };
-    let (action, known) = (action(), std::fs::read_to_string(&*journal).unwrap_or_default());
+    let known = std::fs::read_to_string(&*journal).unwrap_or_default();
+    // Each process has a public key of its own, which would make the same patch a new action every time.
+    let is_key = |word: &&str| word.len() == 64 && hex::decode(word).is_ok();
+    let action = Vec::from_iter(action().split('"').filter(|word| !is_key(word))).join("\"");
     let is_new = known.lines().all(|line| line != action);
     let list =
         || File::options().create(true).append(true).open(&*journal)?.write_all(format!("{action}\n").as_bytes());

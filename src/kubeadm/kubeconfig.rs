@@ -4,10 +4,9 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
 use super::{Result, pki::Identity};
+use crate::api::names::API_SERVER_NAME;
 
-/// The name that clients verify if they honour `tls-server-name`. Every API server's certificate has it.
-pub const SERVER_NAME: &str = "kubernetes";
-/// Every API server's certificate also has these names, for clients at the end of an SSH tunnel or a port-forward.
+/// Every API server's certificate has these names, for clients at the end of an SSH tunnel or a port-forward.
 pub const LOOPBACK_NAMES: [&str; 3] = ["127.0.0.1", "::1", "localhost"];
 
 /// A kubeconfig whose one cluster, user and context are all called `name`.
@@ -26,7 +25,7 @@ pub(super) fn with_credentials(name: &str, server: &str, authority_certificate: 
         "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
         "clusters": [{"name": name, "cluster": {
             "server": server,
-            "tls-server-name": SERVER_NAME,
+            "tls-server-name": API_SERVER_NAME,
             "certificate-authority-data": BASE64_STANDARD.encode(authority_certificate),
         }}],
         "users": [{"name": name, "user": credentials}],

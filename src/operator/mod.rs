@@ -37,7 +37,7 @@ pub use settings::{Pods, Policy, Settings};
 use summaries::SecretSummary;
 
 use crate::{
-    api::quota::LocalClusterQuota,
+    api::{quota::LocalClusterQuota, sealing::HostKey},
     k8s::{self, controller::lock, index::Key},
     nested::Watches,
     telemetry::Metrics,
@@ -92,6 +92,8 @@ struct Operator {
     watches: Arc<Watches>,
     /// The address ranges that guests must not reach.
     closed_ranges: Mutex<Vec<IpNet>>,
+    /// The key to which agents seal the keys of imported snapshots.
+    key: HostKey,
 }
 
 impl Operator {
@@ -109,6 +111,7 @@ impl Operator {
             agent_leases: k8s::lease::Observer::default(),
             watches: Arc::new(Watches::new(settings.policy.watched_clusters)),
             closed_ranges: Mutex::default(),
+            key: HostKey::generate(),
             client,
             settings,
             metrics,

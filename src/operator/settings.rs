@@ -33,12 +33,29 @@ pub struct Policy {
     /// A range that guests cannot reach unless a quota allows it. May be repeated, or be a list with commas.
     #[arg(long, env = "NESTKUBE_HOST_RANGE", value_name = "CIDR", value_delimiter = ',')]
     pub host_range: Vec<IpNet>,
+    /// A registry, or a path in one, from which snapshots may be pulled. May be repeated, or be a list with commas.
+    #[arg(long, env = "NESTKUBE_ALLOW_SNAPSHOT_REGISTRY", value_name = "PREFIX", value_delimiter = ',', value_parser = registry_prefix)]
+    pub allow_snapshot_registry: Vec<String>,
     /// How many clusters to watch, and how many more while they change. The rest are polled every 15 seconds.
     #[arg(long, env = "NESTKUBE_WATCHED_CLUSTERS", value_name = "COUNT", default_value_t = 16)]
     pub watched_clusters: u16,
     /// How long after its agent's Lease has run out a host counts as lost. Deletions then stop waiting for it.
     #[arg(long, env = "NESTKUBE_HOST_LOST_AFTER", value_name = "TIME", default_value = "5m")]
     pub host_lost_after: Span,
+}
+
+fn registry_prefix(text: &str) -> Result<String, &'static str> {
+    let prefix = text.trim().trim_end_matches('/');
+    let is_plain = !prefix.is_empty() && !prefix.contains(['*', '@', ' ']) && !prefix.contains("//");
+    is_plain.then(|| prefix.into()).ok_or("give a registry with an optional path, such as registry.example.com/team")
+}
+
+impl Policy {
+    /// Whether a snapshot may have this `image`. A bare digest names no registry.
+    pub fn allows_snapshot(&self, image: &str) -> bool {
+        let is_within = |prefix: &String| image.strip_prefix(prefix).is_some_and(|rest| rest.starts_with(['/', '@']));
+        !image.contains('@') || self.allow_snapshot_registry.iter().any(is_within)
+    }
 }
 
 /// How to make the Pods of VMs and gateways. The chart sets these.
@@ -95,6 +112,19 @@ pub struct DefaultQuota {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_snapshot_comes_only_from_below_an_allowed_path() {
+        let allowed = ["registry.test/team/", " other.test"].map(|text| registry_prefix(text).unwrap());
+        let policy = Policy { allow_snapshot_registry: allowed.into(), ..Policy::default() };
+        let allows = |repository: &str| policy.allows_snapshot(&format!("{repository}@sha256:0"));
+        assert!(["registry.test/team", "registry.test/team/a", "other.test/a"].into_iter().all(allows));
+        assert!(
+            !["registry.test/teams", "registry.test/a", "other.test.evil/a", "other.test:1/a"].into_iter().any(allows)
+        );
+        assert!(!Policy::default().allows_snapshot("registry.test/a@sha256:0"));
+        assert!(["", "*", "https://registry.test"].into_iter().all(|text| registry_prefix(text).is_err()));
+    }
 
     #[test]
     fn the_default_quota_is_the_charts() {

@@ -137,11 +137,12 @@ fn enqueue_clusters_over_quota(operator: &Operator, namespace: &Key) {
     enqueue_clusters(operator, |cluster| is_in(cluster, namespace) && is_over_quota(cluster));
 }
 
-/// Enqueues the snapshots that are yet to capture `cluster`, and the deleted ones, which may wait for it as their fork.
+/// Enqueues the snapshots that are yet to capture `cluster`, and the deleted and temporary ones, which may wait for it.
 fn enqueue_snapshots_waiting_for(operator: &Operator, cluster: &LocalCluster) {
     let is_waiting = |snapshot: &LocalClusterSnapshot| {
-        let will_capture_it = snapshot.spec.cluster_name == cluster.name_any() && snapshot.source().is_none();
-        snapshot.metadata.namespace == cluster.metadata.namespace && (will_capture_it || snapshot.is_deleting())
+        let will_capture_it = snapshot.spec.cluster_name == cluster.metadata.name && snapshot.source().is_none();
+        snapshot.metadata.namespace == cluster.metadata.namespace
+            && (will_capture_it || snapshot.is_deleting() || snapshot.spec.temporary)
     };
     for snapshot in operator.caches.snapshots.state_filter(is_waiting) {
         operator.queues.snapshots.enqueue(Key::of(&*snapshot));

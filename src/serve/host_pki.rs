@@ -6,9 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::Result;
 use crate::{
+    api::names::API_SERVER_NAME,
     host::files,
     kubeadm::{
-        kubeconfig::{self, LOOPBACK_NAMES, SERVER_NAME},
+        kubeconfig::{self, LOOPBACK_NAMES},
         pki::{self, Authority, Identity},
     },
 };
@@ -40,7 +41,7 @@ pub fn issue(folder: &Path, server: &str) -> Result<String> {
     write("etcd-ca.crt", &keys.etcd.0.certificate)?;
     write("sa.key", &keys.service_accounts.0)?;
     write("sa.pub", &keys.service_accounts.1)?;
-    let names = [&[SERVER_NAME][..], &LOOPBACK_NAMES].concat();
+    let names = [&[API_SERVER_NAME][..], &LOOPBACK_NAMES].concat();
     write_pair("apiserver", keys.api.issue_api_server(&names, pki::AUTHORITY_DAYS)?)?;
     write_pair("etcd", keys.etcd.issue_lasting("127.0.0.1", None)?)?;
     write_pair("etcd-client", keys.etcd.issue_lasting("kube-apiserver", None)?)?;

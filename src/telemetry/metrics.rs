@@ -19,6 +19,7 @@ pub struct ClusterSample {
     pub certificates_expire_at: Option<Timestamp>,
     pub cpus: u32,
     pub memory: Size,
+    pub used_memory: Size,
     pub nodes: Vec<NodeSample>,
     pub probes: Vec<ProbeSample>,
 }
@@ -182,6 +183,11 @@ impl Metrics {
         gauge("nestkube_cluster_requested_memory_bytes", "Memory of the cluster's VMs.", |sample| {
             vec![(vec![], sample.memory.bytes() as f64)]
         });
+        gauge(
+            "nestkube_cluster_used_memory_bytes",
+            "The hosts' memory that the cluster's VMs really take.",
+            |sample| vec![(vec![], sample.used_memory.bytes() as f64)],
+        );
         gauge(
             "nestkube_cluster_certificates_expiry_timestamp_seconds",
             "When the first of the cluster's certificates expires.",

@@ -1,12 +1,12 @@
 //! QEMU's command line. It is made of numbers, addresses and [`PlainName`]s, so no text can become an option.
 
-use std::{fmt, net::Ipv4Addr, os::fd::RawFd};
+use std::{fmt, fs::File, net::Ipv4Addr, os::fd::RawFd, path::Path};
 
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::Error;
+use super::{Error, disk::Role};
 use crate::{
     api::{
         addressing::{Slot, mac_on_lan},
@@ -14,7 +14,7 @@ use crate::{
         units::Size,
         workloads::Mount,
     },
-    host::{sockets::descriptor_path, tools::QemuVersion},
+    host::{files, sockets::descriptor_path, tools::QemuVersion},
 };
 
 /// Text that QEMU, the kernel and a shell all read as one word: letters, digits and dashes.
@@ -41,7 +41,7 @@ impl fmt::Display for PlainName {
     }
 }
 
-/// Everything that a guest can see of its machine. It is stored with the VM and never changes.
+/// Everything that a guest can see of its machine. It is stored with the VM, and saved memory loads only into the same.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Hardware {
@@ -59,6 +59,26 @@ pub struct Hardware {
     pub on_lan: bool,
     #[serde(default)]
     pub kvm_features: KvmFeatures,
+    /// Whether the guest has a balloon device, through which it gives its free pages back.
+    #[serde(default)]
+    pub balloon: bool,
+    /// Whether the host's kernel serves the network card. The guest may then use fewer of the card's features.
+    #[serde(default)]
+    pub vhost_net: bool,
+}
+
+impl Hardware {
+    /// This machine for a boot on this host, with all the devices that the host can give it.
+    pub fn fitted_to(self, qemu: QemuVersion, accelerator: Accelerator) -> Self {
+        let machine_version = self.machine_version.min((qemu.0, qemu.1));
+        let (balloon, vhost_net) = (maps_read_only(qemu), open_vhost_net(accelerator).is_some());
+        Self { accelerator, machine_version, balloon, vhost_net, ..self }
+    }
+}
+
+/// The kernel's server of network cards, if the host has it and the accelerator can use it.
+pub fn open_vhost_net(accelerator: Accelerator) -> Option<File> {
+    accelerator.tuning().runs_on_host_cpu.then(|| files::open_to_write(Path::new("/dev/vhost-net")).ok()).flatten()
 }
 
 /// Which of SMM, performance counters and nested virtualisation a KVM guest gets. Each widens what a guest can reach
@@ -78,8 +98,14 @@ impl KvmFeatures {
         let is_on = |asked: Option<bool>| asked.unwrap_or(self == Self::OfHost);
         let nesting = if is_on(equipment.nested_virtualization) { "" } else { ",-vmx,-svm" };
         let counters = if is_on(equipment.performance_counters) { "" } else { ",pmu=off" };
-        (if self == Self::OfHost { "" } else { ",smm=off" }, format!("host{nesting}{counters}"))
+        // Without `enforce`, a host that lacks a feature of the model would leave it out, and another would not.
+        let model = cpu_model(equipment).map_or("host".into(), |model| format!("{model},enforce"));
+        (if self == Self::OfHost { "" } else { ",smm=off" }, format!("{model}{nesting}{counters}"))
     }
+}
+
+fn cpu_model(equipment: &Equipment) -> Option<PlainName> {
+    equipment.cpu_model.clone()?.try_into().ok()
 }
 
 /// What backs the guest's memory.
@@ -100,6 +126,7 @@ pub struct Descriptors {
     pub initrd: RawFd,
     pub guest_agent: RawFd,
     pub tap: RawFd,
+    pub vhost_net: Option<RawFd>,
     /// The root disk's overlay, followed by its backing files. A VM that only receives memory has none.
     pub disks: Vec<RawFd>,
     /// The same chain for each extra disk, and then for the data disk.
@@ -172,7 +199,8 @@ impl Arguments {
                 // A control plane's translated code outgrows the default of 1 GiB while it starts.
                 all.add("-accel", "tcg,thread=multi,tb-size=2047");
                 let nests = equipment.nested_virtualization == Some(true);
-                all.add("-cpu", if nests { EMULATED_NESTING_CPU } else { "Westmere" });
+                let default = if nests { EMULATED_NESTING_CPU } else { "Westmere" };
+                all.add("-cpu", cpu_model(equipment).map_or(default.into(), |model| model.0));
             }
         }
         all.add("-kernel", descriptor_path(files.kernel).display());
@@ -206,23 +234,29 @@ impl Arguments {
         }
     }
 
-    fn disk(&mut self, id: &str, serial: Option<PlainName>, size: Size, disks: &[RawFd]) {
-        let mut node = json!(null);
-        for (depth, disk) in disks.iter().enumerate().rev() {
-            // After a restore, QEMU would drop the host's cache of files that other VMs are reading.
-            let file =
-                json!({"driver": "file", "filename": self.file(*disk), "read-only": depth > 0, "drop-cache": false});
-            node = json!({"driver": "qcow2", "read-only": depth > 0, "file": file, "backing": node});
-        }
-        match disks {
-            [] => node = json!({"driver": "null-co", "size": size.bytes()}),
-            _ => (node["discard"], node["detect-zeroes"]) = (json!("unmap"), json!("unmap")),
-        }
+    fn disk(&mut self, role: Role, serial: Option<PlainName>, size: Size, disks: &[RawFd]) {
+        let mut node = match Vec::from_iter(disks.iter().map(|disk| self.file(*disk))) {
+            none if none.is_empty() => json!({"driver": "null-co", "size": size.bytes()}),
+            chain => qcow2_chain(&chain),
+        };
+        let id = role.node_name();
         node["node-name"] = json!(id);
         self.add("-blockdev", node);
         let serial = serial.map(|serial| format!(",serial={serial}")).unwrap_or_default();
         self.add("-device", format!("virtio-blk-pci,drive={id}{serial}"));
     }
+}
+
+/// The options of an overlay and its backing files, which QEMU then does not look for in their headers.
+pub fn qcow2_chain(paths: &[String]) -> Value {
+    let mut node = json!(null);
+    for (depth, path) in paths.iter().enumerate().rev() {
+        // After a restore, QEMU would drop the host's cache of files that other VMs are reading.
+        let file = json!({"driver": "file", "filename": path, "read-only": depth > 0, "drop-cache": false});
+        node = json!({"driver": "qcow2", "read-only": depth > 0, "file": file, "backing": node});
+    }
+    (node["discard"], node["detect-zeroes"]) = (json!("unmap"), json!("unmap"));
+    node
 }
 
 /// Whether QEMU can map a file copy-on-write without the right to write to it.
@@ -256,6 +290,8 @@ pub fn node(hardware: &Hardware, files: &Descriptors, qemu: QemuVersion, counter
         machine_version,
         on_lan,
         kvm_features,
+        balloon,
+        vhost_net: _,
     } = hardware;
     let machine_type =
         format!("pc-q35-{}.{},memory-backend=ram,sata=off,smbus=off", machine_version.0, machine_version.1);
@@ -280,8 +316,9 @@ pub fn node(hardware: &Hardware, files: &Descriptors, qemu: QemuVersion, counter
     all.add("-initrd", descriptor_path(files.initrd).display());
     all.add("-append", kernel.join(" "));
 
-    all.disk("root", None, machine.disk, &files.disks);
-    all.add("-netdev", format!("tap,id=net,fd={}", files.tap));
+    all.disk(Role::Root, None, machine.disk, &files.disks);
+    let vhost = files.vhost_net.map(|device| format!(",vhost=on,vhostfd={device}")).unwrap_or_default();
+    all.add("-netdev", format!("tap,id=net,fd={}{vhost}", files.tap));
     let mac = if *on_lan { mac_on_lan(address.addr()) } else { slot.mac() };
     all.add("-device", format!("virtio-net-pci,netdev=net,mac={mac},romfile="));
     all.add("-device", "virtio-rng-pci");
@@ -291,15 +328,19 @@ pub fn node(hardware: &Hardware, files: &Descriptors, qemu: QemuVersion, counter
     all.add("-device", "virtserialport,chardev=guest,name=org.qemu.guest_agent.0");
     // Last, so that the devices above keep their places and the root disk its name.
     for (index, (disk, chain)) in machine.equipment.extra_disks.iter().zip(&files.extra_disks).enumerate() {
-        all.disk(&format!("extra{index}"), disk.name.clone().try_into().ok(), disk.size, chain);
+        all.disk(Role::Extra(index), disk.name.clone().try_into().ok(), disk.size, chain);
     }
     // After the extra disks, which are /dev/vdb and onwards on every node.
     if let Some((size, chain)) = machine.data_disk.zip(files.extra_disks.last()) {
-        all.disk("data", Some(PlainName(DATA_DISK_SERIAL.into())), size, chain);
+        all.disk(Role::Data, Some(PlainName(DATA_DISK_SERIAL.into())), size, chain);
     }
     for (index, share) in files.shares.iter().enumerate() {
         all.add("-chardev", format!("socket,id=share{index},fd={share}"));
         all.add("-device", format!("vhost-user-fs-pci,chardev=share{index},tag={}", Mount::tag(index)));
+    }
+    // A QEMU that could write to a snapshot's memory would punch a hole into it for each page that one fork frees.
+    if *balloon && maps_read_only(qemu) {
+        all.add("-device", "virtio-balloon-pci,free-page-reporting=on");
     }
     all.0
 }
@@ -312,7 +353,7 @@ mod tests {
         line_of(resolve(json!({})), KvmFeatures::Requested, accelerator, kvm)
     }
 
-    fn resolve(spec: serde_json::Value) -> Machine {
+    fn resolve(spec: Value) -> Machine {
         Machine::resolve(&serde_json::from_value(spec).unwrap())
     }
 
@@ -327,6 +368,8 @@ mod tests {
             machine,
             on_lan: false,
             kvm_features,
+            balloon: false,
+            vhost_net: false,
             accelerator,
             machine_version: (7, 2),
         };
@@ -336,6 +379,7 @@ mod tests {
             initrd: 6,
             guest_agent: 7,
             tap: 8,
+            vhost_net: None,
             disks: vec![9, 10],
             extra_disks: (20..).take(further_disks).map(|descriptor| vec![descriptor]).collect(),
             shares: Vec::new(),
@@ -367,6 +411,8 @@ mod tests {
             (new, json!({}), "smbus=off,smm=off -accel kvm -cpu host,-vmx,-svm,pmu=off "),
             (new, json!({"nestedVirtualization": true}), "smbus=off,smm=off -accel kvm -cpu host,pmu=off "),
             (new, json!({"performanceCounters": true}), "smbus=off,smm=off -accel kvm -cpu host,-vmx,-svm "),
+            (new, json!({"cpuModel": "EPYC-Rome"}), "smm=off -accel kvm -cpu EPYC-Rome,enforce,-vmx,-svm,pmu=off "),
+            (new, json!({"cpuModel": "EPYC,+svm"}), "smm=off -accel kvm -cpu host,-vmx,-svm,pmu=off "),
             (stored, json!({}), "smbus=off -accel kvm -cpu host "),
             (stored, json!({"nestedVirtualization": false}), "smbus=off -accel kvm -cpu host,-vmx,-svm "),
         ] {

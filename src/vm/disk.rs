@@ -19,15 +19,30 @@ use crate::{
     },
 };
 
-/// Where a qcow2 header has the bit that puts the data in another file.
-const DATA_FILE_BIT: (u64, u8) = (79, 0b100);
+const QCOW2_VERSION_3: &[u8] = b"QFI\xfb\0\0\0\x03";
+/// Where a qcow2 header has the offset and the length of its backing file's name.
+const BACKING_NAME_AT: u64 = 8;
+const DISK_SIZE_AT: usize = 24;
+/// Where it has the bit that puts the data in another file.
+const DATA_FILE_BIT: (usize, u8) = (79, 0b100);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Role {
+pub(super) enum Role {
     Root,
     /// With its index among the user's extra disks.
     Extra(usize),
     Data,
+}
+
+impl Role {
+    /// The name by which QEMU knows the disk.
+    pub(super) fn node_name(self) -> String {
+        match self {
+            Self::Root => "root".into(),
+            Self::Extra(index) => format!("extra{index}"),
+            Self::Data => "data".into(),
+        }
+    }
 }
 
 /// One of the disks in a VM's folder.
@@ -66,10 +81,14 @@ impl Vm {
         fork.create_disks(image, machine)
     }
 
-    /// Gives `copy` the disks of this VM, which must not run meanwhile. The copy is then to be [frozen](Self::freeze).
-    pub fn copy_disks(&self, copy: &Self, machine: &Machine) -> Result<()> {
-        for (own, copy) in self.disks(machine).iter().zip(copy.disks(machine)) {
-            fs::copy(own.overlay(), copy.overlay()).doing(format_args!("copy {}", own.overlay().display()))?;
+    /// Gives `copy` this VM's layers, and the overlays of `overlays`: the VM itself if it does not run, or else its
+    /// [mirrored](Self::mirrored) ones. The copy is then to be [frozen](Self::freeze).
+    ///
+    /// Mirrored overlays are copied too, and not moved. A guest that has taken over its QEMU could still have them open,
+    /// and change them after they were checked.
+    pub fn copy_disks(&self, overlays: &Self, copy: &Self, machine: &Machine) -> Result<()> {
+        for ((own, source), copy) in self.disks(machine).iter().zip(overlays.disks(machine)).zip(copy.disks(machine)) {
+            fs::copy(source.overlay(), copy.overlay()).doing(format_args!("copy {}", source.overlay().display()))?;
             if own.layer().exists() {
                 files::link(&own.layer(), &copy.layer())?;
             }
@@ -91,6 +110,10 @@ impl Disk {
         })
     }
 
+    pub(super) fn node_name(&self) -> String {
+        self.role.node_name()
+    }
+
     /// What the VM writes to.
     pub fn overlay(&self) -> PathBuf {
         self.file("disk.qcow2")
@@ -99,6 +122,22 @@ impl Disk {
     /// In a snapshot, all that was written on top of the node image. A fork has a hard link to it.
     pub fn layer(&self) -> PathBuf {
         self.file("layer.qcow2")
+    }
+
+    /// The most that the layer's file can be long: the disk when it is full, and ample room for qcow2's tables.
+    pub fn max_layer_bytes(&self) -> u64 {
+        2 * self.size.bytes() + Size::from_mib(64).bytes()
+    }
+
+    /// Checks a layer that has come from another host, and removes the name of its backing file there.
+    pub fn adopt_layer(&self) -> Result<()> {
+        let layer = self.layer();
+        if check_header(&layer)? != self.size.bytes() {
+            return Err(Error::Refused(format!("{} is not a disk of {}", files::name(&layer), self.size)));
+        }
+        let cleared = files::open_to_write(&layer)?.write_all_at(&[0; 12], BACKING_NAME_AT);
+        cleared.doing(format_args!("write {}", layer.display()))?;
+        files::set_mode(&layer, 0o400)
     }
 
     fn base(&self, image: &NodeImage) -> Option<PathBuf> {
@@ -129,7 +168,9 @@ impl Disk {
         if self.layer().exists() {
             fs::copy(self.layer(), &merged).doing(format_args!("copy {}", self.layer().display()))?;
             files::set_mode(&merged, 0o600)?;
-            [&self.overlay(), &merged].into_iter().try_for_each(|file| refuse_data_file(file))?;
+            for file in [self.overlay(), merged.clone()].into_iter().chain(self.base(image)) {
+                check_header(&file)?;
+            }
             // A guest that took over its QEMU could have put any path of the host into these headers, and qemu-img is
             // not confined. So the chain is spelled out, and no file name is taken from them.
             let node = |file: &Path, backing| json!({"driver": "qcow2", "file": {"driver": "file", "filename": file.to_string_lossy()}, "backing": backing});
@@ -147,11 +188,15 @@ impl Disk {
     }
 }
 
-fn refuse_data_file(disk: &Path) -> Result<()> {
-    let mut byte = [0];
-    files::open(disk)?.read_exact_at(&mut byte, DATA_FILE_BIT.0).doing(format_args!("read {}", disk.display()))?;
-    if byte[0] & DATA_FILE_BIT.1 != 0 {
-        return Err(Error::Refused(format!("{} has been altered to refer to another file", disk.display())));
+/// Refuses all but a qcow2 file that holds its own data. Returns the size of its disk.
+pub fn check_header(disk: &Path) -> Result<u64> {
+    let mut header = [0; DATA_FILE_BIT.0 + 1];
+    let is_whole = files::open(disk)?.read_exact_at(&mut header, 0).is_ok();
+    if !is_whole || !header.starts_with(QCOW2_VERSION_3) {
+        return Err(Error::Refused(format!("{} is not a qcow2 file", files::name(disk))));
     }
-    Ok(())
+    if header[DATA_FILE_BIT.0] & DATA_FILE_BIT.1 != 0 {
+        return Err(Error::Refused(format!("{} has been altered to refer to another file", files::name(disk))));
+    }
+    Ok(u64::from_be_bytes(std::array::from_fn(|index| header[DISK_SIZE_AT + index])))
 }

@@ -10,7 +10,7 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct HostProfile {
-    qemu: (u32, u32),
+    pub qemu: (u32, u32),
     cpu: String,
     counter_khz: Option<u64>,
 }
@@ -23,14 +23,15 @@ impl HostProfile {
         Ok(Self { qemu: (qemu.0, qemu.1), cpu: capacity::cpu_model(), counter_khz })
     }
 
-    /// Why memory that was saved on `self` cannot run on `here`.
-    pub fn incompatibility(&self, here: &Self, accelerator: Accelerator) -> Option<String> {
+    /// Why memory that was saved on `self` cannot run on `here`. A VM with a named CPU model needs only the same vendor.
+    pub fn incompatibility(&self, here: &Self, accelerator: Accelerator, has_cpu_model: bool) -> Option<String> {
         if here.qemu < self.qemu {
             let (major, minor) = self.qemu;
             return Some(format!("it was saved by QEMU {major}.{minor}, and the host has an older one"));
         }
         let tuning = accelerator.tuning();
-        if tuning.runs_on_host_cpu && here.cpu != self.cpu {
+        let has_same_vendor = here.cpu.split(' ').next() == self.cpu.split(' ').next();
+        if tuning.runs_on_host_cpu && here.cpu != self.cpu && !(has_cpu_model && has_same_vendor) {
             return Some(format!("it was saved on the CPU {}, and the host has {}", self.cpu, here.cpu));
         }
         if tuning.uses_host_counter_rate
@@ -59,10 +60,14 @@ mod tests {
             (on((9, 2), "b", 2_500_000), Accelerator::Kvm, Some("CPU a, and the host has b")),
             (on((9, 2), "a", 3_000_000), Accelerator::Emulated, Some("2500 MHz")),
         ] {
-            let found = saved.incompatibility(&here, accelerator);
+            let found = saved.incompatibility(&here, accelerator, false);
             assert!(
                 found.is_some() == cause.is_some() && found.unwrap_or_default().contains(cause.unwrap_or_default())
             );
         }
+        let fits = |cpu, has_model| {
+            on((9, 2), "AMD 25 1", 1).incompatibility(&on((9, 2), cpu, 2), Accelerator::Kvm, has_model).is_none()
+        };
+        assert_eq!([fits("AMD 23 49", true), fits("AMD 23 49", false), fits("Intel 6 85", true)], [true, false, false]);
     }
 }

@@ -1,7 +1,6 @@
 //! A VM's folder: starting its QEMU with every file already open.
 
 use std::{
-    fs::{File, OpenOptions},
     os::fd::OwnedFd,
     path::{Path, PathBuf},
     time::Duration,
@@ -17,15 +16,18 @@ use super::{
 use crate::{
     api::machine::Accelerator,
     host::{
-        self, Context,
+        self,
         confine::KVM_DEVICE,
-        files,
+        files::{self, open_to_write},
         launcher::{self, Confinement, Handover, Launcher, ProcessSpec},
         process, program, sockets,
         store::{IMAGE_INITRD, IMAGE_KERNEL, NodeImage},
         tools::{self, QemuVersion},
     },
 };
+
+/// What QEMU logs whenever a guest that runs from saved memory offers it free pages.
+const KEPT_PAGES: &str = "Discarding RAM with readonly files";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Vm {
@@ -42,10 +44,6 @@ pub struct Start<'a> {
     pub memory: Memory<&'a Path>,
     /// Whether the VM gives way to others when the host's CPUs are short.
     pub yields: bool,
-}
-
-fn open_to_write(path: &Path) -> host::Result<File> {
-    OpenOptions::new().read(true).write(true).open(path).doing(format_args!("open {}", path.display()))
 }
 
 impl Vm {
@@ -68,7 +66,19 @@ impl Vm {
     }
 
     pub fn qemu_log_tail(&self, lines: usize) -> String {
-        files::tail(&self.folder.join(launcher::LOG), lines)
+        let log = files::tail(&self.folder.join(launcher::LOG), usize::MAX);
+        let notable = Vec::from_iter(log.lines().filter(|line| !line.contains(KEPT_PAGES)));
+        files::last_lines(&notable.join("\n"), lines)
+    }
+
+    /// Whether QEMU has ended because the saved state does not fit the machine.
+    pub fn has_rejected_saved_state(&self) -> bool {
+        let log = self.qemu_log_tail(1);
+        let about_cpus = ["support requested features", "unable to find CPU model"];
+        ["load of migration failed", "error while loading state"]
+            .iter()
+            .chain(&about_cpus)
+            .any(|words| log.contains(words))
     }
 
     /// Why QEMU has stopped the guest with `internal-error`: the last such message in its log, without the register dump.
@@ -141,6 +151,9 @@ impl Vm {
             }
             chains.push(chain);
         }
+        // Without it, QEMU serves the card itself, with every feature that the guest may be using.
+        let wants_vhost = hardware.vhost_net && !matches!(memory, Memory::Receiving(_));
+        let vhost_net = wants_vhost.then(|| command::open_vhost_net(hardware.accelerator)).flatten();
         let memory = match memory {
             Memory::Anonymous => Memory::Anonymous,
             Memory::Receiving(path) => Memory::Receiving(handover.add(open_to_write(path)?)),
@@ -154,6 +167,7 @@ impl Vm {
             initrd: handover.add(files::open(&image.file(IMAGE_INITRD))?),
             guest_agent: handover.add(sockets::listen(&self.folder.join("guest.sock"))?),
             tap: handover.add(tap),
+            vhost_net: vhost_net.map(|device| handover.add(device)),
             shares: shares.into_iter().map(|share| handover.add(share)).collect(),
             disks: chains.remove(0),
             extra_disks: chains,

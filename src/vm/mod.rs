@@ -2,7 +2,7 @@
 
 pub mod accelerator;
 pub mod command;
-mod disk;
+pub mod disk;
 pub mod guest_agent;
 pub mod guest_program;
 pub mod health;
@@ -11,6 +11,9 @@ mod instance;
 mod json_lines;
 mod kvmclock;
 pub mod memory_budget;
+mod migration;
+mod mirror;
+pub mod precopy;
 pub mod qmp;
 pub mod refresh;
 pub mod saved_memory;

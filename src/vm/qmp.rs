@@ -39,9 +39,19 @@ impl Qmp {
 
     /// Gives QEMU an open file, which it then knows by `name`.
     pub async fn hand_over(&mut self, name: &str, file: BorrowedFd<'_>) -> Result<()> {
+        self.call_with_file("getfd", json!({"fdname": name}), file).await.map(drop)
+    }
+
+    /// Gives QEMU an open file in a new file descriptor set, and returns the path by which it uses that.
+    pub async fn add_file(&mut self, label: &str, file: BorrowedFd<'_>) -> Result<String> {
+        let added = self.call_with_file("add-fd", json!({"opaque": label}), file).await?;
+        Ok(format!("/dev/fdset/{}", added["fdset-id"]))
+    }
+
+    async fn call_with_file(&mut self, command: &str, arguments: Value, file: BorrowedFd<'_>) -> Result<Value> {
         let socket = self.0.stream.get_ref().as_fd().try_clone_to_owned().doing("reach QEMU")?;
-        let request = json_lines::request("getfd", json!({"fdname": name}));
+        let request = json_lines::request(command, arguments);
         sockets::send_bytes(&socket.into(), &request, &[file]).doing("give QEMU a file")?;
-        self.0.exchange("getfd", &[], TIMEOUT, None).await.map(drop)
+        self.0.exchange(command, &[], TIMEOUT, None).await
     }
 }

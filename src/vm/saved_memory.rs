@@ -8,31 +8,30 @@ use std::{
     fs::File,
     io::{self, Read, Write},
     os::{
-        fd::{AsFd, BorrowedFd, OwnedFd},
+        fd::{AsFd, OwnedFd},
         unix::net::UnixStream,
     },
     path::{Path, PathBuf},
-    time::{Duration, Instant},
 };
 
 use serde_json::json;
 
 use super::{
-    Error, Result, Start, Vm,
+    Result, Start, Vm,
     command::{Hardware, Memory},
     host_profile::HostProfile,
     kvmclock,
+    migration::{self, Mode},
+    mirror,
     qmp::Qmp,
 };
 use crate::host::{self, Context, files, launcher::Launcher, process, program, store::NodeImage};
 
-const STREAM: &str = "migration";
-const POLL: Duration = Duration::from_millis(10);
-/// A migration that moves nothing for this long has hung.
-const STALL_TIMEOUT: Duration = Duration::from_secs(120);
 const MEMORY: &str = "memory";
 const DEVICES: &str = "devices";
 const HOST_PROFILE: &str = "platform.json";
+/// QEMU reopens the memory's file as its own user. The folder keeps everyone else out.
+const MEMORY_MODE: u32 = 0o666;
 
 /// All that is needed to start a QEMU that waits for an incoming migration, except its memory.
 pub struct Incoming<'a> {
@@ -61,13 +60,29 @@ impl Vm {
     }
 
     /// The helper QEMU. Its folder is in `saving`, and has a unique name, which identifies it to a launcher.
-    fn helper(&self) -> Self {
+    pub(super) fn helper(&self) -> Self {
         Self { folder: self.saving().join(format!("helper-{}", files::name(&self.folder))) }
+    }
+
+    /// The copies of the VM's overlays that are made while it runs.
+    pub fn mirrored(&self) -> Self {
+        Self { folder: self.saving().join("disks") }
     }
 
     /// The profile of the host that saved the VM's memory, if it has any.
     pub fn saved_on(&self) -> host::Result<Option<HostProfile>> {
         files::read_json(&self.saved().join(HOST_PROFILE))
+    }
+
+    /// The files of the saved memory, and of the saved device state.
+    pub fn saved_files(&self) -> [PathBuf; 2] {
+        [MEMORY, DEVICES].map(|name| self.saved().join(name))
+    }
+
+    /// Completes [saved files](Self::saved_files) that have come from another host.
+    pub fn adopt_memory(&self, saved_on: &HostProfile) -> host::Result<()> {
+        files::set_mode(&self.saved().join(MEMORY), MEMORY_MODE)?;
+        files::write_json(&self.saved().join(HOST_PROFILE), saved_on)
     }
 
     /// Starts the helper. Its network card needs a tap that leads nowhere.
@@ -78,8 +93,7 @@ impl Vm {
         let memory = self.saving().join(MEMORY);
         let bytes = helper.hardware.machine.memory.bytes();
         File::create(&memory).and_then(|file| file.set_len(bytes)).doing("create a memory file")?;
-        // QEMU reopens this file as its own user. The folder keeps everyone else out.
-        files::set_mode(&memory, 0o666)?;
+        files::set_mode(&memory, MEMORY_MODE)?;
         Ok(helper.start(&self.helper(), Memory::Receiving(&memory)).await?)
     }
 
@@ -90,23 +104,29 @@ impl Vm {
 
     /// Moves the memory of the paused VM into the helper. The VM may run on afterwards.
     pub async fn transfer(&self) -> Result<()> {
-        let (mut source, mut receiver) = (self.qmp().await?, self.helper().qmp().await?);
+        let mut source = self.qmp().await?;
         let (out, into) = UnixStream::pair().doing("connect two QEMUs")?;
-        begin(&mut receiver, "migrate-incoming", into.as_fd(), false).await?;
-        begin(&mut source, "migrate", out.as_fd(), false).await?;
+        migration::begin(&mut self.helper().qmp().await?, "migrate-incoming", into.as_fd(), Mode::Whole).await?;
+        migration::begin(&mut source, "migrate", out.as_fd(), Mode::Whole).await?;
         drop((out, into));
-        finish(&mut source).await?;
-        finish(&mut receiver).await?;
+        migration::finish(&mut source).await?;
+        self.save_devices().await
+    }
 
+    /// Waits until the helper has received the VM, and has it save all but the memory, which is in its file already.
+    pub(super) async fn save_devices(&self) -> Result<()> {
+        let mut helper = self.helper().qmp().await?;
+        migration::finish(&mut helper).await?;
         let devices = File::create(self.saving().join(DEVICES)).doing("create a device state file")?;
-        let stream = begin_on_socket(&mut receiver, "migrate").await?;
-        tokio::try_join!(copy(stream, devices), finish(&mut receiver)).map(drop)
+        let stream = begin_on_socket(&mut helper, "migrate").await?;
+        tokio::try_join!(copy(stream, devices), migration::finish(&mut helper)).map(drop)
     }
 
     /// Ends the helper, and gives what it wrote to `owner`, which may be this VM. See [`Self::seal`].
     pub async fn hand_over_memory(&self, owner: &Self) -> host::Result<()> {
         process::stop_in(&self.helper().folder).await?;
         files::remove(&self.helper().folder)?;
+        files::remove(&self.mirrored().folder)?;
         files::rename(&self.saving(), &owner.saving())
     }
 
@@ -144,57 +164,29 @@ impl Vm {
         let stream = begin_on_socket(&mut qmp, "migrate-incoming").await?;
         // If this fails, so does the migration, with a better cause.
         tokio::spawn(copy(io::Cursor::new(devices), stream));
-        finish(&mut qmp).await?;
-        Ok(files::rename(&self.saved(), &self.saving())?)
+        migration::finish(&mut qmp).await?;
+        Ok(self.discard_memory()?)
+    }
+
+    /// Makes the saved memory unusable by one rename. It is removed before the VM next starts or is saved.
+    pub fn discard_memory(&self) -> host::Result<()> {
+        files::rename(&self.saved(), &self.saving())
     }
 
     /// Lets the VM run on, however far a save or a load had come.
     pub async fn resume(&self) -> Result<()> {
         let mut qmp = self.qmp().await?;
-        qmp.call("migrate_cancel", json!({})).await?;
-        while qmp.status().await? == "finish-migrate" {
-            tokio::time::sleep(POLL).await;
-        }
-        qmp.call("cont", json!({})).await.map(drop)
+        migration::cancel_and_continue(&mut qmp).await?;
+        mirror::abandon(&mut qmp).await
     }
-}
-
-async fn begin(qmp: &mut Qmp, command: &str, stream: BorrowedFd<'_>, without_memory: bool) -> Result<()> {
-    let capabilities = json!({"capabilities": [{"capability": "x-ignore-shared", "state": without_memory}]});
-    qmp.call("migrate-set-capabilities", capabilities).await?;
-    qmp.call("migrate-set-parameters", json!({"max-bandwidth": 1u64 << 40})).await?;
-    qmp.hand_over(STREAM, stream).await?;
-    qmp.call(command, json!({"uri": format!("fd:{STREAM}")})).await.map(drop)
 }
 
 /// Begins a migration of the device state over a new socket. QEMU has deprecated migrating to a plain file's descriptor.
 async fn begin_on_socket(qmp: &mut Qmp, command: &str) -> Result<UnixStream> {
     let (ours, theirs) = UnixStream::pair().doing("connect to QEMU")?;
-    begin(qmp, command, theirs.as_fd(), true).await.map(|()| ours)
+    migration::begin(qmp, command, theirs.as_fd(), Mode::Devices).await.map(|()| ours)
 }
 
 async fn copy(mut from: impl Read + Send + 'static, mut to: impl Write + Send + 'static) -> Result<()> {
     Ok(program::blocking(move || io::copy(&mut from, &mut to).map(drop)).await.doing("copy a VM's device state")?)
-}
-
-async fn finish(qmp: &mut Qmp) -> Result<()> {
-    let failed = |cause: &str| Error::Refused { peer: "QEMU", command: "migrate".into(), cause: cause.into() };
-    let (mut transferred, mut last_progress) = (json!(null), Instant::now());
-    loop {
-        let migration = qmp.call("query-migrate", json!({})).await?;
-        if migration["ram"]["transferred"] != transferred {
-            transferred = migration["ram"]["transferred"].clone();
-            last_progress = Instant::now();
-        }
-        match migration["status"].as_str() {
-            Some("completed") if !["inmigrate", "finish-migrate"].contains(&qmp.status().await?.as_str()) => {
-                return Ok(());
-            }
-            Some("failed" | "cancelled") => {
-                return Err(failed(migration["error-desc"].as_str().unwrap_or("no cause given")));
-            }
-            _ if last_progress.elapsed() > STALL_TIMEOUT => return Err(failed("it makes no progress")),
-            _ => tokio::time::sleep(POLL).await,
-        }
-    }
 }

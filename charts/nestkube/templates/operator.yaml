@@ -34,6 +34,9 @@ spec:
             {{- with .Values.defaultQuota }}
             - {name: NESTKUBE_DEFAULT_QUOTA, value: {{ ternary (omit . "enabled") dict (dig "enabled" true .) | toJson | quote }}}
             {{- end }}
+            {{- with .Values.snapshotRegistries }}
+            - {name: NESTKUBE_ALLOW_SNAPSHOT_REGISTRY, value: {{ join "," . | quote }}}
+            {{- end }}
             {{- with .Values.hostRanges }}
             - {name: NESTKUBE_HOST_RANGE, value: {{ join "," . | quote }}}
             {{- end }}

@@ -15,7 +15,7 @@ use crate::{
         site::{ClusterSite, ClusterSiteStatus},
     },
     gateway::{Gateway, Report},
-    k8s::{ObjectExt, controller::Wake, crash, writes},
+    k8s::{ObjectExt, controller::Wake, crash, index::Key, writes},
 };
 use plan::{Plan, Step};
 pub(super) use upgrade::LastMove;
@@ -85,7 +85,13 @@ async fn converge(agent: &Arc<Agent>, site: &ClusterSite) -> Result<Option<Clust
                     status.outdated = replacement == PodReplacement::Now;
                     let closed_because = replacement.closes_private_ports();
                     status.ports = ports::converge(agent, site, &gateway, report, closed_because).await?;
+                    if status.idle {
+                        let (first_use, wake, key) =
+                            (gateway.next_use().await?, agent.wake_site.clone(), Key::of(site));
+                        tokio::spawn(async move { first_use.await.then(|| wake.enqueue(key)) });
+                    }
                 }
+                status.memory_shortage = agent.memory.shortage(&super::cluster_uid(site));
                 return Ok(Some(*status));
             }
             Plan::Destroy => return apply::destroy(agent, site).await.map(|()| None),

@@ -59,6 +59,8 @@ pub fn plan(site: &ClusterSite, observed: &Observed) -> Plan {
             access_address: observed.ports.map(|ports| ports.access),
             access_installed: matches!(observed.access, Access::Served),
             failing_api_servers: gateway.failing_api_servers.clone(),
+            idle: gateway.idle,
+            memory_shortage: None,
             ports: Vec::new(),
         })),
     }

@@ -116,7 +116,13 @@ fn as_far_as_vms_allow(vms: &[&NodeVM], has_room_to_save: bool) -> PodReplacemen
 
 /// The part of `wanted` that an outdated gateway understands. It would drop the other fields, and be sent them for ever.
 pub fn network_for_outdated(wanted: &SiteNetwork) -> SiteNetwork {
-    SiteNetwork { servers: Vec::new(), host_services: Vec::new(), node_names: Vec::new(), ..wanted.clone() }
+    SiteNetwork {
+        servers: Vec::new(),
+        host_services: Vec::new(),
+        node_names: Vec::new(),
+        sleep: None,
+        ..wanted.clone()
+    }
 }
 
 #[cfg(test)]

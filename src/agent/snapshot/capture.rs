@@ -2,29 +2,25 @@
 
 use std::sync::Arc;
 
-use super::{Manifest, SnapshotFolder};
+use super::{
+    Manifest, Obstacle, SnapshotFolder,
+    live::{self, Copied},
+};
 use crate::{
     agent::{
         Agent, Result,
         orphans::Owner,
-        vm::{self, Record, instance_of, lack_of_disk, pausing, pausing::finish_all},
+        vm::{self, Record, instance_of, lack_of_disk, pausing::finish_all},
     },
-    api::{
-        Timestamp,
-        conditions::Reason,
-        host_snapshot::{CaptureState, HostSnapshot},
-        node_vm::NodeVM,
-        units::Size,
-    },
+    api::{Timestamp, conditions::Reason, host_snapshot::HostSnapshot, node_vm::NodeVM, units::Size},
     host::{self, capacity, files, process::Process, program},
     k8s::{ObjectExt, crash},
+    vm::Vm,
 };
 
-type Node = (Arc<NodeVM>, Record);
-/// Why there is no snapshot: its state, reason and message.
-type Obstacle = (CaptureState, Reason, String);
+pub type Node = (Arc<NodeVM>, Record);
 
-pub async fn attempt(
+pub(super) async fn attempt(
     agent: &Agent,
     snapshot: &HostSnapshot,
     target: &SnapshotFolder,
@@ -32,25 +28,26 @@ pub async fn attempt(
     let _ = agent.vms.wait_until_ready().await;
     target.remove().await?;
     let mut vms = agent.vms.state_filter(|vm| {
-        crate::agent::cluster_uid(vm) == snapshot.spec.cluster_uid
+        Some(crate::agent::cluster_uid(vm)) == snapshot.spec.cluster_uid
             && vm.metadata.namespace == snapshot.metadata.namespace
     });
     vms.sort_by_key(|vm| vm.spec.slot);
     let sizes = |vm: &Arc<NodeVM>| {
         let disks = instance_of(agent, vm).disks(&vm.spec.machine);
+        // An overlay is there twice for a while: as its mirror, and as the snapshot's copy of that.
         let disks: u64 =
-            disks.iter().map(|disk| files::space_of(&disk.overlay()) + files::space_of(&disk.layer())).sum();
+            disks.iter().map(|disk| 2 * files::space_of(&disk.overlay()) + files::space_of(&disk.layer())).sum();
         [vm.spec.machine.memory, Size::from_gib(disks.div_ceil(1 << 30))]
     };
     let needs = vms.iter().flat_map(sizes).chain([agent.settings.disk_reserve]);
     if let Some((reason, message)) = lack_of_disk(capacity::free_disk(&agent.folders.state)?, needs) {
-        return Ok(Err((CaptureState::Pending, reason, message)));
+        return Ok(Err(Obstacle::passing(reason, message)));
     }
     match capture(agent, snapshot, &vms, target).await {
         Ok(manifest) => Ok(Ok(manifest)),
         Err(error) => {
             target.remove().await?;
-            Ok(Err((CaptureState::Failed, Reason::SnapshotFailed, error.to_string())))
+            Ok(Err(Obstacle::lasting(Reason::SnapshotFailed, error)))
         }
     }
 }
@@ -64,7 +61,7 @@ async fn capture(
     let refused = |cause: &str| host::Error::Refused(cause.into());
     let mut vm_locks = Vec::new();
     for vm in vms {
-        vm_locks.push(agent.vm_locks.of(&vm.id()).lock_owned().await);
+        vm_locks.push(agent.vm_locks.of(&vm.id()).acquire().await);
     }
     let record = |vm: &Arc<NodeVM>| Some((vm.clone(), Record::read(&instance_of(agent, vm).folder).ok()??));
     let nodes: Vec<Node> = vms.iter().filter(|vm| !vm.is_deleting()).filter_map(record).collect();
@@ -80,8 +77,7 @@ async fn capture(
     vm::wake_cluster(agent, &**first);
 
     let instances = Vec::from_iter(vms.iter().map(|vm| instance_of(agent, vm)));
-    let runs =
-        |instance: &crate::vm::Vm| !instance.saved().exists() && matches!(Process::find(&instance.folder), Ok(Some(_)));
+    let runs = |instance: &Vm| !instance.saved().exists() && matches!(Process::find(&instance.folder), Ok(Some(_)));
     let taken = if instances.iter().all(|instance| instance.saved().exists()) {
         copy_hibernated(agent, &nodes, target).await
     } else if instances.iter().all(runs) {
@@ -118,41 +114,45 @@ async fn seal(agent: &Agent, nodes: &[Node], target: SnapshotFolder, taken_at: T
     .await
 }
 
-async fn copy_disks(agent: &Agent, nodes: &[Node], target: &SnapshotFolder) -> host::Result<()> {
+/// `overlays` says where a VM's overlays are to be read.
+async fn copy_disks(
+    agent: &Agent,
+    nodes: &[Node],
+    overlays: fn(&Vm) -> Vm,
+    target: &SnapshotFolder,
+) -> host::Result<()> {
     let copy = |(vm, record): &Node| {
         let (instance, copy) = (instance_of(agent, vm), target.node(vm.spec.slot));
         // A VM that an agent of the first release has made lacks the data disk that its spec may have.
         let machine = record.hardware.machine.clone();
-        program::blocking(move || instance.copy_disks(&copy, &machine))
+        program::blocking(move || instance.copy_disks(&overlays(&instance), &copy, &machine))
     };
     finish_all(nodes.iter().map(copy)).await.map(drop)
 }
 
 async fn copy_hibernated(agent: &Agent, nodes: &[Node], target: &SnapshotFolder) -> Result<Timestamp> {
-    copy_disks(agent, nodes, target).await?;
+    copy_disks(agent, nodes, Vm::clone, target).await?;
     nodes.iter().try_for_each(|(vm, _)| instance_of(agent, vm).share_memory(&target.node(vm.spec.slot)))?;
     Ok(Timestamp::now())
 }
 
 async fn copy_running(agent: &Agent, nodes: &[Node], target: &SnapshotFolder) -> Result<Timestamp> {
     let copied: Result<Timestamp> = async {
-        let paused = pausing::pause_and_transfer(agent, nodes).await?;
-        copy_disks(agent, nodes, target).await?;
+        let Copied { taken_at, has_caught_up } = live::copy(agent, nodes).await?;
+        copy_disks(agent, nodes, Vm::mirrored, target).await?;
         crash::after(|| "Copy disks".into());
-        Ok(paused)
+        for (vm, _) in nodes {
+            instance_of(agent, vm).hand_over_memory(&target.node(vm.spec.slot)).await?;
+            crash::after(|| format!("Keep the memory of {}", vm.spec.node_name));
+        }
+        for ((vm, before), _) in nodes.iter().zip(has_caught_up).filter(|(_, has_caught_up)| *has_caught_up) {
+            before.write(&instance_of(agent, vm).folder)?;
+        }
+        Ok(taken_at)
     }
     .await;
-    // If this fails, the VM's own controller resumes it, and reports any failure.
-    let instances = Vec::from_iter(nodes.iter().map(|(vm, _)| instance_of(agent, vm)));
-    let _ = finish_all(instances.iter().map(|instance| instance.resume())).await;
-    let paused = copied?;
-    tracing::info!(
-        seconds = Timestamp::now().duration_since(paused).as_secs_f64(),
-        "a cluster was paused for a snapshot"
-    );
-    for (instance, (vm, _)) in instances.iter().zip(nodes) {
-        instance.hand_over_memory(&target.node(vm.spec.slot)).await?;
-        crash::after(|| format!("Keep the memory of {}", vm.spec.node_name));
+    if copied.is_err() {
+        finish_all(nodes.iter().map(async |(vm, _)| instance_of(agent, vm).abandon_saving().await)).await?;
     }
-    Ok(paused)
+    copied
 }

@@ -15,7 +15,7 @@ use crate::{
         site::SiteNetwork,
     },
     host::{
-        self, files,
+        self, files, launcher,
         process::{self, Process},
         program, tools,
     },
@@ -26,7 +26,7 @@ use crate::{
     },
 };
 
-const MAX_CONSOLE_BYTES: u64 = 4 << 20;
+const MAX_LOG_BYTES: u64 = 4 << 20;
 
 pub async fn apply(agent: &Agent, vm: &Arc<NodeVM>, step: Step) -> Result<()> {
     let instance = instance_of(agent, vm);
@@ -38,6 +38,14 @@ pub async fn apply(agent: &Agent, vm: &Arc<NodeVM>, step: Step) -> Result<()> {
         Step::Restore(record) => {
             lock(&agent.monitors).remove(vm.uid_str());
             pausing::restore(agent, vm, record).await?;
+        }
+        Step::DiscardMemory(mut record) => {
+            let qemu = program::blocking(tools::qemu_version).await?;
+            record.hardware = record.hardware.fitted_to(qemu, vm.spec.accelerator);
+            // The host may lack that model.
+            record.hardware.machine.equipment.cpu_model = None;
+            record.write(&instance.folder)?;
+            instance.discard_memory()?;
         }
         Step::Pause(record) => {
             record.paused().write(&instance.folder)?;
@@ -81,8 +89,11 @@ pub async fn apply(agent: &Agent, vm: &Arc<NodeVM>, step: Step) -> Result<()> {
     Ok(())
 }
 
-pub fn trim_console(agent: &Agent, vm: &NodeVM) -> host::Result<()> {
-    files::trim_log(&instance_of(agent, vm).console(), MAX_CONSOLE_BYTES)
+pub fn trim_logs(agent: &Agent, vm: &NodeVM) -> host::Result<()> {
+    let instance = instance_of(agent, vm);
+    [instance.console(), instance.folder.join(launcher::LOG)]
+        .iter()
+        .try_for_each(|log| files::trim_log(log, MAX_LOG_BYTES))
 }
 
 async fn admit(agent: &Agent, vm: &NodeVM, network: &SiteNetwork) -> Result<()> {
@@ -99,7 +110,10 @@ async fn admit(agent: &Agent, vm: &NodeVM, network: &SiteNetwork) -> Result<()> 
         accelerator: vm.spec.accelerator,
         machine_version: (qemu.0, qemu.1),
         kvm_features: KvmFeatures::Requested,
-    };
+        balloon: false,
+        vhost_net: false,
+    }
+    .fitted_to(qemu, vm.spec.accelerator);
     agent.stored_image(&vm.spec.image).await?;
     let folder = instance_of(agent, vm).folder;
     Owner::mark(&folder, vm)?;

@@ -26,9 +26,9 @@ use std::{sync::Arc, time::Duration};
 pub(super) use monitor::Monitor;
 pub(super) use plan::lack_of_disk;
 use plan::{Plan, Step};
-pub(super) use record::Record;
+pub(super) use record::{Clock, Record};
 
-use super::{Agent, Error, Result};
+use super::{Agent, Error, Result, snapshot::SHORT_PAUSE};
 use crate::{
     api::{
         conditions::Reason,
@@ -36,7 +36,13 @@ use crate::{
         node_vm::{NodeVM, NodeVMStatus, VmState},
     },
     host::process::Process,
-    k8s::{ObjectExt, controller::Wake, crash, index::Key, writes},
+    k8s::{
+        ObjectExt,
+        controller::{Wake, lock},
+        crash,
+        index::Key,
+        writes,
+    },
     vm::Vm,
 };
 
@@ -59,29 +65,33 @@ pub(super) fn wake_cluster(agent: &Agent, object: &impl kube::Resource) {
 
 pub(super) async fn reconcile(agent: Arc<Agent>, vm: Arc<NodeVM>) -> Result<Wake> {
     let previous = vm.status.clone().unwrap_or_default();
-    let (status, period) = match agent.vm_locks.of(&vm.id()).try_lock_owned() {
-        Ok(_vm_lock) => match converge(&agent, &vm).await? {
+    let vm_lock = agent.vm_locks.of(&vm.id());
+    let (status, period) = match vm_lock.try_acquire() {
+        Some(_guard) => match converge(&agent, &vm).await? {
             Some(converged) => converged,
             None => return Ok(None),
         },
-        // A snapshot has the lock.
-        Err(_) if previous.state == VmState::Hibernated => return Ok(Some(PERIOD_WHILE_WAITING)),
-        Err(_) => {
-            let status = NodeVMStatus {
-                state: VmState::Paused,
-                reason: Some(Reason::Snapshotting.as_str().into()),
-                message: Some("it is paused for a snapshot".into()),
-                ..previous.clone()
-            };
-            (status, PERIOD_WHILE_WAITING)
-        }
+        None => (status_during_snapshot(&agent, &vm, vm_lock.paused_for()), PERIOD_WHILE_WAITING),
     };
     if status != previous {
         writes::replace_status(&writes::api_of(&agent.client, &*vm), &NodeVM { status: Some(status), ..(*vm).clone() })
             .await?;
     }
-    apply::trim_console(&agent, &vm)?;
+    apply::trim_logs(&agent, &vm)?;
     Ok(Some(period))
+}
+
+/// The status of a VM whose lock a snapshot has. The guest runs for most of that time, and its health checks go on.
+fn status_during_snapshot(agent: &Agent, vm: &NodeVM, paused_for: Duration) -> NodeVMStatus {
+    let mut status = vm.status.clone().unwrap_or_default();
+    if paused_for > SHORT_PAUSE {
+        (status.state, status.reason) = (VmState::Paused, Some(Reason::Snapshotting.as_str().into()));
+        status.message = Some("it is paused for a snapshot".into());
+    } else if status.state == VmState::Running {
+        let found = lock(&agent.monitors).get(vm.uid_str()).and_then(|monitor| monitor.guest_state().findings);
+        status.findings = found.unwrap_or(status.findings);
+    }
+    status
 }
 
 /// Takes one step after another. Returns the status and the time until the next reconcile, or `None` once the VM is gone.

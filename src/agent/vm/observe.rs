@@ -1,16 +1,18 @@
 //! Observing a VM on its host, and the host's capacity for it.
 
+use std::path::PathBuf;
+
 use super::{
-    Record, instance_of,
+    Clock, Record, instance_of,
     monitor::{GuestState, MonitorConfig},
 };
 use crate::{
     agent::{
-        Agent, Result,
+        Agent, Result, memory,
         site::{gateway_of, site_of},
         snapshot::SnapshotFolder,
     },
-    api::{names::ProcessRole, node_vm::NodeVM, overhead, site::SiteNetwork, units::Size},
+    api::{names::ProcessRole, node_vm::NodeVM, site::SiteNetwork, units::Size},
     host::{self, capacity, process::Process, program, store},
     k8s::{ObjectExt, controller::lock},
     vm::{Vm, host_profile::HostProfile, shares::Share},
@@ -38,12 +40,16 @@ pub struct Observed {
     pub internal_error: Option<String>,
     /// Whether the VM has saved memory that has not been restored yet.
     pub saved: bool,
-    /// Why the saved memory cannot be restored on this host. Observed only for a VM that is to be restored.
-    pub incompatibility: Option<String>,
+    /// Why the saved memory cannot be restored on this host, and its folder. Observed only for a VM that is to be restored.
+    pub incompatibility: Option<(String, PathBuf)>,
+    /// Whether the host's processes mostly wait for a CPU. Observed only for a VM that is being refreshed.
+    pub is_short_of_cpu: bool,
     /// The VM's node in its snapshot, if that exists. Observed only for a VM that has no record yet.
     pub origin: Option<Vm>,
     /// Observed only for a VM that is to be admitted or saved, or that a full disk has paused.
     pub capacity: Capacity,
+    /// The host's memory that the VM really takes.
+    pub used_memory: Option<Size>,
     /// The end of the guest's and QEMU's logs. Observed only for a VM that does not run.
     pub last_lines: String,
 }
@@ -53,6 +59,8 @@ pub struct Capacity {
     pub memory_limit: Size,
     /// What the admitted VMs take, with their overhead. It can be above a limit that was lowered since.
     pub memory_taken: Size,
+    /// What this VM would add to that.
+    pub memory_needed: Size,
     pub disk_free: Size,
     pub disk_reserve: Size,
     /// What bringing the node image into the store would take, or `None` if the host does not have it.
@@ -70,10 +78,8 @@ pub async fn observe(agent: &Agent, vm: &NodeVM) -> Result<Observed> {
     let monitor = monitor.filter(|monitor| record.as_ref().is_some_and(|record| record.starts == monitor.start));
     let report = gateway_of(agent, vm).report().await.ok();
     let saved_on = instance.saved_on()?;
-    let incompatibility = match &saved_on {
-        Some(saved_on) if !vm.spec.hibernated => {
-            saved_on.incompatibility(&program::blocking(HostProfile::here).await?, vm.spec.accelerator)
-        }
+    let incompatibility = match saved_on.as_ref().zip(record.as_ref()) {
+        Some((saved_on, record)) if !vm.spec.hibernated => incompatibility(vm, record, saved_on).await?,
         _ => None,
     };
     let run_state = if running { instance.run_state().await } else { None };
@@ -87,12 +93,13 @@ pub async fn observe(agent: &Agent, vm: &NodeVM) -> Result<Observed> {
     let origin = vm.spec.snapshot.as_ref().filter(|_| record.is_none());
     Ok(Observed {
         saved: saved_on.is_some(),
-        incompatibility: incompatibility
-            .map(|cause| format!("{cause}. To boot from its disk instead, remove {}", instance.saved().display())),
+        incompatibility: incompatibility.map(|cause| (cause, instance.saved())),
+        is_short_of_cpu: record.as_ref().is_some_and(|it| it.clock == Clock::Behind) && capacity::is_short_of_cpu(),
         origin: origin
             .map(|uid| SnapshotFolder::of(agent, uid).node(vm.spec.slot))
             .filter(|origin| origin.folder.exists()),
         capacity: if needs_capacity { host_capacity(agent, vm)? } else { Capacity::default() },
+        used_memory: agent.memory.of(vm).filter(|size| running && *size != Size::default()),
         last_lines: if running { String::new() } else { instance.last_lines() },
         gateway: report.and_then(|report| Some((report.instance, report.network?))),
         planned_network: site.map(|site| site.spec.network.clone()),
@@ -107,20 +114,33 @@ pub async fn observe(agent: &Agent, vm: &NodeVM) -> Result<Observed> {
     })
 }
 
+/// Why the VM's saved memory cannot run here.
+async fn incompatibility(vm: &NodeVM, record: &Record, saved_on: &HostProfile) -> Result<Option<String>> {
+    let (saved_with, wanted) = (record.hardware.accelerator, vm.spec.accelerator);
+    if saved_with != wanted {
+        return Ok(Some(format!(
+            "it is of a VM that was {}, and this one is {}",
+            saved_with.as_str(),
+            wanted.as_str()
+        )));
+    }
+    let (here, has_model) =
+        (program::blocking(HostProfile::here).await?, record.hardware.machine.equipment.cpu_model.is_some());
+    let already_found = record.unfit_memory.clone().filter(|_| record.pauses == 0);
+    Ok(already_found.or_else(|| saved_on.incompatibility(&here, wanted, has_model)))
+}
+
 pub fn shares(agent: &Agent, vm: &NodeVM) -> host::Result<Vec<Share>> {
     vm.spec.mounts.iter().map(|mount| Share::open(mount, &agent.settings.allow_mount)).collect()
 }
 
 fn host_capacity(agent: &Agent, vm: &NodeVM) -> Result<Capacity> {
-    let admitted = agent.vms.state_filter(|other| Record::takes_memory(&instance_of(agent, other).folder));
     let images = store::images(&agent.folders);
     let image = images.find(&vm.spec.image)?;
     Ok(Capacity {
         memory_limit: agent.memory_limit(),
-        memory_taken: admitted
-            .iter()
-            .map(|other| overhead::host_memory(&other.spec.machine, other.spec.accelerator))
-            .sum(),
+        memory_taken: memory::taken(agent),
+        memory_needed: memory::charge(agent, vm),
         disk_free: capacity::free_disk(&agent.folders.state)?,
         disk_reserve: agent.settings.disk_reserve,
         image_copy: image.map(|image| Size::from_bytes(if images.is_stored(&image) { 0 } else { image.bytes() })),

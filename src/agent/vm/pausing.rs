@@ -1,4 +1,4 @@
-//! Saving the memory of VMs at one instant: for a snapshot, or for hibernation.
+//! Hibernating and restoring a VM, and the first steps of saving one, which a snapshot takes too.
 
 use std::{sync::Arc, time::Duration};
 
@@ -7,7 +7,7 @@ use futures::future::join_all;
 use super::{Record, instance_of, record::Clock};
 use crate::{
     agent::{Agent, Result, site::gateway_of},
-    api::{Timestamp, names::ProcessRole, node_vm::NodeVM},
+    api::{names::ProcessRole, node_vm::NodeVM},
     host::{self, process, program},
     k8s::crash,
     vm::saved_memory::Incoming,
@@ -21,24 +21,21 @@ pub async fn finish_all<T, E>(each: impl IntoIterator<Item = impl Future<Output 
     join_all(each).await.into_iter().collect()
 }
 
-/// Pauses the VMs, and migrates the memory of each into its helper QEMU. Returns the time of the pause. Their records
-/// are written first, so that their controllers resume them after any failure.
-pub async fn pause_and_transfer(agent: &Agent, vms: &[(Arc<NodeVM>, Record)]) -> Result<Timestamp> {
+/// Starts a helper QEMU for each VM. Their records say first that they may be paused, so that their controllers resume
+/// them after any failure.
+pub async fn prepare_all(agent: &Agent, vms: &[(Arc<NodeVM>, Record)]) -> Result<()> {
     finish_all(vms.iter().map(|(vm, record)| prepare(agent, vm, record))).await?;
     crash::after(|| "Prepare to save".into());
-    // A failure to close the nodes' connections only makes a restore slower.
+    Ok(())
+}
+
+/// Closes the nodes' connections through their gateway, just before a pause. A failure only makes a restore slower.
+pub async fn hang_up(agent: &Agent, vms: &[(Arc<NodeVM>, Record)]) {
     if let Some((vm, _)) = vms.first()
         && gateway_of(agent, &**vm).hang_up().await.is_ok()
     {
         tokio::time::sleep(HANG_UP_DELAY).await;
     }
-    let instances = Vec::from_iter(vms.iter().map(|(vm, _)| instance_of(agent, vm)));
-    finish_all(instances.iter().map(|instance| instance.pause())).await?;
-    let paused = Timestamp::now();
-    crash::after(|| "Pause".into());
-    finish_all(instances.iter().map(|instance| instance.transfer())).await?;
-    crash::after(|| "Transfer".into());
-    Ok(paused)
 }
 
 async fn prepare(agent: &Agent, vm: &NodeVM, record: &Record) -> Result<()> {
@@ -59,7 +56,13 @@ async fn prepare(agent: &Agent, vm: &NodeVM, record: &Record) -> Result<()> {
 pub async fn hibernate(agent: &Agent, vm: &Arc<NodeVM>, record: Record) -> Result<()> {
     let instance = instance_of(agent, vm);
     let saved: Result<()> = async {
-        pause_and_transfer(agent, &[(vm.clone(), record)]).await?;
+        let vms = [(vm.clone(), record)];
+        prepare_all(agent, &vms).await?;
+        hang_up(agent, &vms).await;
+        instance.pause().await?;
+        crash::after(|| "Pause".into());
+        instance.transfer().await?;
+        crash::after(|| "Transfer".into());
         instance.hand_over_memory(&instance).await?;
         let instance = instance.clone();
         Ok(program::blocking(move || instance.seal()).await?)
@@ -78,7 +81,7 @@ pub async fn restore(agent: &Agent, vm: &NodeVM, before: Record) -> Result<()> {
     let (image, launcher) =
         (agent.stored_image(&before.image).await?, agent.launcher(vm, ProcessRole::Vm(vm.spec.slot)));
     let (tap, gateway) = gateway_of(agent, vm).open_tap(Some(before.hardware.slot)).await?;
-    let record = Record { gateway, ..before.paused() };
+    let record = Record { gateway, clock: Clock::Stopped, ..before.clone() };
     record.write(&instance.folder)?;
     let yields = vm.spec.pool.is_some();
     let Err(error) =
@@ -87,5 +90,14 @@ pub async fn restore(agent: &Agent, vm: &NodeVM, before: Record) -> Result<()> {
         return Ok(());
     };
     process::stop_in(&instance.folder).await?;
+    // The next step has a new fork boot from its disks. A hibernated VM has the only copy of its memory.
+    if vm.spec.snapshot.is_some() && before.pauses == 0 {
+        let unfit_memory = instance.has_rejected_saved_state().then(|| instance.qemu_log_tail(3).replace('\n', "; "));
+        let is_unfit = unfit_memory.is_some();
+        Record { unfit_memory, ..before }.write(&instance.folder)?;
+        if is_unfit {
+            return Ok(());
+        }
+    }
     Err(host::Error::Refused(format!("cannot restore its memory: {error}. {}", instance.qemu_log_tail(1))).into())
 }

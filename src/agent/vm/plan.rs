@@ -24,10 +24,10 @@ use super::{
     state::{Goal, Restart, State},
 };
 use crate::{
+    agent::memory,
     api::{
         conditions::Reason,
         node_vm::{NodeVM, NodeVMStatus, VmState},
-        overhead,
         site::SiteNetwork,
         units::Size,
     },
@@ -36,6 +36,10 @@ use crate::{
 };
 
 const MAX_BOOTS: u32 = 3;
+/// A fork's first start was its parent's.
+const FIRST_BOOT_OF_A_FORK: u32 = 2;
+/// How long a refresh may take before a lack of CPU is named as the cause.
+const STARVED_AFTER: Duration = Duration::from_secs(20);
 /// Longer than a refresh waits for tokens.
 const REFRESH_TIMEOUT: Duration = Duration::from_secs(240);
 /// Counted from the guest agent's last answer. Longer than systemd waits for a service, and then for a mount.
@@ -55,6 +59,8 @@ pub enum Step {
     Start(Record),
     Hibernate(Record),
     Restore(Record),
+    /// Have a new fork boot from its disks.
+    DiscardMemory(Record),
     Pause(Record),
     /// Continue a QEMU that may be paused.
     Resume(Record),
@@ -140,10 +146,16 @@ fn end_crashed(record: &Record, message: &str) -> Plan {
     }
 }
 
-/// A crash stays in the status for as long as the start that followed it lasts.
-fn recent_crash(record: &Record) -> Option<Cause> {
-    let crash = record.crash.as_ref().filter(|crash| crash.start + 1 >= record.starts)?;
-    Some((Reason::VMCrashed, format!("it was restarted, since QEMU stopped it: {}", crash.message)))
+/// Why the VM has booted when no one expected that. It stays in the status for as long as that start lasts.
+fn cause_of_boot(record: &Record) -> Option<Cause> {
+    if let Some(crash) = record.crash.as_ref().filter(|crash| crash.start + 1 >= record.starts) {
+        return Some((Reason::VMCrashed, format!("it was restarted, since QEMU stopped it: {}", crash.message)));
+    }
+    let cause = record.unfit_memory.as_ref().filter(|_| record.starts <= FIRST_BOOT_OF_A_FORK)?;
+    Some((
+        Reason::BootedFromDisk,
+        format!("it boots from the snapshot's disks, since its memory does not fit: {cause}"),
+    ))
 }
 
 /// Why a new VM cannot be admitted.
@@ -151,11 +163,11 @@ fn lack_of_capacity(vm: &NodeVM, capacity: &Capacity) -> Option<Cause> {
     let Some(image_copy) = capacity.image_copy else {
         return Some((Reason::ImageMissing, format!("the host has no node image {}", vm.spec.image)));
     };
-    lack_of_memory(vm, capacity).or_else(|| lack_of_disk(capacity.disk_free, [capacity.disk_reserve, image_copy]))
+    lack_of_memory(capacity).or_else(|| lack_of_disk(capacity.disk_free, [capacity.disk_reserve, image_copy]))
 }
 
-fn lack_of_memory(vm: &NodeVM, capacity: &Capacity) -> Option<Cause> {
-    let memory = overhead::host_memory(&vm.spec.machine, vm.spec.accelerator);
+fn lack_of_memory(capacity: &Capacity) -> Option<Cause> {
+    let memory = capacity.memory_needed;
     let (limit, free) = (capacity.memory_limit, capacity.memory_limit.minus(capacity.memory_taken));
     let message =
         format!("it needs {memory} of memory with QEMU's overhead, and {free} of the host's {limit} is not yet taken");
@@ -215,8 +227,13 @@ impl Planner<'_> {
         if goal == Goal::PowerOff {
             return self.explain(VmState::Stopped, Reason::Faulted, "a NodeFault has powered it off");
         }
-        if let Some(cause) = &observed.incompatibility {
-            return self.explain(VmState::Failed, Reason::SnapshotIncompatible, cause);
+        if let Some((cause, folder)) = &observed.incompatibility {
+            // A new fork loses nothing, since the snapshot keeps the memory. A hibernated VM has the only copy of its own.
+            if vm.spec.snapshot.is_some() && record.pauses == 0 {
+                return Plan::Do(Step::DiscardMemory(Record { unfit_memory: Some(cause.clone()), ..record.clone() }));
+            }
+            let message = format!("{cause}. To boot from its disk instead, remove {}", folder.display());
+            return self.explain(VmState::Failed, Reason::SnapshotIncompatible, &message);
         }
         if record.asleep {
             return self.readmit(record);
@@ -243,7 +260,7 @@ impl Planner<'_> {
         if self.observed.lacks_pod {
             return self.wait_for_pod();
         }
-        match lack_of_memory(self.vm, &self.observed.capacity) {
+        match lack_of_memory(&self.observed.capacity) {
             Some(lack) => self.report(VmState::Pending, Some(lack)),
             None => write(Record { asleep: false, ..record.clone() }),
         }
@@ -304,12 +321,16 @@ impl Planner<'_> {
         if config.shut_down {
             self.report(VmState::Running, None)
         } else if config.refresh.is_some() && guest.silence < REFRESH_TIMEOUT {
-            self.explain(VmState::Restoring, Reason::Restoring, "setting its clock and renewing its tokens")
+            let (reason, message) = match self.observed.is_short_of_cpu && guest.silence > STARVED_AFTER {
+                true => (Reason::InsufficientCPU, "it is slow to resume, since its host is short of CPU"),
+                false => (Reason::Restoring, "setting its clock and renewing its tokens"),
+            };
+            self.explain(VmState::Restoring, reason, message)
         } else if guest.silence > UNRESPONSIVE_AFTER {
             let message = format!("its guest agent has been silent for over {} s", UNRESPONSIVE_AFTER.as_secs());
             self.explain(VmState::Unresponsive, Reason::GuestUnresponsive, &message)
         } else {
-            self.report(VmState::Running, recent_crash(record))
+            self.report(VmState::Running, cause_of_boot(record))
         }
     }
 
@@ -319,7 +340,7 @@ impl Planner<'_> {
         } else if guest.silence > self.vm.spec.accelerator.tuning().boot_timeout {
             Plan::Do(Step::Stop("it did not boot in time"))
         } else {
-            self.report(VmState::Booting, recent_crash(record))
+            self.report(VmState::Booting, cause_of_boot(record))
         }
     }
 
@@ -372,6 +393,7 @@ impl Planner<'_> {
             message,
             address: address.or_else(|| previous?.address.clone()),
             restarts: record.map_or(0, |record| record.starts.saturating_sub(1)),
+            memory: self.observed.used_memory.map(|measured| memory::to_report(measured, self.vm.used_memory())),
             task_outcomes: self.vm.outcomes_with(task.as_ref()),
             task,
             findings: findings.filter(|_| state == VmState::Running).unwrap_or_default(),

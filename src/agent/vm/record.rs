@@ -28,7 +28,7 @@ pub struct Record {
     /// Whether the VM takes none of the host's memory.
     pub asleep: bool,
     pub clock: Clock,
-    /// How often the VM has been paused or restored.
+    /// How often the VM has been paused. While that is 0, any saved memory of a fork is still its snapshot's.
     pub pauses: u32,
     /// The id of the last reset that the VM has had.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -38,6 +38,9 @@ pub struct Record {
     pub moving_to: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub crash: Option<Crash>,
+    /// Why the VM of a fork has booted from its snapshot's disks, instead of continuing from the saved memory.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unfit_memory: Option<String>,
 }
 
 /// The last time that QEMU stopped the guest with `internal-error`.
@@ -73,6 +76,7 @@ impl Record {
             reset: None,
             moving_to: None,
             crash: None,
+            unfit_memory: None,
         }
     }
 

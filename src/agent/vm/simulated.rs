@@ -103,10 +103,12 @@ impl Machine {
                     machine_version: (7, 2),
                     on_lan: false,
                     kvm_features: KvmFeatures::Requested,
+                    balloon: true,
+                    vhost_net: false,
                 };
                 self.record = Some(Record::new(vm.spec.image.clone(), hardware));
             }
-            Step::Fork(_) => unreachable!("the simulation has no snapshot"),
+            Step::Fork(_) | Step::DiscardMemory(_) => unreachable!("the simulation has no snapshot"),
             Step::Start(before) => {
                 assert!(!self.has_saved_memory, "{} boots from a disk that saved memory counts on", vm.spec.node_name);
                 let (starts, unanswered_starts) = (before.starts + 1, before.unanswered_starts + 1);
@@ -117,7 +119,7 @@ impl Machine {
                 (self.record, self.is_paused, self.has_saved_memory) = (Some(record.paused()), true, true);
             }
             Step::Restore(record) => {
-                (self.record, self.monitor) = (Some(Record { gateway, ..record.paused() }), None);
+                (self.record, self.monitor) = (Some(Record { gateway, clock: Clock::Stopped, ..record }), None);
                 (self.is_running, self.is_paused, self.has_saved_memory) = (true, true, false);
             }
             Step::Pause(record) => (self.record, self.is_paused) = (Some(record.paused()), true),

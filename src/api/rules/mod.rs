@@ -16,6 +16,9 @@ use super::{
 
 const SAME: &str = "self == oldSelf";
 const SAME_SIZE: &str = "isQuantity(string(self)) && quantity(string(self)).compareTo(quantity(string(oldSelf))) == 0";
+const REPOSITORY: &str = "[^/@ ]+/[a-z0-9][-A-Za-z0-9._/:]*";
+const DIGEST: &str = "sha256:[0-9a-f]{64}";
+const BY_DIGEST: &str = "image must have a registry and a digest, as `nestkube snapshots push` prints it";
 
 /// The schema of the field at a dotted `path`, where `[]` steps into a list's items.
 pub fn field<'a>(schema: &'a mut Value, path: &str) -> &'a mut Value {
@@ -49,7 +52,7 @@ fn immutable(schema: &mut Value, parent: &str, path: &str, same: &str) {
 }
 
 fn immutable_machine(schema: &mut Value, parent: &str, machine: &str) {
-    for name in ["cpus", "image", "nestedVirtualization", "performanceCounters"] {
+    for name in ["cpus", "image", "nestedVirtualization", "performanceCounters", "cpuModel"] {
         immutable(schema, parent, &format!("{machine}.{name}"), SAME);
     }
     // Sizes are compared as quantities, because the operator's copy of a pool may write 1024Mi as 1Gi.
@@ -75,6 +78,15 @@ fn machine_limits(schema: &mut Value, machine: &str, least_memory: &str) {
     size_between(schema, machine, "disk", "4Gi", "2Ti");
     size_between(schema, &format!("{machine}.extraDisks.[]"), "size", "1Mi", "2Ti");
     keyed(schema, &format!("{machine}.extraDisks"), &["name"]);
+    let message = "cpuModel must name a model; leave it out for the host's own CPU";
+    require(schema, &format!("{machine}.cpuModel"), "!(self in ['host', 'max', 'base', 'help'])", message);
+    let rule = "!has(self.cpuModel) || !self.?nestedVirtualization.orValue(false) && !self.?performanceCounters.orValue(false)";
+    require(
+        schema,
+        machine,
+        rule,
+        "nestedVirtualization and performanceCounters need the host's own CPU; remove cpuModel",
+    );
 }
 
 /// Makes a list refuse two items with the same `keys`.
@@ -96,7 +108,7 @@ fn repair_and_drain(schema: &mut Value, parent: &str) {
     require(schema, &format!("{parent}.repairAfter"), rule, message);
 }
 
-/// Refuses a downgrade, and an upgrade that skips a minor version.
+/// Refuses a downgrade, and an upgrade that skips a minor version. A restore may name any version, as its snapshot has.
 ///
 /// The new version is compared with the one that the operator has begun to install, not with the previous spec. So a
 /// user can take back a version for which no node image exists.
@@ -114,6 +126,8 @@ fn upgrades(schema: &mut Value) {
         format!("({first} : {second} : {default})")
     };
     let is_same = format!("!{} || {} && {new} == {old}", is_set(new), is_set(old));
+    let restores = "has(self.spec.restore) && (!has(oldSelf.spec.restore) || self.spec.restore.id != oldSelf.spec.restore.id \
+                    || self.spec.restore.snapshot != oldSelf.spec.restore.snapshot)";
     let rules = [
         (
             format!("{0} > {1} || {0} == {1} && {2} >= {3}", to(1), from(1), to(2), from(2)),
@@ -125,7 +139,7 @@ fn upgrades(schema: &mut Value) {
         ),
     ];
     for (rule, message) in rules {
-        let rule = format!("!{} || {is_same} || {rule}", is_set("oldSelf.status.caHash"));
+        let rule = format!("!{} || {is_same} || {restores} || {rule}", is_set("oldSelf.status.caHash"));
         push(schema, "", json!({"rule": rule, "message": message, "fieldPath": ".spec.kubernetesVersion"}));
     }
     field(schema, "status.resolved.kubernetesVersion")["maxLength"] = json!(17);
@@ -251,6 +265,19 @@ fn cert_sans(schema: &mut Value) {
     require(schema, "spec.certSANs.[]", &rule, message);
 }
 
+fn origin(schema: &mut Value) {
+    ["from.snapshot", "from.cluster", "from.image"].into_iter().for_each(|path| immutable(schema, "spec", path, SAME));
+    require(
+        schema,
+        "spec.from",
+        "[has(self.snapshot), has(self.cluster), has(self.image)].exists_one(it, it)",
+        "from names one of a snapshot, a cluster and an image",
+    );
+    require(schema, "spec.from.image", &format!("self.matches('^{REPOSITORY}@{DIGEST}$')"), BY_DIGEST);
+    let rule = "!self.?spec.?from.?cluster.hasValue() || self.spec.from.cluster != self.metadata.name";
+    require(schema, "", rule, "a cluster cannot be a fork of itself");
+}
+
 fn lifetime(schema: &mut Value, name: &str) {
     let rule = "duration(self) > duration('0s') && duration(self) <= duration('8760h')";
     let message = format!("{name} must be between 1s and 8760h; leave it out for no limit");
@@ -282,6 +309,12 @@ pub fn cluster(schema: &mut Value) {
     expose(schema);
     cert_sans(schema);
     lifetime(schema, "ttl");
+    let rule = "duration(self) >= duration('10s') && duration(self) <= duration('8760h')";
+    require(schema, "spec.sleepAfter", rule, "sleepAfter must be between 10s and 8760h; leave it out for never");
+    let rule = "!has(self.sleepAfter) || size(self.?mounts.orValue([])) == 0 && !self.?network.?bridge.hasValue()";
+    let message =
+        "sleepAfter cannot be used with mounts, which cannot hibernate, or on a LAN, whose clients pass no gateway";
+    require(schema, "spec", rule, message);
     name_limit(schema, MAX_CLUSTER_NAME);
     upgrades(schema);
     let message = format!("kubernetesVersion must be {}", forms::VERSION_FORM);
@@ -289,9 +322,10 @@ pub fn cluster(schema: &mut Value) {
     repair_and_drain(schema, "spec.controlPlane");
     let message = "replicas must be 1, 3 or 5, since an even number survives no more failures than the one below";
     require(schema, "spec.controlPlane.replicas", "self % 2 == 1", message);
-    for path in ["acceleration", "network.mode", "network.cni", "network.loadBalancer", "dns.domain", "from.snapshot"] {
+    for path in ["acceleration", "network.mode", "network.cni", "network.loadBalancer", "dns.domain"] {
         immutable(schema, "spec", path, SAME);
     }
+    origin(schema);
     immutable_machine(schema, "spec", "controlPlane.machine");
     // kubeadm's preflight wants 2 CPUs, and 1700 MB after the kernel has taken its share.
     field(schema, "spec.controlPlane.machine.cpus")["minimum"] = json!(2);
@@ -314,7 +348,14 @@ pub fn pool(schema: &mut Value) {
 
 pub fn snapshot(schema: &mut Value) {
     name_limit(schema, 63);
-    immutable(schema, "spec", "clusterName", SAME);
+    ["clusterName", "image"].into_iter().for_each(|name| immutable(schema, "spec", name, SAME));
+    require(
+        schema,
+        "spec",
+        "has(self.clusterName) != has(self.image)",
+        "a snapshot has either a clusterName or an image",
+    );
+    require(schema, "spec.image", &format!("self.matches('^({REPOSITORY}@)?{DIGEST}$')"), BY_DIGEST);
 }
 
 pub fn claim(schema: &mut Value) {
@@ -361,6 +402,8 @@ pub fn cluster_pool(schema: &mut Value) {
                 && self.?expiryAction.orValue('Delete') == 'Delete'";
     let message = "a template cannot set ttl, expiryAction, powerState or paused; use claimTTL and runningCount";
     require(schema, "spec.template.spec", rule, message);
+    let rule = "!has(self.restore) && !self.?from.?cluster.hasValue()";
+    require(schema, "spec.template.spec", rule, "a template cannot set restore or from.cluster; use from.snapshot");
     let rule = "!self.?network.?bridge.hasValue()";
     require(
         schema,

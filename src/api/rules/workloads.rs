@@ -37,7 +37,7 @@ fn bridge(schema: &mut Value) {
             "mode Bridged needs a nodeCIDR inside bridge.lanCIDR",
         ),
         (
-            "!has(self.bridge) || self.egress == 'Allow'",
+            "!has(self.bridge) || self.?egress.orValue('Allow') == 'Allow'",
             "mode Bridged cannot have egress Deny, since the nodes reach the LAN without the gateway",
         ),
     ];

@@ -149,6 +149,11 @@ impl Applier<'_> {
 
             Action::Expire => writes::delete_unchanged(&writes::api_of(client, cluster), cluster).await?,
 
+            Action::CreateSnapshot(snapshot) => writes::create(&writes::api_of(client, &*snapshot), &snapshot).await?,
+            Action::PatchSpec(spec) => {
+                writes::patch(&writes::api_of(client, cluster), cluster, json!({"spec": spec})).await?
+            }
+
             Action::CopyKeys(snapshot) => {
                 let secret =
                     self.operator.secret(Key::new(&namespace, &names::snapshot_secret(&snapshot.name_any()))).await?;

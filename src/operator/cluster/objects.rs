@@ -24,6 +24,8 @@ use crate::{
 /// An annotation on the NodePool of `spec.workers`: a digest of the `spec.workers` that it was last written from.
 pub const SOURCE_ANNOTATION: &str = "nestkube.dev/workers-digest";
 
+const CLUSTER_API_TYPE: &str = "cluster.x-k8s.io/secret";
+
 pub fn owned_by(owner: &impl Resource<DynamicType = ()>, name: String, labels: &[(&str, &str)]) -> ObjectMeta {
     ObjectMeta {
         name: Some(name),
@@ -85,15 +87,21 @@ fn data<Key: Into<String>, Value: Into<Vec<u8>>>(
 /// An empty Secret with Cluster API's type and label, so that tools written for Cluster API find it.
 pub fn cluster_api_secret(cluster: &LocalCluster, name: String) -> Secret {
     let metadata = child(cluster, name, &[("cluster.x-k8s.io/cluster-name", &cluster.name_any())]);
-    Secret { metadata, type_: Some("cluster.x-k8s.io/secret".into()), ..Secret::default() }
+    Secret { metadata, type_: Some(CLUSTER_API_TYPE.into()), ..Secret::default() }
+}
+
+pub fn keys_secret(metadata: ObjectMeta, entries: BTreeMap<String, String>) -> Secret {
+    Secret {
+        metadata,
+        type_: Some(CLUSTER_API_TYPE.into()),
+        data: data(entries),
+        immutable: Some(true),
+        ..Secret::default()
+    }
 }
 
 pub fn ca_secret(cluster: &LocalCluster, entries: BTreeMap<String, String>) -> Secret {
-    Secret {
-        data: data(entries),
-        immutable: Some(true),
-        ..cluster_api_secret(cluster, names::ca_secret(&cluster.name_any()))
-    }
+    keys_secret(cluster_api_secret(cluster, names::ca_secret(&cluster.name_any())).metadata, entries)
 }
 
 /// `kubeconfigs` has the kubeconfig for the cluster's endpoint, and then the one for its external endpoint, if any.

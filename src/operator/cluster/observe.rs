@@ -18,6 +18,7 @@ use crate::{
         ids::{self, HostName, TaskId, Uid},
         names::{self, CLUSTER_UID_LABEL, SNAPSHOT_UID_LABEL},
         node_vm::NodeVM,
+        origin::awaited_snapshot,
         placement::Placement,
         pool::NodePool,
         quota::{LocalClusterQuota, Usage},
@@ -133,7 +134,7 @@ pub struct TaskSecret {
     pub join: Option<TaskId>,
 }
 
-/// What a fork needs until its VMs exist.
+/// What a fork or a restore needs until its VMs exist.
 #[derive(Clone, Debug)]
 pub struct Origin {
     pub snapshot: Arc<LocalClusterSnapshot>,
@@ -141,18 +142,24 @@ pub struct Origin {
     pub files: Option<Uid>,
     /// The names that the fork's NodePools need, but which other NodePools already have.
     pub taken: Vec<String>,
+    /// A snapshot that is being taken of the cluster itself, whose VMs a restore must not replace meanwhile.
+    pub capture_under_way: Option<String>,
 }
 
 fn origin(operator: &Operator, cluster: &LocalCluster) -> Option<Origin> {
     let (caches, key) = (&operator.caches, Key::of(cluster));
-    let at = key.beside(&cluster.spec.from.as_ref()?.snapshot);
-    let snapshot = at.find_in(&caches.snapshots).filter(|found| snapshot::is_needed_by(found, cluster))?;
-    let is_taken = |name: &String| caches.pools.find(&key.beside(name)).is_some_and(|pool| !pool.is_owned_by(cluster));
-    let taken = snapshot.pools_for(&cluster.name_any()).into_iter().map(|(name, _)| name).filter(is_taken).collect();
+    let at = key.beside(&awaited_snapshot(cluster)?);
+    let snapshot = at.find_in(&caches.snapshots)?;
+    // A cluster that is restored keeps its pools, whoever made them.
+    let is_restored = cluster.spec.restore.is_some() || cluster.status.iter().any(|status| status.restore.is_some());
+    let is_own = |pool: &NodePool| pool.is_owned_by(cluster) || is_restored && pool.spec.cluster_name == key.name();
+    let is_taken = |name: &String| caches.pools.find(&key.beside(name)).is_some_and(|pool| !is_own(&pool));
+    let taken = snapshot.pools_for(cluster).into_iter().map(|(name, _)| name).filter(is_taken).collect();
     let files = at
         .find_in(&caches.host_snapshots)
         .filter(|files| files.label(SNAPSHOT_UID_LABEL) == snapshot.metadata.uid.as_deref());
-    Some(Origin { files: files.map(|files| files.id()), snapshot, taken })
+    let capture_under_way = is_restored.then(|| snapshot::capture_under_way(operator, &cluster.id())).flatten();
+    Some(Origin { files: files.map(|files| files.id()), snapshot, taken, capture_under_way })
 }
 
 fn observe_hosts(operator: &Operator, cluster_uid: &Uid, in_use: BTreeSet<HostName>) -> Vec<Host> {

@@ -9,8 +9,8 @@ use crate::{
     api::{
         cluster::{LocalCluster, LocalClusterStatus, Phase},
         conditions::{
-            self, ACCELERATED, EGRESS_HEALTHY, HIBERNATED, PORTS_PUBLISHED, READY, Reason, STAGES, STOPPED, Truth,
-            Verdict,
+            self, ACCELERATED, EGRESS_HEALTHY, HIBERNATED, MEMORY_RESTORED, PORTS_PUBLISHED, READY, RESTORED, Reason,
+            STAGES, STOPPED, Truth, Verdict,
         },
     },
     k8s::{clock, index::Key, writes},
@@ -57,7 +57,8 @@ pub async fn publish(operator: &Operator, observed: &Observed, plan: &Plan) -> R
 fn events(before: &LocalClusterStatus, after: &LocalClusterStatus) -> Vec<Event> {
     let is_starting = after.first_ready_at.is_none() || after.has_slept;
     let is_expected = |reason: Reason| reason.is_progress() || (is_starting && reason.is_usual_at_start());
-    let kinds = [&STAGES[..], &[ACCELERATED, READY, HIBERNATED, STOPPED, PORTS_PUBLISHED]].concat();
+    let kinds =
+        [&STAGES[..], &[ACCELERATED, READY, HIBERNATED, STOPPED, RESTORED, MEMORY_RESTORED, PORTS_PUBLISHED]].concat();
     let mut events = Event::of_changes(&kinds, &before.conditions, &after.conditions, is_expected);
     // Egress gets an Event only when it breaks or recovers.
     if has_broken_egress(before) || has_broken_egress(after) {
@@ -116,6 +117,7 @@ fn sample(observed: &Observed, status: &LocalClusterStatus, node_statuses: &Node
         certificates_expire_at: status.certificates_expire_at.as_ref().map(|time| time.0),
         cpus: awake().map(|vm| vm.spec.machine.cpus).sum(),
         memory: awake().map(|vm| vm.spec.machine.memory).sum(),
+        used_memory: awake().filter_map(|vm| vm.used_memory()).sum(),
         nodes: staying()
             .map(|node| NodeSample { pool: pool_of(node), node: node.name.clone(), ready: node.ready })
             .collect(),

@@ -77,7 +77,7 @@ async fn run(operator: &Operator, observed: &Observed, digest: &str, step: &Step
             deleted
         }
         Step::Snapshot { name, cluster } => {
-            let spec = LocalClusterSnapshotSpec { cluster_name: cluster.clone() };
+            let spec = LocalClusterSnapshotSpec::of_cluster(cluster.clone());
             writes::create(
                 &snapshots,
                 &LocalClusterSnapshot { metadata: child(pool, name, digest), spec, status: None },

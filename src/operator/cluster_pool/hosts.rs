@@ -24,7 +24,7 @@ pub(super) fn host_of(snapshot: &LocalClusterSnapshot) -> &str {
 }
 
 pub(super) fn is_fork_of(cluster: &LocalCluster, snapshot: &LocalClusterSnapshot) -> bool {
-    cluster.spec.from.as_ref().map(|from| &from.snapshot) == snapshot.metadata.name.as_ref()
+    cluster.spec.from.as_ref().and_then(|from| from.snapshot.as_ref()) == snapshot.metadata.name.as_ref()
 }
 
 fn ready_reason(cluster: &LocalCluster) -> Option<Reason> {
@@ -118,7 +118,7 @@ impl<'a> Origins<'a> {
         });
         let existing = self.observed.clusters.iter().flat_map(|cluster| &cluster.spec.from);
         let forks = Vec::from_iter(existing.chain(planned));
-        let count_forks = |name: String| forks.iter().filter(|from| from.snapshot == name).count();
+        let count_forks = |name: String| forks.iter().filter(|from| from.snapshot.as_ref() == Some(&name)).count();
         let best =
             self.snapshots.iter().min_by_key(|snapshot| (self.is_full(snapshot), count_forks(snapshot.name_any())));
         best.map(|snapshot| snapshot.name_any())

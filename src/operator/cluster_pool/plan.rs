@@ -11,11 +11,12 @@ use crate::{
     api::{
         SignedDuration,
         claim::LocalClusterClaim,
-        cluster::{LocalCluster, LocalClusterSpec, Origin, Phase, PowerState},
+        cluster::{LocalCluster, LocalClusterSpec, Phase, PowerState},
         cluster_pool::{LocalClusterPoolSpec, LocalClusterPoolStatus, Strategy},
         conditions::{self, HIBERNATED, READY, Reason, STALLED, Verdict},
         ids::{self, HostName},
         names::{CLAIM_LABEL, CLUSTER_POOL_UID_LABEL, DIGEST_ANNOTATION},
+        origin::{Origin, pulled_snapshot},
         pool::NodeTemplate,
         snapshot::LocalClusterSnapshot,
     },
@@ -186,7 +187,10 @@ fn set_power(members: &[&Arc<LocalCluster>], running: usize, plan: &mut Plan) {
     members.sort_by_key(|cluster| cluster.spec.power_state != PowerState::Running);
     for (index, cluster) in members.into_iter().enumerate() {
         let wanted = if index < running { PowerState::Running } else { PowerState::Hibernated };
-        if cluster.spec.power_state != wanted {
+        // A host that is short of memory hibernates a cluster, and gets none back if that is cut short.
+        let is_hibernating =
+            cluster.status.iter().any(|it| matches!(it.phase, Phase::Ready | Phase::Degraded | Phase::Hibernating));
+        if cluster.spec.power_state != wanted && !(wanted == PowerState::Running && is_hibernating) {
             plan.steps.push(Step::Power(cluster.clone(), wanted));
         }
     }
@@ -227,13 +231,15 @@ fn fill(observed: &Observed, plan: &mut Plan) -> Result<(), Problem> {
     let origins = seed::plan_snapshots(observed, &members, plan)?;
     let template_origin = &spec.template.spec.from;
     let newest = origins.snapshots.first().map(|snapshot| snapshot.name_any());
-    plan.status.snapshot = newest.or(template_origin.as_ref().map(|from| from.snapshot.clone()));
+    plan.status.snapshot = newest
+        .or(template_origin.as_ref().and_then(|from| from.snapshot.clone()))
+        .or_else(|| pulled_snapshot(&spec.template.spec));
     origins.delete_stuck_forks(&members, plan);
 
     let missing = (wanted - members.len()).min(max_size.saturating_sub(existing.len()));
     for index in (members.len()..).take(missing.min(CREATIONS_PER_PLAN)) {
         let power_state = if index < running { PowerState::Running } else { PowerState::Hibernated };
-        let from = origins.choose(plan).map(|snapshot| Origin { snapshot }).or(template_origin.clone());
+        let from = origins.choose(plan).map(Origin::of_snapshot).or(template_origin.clone());
         let spec = Box::new(LocalClusterSpec { from, power_state, ..spec.template.spec.clone() });
         plan.steps.push(Step::Create { name: plan.new_name(observed, ""), spec, seed: None });
     }

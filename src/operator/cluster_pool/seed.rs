@@ -73,7 +73,7 @@ pub(super) fn plan_snapshots<'a>(
     let usable = usable(observed, &own, plan);
     let mut unfinished = None;
     for snapshot in own.into_iter().filter(|snapshot| !usable.contains(snapshot)) {
-        let is_of_seed = seed.is_some_and(|seed| seed.name_any() == snapshot.spec.cluster_name);
+        let is_of_seed = seed.is_some_and(|seed| seed.name_any() == snapshot.parent());
         let has_failed = has_timed_out(observed, snapshot_conditions(snapshot), STALLED, "True");
         if is_of_seed && taken_at(snapshot).is_none() && !has_failed {
             unfinished = Some(snapshot);
@@ -94,8 +94,7 @@ pub(super) fn plan_snapshots<'a>(
         seed.annotation(HOSTS_ANNOTATION).is_some() && further_hosts.is_empty() && !has_started
     };
     let is_captured = |seed: &LocalCluster| {
-        let mut its_snapshots =
-            observed.snapshots.iter().filter(|snapshot| snapshot.spec.cluster_name == seed.name_any());
+        let mut its_snapshots = observed.snapshots.iter().filter(|snapshot| snapshot.parent() == seed.name_any());
         its_snapshots.any(|snapshot| taken_at(snapshot).is_some())
     };
     let mut problem = Problem::wait(Reason::Filling, BUILDING);
@@ -109,7 +108,7 @@ pub(super) fn plan_snapshots<'a>(
         (Some(seed), None) => problem = problem_of(&seed.name_any(), conditions_of(seed), BUILDING),
         (None, None) if is_fresh && further_hosts.is_empty() => {}
         (None, None) => {
-            let spec = Box::new(LocalClusterSpec { expose: None, ..spec.template.spec.clone() });
+            let spec = Box::new(LocalClusterSpec { expose: None, sleep_after: None, ..spec.template.spec.clone() });
             let name = plan.new_name(observed, "seed");
             plan.steps.push(Step::Create { name, spec, seed: Some(further_hosts.clone()) });
         }

@@ -104,7 +104,7 @@ impl Platform for BareMetal {
         let mirrors = workloads.registries.iter().flat_map(|it| &it.mirrors).flat_map(|mirror| &mirror.endpoints);
         let proxies = workloads.proxy.iter().flat_map(|proxy| proxy.http_proxy.iter().chain(&proxy.https_proxy));
         let servers = BTreeSet::from_iter(mirrors.chain(proxies).filter_map(|url| NamedServer::of(url)));
-        let on_host = servers.iter().filter(|server| server.host == HOST_NAME && spec.network.egress == Egress::Allow);
+        let on_host = servers.iter().filter(|server| server.host == HOST_NAME && spec.egress() == Egress::Allow);
         let services = spec.network.host_services.iter().map(|service| service.port);
         let ports = BTreeSet::from_iter(services.chain(on_host.map(|server| server.port)));
         HostAccess { servers: servers.into_iter().collect(), loopback_ports: ports.into_iter().collect() }

@@ -1,6 +1,8 @@
-//! The `LocalClusterSnapshot` controller records a cluster's shape and keys, and has its host capture the VMs.
+//! The `LocalClusterSnapshot` controller records a cluster's shape and keys, and has its host capture the VMs. For
+//! a snapshot with an `image`, it has a host import that, and learns the shape and the keys from there.
 
 mod apply;
+mod import;
 mod observe;
 mod plan;
 
@@ -8,7 +10,13 @@ use std::{sync::Arc, time::Duration};
 
 use super::{Operator, Result, triggers};
 use crate::{
-    api::{cluster::LocalCluster, snapshot::LocalClusterSnapshot},
+    api::{
+        cluster::LocalCluster,
+        conditions::{self, RECONCILING},
+        ids::Uid,
+        origin::awaited_snapshot,
+        snapshot::{LocalClusterSnapshot, LocalClusterSnapshotStatus},
+    },
     k8s::{
         ObjectExt,
         controller::{Wake, lock},
@@ -36,11 +44,24 @@ pub(super) async fn reconcile(operator: Arc<Operator>, snapshot: Arc<LocalCluste
     applied.map(|()| Some(PERIOD))
 }
 
-/// Whether `cluster` is a fork of `snapshot` that has yet to get its files.
+/// Whether `cluster` has yet to get the files of `snapshot`, as its fork or for a restore.
 pub(super) fn is_needed_by(snapshot: &LocalClusterSnapshot, cluster: &LocalCluster) -> bool {
-    cluster.spec.from.as_ref().map(|from| &from.snapshot) == snapshot.metadata.name.as_ref()
-        && cluster.metadata.namespace == snapshot.metadata.namespace
-        && cluster.status.as_ref().is_none_or(|status| status.initialized_at.is_none())
+    cluster.metadata.namespace == snapshot.metadata.namespace && awaited_snapshot(cluster) == snapshot.metadata.name
+}
+
+/// The name of a snapshot that has recorded the cluster's nodes, and has yet to capture them.
+pub(super) fn capture_under_way(operator: &Operator, cluster_uid: &Uid) -> Option<String> {
+    let is_open = |status: &LocalClusterSnapshotStatus| {
+        let is_of_cluster = status.source.as_ref().is_some_and(|source| source.cluster_uid == *cluster_uid);
+        is_of_cluster && status.size.is_none() && conditions::is_true(&status.conditions, RECONCILING)
+    };
+    operator
+        .caches
+        .snapshots
+        .find(|snapshot| snapshot.spec.image.is_none() && snapshot.status.iter().any(is_open))?
+        .metadata
+        .name
+        .clone()
 }
 
 /// If the snapshot no longer exists, drops its quota grant.

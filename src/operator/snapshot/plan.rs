@@ -1,28 +1,39 @@
 //! The next step for a snapshot, and its status. This is a pure function.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use kube::ResourceExt;
 
-use super::observe::Observed;
+use super::{import, observe::Observed};
 use crate::{
     api::{
         cluster::LocalCluster,
         conditions::{self, HIBERNATED, READY, Reason, Verdict},
-        host_snapshot::{CaptureState, HostSnapshot},
+        host_snapshot::{CaptureState, HostSnapshot, Import},
+        ids::HostName,
         names::{self, OPERATOR_FINALIZER, SNAPSHOT_UID_LABEL},
         quota::Usage,
         snapshot::{LocalClusterSnapshot, LocalClusterSnapshotStatus, Source, SourceNode, SourcePool},
     },
     k8s::ObjectExt,
-    operator::{problem::Problem, quota, summaries::SecretState},
+    operator::{hosts::Presence, problem::Problem, quota, summaries::SecretState},
 };
+
+const TIME_FOR_FORKS: Duration = Duration::from_secs(60);
 
 #[derive(Debug, PartialEq)]
 pub enum Step {
     AddFinalizer,
     CopyKeys,
     Capture,
+    /// Create the HostSnapshot of an import.
+    Import(HostName, Import),
+    /// Give that a larger grant, or a new recipient.
+    Amend(Import),
+    /// Put the keys that the agent has found in the artifact into the Secret.
+    StoreKeys,
+    /// Delete a temporary snapshot.
+    Expire,
     DeleteFiles,
     /// Delete the Secret, and remove the finalizer.
     Release,
@@ -65,6 +76,7 @@ fn describe(cluster: &LocalCluster, observed: &Observed) -> Option<Source> {
         is_etcd_complete && nodes.iter().all(has_its_pool) && !observed.vms.iter().any(|vm| vm.is_deleting());
     is_settled.then_some(Source {
         cluster_uid: cluster.id(),
+        cluster_name: None,
         host: first.spec.host.clone(),
         image: first.spec.image.clone(),
         accelerator: first.spec.accelerator,
@@ -73,8 +85,8 @@ fn describe(cluster: &LocalCluster, observed: &Observed) -> Option<Source> {
         certificates_expire_at: status.certificates_expire_at.clone(),
         storage_server: status.storage_server,
         resolved: status.resolved.clone()?,
-        schedulable: cluster.spec.control_plane.schedulable,
-        egress: cluster.spec.network.egress,
+        schedulable: cluster.spec.control_plane.schedulable.unwrap_or_default(),
+        egress: cluster.spec.egress(),
         dns: cluster.spec.dns.clone(),
         cert_sans: cluster.spec.cert_sans.clone(),
         workloads: cluster.spec.workloads.clone(),
@@ -85,7 +97,7 @@ fn describe(cluster: &LocalCluster, observed: &Observed) -> Option<Source> {
 
 /// The cluster as it is to be captured, or why it cannot be yet.
 fn begin(snapshot: &LocalClusterSnapshot, observed: &Observed) -> Result<Source, Problem> {
-    let name = &snapshot.spec.cluster_name;
+    let name = snapshot.parent();
     let missing =
         || Problem::wait(Reason::ClusterNotFound, format!("there is no LocalCluster {name} in this namespace"));
     let cluster = observed.cluster.as_ref().ok_or_else(missing)?;
@@ -170,22 +182,37 @@ impl Planner<'_> {
         if report.state == CaptureState::Kept {
             (self.status.size, self.status.taken_at) = (report.size, report.taken_at);
         }
-        match (report.state, report.reason.as_deref().and_then(Reason::parse).zip(report.message)) {
-            (CaptureState::Failed, Some((reason, cause))) => {
-                Err(Problem::stall(reason, format!("{cause}; delete the snapshot")))
-            }
-            _ if !observed.agent_is_alive => Err(Problem::passing(Verdict::unknown(
-                Reason::AgentSilent,
-                format!("the agent on {} is not running", source.host),
-            ))),
-            (_, Some((reason, cause))) => Err(Problem::wait(reason, cause)),
-            (CaptureState::Kept, _) if has_keys => Ok(()),
-            (CaptureState::Kept, _) => Err(Problem::stall(
+        self.check_agent(files)?;
+        match report.state {
+            CaptureState::Kept if has_keys => Ok(()),
+            CaptureState::Kept => Err(Problem::stall(
                 Reason::CALost,
                 format!("the Secret {secret} no longer holds the cluster's keys; restore it"),
             )),
             _ => Err(capturing),
         }
+    }
+
+    /// Fails if the agent reports a problem, or is silent.
+    fn check_agent(&self, files: &HostSnapshot) -> Result<(), Problem> {
+        let report = files.status.clone().unwrap_or_default();
+        match (report.state, report.reason.as_deref().and_then(Reason::parse).zip(report.message)) {
+            (CaptureState::Failed, Some((reason, cause))) => {
+                Err(Problem::stall(reason, format!("{cause}; delete the snapshot")))
+            }
+            _ if self.observed.presence != Some(Presence::Alive) => Err(Problem::passing(Verdict::unknown(
+                Reason::AgentSilent,
+                format!("the agent on {} is not running", files.spec.host),
+            ))),
+            (_, Some((reason, cause))) => Err(Problem::wait(reason, cause)),
+            (_, None) => Ok(()),
+        }
+    }
+
+    fn import(&mut self, image: &str) -> Result<(), Problem> {
+        self.step = import::plan(self.snapshot, image, self.observed, self.files, &mut self.status)?;
+        self.files.iter().try_for_each(|files| self.check_agent(files))?;
+        self.status.taken_at.as_ref().map(drop).ok_or_else(|| Problem::wait(Reason::Importing, "importing its files"))
     }
 
     fn remove(&mut self) -> Problem {
@@ -200,6 +227,15 @@ impl Planner<'_> {
     }
 }
 
+/// Whether the snapshot is temporary, and of no more use. One that is not taken yet is given time for its forks to appear.
+fn is_spent(snapshot: &LocalClusterSnapshot, observed: &Observed) -> bool {
+    let is_taken = snapshot.status.as_ref().is_some_and(|status| status.taken_at.is_some());
+    let is_to_be_pulled_again = snapshot.spec.image.is_some() && observed.presence == Some(Presence::Lost);
+    snapshot.spec.temporary
+        && (is_to_be_pulled_again
+            || !observed.is_awaited && (is_taken || observed.now > snapshot.created_at() + TIME_FOR_FORKS))
+}
+
 pub fn plan(snapshot: &LocalClusterSnapshot, observed: &Observed) -> Plan {
     let files = observed.files.as_deref().filter(|files| files.label(SNAPSHOT_UID_LABEL) == Some(snapshot.uid_str()));
     let mut planner =
@@ -208,6 +244,12 @@ pub fn plan(snapshot: &LocalClusterSnapshot, observed: &Observed) -> Plan {
         (true, _) => Err(planner.remove()),
         _ if !snapshot.has_finalizer(OPERATOR_FINALIZER) => {
             return Plan { status: None, step: Some(Step::AddFinalizer), granted: snapshot.disk().map(Usage::of_disk) };
+        }
+        _ if is_spent(snapshot, observed) => {
+            return Plan { status: None, step: Some(Step::Expire), granted: snapshot.disk().map(Usage::of_disk) };
+        }
+        _ if snapshot.spec.image.is_some() && planner.status.taken_at.is_none() => {
+            planner.import(snapshot.spec.image.as_deref().unwrap_or_default())
         }
         (_, Some(source)) => planner.capture(source),
         (_, None) => begin(snapshot, observed).and_then(|source| {
@@ -228,7 +270,7 @@ pub fn plan(snapshot: &LocalClusterSnapshot, observed: &Observed) -> Plan {
     let (stalled, generation) = (problem.is_some_and(|problem| problem.stalled), snapshot.generation());
     status.conditions = conditions::of_readiness((&ready, stalled), [], &status.conditions, generation, observed.now);
     status.observed_generation = generation;
-    let has_no_files = [Reason::SnapshotFailed, Reason::SnapshotLost].contains(&ready.reason);
+    let has_no_files = [Reason::SnapshotFailed, Reason::SnapshotLost, Reason::SnapshotRefused].contains(&ready.reason);
     let granted =
         status.size.or(status.source.as_ref().map(Source::memory)).filter(|_| !has_no_files).map(Usage::of_disk);
     Plan { status: (step != Some(Step::Release)).then_some(status), step, granted }

@@ -45,7 +45,15 @@ fn the_operator_converges_although_it_is_killed_after_each_action() {
     converge_despite_crashes("a snapshot", operator, || is_ready("lcs/s"), &["create HostSnapshot s"]);
     assert_eq!((host.names("hostsnapshots"), host.get("secret/a-ca")), (vec!["s".into()], authority));
 
-    host.run("delete lc/a lcs/s --wait=false").ok();
+    site.set("lc/a", json!({"restore": {"snapshot": "s"}}));
+    let is_restored = || condition(&host.get("lc/a"), "Restored").starts_with("True") && has_only(&["a-0", "a-1"]);
+    converge_despite_crashes("a restore", operator, is_restored, &["delete NodeVM a-0", "create NodeVM a-1"]);
+    host.apply(&cluster("b", json!({"from": {"cluster": "a"}})));
+    let is_forked = || is_ready("lc/b") && host.names("lcs") == ["s"];
+    let actions = ["create LocalClusterSnapshot b-", "create NodeVM b-1", "delete LocalClusterSnapshot b-"];
+    converge_despite_crashes("a live fork", operator, is_forked, &actions);
+
+    host.run("delete lc/a lc/b lcs/s --wait=false").ok();
     let is_gone = || {
         host.names("lc,lcs,nodepools,nodevms,clustersites,hostsnapshots,secrets").is_empty()
             && owned("pods,services,secrets,roles,rolebindings").is_empty()

@@ -22,6 +22,7 @@ fn what_people_type_is_accepted_and_the_operator_can_read_it() {
         json!({"workers": {"replicas": 99, "drainTimeout": "1h30m", "machine": {"cpus": 1, "memory": "512Mi"}}}),
         json!({"workers": {"replicas": 4}, "network": {"nodeCIDR": "192.168.7.16/28", "podCIDR": "10.0.0.0/21", "serviceCIDR": "172.16.0.0/12"}}),
         json!({"dns": {"domain": "k8s.example", "upstreams": ["198.51.100.1", "2001:db8::1"], "checkNames": ["A_b.example."]}}),
+        json!({"sleepAfter": "30m", "from": {"image": format!("registry.example.com:5000/a/b@sha256:{}", "0".repeat(64))}}),
         json!({"certSANs": ["api", "1a.example.com", "*.example.com", "192.0.2.7", "2001:DB8::7"]}),
         json!({"placement": {"policy": "Spread", "nodeSelector": {"example.com/a": ""}, "tolerations": [{"key": "a", "operator": "Exists"}]}}),
         serde_saphyr::from_str::<Value>(include_str!("../../../config/samples/development.yaml")).unwrap()["spec"]
@@ -101,6 +102,14 @@ fn mistakes_are_refused_with_the_name_of_the_field() {
         ("network.podCIDR", json!("10.0.0.0/8")),
         ("network.serviceCIDR", json!("169.254.0.0/16")),
         ("network.serviceCIDR", json!("10.213.0.0/16")),
+        ("from", json!({})),
+        ("from", json!({"snapshot": "a", "cluster": "b"})),
+        ("from.image", json!("registry.example.com/snapshots:latest")),
+        ("from.image", json!(format!("sha256:{}", "0".repeat(64)))),
+        ("restore.snapshot", json!("Not a name")),
+        ("sleepAfter", json!("1s")),
+        ("workers.machine.cpuModel", json!("EPYC,+svm")),
+        ("workers.machine.cpuModel", json!("max")),
         ("dns.domain", json!("a.b {\n}")),
         ("dns.domain", json!("internal")),
         ("dns.upstreams", json!(["dns.example"])),
@@ -184,6 +193,8 @@ fn mistakes_are_refused_with_the_name_of_the_field() {
             json!({"network": bridged("192.168.1.64/26", "Allow"), "from": {"snapshot": "a"}}),
             "a fork cannot be Bridged",
         ),
+        (json!({"mounts": mounts, "sleepAfter": "1h"}), "sleepAfter cannot be used with mounts"),
+        (json!({"workers": {"machine": {"cpuModel": "EPYC", "nestedVirtualization": true}}}), "remove cpuModel"),
         (json!({"mounts": mounts, "powerState": "Hibernated"}), "a host folder's state cannot be saved"),
     ] {
         host.send("create", &cluster("refused", spec)).refused(&[words]);
@@ -216,6 +227,7 @@ fn mistakes_are_refused_with_the_name_of_the_field() {
         ("template.spec.ttl", json!("1h")),
         ("template.spec.powerState", json!("Hibernated")),
         ("template.spec.from", json!({"snapshot": "golden"})),
+        ("template.spec.restore", json!({"snapshot": "golden"})),
         ("template.spec.network.podCIDR", json!("10.0.0.0/8")),
     ];
     for (path, value) in of_pools {
@@ -248,6 +260,8 @@ fn a_fixed_field_cannot_be_changed_set_or_removed() {
             json!([{"name": "a", "size": "2Gi"}]),
         ),
         ("from.snapshot", json!("a"), json!("b")),
+        ("from.cluster", json!("a"), json!("b")),
+        ("controlPlane.machine.cpuModel", json!("EPYC"), json!("Haswell")),
         ("dns.domain", json!("a.test"), json!("b.test")),
     ];
     let edit = |object: &str, path: &str, value: &Value| host.patch(object, json!({"spec": at(path, value.clone())}));
@@ -260,7 +274,7 @@ fn a_fixed_field_cannot_be_changed_set_or_removed() {
         for (object, value) in [(set.as_str(), after), (&set, &Value::Null), ("lc/unset", before)] {
             // Without its one field, `from` is refused for another reason.
             let (edited, value) =
-                if value.is_null() && *path == "from.snapshot" { ("from", value) } else { (*path, value) };
+                if value.is_null() && path.starts_with("from.") { ("from", value) } else { (*path, value) };
             edit(object, edited, value).refused(&[path, "is fixed after creation"]);
         }
     }
@@ -287,6 +301,10 @@ fn a_version_goes_only_up_by_one_minor_and_one_that_has_not_begun_can_be_taken_b
         set(version).ok();
     }
     set(json!("1.35.0")).refused(&["cannot skip a minor version"]);
+
+    let with_restore = |version: &str| json!({"spec": {"kubernetesVersion": version, "restore": {"snapshot": "old"}}});
+    host.patch("lc/a", with_restore("1.32.10")).ok();
+    host.patch("lc/a", with_restore("1.32.9")).refused(&["cannot be lowered"]);
 }
 
 #[test]

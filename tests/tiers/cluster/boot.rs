@@ -120,12 +120,15 @@ fn assert_causes_no_writes_while_settled(demo: &Cluster) {
     stage("no writes while settled");
     demo.wait("Ready", "True");
     demo.wait("EgressHealthy", "True");
-    let before = demo.host.writes();
-    for _ in 0..2 {
-        let round = demo.metric("nestkube_dns_probe_duration_seconds");
-        let is_new = |now: &Vec<String>| now.iter().zip(&round).all(|(now, then)| now != then);
-        eventually("a round of probes", 120, || when(demo.metric("nestkube_dns_probe_duration_seconds"), is_new));
-    }
-    assert_eq!(demo.host.writes(), before);
+    // A young VM's status follows its memory, until that has stopped growing.
+    eventually("two rounds of probes without a write", TIMEOUT, || {
+        let before = demo.host.writes();
+        for _ in 0..2 {
+            let round = demo.metric("nestkube_dns_probe_duration_seconds");
+            let is_new = |now: &Vec<String>| now.iter().zip(&round).all(|(now, then)| now != then);
+            eventually("a round of probes", 120, || when(demo.metric("nestkube_dns_probe_duration_seconds"), is_new));
+        }
+        when(demo.host.writes() - before, |writes| *writes == 0.0)
+    });
     assert_eq!(demo.host.list("leases -A").iter().filter(|lease| lease["spec"]["renewTime"].is_string()).count(), 2);
 }

@@ -16,6 +16,7 @@ mod power;
 pub mod sample;
 mod saved;
 mod services;
+mod sleep;
 pub mod work;
 
 pub use fixture::Cluster;

@@ -43,7 +43,7 @@ struct Stamp {
 impl Stamp {
     fn fits(&self) -> bool {
         self.inputs == inputs()
-            && self.platform.incompatibility(&HostProfile::here().unwrap(), self.accelerator).is_none()
+            && self.platform.incompatibility(&HostProfile::here().unwrap(), self.accelerator, false).is_none()
             && (self.accelerator == Accelerator::Emulated || Path::new("/dev/kvm").exists())
             && Timestamp::now() < self.saved_at + MAX_AGE
     }

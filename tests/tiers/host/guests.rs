@@ -17,6 +17,7 @@ use nestkube::{
     host::{
         bundle, files,
         launcher::{Confinement, Handover, LOG, ProcessSpec},
+        process::Process,
         tools,
     },
     kubeadm::tasks,
@@ -24,6 +25,7 @@ use nestkube::{
         Start, Vm, accelerator,
         command::{Hardware, KvmFeatures, Memory, PlainName},
         guest_agent::GuestAgent,
+        precopy::Precopy,
         refresh::refresh,
         saved_memory::Incoming,
         task,
@@ -35,6 +37,9 @@ use crate::support::{
     READ_CLOCKS, assert_clocks_run, assert_has, eventually, kill, process_in, run, scratch, stage, test_accelerator,
     when,
 };
+
+/// A file of the node image that is larger than a few blocks, and that nothing needs.
+const IN_IMAGE: &str = "/usr/bin/tcpdump";
 
 /// A VM behind a gateway of its own.
 pub struct Guest {
@@ -57,7 +62,10 @@ fn hardware() -> Hardware {
         kvm_features: KvmFeatures::Requested,
         accelerator: test_accelerator(),
         machine_version: (qemu.0, qemu.1),
+        balloon: false,
+        vhost_net: false,
     }
+    .fitted_to(qemu, test_accelerator())
 }
 
 impl Guest {
@@ -134,10 +142,20 @@ impl Guest {
         let tap = self.tap(None).await;
         let helper = Incoming { hardware: &hardware(), image: &image, launcher: &launcher(), tap, yields: false };
         self.vm.prepare_to_save(helper).await.unwrap();
-        self.vm.pause().await.unwrap();
-        self.vm.transfer().await.unwrap();
-        self.vm.copy_disks(&saved, &hardware().machine).unwrap();
-        self.vm.resume().await.unwrap();
+        let mut copy = Precopy::begin(&self.vm, &image, &hardware().machine).await.unwrap();
+        // A small write, once the disk is in step, to a part of it that is still the node image's.
+        self.sh(&format!("printf edited | dd of={IN_IMAGE} conv=notrunc,fsync")).await;
+        copy.send_pass().await.unwrap();
+        copy.send_pass().await.unwrap();
+        // What is left for the pause must be more than a socket holds.
+        self.sh("head -c 8M /dev/urandom >/run/late").await;
+        let paused = Instant::now();
+        copy.pause().await.unwrap();
+        copy.send_rest().await.unwrap();
+        copy.resume().await.unwrap();
+        stage(&format!("paused for {:.2?}", paused.elapsed()));
+        copy.save().await.unwrap();
+        self.vm.copy_disks(&self.vm.mirrored(), &saved, &hardware().machine).unwrap();
         self.vm.hand_over_memory(&saved).await.unwrap();
         saved.freeze(&image, &hardware().machine).and_then(|()| saved.seal()).unwrap();
         stage(&format!("saved in {:.2?}", began.elapsed()));
@@ -186,6 +204,7 @@ async fn a_guest_is_saved_and_started_twice_from_copy_on_write_memory_and_a_copy
     let boot_id = parent.sh("cat /proc/sys/kernel/random/boot_id").await;
     // A clock that is set back by the uptime shows only if that is long enough.
     parent.sh("until (($(cut -d . -f 1 /proc/uptime) >= 8)); do sleep 1; done").await;
+    let edited = parent.sh(&format!("{{ printf edited; tail -c +7 {IN_IMAGE}; }} | md5sum")).await;
     let first = parent.save(&root.path().join("first")).await;
     let frozen = bundle::hash_file(&first.saved().join("memory")).unwrap();
 
@@ -193,10 +212,13 @@ async fn a_guest_is_saved_and_started_twice_from_copy_on_write_memory_and_a_copy
         Guest::restore(&root.path().join("left"), &first).await,
         Guest::restore(&root.path().join("right"), &first).await,
     );
+    // The pages that a copy frees must stay in the file that it shares.
+    left.sh("head -c 64M /dev/zero >/run/freed; rm /run/freed; sleep 3").await;
     left.sh(&append("left")).await;
     right.sh(&append("right")).await;
     assert_eq!(left.sh(recall).await, format!("parent left parent left\n{boot_id}"));
     assert_eq!(right.sh(recall).await, format!("parent right parent right\n{boot_id}"));
+    assert_eq!(left.sh(&format!("md5sum <{IN_IMAGE}")).await, edited);
     let mapping = left.process_status("maps").lines().find(|line| line.contains("/memory")).unwrap().to_owned();
     assert_has(&mapping, &[" rw-p "]);
 
@@ -228,6 +250,22 @@ async fn an_emulated_guest_has_long_turns_takes_its_clock_rate_from_the_host_and
     let before = nestkube::api::Timestamp::now().as_second();
     let time: i64 = guest.sh("date +%s").await.trim().parse().unwrap();
     assert!((before - 3..=nestkube::api::Timestamp::now().as_second() + 3).contains(&time), "{time} at {before}");
+}
+
+#[tokio::test]
+async fn a_guest_gives_the_pages_that_it_frees_back_to_the_host() {
+    let folder = scratch();
+    let guest = Guest::boot(folder.path()).await;
+    let qemu = Process::find(&guest.vm.folder).unwrap().unwrap();
+    guest.sh("tr '\\0' a </dev/zero | head -c 300M >/dev/shm/bulk").await;
+    let full = qemu.memory().await.unwrap();
+    guest.sh("rm /dev/shm/bulk").await;
+    let until_returned = async {
+        while full.minus(qemu.memory().await.unwrap()) < Size::from_mib(200) {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(300), until_returned).await.expect("QEMU keeps the pages");
 }
 
 #[tokio::test]

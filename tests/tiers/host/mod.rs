@@ -14,6 +14,7 @@ mod pods;
 mod private_ports;
 mod rootless;
 mod serving;
+mod sleep;
 pub mod survival;
 pub mod takeover;
 mod throughput;

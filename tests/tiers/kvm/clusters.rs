@@ -13,19 +13,17 @@ use crate::support::{
 };
 
 /// A cluster on the host.
-struct Cluster<'a> {
-    host: &'a Debian,
-    name: String,
+pub struct Cluster<'a> {
+    pub host: &'a Debian,
+    pub name: String,
 }
 
 impl<'a> Cluster<'a> {
     /// `nestkube` is the program that makes it.
-    fn up(host: &'a Debian, nestkube: &str, manifest: &Value) -> Self {
+    pub fn up(host: &'a Debian, nestkube: &str, manifest: &Value) -> Self {
         let cluster = Self { host, name: manifest["metadata"]["name"].as_str().unwrap().into() };
         stage(&format!("creating {}", cluster.name));
-        let up = format!("{nestkube} up -f - >&2; echo $SECONDS");
-        let seconds = host.sh_with_input(&up, &manifest.to_string()).ok();
-        stage(&format!("Ready after {} s of the host's clock", seconds.trim()));
+        host.timed(&format!("{nestkube} up -f -"), &manifest.to_string());
         assert_eq!(cluster.manage(&format!("get lc/{} -o jsonpath={{.status.accelerator}}", cluster.name)), "KVM");
         cluster
     }
@@ -36,7 +34,7 @@ impl<'a> Cluster<'a> {
     }
 
     /// The command line of a kubectl for the inside of the cluster.
-    fn kubectl(&self) -> String {
+    pub fn kubectl(&self) -> String {
         format!("kubectl --kubeconfig {STATE}/kubeconfigs/default.{}", self.name)
     }
 

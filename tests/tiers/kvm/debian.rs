@@ -80,6 +80,21 @@ impl Debian {
         run(&mut self.command(script), input.as_bytes())
     }
 
+    /// Runs a command, and prints how long it took by the host's clock.
+    #[track_caller]
+    pub fn timed(&self, command: &str, input: &str) {
+        let ran = self.sh_with_input(&format!("TIMEFORMAT=%1R; time {command}"), input);
+        stage(&format!("`{command}` took {} s of the host's clock", ran.stderr.lines().last().unwrap_or_default()));
+        ran.ok();
+    }
+
+    /// Runs a script, and gives its output to `reader`.
+    pub fn pipe_to(&self, script: &str, reader: &mut Command) {
+        let mut writer = self.command(script).stdout(Stdio::piped()).spawn().unwrap();
+        assert!(reader.stdin(writer.stdout.take().unwrap()).status().unwrap().success());
+        assert!(writer.wait().unwrap().success());
+    }
+
     pub fn console(&self) -> String {
         files::tail(&self.vm.folder.join("console.log"), 20)
     }

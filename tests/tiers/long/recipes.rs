@@ -10,13 +10,13 @@ use crate::{
 };
 
 /// Applies the recipe with each of `changes` to its text.
-fn apply(fork: &Cluster, recipe: &str, changes: &[(&str, &str)]) {
+pub fn apply(fork: &Cluster, recipe: &str, changes: &[(&str, &str)]) {
     let text = fs::read_to_string(format!("config/recipes/{recipe}.yaml")).unwrap();
     let text = changes.iter().fold(text, |text, (from, to)| text.replace(from, to));
     run(fork.nested.command().args(["apply", "--namespace=", "-f", "-"]), text.as_bytes()).ok();
 }
 
-fn fork_with_image(recipe: &str) -> Cluster {
+pub fn fork_with_image(recipe: &str) -> Cluster {
     let fork = Cluster::fork_of_sample();
     fork.scale_to_one_worker();
     stage("loading the image");

@@ -15,6 +15,7 @@ mod kubelet;
 mod machine;
 mod nested;
 mod outside;
+mod postgres;
 mod python_clients;
 mod qemus;
 mod servers;
@@ -40,6 +41,7 @@ pub use kubectl::{Kubectl, claim, cluster, cluster_pool, condition, fault, fork,
 pub use kubelet::FAKE_NODE;
 pub use machine::{Undo, alive, host_state, process_in, processes, routed_host, set_resolver, sh};
 pub use outside::{PrivateRegistry, PublicRegistry, start_proxy};
+pub use postgres::Postgres;
 pub use python_clients::assert_python_clients_work;
 pub use qemus::{assert_saves_and_restores, test_accelerator};
 pub use servers::{Prometheus, Server, assert_metrics_are_clean, server_program, target_file};

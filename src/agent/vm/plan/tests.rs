@@ -80,14 +80,16 @@ fn a_vm_sleeps_only_if_the_disk_has_room_and_wakes_only_if_the_memory_has() {
     let reason = |plan| if let Plan::Report(status) = plan { (status.state, status.reason.unwrap()) } else { panic!() };
     vm.spec.hibernated = true;
     assert_eq!(reason(plan(&vm, &observed)), (VmState::Running, "InsufficientDisk".into()));
+    observed.capacity.memory_needed = Size::from_gib(2);
     (vm.spec.hibernated, observed.running, observed.record.as_mut().unwrap().asleep) = (false, false, true);
     assert_eq!(reason(plan(&vm, &observed)), (VmState::Pending, "InsufficientMemory".into()));
 }
 
 #[test]
 fn admission_counts_the_overhead_but_a_vm_that_was_admitted_runs_and_restarts_over_the_limit() {
-    let capacity = |mib| Capacity { memory_limit: Size::from_mib(mib), ..Capacity::default() };
-    assert!(lack_of_memory(&vm(), &capacity(2303)).is_some() && lack_of_memory(&vm(), &capacity(2304)).is_none());
+    let memory_needed = crate::api::overhead::host_memory(&vm().spec.machine, vm().spec.accelerator);
+    let capacity = |mib| Capacity { memory_limit: Size::from_mib(mib), memory_needed, ..Capacity::default() };
+    assert!(lack_of_memory(&capacity(2303)).is_some() && lack_of_memory(&capacity(2304)).is_none());
     let over = Observed {
         capacity: Capacity { memory_taken: Size::from_gib(9), ..capacity(2048) },
         ..running(0, 0, Some("first"))
@@ -180,4 +182,37 @@ fn a_vm_moves_to_a_new_gateway_once_and_only_with_room_but_waits_for_one_that_is
     let Plan::Do(Step::Hibernate(record)) = plan(&vm(), &stranded) else { panic!("it does not move") };
     assert_eq!(plan(&vm(), &Observed { record: Some(record), ..stranded }), reboot);
     assert_eq!(state(silent_for(5, 0, None)), VmState::Running);
+}
+
+#[test]
+fn only_a_new_fork_gives_up_saved_memory_that_does_not_fit_its_host() {
+    let (mut fork, mut observed) = (vm(), running(0, 0, Some("first")));
+    fork.spec.snapshot = Some("snapshot".into());
+    (observed.running, observed.saved) = (false, true);
+    observed.incompatibility = Some(("another CPU".into(), "saved".into()));
+    let Plan::Do(Step::DiscardMemory(record)) = plan(&fork, &observed) else { panic!("it keeps the memory") };
+    let booting =
+        Observed { record: Some(Record { starts: 2, unanswered_starts: 1, ..record }), ..running(0, 1, Some("first")) };
+    let reason = |vm: &NodeVM, observed: &Observed| match plan(vm, observed) {
+        Plan::Report(status) => status.reason,
+        other => panic!("{other:?}"),
+    };
+    assert_eq!(reason(&vm(), &booting).as_deref(), Some("BootedFromDisk"));
+
+    assert_eq!(reason(&vm(), &observed).as_deref(), Some("SnapshotIncompatible"));
+    observed.record.as_mut().unwrap().pauses = 1;
+    assert_eq!(reason(&fork, &observed).as_deref(), Some("SnapshotIncompatible"));
+}
+
+#[test]
+fn a_slow_refresh_names_a_host_that_is_short_of_cpu() {
+    for (seconds, is_short_of_cpu, expected) in
+        [(30, true, "InsufficientCPU"), (5, true, "Restoring"), (30, false, "Restoring")]
+    {
+        let mut observed = Observed { is_short_of_cpu, ..running(seconds, 0, Some("first")) };
+        observed.record.as_mut().unwrap().clock = Clock::Behind;
+        observed.monitor.as_mut().unwrap().1.refresh = Some(0);
+        let Plan::Report(status) = plan(&vm(), &observed) else { panic!("it acts") };
+        assert_eq!(status.reason.as_deref(), Some(expected));
+    }
 }

@@ -37,6 +37,11 @@ pub enum Action {
     /// Delete the LocalCluster, unless it has changed.
     Expire,
 
+    /// The temporary snapshot that a fork of a cluster or of an image starts from.
+    CreateSnapshot(Box<LocalClusterSnapshot>),
+    /// Merge this into the cluster's spec.
+    PatchSpec(serde_json::Value),
+
     CreateKeys,
     CopyKeys(Arc<LocalClusterSnapshot>),
     /// For the endpoint, and then the external one if there is one.

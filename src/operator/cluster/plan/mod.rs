@@ -62,9 +62,13 @@ pub fn plan(observed: &Observed) -> Plan {
             infrastructure::keep_isolated(cluster, platform, &mut plan);
             (Problem::passing(Verdict::unknown(Reason::Paused, "spec.paused is true")), Some(Phase::Paused))
         }
-        Goal::WaitForSnapshot(problem) => {
+        Goal::WaitForSnapshot(prerequisite) => {
             infrastructure::keep_isolated(cluster, platform, &mut plan);
-            (problem.clone(), None)
+            (nodes::prepare_fork(prerequisite, &mut plan), None)
+        }
+        Goal::RollBack => {
+            infrastructure::keep_isolated(cluster, platform, &mut plan);
+            (removal::roll_back(cluster, &mut plan), Some(Phase::Resuming))
         }
         Goal::Stop | Goal::Hibernate => {
             if !cluster.has_expired() {
@@ -102,7 +106,9 @@ fn run<'a>(
     let pools = pools::plan(cluster, plan);
     faults::plan(cluster, plan);
     removal::remove_surplus_workers(cluster, plan);
-    let infrastructure = infrastructure::plan(cluster, platform, plan)?;
+    let infrastructure = infrastructure::plan(cluster, platform, plan);
+    power::yield_memory(cluster, plan);
+    let infrastructure = infrastructure?;
     power::wake_up(cluster, plan);
     let nodes = nodes::plan(cluster, platform, &infrastructure, plan);
     let repair = repair::plan(cluster, platform, &infrastructure, plan);

@@ -5,7 +5,9 @@ use std::{collections::BTreeMap, rc::Rc};
 use k8s_openapi::api::core::v1::Taint;
 use kube::ResourceExt;
 
-use super::{Fork, Group, NodePhase, NodeState, Quorum, fork, lifetime, pools, upgrade, usage};
+use super::{
+    Fork, Group, NodePhase, NodeState, Prerequisite, Quorum, fork, lifetime, pools, rollback, sleep, upgrade, usage,
+};
 use crate::{
     api::{
         Timestamp,
@@ -35,7 +37,9 @@ pub enum Goal {
     /// `spec.paused` is true.
     Pause,
     /// The cluster is a fork that cannot begin.
-    WaitForSnapshot(Problem),
+    WaitForSnapshot(Prerequisite),
+    /// The cluster is being restored, and its VMs are to go.
+    RollBack,
     Stop,
     Hibernate,
     Run,
@@ -113,13 +117,18 @@ impl<'a> ClusterState<'a> {
             status.resolved.get_or_insert_with(|| spec.resolve());
         }
         let expiry = lifetime::derive(observed, &mut status);
+        let is_idle = sleep::is_due(observed, &status);
+        status.asleep = false;
         let state = |status, goal| Self::new(observed, status, goal, expiry.clone());
 
         if let Some(goal) = overriding_goal(observed, expiry.as_ref()) {
             return state(status, goal);
         }
+        if rollback::derive(observed, &mut status) {
+            return state(status, Goal::RollBack);
+        }
         match fork::derive(observed, &mut status) {
-            Err(problem) => return state(status, Goal::WaitForSnapshot(problem)),
+            Err(prerequisite) => return state(status, Goal::WaitForSnapshot(prerequisite)),
             Ok(Some(fork)) => return Self { fork: Some(fork), ..state(status, Goal::Run) },
             Ok(None) => note_initialization(observed, &mut status),
         }
@@ -132,6 +141,9 @@ impl<'a> ClusterState<'a> {
             if hibernation_problem.is_none() {
                 return state(status, Goal::Hibernate);
             }
+        }
+        if is_idle && usage::hibernation_problem(observed).is_none() {
+            return state(LocalClusterStatus { asleep: true, ..status }, Goal::Hibernate);
         }
         upgrade::follow_spec(spec, &mut status);
         let current = state(status, Goal::Run);
@@ -271,7 +283,7 @@ impl<'a> ClusterState<'a> {
     pub fn wanted_node_object(&self, node: &NodeState) -> nodes::Wanted {
         let pod_subnet = self.resolved.ranges.pod_subnet(node.slot);
         let Some(pool) = &node.vm.spec.pool else {
-            let is_tainted = match self.spec.control_plane.schedulable {
+            let is_tainted = match self.spec.control_plane.schedulable.unwrap_or_default() {
                 Schedulable::Auto => self.wanted_workers() > 0,
                 Schedulable::Always => false,
                 Schedulable::Never => true,

@@ -19,7 +19,7 @@ pub fn newest<'h>(
 ) -> Result<&'h NodeImageInfo, Problem> {
     let name = &host.name;
     let choice = ImageChoice { version, name: machine.equipment.image.as_deref() };
-    let matching = || host.status.images.iter().filter(|image| image.choice() == choice);
+    let matching = || host.status.images.iter().filter(|image| image.serves(choice));
     let pinned = matching().find(|image| host.status.pinned_images.contains(&image.id));
     // An image's version is known only once it is pulled, so any pull may bring the one that this cluster needs.
     if pinned.is_none() && !host.status.image_pulls.is_empty() {
@@ -40,6 +40,21 @@ pub fn newest<'h>(
 }
 
 /// Whether `host` has the tools, the image with this id and the accelerator that a VM needs.
+/// Refuses a machine that asks for what the host or the accelerator does not have.
+pub fn check_equipment(host: &Host, machine: &Machine, accelerator: Accelerator) -> Result<(), Problem> {
+    let (equipment, has_kvm) = (&machine.equipment, accelerator.tuning().runs_on_host_cpu);
+    if equipment.nested_virtualization == Some(true) && has_kvm && !host.status.nests {
+        let message =
+            format!("nestedVirtualization needs nested=1 for the module kvm_intel or kvm_amd on {}", host.name);
+        return Err(Problem::stall(Reason::NestingUnavailable, message));
+    }
+    if equipment.performance_counters == Some(true) && !has_kvm {
+        let message = "performanceCounters needs KVM, and this cluster is emulated";
+        return Err(Problem::stall(Reason::KVMUnavailable, message));
+    }
+    Ok(())
+}
+
 pub fn can_run(host: &Host, image: &ImageId, machine: &Machine, accelerator: Accelerator) -> bool {
     let status = &host.status;
     let has_kvm = status.accelerator == Some(Accelerator::Kvm)

@@ -11,17 +11,20 @@ pub mod faults;
 mod fork;
 mod group;
 pub mod images;
+mod inheritance;
 mod lifetime;
 mod node;
 pub mod pools;
 mod quorum;
+mod rollback;
 pub mod sites;
+pub mod sleep;
 pub mod slots;
 mod upgrade;
 pub mod usage;
 
 pub use cluster::{ClusterState, Goal};
-pub use fork::Fork;
+pub use fork::{Fork, Prerequisite};
 pub use group::Group;
 pub use node::{MAX_TRIES, NodePhase, NodeState, draining_since};
 #[cfg(test)]

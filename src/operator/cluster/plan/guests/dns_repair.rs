@@ -23,7 +23,7 @@ const MAX_REPAIRS: usize = 4;
 /// Returns the UIDs of the pods whose repair has begun since DNS was last healthy.
 pub fn plan(cluster: &ClusterState, infrastructure: &InfrastructureReport, plan: &mut PlanBuilder) -> Vec<Uid> {
     let mut begun = cluster.status.dns_repairs.clone();
-    if !cluster.api_is_up || !cluster.spec.dns.repair {
+    if !cluster.api_is_up || !cluster.spec.dns.repairs() {
         return begun;
     }
     let strays = dns::stray_pods(&infrastructure.dns, &cluster.observed.nested, cluster.now);
@@ -64,7 +64,7 @@ fn repair(cluster: &ClusterState, settings: &dns::Settings, node: &NodeState, po
 
 /// Why the stray pods will stay until someone acts. `begun` is what [`plan`] returned.
 pub fn dns_repair_obstacle(cluster: &ClusterState, settings: &dns::Settings, begun: &[Uid]) -> Option<String> {
-    if !cluster.spec.dns.repair {
+    if !cluster.spec.dns.repairs() {
         return Some("dns.repair is false, so remove the stray config from /etc/cni/net.d and delete the pod".into());
     }
     let strays = dns::stray_pods(settings, &cluster.observed.nested, cluster.now);

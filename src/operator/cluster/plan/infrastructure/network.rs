@@ -18,7 +18,7 @@ use crate::{
         cluster::{
             observe::Host,
             plan::{Action, PlanBuilder},
-            state::{ClusterState, certificates, faults, sites},
+            state::{ClusterState, certificates, faults, sites, sleep},
         },
         platform::Platform,
         problem::Problem,
@@ -32,7 +32,7 @@ pub fn wanted(cluster: &ClusterState, platform: &dyn Platform) -> SiteNetwork {
     let opened = observed.quotas.iter().flat_map(|quota| quota.spec.allowed_egress_cidrs.iter().copied());
     let access = platform.host_access(spec);
     SiteNetwork {
-        egress: spec.network.egress,
+        egress: spec.egress(),
         upstreams: spec.dns.upstreams.clone(),
         closed: observed.closed.clone(),
         opened: IpNet::aggregate(&opened.collect()),
@@ -42,6 +42,7 @@ pub fn wanted(cluster: &ClusterState, platform: &dyn Platform) -> SiteNetwork {
         control_plane_slots: sites::api_server_slots(cluster),
         node_names: cluster.undeleted_nodes().map(|node| node.name.clone()).collect(),
         partitions: faults::partitions(observed),
+        sleep: sleep::for_gateways(cluster),
         ..SiteNetwork::open(cluster.resolved.ranges)
     }
 }
@@ -94,9 +95,9 @@ pub fn ensure_sites<'a>(
 /// that stopped all updates, the cluster would keep reaching a range that the admin has closed since.
 pub fn keep_isolated(cluster: &ClusterState, platform: &dyn Platform, plan: &mut PlanBuilder) {
     for site in sites::open(cluster.observed) {
-        let SiteNetwork { closed, opened, servers, host_services, partitions, .. } = wanted(cluster, platform);
+        let SiteNetwork { closed, opened, servers, host_services, partitions, sleep, .. } = wanted(cluster, platform);
         let mut spec = site.spec.clone();
-        spec.network = SiteNetwork { closed, opened, servers, host_services, ..spec.network };
+        spec.network = SiteNetwork { closed, opened, servers, host_services, sleep, ..spec.network };
         ports::restrict(cluster, platform, &mut spec);
         if !cluster.spec.paused {
             (spec.network.partitions, spec.network.tunnel) = (partitions, tunnel_of(cluster, site));

@@ -96,6 +96,7 @@ fn offer<'a>(cluster: &ClusterState, host: &'a Host) -> Result<Offer<'a>, Proble
 fn accelerator_on(cluster: &ClusterState, host: &Host) -> Result<Accelerator, Problem> {
     let (name, cause) = (&host.name, host.status.accelerator_message.as_deref().unwrap_or_default());
     let may_emulate = !cluster.observed.settings.policy.forbid_emulation;
+    let has_imports = host.status.images.iter().any(|image| image.original_id.is_some());
     let forbidden = "the admin does not allow emulation";
     match (cluster.resolved.acceleration, host.status.accelerator) {
         (Acceleration::Emulated, _) | (Acceleration::Auto, Some(Accelerator::Emulated)) if may_emulate => {
@@ -105,6 +106,9 @@ fn accelerator_on(cluster: &ClusterState, host: &Host) -> Result<Accelerator, Pr
             Err(Problem::stall(Reason::EmulationForbidden, format!("acceleration is Emulated, but {forbidden}")))
         }
         (_, Some(Accelerator::Kvm)) => Ok(Accelerator::Kvm),
+        (_, None) if host.status.is_node && host.status.image_summary.is_none() && has_imports => {
+            Err(Problem::wait(Reason::ImageMissing, format!("{name} needs a node image of its own to try out KVM")))
+        }
         (_, None) if !cause.is_empty() => {
             Err(Problem::wait(Reason::InsufficientDisk, format!("{name} cannot try out KVM: {cause}")))
         }
@@ -118,9 +122,9 @@ fn accelerator_on(cluster: &ClusterState, host: &Host) -> Result<Accelerator, Pr
     }
 }
 
-/// A fork runs on the host that has its snapshot, with the snapshot's image and accelerator.
+/// A fork runs on the host that has its snapshot, with the snapshot's image.
 fn offer_for_fork<'a>(cluster: &'a ClusterState, source: &Source) -> Result<Offer<'a>, Problem> {
-    let (name, accelerator) = (&source.host, source.accelerator);
+    let name = &source.host;
     let silent = || Problem::wait(Reason::NoHost, format!("no agent is running on {name}, which has the snapshot"));
     let host = cluster.observed.host(name).filter(|host| host.is_alive()).ok_or_else(silent)?;
     if !host.matches(&cluster.control_plane_group().placement) {
@@ -129,14 +133,14 @@ fn offer_for_fork<'a>(cluster: &'a ClusterState, source: &Source) -> Result<Offe
     }
     let missing = || Problem::wait(Reason::ImageMissing, format!("{name} has not got the node image {}", source.image));
     let image = host.status.images.iter().find(|image| image.id == source.image).ok_or_else(missing)?.clone();
-    match (accelerator, host.status.accelerator) {
-        (Accelerator::Kvm, Some(Accelerator::Emulated)) => {
-            let cause = host.status.accelerator_message.as_deref().unwrap_or_default();
-            Err(Problem::stall(Reason::SnapshotIncompatible, format!("the snapshot needs KVM, but on {name}: {cause}")))
-        }
-        (Accelerator::Emulated, _) if cluster.observed.settings.policy.forbid_emulation => {
-            Err(Problem::stall(Reason::EmulationForbidden, "the snapshot is emulated, which the admin does not allow"))
-        }
-        _ => Ok(Offer { host, image, accelerator }),
-    }
+    // A fork keeps its parent's memory where it can. From another host, it would sooner boot than stay emulated.
+    let may_emulate = !cluster.observed.settings.policy.forbid_emulation;
+    let accelerator = match (cluster.nodes.first(), cluster.resolved.acceleration, source.accelerator) {
+        // VMs that a fork already has must not differ from the rest.
+        (Some(node), ..) => node.vm.spec.accelerator,
+        (_, Acceleration::Auto, Accelerator::Emulated) if may_emulate && !source.is_imported() => Accelerator::Emulated,
+        _ => accelerator_on(cluster, host)?,
+    };
+    source.nodes.iter().try_for_each(|node| images::check_equipment(host, &node.machine, accelerator))?;
+    Ok(Offer { host, image, accelerator })
 }

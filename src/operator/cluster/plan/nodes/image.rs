@@ -1,7 +1,7 @@
 //! The node image of a new VM.
 
 use crate::{
-    api::{conditions::Reason, ids::ImageId, machine::Machine},
+    api::{ids::ImageId, machine::Machine},
     operator::{
         cluster::{
             observe::Host,
@@ -36,21 +36,12 @@ pub fn on_host(
     host: &Host,
     machine: &Machine,
 ) -> Result<ImageId, Problem> {
-    let (equipment, has_kvm) = (&machine.equipment, infrastructure.accelerator.tuning().runs_on_host_cpu);
-    if equipment.nested_virtualization == Some(true) && has_kvm && !host.status.nests {
-        let message =
-            format!("nestedVirtualization needs nested=1 for the module kvm_intel or kvm_amd on {}", host.name);
-        return Err(Problem::stall(Reason::NestingUnavailable, message));
-    }
-    if equipment.performance_counters == Some(true) && !has_kvm {
-        let message = "performanceCounters needs KVM, and this cluster is emulated";
-        return Err(Problem::stall(Reason::KVMUnavailable, message));
-    }
+    images::check_equipment(host, machine, infrastructure.accelerator)?;
     let version = &cluster.resolved.kubernetes_version;
     let is_offered =
         |id: &ImageId| host.status.images.iter().any(|image| image.id == *id && image.kubernetes_version == *version);
     let mut specs = cluster.nodes.iter().map(|node| &node.vm.spec);
-    match specs.find(|spec| spec.machine.equipment.image == equipment.image && is_offered(&spec.image)) {
+    match specs.find(|spec| spec.machine.equipment.image == machine.equipment.image && is_offered(&spec.image)) {
         Some(alike) => Ok(alike.image.clone()),
         None => images::newest(host, version, machine).map(|image| image.id.clone()),
     }

@@ -7,11 +7,12 @@ use super::{Action, PlanBuilder, infrastructure::InfrastructureReport, removal};
 use crate::{
     api::{
         addressing::Slot,
+        conditions::Reason,
         node_vm::{NodeVMSpec, VmState},
         quota::Usage,
     },
     operator::{
-        cluster::state::{ClusterState, Group, NodePhase, slots},
+        cluster::state::{ClusterState, Group, NodePhase, Prerequisite, slots},
         events::Event,
         platform::{Destination, NewVm, Platform},
         problem::Problem,
@@ -46,6 +47,23 @@ pub fn plan(
     };
     platform.ensure_pods(cluster, plan);
     report
+}
+
+/// Gets a fork what it lacks before it can have VMs, and returns what it waits for.
+pub fn prepare_fork(prerequisite: &Prerequisite, plan: &mut PlanBuilder) -> Problem {
+    let (action, message) = match prerequisite.clone() {
+        Prerequisite::Snapshot(snapshot) => {
+            let message = match &snapshot.spec.cluster_name {
+                Some(parent) => format!("taking a snapshot of {parent}"),
+                None => "pulling its snapshot".into(),
+            };
+            (Action::CreateSnapshot(snapshot), message)
+        }
+        Prerequisite::Settings(patch) => (Action::PatchSpec(patch), "taking over its parent's settings".into()),
+        Prerequisite::Other(problem) => return problem,
+    };
+    plan.add(action);
+    Problem::wait(Reason::Snapshotting, message)
 }
 
 /// A VM whose node image was rebuilt while it waited to start is made anew, from the image that there is now.

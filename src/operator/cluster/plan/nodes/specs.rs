@@ -50,10 +50,15 @@ pub fn for_group(cluster: &ClusterState, vm: &NewVm, slot: Slot, host: HostName)
 /// The VMs that a fork still lacks. They are created all at once, since each must find the others where it left them.
 /// A worker waits only for the copy of its pool.
 pub fn for_fork(cluster: &ClusterState, infrastructure: &InfrastructureReport, fork: &Fork) -> Vec<NodeVMSpec> {
-    let copies = fork.origin.snapshot.pools_for(&cluster.name);
+    let copies = fork.origin.snapshot.pools_for(&cluster.observed.cluster);
     let copy_of = |original: &String| {
         let (name, _) = copies.iter().find(|(_, pool)| pool.name == *original)?;
-        cluster.observed.pools.iter().find(|pool| pool.name_any() == *name).map(|pool| pool_ref(pool))
+        cluster
+            .observed
+            .pools
+            .iter()
+            .find(|pool| pool.name_any() == *name && !pool.is_deleting())
+            .map(|pool| pool_ref(pool))
     };
     let spec = |node: &SourceNode| {
         let pool = match &node.pool {

@@ -41,7 +41,7 @@ fn pool_spec(cluster: &ClusterState, replicas: u32, template: NodeTemplate) -> N
 }
 
 fn copy_pools(cluster: &ClusterState, fork: &Fork, plan: &mut PlanBuilder) {
-    for (name, original) in fork.origin.snapshot.pools_for(&cluster.name) {
+    for (name, original) in fork.origin.snapshot.pools_for(&cluster.observed.cluster) {
         if cluster.observed.pools.iter().all(|pool| pool.name_any() != name) {
             let replicas = fork.source.nodes.iter().filter(|node| node.pool.as_ref() == Some(&original.name)).count();
             plan.add(Action::CopyPool(name, pool_spec(cluster, replicas as u32, original.template.clone())));

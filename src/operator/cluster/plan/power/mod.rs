@@ -3,16 +3,19 @@
 
 use std::{rc::Rc, sync::Arc};
 
+use serde_json::json;
+
 use super::{Action, PlanBuilder};
 use crate::{
     api::{
-        cluster::Phase,
+        cluster::{Phase, PowerState},
         conditions::{Reason, Verdict},
         node_vm::Halt,
         quota::Usage,
     },
     operator::{
         cluster::state::{ClusterState, Goal, NodePhase, NodeState, sites, usage},
+        events::Event,
         hosts::Presence,
         problem::Problem,
         summaries::{PodState, PodSummary},
@@ -40,6 +43,18 @@ pub fn wake_up(cluster: &ClusterState, plan: &mut PlanBuilder) {
     }
 }
 
+/// Sets `powerState` to Hibernated if an agent asks for that. The cluster then stays so until its user decides.
+pub fn yield_memory(cluster: &ClusterState, plan: &mut PlanBuilder) {
+    let shortage = sites::open(cluster.observed).find_map(|site| site.status.as_ref()?.memory_shortage.as_ref());
+    if let Some(cause) = shortage.filter(|_| cluster.spec.power_state == PowerState::Running) {
+        let note = format!("hibernating the cluster, since {cause}; powerState: Running resumes it");
+        plan.add_with_event(
+            Action::PatchSpec(json!({"powerState": PowerState::Hibernated})),
+            Event::warning("HostShortOfMemory", note),
+        );
+    }
+}
+
 fn hibernate(cluster: &ClusterState, plan: &mut PlanBuilder) -> PowerReport {
     regrant(cluster, usage::while_hibernated(cluster.observed), plan);
     plan.record(|status| {
@@ -58,6 +73,10 @@ fn hibernate(cluster: &ClusterState, plan: &mut PlanBuilder) -> PowerReport {
     let problems = Vec::from_iter(awake.map(|node| still_awake(node)).chain(silent_agent(cluster)));
     if let Some(problem) = Problem::worst(&problems) {
         return PowerReport { problem: problem.clone(), phase: Phase::Hibernating };
+    }
+    if cluster.status.asleep {
+        let problem = Problem::wait(Reason::Asleep, "no one has used the cluster lately; the next connection wakes it");
+        return PowerReport { problem, phase: Phase::Hibernated };
     }
     let how = if cluster.has_expired() {
         "it has expired; a longer ttl resumes it"

@@ -9,6 +9,7 @@
 //! | the cluster is deleted, or reaches a `ttl` that its owner knew of | [`tear_down`], [`expire`] | destroyed |
 //! | the cluster was deleted after a user removed its finalizer | `operator/leftovers.rs` | destroyed |
 //! | a user lowered `replicas`, deleted its pool, changed the machine or the version, or annotated its Node | `workers.rs`, `control_plane/members.rs` | destroyed |
+//! | a user set `spec.restore` | `state/rollback.rs`, [`roll_back`] | destroyed |
 //! | it stays NotReady, and the user has set `repairAction: Replace` | `repair/unhealthy.rs` | destroyed |
 //! | it has never started, and its node image was rebuilt | `nodes/` | none yet |
 //! | its host is drained or lost, or no longer matches `placement` | `repair/hosts.rs` | kept |
@@ -25,13 +26,14 @@ mod workers;
 
 use super::{Action, PlanBuilder};
 use crate::{
-    api::{Timestamp, conditions::Reason, node_vm::VmState},
+    api::{Timestamp, conditions::Reason, names::ProcessRole, node_vm::VmState},
     k8s::ObjectExt,
     operator::{
         cluster::state::{ClusterState, NodePhase, NodeState, draining_since, sites},
         events::Event,
         hosts::Presence,
         problem::Problem,
+        summaries::PodState,
     },
 };
 
@@ -100,6 +102,19 @@ pub fn drain_progress(cluster: &ClusterState, node: &NodeState) -> Option<DrainP
 pub fn expire(plan: &mut PlanBuilder) -> Problem {
     plan.add(Action::Expire);
     Problem::wait(Reason::Deleting, "it has expired")
+}
+
+/// Deletes the VMs of a cluster that is being restored, and then their Pods. Nothing is drained, since all of it goes.
+pub fn roll_back(cluster: &ClusterState, plan: &mut PlanBuilder) -> Problem {
+    for node in cluster.undeleted_nodes() {
+        delete(node, None, plan);
+    }
+    for pod in cluster.observed.pods.iter().filter(|pod| pod.state != PodState::Deleting) {
+        if matches!(pod.role, ProcessRole::Vm(slot) if cluster.node_in(slot).is_none()) {
+            plan.add(Action::DeleteHostPod(pod.clone()));
+        }
+    }
+    Problem::wait(Reason::RollingBack, "removing the VMs, to restore them from the snapshot")
 }
 
 /// Removes all that a deleted cluster has, and returns what it still waits for. It drains nothing, creates nothing, and

@@ -14,7 +14,7 @@ use crate::{
 pub fn verdict(observed: &Observed, phase: Phase) -> Verdict {
     let spec = &observed.cluster.spec;
     match phase {
-        _ if spec.network.egress == Egress::Deny => return Verdict::no(Reason::EgressDenied, "network.egress is Deny"),
+        _ if spec.egress() == Egress::Deny => return Verdict::no(Reason::EgressDenied, "network.egress is Deny"),
         _ if spec.paused => return Verdict::unknown(Reason::Paused, "the cluster is paused"),
         Phase::Hibernated => return Verdict::unknown(Reason::Hibernated, "no VM runs"),
         Phase::Stopped => return Verdict::unknown(Reason::Stopped, "no VM runs"),

@@ -13,6 +13,7 @@
 mod egress;
 mod health;
 mod node;
+mod restore;
 mod stages;
 
 use std::time::Duration;
@@ -25,8 +26,8 @@ use crate::{
     api::{
         cluster::{LocalClusterStatus, Phase},
         conditions::{
-            self, ACCELERATED, CONTROL_PLANE_READY, EGRESS_HEALTHY, EXPIRING, HIBERNATED, PORTS_PUBLISHED, READY,
-            Reason, STAGES, STOPPED, Truth, Verdict, api_time,
+            self, ACCELERATED, CONTROL_PLANE_READY, EGRESS_HEALTHY, EXPIRING, HIBERNATED, MEMORY_RESTORED,
+            PORTS_PUBLISHED, READY, RESTORED, Reason, STAGES, STOPPED, Truth, Verdict, api_time,
         },
         machine::{Acceleration, Accelerator},
         node_vm::VmState,
@@ -132,8 +133,10 @@ pub fn summarize_obstacle(
     plan: &PlanBuilder,
 ) -> (LocalClusterStatus, NodeStatuses) {
     let mut status = plan.recorded_status().clone();
-    // Where no node runs, no URL works.
-    if matches!(cluster.goal, Goal::Hibernate | Goal::Stop | Goal::Expire | Goal::TearDown) {
+    // Where no node runs, no URL works, unless its use wakes the cluster.
+    if matches!(cluster.goal, Goal::Hibernate | Goal::Stop | Goal::RollBack | Goal::Expire | Goal::TearDown)
+        && !status.asleep
+    {
         status.registry = None;
         for service in &mut status.services {
             (service.url, service.external_url) = (None, None);
@@ -226,6 +229,8 @@ fn conclude(
         .chain(conditions::kstatus(&ready, stall.as_ref()))
         .chain(ports_published.map(|verdict| (PORTS_PUBLISHED, verdict)))
         .chain(at_rest)
+        .chain(restore::restored(cluster, &ready).map(|verdict| (RESTORED, verdict)))
+        .chain(restore::memory_restored(cluster).map(|verdict| (MEMORY_RESTORED, verdict)))
         .chain(cluster.expiry.clone().map(|expiry| (EXPIRING, expiry.verdict)));
     let before = &cluster.status.conditions;
     status.conditions = verdicts.map(|(kind, it)| it.to_condition(kind, before, generation, cluster.now)).collect();

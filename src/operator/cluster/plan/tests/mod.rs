@@ -3,6 +3,7 @@
 mod certificates;
 mod dns_health;
 mod egress;
+mod forks;
 mod guests;
 mod health;
 mod hosts;

@@ -96,3 +96,63 @@ fn a_pause_for_a_snapshot_is_neither_hidden_nor_a_fault() {
     assert_says(&plan, "ControlPlaneReady", "False Snapshotting");
     assert_eq!(json!(plan.report.unwrap().0.phase), "Updating");
 }
+
+fn site_status(observed: &mut Observed) -> &mut crate::api::site::ClusterSiteStatus {
+    Arc::make_mut(&mut observed.sites[0]).status.as_mut().unwrap()
+}
+
+/// Stores the site as the plan wants it, and returns whether the gateway is then to hold connections.
+fn holds(observed: &mut Observed) -> bool {
+    for planned in plan(observed).actions {
+        if let Action::UpdateSite(site) = planned.action {
+            Arc::make_mut(&mut observed.sites[0]).spec = site.spec.clone();
+        }
+    }
+    observed.sites[0].spec.network.sleep.unwrap().holds
+}
+
+#[test]
+fn an_idle_cluster_sleeps_and_its_gateway_holds_connections_until_every_node_runs_again() {
+    let mut observed = healthy();
+    set_spec(&mut observed, json!({"sleepAfter": "10s"}));
+    site_status(&mut observed).idle = true;
+    assert!(!holds(&mut observed), "it has only just become Ready");
+
+    observed.now += SignedDuration::from_secs(10);
+    assert!(holds(&mut observed));
+    assert_eq!(actions(&plan(&observed)), ["SetHibernated"; 3]);
+    store_status(&mut observed);
+    set_vms(&mut observed, true, VmState::Hibernated);
+    store_status(&mut observed);
+    assert_says(&plan(&observed), "Ready", "False Asleep");
+    assert_eq!(observed.granted.unwrap().cpus, 0);
+
+    let mut edited = observed.clone();
+    Arc::make_mut(&mut edited.cluster).metadata.generation = Some(2);
+    site_status(&mut observed).idle = false;
+    for woken in [&mut edited, &mut observed] {
+        assert!(holds(woken));
+        assert_eq!(actions(&plan(woken)), ["SetHibernated"; 3]);
+    }
+    store_status(&mut observed);
+    set_vms(&mut observed, false, VmState::Restoring);
+    assert!(holds(&mut observed));
+    set_vms(&mut observed, false, VmState::Running);
+    assert!(!holds(&mut observed));
+
+    // Its DNS is never proven again.
+    store_status(&mut observed);
+    site_status(&mut observed).idle = true;
+    assert!(!holds(&mut observed));
+    observed.now += SignedDuration::from_mins(15);
+    assert!(holds(&mut observed));
+}
+
+#[test]
+fn a_cluster_is_hibernated_with_an_event_when_its_host_is_short_of_memory() {
+    let plan = after(|observed| site_status(observed).memory_shortage = Some("its host is short".into()));
+    let [PlannedAction { action: Action::PatchSpec(patch), event: Some(_), .. }] = &plan.actions[..] else {
+        panic!("{:?}", plan.actions)
+    };
+    assert_eq!(*patch, json!({"powerState": "Hibernated"}));
+}

@@ -45,6 +45,8 @@ pub fn describe(action: &Action) -> String {
         Action::AddFinalizer => ("AddFinalizer", Value::Null),
         Action::Release => ("Release", Value::Null),
         Action::Expire => ("Expire", Value::Null),
+        Action::CreateSnapshot(it) => ("CreateSnapshot", json!([it.name_any(), it.spec])),
+        Action::PatchSpec(patch) => ("PatchSpec", patch.clone()),
         Action::CreateKeys => ("CreateKeys", Value::Null),
         Action::CopyKeys(snapshot) => ("CopyKeys", json!(snapshot.name_any())),
         Action::WriteKubeconfig { endpoints, mark } => ("WriteKubeconfig", json!([endpoints, mark])),

@@ -15,18 +15,23 @@ const MOST_ROUNDS: u32 = 200;
 pub struct Snapshot {
     pub origin: Origin,
     guests: BTreeMap<Slot, guests::Guest>,
+    inside: Inside,
 }
 
-/// The world in which a fork of this settled cluster has just been created, and the parent is gone.
-pub fn fork(mut world: World) -> World {
-    let mut spec = world.store.cluster.as_ref().unwrap().spec.clone();
+/// Hibernates a settled cluster, and takes its snapshot.
+pub fn capture(world: &mut World) {
     world.set(|spec| spec.power_state = PowerState::Hibernated);
     (0..20).for_each(|_| world.round());
     assert!(world.store.vms.iter().all(|vm| vm.is_asleep()));
     let guest = |vm: &Arc<NodeVM>| (vm.spec.slot, world.inside.guests[vm.uid_str()].clone());
     let guests = world.store.vms.iter().map(guest).collect();
-    world.snapshot = Some(Snapshot { origin: take_snapshot(&world), guests });
+    world.snapshot = Some(Snapshot { origin: take_snapshot(world), guests, inside: world.inside.clone() });
+}
 
+/// The world in which a fork of this settled cluster has just been created, and the parent is gone.
+pub fn fork(mut world: World) -> World {
+    let mut spec = world.store.cluster.as_ref().unwrap().spec.clone();
+    capture(&mut world);
     spec.from = from_value(json!({"snapshot": "saved"})).unwrap();
     let mut fork = World::new(1, 0).store;
     Arc::make_mut(fork.cluster.as_mut().unwrap()).spec = spec;
@@ -55,12 +60,15 @@ fn take_snapshot(world: &World) -> Origin {
     let ready = conditions::Verdict::yes(conditions::Reason::Ready, "").to_condition("Ready", &[], 1, world.now);
     let status = json!({"source": source, "conditions": [ready]});
     let snapshot = object("LocalClusterSnapshot", "saved", json!({"clusterName": "demo"}), status);
-    Origin { snapshot, files: Some("files".into()), taken: Vec::new() }
+    Origin { snapshot, files: Some("files".into()), taken: Vec::new(), capture_under_way: None }
 }
 
 /// Gives each new VM of a fork the disk and the memory of the snapshot's node in its slot.
 pub fn copy_snapshot_files(world: &mut World) {
     let Some(snapshot) = &world.snapshot else { return };
+    if world.inside.guests.is_empty() {
+        world.inside.take_api_state_of(&snapshot.inside);
+    }
     for vm in world.store.vms.iter().filter(|vm| vm.spec.snapshot.is_some()) {
         let (slot, uid) = (vm.spec.slot, vm.uid_str());
         world.inside.guests.entry(uid.into()).or_insert_with(|| snapshot.guests[&slot].clone());

@@ -72,6 +72,12 @@ impl Inside {
         self.guests.values_mut().for_each(|guest| guest.machine.wait(time));
     }
 
+    /// Takes over etcd's members and all that the cluster's API stores.
+    pub fn take_api_state_of(&mut self, other: &Self) {
+        let Self { etcd, nodes, services, addons, .. } = other.clone();
+        (self.etcd, self.nodes, self.services, self.addons) = (etcd, nodes, services, addons);
+    }
+
     pub fn is_reached(&self, slot: Slot, uid: &str) -> bool {
         let is_linked = self.gateway.as_ref().is_some_and(|it| it.1.partitions.iter().all(|it| it.slot != slot));
         is_linked && self.guests.get(uid).is_some_and(|guest| guest.machine.works() && !guest.is_cut_off)

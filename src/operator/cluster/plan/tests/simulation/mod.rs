@@ -9,6 +9,7 @@ mod guests;
 mod hosts;
 mod mishaps;
 mod operator;
+mod restores;
 mod rules;
 mod store;
 
@@ -59,7 +60,7 @@ struct World {
     /// Empty on bare metal.
     hosts: Vec<SimulatedHost>,
     quota: Option<Arc<LocalClusterQuota>>,
-    /// What the cluster is a fork of.
+    /// What the cluster is a fork of, or can be restored from.
     snapshot: Option<forks::Snapshot>,
     /// The UIDs of the VMs whose disks a user has asked to destroy, in one way or another.
     doomed: BTreeSet<String>,

@@ -7,6 +7,7 @@ use crate::{
     api::{
         machine::Machine,
         names::{self, REPLACE_ANNOTATION},
+        origin::{RestoreState, RestoreStatus},
         pool::{NodePool, NodeTemplate},
     },
     nested::nodes,
@@ -91,7 +92,8 @@ pub fn check(world: &World) {
     assert_distinct("a node port", ports().map(|port| port.id()));
     assert_distinct("a host port", ports().filter_map(|port| port.host_port));
     assert_distinct("an address", world.inside.services.iter().filter_map(|service| service.address.as_ref()));
-    if world.status().is_none_or(|status| status.initialized_at.is_none()) {
+    let is_being_restored = restores::stored(world).is_some_and(RestoreStatus::is_under_way);
+    if world.status().is_none_or(|status| status.initialized_at.is_none()) || is_being_restored {
         return;
     }
     assert!(world.inside.is_majority(None, |_, uid| world.is_whole(uid)), "etcd has lost its quorum for good");
@@ -181,6 +183,12 @@ pub fn check_action(world: &mut World, observed: &Observed, action: &Action) {
         return;
     }
     match action {
+        // A restore deletes no VM before the API has stored that it has begun.
+        Action::DeleteVm(vm) if restores::stored(world).is_some_and(|it| it.state == RestoreState::Removing) => {
+            world.doomed.insert(vm.uid_str().into());
+        }
+        // The snapshot may have more nodes than the spec asks for by now.
+        Action::CreateVm(spec) if spec.snapshot.is_some() && restores::stored(world).is_some() => {}
         // The API refuses a second VM of a slot by its name, which is all that a stale cache can be held to.
         Action::CreateVm(spec) => {
             let is_free = |vms: &[Arc<NodeVM>]| vms.iter().all(|vm| vm.spec.slot != spec.slot);
