@@ -40,6 +40,7 @@ use crate::{
         controller::lock,
     },
     vm::{
+        exec,
         guest_agent::{self, GuestAgent},
         memory_budget::{MemoryBudget, Reservation},
     },
@@ -224,7 +225,7 @@ impl Server {
         Ok(Some(stream))
     }
 
-    async fn serve_admin(&self, mut stream: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()> {
+    async fn serve_admin(&self, mut stream: impl AsyncRead + AsyncWrite + Unpin + Send) -> io::Result<()> {
         // A refusal would keep the connection open until the client has read it.
         let Ok(_connection) = self.connections.try_acquire() else { return Ok(()) };
         // The output stays reserved until it has been sent.
@@ -237,6 +238,7 @@ impl Server {
             Operation::Exec { command } => unless_closed(&mut stream, self.exec(node, command, output)).await,
             Operation::Logs { lines } => unless_closed(&mut stream, self.logs(node, *lines, output)).await,
             Operation::Stream { command } => return self.stream(node, command, output, stream).await,
+            Operation::Attach { command } => return self.attach(node, command, output, stream).await,
         };
         match reply {
             Some(reply) => access::send(&mut stream, &reply).await,
@@ -252,7 +254,9 @@ impl Server {
         })?;
         let request = read_request(stream).await?;
         let mut reserved = self.memory.reservation();
-        if let Operation::Exec { command } | Operation::Stream { command } = &request.operation {
+        if let Operation::Exec { command } | Operation::Stream { command } | Operation::Attach { command } =
+            &request.operation
+        {
             let bytes = command.iter().map(|word| word.len() + BYTES_PER_WORD).sum();
             reserved.grow_to(bytes).map_err(|exhausted| exhausted.to_string())?;
         }
@@ -308,6 +312,37 @@ impl Server {
         let reply: Reply = reply.await;
         access::send(&mut to, &Piece::End(reply.map_err(|cause| format!("{node}: {cause}")))).await?;
         close(from.unsplit(to)).await
+    }
+
+    async fn attach(
+        &self,
+        node: &str,
+        command: &[String],
+        buffers: &mut Reservation,
+        client: impl AsyncRead + AsyncWrite + Unpin + Send,
+    ) -> io::Result<()> {
+        let (mut from, to) = tokio::io::split(client);
+        let mut pieces = Pieces(to);
+        let reply = async {
+            buffers.grow_to(exec::BUFFER_BYTES).map_err(|exhausted| exhausted.to_string())?;
+            let guest = (self.find_node)(node)?.guest.ok_or_else(|| format!("{node} is not running"))?;
+            let ran = exec::run(&guest, command, &mut from, &mut pieces).await;
+            let ran = ran.map_err(|error| format!("{node}: {error}"))?;
+            Ok(Output { status: ran.status, stdout: Bytes::default(), stderr: Bytes(ran.stderr) })
+        };
+        let reply: Reply = reply.await;
+        access::send(&mut pieces.0, &Piece::End(reply)).await?;
+        close(from.unsplit(pieces.0)).await
+    }
+}
+
+/// Sends a command's output to the client.
+struct Pieces<W>(W);
+
+impl<W: AsyncWrite + Unpin + Send> exec::Sink for Pieces<W> {
+    async fn send(&mut self, stream: exec::Stream, bytes: Vec<u8>) -> io::Result<()> {
+        let piece = if stream == exec::Stream::Output { Piece::Output } else { Piece::Errors };
+        access::send(&mut self.0, &piece(Bytes(bytes))).await
     }
 }
 

@@ -50,7 +50,8 @@ async fn keep(agent: &Agent, reference: &Reference) {
 async fn pull(agent: &Agent, reference: Reference) -> Result<PinnedImage, image::Error> {
     let (folders, registries) = (agent.folders.clone(), agent.settings.registries);
     program::blocking(move || {
-        let transfer = Transfer { folders: &folders, progress: &|step| tracing::info!(image = %reference, "{step}") };
+        let transfer =
+            Transfer { folders: &folders, progress: &|step: &str| tracing::info!(image = %reference, "{step}") };
         transfer.pull(&reference, registries)
     })
     .await

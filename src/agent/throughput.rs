@@ -1,16 +1,7 @@
 //! The admin's limits on the disk and network throughput of clusters, which keep one tenant from starving the others.
 
-use std::time::Duration;
+use crate::{api::units::Size, vm::throttle::DiskLimits};
 
-use backon::{ConstantBuilder, Retryable};
-
-use crate::{
-    api::units::Size,
-    host::process::Process,
-    vm::{Vm, throttle::DiskLimits},
-};
-
-const RETRY_PERIOD: Duration = Duration::from_secs(5);
 /// Above this, the kernel's token bucket would overflow.
 const MAX_BANDWIDTH: Size = Size::from_gib(16);
 
@@ -33,19 +24,8 @@ fn bandwidth(text: &str) -> Result<Size, String> {
 }
 
 impl Throughput {
-    /// Applies the disk limits to the running QEMU of `vm`, and tries again for as long as that runs and does not answer.
-    ///
-    /// It works in the background, so that a QEMU that hangs does not keep the agent from noticing that.
-    pub(super) fn limit_disks(&self, vm: Vm) {
-        let limits = DiskLimits { bytes_per_second: self.disk_bandwidth.bytes(), iops: self.disk_iops.into() };
-        tokio::spawn(async move {
-            let apply = || async { limits.apply(&mut vm.qmp().await?).await };
-            apply
-                .retry(ConstantBuilder::new().with_delay(RETRY_PERIOD).without_max_times())
-                .when(|_| matches!(Process::find(&vm.folder), Ok(Some(_))))
-                .notify(|error, _| tracing::warn!(%error, folder = %vm.folder.display(), "cannot limit a VM's disks"))
-                .await
-        });
+    pub(super) fn disk_limits(&self) -> DiskLimits {
+        DiskLimits { bytes_per_second: self.disk_bandwidth.bytes(), iops: self.disk_iops.into() }
     }
 }
 

@@ -139,6 +139,9 @@ pub struct ControlPlane {
     /// Whether ordinary pods run on the control plane. Auto allows them while the cluster has no workers. Unset means Auto.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub schedulable: Option<Schedulable>,
+    /// Labels for the control-plane Nodes.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
     /// The size of each control-plane VM.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub machine: Option<MachineSpec>,

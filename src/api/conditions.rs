@@ -64,7 +64,7 @@ reasons! {
     RollingOut, Upgrading, UpgradeRefused, ScalingControlPlane, MovingStorage, RenewingCertificates, TaskFailed,
     RepairHalted, VolumesUnavailable, VolumesLost, Stopping, Stopped,
     // Faults on request.
-    Faulted, Injecting, Injected, Healing, Healed, NodeNotFound,
+    Faulted, Injecting, Injected, Healing, Healed, NodeNotFound, DiskNotFound,
     // Ports, manifests, registries and host features.
     Published, Publishing, PortTaken, TooManyPorts, WaitingForCNI, ApplyingManifests, ManifestFailed, SourceUnusable,
     ConfigureFailed, MountForbidden, BridgeForbidden, NestingUnavailable,

@@ -9,6 +9,7 @@ use super::{
     Timestamp,
     cluster::LocalCluster,
     ids::Uid,
+    impairment::{FaultSettings, Impairment},
     names::{NAME, NODE_NAME},
     never_observed,
     units::Span,
@@ -29,23 +30,33 @@ pub struct NodeFaultSpec {
     /// The name of the node, such as worker-1. The fault begins once the node has joined the cluster.
     #[schemars(length(max = 20), regex(pattern = NODE_NAME))]
     pub node_name: String,
-    /// What happens to the node. PowerOff cuts its VM's power. Reset cuts the power once and boots the VM again. Pause freezes the VM. Partition drops its packets.
+    /// What happens to the node. PowerOff cuts its VM's power. Reset cuts the power once and boots the VM again. Pause freezes the VM. Partition drops its packets. Latency delays the packets that it sends, and PacketLoss drops some of them. Bandwidth limits its network, and SlowDisk its disks. DiskError fails every read and write of a disk. FullDisk fills a disk. ClockSkew sets its clock wrong.
     pub action: FaultAction,
     /// For the action Partition: the nodes that the node cannot reach. If empty, it reaches nothing, not even the cluster's API.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 99), inner(length(max = 20), regex(pattern = NODE_NAME)))]
     pub peers: Vec<String>,
+    #[serde(flatten)]
+    pub settings: FaultSettings,
     /// How long the fault lasts once it has begun, such as 90s. Unset means until it is deleted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub duration: Option<Span>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[value(rename_all = "verbatim")]
 pub enum FaultAction {
     PowerOff,
     Reset,
     Pause,
     Partition,
+    Latency,
+    PacketLoss,
+    Bandwidth,
+    SlowDisk,
+    DiskError,
+    FullDisk,
+    ClockSkew,
 }
 
 /// The state that the operator last observed.
@@ -70,6 +81,18 @@ pub struct NodeFaultStatus {
 }
 
 impl NodeFault {
+    /// What the agent is told, if the fault is of a kind that leaves the VM running and connected.
+    pub fn impairment(&self) -> Option<Impairment> {
+        use FaultAction::*;
+        let (id, action) = (self.metadata.uid.clone()?.into(), self.spec.action);
+        match action {
+            PowerOff | Reset | Pause | Partition => None,
+            Latency | PacketLoss | Bandwidth | SlowDisk | DiskError | FullDisk | ClockSkew => {
+                Some(Impairment { id, action, settings: self.spec.settings.clone() })
+            }
+        }
+    }
+
     pub fn started_at(&self) -> Option<Timestamp> {
         Some(self.status.as_ref()?.started_at.as_ref()?.0)
     }

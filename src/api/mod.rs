@@ -11,6 +11,7 @@ pub mod health;
 pub mod host_snapshot;
 pub mod ids;
 pub mod image;
+pub mod impairment;
 pub mod kubeadm;
 pub mod machine;
 pub mod names;

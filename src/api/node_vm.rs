@@ -10,6 +10,7 @@ use super::{
     conditions::Reason,
     health::Finding,
     ids::{HostName, ImageId, TaskId, Uid},
+    impairment::{Impairment, ImpairmentReport},
     machine::{Accelerator, Machine},
     names::GIVEN_UP,
     never_observed,
@@ -65,6 +66,9 @@ pub struct NodeVMSpec {
     /// The ids of the latest resets. Whenever the last id changes, the agent resets the VM once. If that id starts with `reboot-`, the guest is shut down cleanly first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub resets: Vec<String>,
+    /// The NodeFaults that the agent is to apply while the VM runs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub impairments: Vec<Impairment>,
     /// The host folders that are mounted in the VM.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub mounts: Vec<Mount>,
@@ -198,6 +202,9 @@ pub struct NodeVMStatus {
     /// The problems that the health checks in the guest have found. They are reported only while the VM is Running.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<Finding>,
+    /// Which of `spec.impairments` are in effect.
+    #[serde(default, skip_serializing_if = "ImpairmentReport::is_empty")]
+    pub impairments: ImpairmentReport,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -272,6 +279,11 @@ impl NodeVM {
     /// The host's memory that the VM really takes, once that has been measured.
     pub fn used_memory(&self) -> Option<Size> {
         self.status.as_ref()?.memory
+    }
+
+    /// Whether the agent reports the NodeFault with this UID as in effect.
+    pub fn is_impaired_by(&self, fault: &str) -> bool {
+        self.status.iter().flat_map(|status| &status.impairments.active).any(|id| id == fault)
     }
 
     /// Why the VM does not run, or was last restarted.

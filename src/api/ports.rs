@@ -49,6 +49,19 @@ pub struct FixedPort {
     pub protocol: Protocol,
 }
 
+impl FixedPort {
+    /// A port that is named after its protocol and its number on the host.
+    pub fn new(protocol: Protocol, host_port: u16, node_port: u16) -> Self {
+        Self { name: format!("{protocol}-{host_port}").to_lowercase(), node_port, host_port, protocol }
+    }
+
+    /// Whether `other`, an entry of `network.ports`, has the same protocol and one of the same numbers.
+    pub fn clashes_with(&self, other: &serde_json::Value) -> bool {
+        other["protocol"] == self.protocol.to_string()
+            && (other["nodePort"] == self.node_port || other["hostPort"] == self.host_port)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct HostService {
     /// A TCP port on the host's loopback.

@@ -1,5 +1,7 @@
 //! The `LocalClusterSnapshot` resource.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
@@ -88,6 +90,9 @@ pub struct Source {
     pub resolved: Resolved,
     /// The cluster's `controlPlane.schedulable`, which a fork inherits.
     pub schedulable: Schedulable,
+    /// The cluster's `controlPlane.labels`, which a fork inherits.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub control_plane_labels: BTreeMap<String, String>,
     /// The cluster's `network.egress`, which a fork inherits.
     pub egress: Egress,
     /// The cluster's `dns`, which a fork inherits.

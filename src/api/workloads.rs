@@ -4,6 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub(super) const OBJECT_NAME: &str = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$";
+/// The paths at which a node can have no mount. kubeadm empties some of them when it tries again.
+pub const SYSTEM_PATHS: &str = "^/((bin|boot|dev|etc|lib|lib64|proc|run|sbin|sys|usr|opt/cni|srv/nestkube|var/run\
+|var/log/(pods|containers)|var/lib/(cni|containerd|docker-registry|etcd|kubelet|nestkube|nfs))(/.*)?|opt|srv|var|var/lib|var/log)$";
 const REGISTRY: &str = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?(:[0-9]{1,5})?$";
 const MIRROR: &str = r"^https?://[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]{1,5})?(/[-A-Za-z0-9._~/]*)?$";
 /// This pattern accepts a login in the URL, so that a CEL rule can refuse it with a clear message.

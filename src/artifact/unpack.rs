@@ -18,7 +18,7 @@ use crate::{
         store::{BundleStore, NodeImage},
     },
     image::{
-        Reference, Registries,
+        Progress, Reference, Registries,
         layout::{self, Descriptor, Layout, MAX_DOCUMENT, Manifest, TITLE, unusable},
     },
     kubeadm::pki::ClusterKeys,
@@ -92,7 +92,13 @@ impl Artifact {
     }
 
     /// Fetches what `layout` lacks, except for the node images that the host has.
-    pub fn download(&self, from: &Reference, registries: Registries, layout: &Layout) -> Result<()> {
+    pub fn download(
+        &self,
+        from: &Reference,
+        registries: Registries,
+        layout: &Layout,
+        progress: Progress<'_>,
+    ) -> Result<()> {
         let (needless, needed): (Vec<&Descriptor>, Vec<&Descriptor>) =
             self.manifest.layers.iter().partition(|layer| self.is_needless(layer));
         // skopeo skips each blob that has a file, even an empty one. Two images may have the same kernel.
@@ -103,7 +109,7 @@ impl Artifact {
             files::write(&path, "")?;
             placeholders.push(path);
         }
-        let pulled = registries.pull(&from.with_digest(&self.digest), layout);
+        let pulled = registries.pull(&from.with_digest(&self.digest), layout, self.download.bytes(), progress);
         placeholders.iter().try_for_each(|path| files::remove(path))?;
         pulled
     }

@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{
     Api, Resource, ResourceExt,
-    api::{DeleteParams, DynamicObject, Patch, PatchParams, Preconditions},
+    api::{ApiResource, DeleteParams, DynamicObject, Patch, PatchParams, Preconditions},
 };
+use serde_json::{Value, json};
 
-use super::{Result, Target, fail, schema, target::HostApi};
+use super::{Result, Target, copies::Namespaced, fail, schema, target::HostApi};
 use crate::{
     api::ids,
     k8s::{self, manifests},
@@ -89,6 +90,18 @@ pub async fn all(host: &HostApi, objects: &[DynamicObject], intent: Intent) -> R
     }
     // Reverting a changed object could cause another rollout or scale-down, so that is left to the user.
     if changed.is_empty() { Err(error) } else { fail(format!("{error}. Already applied: {}", changed.join(", "))) }
+}
+
+/// Changes some fields of the spec of `object`, unless another object has taken its name.
+pub async fn patch_spec<K: Namespaced>(host: &HostApi, object: &K, spec: Value) -> Result {
+    let (name, patch) = (object.name_any(), Patch::Merge(json!({"metadata": {"uid": object.uid()}, "spec": spec})));
+    let refused = |error| fail(format!("{} {name} was refused: {}", K::kind(&()), k8s::describe(&error)));
+    host.api::<K>().patch(&name, &PatchParams::default(), &patch).await.map(drop).or_else(refused)
+}
+
+/// An object of one of nestkube's kinds that has only the fields of `spec`.
+pub fn object<K: Resource<DynamicType = ()>>(name: &str, spec: Value) -> DynamicObject {
+    DynamicObject::new(name, &ApiResource::erase::<K>(&())).data(json!({"spec": spec}))
 }
 
 fn refused<T>(object: &DynamicObject, error: &kube::Error) -> Result<T> {

@@ -23,6 +23,11 @@ pub fn open(file: &Path) -> Result<Box<dyn Read>> {
     Ok(if file == Path::new("-") { Box::new(io::stdin().lock()) } else { Box::new(BufReader::new(files::open(file)?)) })
 }
 
+/// The size of what [`open`] reads, if that is known.
+pub fn size(file: &Path) -> Option<u64> {
+    file.metadata().ok().filter(|it| it.is_file() && file != Path::new("-")).map(|it| it.len())
+}
+
 /// Calls `fill` to write the archive. An existing file is replaced only once the new one is complete.
 pub fn write<T>(file: &Path, access: Access, fill: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<T> {
     if file == Path::new("-") {

@@ -13,9 +13,9 @@ use super::{
     archive::{self, Access},
     copies, fail,
     image::Sources,
+    progress::Progress,
     target::HostApi,
-    terminal::{self, Progress},
-    up,
+    terminal, up,
     wait::Deadline,
 };
 use crate::{
@@ -29,7 +29,7 @@ use crate::{
     },
     artifact::{self, Artifact, Description, Workspace},
     host::{Context, store, tools},
-    image::{Reference, Registries, layout::Layout},
+    image::{Reference, Registries, layout::Layout, progress::Counted},
     k8s::{ObjectExt, cache, writes},
     kubeadm::pki::ClusterKeys,
 };
@@ -148,7 +148,7 @@ pub async fn push(target: &Target, Push { name, reference, yes, registries }: Pu
     let progress = Progress::new();
     let digest = snapshot.send(target, &progress, |layout| {
         progress.step(&format!("Pushing {to}"));
-        Ok(registries.push(layout, &to)?)
+        Ok(registries.push(layout, &to, &progress)?)
     })?;
     drop(progress);
     terminal::result(format!("{}\n", to.with_digest(&digest)))
@@ -208,8 +208,9 @@ pub async fn import(target: &Target, Import { file, new }: Import) -> Result {
     };
     progress.step("Reading the archive");
     let layout = &workspace.layout;
-    let read =
-        layout.extract(input).and_then(|()| Artifact::parse(&layout.manifest()?, &store::images(&target.folders)));
+    let read = layout
+        .extract(Counted::new(input, archive::size(&file), &progress))
+        .and_then(|()| Artifact::parse(&layout.manifest()?, &store::images(&target.folders)));
     match read {
         Ok(artifact) => new.create(target, &host, artifact.digest, progress).await,
         Err(error) => Err(workspace.remove().map_or_else(Into::into, |()| error.into())),
@@ -225,7 +226,7 @@ pub async fn pull(target: &Target, Pull { reference, new }: Pull) -> Result {
         (Some(workspace), _) => {
             let artifact = look_up()?;
             progress.step(&format!("Pulling {} of {reference}", artifact.download));
-            artifact.download(&reference, registries, &workspace.layout)?;
+            artifact.download(&reference, registries, &workspace.layout, &progress)?;
             artifact.digest
         }
         (None, Some(_)) => reference.to_string(),

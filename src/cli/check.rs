@@ -3,12 +3,7 @@
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{Api, Client, ResourceExt, api::ListParams};
 
-use super::{
-    Result, Target, confirmed, fail,
-    target::HostApi,
-    terminal::{self, Progress},
-    wait,
-};
+use super::{Result, Target, confirmed, fail, progress::Progress, target::HostApi, terminal, wait};
 use crate::{
     api::{
         SignedDuration, Timestamp, cluster::LocalCluster, cluster_pool::LocalClusterPool, host_snapshot::HostSnapshot,

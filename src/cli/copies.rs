@@ -1,4 +1,4 @@
-//! `nestkube snapshot`, `fork` and `claim`: each creates its resource, and waits until that is Ready.
+//! `nestkube snapshot` and `fork`: each creates its resource, and waits until that is Ready.
 
 use k8s_openapi::{NamespaceResourceScope, apimachinery::pkg::apis::meta::v1::Condition};
 use kube::{Resource, ResourceExt, api::PostParams};
@@ -6,16 +6,15 @@ use serde_json::json;
 
 use super::{
     Result, Target, fail,
+    naming::ClusterName,
+    progress::Progress,
     target::HostApi,
-    terminal::{self, Progress},
-    up,
+    terminal, up,
     wait::{self, Deadline},
 };
 use crate::{
     api::{
-        claim::{LocalClusterClaim, LocalClusterClaimSpec},
         cluster::{LocalCluster, LocalClusterSpec},
-        cluster_pool::LocalClusterPool,
         conditions::{self, READY, Reason, STALLED},
         ids, names,
         node_vm::{NodeVM, VmState},
@@ -27,9 +26,10 @@ use crate::{
 };
 
 #[derive(Debug, clap::Args)]
+#[command(allow_missing_positional = true)]
 pub struct Snapshot {
-    /// The cluster.
-    name: String,
+    #[command(flatten)]
+    cluster: ClusterName,
     /// The name of the new snapshot.
     snapshot: String,
     #[command(flatten)]
@@ -46,20 +46,6 @@ pub struct Fork {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100))]
     count: Option<u32>,
     /// Delete the cluster after this long, such as 4h.
-    #[arg(long, value_name = "DURATION")]
-    ttl: Option<Span>,
-    #[command(flatten)]
-    deadline: Deadline,
-}
-
-#[derive(Debug, clap::Args)]
-pub struct Claim {
-    /// The LocalClusterPool.
-    pool: String,
-    /// The name of the new claim [default: the pool's, with a random suffix]
-    #[arg(long)]
-    name: Option<String>,
-    /// Delete the claim and its cluster this long after the claim got the cluster, such as 30m.
     #[arg(long, value_name = "DURATION")]
     ttl: Option<Span>,
     #[command(flatten)]
@@ -86,7 +72,9 @@ pub async fn until_ready<K: Namespaced>(host: &HostApi, name: &str, progress: &P
         let object: K = find(host, name).await?;
         let reported: Vec<Condition> =
             serde_json::from_value(json!(object)["status"]["conditions"].take()).unwrap_or_default();
-        let Some(ready) = conditions::find(&reported, READY) else { return Ok(false) };
+        let is_current =
+            |ready: &&Condition| ready.observed_generation == object.meta().generation || object.is_deleting();
+        let Some(ready) = conditions::find(&reported, READY).filter(is_current) else { return Ok(false) };
         if conditions::is_true(&reported, STALLED) || object.is_deleting() {
             return fail(format!("{name} cannot become Ready ({}): {}", ready.reason, ready.message));
         }
@@ -96,12 +84,13 @@ pub async fn until_ready<K: Namespaced>(host: &HostApi, name: &str, progress: &P
     .await
 }
 
-fn describe_command(kind: &str, name: &str) -> String {
+pub fn describe_command(kind: &str, name: &str) -> String {
     format!("kubectl describe {kind} {name}")
 }
 
-pub async fn snapshot(target: &Target, Snapshot { name, snapshot, deadline }: Snapshot) -> Result {
+pub async fn snapshot(target: &Target, Snapshot { cluster, snapshot, deadline }: Snapshot) -> Result {
     let (host, progress) = (target.connect().await?, Progress::new());
+    let name = cluster.resolve(&host).await?;
     find::<LocalCluster>(&host, &name).await?;
     let spec = LocalClusterSnapshotSpec::of_cluster(name.clone());
     create(&host, &LocalClusterSnapshot::new(&snapshot, spec)).await?;
@@ -179,36 +168,4 @@ async fn create_forks(
         writes::delete(&host.api(), fork).await?;
     }
     outcome
-}
-
-/// Takes a cluster from a pool, and prints shell commands for `eval`.
-pub async fn claim(target: &Target, Claim { pool, name, ttl, deadline }: Claim) -> Result {
-    let (host, progress) = (target.connect().await?, Progress::new());
-    find::<LocalClusterPool>(&host, &pool).await?;
-    let name = name.unwrap_or_else(|| format!("{pool}-{}", ids::random(3)));
-    let claim =
-        create(&host, &LocalClusterClaim::new(&name, LocalClusterClaimSpec { pool_name: pool.clone(), ttl })).await?;
-    let selecting = async {
-        let waiting = until_ready::<LocalClusterClaim>(&host, &name, &progress);
-        deadline.limit_with_hint(&name, &describe_command("lcp", &pool), waiting).await?;
-        let cluster = find::<LocalClusterClaim>(&host, &name).await?.cluster_name().unwrap_or_default().to_owned();
-        let export = up::save_kubeconfig(target, &host, &cluster).await?;
-        Result::Ok((cluster, export))
-    };
-    let selected: Result<(String, String)> = tokio::select! {
-        selected = selecting => selected,
-        () = crate::serve::stopped() => fail("interrupted"),
-    };
-    let (cluster, export) = match selected {
-        Ok(selected) => selected,
-        Err(error) => {
-            // The claim would otherwise keep a cluster that no one uses.
-            writes::delete(&host.api(), &claim).await?;
-            return fail(format!("{error}. The claim has been deleted"));
-        }
-    };
-    drop(progress);
-    let flag = if target.is_local()? { "" } else { " --kubeconfig HOST_KUBECONFIG" };
-    eprintln!("To release it: nestkube down {cluster}{flag}");
-    terminal::verbatim(format!("{export}export NESTKUBE_CLAIM={name} NESTKUBE_CLUSTER={cluster}\n"))
 }

@@ -8,8 +8,9 @@ use kube::{Api, Resource, ResourceExt, api::ListParams};
 
 use super::{
     Result, Target, fail, kubeconfig,
+    naming::ClusterName,
+    progress::Progress,
     target::HostApi,
-    terminal::Progress,
     up,
     wait::{self, Deadline},
 };
@@ -41,11 +42,10 @@ const PAUSE_PER_CLUSTER: Duration = Duration::from_millis(10);
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
-    /// The cluster.
-    #[arg(required_unless_present = "all", conflicts_with = "all")]
-    name: Option<String>,
+    #[command(flatten)]
+    cluster: ClusterName,
     /// Delete every cluster, pool and claim of this machine's `serve`, and stop it. Snapshots stay. With -n or another host API, only that namespace's.
-    #[arg(long)]
+    #[arg(long, conflicts_with = "name")]
     all: bool,
     /// Succeed if there is no such cluster.
     #[arg(long, conflicts_with = "all")]
@@ -83,7 +83,13 @@ pub async fn run(target: &Target, arguments: Arguments) -> Result {
     let all_namespaces = arguments.all && target.uses_embedded_api()? && !target.has_namespace_flag();
     let scope = Scope { host: &host, all_namespaces };
     host.warn_without_operator().await;
-    match &arguments.name {
+    let name = match (arguments.all, arguments.ignore_not_found) {
+        (true, _) => None,
+        (false, true) => arguments.cluster.find(&host).await?,
+        (false, false) => Some(arguments.cluster.resolve(&host).await?),
+    };
+    match &name {
+        None if !arguments.all => progress.step("There is no cluster"),
         Some(name) if arguments.ignore_not_found && host.find_cluster(name).await?.is_none() => {
             progress.step(&format!("There is no cluster {name}"));
         }

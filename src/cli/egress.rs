@@ -2,7 +2,7 @@
 
 use std::{net::TcpListener, path::Path, time::Duration};
 
-use super::{Result, target::HostApi, terminal::Progress, wait};
+use super::{Result, progress::Progress, target::HostApi, wait};
 use crate::{
     api::{
         addressing::DEFAULT_RANGES,

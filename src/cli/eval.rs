@@ -1,4 +1,4 @@
-//! Making `eval "$(nestkube up)"` fail unless `up` succeeds, and likewise for `fork` and `claim`.
+//! Making `eval "$(nestkube up)"` fail unless `up` succeeds, and likewise for `start`, `fork` and `claim`.
 //!
 //! A shell drops the exit status of `$(...)` there. If the command printed nothing, the `eval` would succeed, and the
 //! next kubectl would go to whichever cluster it went to before. A process that gets SIGKILL cannot print anything
@@ -9,7 +9,7 @@ use std::io::IsTerminal;
 use super::terminal;
 
 /// The commands whose output is for `eval`.
-pub const COMMANDS: [&str; 3] = ["up", "fork", "claim"];
+pub const COMMANDS: [&str; 4] = ["up", "start", "fork", "claim"];
 /// kubectl skips a kubeconfig that is missing, and then tries localhost or its Pod's cluster. A path that leads through
 /// a file is an error instead.
 pub const UNUSABLE_KUBECONFIG: &str = "/proc/version/nestkube-has-selected-no-cluster";

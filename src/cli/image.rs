@@ -2,23 +2,35 @@
 
 use std::path::PathBuf;
 
+use serde_json::json;
+
 use super::{
     Result, Target,
     archive::{self, Access},
     fail,
-    terminal::{self, Progress},
+    listing::{Format, heading},
+    progress::Progress,
+    terminal,
 };
 use crate::{
     api::{
         image::ImageChoice,
         names,
+        units::Size,
         version::{DEFAULT_VERSION, KubernetesVersion},
     },
-    image::{Builder, Kernel, Reference, Registries, Transfer, Upstream, Variant},
+    host::{files, store},
+    image::{Builder, Kernel, Reference, Registries, Transfer, Upstream, Variant, progress::Counted, release},
 };
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
+    /// List this machine's node images.
+    List {
+        /// The output format.
+        #[arg(short, long, default_value = "table")]
+        output: Format,
+    },
     /// Build a node image unless it is in the cache, fetch all that `serve` needs to run offline, and print the image's id.
     Build {
         #[command(flatten)]
@@ -46,8 +58,8 @@ pub enum Command {
     },
     /// Fetch a node image from a registry for new clusters to use, and print its id.
     Pull {
-        /// The image, by tag or digest. With neither, the default Kubernetes version is the tag.
-        reference: Reference,
+        /// The image, by tag or digest. With neither, the default Kubernetes version is the tag [default: this release's image]
+        reference: Option<Reference>,
         #[command(flatten)]
         registries: Registries,
     },
@@ -103,7 +115,7 @@ pub struct Sources {
     #[arg(long, env = "NESTKUBE_CONDA_CHANNEL", default_value = "conda-forge")]
     conda_channel: String,
     #[command(flatten)]
-    upstream: Upstream,
+    pub upstream: Upstream,
 }
 
 impl Sources {
@@ -121,22 +133,54 @@ fn tagged(reference: Reference, tag: &str) -> Reference {
     Reference { tag: reference.tag.or_else(|| Some(tag.into())), ..reference }
 }
 
+fn list(target: &Target, output: Format) -> Result {
+    let (images, mut rows, mut items) = (store::images(&target.folders).available()?, Vec::new(), Vec::new());
+    for image in &images {
+        let (manifest, contents) = (&image.manifest, &image.manifest.contents);
+        let newest = images.iter().find(|other| other.manifest.contents.serves(contents.choice()));
+        let used_by = if newest.is_some_and(|it| it.manifest.id == manifest.id) {
+            "new clusters"
+        } else {
+            "existing clusters and forks"
+        };
+        let (version, size) = (&contents.kubernetes_version, Size::from_bytes(files::space_of(&image.folder)));
+        let created = manifest.created.strftime("%FT%TZ").to_string();
+        items.push(json!({
+            "id": manifest.id, "kubernetesVersion": version, "name": contents.name, "size": size, "created": created, "for": used_by,
+        }));
+        let name = contents.name.clone().unwrap_or_else(|| "-".into());
+        rows.push(vec![manifest.id.clone(), version.to_string(), name, size.to_string(), created, used_by.into()]);
+    }
+    if output == Format::Json {
+        return terminal::json(&json!(items));
+    }
+    if rows.is_empty() {
+        eprintln!("No node images. `nestkube up` gets the one that it needs.");
+        return Ok(());
+    }
+    rows.insert(0, heading("ID VERSION NAME SIZE CREATED FOR"));
+    terminal::result(terminal::table(&rows))
+}
+
 pub fn run(target: &Target, command: Command) -> Result {
     let progress = Progress::new();
-    let step = |step: &str| progress.step(step);
-    let transfer = Transfer { folders: &target.folders, progress: &step };
+    let transfer = Transfer { folders: &target.folders, progress: &progress };
     let result = match command {
+        Command::List { output } => {
+            drop(progress);
+            return list(target, output);
+        }
         Command::Build { version, package, kernel, kubernetes_archive, sources } => {
             let variant = Variant { name: version.name, packages: package, kernel, kubernetes_archive };
             let builder = sources.builder(target);
-            let image = builder.node_image(&version.kubernetes_version, &variant, &step)?;
+            let image = builder.node_image(&version.kubernetes_version, &variant, &progress)?;
             if variant.kubernetes_archive.is_some() {
-                step(&format!(
+                progress.step(&format!(
                     "Clusters use it with kubernetesVersion: {}",
                     image.manifest.contents.kubernetes_version
                 ));
             }
-            builder.host_api_programs(&step)?;
+            builder.host_api_programs(&progress)?;
             image.manifest.id
         }
         Command::Push { reference, .. } if reference.digest.is_some() => {
@@ -146,6 +190,13 @@ pub fn run(target: &Target, command: Command) -> Result {
             transfer.push(version.choice(), &tagged(reference, &version.choice().tag()), registries)?.to_string()
         }
         Command::Pull { reference, registries } => {
+            let Some(reference) =
+                reference.map_or_else(|| release::node_image(&KubernetesVersion::default()), |it| Ok(Some(it)))?
+            else {
+                return fail(
+                    "this nestkube is not from a release, and has no image of its own; name one, or run `nestkube image build`",
+                );
+            };
             transfer.pull(&tagged(reference, DEFAULT_VERSION), registries)?.id.into()
         }
         Command::Export { file, version } => {
@@ -153,7 +204,9 @@ pub fn run(target: &Target, command: Command) -> Result {
             progress.step(&format!("Exported {digest}"));
             return Ok(());
         }
-        Command::Import { file } => transfer.import(archive::open(&file)?)?.manifest.id,
+        Command::Import { file } => {
+            transfer.import(Counted::new(archive::open(&file)?, archive::size(&file), &progress))?.manifest.id
+        }
     };
     drop(progress);
     terminal::result(result + "\n")

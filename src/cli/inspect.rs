@@ -1,13 +1,17 @@
 //! `nestkube list` and `nestkube status`.
 
-use kube::{Api, ResourceExt, api::ListParams};
 use serde_json::json;
 
-use super::{Result, Target, confirmed, terminal};
+use super::{
+    Result, Target, confirmed,
+    listing::{self, Format, List, heading},
+    naming::ClusterName,
+    terminal,
+};
 use crate::{
     api::{
         cluster::LocalCluster,
-        conditions::{self, DNS_HEALTHY, READY, RECONCILING, STALLED},
+        conditions::{self, DNS_HEALTHY, RECONCILING, STALLED},
         names::CLUSTER_UID_LABEL,
         node_vm::NodeVM,
         units::Size,
@@ -15,80 +19,48 @@ use crate::{
     k8s::ObjectExt,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-pub enum Format {
-    Table,
-    Json,
-}
-
-#[derive(Debug, clap::Args)]
-pub struct List {
-    /// List those of every namespace.
-    #[arg(short = 'A', long)]
-    pub all_namespaces: bool,
-    /// The output format.
-    #[arg(short, long, default_value = "table")]
-    pub output: Format,
-}
-
 #[derive(Debug, clap::Args)]
 pub struct Status {
-    /// The cluster.
-    name: String,
+    #[command(flatten)]
+    cluster: ClusterName,
     /// The output format.
     #[arg(short, long, default_value = "table")]
     output: Format,
 }
 
-pub fn heading(titles: &str) -> Vec<String> {
-    titles.split(' ').map(String::from).collect()
-}
-
 pub async fn list(target: &Target, arguments: List) -> Result {
     let host = target.connect().await?;
-    let api: Api<LocalCluster> = if arguments.all_namespaces { Api::all(host.client.clone()) } else { host.api() };
     let operator_is_live = confirmed::check_operator(&target.folders, &host).await?;
-    let mut clusters = api.list(&ListParams::default()).await?.items;
+    let mut clusters: Vec<LocalCluster> = arguments.fetch(&host).await?;
     clusters.iter_mut().for_each(|cluster| confirmed::withhold_unconfirmed(cluster, operator_is_live));
-    if arguments.output == Format::Json {
-        clusters.iter_mut().for_each(|cluster| cluster.metadata.managed_fields = None);
-        return terminal::json(&json!({"apiVersion": "v1", "kind": "List", "items": clusters}));
-    }
-    if clusters.is_empty() {
-        eprintln!("No clusters. `nestkube up` creates one.");
-        return Ok(());
-    }
-    let vms: Api<NodeVM> = if arguments.all_namespaces { Api::all(host.client.clone()) } else { host.api() };
-    let vms = vms.list(&ListParams::default()).await?.items;
+    let needs_vms = arguments.output == Format::Table && !clusters.is_empty();
+    let vms: Vec<NodeVM> = if needs_vms { arguments.fetch(&host).await? } else { Vec::new() };
     let used_memory = |cluster: &LocalCluster| {
         let own = vms.iter().filter(|vm| operator_is_live && vm.label(CLUSTER_UID_LABEL) == Some(cluster.uid_str()));
         let used: Size = own.filter_map(NodeVM::used_memory).sum();
         if used == Size::default() { "-".into() } else { used.to_string() }
     };
-    let mut rows = vec![heading("NAMESPACE NAME PHASE NODES DNS VERSION ACCELERATOR MEMORY REASON EXPIRES")];
-    for cluster in clusters {
+    let titles = "PHASE NODES DNS VERSION ACCELERATOR MEMORY REASON EXPIRES";
+    arguments.show(clusters, "No clusters. `nestkube up` creates one.", titles, |cluster| {
         let status = cluster.status.clone().unwrap_or_default();
-        let condition = |kind: &str| conditions::find(&status.conditions, kind);
-        rows.push(vec![
-            cluster.namespace().unwrap_or_default(),
-            cluster.name_any(),
+        vec![
             format!("{:?}", status.phase),
             format!("{}/{}", status.ready_nodes, status.nodes),
-            condition(DNS_HEALTHY).map(|dns| dns.status.clone()).unwrap_or_default(),
+            conditions::find(&status.conditions, DNS_HEALTHY).map(|dns| dns.status.clone()).unwrap_or_default(),
             status.resolved.as_ref().map(|resolved| resolved.kubernetes_version.to_string()).unwrap_or_default(),
             status.accelerator.map(|accelerator| accelerator.as_str().into()).unwrap_or_default(),
-            used_memory(&cluster),
-            condition(READY).map(|ready| ready.reason.clone()).unwrap_or_default(),
-            status.expires_at.as_ref().map(|end| end.0.to_string()).unwrap_or_default(),
-        ]);
-    }
-    terminal::result(terminal::table(&rows))
+            used_memory(cluster),
+            listing::ready_reason(&status.conditions),
+            listing::time(status.expires_at),
+        ]
+    })
 }
 
 pub async fn status(target: &Target, arguments: Status) -> Result {
     let host = target.connect().await?;
     let operator_is_live = confirmed::check_operator(&target.folders, &host).await?;
-    let mut cluster = host.cluster(&arguments.name).await?;
+    let name = arguments.cluster.resolve(&host).await?;
+    let mut cluster = host.cluster(&name).await?;
     confirmed::withhold_unconfirmed(&mut cluster, operator_is_live);
     let mut vms = host.vms_of(&cluster).await?;
     if arguments.output == Format::Json {
@@ -100,10 +72,8 @@ pub async fn status(target: &Target, arguments: Status) -> Result {
     let status = cluster.status.unwrap_or_default();
     let endpoint =
         status.external_endpoint.or(status.endpoint).map(|endpoint| format!(", at {endpoint}")).unwrap_or_default();
-    let summary = format!(
-        "{} is {:?}: {} of {} nodes are Ready{endpoint}",
-        arguments.name, status.phase, status.ready_nodes, status.nodes
-    );
+    let summary =
+        format!("{name} is {:?}: {} of {} nodes are Ready{endpoint}", status.phase, status.ready_nodes, status.nodes);
     let summary = summary + &status.registry.map(|name| format!("\nIts registry is {name}")).unwrap_or_default();
     let mut nodes = vec![heading("NODE POOL ADDRESS CPUS MEMORY VM TASK")];
     for vm in &vms {

@@ -6,12 +6,9 @@ use std::{
 };
 
 use tokio::io::AsyncRead;
+use tokio_util::io::InspectReader;
 
-use super::{
-    Result, Target, fail,
-    node::Nodes,
-    terminal::{self, Progress},
-};
+use super::{Result, Target, fail, naming::ClusterName, node::Nodes, progress::Progress, terminal};
 use crate::{
     api::{
         names::DRAINING_SINCE,
@@ -26,9 +23,10 @@ use crate::{
 const IMAGES: &str = "/usr/lib/nestkube/images";
 
 #[derive(Debug, clap::Args)]
+#[command(allow_missing_positional = true)]
 pub struct Arguments {
-    /// The cluster.
-    name: String,
+    #[command(flatten)]
+    cluster: ClusterName,
     /// A Docker or OCI archive, plain or gzipped; - for standard input; or an image of the local Docker or Podman.
     #[arg(value_name = "ARCHIVE")]
     source: String,
@@ -65,8 +63,9 @@ fn succeeded(node: &str, output: Output) -> Result {
     if output.status == 0 { Ok(()) } else { fail(format!("{node} cannot import the image: {cause}")) }
 }
 
-pub async fn run(target: &Target, Arguments { name, source, image_name: mut wanted }: Arguments) -> Result {
+pub async fn run(target: &Target, Arguments { cluster, source, image_name: mut wanted }: Arguments) -> Result {
     let (host, progress) = (target.connect().await?, Progress::new());
+    let name = cluster.resolve(&host).await?;
     let cluster = host.cluster(&name).await?;
     let server = cluster.status.as_ref().and_then(|status| status.storage_server).unwrap_or_default();
     let mut vms = host.vms_of(&cluster).await?;
@@ -103,6 +102,7 @@ pub async fn run(target: &Target, Arguments { name, source, image_name: mut want
 
     let (nodes, node, mut names) = (Nodes::of(&host, &name).await?, &first.spec.node_name, Vec::new());
     progress.step(&format!("Sending it to {node}"));
+    let archive = InspectReader::new(archive, progress.counter(super::archive::size(Path::new(&source))));
     let add = [IMAGES, "add", wanted.as_deref().unwrap_or_default()];
     succeeded(node, nodes.stream(node, &add, archive, &mut names).await?)?;
     drop(engine);

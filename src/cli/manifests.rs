@@ -3,17 +3,25 @@
 use std::{io::Read, path::Path};
 
 use kube::api::DynamicObject;
+use serde_json::Value;
 
-use super::{Result, fail, schema};
+use super::{Result, fail, kind, schema};
 use crate::{
     host::{Context, files},
-    k8s::manifests::parse,
+    k8s::manifests::{documents, objects, yaml_options},
 };
 
 /// The largest manifest file that is read. It is far above the size of any object that an API server stores.
 const MAX_BYTES: u64 = 8 << 20;
 
-pub fn read(path: &Path) -> Result<Vec<DynamicObject>> {
+#[derive(Clone)]
+pub enum Content {
+    Objects(Vec<DynamicObject>),
+    /// The name of a file, and the kind config that it has.
+    Kind(String, Value),
+}
+
+pub fn read(path: &Path) -> Result<Vec<Content>> {
     if path.is_dir() {
         let is_manifest =
             |file: &Path| file.extension().is_some_and(|end| ["yaml", "yml", "json"].iter().any(|known| end == *known));
@@ -32,7 +40,20 @@ pub fn read(path: &Path) -> Result<Vec<DynamicObject>> {
     if bytes.len() as u64 > MAX_BYTES {
         return fail(format!("{name} is larger than {} MiB, the most that a manifest may be", MAX_BYTES >> 20));
     }
-    let mut objects = parse(&bytes).or_else(|cause| fail(format!("{name}: {cause}")))?;
+    Ok(vec![parse(&name, &bytes).or_else(|cause| fail(format!("{name}: {cause}")))?])
+}
+
+pub fn parse(name: &str, bytes: &[u8]) -> Result<Content, String> {
+    let all = documents(bytes, yaml_options())?;
+    if all.iter().any(kind::is_config) {
+        // To kind, a label such as `gpu: yes` is text.
+        let mut options = yaml_options();
+        options.strict_booleans = true;
+        let [config] =
+            <[Value; 1]>::try_from(documents(bytes, options)?).or(Err("a kind config must be alone in its file"))?;
+        return Ok(Content::Kind(name.into(), config));
+    }
+    let mut objects = objects(all)?;
     objects.iter_mut().for_each(schema::drop_empty_fields);
-    Ok(objects)
+    Ok(Content::Objects(objects))
 }

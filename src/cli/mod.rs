@@ -7,18 +7,28 @@ mod bundle;
 mod check;
 mod confirmed;
 mod copies;
+mod cp;
 mod doctor;
 mod down;
 mod egress;
 mod eval;
+mod fault;
+mod help;
 mod image;
 mod inspect;
+mod kind;
 mod kubeconfig;
+mod listing;
 mod load;
 mod manifests;
+mod naming;
 mod node;
+mod pools;
+mod power;
 mod preflight;
+mod progress;
 mod recover;
+mod resize;
 mod roles;
 mod schema;
 mod service;
@@ -31,10 +41,10 @@ mod wait;
 
 use std::{path::PathBuf, process::ExitCode};
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::{
-    api::{crd, reference, text::printable},
+    api::{cluster::PowerState, crd, reference, text::printable},
     gateway,
     host::{self, Context, launcher, socket_dir},
     k8s,
@@ -71,7 +81,7 @@ fn fail<T>(message: impl Into<String>) -> Result<T> {
 #[command(name = "nestkube", version)]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
     #[command(flatten, next_help_heading = "Global options")]
     target: target::Options,
 }
@@ -80,7 +90,18 @@ struct Cli {
 enum Command {
     /// Create or update a cluster, and wait until it is Ready.
     Up(up::Arguments),
+    /// Like `up`, and also start a cluster that is stopped or hibernated.
+    Start(up::Arguments),
+    /// Shut a cluster's nodes down, and keep their disks.
+    Stop(power::Arguments),
+    /// Save a cluster's memory to disk, and stop its VMs.
+    Hibernate(power::Arguments),
+    /// Change the number of a cluster's nodes.
+    Scale(resize::Scale),
+    /// Upgrade a cluster's Kubernetes, by at most one minor version.
+    Upgrade(resize::Upgrade),
     /// Delete a cluster with its NodePools and its claim, and wait until they are gone.
+    #[command(visible_alias = "delete")]
     Down(down::Arguments),
     /// Capture a cluster's memory and disks, while it keeps running.
     Snapshot(copies::Snapshot),
@@ -91,10 +112,13 @@ enum Command {
     Fork(copies::Fork),
     /// Put a cluster back to a snapshot. Its kubeconfig and ports stay.
     Restore(snapshots::Restore),
-    /// Take a cluster from a pool, and print the shell commands that select it.
-    Claim(copies::Claim),
+    /// Take a cluster from a pool, and print the shell commands that select it. `claim list` lists the claims.
+    Claim(pools::Claim),
+    /// List the pools of ready clusters.
+    #[command(subcommand)]
+    Pool(pools::Listing),
     /// List the clusters.
-    List(inspect::List),
+    List(listing::List),
     /// Show a cluster's nodes and conditions.
     Status(inspect::Status),
     /// Print a cluster's admin kubeconfig: outside a host cluster, the external one if there is one.
@@ -105,9 +129,15 @@ enum Command {
     /// Put a container image on every node, also those that are added later, and print its names.
     Load(load::Arguments),
     /// Open a root shell on a node.
-    Shell(node::Node),
+    #[command(visible_alias = "ssh")]
+    Shell(shell::Arguments),
     /// Run a command as root on a node.
     Exec(node::Exec),
+    /// Copy a file or a folder to or from a node.
+    Cp(cp::Arguments),
+    /// Break a node's power, network, disks or clock, and heal it again.
+    #[command(subcommand)]
+    Fault(fault::Command),
     /// Show a node's console, task logs and journal.
     Logs(node::Logs),
     /// Check this host, and say how to fix each problem.
@@ -117,7 +147,7 @@ enum Command {
     /// Check the installation in a host API.
     #[command(subcommand)]
     Check(check::Command),
-    /// Build node images, and move them between hosts.
+    /// Build and list node images, and move them between hosts.
     #[command(subcommand)]
     Image(image::Command),
     /// Print the script with which a shell completes nestkube's commands.
@@ -140,17 +170,33 @@ enum Command {
     Gateway(gateway::Arguments),
 }
 
+impl Command {
+    /// Whether the command's output is for `eval`.
+    fn selects_a_cluster(&self) -> bool {
+        match self {
+            Self::Up(arguments) | Self::Start(arguments) => !arguments.dry_run,
+            Self::Claim(arguments) => arguments.listing.is_none(),
+            other => matches!(other, Self::Fork(_)),
+        }
+    }
+}
+
 pub fn main() -> ExitCode {
-    let cli = Cli::try_parse().unwrap_or_else(|error| {
+    let mut grammar = help::grouped(Cli::command());
+    let parsed = grammar.try_get_matches_from_mut(std::env::args_os()).and_then(|it| Cli::from_arg_matches(&it));
+    let Cli { command, target } = parsed.unwrap_or_else(|error| {
         if error.use_stderr() && std::env::args_os().any(|word| eval::COMMANDS.iter().any(|command| word == *command)) {
             eval::print_guard();
         }
         error.exit()
     });
-    if matches!(cli.command, Command::Up(_) | Command::Fork(_) | Command::Claim(_)) {
+    let Some(command) = command else {
+        return grammar.print_help().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    };
+    if command.selects_a_cluster() {
         eval::print_guard();
     }
-    match run(cli) {
+    match run(command, target) {
         Ok(status) => status,
         Err(error) => {
             eprintln!("error: {}", printable(&error.to_string()));
@@ -159,7 +205,7 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn run(Cli { command, target }: Cli) -> Result<ExitCode> {
+fn run(command: Command, target: target::Options) -> Result<ExitCode> {
     // The launcher and the gateway enter namespaces, which must happen before any thread starts.
     // The process that waits in a Pod needs no threads.
     match &command {
@@ -206,19 +252,27 @@ fn completion(shell: clap_complete::Shell) -> Vec<u8> {
 
 async fn dispatch(command: Command, target: Target) -> Result<ExitCode> {
     match command {
-        Command::Up(arguments) => up::run(&target, arguments).await?,
+        Command::Up(arguments) => up::run(&target, arguments, None).await?,
+        Command::Start(arguments) => up::run(&target, arguments, Some(PowerState::Running)).await?,
+        Command::Stop(arguments) => power::run(&target, arguments, PowerState::Stopped).await?,
+        Command::Hibernate(arguments) => power::run(&target, arguments, PowerState::Hibernated).await?,
+        Command::Scale(arguments) => resize::scale(&target, arguments).await?,
+        Command::Upgrade(arguments) => resize::upgrade(&target, arguments).await?,
         Command::Down(arguments) => down::run(&target, arguments).await?,
         Command::Snapshot(arguments) => copies::snapshot(&target, arguments).await?,
         Command::Fork(arguments) => copies::fork(&target, arguments).await?,
         Command::Snapshots(command) => snapshots::run(&target, command).await?,
         Command::Restore(arguments) => snapshots::restore(&target, arguments).await?,
-        Command::Claim(arguments) => copies::claim(&target, arguments).await?,
+        Command::Claim(arguments) => pools::claim(&target, arguments).await?,
+        Command::Pool(pools::Listing::List(arguments)) => pools::list(&target, arguments).await?,
+        Command::Cp(arguments) => cp::run(&target, arguments).await?,
+        Command::Fault(command) => fault::run(&target, command).await?,
         Command::List(arguments) => inspect::list(&target, arguments).await?,
         Command::Status(arguments) => inspect::status(&target, arguments).await?,
         Command::Kubeconfig(arguments) => kubeconfig::run(&target, arguments).await?,
         Command::Service(command) => service::run(&target, command).await?,
         Command::Load(arguments) => load::run(&target, arguments).await?,
-        Command::Shell(node) => return shell::run(&target, node).await,
+        Command::Shell(arguments) => return shell::run(&target, arguments).await,
         Command::Completion { shell } => terminal::result(completion(shell))?,
         Command::Exec(arguments) => return node::exec(&target, arguments).await,
         Command::Logs(arguments) => return node::logs(&target, arguments).await,

@@ -6,6 +6,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::{
     Result, Target, fail,
+    naming::{ClusterName, NodeName},
     target::{self, HostApi},
     terminal,
 };
@@ -16,34 +17,23 @@ use crate::{
 };
 
 #[derive(Debug, clap::Args)]
-pub struct Node {
-    /// The cluster.
-    pub name: String,
-    /// The node, such as control-plane-0 or worker-1.
-    pub node: String,
-}
-
-#[derive(Debug, clap::Args)]
 pub struct Exec {
     #[command(flatten)]
-    node: Node,
-    /// The program and its arguments. It gets no input, and its output comes when it ends.
+    node: NodeName,
+    /// The program and its arguments. It reads this command's standard input.
     #[arg(last = true, required = true)]
     command: Vec<String>,
 }
 
 #[derive(Debug, clap::Args)]
 pub struct Logs {
-    /// The cluster.
-    name: String,
-    /// The node, such as control-plane-0 or worker-1.
-    #[arg(required_unless_present = "bundle", conflicts_with = "bundle")]
-    node: Option<String>,
+    #[command(flatten)]
+    node: NodeName,
     /// How many lines to show of each log [default: 200, and 2000 in a bundle]
     #[arg(long, value_name = "LINES")]
     tail: Option<u32>,
     /// Write a .tar.gz for a bug report instead: the cluster's objects and every node's logs, with no secrets [default: NAME-bundle.tar.gz]
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", conflicts_with = "node")]
     bundle: Option<Option<PathBuf>>,
 }
 
@@ -86,6 +76,21 @@ impl Nodes {
         output: impl AsyncWrite + Unpin,
     ) -> Result<Output> {
         let operation = Operation::Stream { command: command.iter().map(|word| word.to_string()).collect() };
+        self.relay(node, operation, input, output).await
+    }
+
+    /// Runs a command with this process's input and output, and returns its exit status. It needs no network.
+    pub async fn attach(&self, node: &str, command: Vec<String>) -> Result<ExitCode> {
+        show(self.relay(node, Operation::Attach { command }, tokio::io::stdin(), tokio::io::stdout()).await?)
+    }
+
+    async fn relay(
+        &self,
+        node: &str,
+        operation: Operation,
+        input: impl AsyncRead + Unpin,
+        output: impl AsyncWrite + Unpin,
+    ) -> Result<Output> {
         let request = Request { node: node.into(), operation };
         self.credentials()
             .stream(&self.endpoint, &request, input, output)
@@ -95,20 +100,23 @@ impl Nodes {
 }
 
 pub async fn exec(target: &Target, Exec { node, command }: Exec) -> Result<ExitCode> {
-    let nodes = Nodes::of(&target.connect().await?, &node.name).await?;
-    show(nodes.call(&node.node, Operation::Exec { command }).await?)
+    let host = target.connect().await?;
+    let (name, node) = node.resolve(&host).await?;
+    Nodes::of(&host, &name).await?.attach(&node, command).await
 }
 
-pub async fn logs(target: &Target, Logs { name, node, tail, bundle }: Logs) -> Result<ExitCode> {
+pub async fn logs(target: &Target, Logs { node, tail, bundle }: Logs) -> Result<ExitCode> {
     let host = target.connect().await?;
     if let Some(file) = bundle {
+        let name = ClusterName { name: node.name }.resolve(&host).await?;
         let file = file.unwrap_or_else(|| format!("{name}-bundle.tar.gz").into());
         return super::bundle::write(target, &host, &name, tail.unwrap_or(2000), &file)
             .await
             .map(|()| ExitCode::SUCCESS);
     }
+    let (name, node) = node.resolve(&host).await?;
     let operation = Operation::Logs { lines: tail.unwrap_or(200) };
-    let mut output = Nodes::of(&host, &name).await?.call(&node.unwrap_or_default(), operation).await?;
+    let mut output = Nodes::of(&host, &name).await?.call(&node, operation).await?;
     for stream in [&mut output.stdout, &mut output.stderr] {
         stream.0 = printable(&String::from_utf8_lossy(&stream.0)).into_bytes();
     }

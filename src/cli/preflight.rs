@@ -1,15 +1,13 @@
 //! What `up` checks before it applies anything, beyond what the API server checks in each object by itself.
 
-use kube::{
-    Resource, ResourceExt,
-    api::{DynamicObject, ListParams},
-};
+use kube::{Resource, ResourceExt, api::DynamicObject};
 use serde::de::DeserializeOwned;
 
 use super::{Result, apply::is_kind, fail, target::HostApi};
 use crate::{
     api::{
         cluster::{LocalCluster, LocalClusterSpec},
+        cluster_pool::LocalClusterPool,
         machine::Machine,
         pool::{NodePool, NodeTemplate},
         version::KubernetesVersion,
@@ -47,11 +45,27 @@ pub async fn check(host: &HostApi, name: &str, accepted: &[DynamicObject]) -> Re
     }
 
     let mut pools = of_kind::<NodePool>(accepted, &host.namespace);
-    let mut stored = host.api::<NodePool>().list(&ListParams::default()).await?.items;
+    let mut stored = host.pools_of(name).await?;
     stored.retain(|old| pools.iter().all(|new| new.metadata.name != old.metadata.name));
     pools.extend(stored);
     let templates = pools.iter().filter(|pool| pool.spec.cluster_name == name).map(|pool| &pool.spec.template);
     Ok(needs_standard_image(&cluster.spec, templates).then_some(version))
+}
+
+/// Checks the versions of the LocalClusterPools among `accepted`, and returns those whose standard image they need.
+pub fn check_cluster_pools(accepted: &[DynamicObject]) -> Result<Vec<KubernetesVersion>> {
+    let pools =
+        accepted.iter().filter(|it| is_kind::<LocalClusterPool>(it)).filter_map(|it| it.clone().try_parse().ok());
+    let mut versions = Vec::new();
+    for LocalClusterPool { metadata, spec, .. } in pools {
+        let version = spec.template.spec.wanted_version().unwrap_or_default();
+        if let Some(cause) = version.why_unsupported() {
+            let name = metadata.name.unwrap_or_default();
+            return fail(format!("LocalClusterPool {name} was refused: kubernetesVersion: {cause}"));
+        }
+        versions.extend(needs_standard_image(&spec.template.spec, [].into_iter()).then_some(version));
+    }
+    Ok(versions)
 }
 
 /// Whether any node boots from the standard image. A fork uses its snapshot's, and a machine may name its own.

@@ -73,7 +73,8 @@ pub async fn serve(target: &Target, Serve { settings, policy, endpoints, conda_c
     let (folders, external) = (target.folders.clone(), target.named()?);
     // `up` fetches the host API's programs too, but after an upgrade systemd or `down` may start `serve` first.
     if external.is_none() && store::host_api_programs(&folders).current()?.is_none() {
-        Builder::new(&folders, &conda_channel, Upstream::default()).host_api_programs(&|step| eprintln!("{step}"))?;
+        Builder::new(&folders, &conda_channel, Upstream::default())
+            .host_api_programs(&|step: &str| eprintln!("{step}"))?;
     }
     Ok(serve::run(folders, external, (settings, policy), endpoints).await?)
 }

@@ -7,10 +7,11 @@ use url::{Host, Url};
 
 use super::{
     Result, Target, confirmed, fail,
-    inspect::{Format, heading},
+    listing::{Format, heading},
+    naming::ClusterName,
+    progress::Progress,
     target::{self, HostApi},
-    terminal::{self, Progress},
-    wait,
+    terminal, wait,
 };
 use crate::api::{SignedDuration, ports::ServiceStatus, unconfirmed};
 
@@ -18,16 +19,17 @@ use crate::api::{SignedDuration, ports::ServiceStatus, unconfirmed};
 pub enum Command {
     /// List the NodePort and LoadBalancer Services, each with its URL or the reason why it has none.
     List {
-        /// The cluster.
-        name: String,
+        #[command(flatten)]
+        cluster: ClusterName,
         /// The output format.
         #[arg(short, long, default_value = "table")]
         output: Format,
     },
     /// Wait until a Service is published, and print the URL of each of its ports.
+    #[command(allow_missing_positional = true)]
     Url {
-        /// The cluster.
-        name: String,
+        #[command(flatten)]
+        cluster: ClusterName,
         /// The Service in it, as NAME or NAMESPACE/NAME.
         service: String,
         /// How long to wait, such as 90s.
@@ -80,9 +82,11 @@ async fn from_here(host: &HostApi, name: &str, operator_is_live: bool) -> Result
 pub async fn run(target: &Target, command: Command) -> Result {
     let host = target.connect().await?;
     let mut operator_is_live = confirmed::check_operator(&target.folders, &host).await?;
+    let (Command::List { cluster, .. } | Command::Url { cluster, .. }) = &command;
+    let name = cluster.resolve(&host).await?;
     match command {
-        Command::List { name, output } => list(&name, from_here(&host, &name, operator_is_live).await?, output),
-        Command::Url { name, service, timeout } => {
+        Command::List { output, .. } => list(&name, from_here(&host, &name, operator_is_live).await?, output),
+        Command::Url { service, timeout, .. } => {
             let wanted = service.split_once('/').unwrap_or(("default", &service));
             let (progress, mut ports) = (Progress::new(), Vec::new());
             let waiting = wait::until(&progress, async || {

@@ -10,9 +10,19 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::{
     Result, Target, fail,
-    node::{self, Node, Nodes},
+    naming::NodeName,
+    node::{self, Nodes},
 };
 use crate::{api::ids, host::Context};
+
+#[derive(Debug, clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    node: NodeName,
+    /// A command line for the node's shell to run instead, as with ssh. `exec` passes its words on unchanged.
+    #[arg(last = true)]
+    command: Vec<String>,
+}
 
 /// Usage: TERM ROWS COLUMNS ID. `script` creates the terminal, and its path is stored under ID for [`RESIZE`].
 const WITH_TERMINAL: &str = r#"cd /root && mkdir -p /run/nestkube/shells
@@ -49,8 +59,14 @@ fn size() -> [String; 2] {
     size.map_or([24, 80], |size| [size.ws_row, size.ws_col]).map(|count| count.to_string())
 }
 
-pub async fn run(target: &Target, Node { name, node }: Node) -> Result<ExitCode> {
-    let nodes = Nodes::of(&target.connect().await?, &name).await?;
+pub async fn run(target: &Target, Arguments { node, command }: Arguments) -> Result<ExitCode> {
+    let host = target.connect().await?;
+    let (name, node) = node.resolve(&host).await?;
+    let nodes = Nodes::of(&host, &name).await?;
+    if !command.is_empty() {
+        let words = ["env", "--chdir=/root", "HOME=/root", "bash", "--login", "-c", &command.join(" ")];
+        return nodes.attach(&node, words.map(String::from).into()).await;
+    }
     let (input, output) = (tokio::io::stdin(), tokio::io::stdout());
     if !stdin().is_terminal() || !stdout().is_terminal() {
         return node::show(nodes.stream(&node, &["bash", "-c", WITHOUT_TERMINAL], input, output).await?);

@@ -1,17 +1,16 @@
 //! `nestkube snapshots`, and `nestkube restore`.
 
 use clap::Subcommand;
-use kube::{
-    Api, ResourceExt,
-    api::{ListParams, Patch, PatchParams},
-};
+use kube::{ResourceExt, api::ListParams};
 use serde_json::json;
 
 use super::{
-    Result, Target, artifacts, copies, fail,
-    inspect::{Format, List, heading},
+    Result, Target, apply, artifacts, copies, fail,
+    listing::{self, List},
+    naming::ClusterName,
+    progress::Progress,
     target::HostApi,
-    terminal::{self, Progress},
+    terminal,
     wait::{self, Deadline},
 };
 use crate::{
@@ -51,10 +50,11 @@ pub enum Command {
 }
 
 #[derive(Debug, clap::Args)]
+#[command(allow_missing_positional = true)]
 pub struct Restore {
-    /// The cluster. It loses all that has changed in it since the snapshot.
-    name: String,
-    /// A snapshot of that cluster, or of one that it descends from.
+    #[command(flatten)]
+    cluster: ClusterName,
+    /// A snapshot of that cluster, or of one that it descends from. The cluster loses all that has changed since.
     snapshot: String,
     #[command(flatten)]
     deadline: Deadline,
@@ -73,32 +73,20 @@ pub async fn run(target: &Target, command: Command) -> Result {
     }
 }
 
-async fn list(host: &HostApi, List { all_namespaces, output }: List) -> Result {
-    let api: Api<LocalClusterSnapshot> = if all_namespaces { Api::all(host.client.clone()) } else { host.api() };
-    let mut snapshots = api.list(&ListParams::default()).await?.items;
-    if output == Format::Json {
-        snapshots.iter_mut().for_each(|snapshot| snapshot.metadata.managed_fields = None);
-        return terminal::json(&json!({"apiVersion": "v1", "kind": "List", "items": snapshots}));
-    }
-    if snapshots.is_empty() {
-        eprintln!("No snapshots. `nestkube snapshot CLUSTER NAME` takes one.");
-        return Ok(());
-    }
-    let row = |snapshot: &LocalClusterSnapshot| {
+async fn list(host: &HostApi, arguments: List) -> Result {
+    let (snapshots, if_empty) =
+        (arguments.fetch(host).await?, "No snapshots. `nestkube snapshot CLUSTER NAME` takes one.");
+    arguments.show(snapshots, if_empty, "CLUSTER NODES VERSION SIZE TAKEN STATE", |snapshot: &LocalClusterSnapshot| {
         let status = snapshot.status.clone().unwrap_or_default();
         vec![
-            snapshot.namespace().unwrap_or_default(),
-            snapshot.name_any(),
             snapshot.parent().into(),
             snapshot.source().map(|source| source.nodes.len().to_string()).unwrap_or_default(),
             snapshot.source().map(|source| source.resolved.kubernetes_version.to_string()).unwrap_or_default(),
             status.size.map(|size| size.to_string()).unwrap_or_default(),
-            status.taken_at.map(|time| time.0.to_string()).unwrap_or_default(),
-            conditions::find(&status.conditions, READY).map(|ready| ready.reason.clone()).unwrap_or_default(),
+            listing::time(status.taken_at),
+            listing::ready_reason(&status.conditions),
         ]
-    };
-    let rows = [heading("NAMESPACE NAME CLUSTER NODES VERSION SIZE TAKEN STATE")].into_iter();
-    terminal::result(terminal::table(&Vec::from_iter(rows.chain(snapshots.iter().map(row)))))
+    })
 }
 
 async fn delete(host: &HostApi, names: &[String], all: bool, deadline: &Deadline) -> Result {
@@ -123,8 +111,9 @@ async fn delete(host: &HostApi, names: &[String], all: bool, deadline: &Deadline
     Ok(())
 }
 
-pub async fn restore(target: &Target, Restore { name, snapshot, deadline }: Restore) -> Result {
+pub async fn restore(target: &Target, Restore { cluster, snapshot, deadline }: Restore) -> Result {
     let (host, progress) = (target.connect().await?, Progress::new());
+    let name = cluster.resolve(&host).await?;
     let (cluster, found) = (host.cluster(&name).await?, copies::find::<LocalClusterSnapshot>(&host, &snapshot).await?);
     if cluster.spec.paused {
         return fail(format!("{name} is paused; set spec.paused to false first"));
@@ -139,10 +128,7 @@ pub async fn restore(target: &Target, Restore { name, snapshot, deadline }: Rest
         spec["kubernetesVersion"] = json!(source.resolved.kubernetes_version);
     }
     host.warn_without_operator().await;
-    let patch = async |spec: serde_json::Value| {
-        let patch = Patch::Merge(json!({"metadata": {"uid": cluster.uid()}, "spec": spec}));
-        host.api::<LocalCluster>().patch(&name, &PatchParams::default(), &patch).await
-    };
+    let patch = async |spec: serde_json::Value| apply::patch_spec(&host, &cluster, spec).await;
     patch(spec).await?;
 
     let restoring = async {

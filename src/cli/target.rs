@@ -18,6 +18,7 @@ use crate::{
         cluster::LocalCluster,
         names::{self, CLUSTER_UID_LABEL, EXTERNAL_KUBECONFIG_KEY, KUBECONFIG_KEY, OPERATOR_LEASE, SYSTEM_NAMESPACE},
         node_vm::NodeVM,
+        pool::NodePool,
     },
     host::{Context, folders::Folders},
     k8s::{
@@ -205,6 +206,11 @@ impl HostApi {
         let mut vms = self.api::<NodeVM>().list(&own).await?.items;
         vms.sort_by_key(|vm| vm.spec.slot);
         Ok(vms)
+    }
+
+    pub async fn pools_of(&self, cluster: &str) -> Result<Vec<NodePool>> {
+        let pools = self.api::<NodePool>().list(&ListParams::default()).await?;
+        Ok(pools.into_iter().filter(|pool| pool.spec.cluster_name == cluster).collect())
     }
 
     /// The text of the cluster's admin kubeconfig. Outside a Pod it is the external one, if the cluster has one.

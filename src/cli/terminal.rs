@@ -1,15 +1,9 @@
-//! Terminal output: results, tables and progress.
+//! Terminal output: results and tables.
 
-use std::{
-    io::{ErrorKind, Write},
-    sync::Mutex,
-    time::{Duration, Instant},
-};
-
-use indicatif::{ProgressBar, ProgressStyle};
+use std::io::{ErrorKind, Write};
 
 use super::Result;
-use crate::{api::text::printable, host::Context, k8s::controller::lock};
+use crate::{api::text::printable, host::Context};
 
 /// Prints a result, without any escape codes that a guest has put into it.
 pub fn result(content: impl AsRef<[u8]>) -> Result {
@@ -46,34 +40,6 @@ pub fn table(rows: &[Vec<String>]) -> String {
 pub fn shell_word(text: &str) -> String {
     let plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-+:=@".contains(c));
     if plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
-}
-
-/// One line for each step, with the time since the start. A terminal also gets a spinner.
-pub struct Progress {
-    began: Instant,
-    spinner: ProgressBar,
-    last: Mutex<String>,
-}
-
-impl Progress {
-    pub fn new() -> Self {
-        let style =
-            ProgressStyle::with_template("{spinner} {elapsed}").unwrap_or_else(|_| ProgressStyle::default_spinner());
-        let spinner = ProgressBar::new_spinner().with_style(style).with_finish(indicatif::ProgressFinish::AndClear);
-        spinner.enable_steady_tick(Duration::from_millis(150));
-        Self { began: Instant::now(), spinner, last: Mutex::default() }
-    }
-
-    /// Prints `step`, unless it repeats the previous one.
-    pub fn step(&self, step: &str) {
-        let step = printable(step);
-        let previous = std::mem::replace(&mut *lock(&self.last), step.clone());
-        if previous != step {
-            let seconds = self.began.elapsed().as_secs();
-            self.spinner
-                .suspend(|| eprintln!("[{:2}:{:02}] {}", seconds / 60, seconds % 60, step.replace('\n', "\n        ")));
-        }
-    }
 }
 
 #[cfg(test)]

@@ -5,9 +5,13 @@ use std::{
     io::Write,
     path::PathBuf,
     process::{Command, Stdio},
+    sync::mpsc::{self, RecvTimeoutError},
+    time::Duration,
 };
 
 use super::{Context, Error, Result, files};
+
+const WATCH_PERIOD: Duration = Duration::from_millis(200);
 
 /// The user's `PATH`, followed by the folders of `ip`, `nft`, `mkfs.ext4` and `virtiofsd`, which it often lacks.
 pub fn search_path() -> String {
@@ -29,13 +33,26 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
 
 /// Runs `command` with `input`, and returns what it printed. An error has the command and its last lines.
 pub fn run(command: &mut Command, input: &str) -> Result<String> {
+    run_watched(command, input, None)
+}
+
+/// Like [`run`], and calls `watch` with the process's id several times a second while it runs.
+pub fn run_watched(command: &mut Command, input: &str, watch: Option<&(dyn Fn(u32) + Sync)>) -> Result<String> {
     let words: Vec<_> =
         [command.get_program()].into_iter().chain(command.get_args()).map(OsStr::to_string_lossy).collect();
     let text = words.join(" ");
     let mut child = (command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn())
         .doing(format_args!("run `{text}`"))?;
-    let stdin = child.stdin.take();
+    let (stdin, id) = (child.stdin.take(), child.id());
     let output = std::thread::scope(|scope| {
+        let (_running, ended) = mpsc::channel::<()>();
+        if let Some(watch) = watch {
+            scope.spawn(move || {
+                while ended.recv_timeout(WATCH_PERIOD) == Err(RecvTimeoutError::Timeout) {
+                    watch(id);
+                }
+            });
+        }
         // A write error is ignored: it means that the program has exited, and its status says why.
         scope.spawn(|| stdin.map(|mut stdin| stdin.write_all(input.as_bytes())));
         child.wait_with_output()

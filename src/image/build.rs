@@ -135,7 +135,7 @@ impl Builder {
         for bundle in Bundle::<T>::list(cached)?.into_iter().filter(|bundle| bundle.manifest.recipe == recipe) {
             match bundle.verify() {
                 Ok(()) => return Ok(bundle),
-                Err(damage) => progress(&format!("Discarding a cached copy, since {damage}")),
+                Err(damage) => progress.step(&format!("Discarding a cached copy, since {damage}")),
             }
             files::remove(&bundle.folder)?;
         }
@@ -153,12 +153,10 @@ impl Builder {
         Self::cached_or_built(&CacheLock::acquire(&self.folders, progress)?, &cached, &recipe, progress, |work| {
             let wanted = store::HOST_API_PROGRAMS;
             for package in pins::ETCD {
-                progress(&format!("Fetching {}", package.file_name()));
-                debian::unpack(package, &self.downloads.folder, &wanted, &work.join("out"))?;
+                debian::unpack(package, &self.downloads.folder, &wanted, &work.join("out"), progress)?;
             }
             for package in packages {
-                progress(&format!("Fetching {}", package.file));
-                self.downloads.unpack(package, &wanted, &work.join("out"))?;
+                self.downloads.unpack(package, &wanted, &work.join("out"), progress)?;
             }
             Ok(Bundle::seal(&work.join("out"), &cached, &recipe, |_| DEFAULT_VERSION.into())?)
         })
@@ -244,7 +242,7 @@ impl Builder {
         for line in
             child.stdout.take().into_iter().flat_map(|steps| BufReader::new(steps).lines().map_while(Result::ok))
         {
-            progress(&line);
+            progress.step(&line);
             step = line;
         }
         if child.wait().doing("wait for the image build")?.success() {
@@ -267,10 +265,10 @@ mod tests {
         let (cached, builds) = (root.path().join("cached"), AtomicU32::new(0));
         let build = || {
             let bundle = Builder::cached_or_built(
-                &CacheLock::acquire(&folders, &|_| {}).unwrap(),
+                &CacheLock::acquire(&folders, crate::image::progress::QUIET).unwrap(),
                 &cached,
                 "recipe",
-                &|_| {},
+                crate::image::progress::QUIET,
                 |work| {
                     builds.fetch_add(1, Ordering::SeqCst);
                     files::write(&work.join("out/disk"), "content")?;

@@ -34,7 +34,7 @@ impl<'a> CacheLock<'a> {
         files::create_folder(&folders.cache)?;
         let lock = files::append(&folders.cache.join("build.lock"))?;
         if let Err(TryLockError::WouldBlock) = lock.try_lock() {
-            progress("Waiting for another build or transfer");
+            progress.step("Waiting for another build or transfer");
         }
         lock.lock().doing("lock the cache folder")?;
         Ok(Self { folders, _lock: lock })

@@ -8,7 +8,7 @@ use std::{
 
 use url::Url;
 
-use super::{Error, download, pins::Package};
+use super::{Error, Progress, download, pins::Package};
 use crate::host::{Context, files};
 
 /// The server of every channel that is given by name, as in conda itself.
@@ -23,16 +23,17 @@ pub struct Downloads {
 
 impl Downloads {
     /// The package's file, downloaded now unless an undamaged copy is there.
-    pub fn fetch(&self, package: Package) -> Result<PathBuf, Error> {
+    pub fn fetch(&self, package: Package, progress: Progress<'_>) -> Result<PathBuf, Error> {
+        progress.step(&format!("Fetching {}", package.file));
         let path = self.folder.join(package.file);
         let url = package_url(&self.channel, package.file)
             .map_err(|error| Error::Download { url: self.channel.clone(), cause: error.to_string() })?;
-        download::fetch(url.as_str(), &path, package.sha256).map(|()| path)
+        download::fetch(url.as_str(), &path, package.sha256, progress).map(|()| path)
     }
 
     /// Puts those of the package's programs that are `wanted` into the folder `to`.
-    pub fn unpack(&self, package: Package, wanted: &[&str], to: &Path) -> Result<(), Error> {
-        let path = self.fetch(package)?;
+    pub fn unpack(&self, package: Package, wanted: &[&str], to: &Path, progress: Progress<'_>) -> Result<(), Error> {
+        let path = self.fetch(package, progress)?;
         Ok(unpack(files::open(&path)?, package, wanted, to).doing(format_args!("unpack {}", path.display()))?)
     }
 }
@@ -68,6 +69,7 @@ mod tests {
     use std::{io::Write, net::TcpListener};
 
     use super::*;
+    use crate::image::progress::QUIET;
 
     /// The SHA-256 is of "whole".
     fn package() -> Package {
@@ -105,7 +107,7 @@ mod tests {
     #[test]
     fn an_altered_download_is_refused_and_leaves_nothing() {
         let folder = tempfile::tempdir().unwrap();
-        let error = downloads(&["wrong"; 3], folder.path()).fetch(package()).unwrap_err();
+        let error = downloads(&["wrong"; 3], folder.path()).fetch(package(), QUIET).unwrap_err();
         assert!(matches!(error, Error::Checksum { .. }), "{error}");
         assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 0);
     }
@@ -115,8 +117,8 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("a.conda"), "who").unwrap();
         let downloads = downloads(&["wh", "whole"], folder.path());
-        assert_eq!(std::fs::read_to_string(downloads.fetch(package()).unwrap()).unwrap(), "whole");
+        assert_eq!(std::fs::read_to_string(downloads.fetch(package(), QUIET).unwrap()).unwrap(), "whole");
         // The server has no more answers, so this one is from the cache.
-        downloads.fetch(package()).unwrap();
+        downloads.fetch(package(), QUIET).unwrap();
     }
 }

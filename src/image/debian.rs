@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Error, download, pins::DebianPackage};
+use super::{Error, Progress, download, pins::DebianPackage};
 use crate::host::{Context, files, program, tools};
 
 /// Debian's mirrors drop a file once its package is updated. snapshot.debian.org is slower, and keeps every file.
@@ -13,22 +13,29 @@ fn urls(package: DebianPackage) -> [String; 2] {
     ]
 }
 
-fn fetch([mirror, archive]: &[String; 2], path: &Path, sha256: &str) -> Result<(), Error> {
-    download::fetch(mirror, path, sha256).or_else(|first| {
+fn fetch([mirror, archive]: &[String; 2], path: &Path, sha256: &str, progress: Progress<'_>) -> Result<(), Error> {
+    download::fetch(mirror, path, sha256, progress).or_else(|first| {
         let both = |second| Error::Download { url: files::name(path), cause: format!("{first}; {second}") };
-        download::fetch(archive, path, sha256).map_err(both)
+        download::fetch(archive, path, sha256, progress).map_err(both)
     })
 }
 
 /// The package's file in `downloads`, downloaded now unless an undamaged copy is there.
-pub fn download(package: DebianPackage, downloads: &Path) -> Result<PathBuf, Error> {
+pub fn download(package: DebianPackage, downloads: &Path, progress: Progress<'_>) -> Result<PathBuf, Error> {
+    progress.step(&format!("Fetching {}", package.file_name()));
     let path = downloads.join(package.file_name());
-    fetch(&urls(package), &path, package.sha256).map(|()| path)
+    fetch(&urls(package), &path, package.sha256, progress).map(|()| path)
 }
 
 /// Puts those of the package's programs that are `wanted` into the folder `to`. The package is kept in `downloads`.
-pub fn unpack(package: DebianPackage, downloads: &Path, wanted: &[&str], to: &Path) -> Result<(), Error> {
-    let (dpkg_deb, path) = (tools::DPKG_DEB.path()?, download(package, downloads)?);
+pub fn unpack(
+    package: DebianPackage,
+    downloads: &Path,
+    wanted: &[&str],
+    to: &Path,
+    progress: Progress<'_>,
+) -> Result<(), Error> {
+    let (dpkg_deb, path) = (tools::DPKG_DEB.path()?, download(package, downloads, progress)?);
     let tree = tempfile::tempdir_in(to).doing("make a scratch folder")?;
     program::run(program::command(dpkg_deb).arg("--extract").arg(&path).arg(tree.path()), "")?;
     for program in files::entries(&tree.path().join("usr/bin"))? {
@@ -48,6 +55,7 @@ mod tests {
     };
 
     use super::*;
+    use crate::image::progress::QUIET;
 
     #[test]
     fn a_package_that_the_mirror_has_dropped_comes_from_the_archive() {
@@ -63,9 +71,9 @@ mod tests {
         });
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("a.deb");
-        let error = fetch(&urls, &path, "another checksum").unwrap_err().to_string();
+        let error = fetch(&urls, &path, "another checksum", QUIET).unwrap_err().to_string();
         assert!(error.contains("404") && error.contains("SHA-256") && !path.exists(), "{error}");
-        fetch(&urls, &path, &crate::api::ids::fingerprint("whole", 64)).unwrap();
+        fetch(&urls, &path, &crate::api::ids::fingerprint("whole", 64), QUIET).unwrap();
         assert_eq!(std::fs::read_to_string(path).unwrap(), "whole");
     }
 }

@@ -37,10 +37,10 @@ pub fn fetch(
         let image = find(&list, name)?;
         let archive = downloads.join(format!("{name}-{}.tar", ids::fingerprint(image.to_string(), 16)));
         if !archive.exists() {
-            progress(&format!("Fetching {image}"));
+            progress.step(&format!("Fetching {image}"));
             files::create_folder(downloads)?;
             let draft = tempfile::tempdir_in(downloads).doing("make a scratch folder")?;
-            registries.save(&image, draft.path(), "image.tar")?;
+            registries.save(&image, draft.path(), "image.tar", progress)?;
             files::rename(&draft.path().join("image.tar"), &archive)?;
         }
         fs::copy(&archive, programs.join(format!("{name}.tar"))).doing(format_args!("copy {}", archive.display()))?;

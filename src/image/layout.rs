@@ -125,7 +125,7 @@ impl Layout {
 
     /// Fills the layout with `image`, and returns its digest.
     pub fn write(&self, image: &NodeImage, progress: Progress<'_>) -> Result<String, Error> {
-        progress("Compressing the node image");
+        progress.step("Compressing the node image");
         let layers = self.add_image(image)?;
         let config = Config { recipe: image.manifest.recipe.clone(), contents: image.manifest.contents.clone() };
         self.finish(&self.add_blob(CONFIG_TYPE, json!(config).to_string().as_bytes())?, &layers)
@@ -192,7 +192,7 @@ impl Layout {
         let Config { recipe, contents } = self.parse(&manifest.config, "config")?;
         check_fits_this_host(&contents)?;
         for name in FILES {
-            progress(&format!("Unpacking {name}"));
+            progress.step(&format!("Unpacking {name}"));
             self.unpack_image_file(layer_of(&manifest.layers, name)?, name, draft, MAX_FILE)?;
         }
         let image = Bundle::seal(draft, parent, &recipe, |id| NodeImageInfo { id: id.into(), ..contents })?;

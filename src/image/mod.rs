@@ -11,22 +11,22 @@ mod kubeadm_images;
 pub mod layout;
 mod parts;
 mod pins;
+pub mod progress;
 mod reference;
 mod registries;
+pub mod release;
 mod transfer;
 mod upstream;
 
 pub use build::{Builder, Kernel, Variant};
 pub use cache::PinnedImage;
 pub use conda::Downloads;
-pub use pins::{Package, kubernetes as kubernetes_packages};
+pub use pins::{BUILT_IN_VERSIONS, Package, kubernetes as kubernetes_packages};
+pub use progress::Progress;
 pub use reference::Reference;
 pub use registries::Registries;
 pub use transfer::Transfer;
 pub use upstream::Upstream;
-
-/// A callback that gets the description of each step as the step begins.
-pub type Progress<'a> = &'a dyn Fn(&str);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

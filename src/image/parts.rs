@@ -90,11 +90,11 @@ impl<'a> Parts<'a> {
         let from_conda = |package: &Package| {
             let control_plane =
                 ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "coredns"];
-            progress(&format!("Fetching {}", package.file));
             self.downloads.unpack(
                 *package,
                 &[&control_plane[..], &["kubeadm", "kubelet", "kubectl"]].concat(),
                 &programs,
+                progress,
             )
         };
         match &self.kubernetes {
@@ -103,8 +103,7 @@ impl<'a> Parts<'a> {
         }
         files::create_folder(&stage.join("debs"))?;
         for package in pins::NODE_PACKAGES {
-            progress(&format!("Fetching {}", package.file_name()));
-            let file = debian::download(package, downloads)?;
+            let file = debian::download(package, downloads, progress)?;
             fs::copy(&file, stage.join("debs").join(package.file_name()))
                 .doing(format_args!("copy {}", file.display()))?;
         }
@@ -114,8 +113,7 @@ impl<'a> Parts<'a> {
             return kubeadm_images::fetch(&programs, &self.version, image_repository, *registries, downloads, progress);
         }
         from_conda(&pins::COREDNS)?;
-        progress(&format!("Fetching {}", pins::NODE_ETCD.file_name()));
-        debian::unpack(pins::NODE_ETCD, downloads, &["etcd"], &programs)?;
+        debian::unpack(pins::NODE_ETCD, downloads, &["etcd"], &programs, progress)?;
         Ok(Tags { etcd: pins::NODE_ETCD_TAG.into(), coredns: pins::COREDNS_TAG.into() })
     }
 }

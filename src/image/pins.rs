@@ -71,6 +71,9 @@ pub const MINOR_BEYOND_PINS: u64 = 36;
 /// The release of containerd for those versions. 2.3 has long-term support.
 pub const CONTAINERD_RELEASE: semver::Version = semver::Version::new(2, 3, 9);
 
+/// The versions whose packages are pinned.
+pub const BUILT_IN_VERSIONS: [&str; 2] = [crate::api::version::DEFAULT_VERSION, "v1.33.4"];
+
 /// The packages with the control plane, with the node's programs, and with kubectl, if `version` is pinned.
 pub fn kubernetes(version: &KubernetesVersion) -> Option<[Package; 3]> {
     let packages = match version.as_str() {
@@ -112,7 +115,7 @@ mod tests {
 
     #[test]
     fn every_pinned_version_has_its_own_packages() {
-        for version in [crate::api::version::DEFAULT_VERSION, "v1.33.4"] {
+        for version in super::BUILT_IN_VERSIONS {
             assert!(
                 super::kubernetes(&version.into()).unwrap().iter().all(|package| package.file.contains(&version[1..]))
             );

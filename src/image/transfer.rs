@@ -70,8 +70,8 @@ impl Transfer<'_> {
     pub fn push(&self, choice: ImageChoice<'_>, to: &Reference, registries: Registries) -> Result<Reference, Error> {
         tools::SKOPEO.path()?;
         let digest = self.send(choice, |work| {
-            (self.progress)(&format!("Pushing {to}"));
-            registries.push(&Layout(work.join(LAYOUT)), to)
+            self.progress.step(&format!("Pushing {to}"));
+            registries.push(&Layout(work.join(LAYOUT)), to, self.progress)
         })?;
         Ok(to.with_digest(&digest))
     }
@@ -82,23 +82,22 @@ impl Transfer<'_> {
         // Fetching only the manifest resolves a tag to a digest, and refuses other artifacts before any download.
         let look_up = || {
             let manifest = registries.manifest(from)?;
-            Manifest::parse(&manifest).map(|_| layout::digest(&manifest))
+            let bytes = Manifest::parse(&manifest)?.layers.iter().fold(0, |sum, layer| layer.size.saturating_add(sum));
+            Ok::<_, Error>((layout::digest(&manifest), bytes))
         };
-        let digest = match &from.digest {
-            Some(digest) => digest.clone(),
-            None => look_up()?,
+        let (digest, bytes) = match &from.digest {
+            Some(digest) => (digest.clone(), None),
+            None => look_up().map(|(digest, bytes)| (digest, Some(bytes)))?,
         };
         if let Some(image) = lock.find(&digest)? {
             lock.supersede(&image)?;
             return Ok(lock.pin(&image)?);
         }
-        if from.digest.is_some() {
-            look_up()?;
-        }
+        let bytes = bytes.map_or_else(|| look_up().map(|(_, bytes)| bytes), Ok)?;
         let from = from.with_digest(&digest);
         let image = self.receive(&lock, |work| {
-            (self.progress)(&format!("Pulling {from}"));
-            registries.pull(&from, &Layout(work.join(LAYOUT)))
+            self.progress.step(&format!("Pulling {from}"));
+            registries.pull(&from, &Layout(work.join(LAYOUT)), bytes, self.progress)
         })?;
         Ok(lock.pin(&image)?)
     }

@@ -49,6 +49,19 @@ pub struct Upstream {
     pub registries: Registries,
 }
 
+impl Upstream {
+    /// The newest release of a minor version of Kubernetes 1, as its download site names it.
+    pub fn newest_release(&self, minor: u64) -> Result<KubernetesVersion, Error> {
+        let url = format!("{}/stable-1.{minor}.txt", self.kubernetes_mirror.trim_end_matches('/'));
+        let version = KubernetesVersion::from(download::text(&url)?.trim());
+        if version.minor() == Some(minor) {
+            Ok(version)
+        } else {
+            Err(Error::Download { url, cause: format!("it names no release of 1.{minor}") })
+        }
+    }
+}
+
 fn containerd_version(text: &str) -> Result<semver::Version, &'static str> {
     let version = semver::Version::parse(text.trim_start_matches('v')).ok();
     version.filter(|version| version.major >= 2).ok_or("give a release of containerd 2 or later, such as 2.3.9")
@@ -99,14 +112,15 @@ impl Release {
 
     /// Puts only kubeadm into the folder `to`.
     pub fn unpack_kubeadm(&self, to: &Path) -> Result<(), Error> {
-        Self { layout: Layout { wanted: &["kubeadm"], ..self.layout }, ..self.clone() }.unpack(to, &|_| ())
+        Self { layout: Layout { wanted: &["kubeadm"], ..self.layout }, ..self.clone() }
+            .unpack(to, crate::image::progress::QUIET)
     }
 
     /// Puts the node's programs, and an archive of each container image, into the folder `to`.
     pub fn unpack(&self, to: &Path, progress: Progress<'_>) -> Result<(), Error> {
         if let Some(url) = &self.url {
-            progress(&format!("Fetching {url}"));
-            download::fetch(url, &self.path, &self.sha256)?;
+            progress.step(&format!("Fetching {url}"));
+            download::fetch(url, &self.path, &self.sha256, progress)?;
         }
         files::create_folder(to)?;
         let archive = flate2::bufread::MultiGzDecoder::new(BufReader::new(files::open(&self.path)?));
@@ -184,7 +198,8 @@ mod tests {
     fn a_release_counts_only_if_it_is_whole_and_then_needs_no_mirror() {
         let (downloads, to) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
         let get = |url: &str, version: &str| {
-            Release::of_kubernetes(url, &version.into(), downloads.path())?.unpack(to.path(), &|_| ())
+            Release::of_kubernetes(url, &version.into(), downloads.path())?
+                .unpack(to.path(), crate::image::progress::QUIET)
         };
         for (url, version, cause) in [
             (mirror(&WANTED, None), "v1.34.99", "404"),

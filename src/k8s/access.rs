@@ -46,11 +46,16 @@ pub enum Operation {
     Stream {
         command: Vec<String>,
     },
+    /// Like `Stream`, but slower, and without the node's network. Standard error is streamed too.
+    Attach {
+        command: Vec<String>,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Piece {
     Output(Bytes),
+    Errors(Bytes),
     #[serde(untagged)]
     End(Reply),
 }
@@ -155,7 +160,8 @@ impl Credentials<'_> {
         Ok(receive::<Reply>(&mut self.send_request(endpoint, request).await?).await??)
     }
 
-    /// Runs an [`Operation::Stream`]: sends `input` to the command, and copies what it prints to `output`.
+    /// Runs an operation that streams: sends `input` to the command, and copies what it prints to `output`, and its
+    /// errors to this process's.
     pub async fn stream(
         &self,
         endpoint: &Endpoint,
@@ -173,9 +179,15 @@ impl Credentials<'_> {
             loop {
                 match receive(&mut from).await.map_err(|error| format!("the agent hung up: {error}"))? {
                     Piece::Output(Bytes(bytes)) => {
-                        output.write_all(&bytes).await?;
-                        output.flush().await?;
+                        match async { output.write_all(&bytes).await.and(output.flush().await) }.await {
+                            // The reader has had enough, as `head` does. A shell gives that the status of SIGPIPE.
+                            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+                                return Ok(Output { status: 128 + libc::SIGPIPE, ..Output::default() });
+                            }
+                            written => written?,
+                        }
                     }
+                    Piece::Errors(Bytes(bytes)) => _ = io::Write::write_all(&mut io::stderr(), &bytes),
                     Piece::End(reply) => return Ok(reply?),
                 }
             }

@@ -63,13 +63,23 @@ pub fn parse_third_party(bytes: &[u8]) -> Result<Vec<DynamicObject>, String> {
 }
 
 fn parse_with(bytes: &[u8], options: serde_saphyr::Options) -> Result<Vec<DynamicObject>, String> {
+    objects(documents(bytes, options)?)
+}
+
+/// The documents of a file that are not empty.
+pub fn documents(bytes: &[u8], options: serde_saphyr::Options) -> Result<Vec<Value>, String> {
     let text = decode(bytes)?;
     let as_json: Result<Vec<Value>, _> = serde_json::Deserializer::from_str(&text).into_iter().collect();
     let documents = as_json
         .or_else(|_| serde_saphyr::from_multiple_with_options::<Value>(&text, options))
         .map_err(|error| error.to_string())?;
+    Ok(documents.into_iter().filter(|document| !document.is_null()).collect())
+}
+
+/// The objects that `documents` are, or list.
+pub fn objects(documents: Vec<Value>) -> Result<Vec<DynamicObject>, String> {
     let mut objects = Vec::new();
-    for (number, mut document) in (1..).zip(documents.into_iter().filter(|document| !document.is_null())) {
+    for (number, mut document) in (1..).zip(documents) {
         let is_list = document["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
         let items = match document.get_mut("items") {
             Some(Value::Array(items)) if is_list => std::mem::take(items),

@@ -226,10 +226,19 @@ impl GuestFile<'_> {
 
     /// Up to 16 KiB of what has not been read yet. This starts no process and logs nothing, so it suits polling.
     pub async fn read(&self) -> Result<String> {
-        let content = self.guest.call("guest-file-read", json!({"handle": self.handle, "count": READ_BYTES})).await?;
+        Ok(String::from_utf8_lossy(&self.read_bytes(READ_BYTES).await?).into_owned())
+    }
+
+    pub async fn read_bytes(&self, count: usize) -> Result<Vec<u8>> {
+        let content = self.guest.call("guest-file-read", json!({"handle": self.handle, "count": count})).await?;
         let mut bytes = decode(&content["buf-b64"]);
-        bytes.truncate(READ_BYTES);
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
+        bytes.truncate(count);
+        Ok(bytes)
+    }
+
+    /// Makes what has been written visible to the guest's programs.
+    pub async fn flush(&self) -> Result<()> {
+        self.guest.call("guest-file-flush", json!({"handle": self.handle})).await.map(drop)
     }
 
     pub async fn write(&self, bytes: &[u8]) -> Result<()> {

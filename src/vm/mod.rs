@@ -3,10 +3,13 @@
 pub mod accelerator;
 pub mod command;
 pub mod disk;
+mod disk_errors;
+pub mod exec;
 pub mod guest_agent;
 pub mod guest_program;
 pub mod health;
 pub mod host_profile;
+pub mod impair;
 mod instance;
 mod json_lines;
 mod kvmclock;

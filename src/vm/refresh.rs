@@ -9,18 +9,20 @@ use crate::{
 /// A guest boots with the whole seconds of its real-time clock, so it starts up to one second behind.
 const CLOCK_TOLERANCE: SignedDuration = SignedDuration::from_secs(2);
 
-/// After a pause: sets the guest's clock, and waits until its pods' stale tokens are renewed.
-pub async fn refresh(guest: &GuestAgent) -> Result<()> {
+/// After a pause: sets the guest's clock to the host's plus `offset`, and waits until its pods' stale tokens are renewed.
+pub async fn refresh(guest: &GuestAgent, offset: SignedDuration) -> Result<()> {
     // A guest that was paused gives its first answer late.
     guest.ping().await?;
-    step_clock(guest, guest.time().await?.duration_until(Timestamp::now()), "wait").await
+    // To a clock that is set ahead on purpose, a new token may look stale too.
+    let token_mode = if offset.is_zero() { "wait" } else { "background" };
+    step_clock(guest, guest.time().await?.duration_until(Timestamp::now() + offset), token_mode).await
 }
 
-/// How far the guest's clock is behind the host's, if it has drifted, as it does when a laptop sleeps.
-pub async fn measure_drift(guest: &GuestAgent) -> Result<Option<SignedDuration>> {
+/// How far the guest's clock is behind the host's plus `offset`, if it has drifted, as it does when a laptop sleeps.
+pub async fn measure_drift(guest: &GuestAgent, offset: SignedDuration) -> Result<Option<SignedDuration>> {
     let asked = Timestamp::now();
     let reading = guest.time().await?;
-    Ok(drift(reading, asked, Timestamp::now()))
+    Ok(drift(reading, asked + offset, Timestamp::now() + offset))
 }
 
 /// Sets the guest's clock forward by `behind`. Stale tokens are then renewed in the background.

@@ -15,6 +15,7 @@ use crate::{
     api::workloads::Mount,
     host::{
         Context, Error, Result, files,
+        folders::Folders,
         launcher::{self, Confinement, Handover, Launcher, ProcessSpec},
         process::{self, Process},
         sockets, tools,
@@ -22,6 +23,25 @@ use crate::{
 };
 
 const START_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// In the state folder: the folders that its owner has allowed, besides those of --allow-mount.
+pub const GRANTS: &str = "allowed-mounts.json";
+
+pub fn granted(folders: &Folders) -> Result<Vec<PathBuf>> {
+    Ok(files::read_json(&folders.state.join(GRANTS))?.unwrap_or_default())
+}
+
+/// Allows mounts of `folder` from now on, without a restart of the agent. Returns false if it was granted before.
+pub fn grant(folders: &Folders, folder: &Path) -> Result<bool> {
+    let lock = files::append(&folders.state.join(GRANTS).with_extension("lock"))?;
+    lock.lock().doing("lock the list of allowed mounts")?;
+    let mut all = granted(folders)?;
+    if all.iter().any(|known| known == folder) {
+        return Ok(false);
+    }
+    all.push(folder.into());
+    files::write_json(&folders.state.join(GRANTS), &all).map(|()| true)
+}
 
 /// A folder that has been found to be under an allowed one.
 #[derive(Debug)]

@@ -1,4 +1,4 @@
-//! Usage: fetch-test-tools FOLDER [--release | --traefik]. Puts Helm 3, Helm 4, kube-scheduler and etcd 3.4 there, from conda-forge.
+//! Usage: fetch-test-tools FOLDER [--release | --traefik]. Puts Helm 3 and 4, kube-scheduler, etcd 3.4 and actionlint there.
 //! With `--release`, it puts the programs of a Kubernetes version there that nestkube itself does not pin, and with
 //! `--traefik`, Traefik.
 
@@ -7,7 +7,7 @@ use std::{error::Error, path::PathBuf};
 use nestkube::{
     api::version::DEFAULT_VERSION,
     host::{files, folders::Folders},
-    image::{Downloads, Package, kubernetes_packages},
+    image::{Downloads, Package, kubernetes_packages, progress::QUIET},
 };
 
 const HELM_3: Package = Package {
@@ -22,6 +22,10 @@ const HELM_4: Package = Package {
 const OLD_ETCD: Package = Package {
     file: "etcd-3.4.16-ha8f183a_0.tar.bz2",
     sha256: "0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4",
+};
+const ACTIONLINT: Package = Package {
+    file: "actionlint-1.7.12-h8bc977c_0.conda",
+    sha256: "1fff5ee0d83045ef90104ca83f52b4c44feb4ab2036fc7903fe9733f50721209",
 };
 const TRAEFIK: Package = Package {
     file: "traefik-3.7.1-h1266ff2_0.conda",
@@ -57,22 +61,25 @@ fn main() -> Result<(), Box<dyn Error>> {
     let channel = std::env::var("NESTKUBE_CONDA_CHANNEL").unwrap_or_else(|_| "conda-forge".into());
     let downloads = Downloads { channel, folder: cache.join("downloads") };
     if std::env::args().any(|word| word == "--release") {
-        return Ok(RELEASE.into_iter().try_for_each(|(package, names)| downloads.unpack(package, names, &folder))?);
+        return Ok(RELEASE
+            .into_iter()
+            .try_for_each(|(package, names)| downloads.unpack(package, names, &folder, QUIET))?);
     }
     if std::env::args().any(|word| word == "--traefik") {
-        return Ok(downloads.unpack(TRAEFIK, &["traefik"], &folder)?);
+        return Ok(downloads.unpack(TRAEFIK, &["traefik"], &folder, QUIET)?);
     }
     let [server, ..] = kubernetes_packages(&DEFAULT_VERSION.into()).ok_or("the default version is not pinned")?;
     let wanted = [
         ("helm3", HELM_3, "helm"),
         ("helm4", HELM_4, "helm"),
         ("kube-scheduler", server, "kube-scheduler"),
+        ("actionlint", ACTIONLINT, "actionlint"),
         ("etcd-3.4", OLD_ETCD, "etcd"),
     ];
     for (name, package, program) in wanted.into_iter().filter(|(name, ..)| !folder.join(name).exists()) {
         eprintln!("==> Fetching {name}");
         let draft = tempfile::tempdir_in(&folder)?;
-        downloads.unpack(package, &[program], draft.path())?;
+        downloads.unpack(package, &[program], draft.path(), QUIET)?;
         files::rename(&draft.path().join(program), &folder.join(name))?;
     }
     Ok(())

@@ -120,6 +120,24 @@ spec:
                       rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
                     - message: drainTimeout must be at most 24h
                       rule: duration(self) <= duration('24h')
+                  labels:
+                    additionalProperties:
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                      type: string
+                    description: Labels for the control-plane Nodes.
+                    maxProperties: 32
+                    type: object
+                    x-kubernetes-validations:
+                    - message: labels must have keys such as tier or example.com/tier
+                      rule: self.all(key, !format.qualifiedName().validate(key).hasValue())
+                    - message: >-
+                        labels cannot set nestkube.dev/*, node-role.kubernetes.io/control-plane, or a
+                        node's hostname, os or arch
+                      rule: >-
+                        self.all(key, !key.startsWith('nestkube.dev/') && !(key in
+                        ['kubernetes.io/hostname', 'kubernetes.io/os', 'kubernetes.io/arch', 'beta.kubernetes.io/os',
+                        'beta.kubernetes.io/arch', 'node-role.kubernetes.io/control-plane']))
                   machine:
                     description: The size of each control-plane VM.
                     properties:
@@ -3408,6 +3426,11 @@ spec:
                   clusterUID:
                     description: The cluster's UID.
                     type: string
+                  controlPlaneLabels:
+                    additionalProperties:
+                      type: string
+                    description: The cluster's `controlPlane.labels`, which a fork inherits.
+                    type: object
                   dns:
                     description: The cluster's `dns`, which a fork inherits.
                     properties:
@@ -4650,6 +4673,24 @@ spec:
                               rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
                             - message: drainTimeout must be at most 24h
                               rule: duration(self) <= duration('24h')
+                          labels:
+                            additionalProperties:
+                              maxLength: 63
+                              pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                              type: string
+                            description: Labels for the control-plane Nodes.
+                            maxProperties: 32
+                            type: object
+                            x-kubernetes-validations:
+                            - message: labels must have keys such as tier or example.com/tier
+                              rule: self.all(key, !format.qualifiedName().validate(key).hasValue())
+                            - message: >-
+                                labels cannot set nestkube.dev/*, node-role.kubernetes.io/control-plane, or a
+                                node's hostname, os or arch
+                              rule: >-
+                                self.all(key, !key.startsWith('nestkube.dev/') && !(key in
+                                ['kubernetes.io/hostname', 'kubernetes.io/os', 'kubernetes.io/arch', 'beta.kubernetes.io/os',
+                                'beta.kubernetes.io/arch', 'node-role.kubernetes.io/control-plane']))
                           machine:
                             description: The size of each control-plane VM.
                             properties:
@@ -6561,11 +6602,21 @@ spec:
                 description: >-
                   What happens to the node. PowerOff cuts its VM's power. Reset cuts the power
                   once and boots the VM again. Pause freezes the VM. Partition drops its packets.
+                  Latency delays the packets that it sends, and PacketLoss drops some of them.
+                  Bandwidth limits its network, and SlowDisk its disks. DiskError fails every read and
+                  write of a disk. FullDisk fills a disk. ClockSkew sets its clock wrong.
                 enum:
                 - PowerOff
                 - Reset
                 - Pause
                 - Partition
+                - Latency
+                - PacketLoss
+                - Bandwidth
+                - SlowDisk
+                - DiskError
+                - FullDisk
+                - ClockSkew
                 type: string
                 x-kubernetes-validations:
                 - message: action is fixed after creation
@@ -6580,6 +6631,24 @@ spec:
                 x-kubernetes-validations:
                 - message: clusterName is fixed after creation
                   rule: self == oldSelf
+              delay:
+                description: "For the action Latency: how long each packet that the node sends is held back, such as 100ms or 2s."
+                maxLength: 7
+                pattern: ^[1-9][0-9]{0,4}(ms|s)$
+                type: string
+                x-kubernetes-validations:
+                - message: delay is fixed after creation
+                  rule: self == oldSelf
+                - message: delay must be at most 60s
+                  rule: duration(self) <= duration('60s')
+              disk:
+                description: "For the actions DiskError and FullDisk: Root, or Data for a control-plane node's data disk. DiskError also takes the name of one of `extraDisks`. Unset means Root."
+                maxLength: 20
+                pattern: ^(Root|Data|[a-z0-9]([-a-z0-9]*[a-z0-9])?)$
+                type: string
+                x-kubernetes-validations:
+                - message: disk is fixed after creation
+                  rule: self == oldSelf
               duration:
                 description: >-
                   How long the fault lasts once it has begun, such as 90s. Unset means until it
@@ -6593,6 +6662,23 @@ spec:
                   rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$')
                 - message: duration must be between 1s and 8760h; leave it out for no limit
                   rule: duration(self) > duration('0s') && duration(self) <= duration('8760h')
+              iops:
+                description: "For the action SlowDisk: the reads and writes per second that the node may make on all its disks together."
+                format: int64
+                maximum: 1000000.0
+                minimum: 1.0
+                type: integer
+                x-kubernetes-validations:
+                - message: iops is fixed after creation
+                  rule: self == oldSelf
+              jitter:
+                description: "For the action Latency: how far each packet's delay may be from `delay`, such as 20ms. Packets then overtake each other."
+                maxLength: 7
+                pattern: ^[1-9][0-9]{0,4}(ms|s)$
+                type: string
+                x-kubernetes-validations:
+                - message: jitter is fixed after creation
+                  rule: self == oldSelf
               nodeName:
                 description: >-
                   The name of the node, such as worker-1. The fault begins once the node has
@@ -6603,6 +6689,19 @@ spec:
                 x-kubernetes-validations:
                 - message: nodeName is fixed after creation
                   rule: self == oldSelf
+              offset:
+                description: "For the action ClockSkew: how far the node's clock is ahead, such as 10m, or behind, such as -1h30m. A control-plane node's can be at most 1m ahead."
+                maxLength: 21
+                minLength: 2
+                pattern: ^[-+]?([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                type: string
+                x-kubernetes-validations:
+                - message: offset is fixed after creation
+                  rule: self == oldSelf
+                - message: offset must be between 5s and 8760h, or between -5s and -8760h
+                  rule: >-
+                    duration(self) >= duration('5s') && duration(self) <= duration('8760h') ||
+                    duration(self) <= duration('-5s') && duration(self) >= duration('-8760h')
               peers:
                 description: "For the action Partition: the nodes that the node cannot reach. If empty, it reaches nothing, not even the cluster's API."
                 items:
@@ -6614,6 +6713,37 @@ spec:
                 x-kubernetes-validations:
                 - message: peers is fixed after creation
                   rule: self == oldSelf
+              percent:
+                description: "For the action PacketLoss: the percentage of the node's outgoing packets that are dropped, such as 10 or 0.5."
+                format: double
+                maximum: 100.0
+                minimum: 0.001
+                type: number
+                x-kubernetes-validations:
+                - message: percent is fixed after creation
+                  rule: self == oldSelf
+              rate:
+                description: "For the action Bandwidth: the most that the node sends, and the most that it receives, per second, such as 500kbit, 10Mbit or 1Gbit."
+                maxLength: 10
+                pattern: ^[1-9][0-9]{0,5}[kMG]bit$
+                type: string
+                x-kubernetes-validations:
+                - message: rate is fixed after creation
+                  rule: self == oldSelf
+              throughput:
+                description: "For the action SlowDisk: the bytes per second that the node may read and write on all its disks together, such as 2Mi."
+                maxLength: 24
+                pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: throughput is fixed after creation
+                  rule: >-
+                    isQuantity(string(self)) &&
+                    quantity(string(self)).compareTo(quantity(string(oldSelf))) == 0
+                - message: throughput must be between 1Mi and 16Gi; give a unit, as in 4Gi
+                  rule: >-
+                    isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('1Mi'))
+                    && !quantity(string(self)).isGreaterThan(quantity('16Gi'))
             required:
             - action
             - clusterName
@@ -6636,6 +6766,66 @@ spec:
               rule: "!has(self.peers) || size(self.peers) == 0 || self.action == 'Partition'"
             - message: peers cannot have nodeName itself
               rule: "!has(self.peers) || !(self.nodeName in self.peers)"
+            - fieldPath: .delay
+              message: delay is fixed after creation
+              rule: self.?delay.hasValue() == oldSelf.?delay.hasValue()
+            - message: delay needs the action Latency
+              rule: "!has(self.delay) || self.action in [\"Latency\"]"
+            - message: the action Latency needs delay
+              rule: has(self.delay) || !(self.action in ["Latency"])
+            - fieldPath: .jitter
+              message: jitter is fixed after creation
+              rule: self.?jitter.hasValue() == oldSelf.?jitter.hasValue()
+            - message: jitter needs the action Latency
+              rule: "!has(self.jitter) || self.action in [\"Latency\"]"
+            - fieldPath: .percent
+              message: percent is fixed after creation
+              rule: self.?percent.hasValue() == oldSelf.?percent.hasValue()
+            - message: percent needs the action PacketLoss
+              rule: "!has(self.percent) || self.action in [\"PacketLoss\"]"
+            - message: the action PacketLoss needs percent
+              rule: has(self.percent) || !(self.action in ["PacketLoss"])
+            - fieldPath: .rate
+              message: rate is fixed after creation
+              rule: self.?rate.hasValue() == oldSelf.?rate.hasValue()
+            - message: rate needs the action Bandwidth
+              rule: "!has(self.rate) || self.action in [\"Bandwidth\"]"
+            - message: the action Bandwidth needs rate
+              rule: has(self.rate) || !(self.action in ["Bandwidth"])
+            - fieldPath: .throughput
+              message: throughput is fixed after creation
+              rule: self.?throughput.hasValue() == oldSelf.?throughput.hasValue()
+            - message: throughput needs the action SlowDisk
+              rule: "!has(self.throughput) || self.action in [\"SlowDisk\"]"
+            - fieldPath: .iops
+              message: iops is fixed after creation
+              rule: self.?iops.hasValue() == oldSelf.?iops.hasValue()
+            - message: iops needs the action SlowDisk
+              rule: "!has(self.iops) || self.action in [\"SlowDisk\"]"
+            - fieldPath: .disk
+              message: disk is fixed after creation
+              rule: self.?disk.hasValue() == oldSelf.?disk.hasValue()
+            - message: disk needs the action DiskError or FullDisk
+              rule: "!has(self.disk) || self.action in [\"DiskError\", \"FullDisk\"]"
+            - fieldPath: .offset
+              message: offset is fixed after creation
+              rule: self.?offset.hasValue() == oldSelf.?offset.hasValue()
+            - message: offset needs the action ClockSkew
+              rule: "!has(self.offset) || self.action in [\"ClockSkew\"]"
+            - message: the action ClockSkew needs offset
+              rule: has(self.offset) || !(self.action in ["ClockSkew"])
+            - message: jitter must be at most delay, and at most 2s
+              rule: "!has(self.jitter) || !has(self.delay) || duration(self.jitter) <= duration(self.delay) && duration(self.jitter) <= duration('2s')"
+            - message: the action SlowDisk needs throughput or iops
+              rule: self.action != 'SlowDisk' || has(self.throughput) || has(self.iops)
+            - message: >-
+                FullDisk can fill the disks Root and Data, since an extra disk has no file
+                system of nestkube's
+              rule: self.action != 'FullDisk' || self.?disk.orValue('Root') in ['Root', 'Data']
+            - message: >-
+                a control-plane node's clock can be at most 1m ahead, since the tokens that it
+                issues would stay invalid after the fault; set the workers' clocks back instead
+              rule: "!has(self.offset) || self.nodeName.startsWith('worker') || duration(self.offset) <= duration('1m')"
           status:
             default:
               observedGeneration: -1
@@ -7036,6 +7226,77 @@ spec:
                 description: The id of the node image that backs the VM's root disk.
                 pattern: ^[a-z0-9][-a-z0-9]{0,62}$
                 type: string
+              impairments:
+                description: The NodeFaults that the agent is to apply while the VM runs.
+                items:
+                  description: A NodeFault as the agent gets it.
+                  properties:
+                    action:
+                      description: The NodeFault's action.
+                      enum:
+                      - PowerOff
+                      - Reset
+                      - Pause
+                      - Partition
+                      - Latency
+                      - PacketLoss
+                      - Bandwidth
+                      - SlowDisk
+                      - DiskError
+                      - FullDisk
+                      - ClockSkew
+                      type: string
+                    delay:
+                      description: "For the action Latency: how long each packet that the node sends is held back, such as 100ms or 2s."
+                      maxLength: 7
+                      pattern: ^[1-9][0-9]{0,4}(ms|s)$
+                      type: string
+                    disk:
+                      description: "For the actions DiskError and FullDisk: Root, or Data for a control-plane node's data disk. DiskError also takes the name of one of `extraDisks`. Unset means Root."
+                      maxLength: 20
+                      pattern: ^(Root|Data|[a-z0-9]([-a-z0-9]*[a-z0-9])?)$
+                      type: string
+                    id:
+                      description: The NodeFault's UID.
+                      type: string
+                    iops:
+                      description: "For the action SlowDisk: the reads and writes per second that the node may make on all its disks together."
+                      format: int64
+                      maximum: 1000000.0
+                      minimum: 1.0
+                      type: integer
+                    jitter:
+                      description: "For the action Latency: how far each packet's delay may be from `delay`, such as 20ms. Packets then overtake each other."
+                      maxLength: 7
+                      pattern: ^[1-9][0-9]{0,4}(ms|s)$
+                      type: string
+                    offset:
+                      description: "For the action ClockSkew: how far the node's clock is ahead, such as 10m, or behind, such as -1h30m. A control-plane node's can be at most 1m ahead."
+                      maxLength: 21
+                      minLength: 2
+                      pattern: ^[-+]?([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                      type: string
+                    percent:
+                      description: "For the action PacketLoss: the percentage of the node's outgoing packets that are dropped, such as 10 or 0.5."
+                      format: double
+                      maximum: 100.0
+                      minimum: 0.001
+                      type: number
+                    rate:
+                      description: "For the action Bandwidth: the most that the node sends, and the most that it receives, per second, such as 500kbit, 10Mbit or 1Gbit."
+                      maxLength: 10
+                      pattern: ^[1-9][0-9]{0,5}[kMG]bit$
+                      type: string
+                    throughput:
+                      description: "For the action SlowDisk: the bytes per second that the node may read and write on all its disks together, such as 2Mi."
+                      maxLength: 24
+                      pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                      x-kubernetes-int-or-string: true
+                  required:
+                  - action
+                  - id
+                  type: object
+                type: array
               machine:
                 description: The size of the VM.
                 properties:
@@ -7314,6 +7575,18 @@ spec:
                   - symptom
                   type: object
                 type: array
+              impairments:
+                description: Which of `spec.impairments` are in effect.
+                properties:
+                  active:
+                    description: The ids of the impairments that are in effect.
+                    items:
+                      type: string
+                    type: array
+                  error:
+                    description: Why the last change of them has failed. The agent tries again.
+                    type: string
+                type: object
               memory:
                 description: >-
                   The host's memory that the VM really takes, to within a tenth. Pages that it
@@ -8087,6 +8360,11 @@ spec:
                       clusterUID:
                         description: The cluster's UID.
                         type: string
+                      controlPlaneLabels:
+                        additionalProperties:
+                          type: string
+                        description: The cluster's `controlPlane.labels`, which a fork inherits.
+                        type: object
                       dns:
                         description: The cluster's `dns`, which a fork inherits.
                         properties:

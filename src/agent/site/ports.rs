@@ -17,9 +17,14 @@ use crate::{
 fn bind(agent: &Agent, site: &ClusterSite, port: &SitePort) -> Result<std::os::fd::OwnedFd> {
     let at = |number: u16| {
         let address = SocketAddr::new(agent.settings.publish_address, number);
-        gateway::bind(port.protocol, address)
-            .map(|it| it.0)
-            .doing(format_args!("listen at {address} ({})", port.protocol))
+        match gateway::bind(port.protocol, address) {
+            Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied && number < 1024 => {
+                Err(Error::Refused(format!(
+                    "only root may listen at {address}; choose a port from 1024 on, or set the sysctl net.ipv4.ip_unprivileged_port_start={number}"
+                )))
+            }
+            bound => bound.map(|it| it.0).doing(format_args!("listen at {address} ({})", port.protocol)),
+        }
     };
     let before = site.status.iter().flat_map(|status| &status.ports).find(|bound| bound.is_of(port));
     match port.host_port {

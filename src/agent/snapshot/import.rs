@@ -121,7 +121,9 @@ impl Job {
             return Err(with_size(Obstacle::passing(reason, message)));
         }
         if let Some(remote) = remote {
-            artifact.download(&remote, registries, &layout).map_err(|error| with_size(error.into()))?;
+            artifact
+                .download(&remote, registries, &layout, crate::image::progress::QUIET)
+                .map_err(|error| with_size(error.into()))?;
             crash::after(|| "Download".into());
         }
         Owner::mark(&target.folder, snapshot)?;

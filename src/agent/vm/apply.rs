@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Monitor, Record, instance_of, observe, pausing, plan::Step, record::Clock};
+use super::{Monitor, Record, instance_of, monitor::Subject, observe, pausing, plan::Step, record::Clock};
 use crate::{
     agent::{
         Agent, Result,
@@ -65,19 +65,13 @@ pub async fn apply(agent: &Agent, vm: &Arc<NodeVM>, step: Step) -> Result<()> {
         }
         Step::StartMonitor(record, config) => {
             let Some(process) = Process::find(&instance.folder)? else { return Ok(()) };
-            agent.settings.throughput.limit_disks(instance.clone());
+            let (machine, accelerator) = (record.hardware.machine, vm.spec.accelerator);
+            let subject =
+                Subject { instance, machine, accelerator, disk_limits: agent.settings.throughput.disk_limits() };
             let (wake, reference) = (agent.wake_vm.clone(), Key::of(&**vm));
             let secrets = agent.secrets.clone();
             let wake = move || wake.enqueue(reference.clone());
-            let monitor = Monitor::spawn(
-                instance.guest_agent(),
-                process,
-                record.starts,
-                vm.spec.accelerator,
-                config,
-                secrets,
-                wake,
-            );
+            let monitor = Monitor::spawn(subject, process, record.starts, config, secrets, wake);
             lock(&agent.monitors).insert(vm.uid_str().into(), Arc::new(monitor));
         }
         Step::ConfigureMonitor(config) => {

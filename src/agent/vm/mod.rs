@@ -12,6 +12,7 @@
 //! ```
 
 mod apply;
+mod impairments;
 mod monitor;
 mod observe;
 pub(super) mod pausing;

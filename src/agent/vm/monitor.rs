@@ -1,5 +1,5 @@
-//! The background work for a running VM: polling its guest, keeping its clock right, checking its health, and running
-//! its task. The reconcile loop only reads the results, so it never waits for a guest.
+//! The background work for a running VM: polling its guest, keeping its clock right, checking its health, applying
+//! its faults, and running its task. The reconcile loop only reads the results, so it never waits for a guest.
 
 use std::{
     sync::Arc,
@@ -8,24 +8,28 @@ use std::{
 
 use tokio::sync::watch;
 
+use super::impairments::Applied;
 use crate::{
     agent::{Result, TaskSecrets},
     api::{
         health::Finding,
-        machine::Accelerator,
+        impairment::{Impairment, ImpairmentReport},
+        machine::{Accelerator, Machine},
         names::{TASK_FILES_KEY, TASK_SCRIPT_KEY},
         node_vm::{Task, TaskKind, TaskState, TaskStatus},
     },
     host::process::Process,
     k8s::controller::Background,
     vm::{
-        self,
+        self, Vm,
         command::PlainName,
         guest_agent::GuestAgent,
         health::{self, Role},
+        impair::{self, Means},
         refresh,
         setup::Setup,
         task,
+        throttle::DiskLimits,
     },
 };
 
@@ -33,6 +37,7 @@ const HEARTBEAT_PERIOD: Duration = Duration::from_secs(10);
 /// For the task that copies a cluster's volumes, which may be of any size.
 const COPY_TIMEOUT: Duration = Duration::from_hours(12);
 const RETRY_PERIOD: Duration = Duration::from_millis(500);
+const QEMU_RETRY_PERIOD: Duration = Duration::from_secs(5);
 const SECRET_POLL: Duration = Duration::from_millis(50);
 
 /// What a monitor is to do.
@@ -44,6 +49,16 @@ pub struct MonitorConfig {
     pub shut_down: bool,
     /// Set once the guest is a node, whose health is then checked.
     pub role: Option<Role>,
+    pub impairments: Vec<Impairment>,
+}
+
+/// The VM that a monitor looks after.
+pub struct Subject {
+    pub instance: Vm,
+    pub machine: Machine,
+    pub accelerator: Accelerator,
+    /// The admin's limits.
+    pub disk_limits: DiskLimits,
 }
 
 impl MonitorConfig {
@@ -67,6 +82,8 @@ pub struct GuestState {
     pub refreshed: Option<u32>,
     /// `None` until the health checks have a result.
     pub findings: Option<Vec<Finding>>,
+    /// `None` until the monitor has looked.
+    pub impairments: Option<ImpairmentReport>,
 }
 
 /// What the background task records, from which a [`GuestState`] is derived.
@@ -77,6 +94,7 @@ struct Observations {
     refreshed: Option<u32>,
     task: Option<TaskStatus>,
     findings: Option<Vec<Finding>>,
+    impairments: Applied,
 }
 
 pub struct Monitor {
@@ -92,21 +110,21 @@ pub struct Monitor {
 impl Monitor {
     /// Monitors the guest until `process` ends. `wake` is called then, and whenever there is something new to report.
     pub fn spawn(
-        guest: GuestAgent,
+        subject: Subject,
         process: Process,
         start: u32,
-        accelerator: Accelerator,
         config: MonitorConfig,
         secrets: TaskSecrets,
         wake: impl Fn() + Send + Sync + 'static,
     ) -> Self {
-        let guest = Arc::new(guest);
+        let guest = Arc::new(subject.instance.guest_agent());
         let (config, config_changes) = watch::channel(config);
-        let poller = Poller::new(guest.clone(), accelerator, secrets, wake);
+        let poller = Poller::new(guest.clone(), subject, secrets, wake);
         let observations = poller.observations.subscribe();
         let polling = Background::spawn(async move {
             tokio::select! {
                 () = poller.run(config_changes.clone()) => {}
+                () = poller.impair_qemu(config_changes.clone()) => {}
                 () = poller.check_health(config_changes) => {}
                 _ = process.exited() => {}
             }
@@ -132,6 +150,7 @@ impl Monitor {
             task: observations.task.clone(),
             refreshed: observations.refreshed,
             findings: observations.findings.clone(),
+            impairments: observations.impairments.report(),
         }
     }
 }
@@ -140,16 +159,15 @@ impl Monitor {
 struct Poller<Wake> {
     guest: Arc<GuestAgent>,
     secrets: TaskSecrets,
-    task_timeout: Duration,
+    subject: Subject,
     setup: Setup,
     observations: watch::Sender<Observations>,
     wake: Wake,
 }
 
 impl<Wake: Fn()> Poller<Wake> {
-    fn new(guest: Arc<GuestAgent>, accelerator: Accelerator, secrets: TaskSecrets, wake: Wake) -> Self {
-        let task_timeout = accelerator.tuning().task_timeout;
-        Self { guest, secrets, task_timeout, setup: Setup::default(), observations: watch::Sender::default(), wake }
+    fn new(guest: Arc<GuestAgent>, subject: Subject, secrets: TaskSecrets, wake: Wake) -> Self {
+        Self { guest, secrets, subject, setup: Setup::default(), observations: watch::Sender::default(), wake }
     }
 
     async fn run(&self, mut configs: watch::Receiver<MonitorConfig>) {
@@ -174,18 +192,26 @@ impl<Wake: Fn()> Poller<Wake> {
             self.shut_down().await?;
             return Ok(HEARTBEAT_PERIOD);
         }
+        let impairments = &config.impairments;
+        let task = config.task.filter(|task| !self.has_ended(task));
+        // A task's polls show that the guest lives, but its clock must stay right during a long task too.
+        let is_beat_due = task.is_none() || last_heartbeat.elapsed() >= HEARTBEAT_PERIOD;
+        if !self.is_done(Means::Script, impairments) || is_beat_due && impair::fills_a_disk(impairments) {
+            match impair::in_guest(&self.guest, impairments, &self.subject.machine).await {
+                Err(error @ (vm::Error::NoAnswer { .. } | vm::Error::Host(_))) => return Err(error.into()),
+                outcome => self.record_impairments(Means::Script, impairments, &outcome),
+            }
+        }
         if config.refresh.is_some() && config.refresh != self.observations.borrow().refreshed {
-            refresh::refresh(&self.guest).await?;
+            refresh::refresh(&self.guest, impair::clock_offset(impairments)).await?;
             self.observations.send_modify(|observations| {
                 observations.last_answer = Some(Instant::now());
                 observations.refreshed = config.refresh;
             });
             (self.wake)();
         }
-        let task = config.task.filter(|task| !self.has_ended(task));
-        // A task's polls show that the guest lives, but its clock must stay right during a long task too.
-        if task.is_none() || last_heartbeat.elapsed() >= HEARTBEAT_PERIOD {
-            self.heartbeat().await?;
+        if is_beat_due {
+            self.heartbeat(impairments).await?;
             *last_heartbeat = Instant::now();
         }
         match task {
@@ -198,16 +224,48 @@ impl<Wake: Fn()> Poller<Wake> {
     }
 
     /// Reads the guest's clock, which also shows that the guest answers, and corrects the clock if it has drifted.
-    async fn heartbeat(&self) -> Result<()> {
-        let drift = refresh::measure_drift(&self.guest).await?;
+    async fn heartbeat(&self, impairments: &[Impairment]) -> Result<()> {
+        let drift = refresh::measure_drift(&self.guest, impair::clock_offset(impairments)).await?;
         self.record_answer(None);
+        let mut outcome = Ok(());
         if let Some(behind) = drift {
-            match refresh::correct_drift(&self.guest, behind).await {
+            outcome = refresh::correct_drift(&self.guest, behind).await;
+            match &outcome {
                 Ok(()) => tracing::info!(seconds = behind.as_secs_f64(), "corrected a guest's clock"),
                 Err(error) => tracing::debug!(%error, "cannot correct a guest's clock"),
             }
         }
+        self.record_impairments(Means::Clock, impairments, &outcome);
         Ok(())
+    }
+
+    /// Keeps QEMU's disks as slow and as broken as they are to be. This must go on while the guest does not answer.
+    async fn impair_qemu(&self, mut configs: watch::Receiver<MonitorConfig>) {
+        let Subject { instance, machine, disk_limits, .. } = &self.subject;
+        loop {
+            let wanted = configs.borrow_and_update().impairments.clone();
+            if !self.is_done(Means::Qemu, &wanted) {
+                let applying =
+                    async { impair::in_qemu(&mut instance.qmp().await?, &wanted, machine, *disk_limits).await };
+                let outcome = applying.await.inspect_err(|error| tracing::warn!(%error, "cannot limit a VM's disks"));
+                self.record_impairments(Means::Qemu, &wanted, &outcome);
+            }
+            if let Ok(Err(_)) = tokio::time::timeout(QEMU_RETRY_PERIOD, configs.changed()).await {
+                return;
+            }
+        }
+    }
+
+    fn is_done(&self, means: Means, wanted: &[Impairment]) -> bool {
+        self.observations.borrow().impairments.is_done(means, wanted)
+    }
+
+    fn record_impairments(&self, means: Means, wanted: &[Impairment], outcome: &vm::Result<()>) {
+        let before = self.observations.borrow().impairments.report();
+        self.observations.send_modify(|observations| observations.impairments.record(means, wanted, outcome));
+        if self.observations.borrow().impairments.report() != before {
+            (self.wake)();
+        }
     }
 
     async fn shut_down(&self) -> Result<()> {
@@ -238,7 +296,8 @@ impl<Wake: Fn()> Poller<Wake> {
         };
         self.setup.ensure_before_task(&self.guest).await?;
         let [script, files] = [TASK_SCRIPT_KEY, TASK_FILES_KEY].map(|key| data.remove(key).unwrap_or_default().0);
-        let timeout = if wanted.kind == TaskKind::FetchStorage { COPY_TIMEOUT } else { self.task_timeout };
+        let usual = self.subject.accelerator.tuning().task_timeout;
+        let timeout = if wanted.kind == TaskKind::FetchStorage { COPY_TIMEOUT } else { usual };
         match task::start(&self.guest, &id, timeout, &String::from_utf8_lossy(&script), &files).await {
             Err(refusal @ vm::Error::Refused { .. }) => self.record_answer(Some(TaskStatus {
                 id: wanted.id,
@@ -305,7 +364,9 @@ mod tests {
     fn poller(guest: &FakeGuest) -> Poller<impl Fn() + use<>> {
         let no_api = |_: http::Request<Body>| async { Err::<http::Response<Body>, _>(std::io::Error::other("no API")) };
         let secrets = TaskSecrets::new(Api::all(Client::new(tower::service_fn(no_api), "default")), None);
-        Poller::new(guest.agent.clone(), Accelerator::Kvm, secrets, || {})
+        let (instance, machine) = (Vm { folder: "/nowhere".into() }, Machine::resolve(&None));
+        let subject = Subject { instance, machine, accelerator: Accelerator::Kvm, disk_limits: DiskLimits::default() };
+        Poller::new(guest.agent.clone(), subject, secrets, || {})
     }
 
     #[tokio::test]

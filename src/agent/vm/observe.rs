@@ -15,7 +15,11 @@ use crate::{
     api::{names::ProcessRole, node_vm::NodeVM, site::SiteNetwork, units::Size},
     host::{self, capacity, process::Process, program, store},
     k8s::{ObjectExt, controller::lock},
-    vm::{Vm, host_profile::HostProfile, shares::Share},
+    vm::{
+        Vm,
+        host_profile::HostProfile,
+        shares::{self, Share},
+    },
 };
 
 #[derive(Clone, Debug, Default)]
@@ -131,7 +135,11 @@ async fn incompatibility(vm: &NodeVM, record: &Record, saved_on: &HostProfile) -
 }
 
 pub fn shares(agent: &Agent, vm: &NodeVM) -> host::Result<Vec<Share>> {
-    vm.spec.mounts.iter().map(|mount| Share::open(mount, &agent.settings.allow_mount)).collect()
+    if vm.spec.mounts.is_empty() {
+        return Ok(Vec::new());
+    }
+    let allowed = [agent.settings.allow_mount.clone(), shares::granted(&agent.folders)?].concat();
+    vm.spec.mounts.iter().map(|mount| Share::open(mount, &allowed)).collect()
 }
 
 fn host_capacity(agent: &Agent, vm: &NodeVM) -> Result<Capacity> {

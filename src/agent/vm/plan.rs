@@ -27,6 +27,7 @@ use crate::{
     agent::memory,
     api::{
         conditions::Reason,
+        impairment::Impairment,
         node_vm::{NodeVM, NodeVMStatus, VmState},
         site::SiteNetwork,
         units::Size,
@@ -124,6 +125,10 @@ pub fn plan(vm: &NodeVM, observed: &Observed) -> Plan {
         (DiskFull(record) | Paused(record) | Running(record), Goal::Pause) => planner.pause(record),
         (DiskFull(record), _) => planner.resume_once_disk_is_free(record),
         (Paused(record), _) => Plan::Do(Step::Resume(record.clone())),
+        // The saved memory would keep the file system failed after the fault has ended. The VM boots instead.
+        (Running(_), Goal::Hibernate) if vm.spec.impairments.iter().any(Impairment::needs_a_boot_to_heal) => {
+            Plan::Do(Step::Stop("a NodeFault has failed its file system"))
+        }
         (Running(record), Goal::Hibernate) => match planner.lack_of_disk_to_save() {
             Some(lack) => planner.report(VmState::Running, Some(lack)),
             None => Plan::Do(Step::Hibernate(record.clone())),
@@ -297,6 +302,11 @@ impl Planner<'_> {
             task: vm.open_task().cloned(),
             shut_down: goal == Goal::ShutDown || Restart::pending(vm, record) == Some(Restart::Reboot),
             role: vm.is_provisioned().then_some(if vm.is_control_plane() { Role::ControlPlane } else { Role::Worker }),
+            // A guest with a failing disk would never boot, and one that is to shut down needs its disks.
+            impairments: match record.unanswered_starts == 0 && goal == Goal::Run {
+                true => vm.spec.impairments.clone(),
+                false => Vec::new(),
+            },
         };
         let Some((guest, current_config)) = &observed.monitor else {
             return Plan::Do(Step::StartMonitor(record.clone(), config));
@@ -384,6 +394,8 @@ impl Planner<'_> {
         let guest = self.observed.monitor.as_ref().map(|(guest, _)| guest);
         let address = record.map(|record| record.hardware.address.addr().to_string());
         let findings = guest.and_then(|guest| guest.findings.clone()).or_else(|| Some(previous?.findings.clone()));
+        let impairments = guest.and_then(|it| it.impairments.clone()).or_else(|| Some(previous?.impairments.clone()));
+        let can_be_impaired = self.observed.running && state != VmState::Booting;
         let (reason, message) = cause.unzip();
         let task = guest.and_then(|guest| guest.task.clone()).or_else(|| previous?.task.clone());
         Plan::Report(NodeVMStatus {
@@ -397,6 +409,7 @@ impl Planner<'_> {
             task_outcomes: self.vm.outcomes_with(task.as_ref()),
             task,
             findings: findings.filter(|_| state == VmState::Running).unwrap_or_default(),
+            impairments: impairments.filter(|_| can_be_impaired).unwrap_or_default(),
         })
     }
 }

@@ -12,6 +12,7 @@ use super::{
 use crate::{
     api::{
         health::{Finding, Part, Symptom},
+        impairment::ImpairmentReport,
         node_vm::{NodeVM, NodeVMStatus, Task, TaskStatus},
         site::SiteNetwork,
         units::Size,
@@ -149,6 +150,8 @@ impl Machine {
         (guest.answered, guest.silence, guest.refreshed) = (true, Duration::ZERO, config.refresh.or(guest.refreshed));
         let stopped = Finding { part: Part::Kubelet, symptom: Symptom::NotRunning };
         guest.findings = config.role.map(|_| Vec::from_iter(self.has_stopped_kubelet.then_some(stopped)));
+        let active = config.impairments.iter().map(|impairment| impairment.id.clone()).collect();
+        guest.impairments = Some(ImpairmentReport { active, error: None });
         self.is_running = !config.shut_down;
         config.task.clone().filter(|_| self.is_running)
     }

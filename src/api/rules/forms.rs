@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::require;
 use crate::api::{
     cluster::DNS_NAME,
+    impairment::{DELAY, DISK, OFFSET, RATE},
     names::{NAME, NODE_NAME},
     pool::LABEL_VALUE,
     units::{SIZE_PATTERN, SPAN_FORM, SPAN_PATTERN},
@@ -23,6 +24,10 @@ pub fn in_words(field: &str, pattern: &str) -> Option<&'static str> {
         (_, NODE_NAME) => "a node's name, such as control-plane-0 or worker-1",
         (_, LABEL_VALUE) => "text of letters and digits, with - _ or . only between them",
         (_, DNS_NAME) => "a DNS name in lower case, such as cluster.local",
+        (_, DELAY) => "whole milliseconds or seconds, such as 100ms or 2s",
+        (_, RATE) => "bits per second, such as 500kbit, 10Mbit or 1Gbit",
+        (_, OFFSET) => "whole hours, minutes and seconds with an optional sign, such as 10m or -1h30m",
+        (_, DISK) => "Root, Data, or the name of an extra disk",
         ("kubernetesVersion", _) => VERSION_FORM,
         ("checkNames", _) => "a DNS name, such as example.com",
         ("registry", _) => "a host in lower case with an optional port, such as docker.io",

@@ -1,9 +1,11 @@
 //! The CEL rules with which the API server refuses mistakes, so that nestkube needs no webhook.
 
+mod fault;
 pub mod forms;
 mod node_setup;
 mod workloads;
 
+pub use fault::fault;
 use serde_json::{Value, json};
 
 use super::{
@@ -176,6 +178,12 @@ fn node_template(schema: &mut Value, parent: &str) {
     let message = "maxSurge and maxUnavailable cannot both be 0, since no worker could then be replaced";
     require(schema, &format!("{parent}.rollout"), "self.maxSurge > 0 || self.maxUnavailable > 0", message);
 
+    node_labels(schema, parent);
+    keyed(schema, &format!("{parent}.taints"), &["key", "effect"]);
+    taint_key(schema, &format!("{parent}.taints.[].key"));
+}
+
+fn node_labels(schema: &mut Value, parent: &str) {
     let labels = format!("{parent}.labels");
     label_map(schema, parent, "labels");
     // The kubelet sets these labels itself, and would keep restoring its own values.
@@ -185,9 +193,6 @@ fn node_template(schema: &mut Value, parent: &str) {
     );
     let message = format!("labels cannot set nestkube.dev/*, {CONTROL_PLANE_ROLE}, or a node's hostname, os or arch");
     require(schema, &labels, &reserved, &message);
-
-    keyed(schema, &format!("{parent}.taints"), &["key", "effect"]);
-    taint_key(schema, &format!("{parent}.taints.[].key"));
 }
 
 fn ranges(schema: &mut Value) {
@@ -320,6 +325,7 @@ pub fn cluster(schema: &mut Value) {
     let message = format!("kubernetesVersion must be {}", forms::VERSION_FORM);
     require(schema, "spec.kubernetesVersion", "self.matches('^v?[0-9]+[.][0-9]+[.][0-9]+$')", &message);
     repair_and_drain(schema, "spec.controlPlane");
+    node_labels(schema, "spec.controlPlane");
     let message = "replicas must be 1, 3 or 5, since an even number survives no more failures than the one below";
     require(schema, "spec.controlPlane.replicas", "self % 2 == 1", message);
     for path in ["acceleration", "network.mode", "network.cni", "network.loadBalancer", "dns.domain"] {
@@ -362,18 +368,6 @@ pub fn claim(schema: &mut Value) {
     name_limit(schema, 63);
     immutable(schema, "spec", "poolName", SAME);
     lifetime(schema, "ttl");
-}
-
-pub fn fault(schema: &mut Value) {
-    ["clusterName", "nodeName", "action", "peers"].into_iter().for_each(|name| immutable(schema, "spec", name, SAME));
-    lifetime(schema, "duration");
-    require(
-        schema,
-        "spec",
-        "!has(self.peers) || size(self.peers) == 0 || self.action == 'Partition'",
-        "peers needs the action Partition",
-    );
-    require(schema, "spec", "!has(self.peers) || !(self.nodeName in self.peers)", "peers cannot have nodeName itself");
 }
 
 /// Removes the rules that make fields immutable, from `schema` and all fields below it.

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{SAME, field, immutable, keyed, require};
-use crate::api::{addressing::REGISTRY_PORT, image::REPOSITORY};
+use crate::api::{addressing::REGISTRY_PORT, image::REPOSITORY, workloads::SYSTEM_PATHS};
 
 pub fn all(schema: &mut Value) {
     ports(schema);
@@ -53,10 +53,7 @@ fn bridge(schema: &mut Value) {
 fn mounts(schema: &mut Value) {
     immutable(schema, "spec", "mounts", SAME);
     keyed(schema, "spec.mounts", &["nodePath"]);
-    // kubeadm empties some of these when it tries again.
-    let trees = "bin|boot|dev|etc|lib|lib64|proc|run|sbin|sys|usr|opt/cni|srv/nestkube|var/run|var/log/(pods|containers)\
-|var/lib/(cni|containerd|docker-registry|etcd|kubelet|nestkube|nfs)";
-    let rule = &format!("!self.matches('^/(({trees})(/.*)?|opt|srv|var|var/lib|var/log)$')");
+    let rule = &format!("!self.matches('{SYSTEM_PATHS}')");
     require(schema, "spec.mounts.[].nodePath", rule, "nodePath would hide a part of the node's system; try /mnt/NAME");
     let rule = "size(self.?mounts.orValue([])) == 0 || !has(self.from) \
                 && self.?powerState.orValue('') != 'Hibernated' && self.?expiryAction.orValue('') != 'Hibernate'";

@@ -10,12 +10,7 @@ use kube::{ResourceExt, api::ListParams};
 use regex::Regex;
 use serde_json::{Value, json};
 
-use super::{
-    Result, Target,
-    node::Nodes,
-    target::HostApi,
-    terminal::{self, Progress},
-};
+use super::{Result, Target, node::Nodes, progress::Progress, target::HostApi, terminal};
 use crate::{
     api::{names::CLUSTER_UID_LABEL, pool::NodePool, site::ClusterSite, text::printable},
     gateway::Gateway,

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::{Result, Target, eval, fail, terminal};
+use super::{Result, Target, eval, fail, naming::ClusterName, terminal};
 use crate::{
     api::ids::ApiUrl,
     host::{files, folders::Folders},
@@ -21,8 +21,8 @@ const CONFLICTING: [&str; 4] =
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
-    /// The cluster.
-    name: String,
+    #[command(flatten)]
+    cluster: ClusterName,
     /// Add it to kubectl's file as the context nestkube-NAME, and make that the current one. `down` removes it again.
     #[arg(long)]
     merge: bool,
@@ -94,8 +94,9 @@ fn rewrite(path: &Path, name: &str, new: Option<&Value>) -> Result {
     file::edit(path, |text| replace(text, name, new))
 }
 
-pub async fn run(target: &Target, Arguments { name, merge }: Arguments) -> Result {
+pub async fn run(target: &Target, Arguments { cluster, merge }: Arguments) -> Result {
     let host = target.connect().await?;
+    let name = cluster.resolve(&host).await?;
     let text = host.kubeconfig(&name).await?;
     if !merge {
         return terminal::result(text);

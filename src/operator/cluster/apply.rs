@@ -189,6 +189,7 @@ impl Applier<'_> {
                 writes::patch(&vms, &vm, json!({"spec": {"hibernated": hibernated}})).await?
             }
             Action::SetHalt(vm, halt) => writes::patch(&vms, &vm, json!({"spec": {"halt": halt}})).await?,
+            Action::SetImpairments(vm, all) => writes::patch(&vms, &vm, json!({"spec": {"impairments": all}})).await?,
             Action::Reset(vm, id) => writes::patch(&vms, &vm, json!({"spec": {"resets": vm.resets_with(id)}})).await?,
             Action::MarkForReplacement(vm) => {
                 writes::patch(&vms, &vm, json!({"metadata": {"annotations": {REPLACE_ANNOTATION: "true"}}})).await?

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::ResourceExt;
 
 use crate::{
     api::{
@@ -62,6 +63,23 @@ fn is_in_effect(fault: &NodeFault, observed: &Observed) -> Option<bool> {
                     .is_some_and(|partition| site.spec.network.partitions.contains(&partition)),
             )
         }
+        FaultAction::Latency
+        | FaultAction::PacketLoss
+        | FaultAction::Bandwidth
+        | FaultAction::SlowDisk
+        | FaultAction::DiskError
+        | FaultAction::FullDisk
+        | FaultAction::ClockSkew => Some(vm.is_impaired_by(fault.uid_str())),
+    }
+}
+
+/// What keeps the agent from applying or removing an impairment, if anything is known to.
+fn obstacle(fault: &NodeFault, vm: &NodeVM, observed: &Observed) -> Option<String> {
+    let own = fault.impairment()?;
+    let holder = vm.spec.impairments.iter().find(|other| other.id != own.id && other.clashes_with(&own));
+    match holder.and_then(|holder| observed.others.iter().find(|other| holder.id == other.uid_str())) {
+        Some(other) => Some(format!("waiting for the end of {}, which does the same to the node", other.name_any())),
+        None => vm.status.as_ref()?.impairments.error.clone(),
     }
 }
 
@@ -88,20 +106,32 @@ fn readiness(fault: &NodeFault, observed: &Observed, effect: Option<bool>) -> (V
     let missing = [&spec.node_name].into_iter().chain(&spec.peers).find(|node| !has_joined(node));
     let is_duplicate = |other: &Arc<NodeFault>| {
         let of = |fault: &NodeFault| (fault.spec.action, fault.spec.node_name.clone(), fault.spec.peers.clone());
-        of(other) == of(fault) && other.applies_to(cluster, observed.now)
+        of(other) == of(fault) && fault.impairment().is_none() && other.applies_to(cluster, observed.now)
     };
+    let vm = observed.vms.iter().find(|vm| has_reached(fault, vm));
+    if vm.is_some_and(|vm| spec.settings.disk_of(&vm.spec.machine).is_none()) {
+        let message = format!("{} has no disk {}", spec.node_name, spec.settings.disk_name());
+        return (Verdict::no(Reason::DiskNotFound, message), true);
+    }
+    let obstacle = vm.and_then(|vm| obstacle(fault, vm, observed));
     let verdict = match (fault.ends_at().is_some_and(|end| end <= observed.now), effect, missing) {
         (true, ..) if effect == Some(false) || observed.others.iter().any(is_duplicate) => {
             Verdict::yes(Reason::Healed, "its duration is over")
         }
-        (true, ..) => Verdict::no(Reason::Healing, "its duration is over, and it is being taken away"),
+        (true, ..) => {
+            let cause = obstacle.map(|cause| format!(": {cause}")).unwrap_or_default();
+            Verdict::no(Reason::Healing, format!("its duration is over, and it is being taken away{cause}"))
+        }
         (_, _, Some(node)) => Verdict::no(Reason::NodeNotFound, format!("{name} has no node {node} that has joined")),
         (_, Some(true), _) => {
             let action = serde_json::json!(spec.action);
             let message = format!("{} is in effect on {}", action.as_str().unwrap_or_default(), spec.node_name);
             Verdict::yes(Reason::Injected, message)
         }
-        _ => Verdict::no(Reason::Injecting, format!("waiting for {} to run, and for the agent", spec.node_name)),
+        _ => {
+            let waiting = || format!("waiting for {} to run, and for the agent", spec.node_name);
+            Verdict::no(Reason::Injecting, obstacle.unwrap_or_else(waiting))
+        }
     };
     (verdict, false)
 }

@@ -86,6 +86,7 @@ fn describe(cluster: &LocalCluster, observed: &Observed) -> Option<Source> {
         storage_server: status.storage_server,
         resolved: status.resolved.clone()?,
         schedulable: cluster.spec.control_plane.schedulable.unwrap_or_default(),
+        control_plane_labels: cluster.spec.control_plane.labels.clone(),
         egress: cluster.spec.egress(),
         dns: cluster.spec.dns.clone(),
         cert_sans: cluster.spec.cert_sans.clone(),

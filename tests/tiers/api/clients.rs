@@ -222,7 +222,7 @@ fn answer(request: Request) -> Reply {
     let hostile = |text: &str| Bytes(format!("{CLEAR_SCREEN}\n{text}").into());
     match request.operation {
         _ if request.node == "worker-9" => Err(format!("{CLEAR_SCREEN}refused")),
-        Operation::Exec { command } if command == ["hostname"] => {
+        Operation::Attach { command } if command == ["hostname"] => {
             Ok(Output { stdout: Bytes(request.node.into()), ..Output::default() })
         }
         _ => Ok(Output { status: 0, stdout: hostile(JOURNAL), stderr: hostile("") }),

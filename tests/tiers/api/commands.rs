@@ -9,7 +9,7 @@ use crate::support::{
 };
 
 /// Runs a command of another installation against the shared host API.
-fn as_tenant(tenant: &Installation, namespace: &str, words: &str, input: &[u8]) -> Ran {
+pub fn as_tenant(tenant: &Installation, namespace: &str, words: &str, input: &[u8]) -> Ran {
     let mut command = tenant.command();
     command.args(words.split(' ')).args(["-n", namespace, "--kubeconfig"]).arg(&SHARED.0.admin.kubeconfig);
     run(&mut command, input)
@@ -178,31 +178,4 @@ fn operator_and_agent_run_apart_on_any_host_api() {
     let listed = run(guest.command().args(["list", "--kubeconfig", kubeconfig]), &[]);
     assert_has(&listed.stderr, &["no operator is running"]);
     assert_has(&listed.ok(), &["ImageMissing"]);
-}
-
-#[test]
-fn the_package_and_the_archive_hold_programs_that_run_and_completions_that_work() {
-    const PROFILE: &str = "share/nestkube/apparmor/usr.bin.nestkube";
-    let folder = crate::support::scratch();
-    let (programs, folder) = (std::path::Path::new(NESTKUBE).parent().unwrap().display(), folder.path().display());
-    let unpack =
-        format!("scripts/dist {programs} {folder}; cd {folder}; dpkg-deb --extract *.deb deb; tar -xf *.tar.gz");
-    sh(&unpack).ok();
-    assert_has(&sh(&format!("dpkg-deb --field {folder}/*.deb Depends")).ok(), &["libc6 (>= 2.", "passt"]);
-    for (prefix, program) in [("deb/usr", "=/usr/bin/nestkube"), ("nestkube-*-x86_64", "=/usr/local/bin/nestkube")] {
-        let script = format!(
-            "cd {folder}/{prefix}; bin/nestkube --version; bin/nestkube-probe --version; cat lib/systemd/system/*"
-        );
-        assert_has(&sh(&script).ok(), &[env!("CARGO_PKG_VERSION"), program]);
-        assert_has(&sh(&format!("cat {folder}/{prefix}/{PROFILE}")).ok(), &["userns,"]);
-    }
-    for script in ["postinst", "prerm"] {
-        assert_has(&sh(&format!("dpkg-deb --info {folder}/*.deb {script}")).ok(), &[&format!("/usr/{PROFILE}")]);
-    }
-    let complete = |words: &str| {
-        let typed = format!("COMP_WORDS=({words}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))");
-        let ask = "_nestkube nestkube ${COMP_WORDS[-1]} ${COMP_WORDS[-2]}; echo ${COMPREPLY[@]}";
-        sh(&format!("bash -c '. {folder}/deb/usr/share/bash-completion/completions/nestkube; {typed}; {ask}'")).ok()
-    };
-    assert_eq!([complete("nestkube l"), complete("nestkube up --no")], ["list load logs\n", "--nodes\n"]);
 }

@@ -10,6 +10,7 @@ mod controllers;
 mod copies;
 mod crashes;
 mod down;
+mod everyday;
 mod guest;
 pub mod hosts;
 mod limits;

@@ -1,6 +1,10 @@
 //! What the agent does in a running node: shells, logs and the clock.
 
-use std::{process::Command, time::Instant};
+use std::{
+    io::{BufRead, BufReader, Write},
+    process::{Command, Stdio},
+    time::Instant,
+};
 
 use nestkube::api::Timestamp;
 
@@ -11,6 +15,8 @@ use crate::support::{Installation, NESTKUBE, assert_has, eventually, run, sh, st
 fn a_node_gives_a_shell_and_logs_without_secrets_and_corrects_its_clock() {
     let fork = Cluster::fork_of_sample();
     assert_a_shell_has_a_terminal(&fork);
+    assert_exec_streams(&fork);
+    assert_files_travel_both_ways(&fork);
     assert_a_bundle_has_no_secret(&fork);
     assert_wrong_clocks_are_corrected(&fork);
 }
@@ -24,6 +30,40 @@ fn assert_a_shell_has_a_terminal(fork: &Cluster) {
     let typed =
         run(terminal.env("NESTKUBE_STATE_DIR", &fork.installation.folders.state), b"echo size $(stty size); exit 4\n");
     assert!(typed.status == Some(4) && typed.stdout.contains("size 33 99"), "{typed:?}");
+}
+
+fn assert_exec_streams(fork: &Cluster) {
+    stage("exec");
+    let mut command = fork.installation.command();
+    command.args(["exec", "worker-1", "--", "sh", "-c", "read word; echo got $word; wc -c >&2; exit 5"]);
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let (mut input, mut answer) = (child.stdin.take().unwrap(), String::new());
+    input.write_all(b"this\n").unwrap();
+    BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut answer).unwrap();
+    assert_eq!(answer, "got this\n");
+    input.write_all(&vec![0xff; 300_000]).unwrap();
+    drop(input);
+    let ended = child.wait_with_output().unwrap();
+    assert_eq!((ended.status.code(), &ended.stderr[..]), (Some(5), &b"300000\n"[..]));
+    assert_eq!(fork.installation.run("ssh worker-1 -- echo $HOME | wc -c").ok(), "6\n");
+    fork.installation.run("exec -- true").refused(&["control-plane-0, worker-1, worker-2"]);
+}
+
+fn assert_files_travel_both_ways(fork: &Cluster) {
+    stage("cp");
+    let root = fork.installation.root.path();
+    let inside = |script: &str| sh(&format!("cd {}; {script}", root.display())).ok();
+    let cp = |from: &str, to: &str| run(fork.installation.command().current_dir(root).args(["cp", from, to]), &[]);
+    inside(
+        "mkdir -p tree/deep; head -c 1M /dev/urandom >\"tree/deep/it's -x\"; ln -s nowhere tree/link; chmod +x tree/deep/*",
+    );
+    cp("tree", "worker-1:/opt/new/").ok();
+    cp("fork/worker-1:/opt/new/tree", "back").ok();
+    inside("diff -r --no-dereference tree back; test -x back/deep/*");
+    cp("worker-1:/etc/hosts", "-").refused(&["neither a file nor a folder"]);
+    cp("tree/deep/it's -x", "worker-1:/dev/full").refused(&["neither a file nor a folder"]);
+    cp("worker-1:/etc/missing", "back/link").refused(&["No such file"]);
+    inside("diff -r --no-dereference tree back");
 }
 
 fn assert_a_bundle_has_no_secret(fork: &Cluster) {

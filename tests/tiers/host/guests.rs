@@ -145,10 +145,11 @@ impl Guest {
         let mut copy = Precopy::begin(&self.vm, &image, &hardware().machine).await.unwrap();
         // A small write, once the disk is in step, to a part of it that is still the node image's.
         self.sh(&format!("printf edited | dd of={IN_IMAGE} conv=notrunc,fsync")).await;
+        // This leaves more for the pause than a socket holds. It must start now: QEMU pauses a quiet guest by itself.
+        self.sh("timeout 8 sh -c 'while :; do head -c 8M /dev/urandom >/run/late; done' &>/dev/null </dev/null &")
+            .await;
         copy.send_pass().await.unwrap();
         copy.send_pass().await.unwrap();
-        // What is left for the pause must be more than a socket holds.
-        self.sh("head -c 8M /dev/urandom >/run/late").await;
         let paused = Instant::now();
         copy.pause().await.unwrap();
         copy.send_rest().await.unwrap();
@@ -174,7 +175,7 @@ impl Guest {
         loaded.unwrap_or_else(|error| panic!("{error}\n{}", guest.vm.last_lines()));
         assert!(!guest.vm.saved().exists(), "the memory could be loaded again");
         guest.vm.resume().await.unwrap();
-        refresh(&guest.agent).await.unwrap();
+        refresh(&guest.agent, Default::default()).await.unwrap();
         stage(&format!("restored and refreshed in {:.2?}", began.elapsed()));
         assert_clocks_run(&guest.sh(READ_CLOCKS).await);
         guest

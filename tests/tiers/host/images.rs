@@ -175,5 +175,5 @@ fn up_builds_nothing_while_its_agent_has_an_image_to_pull() {
     eventually("the pull", 120, || when(kubectl.list("vmhosts"), |hosts| hosts[0]["status"]["imagePulls"].is_array()));
     let up = host.run("up a --timeout 10s");
     assert!(!up.stderr.contains("Building"), "{up:?}");
-    up.refused(&["pull", "outside.test:5000/node@sha256:", "gave up on a"]);
+    up.refused(&["pull", "outside.test:5000/node@sha256:", "gave up on the node image"]);
 }

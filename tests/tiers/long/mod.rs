@@ -3,10 +3,12 @@
 mod branches;
 mod clusters;
 mod crashes;
+mod everyday;
 mod forks;
 mod guest_program;
 mod health;
 mod host_cluster;
+mod impairments;
 mod installs;
 mod limits;
 mod many_hosts;

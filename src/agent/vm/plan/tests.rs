@@ -216,3 +216,14 @@ fn a_slow_refresh_names_a_host_that_is_short_of_cpu() {
         assert_eq!(status.reason.as_deref(), Some(expected));
     }
 }
+
+#[test]
+fn memory_with_a_failed_file_system_is_not_saved() {
+    for (disk, next) in [("Root", "Do(Stop"), ("Data", "Do(Stop"), ("scratch", "Do(Hibernate")] {
+        let (mut vm, mut observed) = (vm(), running(0, 0, Some("first")));
+        vm.spec.impairments = from_value(json!([{"id": "a", "action": "DiskError", "disk": disk}])).unwrap();
+        (vm.spec.hibernated, observed.capacity.disk_free) = (true, Size::from_gib(9));
+        let planned = format!("{:?}", plan(&vm, &observed));
+        assert!(planned.starts_with(next), "{disk}: {planned}");
+    }
+}

@@ -8,6 +8,7 @@ use crate::{
     api::{
         Timestamp,
         ids::{ApiUrl, TaskId},
+        impairment::Impairment,
         node_vm::{Halt, NodeVM, NodeVMSpec, Task, TaskKind},
         pool::{NodePool, NodePoolSpec},
         ports::SitePort,
@@ -79,6 +80,7 @@ pub enum Action {
     SetTask(Arc<NodeVM>, Task),
     SetHibernated(Arc<NodeVM>, bool),
     SetHalt(Arc<NodeVM>, Option<Halt>),
+    SetImpairments(Arc<NodeVM>, Vec<Impairment>),
     /// With an id, so that it happens once.
     Reset(Arc<NodeVM>, String),
     MarkForReplacement(Arc<NodeVM>),

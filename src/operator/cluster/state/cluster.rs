@@ -1,6 +1,6 @@
 //! The state of a whole cluster, and the goal that the plan works towards.
 
-use std::{collections::BTreeMap, rc::Rc};
+use std::rc::Rc;
 
 use k8s_openapi::api::core::v1::Taint;
 use kube::ResourceExt;
@@ -289,7 +289,7 @@ impl<'a> ClusterState<'a> {
                 Schedulable::Never => true,
             };
             let taints = Vec::from_iter(is_tainted.then(nodes::control_plane_taint));
-            return nodes::Wanted { labels: BTreeMap::new(), taints, pod_subnet };
+            return nodes::Wanted { labels: self.spec.control_plane.labels.clone(), taints, pod_subnet };
         };
         let mut labels = node.template.labels.clone();
         labels.insert(POOL_LABEL.into(), pool.name.clone());

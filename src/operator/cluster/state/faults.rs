@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::{
     api::{
         fault::{FaultAction, NodeFault},
+        impairment::Impairment,
         node_vm::{Halt, NodeVM},
         site::Partition,
     },
@@ -23,15 +24,17 @@ pub enum Effect {
     Reset,
     /// It lists the node in each ClusterSite's `spec.network.partitions` while the fault lasts.
     Partition,
+    /// It lists the fault in the NodeVM's `spec.impairments` while the fault lasts.
+    Impair,
 }
 
-impl Effect {
-    /// Whether the node does not work for as long as the fault lasts.
-    pub fn disables(self) -> bool {
-        match self {
-            Self::Halt(_) | Self::Partition => true,
-            Self::Reset => false,
-        }
+/// Whether the node counts as not working for as long as the fault lasts. Under any other fault, the checks decide.
+pub fn disables(fault: &NodeFault) -> bool {
+    match effect(fault) {
+        Effect::Halt(_) | Effect::Partition => true,
+        Effect::Reset => false,
+        // No check reads an extra disk, and QEMU cannot mirror a failing one for a snapshot.
+        Effect::Impair => fault.spec.action == FaultAction::DiskError,
     }
 }
 
@@ -41,6 +44,13 @@ pub fn effect(fault: &NodeFault) -> Effect {
         FaultAction::Pause => Effect::Halt(Halt::Pause),
         FaultAction::Reset => Effect::Reset,
         FaultAction::Partition => Effect::Partition,
+        FaultAction::Latency
+        | FaultAction::PacketLoss
+        | FaultAction::Bandwidth
+        | FaultAction::SlowDisk
+        | FaultAction::DiskError
+        | FaultAction::FullDisk
+        | FaultAction::ClockSkew => Effect::Impair,
     }
 }
 
@@ -51,6 +61,23 @@ pub fn active(observed: &Observed) -> impl Iterator<Item = &Arc<NodeFault>> {
 
 pub fn on_vm<'a>(observed: &'a Observed, vm: &'a NodeVM) -> impl Iterator<Item = &'a Arc<NodeFault>> {
     active(observed).filter(|fault| has_reached(fault, vm))
+}
+
+/// The impairments that a VM is to have. Of two that clash, the one that the VM has stays, and otherwise the older wins.
+pub fn impairments(observed: &Observed, vm: &NodeVM) -> Vec<Impairment> {
+    let mut faults = Vec::from_iter(on_vm(observed, vm).filter_map(|fault| Some((fault.impairment()?, fault))));
+    faults.retain(|(impairment, _)| impairment.settings.disk_of(&vm.spec.machine).is_some());
+    faults.sort_by_key(|(impairment, fault)| {
+        let place = vm.spec.impairments.iter().position(|present| present.id == impairment.id);
+        (place.unwrap_or(usize::MAX), fault.metadata.creation_timestamp.clone(), impairment.id.clone())
+    });
+    let mut chosen: Vec<Impairment> = Vec::new();
+    for (impairment, _) in faults {
+        if !chosen.iter().any(|other| other.clashes_with(&impairment)) {
+            chosen.push(impairment);
+        }
+    }
+    chosen
 }
 
 pub fn partitions(observed: &Observed) -> Vec<Partition> {

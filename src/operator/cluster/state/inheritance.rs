@@ -18,6 +18,7 @@ pub fn missing(spec: &LocalClusterSpec, source: &Source) -> Option<Value> {
     };
     // What is the default anyway is left out, so that most forks' specs stay as they were written.
     parents.control_plane.schedulable = Some(source.schedulable).filter(|it| *it != Schedulable::default());
+    parents.control_plane.labels = source.control_plane_labels.clone();
     parents.network.egress = Some(source.egress).filter(|it| *it != Egress::default());
     parents.dns.repair.take_if(|repairs| *repairs);
     if let Some(local) = parents.workloads.registries.as_mut().and_then(|registries| registries.local.as_mut()) {

@@ -140,7 +140,7 @@ impl NodeState {
         let object = observed.nested.nodes.get(&name).cloned();
         let is_ready = object.as_ref().is_some_and(|object| nodes::readiness(object).is_ok());
         let has_failing_api_server = vm.is_control_plane() && sites::all_report_failing_api_server(observed, slot);
-        let disabling_fault = faults::on_vm(observed, vm).find(|fault| faults::effect(fault).disables()).cloned();
+        let disabling_fault = faults::on_vm(observed, vm).find(|fault| faults::disables(fault)).cloned();
         let host_presence = observed.presence(&vm.spec.host);
         Self {
             is_control_plane: vm.is_control_plane(),

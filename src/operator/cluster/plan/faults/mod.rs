@@ -36,13 +36,16 @@ pub fn plan(cluster: &ClusterState, plan: &mut PlanBuilder) {
                 Effect::Halt(_) if halt == Some(Halt::PowerOff) => {}
                 Effect::Halt(wanted) => halt = Some(wanted),
                 Effect::Reset => reset = reset.or(is_new_reset(fault, vm).then(|| fault.uid_str().to_owned())),
-                Effect::Partition => {}
+                Effect::Partition | Effect::Impair => {}
             }
         }
+        let impairments = faults::impairments(cluster.observed, vm);
         if halt != vm.spec.halt {
             plan.add(Action::SetHalt(vm.clone(), halt));
         } else if let Some(id) = reset {
             plan.add(Action::Reset(vm.clone(), id));
+        } else if impairments != vm.spec.impairments {
+            plan.add(Action::SetImpairments(vm.clone(), impairments));
         }
     }
 }

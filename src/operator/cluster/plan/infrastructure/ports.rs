@@ -152,7 +152,8 @@ pub fn set_wanted(cluster: &ClusterState, platform: &dyn Platform, site: &mut Cl
         let serving = cluster.staying_nodes().filter(|node| {
             let is_down =
                 matches!(node.vm.state(), VmState::Pending | VmState::Booting | VmState::Stopped | VmState::Failed);
-            node.is_ready && !is_down && node.disabling_fault.is_none()
+            let is_cut_off = node.disabling_fault.as_ref().is_some_and(|fault| fault.impairment().is_none());
+            node.is_ready && !is_down && !is_cut_off
         });
         site.serving_slots = serving.map(|node| node.slot).collect();
     }

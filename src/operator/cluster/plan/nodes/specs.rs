@@ -40,6 +40,7 @@ pub fn for_group(cluster: &ClusterState, vm: &NewVm, slot: Slot, host: HostName)
         hibernated: false,
         halt: None,
         resets: Vec::new(),
+        impairments: Vec::new(),
         mounts: cluster.spec.mounts.clone(),
         settings: None,
         cert_sans: Vec::new(),

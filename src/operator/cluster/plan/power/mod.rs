@@ -81,7 +81,7 @@ fn hibernate(cluster: &ClusterState, plan: &mut PlanBuilder) -> PowerReport {
     let how = if cluster.has_expired() {
         "it has expired; a longer ttl resumes it"
     } else {
-        "powerState: Running resumes it"
+        "`nestkube start` or powerState: Running resumes it"
     };
     let problem = Problem::wait(Reason::Hibernated, format!("the cluster is hibernated; {how}"));
     PowerReport { problem, phase: Phase::Hibernated }
@@ -116,7 +116,7 @@ fn stop(cluster: &ClusterState, plan: &mut PlanBuilder) -> PowerReport {
     }
     let how = match cluster.has_expired() {
         true => "it has outlived a quota's maxTTL; a longer one starts it",
-        false => "powerState: Running starts it",
+        false => "`nestkube start` or powerState: Running starts it",
     };
     PowerReport {
         problem: Problem::wait(Reason::Stopped, format!("the cluster is stopped; {how}")),

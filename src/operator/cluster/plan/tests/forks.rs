@@ -37,7 +37,7 @@ fn new_fork(spec: Value, source: Option<Value>) -> Plan {
 #[test]
 fn a_fork_inherits_each_setting_that_it_leaves_unset_and_never_a_host_port() {
     let parent = json!({
-        "schedulable": "Always", "egress": "Deny", "certSANs": ["a.test"],
+        "schedulable": "Always", "controlPlaneLabels": {"a": "b"}, "egress": "Deny", "certSANs": ["a.test"],
         "dns": {"domain": "other", "upstreams": ["192.0.2.1"], "repair": false},
         "workloads": {"registries": {"local": {"hostPort": 5001}}},
     });
@@ -49,13 +49,13 @@ fn a_fork_inherits_each_setting_that_it_leaves_unset_and_never_a_host_port() {
         })
     };
     let all = json!({
-        "controlPlane": {"schedulable": "Always"}, "network": {"egress": "Deny"}, "certSANs": ["a.test"],
+        "controlPlane": {"schedulable": "Always", "labels": {"a": "b"}}, "network": {"egress": "Deny"}, "certSANs": ["a.test"],
         "dns": {"upstreams": ["192.0.2.1"], "repair": false}, "registries": {"local": {}},
     });
     assert_eq!(inherited(json!({}), &parent), Some(all.clone()));
     assert_eq!(inherited(all, &parent), None);
     let own = json!({
-        "controlPlane": {"schedulable": "Auto"}, "network": {"egress": "Allow"}, "certSANs": ["b.test"],
+        "controlPlane": {"schedulable": "Auto", "labels": {"c": "d"}}, "network": {"egress": "Allow"}, "certSANs": ["b.test"],
         "dns": {"repair": true}, "registries": {},
     });
     assert_eq!(inherited(own, &parent), Some(json!({"dns": {"upstreams": ["192.0.2.1"]}})));

@@ -68,6 +68,7 @@ pub fn describe(action: &Action) -> String {
         Action::SetTask(vm, task) => ("SetTask", json!([vm.spec.node_name, task])),
         Action::SetHibernated(vm, wanted) => ("SetHibernated", json!([vm.spec.node_name, wanted])),
         Action::SetHalt(vm, halt) => ("SetHalt", json!([vm.spec.node_name, halt])),
+        Action::SetImpairments(vm, all) => ("SetImpairments", json!([vm.spec.node_name, all])),
         Action::Reset(vm, id) => ("Reset", json!([vm.spec.node_name, id])),
         Action::MarkForReplacement(vm) => ("MarkForReplacement", json!(vm.spec.node_name)),
         Action::BeginDrain(vm, since) => ("BeginDrain", json!([vm.spec.node_name, since])),

@@ -46,7 +46,7 @@ fn add_or_delete_a_pool(world: &mut World) {
 fn add_a_fault(world: &mut World) {
     let Some(vm) = world.any_vm() else { return };
     let (action, duration) =
-        (world.pick(&["PowerOff", "Reset", "Pause", "Partition"]), world.pick(&[None, Some("20s")]));
+        (world.pick(&["PowerOff", "Reset", "Pause", "Partition", "FullDisk"]), world.pick(&[None, Some("20s")]));
     let spec = json!({"clusterName": "demo", "nodeName": vm.spec.node_name, "action": action, "duration": duration});
     tell(|| format!("== the fault {spec}"));
     let mut fault = Arc::unwrap_or_clone(object::<NodeFault>("NodeFault", &world.now.to_string(), spec, Value::Null));

@@ -238,6 +238,7 @@ fn apply(world: &mut World, observed: &Observed, action: Action) {
         Action::SetTask(vm, task) => _ = store.respecify(&*vm, |vm| vm.spec.task = Some(task)),
         Action::SetHibernated(vm, wanted) => _ = store.respecify(&*vm, |vm| vm.spec.hibernated = wanted),
         Action::SetHalt(vm, halt) => _ = store.respecify(&*vm, |vm| vm.spec.halt = halt),
+        Action::SetImpairments(vm, all) => _ = store.respecify(&*vm, |vm| vm.spec.impairments = all),
         Action::Reset(vm, id) => _ = store.respecify(&*vm, |vm| vm.spec.resets = vm.resets_with(id)),
         Action::MarkForReplacement(vm) => annotate(store, &vm, REPLACE_ANNOTATION, "true".into()),
         Action::BeginDrain(vm, since) => annotate(store, &vm, DRAINING_SINCE, since.to_string()),

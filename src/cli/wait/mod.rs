@@ -1,33 +1,36 @@
 //! Waiting for a cluster, and showing meanwhile what it is doing.
 
-use std::{
-    collections::BTreeSet,
-    time::{Duration, Instant},
-};
+mod narration;
 
-use kube::{ResourceExt, api::ListParams};
+use std::time::{Duration, Instant};
 
-use super::{Error, Result, confirmed, fail, node::Nodes, target::HostApi, terminal::Progress};
+use kube::ResourceExt;
+
+use super::{Error, Result, confirmed, fail, node::Nodes, progress::Progress, target::HostApi};
 use crate::{
     api::{
         SignedDuration,
         cluster::LocalCluster,
-        conditions::{self, ACCELERATED, MEMORY_RESTORED, PORTS_PUBLISHED, READY, Reason, STAGES, STALLED},
-        pool::NodePool,
+        conditions::{self, PORTS_PUBLISHED, READY, Reason, STAGES, STALLED},
         unconfirmed,
     },
     host::folders::Folders,
     k8s::{ObjectExt, access::Operation},
+    serve::background,
 };
+
+use narration::Narration;
 
 const POLL: Duration = Duration::from_millis(250);
 const WAKING_CALL: Duration = Duration::from_secs(2);
+/// How long a `serve` that has just started may take to lead, before the user is told that no operator runs.
+const OPERATOR_START: Duration = Duration::from_secs(5);
 const LEASE_POLL: Duration = Duration::from_secs(2);
 
 #[derive(Debug, clap::Args)]
 pub struct Deadline {
     /// How long to wait, such as 90s or 10m. The operator continues after a timeout.
-    #[arg(long, default_value = "30m", value_name = "DURATION")]
+    #[arg(long, alias = "wait", default_value = "30m", value_name = "DURATION")]
     timeout: SignedDuration,
 }
 
@@ -62,8 +65,7 @@ pub async fn until(progress: &Progress, mut is_done: impl AsyncFnMut() -> Result
 
 /// Whether the operator has seen every pool of the cluster as it is now. Until then the cluster's status is outdated.
 async fn pools_are_observed(host: &HostApi, name: &str, must_be_ready: bool) -> Result<bool> {
-    let pools = host.api::<NodePool>().list(&ListParams::default()).await?;
-    Ok(pools.iter().filter(|pool| pool.spec.cluster_name == name).all(|pool| {
+    Ok(host.pools_of(name).await?.iter().all(|pool| {
         pool.status.as_ref().is_some_and(|status| {
             let waits_for_cluster = conditions::find(&status.conditions, READY)
                 .is_some_and(|it| it.reason == Reason::ClusterNotFound.as_str());
@@ -84,8 +86,8 @@ async fn wake(host: &HostApi, name: &str) -> Result {
 /// Waits until the cluster's condition `wanted` is True, and fails as soon as it cannot become so.
 pub async fn for_condition(folders: &Folders, host: &HostApi, name: &str, wanted: &str, progress: &Progress) -> Result {
     let wanted = STAGES.into_iter().find(|stage| stage.eq_ignore_ascii_case(wanted)).unwrap_or(READY);
-    let mut shown: BTreeSet<&str> = BTreeSet::new();
-    let (mut operator_is_live, mut lease_read) = (false, Instant::now());
+    let mut narration = Narration::new(progress);
+    let (mut operator_is_live, mut lease_read, began) = (false, Instant::now(), Instant::now());
     until(progress, async || {
         // One sign of life is enough, since every later change of the status is a running operator's. The Lease is
         // read again only to tell the user why nothing changes.
@@ -97,7 +99,9 @@ pub async fn for_condition(folders: &Folders, host: &HostApi, name: &str, wanted
             operator_is_live = confirmed::operator_is_live(folders, host).await?;
         }
         if !operator_is_live {
-            progress.step(&format!("  waiting, since {}", confirmed::NO_OPERATOR));
+            if began.elapsed() > OPERATOR_START || !background::is_running(folders)? {
+                progress.step(&format!("  waiting, since {}", confirmed::NO_OPERATOR));
+            }
             return Ok(false);
         }
         let pools_are_observed = pools_are_observed(host, name, wanted == READY).await?;
@@ -110,20 +114,7 @@ pub async fn for_condition(folders: &Folders, host: &HostApi, name: &str, wanted
             return Ok(false);
         }
         let found = |kind: &str| conditions::find(&status.conditions, kind);
-        for kind in [ACCELERATED, MEMORY_RESTORED] {
-            if let Some(unmet) = found(kind).filter(|it| it.status == "False")
-                && shown.insert(kind)
-            {
-                progress.step(&format!("warning: {}", unmet.message));
-            }
-        }
-        for stage in STAGES {
-            if let Some(reached) = found(stage).filter(|it| it.status == "True")
-                && shown.insert(stage)
-            {
-                progress.step(&format!("{stage}: {}", reached.message));
-            }
-        }
+        narration.milestones(&status.conditions);
         if conditions::is_true(&status.conditions, wanted) {
             if let Some(taken) = found(PORTS_PUBLISHED).filter(|it| it.reason == Reason::PortTaken.as_str()) {
                 progress.step(&format!("warning: {}", taken.message));
@@ -145,7 +136,8 @@ pub async fn for_condition(folders: &Folders, host: &HostApi, name: &str, wanted
                 ready.message
             ));
         }
-        progress.step(&format!("  {}", ready.message));
+        narration.nodes(host, &cluster).await?;
+        narration.obstacle(status, ready);
         Ok(false)
     })
     .await
