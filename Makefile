@@ -21,7 +21,7 @@ SHARDS := 'host:: $(addprefix --skip ,$(WITHOUT_VMS))' '$(WITHOUT_VMS)' api::c '
 KVM_TIER := NESTKUBE_TEST_ROUND_TRIP_MS=200 $(TIERS)
 # The commit whose stored data the KVM tier opens. tests/tiers/kvm/mod.rs names it too.
 RELEASE := 1591576
-SCRIPTS := .ci/run $(wildcard scripts/* config/debian/*) $(shell find src -name '*.sh')
+SCRIPTS := .ci/run $(wildcard scripts/* config/debian/* config/release/*) $(shell find src -name '*.sh')
 
 .PHONY: up down prepare-up prepare unit check test test-long prepare-kvm test-kvm test-kvm-chart conformance
 .PHONY: container-image dist bench generate
@@ -49,6 +49,7 @@ prepare:
 	@scripts/install-python-clients $(TARGET)/servers
 	cargo fetch --locked
 	cargo build $(BUILD) --bins --tests --examples
+	@scripts/build-static $(TARGET)
 	@$(TARGET)/release/examples/fetch-test-tools $(TARGET)/servers
 	$(NESTKUBE) image build >/dev/null
 	$(NESTKUBE) image build --kubernetes-version v1.33.4 >/dev/null
@@ -63,6 +64,7 @@ check: prepare
 	cargo fmt --check
 	cargo clippy --locked --offline --all-targets -- --deny warnings
 	shellcheck $(SCRIPTS)
+	$(TARGET)/servers/actionlint .github/workflows/*.yml
 	scripts/generate $(NESTKUBE) $(TARGET)/servers/helm4 --check
 	for helm in helm3 helm4; do $(TARGET)/servers/$$helm lint --strict --quiet --kube-version 1.33.0 charts/nestkube || exit; done
 
@@ -84,7 +86,7 @@ prepare-kvm: prepare
 	scripts/build-kvm-host $(TARGET)/kvm/host
 	scripts/unpack-qemus $(TARGET)/kvm/qemus
 	scripts/build-release $(RELEASE) $(TARGET)/kvm/release-$(RELEASE)
-	scripts/dist $(TARGET)/release $(TARGET)/kvm/dist
+	scripts/dist $(TARGET)/static $(TARGET)/kvm/dist
 
 ## The KVM tier. ONLY=name picks some of its tests.
 test-kvm: prepare-kvm
@@ -104,11 +106,11 @@ conformance: prepare
 container-image: prepare
 	scripts/build-container-image $(TARGET)/container/nestkube.tar
 
-## Pack a .deb and an archive that need no Rust, into target/dist.
+## Pack a release into target/dist. scripts/dist lists its files, and the variables that say where it is published.
 dist:
 	@scripts/install-packages unit
-	cargo build $(BUILD) --bins
-	scripts/dist $(TARGET)/release $(TARGET)/dist
+	scripts/build-static $(TARGET)
+	scripts/dist $(TARGET)/static $(TARGET)/dist
 
 ## Measure what docs/performance.md reports. ONLY=name picks one benchmark.
 bench: prepare

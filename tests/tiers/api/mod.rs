@@ -17,6 +17,7 @@ mod limits;
 mod monitoring;
 mod pods;
 mod python_clients;
+mod releases;
 mod schemas;
 mod tenancy;
 

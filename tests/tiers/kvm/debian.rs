@@ -17,7 +17,7 @@ use super::{
 use crate::support::{Ran, eventually, hold_if_asked, node_image, real_folders, run, scratch, stage};
 
 pub const STATE: &str = "~/.local/state/nestkube";
-const CACHE: &str = "~/.cache/nestkube";
+pub const CACHE: &str = "~/.cache/nestkube";
 
 /// A boot takes minutes, so the tests share one. It ends with their namespaces.
 static VM: LazyLock<HostVm> = LazyLock::new(|| {
@@ -34,10 +34,18 @@ pub struct Debian {
 }
 
 impl Debian {
+    /// The host has no state folder, and otherwise what earlier tests have left.
+    pub fn as_it_is() -> Self {
+        let host = Self { vm: &VM, login: scratch() };
+        // /usr/local comes before the package's programs on the PATH.
+        let clear = format!("rm -rf {STATE}; sudo rm -f /usr/local/bin/nestkube*; echo in");
+        eventually("ssh", TIMEOUT, || host.sh(&clear).shows("in"));
+        host
+    }
+
     /// The host has the current package installed, the user in the group kvm, and no state folder.
     pub fn start() -> Self {
-        let host = Self { vm: &VM, login: scratch() };
-        eventually("ssh", TIMEOUT, || host.sh(&format!("rm -rf {STATE}; echo in")).shows("in"));
+        let host = Self::as_it_is();
         host.install_package();
         host.fill_cache();
         host.sh("sudo usermod --append --groups kvm tester; sudo loginctl disable-linger tester").ok();
@@ -138,12 +146,19 @@ impl Debian {
 
     /// In place of `nestkube image build`, which needs the internet.
     fn fill_cache(&self) {
-        let programs = store::host_api_programs(&real_folders()).available().unwrap().remove(0);
-        for (subfolder, folder) in [("images", node_image().folder), ("programs", programs.folder)] {
-            let id = files::name(&folder);
-            self.send(folder.parent().unwrap(), &id, &format!("{CACHE}/{subfolder}"), "whole");
-            self.sh(&format!("find {CACHE}/{subfolder} -mindepth 1 -maxdepth 1 ! -name {id} -exec rm -r {{}} +")).ok();
-        }
+        self.cache("images", &node_image().folder);
+        self.cache_host_api_programs();
+    }
+
+    /// In place of their download from conda-forge and Debian.
+    pub fn cache_host_api_programs(&self) {
+        self.cache("programs", &store::host_api_programs(&real_folders()).available().unwrap()[0].folder);
+    }
+
+    fn cache(&self, subfolder: &str, bundle: &Path) {
+        let id = files::name(bundle);
+        self.send(bundle.parent().unwrap(), &id, &format!("{CACHE}/{subfolder}"), "whole");
+        self.sh(&format!("find {CACHE}/{subfolder} -mindepth 1 -maxdepth 1 ! -name {id} -exec rm -r {{}} +")).ok();
     }
 
     /// Gives the user the state folder that `make` leaves. It is kept as `name`, and made again only for another node

@@ -1,6 +1,7 @@
 //! The KVM tier: nestkube on a machine like a user's, with KVM and no emulation setting. That machine is itself a VM,
 //! so the tier runs anywhere and installs nothing on the machine that runs it.
 
+mod action;
 mod branches;
 mod chart;
 mod clusters;
