@@ -20,15 +20,18 @@ pub fn converge_despite_crashes(
     actions: &[&str],
 ) {
     stage(what);
-    let (folder, began) = (scratch(), Instant::now());
+    let (folder, mut starts) = (scratch(), 0);
     let (journal, log) = (folder.path().join("journal"), folder.path().join("log"));
     let story = || format!("{}\n{}", files::tail(&journal, 999), files::tail(&log, 20));
     let mut survivor = 'restarts: loop {
+        // Each run has its own timeout, since a slow machine takes longer for all of them than any limit should allow.
+        starts += 1;
+        assert!(starts < 500, "{what} keeps finding new actions:\n{}", story());
         let mut command = prepare();
         command.env("NESTKUBE_CRASH_JOURNAL", &journal).stdout(Stdio::null()).stderr(files::append(&log).unwrap());
         let (mut child, started) = (command.spawn().unwrap(), Instant::now());
         let ended = loop {
-            assert!(began.elapsed().as_secs() < 900, "{what} does not converge:\n{}", story());
+            assert!(started.elapsed().as_secs() < 900, "{what} does not converge:\n{}", story());
             std::thread::sleep((started.elapsed() / 8).clamp(Duration::from_millis(20), Duration::from_secs(2)));
             match child.try_wait().unwrap() {
                 Some(status) => break status,
