@@ -12,6 +12,7 @@ use super::{
     impairment::{FaultSettings, Impairment},
     names::{NAME, NODE_NAME},
     never_observed,
+    node_vm::Halt,
     units::Span,
 };
 
@@ -59,6 +60,37 @@ pub enum FaultAction {
     ClockSkew,
 }
 
+/// How the operator carries out a kind of NodeFault.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Effect {
+    /// It sets the NodeVM's `spec.halt` while the fault lasts.
+    Halt(Halt),
+    /// It adds to the NodeVM's `spec.resets`, once.
+    Reset,
+    /// It lists the node in each ClusterSite's `spec.network.partitions` while the fault lasts.
+    Partition,
+    /// It lists the fault in the NodeVM's `spec.impairments` while the fault lasts.
+    Impair,
+}
+
+impl FaultAction {
+    pub fn effect(self) -> Effect {
+        match self {
+            Self::PowerOff => Effect::Halt(Halt::PowerOff),
+            Self::Pause => Effect::Halt(Halt::Pause),
+            Self::Reset => Effect::Reset,
+            Self::Partition => Effect::Partition,
+            Self::Latency
+            | Self::PacketLoss
+            | Self::Bandwidth
+            | Self::SlowDisk
+            | Self::DiskError
+            | Self::FullDisk
+            | Self::ClockSkew => Effect::Impair,
+        }
+    }
+}
+
 /// The state that the operator last observed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -83,14 +115,8 @@ pub struct NodeFaultStatus {
 impl NodeFault {
     /// What the agent is told, if the fault is of a kind that leaves the VM running and connected.
     pub fn impairment(&self) -> Option<Impairment> {
-        use FaultAction::*;
         let (id, action) = (self.metadata.uid.clone()?.into(), self.spec.action);
-        match action {
-            PowerOff | Reset | Pause | Partition => None,
-            Latency | PacketLoss | Bandwidth | SlowDisk | DiskError | FullDisk | ClockSkew => {
-                Some(Impairment { id, action, settings: self.spec.settings.clone() })
-            }
-        }
+        (action.effect() == Effect::Impair).then(|| Impairment { id, action, settings: self.spec.settings.clone() })
     }
 
     pub fn started_at(&self) -> Option<Timestamp> {

@@ -7,7 +7,7 @@ use std::{
 
 use tokio_util::io::{InspectReader, InspectWriter, SyncIoBridge};
 
-use super::{Result, Target, fail, naming::NodeName, node::Nodes, progress::Progress};
+use super::{Result, Target, fail, naming::NodeName, node::Nodes, progress::Progress, unless_interrupted};
 use crate::{
     api::names,
     host::{Context, files},
@@ -144,10 +144,7 @@ async fn download(nodes: &Nodes, node: &str, path: &str, destination: &str, prog
         tar::Archive::new(&mut reader).unpack(staged).and_then(|()| io::copy(&mut reader, &mut io::sink()))
     });
     let (command, output) = (["bash", "-c", SEND, "cp", path], InspectWriter::new(writer, progress.counter(None)));
-    let sent = tokio::select! {
-        sent = nodes.stream(node, &command, tokio::io::empty(), output) => sent,
-        () = crate::serve::stopped() => fail("interrupted"),
-    };
+    let sent = unless_interrupted(nodes.stream(node, &command, tokio::io::empty(), output)).await;
     let (unpacked, output) = (unpacking.await.doing(&writing)?, sent?);
     unpacked.doing(&writing)?;
     succeeded(node, &output, progress)?;

@@ -11,7 +11,7 @@ use super::{
     naming::NodeName,
     progress::Progress,
     target::HostApi,
-    terminal,
+    terminal, unless_interrupted,
     wait::{self, Deadline},
 };
 use crate::{
@@ -99,11 +99,7 @@ async fn inject(host: &HostApi, arguments: Inject) -> Result {
 
     let progress = Progress::new();
     let injecting = copies::until_ready::<NodeFault>(host, &name, &progress);
-    let outcome = tokio::select! {
-        outcome = deadline.limit(&spec.cluster_name, injecting) => outcome,
-        () = crate::serve::stopped() => fail("interrupted"),
-    };
-    if let Err(error) = outcome {
+    if let Err(error) = unless_interrupted(deadline.limit(&spec.cluster_name, injecting)).await {
         // The fault would otherwise strike later, when no one expects it.
         writes::delete(&host.api(), &copies::find::<NodeFault>(host, &name).await?).await?;
         return fail(format!("{error}. The fault has been deleted"));

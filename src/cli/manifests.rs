@@ -57,3 +57,48 @@ pub fn parse(name: &str, bytes: &[u8]) -> Result<Content, String> {
     objects.iter_mut().for_each(schema::drop_empty_fields);
     Ok(Content::Objects(objects))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(bytes: &[u8]) -> Result<Vec<DynamicObject>, String> {
+        let Content::Objects(objects) = super::parse("file", bytes)? else { panic!("it was read as a kind config") };
+        Ok(objects)
+    }
+
+    const SAMPLE: &str = include_str!("../../config/samples/localcluster.yaml");
+
+    #[test]
+    fn the_sample_reads_the_same_however_it_was_saved() {
+        let expected = parse(SAMPLE.as_bytes()).unwrap();
+        assert_eq!(expected[1].data["spec"]["replicas"], 2);
+        let json: Vec<String> = expected.iter().map(|object| serde_json::to_string_pretty(object).unwrap()).collect();
+        let forms: [Vec<u8>; 7] = [
+            SAMPLE.replace('\n', "\r\n").into(),
+            format!("\u{feff}{SAMPLE}").into(),
+            format!("\u{feff}{SAMPLE}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            format!("---\n# nothing\n---\n{SAMPLE}\n---\n").into(),
+            [b"# caf\xe9\n", SAMPLE.as_bytes()].concat(),
+            json.join("\n").replace("  ", "\t").into(),
+            format!(r#"{{"apiVersion": "v1", "kind": "List", "items": [{}]}}"#, json.join(",")).into(),
+        ];
+        for (index, form) in forms.iter().enumerate() {
+            assert_eq!(parse(form).as_ref(), Ok(&expected), "form {index}");
+        }
+    }
+
+    #[test]
+    fn a_broken_manifest_is_refused_with_its_cause() {
+        for (text, cause) in [
+            (SAMPLE.replacen("kind:", "knid:", 1), "document 1: kind is missing"),
+            (SAMPLE.replacen("  name:", "  namspace: a\n  name:", 1), "unknown field \"metadata.namspace\""),
+            (SAMPLE.replace("  replicas: 2", "  replicas: 2\n  replicas: 3"), "duplicate"),
+            (SAMPLE.replace("  replicas", "\treplicas"), "line"),
+            ("just text".into(), "apiVersion is missing"),
+        ] {
+            let error = parse(text.as_bytes()).unwrap_err();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+}

@@ -76,6 +76,14 @@ fn fail<T>(message: impl Into<String>) -> Result<T> {
     Err(Error::Failed(message.into()))
 }
 
+/// Fails on Ctrl-C or SIGTERM instead of ending the process, so that the caller can clean up.
+async fn unless_interrupted<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::select! {
+        done = work => done,
+        () = crate::serve::stopped() => fail("interrupted"),
+    }
+}
+
 /// Multi-node Kubernetes clusters of real VMs, with DNS proved healthy.
 #[derive(Debug, Parser)]
 #[command(name = "nestkube", version)]

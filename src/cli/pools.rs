@@ -6,7 +6,7 @@ use super::{
     fail,
     listing::{self, List},
     progress::Progress,
-    terminal, up,
+    terminal, unless_interrupted, up,
     wait::Deadline,
 };
 use crate::{
@@ -89,11 +89,7 @@ pub async fn claim(target: &Target, Claim { listing, pool, name, ttl, deadline }
         let export = up::save_kubeconfig(target, &host, &cluster).await?;
         Result::Ok((cluster, export))
     };
-    let selected: Result<(String, String)> = tokio::select! {
-        selected = selecting => selected,
-        () = crate::serve::stopped() => fail("interrupted"),
-    };
-    let (cluster, export) = match selected {
+    let (cluster, export) = match unless_interrupted(selecting).await {
         Ok(selected) => selected,
         Err(error) => {
             // The claim would otherwise keep a cluster that no one uses.

@@ -29,10 +29,7 @@ pub async fn run(target: &Target, Arguments { cluster, deadline }: Arguments, st
     let (host, progress) = (target.connect_or_start().await?, Progress::new());
     let name = cluster.resolve(&host).await?;
     let (cluster, wanted) =
-        (host.cluster(&name).await?, if state == PowerState::Stopped { STOPPED } else { HIBERNATED });
-    if cluster.spec.paused {
-        return fail(format!("{name} is paused; set spec.paused to false first"));
-    }
+        (host.cluster_to_change(&name).await?, if state == PowerState::Stopped { STOPPED } else { HIBERNATED });
     if (cluster.spec.power_state, state) == (PowerState::Stopped, PowerState::Hibernated) {
         return fail(format!("{name} is stopped, and so has no memory to save"));
     }

@@ -61,8 +61,7 @@ pub struct Upgrade {
 /// The cluster, unless the operator would not act on a change of its nodes.
 async fn running(host: &HostApi, name: &ClusterName) -> Result<LocalCluster> {
     let name = name.resolve(host).await?;
-    match host.cluster(&name).await? {
-        cluster if cluster.spec.paused => fail(format!("{name} is paused; set spec.paused to false first")),
+    match host.cluster_to_change(&name).await? {
         cluster if cluster.spec.power_state != PowerState::Running => {
             fail(format!("{name} does not run; `nestkube start {name}` starts it"))
         }

@@ -105,7 +105,7 @@ mod tests {
     fn cluster(spec: &str) -> DynamicObject {
         let text =
             format!("{{apiVersion: nestkube.dev/v1alpha1, kind: LocalCluster, metadata: {{name: a}}, spec: {spec}}}");
-        manifests::parse(text.as_bytes()).unwrap().remove(0)
+        manifests::parse_third_party(text.as_bytes()).unwrap().remove(0)
     }
 
     #[test]

@@ -12,6 +12,7 @@ use super::{
     Result, Target, fail,
     naming::NodeName,
     node::{self, Nodes},
+    unless_interrupted,
 };
 use crate::{api::ids, host::Context};
 
@@ -82,9 +83,8 @@ pub async fn run(target: &Target, Arguments { node, command }: Arguments) -> Res
     let command = ["bash", "-c", WITH_TERMINAL, "shell", &term, &rows, &columns, &id];
     let raw = RawMode::enter()?;
     let ended = tokio::select! {
-        ended = nodes.stream(&node, &command, input, output) => ended,
+        ended = unless_interrupted(nodes.stream(&node, &command, input, output)) => ended,
         () = resizing => fail("cannot follow the terminal's size"),
-        () = crate::serve::stopped() => fail("interrupted"),
     };
     drop(raw);
     node::show(ended?)

@@ -114,10 +114,8 @@ async fn delete(host: &HostApi, names: &[String], all: bool, deadline: &Deadline
 pub async fn restore(target: &Target, Restore { cluster, snapshot, deadline }: Restore) -> Result {
     let (host, progress) = (target.connect().await?, Progress::new());
     let name = cluster.resolve(&host).await?;
-    let (cluster, found) = (host.cluster(&name).await?, copies::find::<LocalClusterSnapshot>(&host, &snapshot).await?);
-    if cluster.spec.paused {
-        return fail(format!("{name} is paused; set spec.paused to false first"));
-    }
+    let (cluster, found) =
+        (host.cluster_to_change(&name).await?, copies::find::<LocalClusterSnapshot>(&host, &snapshot).await?);
     let request = origin::Restore { snapshot: snapshot.clone(), id: ids::random(6) };
     let mut spec = json!({"restore": request});
     // Otherwise a cluster that was upgraded since would be upgraded again at once.

@@ -191,6 +191,14 @@ impl HostApi {
         if names::is_name(name) { Ok(self.api().get_opt(name).await?) } else { Ok(None) }
     }
 
+    /// The cluster, unless the operator would not act on a change of its spec.
+    pub async fn cluster_to_change(&self, name: &str) -> Result<LocalCluster> {
+        match self.cluster(name).await? {
+            cluster if cluster.spec.paused => fail(format!("{name} is paused; set spec.paused to false first")),
+            cluster => Ok(cluster),
+        }
+    }
+
     pub async fn cluster(&self, name: &str) -> Result<LocalCluster> {
         match self.find_cluster(name).await? {
             Some(cluster) => Ok(cluster),

@@ -37,7 +37,7 @@ fn decode(bytes: &[u8]) -> Result<String, String> {
     Ok(text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n"))
 }
 
-/// The options that make the YAML parser accept what kubectl accepts.
+/// The options that make the YAML parser accept what kubectl accepts, except for a key that stands twice.
 pub fn yaml_options() -> serde_saphyr::Options {
     serde_saphyr::options! {
         // As in `defaultMode: 0644`.
@@ -47,11 +47,6 @@ pub fn yaml_options() -> serde_saphyr::Options {
     }
 }
 
-/// For nestkube's own resources, where a key that stands twice is a mistake, and one of its values would be ignored.
-pub fn parse(bytes: &[u8]) -> Result<Vec<DynamicObject>, String> {
-    parse_with(bytes, yaml_options())
-}
-
 /// For the manifests of other projects. They may be large, and of a key that stands twice the last counts, as in kubectl.
 pub fn parse_third_party(bytes: &[u8]) -> Result<Vec<DynamicObject>, String> {
     let mut options = yaml_options();
@@ -59,10 +54,6 @@ pub fn parse_third_party(bytes: &[u8]) -> Result<Vec<DynamicObject>, String> {
     for budget in options.budget.iter_mut() {
         (budget.max_documents, budget.max_nodes, budget.max_events) = (10_000, 1_000_000, 2_000_000);
     }
-    parse_with(bytes, options)
-}
-
-fn parse_with(bytes: &[u8], options: serde_saphyr::Options) -> Result<Vec<DynamicObject>, String> {
     objects(documents(bytes, options)?)
 }
 
@@ -132,19 +123,23 @@ mod tests {
     #[test]
     fn a_file_mode_is_octal_as_it_is_to_kubectl() {
         let object =
-            &parse(b"{apiVersion: v1, kind: A, metadata: {name: a}, modes: [0644, 0o400, 10, '010']}").unwrap()[0];
+            &parse_third_party(b"{apiVersion: v1, kind: A, metadata: {name: a}, modes: [0644, 0o400, 10, '010']}")
+                .unwrap()[0];
         assert_eq!(object.data["modes"], serde_json::json!([420, 256, 10, "010"]));
     }
 
     #[test]
     fn an_empty_namespace_is_none_and_a_label_without_a_value_is_empty() {
-        let objects = parse(b"{apiVersion: v1, kind: A, metadata: {name: a, namespace: '', labels: {b: }}}").unwrap();
+        let objects =
+            parse_third_party(b"{apiVersion: v1, kind: A, metadata: {name: a, namespace: '', labels: {b: }}}").unwrap();
         assert_eq!(serde_json::json!(objects[0].metadata), serde_json::json!({"name": "a", "labels": {"b": ""}}));
     }
 
     #[test]
     fn an_anchor_may_have_many_aliases_but_not_fill_the_memory() {
-        let with = |rest: &str| parse(format!("apiVersion: v1\nkind: A\nmetadata: {{name: a}}\n{rest}").as_bytes());
+        let with = |rest: &str| {
+            parse_third_party(format!("apiVersion: v1\nkind: A\nmetadata: {{name: a}}\n{rest}").as_bytes())
+        };
         let aliases = |value: &str| format!("a: &a {value}\nb: [{}]", ["*a"; 1000].join(", "));
         assert_eq!(with(&aliases("{c: 1}")).unwrap()[0].data["b"][999]["c"], 1);
         assert!(with(&aliases(&"x".repeat(100_000))).is_err());
@@ -157,40 +152,5 @@ mod tests {
         let text = "---\n{apiVersion: v1, kind: A, metadata: {name: a}, b: 1, b: 2}\n".repeat(2000);
         let objects = parse_third_party(text.as_bytes()).unwrap();
         assert_eq!((objects.len(), &objects[0].data["b"]), (2000, &2.into()));
-    }
-
-    const SAMPLE: &str = include_str!("../../config/samples/localcluster.yaml");
-
-    #[test]
-    fn the_sample_reads_the_same_however_it_was_saved() {
-        let expected = parse(SAMPLE.as_bytes()).unwrap();
-        assert_eq!(expected[1].data["spec"]["replicas"], 2);
-        let json: Vec<String> = expected.iter().map(|object| serde_json::to_string_pretty(object).unwrap()).collect();
-        let forms: [Vec<u8>; 7] = [
-            SAMPLE.replace('\n', "\r\n").into(),
-            format!("\u{feff}{SAMPLE}").into(),
-            format!("\u{feff}{SAMPLE}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
-            format!("---\n# nothing\n---\n{SAMPLE}\n---\n").into(),
-            [b"# caf\xe9\n", SAMPLE.as_bytes()].concat(),
-            json.join("\n").replace("  ", "\t").into(),
-            format!(r#"{{"apiVersion": "v1", "kind": "List", "items": [{}]}}"#, json.join(",")).into(),
-        ];
-        for (index, form) in forms.iter().enumerate() {
-            assert_eq!(parse(form).as_ref(), Ok(&expected), "form {index}");
-        }
-    }
-
-    #[test]
-    fn a_broken_manifest_is_refused_with_its_cause() {
-        for (text, cause) in [
-            (SAMPLE.replacen("kind:", "knid:", 1), "document 1: kind is missing"),
-            (SAMPLE.replacen("  name:", "  namspace: a\n  name:", 1), "unknown field \"metadata.namspace\""),
-            (SAMPLE.replace("  replicas: 2", "  replicas: 2\n  replicas: 3"), "duplicate"),
-            (SAMPLE.replace("  replicas", "\treplicas"), "line"),
-            ("just text".into(), "apiVersion is missing"),
-        ] {
-            let error = parse(text.as_bytes()).unwrap_err();
-            assert!(error.contains(cause), "{error}");
-        }
     }
 }

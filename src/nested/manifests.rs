@@ -88,7 +88,8 @@ mod tests {
         for (kind, is_secret, is_quoted) in [("Pod", false, true), ("Pod", true, false), ("Secret", false, false)] {
             let text = format!("{{apiVersion: v1, kind: {kind}, metadata: {{name: a}}}}");
             let message =
-                Object { content: manifests::parse(text.as_bytes()).unwrap().remove(0), is_secret }.failure(&error);
+                Object { content: manifests::parse_third_party(text.as_bytes()).unwrap().remove(0), is_secret }
+                    .failure(&error);
             assert_eq!((message.starts_with(&format!("{kind} a: ")), message.contains("123456")), (true, is_quoted));
         }
     }

@@ -117,7 +117,7 @@ impl Submission<'_> {
             }
             Ok(status.architecture.is_some() && status.image_pulls.is_empty())
         });
-        self.deadline.limit_with_hint("the node image", "nestkube doctor", pulls_have_ended).await?;
+        self.deadline.limit_with_hint("the node image", "kubectl describe vmhosts", pulls_have_ended).await?;
         if !is_missing()? {
             return Ok(());
         }

@@ -14,6 +14,7 @@ use crate::{
         node_vm::{NodeVM, TaskState, VmState},
     },
     cli::{Result, progress::Progress, target::HostApi},
+    k8s::ObjectExt,
 };
 
 const NODE_POLL: Duration = Duration::from_secs(1);
@@ -100,7 +101,7 @@ fn obstacle(ready: &Condition, is_early: bool) -> Option<&str> {
 fn activity(vm: &NodeVM, all_are_ready: bool) -> String {
     let join = vm.join_try().filter(|_| !vm.is_provisioned());
     match (vm.state(), join) {
-        _ if vm.metadata.deletion_timestamp.is_some() => "leaving".into(),
+        _ if vm.is_deleting() => "leaving".into(),
         (VmState::Pending, _) => "waiting for its VM".into(),
         (VmState::Running, Some(join)) => {
             let step = join.status.map_or("starting", |status| &status.step);

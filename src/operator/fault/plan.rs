@@ -10,7 +10,7 @@ use crate::{
         Timestamp,
         cluster::LocalCluster,
         conditions::{self, ACTIVE, Reason, Verdict},
-        fault::{FaultAction, NodeFault, NodeFaultStatus},
+        fault::{Effect, FaultAction, NodeFault, NodeFaultStatus},
         node_vm::{Halt, NodeVM, VmState},
         site::{ClusterSite, Partition},
     },
@@ -47,14 +47,12 @@ fn is_in_effect(fault: &NodeFault, observed: &Observed) -> Option<bool> {
         let is_asked = vm.spec.halt == Some(halt);
         (vm.is_current() && (!is_asked || vm.state() == state)).then_some(is_asked)
     };
-    match fault.spec.action {
-        FaultAction::PowerOff => halted(Halt::PowerOff, VmState::Stopped),
-        FaultAction::Pause => halted(Halt::Pause, VmState::Paused),
-        FaultAction::Reset if fault.started_at().is_some() => {
-            Some(fault.ends_at().is_none_or(|end| observed.now < end))
-        }
-        FaultAction::Reset => vm.is_current().then(|| vm.spec.resets.iter().any(|id| id == fault.uid_str())),
-        FaultAction::Partition => {
+    match fault.spec.action.effect() {
+        Effect::Halt(halt @ (Halt::PowerOff | Halt::Shutdown)) => halted(halt, VmState::Stopped),
+        Effect::Halt(Halt::Pause) => halted(Halt::Pause, VmState::Paused),
+        Effect::Reset if fault.started_at().is_some() => Some(fault.ends_at().is_none_or(|end| observed.now < end)),
+        Effect::Reset => vm.is_current().then(|| vm.spec.resets.iter().any(|id| id == fault.uid_str())),
+        Effect::Partition => {
             // All the VM's frames pass the bridge on its own host, so only that site matters.
             let site = observed.sites.iter().find(|site| site.spec.host == vm.spec.host)?;
             site.status.as_ref().filter(|status| status.ready && status.observed_generation == site.generation())?;
@@ -63,13 +61,7 @@ fn is_in_effect(fault: &NodeFault, observed: &Observed) -> Option<bool> {
                     .is_some_and(|partition| site.spec.network.partitions.contains(&partition)),
             )
         }
-        FaultAction::Latency
-        | FaultAction::PacketLoss
-        | FaultAction::Bandwidth
-        | FaultAction::SlowDisk
-        | FaultAction::DiskError
-        | FaultAction::FullDisk
-        | FaultAction::ClockSkew => Some(vm.is_impaired_by(fault.uid_str())),
+        Effect::Impair => Some(vm.is_impaired_by(fault.uid_str())),
     }
 }
 

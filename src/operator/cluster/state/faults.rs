@@ -1,12 +1,12 @@
-//! The NodeFaults that apply to a cluster, and what each kind does.
+//! The NodeFaults that apply to a cluster.
 
 use std::sync::Arc;
 
 use crate::{
     api::{
-        fault::{FaultAction, NodeFault},
+        fault::{Effect, FaultAction, NodeFault},
         impairment::Impairment,
-        node_vm::{Halt, NodeVM},
+        node_vm::NodeVM,
         site::Partition,
     },
     operator::{
@@ -15,42 +15,13 @@ use crate::{
     },
 };
 
-/// How the operator carries out a kind of NodeFault.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Effect {
-    /// It sets the NodeVM's `spec.halt` while the fault lasts.
-    Halt(Halt),
-    /// It adds to the NodeVM's `spec.resets`, once.
-    Reset,
-    /// It lists the node in each ClusterSite's `spec.network.partitions` while the fault lasts.
-    Partition,
-    /// It lists the fault in the NodeVM's `spec.impairments` while the fault lasts.
-    Impair,
-}
-
 /// Whether the node counts as not working for as long as the fault lasts. Under any other fault, the checks decide.
 pub fn disables(fault: &NodeFault) -> bool {
-    match effect(fault) {
+    match fault.spec.action.effect() {
         Effect::Halt(_) | Effect::Partition => true,
         Effect::Reset => false,
         // No check reads an extra disk, and QEMU cannot mirror a failing one for a snapshot.
         Effect::Impair => fault.spec.action == FaultAction::DiskError,
-    }
-}
-
-pub fn effect(fault: &NodeFault) -> Effect {
-    match fault.spec.action {
-        FaultAction::PowerOff => Effect::Halt(Halt::PowerOff),
-        FaultAction::Pause => Effect::Halt(Halt::Pause),
-        FaultAction::Reset => Effect::Reset,
-        FaultAction::Partition => Effect::Partition,
-        FaultAction::Latency
-        | FaultAction::PacketLoss
-        | FaultAction::Bandwidth
-        | FaultAction::SlowDisk
-        | FaultAction::DiskError
-        | FaultAction::FullDisk
-        | FaultAction::ClockSkew => Effect::Impair,
     }
 }
 

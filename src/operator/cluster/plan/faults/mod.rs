@@ -4,21 +4,19 @@
 //! A new kind of NodeFault needs three things, and the compiler asks for the last two:
 //!
 //! 1. A variant of `FaultAction`, in `api/fault.rs`.
-//! 2. Its [`Effect`], in `cluster/state/faults.rs`. If that is a new effect, this step writes it to the NodeVM's spec, and
+//! 2. Its [`Effect`], in `api/fault.rs`. If that is a new effect, this step writes it to the NodeVM's spec, and
 //!    the agent carries it out.
 //! 3. How to tell that it is in effect, in `operator/fault/plan.rs`, which writes the NodeFault's status.
 
 use super::{Action, PlanBuilder};
 use crate::{
     api::{
+        fault::Effect,
         fault::NodeFault,
         node_vm::{Halt, NodeVM},
     },
     k8s::ObjectExt,
-    operator::cluster::state::{
-        ClusterState,
-        faults::{self, Effect},
-    },
+    operator::cluster::state::{ClusterState, faults},
 };
 
 pub fn plan(cluster: &ClusterState, plan: &mut PlanBuilder) {
@@ -31,7 +29,7 @@ pub fn plan(cluster: &ClusterState, plan: &mut PlanBuilder) {
     for vm in cluster.undeleted_nodes().map(|node| &node.vm).filter(|vm| !vm.is_to_rest()) {
         let (mut halt, mut reset) = (None, None);
         for fault in faults::on_vm(cluster.observed, vm) {
-            match faults::effect(fault) {
+            match fault.spec.action.effect() {
                 // A VM without power cannot be paused.
                 Effect::Halt(_) if halt == Some(Halt::PowerOff) => {}
                 Effect::Halt(wanted) => halt = Some(wanted),
