@@ -55,7 +55,9 @@ async fn main() {
     gateway.start(&Launcher::Child(NESTKUBE.into()), Some(Listeners { api, access })).await.unwrap();
     gateway.configure(&SiteNetwork::open(DEFAULT_RANGES)).await.unwrap();
     let port = SitePort { node_port: PORT, slots: Some(vec![Slot::FIRST]), ..SitePort::default() };
-    gateway.publish(&port, None).await.unwrap();
+    // The agent binds a port in this way on one machine.
+    let (socket, _) = nestkube::gateway::bind(port.protocol, ([127, 0, 0, 1], PORT).into()).unwrap();
+    gateway.publish(&port, Some(socket)).await.unwrap();
 
     let (pid, node) = (process_in(folder.path()).unwrap(), DEFAULT_RANGES.node(Slot::FIRST));
     sh(&format!(

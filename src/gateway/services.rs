@@ -46,7 +46,15 @@ const MAX_DATAGRAM: usize = 1 << 16;
 
 pub fn bind(protocol: Protocol, address: SocketAddr) -> io::Result<(OwnedFd, SocketAddr)> {
     match protocol {
-        Protocol::Tcp => TcpListener::bind(address).and_then(|it| it.local_addr().map(|bound| (it.into(), bound))),
+        Protocol::Tcp => {
+            let listener = TcpListener::bind(address)?;
+            // A host whose default is BBR would pace each packet with a timer, although loopback has no congestion.
+            // Reno is the one algorithm that every kernel has, and lets every user choose.
+            if address.ip().is_loopback() {
+                rustix::net::sockopt::set_tcp_congestion(&listener, "reno")?;
+            }
+            listener.local_addr().map(|bound| (listener.into(), bound))
+        }
         Protocol::Udp => UdpSocket::bind(address).and_then(|it| it.local_addr().map(|bound| (it.into(), bound))),
     }
 }
@@ -296,6 +304,18 @@ mod tests {
     use std::collections::BTreeSet;
 
     use super::*;
+
+    #[test]
+    fn only_a_port_on_loopback_overrides_the_hosts_congestion_control() {
+        let of_a_connection = |listener: TcpListener| {
+            let _client = std::net::TcpStream::connect(("127.0.0.1", listener.local_addr().unwrap().port())).unwrap();
+            rustix::net::sockopt::tcp_congestion(listener.accept().unwrap().0).unwrap()
+        };
+        let published =
+            |address: &str| of_a_connection(bind(Protocol::Tcp, address.parse().unwrap()).unwrap().0.into());
+        assert_eq!(published("127.0.0.1:0"), "reno");
+        assert_eq!(published("0.0.0.0:0"), of_a_connection(TcpListener::bind("127.0.0.1:0").unwrap()));
+    }
 
     #[test]
     fn a_sticky_port_keeps_each_client_on_its_node_when_another_node_leaves() {

@@ -88,12 +88,17 @@ impl Debian {
         run(&mut self.command(script), input.as_bytes())
     }
 
-    /// Runs a command, and prints how long it took by the host's clock.
+    /// Runs a command, and prints each line of its progress and its whole time, in seconds of the host's clock.
     #[track_caller]
     pub fn timed(&self, command: &str, input: &str) {
-        let ran = self.sh_with_input(&format!("TIMEFORMAT=%1R; time {command}"), input);
-        stage(&format!("`{command}` took {} s of the host's clock", ran.stderr.lines().last().unwrap_or_default()));
-        ran.ok();
+        let stamp = r#"while read -r line; do echo "$EPOCHREALTIME $line"; done"#;
+        let script = format!("{{ echo began; {command} 2>&1 >/dev/null; echo ended; }} | {stamp}");
+        let printed = self.sh_with_input(&script, input).ok();
+        let lines = printed.lines().filter_map(|line| line.split_once(' '));
+        let lines = Vec::from_iter(lines.map(|(time, line)| (time.parse::<f64>().unwrap(), line)));
+        let (began, ended) = (lines[0].0, lines[lines.len() - 1].0);
+        lines[1..].iter().for_each(|(time, line)| eprintln!("{:8.2} {line}", time - began));
+        stage(&format!("`{command}` took {:.1} s of the host's clock", ended - began));
     }
 
     /// Runs a script, and gives its output to `reader`.

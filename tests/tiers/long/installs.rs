@@ -14,10 +14,11 @@ fn cargo(words: &str) {
 }
 
 /// `--offline` would refuse to clone even a local repository, so crates come from a vendored copy instead.
+/// The build is not optimised, which would take four times as long and find no missing file.
 fn install(root: &Path, source: &str) {
     let root = root.display();
     sh(&format!("cargo vendor --offline --locked {KEPT}/vendor >{root}/vendored.toml")).ok();
-    cargo(&format!("install --config {root}/vendored.toml --root {root} {source}"));
+    cargo(&format!("install --debug --config {root}/vendored.toml --root {root} {source}"));
 }
 
 fn up_works(mut installation: Installation) {
