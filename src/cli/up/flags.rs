@@ -1,6 +1,6 @@
 //! The flags of `up` that describe a cluster, and the fields that they set.
 
-use kube::api::DynamicObject;
+use kube::{ResourceExt, api::DynamicObject};
 use serde_json::{Value, json};
 
 use super::spellings::{self, VersionWish};
@@ -9,7 +9,10 @@ use crate::{
         addressing::MAX_NODES,
         cluster::LocalCluster,
         machine::{Machine, MachineSpec},
+        names,
+        pool::NodePool,
         ports::FixedPort,
+        snapshot::Source,
         units::{Size, Span},
     },
     cli::{Result, fail, image::Sources},
@@ -81,8 +84,11 @@ impl Flags {
     }
 
     /// The spec of a new cluster, or a merge patch for that of the `existing` one.
-    pub fn spec(&self, existing: Option<&LocalCluster>, in_other_pools: u32, sources: &Sources) -> Result<Value> {
-        let (mut spec, has_workers) = (json!({}), existing.is_some_and(|cluster| cluster.spec.workers.is_some()));
+    pub fn spec(&self, existing: Option<&LocalCluster>, pools: &[NodePool], sources: &Sources) -> Result<Value> {
+        let own_pool = existing.map(|cluster| names::owned_pool(&cluster.name_any()));
+        let (own, others): (Vec<&NodePool>, Vec<&NodePool>) = pools.iter().partition(|it| it.metadata.name == own_pool);
+        let has_workers = !own.is_empty() || existing.is_some_and(|cluster| cluster.spec.workers.is_some());
+        let (mut spec, in_other_pools) = (json!({}), others.iter().map(|pool| pool.spec.replicas).sum());
         if let Some(replicas) = self.control_planes {
             spec["controlPlane"]["replicas"] = json!(replicas);
         }
@@ -102,6 +108,32 @@ impl Flags {
             spec["workers"]["machine"] = json!(machine);
         }
         self.add_settings(&mut spec, existing, sources).map(|()| spec)
+    }
+
+    /// The spec of a new fork. Its nodes are those of the snapshot, so the flags may only describe those.
+    pub fn spec_of_fork(&self, snapshot: Option<&Source>, sources: &Sources) -> Result<Value> {
+        if let Some(Source { nodes, .. }) = snapshot {
+            let control_planes = nodes.iter().filter(|node| node.pool.is_none()).count();
+            let counts =
+                [("--nodes", self.nodes, nodes.len()), ("--control-planes", self.control_planes, control_planes)];
+            for (flag, wanted, found) in counts {
+                if wanted.is_some_and(|wanted| wanted as usize != found) {
+                    return fail(format!(
+                        "the snapshot needs {flag} {found}; `nestkube scale` changes that in the fork"
+                    ));
+                }
+            }
+            if let Some(node) = nodes.iter().find(|node| !node.machine.meets(&self.machine(None))) {
+                let Machine { cpus, memory, disk, .. } = node.machine;
+                let name = &node.node_name;
+                return fail(format!("the snapshot's {name} has {cpus} CPUs, {memory} of memory and {disk} of disk"));
+            }
+        }
+        let mut spec = json!({});
+        if self.nodes.is_some() {
+            spec["controlPlane"]["schedulable"] = json!("Always");
+        }
+        self.add_settings(&mut spec, None, sources).map(|()| spec)
     }
 
     /// Sets the fields of a cluster's spec that do not depend on its workers.
@@ -162,7 +194,7 @@ mod tests {
     fn spec(line: &str, existing: Option<Value>) -> Value {
         let Line { flags, sources } = Line::parse_from(format!("up {line}").split_whitespace());
         let existing = existing.map(|spec| LocalCluster::new("a", serde_json::from_value(spec).unwrap()));
-        flags.spec(existing.as_ref(), 0, &sources).unwrap()
+        flags.spec(existing.as_ref(), &[], &sources).unwrap()
     }
 
     #[test]

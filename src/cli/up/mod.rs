@@ -64,12 +64,13 @@ pub async fn run(target: &Target, arguments: Arguments, power: Option<PowerState
     }
     let (progress, intent) = (Progress::new(), if wishes.filename.is_empty() { Intent::Merge } else { Intent::Apply });
     let (host, is_served_here) = reach_host_api(target, sources, &progress).await?;
+    if let Some(snapshot) = &wishes.from {
+        let waiting = copies::until_ready::<LocalClusterSnapshot>(&host, snapshot, &progress);
+        deadline.limit_with_hint(snapshot, &copies::describe_command("lcs", snapshot), waiting).await?;
+    }
     wishes.complete(&mut request.objects, Some(&host), power, sources).await?;
     if !request.objects.iter().any(is_of_nestkube) {
         return fail("the manifests contain no LocalCluster, and no other kind of nestkube's; apply them with kubectl");
-    }
-    if let Some(snapshot) = &wishes.from {
-        copies::find::<LocalClusterSnapshot>(&host, snapshot).await?;
     }
     let submission = Submission { target, host: &host, is_served_here, sources, deadline, progress: &progress };
     let clusters = submission.prepare(&request.objects, intent).await?;

@@ -12,11 +12,12 @@ use crate::{
         conditions::CONTROL_PLANE_READY,
         names,
         pool::NodePool,
+        snapshot::LocalClusterSnapshot,
     },
     cli::{
         Result, Target,
         apply::{self, is_kind},
-        fail,
+        copies, fail,
         image::Sources,
         kind,
         manifests::{self, Content},
@@ -96,13 +97,13 @@ impl Wishes {
         }
     }
 
-    /// The LocalCluster that the flags describe. Without `host`, it is a new one.
-    async fn cluster_of_flags(
+    /// The LocalCluster that the flags describe, and any NodePool that they change. Without `host`, it is a new one.
+    async fn objects_of_flags(
         &self,
         host: Option<&HostApi>,
         is_start: bool,
         sources: &Sources,
-    ) -> Result<DynamicObject> {
+    ) -> Result<Vec<DynamicObject>> {
         let name = match host.filter(|_| is_start && self.from.is_none()) {
             Some(host) => ClusterName { name: self.name() }.find(host).await?,
             None => self.name(),
@@ -115,10 +116,22 @@ impl Wishes {
             Some(host) => (host.find_cluster(&name).await?, host.pools_of(&name).await?),
             None => (None, Vec::new()),
         };
-        let in_other_pools =
-            pools.iter().filter(|it| it.name_any() != names::owned_pool(&name)).map(|it| it.spec.replicas);
-        let spec = self.flags.spec(existing.as_ref(), in_other_pools.sum(), sources)?;
-        Ok(apply::object::<LocalCluster>(&name, spec))
+        let has_started = existing.iter().flat_map(|it| &it.status).any(|status| status.initialized_at.is_some());
+        if let Some(from) = self.from.as_ref().filter(|_| !has_started) {
+            let snapshot = match host {
+                Some(host) => Some(copies::find::<LocalClusterSnapshot>(host, from).await?),
+                None => None,
+            };
+            let spec = self.flags.spec_of_fork(snapshot.as_ref().and_then(LocalClusterSnapshot::source), sources)?;
+            return Ok(vec![apply::object::<LocalCluster>(&name, spec)]);
+        }
+        let (mut spec, pool) = (self.flags.spec(existing.as_ref(), &pools, sources)?, names::owned_pool(&name));
+        // `spec.workers` would take over a fork's copy of that pool, and drop its labels and taints.
+        let is_copy =
+            existing.is_some_and(|it| it.spec.workers.is_none()) && pools.iter().any(|it| it.name_any() == pool);
+        let of_pool = spec.as_object_mut().filter(|_| is_copy).and_then(|spec| spec.remove("workers"));
+        let pool = of_pool.map(|spec| apply::object::<NodePool>(&pool, spec));
+        Ok([apply::object::<LocalCluster>(&name, spec)].into_iter().chain(pool).collect())
     }
 
     /// Adds the cluster of the flags to `objects` if there are no files, and then the settings that apply to files too.
@@ -129,13 +142,13 @@ impl Wishes {
         power: Option<PowerState>,
         sources: &Sources,
     ) -> Result {
+        objects.retain(|object| self.from.is_none() || !is_kind::<NodePool>(object));
         if self.filename.is_empty() {
-            objects.push(self.cluster_of_flags(host, power.is_some(), sources).await?);
+            objects.extend(self.objects_of_flags(host, power.is_some(), sources).await?);
         }
         if self.from.is_some() && objects.iter().filter(|it| is_kind::<LocalCluster>(it)).count() != 1 {
             return fail("--from needs manifests with exactly one LocalCluster");
         }
-        objects.retain(|object| self.from.is_none() || !is_kind::<NodePool>(object));
         let has_map = |it: &&mut DynamicObject| it.data["spec"].is_object() || it.data["spec"].is_null();
         for cluster in objects.iter_mut().filter(|it| is_kind::<LocalCluster>(it)).filter(has_map) {
             if let Some(snapshot) = &self.from {

@@ -84,3 +84,22 @@ fn a_running_cluster_is_forked_and_restored_by_command_and_by_kubectl() {
     nestkube("snapshots delete golden").ok();
     assert_eq!(host.names("lcs,hostsnapshots"), [""; 0]);
 }
+
+#[test]
+fn the_flags_of_up_keep_a_forks_workers_and_their_labels() {
+    let (site, cli) = (Site::start(), Installation::without_images());
+    let host = &site.host;
+    let nestkube =
+        |words: &str| run(cli.command().args(words.split(' ')).arg("--kubeconfig").arg(&host.kubeconfig), &[]);
+    host.apply(&cluster("a", json!({"workers": {"replicas": 1, "labels": {"tier": "web"}}})));
+    nestkube("snapshot a golden").ok();
+    nestkube("up b --from golden --nodes 1").refused(&["needs --nodes 2"]);
+    nestkube("up b --from golden --memory 3g").refused(&["2Gi of memory"]);
+    assert_eq!(host.names("lc"), ["a"]);
+
+    for (words, replicas) in [("up b --from golden --memory 2g", 1), ("up b --nodes 1", 0)] {
+        nestkube(words).ok();
+        let pool = host.get("nodepool/b-workers")["spec"].take();
+        assert_eq!(json!([pool["replicas"], pool["labels"]]), json!([replicas, {"tier": "web"}]), "{words}");
+    }
+}
