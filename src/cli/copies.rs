@@ -89,7 +89,7 @@ pub fn describe_command(kind: &str, name: &str) -> String {
 }
 
 pub async fn snapshot(target: &Target, Snapshot { cluster, snapshot, deadline }: Snapshot) -> Result {
-    let (host, progress) = (target.connect().await?, Progress::new());
+    let (host, progress) = (target.connect_or_start().await?, Progress::new());
     let name = cluster.resolve(&host).await?;
     find::<LocalCluster>(&host, &name).await?;
     let spec = LocalClusterSnapshotSpec::of_cluster(name.clone());
@@ -113,7 +113,7 @@ async fn has_recovered(host: &HostApi, name: &str) -> Result<bool> {
 }
 
 pub async fn fork(target: &Target, Fork { source, name, count, ttl, deadline }: Fork) -> Result {
-    let (host, progress) = (target.connect().await?, Progress::new());
+    let (host, progress) = (target.connect_or_start().await?, Progress::new());
     let names = match count {
         Some(count) => Vec::from_iter((1..=count).map(|number| format!("{name}-{number}"))),
         None => vec![name.clone()],

@@ -70,7 +70,7 @@ pub async fn run(target: &Target, command: Command) -> Result {
     let host = target.connect().await?;
     confirmed::check_operator(&target.folders, &host).await?;
     match command {
-        Command::Inject(arguments) => inject(&host, *arguments).await,
+        Command::Inject(arguments) => inject(target, &host, *arguments).await,
         Command::List(arguments) => list(&host, arguments).await,
         Command::Heal { names, all, deadline } => {
             // A mistyped name heals nothing.
@@ -83,21 +83,25 @@ pub async fn run(target: &Target, command: Command) -> Result {
     }
 }
 
-async fn inject(host: &HostApi, arguments: Inject) -> Result {
+async fn inject(target: &Target, host: &HostApi, arguments: Inject) -> Result {
     let Inject { action, node, duration, until_healed, peers, settings, deadline } = arguments;
     let (cluster_name, node_name) = node.resolve(host).await?;
-    let vms = host.vms_of(&host.cluster(&cluster_name).await?).await?;
+    let (cluster, progress) = (host.running_cluster(&cluster_name).await?, Progress::new());
+    let vms = host.vms_of(&cluster).await?;
     if let Some(missing) =
         peers.iter().chain([&node_name]).find(|name| vms.iter().all(|vm| vm.spec.node_name != **name))
     {
         return fail(format!("{cluster_name} has no node {missing:?}; see `nestkube status {cluster_name}`"));
+    }
+    if cluster.status.is_some_and(|status| status.asleep) {
+        let waking = wait::for_condition(&target.folders, host, &cluster_name, READY, &progress);
+        deadline.limit(&cluster_name, waking).await?;
     }
     let name = format!("{cluster_name}-{node_name}-{action:?}-{}", ids::random(2)).to_lowercase();
     let duration = (!until_healed).then_some(duration);
     let spec = NodeFaultSpec { cluster_name, node_name, action, peers, settings, duration };
     apply::all(host, &[apply::object::<NodeFault>(&name, json!(spec))], Intent::Apply).await?;
 
-    let progress = Progress::new();
     let injecting = copies::until_ready::<NodeFault>(host, &name, &progress);
     if let Err(error) = unless_interrupted(deadline.limit(&spec.cluster_name, injecting)).await {
         // The fault would otherwise strike later, when no one expects it.

@@ -77,7 +77,7 @@ pub async fn claim(target: &Target, Claim { listing, pool, name, ttl, deadline }
             return fail("`claim list` takes no pool, --name or --ttl; `claim -- list` claims from a pool called list");
         }
     };
-    let (host, progress) = (target.connect().await?, Progress::new());
+    let (host, progress) = (target.connect_or_start().await?, Progress::new());
     find::<LocalClusterPool>(&host, &pool).await?;
     let name = name.unwrap_or_else(|| format!("{pool}-{}", ids::random(3)));
     let claim =

@@ -10,18 +10,11 @@ use super::{
     image::Sources,
     naming::{self, ClusterName},
     progress::Progress,
-    target::HostApi,
     terminal,
     up::{self, Submission, VersionWish},
     wait::{self, Deadline},
 };
-use crate::api::{
-    addressing::MAX_NODES,
-    cluster::{LocalCluster, PowerState},
-    conditions::READY,
-    names,
-    pool::NodePool,
-};
+use crate::api::{addressing::MAX_NODES, cluster::LocalCluster, conditions::READY, names, pool::NodePool};
 
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("count").required(true).multiple(true))]
@@ -58,17 +51,6 @@ pub struct Upgrade {
     sources: Sources,
 }
 
-/// The cluster, unless the operator would not act on a change of its nodes.
-async fn running(host: &HostApi, name: &ClusterName) -> Result<LocalCluster> {
-    let name = name.resolve(host).await?;
-    match host.cluster_to_change(&name).await? {
-        cluster if cluster.spec.power_state != PowerState::Running => {
-            fail(format!("{name} does not run; `nestkube start {name}` starts it"))
-        }
-        cluster => Ok(cluster),
-    }
-}
-
 impl Scale {
     /// The name of the NodePool to scale, and its new size.
     fn wanted_pool(&self, cluster: &LocalCluster, pools: &[NodePool]) -> Result<Option<(String, u32)>> {
@@ -90,7 +72,7 @@ impl Scale {
 
 pub async fn scale(target: &Target, arguments: Scale) -> Result {
     let (host, progress) = (target.connect_or_start().await?, Progress::new());
-    let cluster = running(&host, &arguments.cluster).await?;
+    let cluster = host.running_cluster(&arguments.cluster.resolve(&host).await?).await?;
     let (name, mut spec, mut objects) = (cluster.name_any(), json!({}), Vec::new());
     let pools = host.pools_of(&name).await?;
     if let Some(replicas) = arguments.control_planes {
@@ -120,7 +102,8 @@ pub async fn scale(target: &Target, arguments: Scale) -> Result {
 
 pub async fn upgrade(target: &Target, Upgrade { cluster, version, deadline, sources }: Upgrade) -> Result {
     let progress = Progress::new();
-    let cluster = running(&target.connect_or_start().await?, &cluster).await?;
+    let host = target.connect_or_start().await?;
+    let cluster = host.running_cluster(&cluster.resolve(&host).await?).await?;
     let (host, is_served_here) = up::reach_host_api(target, &sources, &progress).await?;
     let (name, version) = (cluster.name_any(), version.resolve(Some(&cluster), &sources)?);
     let objects = [apply::object::<LocalCluster>(&name, json!({"kubernetesVersion": version}))];

@@ -112,7 +112,7 @@ async fn delete(host: &HostApi, names: &[String], all: bool, deadline: &Deadline
 }
 
 pub async fn restore(target: &Target, Restore { cluster, snapshot, deadline }: Restore) -> Result {
-    let (host, progress) = (target.connect().await?, Progress::new());
+    let (host, progress) = (target.connect_or_start().await?, Progress::new());
     let name = cluster.resolve(&host).await?;
     let (cluster, found) =
         (host.cluster_to_change(&name).await?, copies::find::<LocalClusterSnapshot>(&host, &snapshot).await?);

@@ -15,7 +15,7 @@ use url::Url;
 use super::{Result, confirmed, fail};
 use crate::{
     api::{
-        cluster::LocalCluster,
+        cluster::{LocalCluster, PowerState},
         names::{self, CLUSTER_UID_LABEL, EXTERNAL_KUBECONFIG_KEY, KUBECONFIG_KEY, OPERATOR_LEASE, SYSTEM_NAMESPACE},
         node_vm::NodeVM,
         pool::NodePool,
@@ -197,6 +197,15 @@ impl HostApi {
             cluster if cluster.spec.paused => fail(format!("{name} is paused; set spec.paused to false first")),
             cluster => Ok(cluster),
         }
+    }
+
+    /// The cluster, unless the operator would not act on a change of its nodes.
+    pub async fn running_cluster(&self, name: &str) -> Result<LocalCluster> {
+        let cluster = self.cluster_to_change(name).await?;
+        if cluster.spec.power_state != PowerState::Running {
+            return fail(format!("{name} does not run; `nestkube start {name}` starts it"));
+        }
+        Ok(cluster)
     }
 
     pub async fn cluster(&self, name: &str) -> Result<LocalCluster> {

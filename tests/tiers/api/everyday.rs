@@ -32,6 +32,7 @@ fn flags_and_their_manifest_give_the_same_cluster_which_then_needs_no_name() {
     nestkube("stop --timeout 1ms").refused(&["gave up on a"]);
     nestkube("hibernate").refused(&["no memory to save"]);
     nestkube("upgrade 1.34").refused(&["nestkube start a"]);
+    nestkube("fault inject Pause a control-plane-0").refused(&["nestkube start a"]);
     nestkube("start --timeout 1ms").refused(&["gave up on a"]);
     assert_eq!(host.get("lc/a")["spec"]["powerState"], "Running");
     nestkube("delete --timeout 2m").ok();
