@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use super::{Result, apply::is_kind, fail, target::HostApi};
 use crate::{
     api::{
-        cluster::{LocalCluster, LocalClusterSpec},
+        cluster::{LocalCluster, LocalClusterSpec, Resolved},
         cluster_pool::LocalClusterPool,
         machine::Machine,
         pool::{NodePool, NodeTemplate},
@@ -37,7 +37,8 @@ pub async fn check(host: &HostApi, name: &str, accepted: &[DynamicObject]) -> Re
     }
     // As in the operator, the resolved version is binding only once the cluster's CA exists.
     let status = cluster.status.unwrap_or_default();
-    let running = status.resolved.filter(|_| status.ca_hash.is_some()).map(|resolved| resolved.kubernetes_version);
+    let resolved = status.resolved.filter(|_| status.ca_hash.is_some());
+    let running = resolved.as_ref().map(|resolved| resolved.kubernetes_version.clone());
     let named = cluster.spec.wanted_version();
     let version = named.or(running.clone()).unwrap_or_default();
     if let Some(cause) = version.why_unsupported().filter(|_| running.as_ref() != Some(&version)) {
@@ -49,7 +50,7 @@ pub async fn check(host: &HostApi, name: &str, accepted: &[DynamicObject]) -> Re
     stored.retain(|old| pools.iter().all(|new| new.metadata.name != old.metadata.name));
     pools.extend(stored);
     let templates = pools.iter().filter(|pool| pool.spec.cluster_name == name).map(|pool| &pool.spec.template);
-    Ok(needs_standard_image(&cluster.spec, templates).then_some(version))
+    Ok(needs_standard_image(&cluster.spec, resolved.as_ref(), templates).then_some(version))
 }
 
 /// Checks the versions of the LocalClusterPools among `accepted`, and returns those whose standard image they need.
@@ -63,16 +64,24 @@ pub fn check_cluster_pools(accepted: &[DynamicObject]) -> Result<Vec<KubernetesV
             let name = metadata.name.unwrap_or_default();
             return fail(format!("LocalClusterPool {name} was refused: kubernetesVersion: {cause}"));
         }
-        versions.extend(needs_standard_image(&spec.template.spec, [].into_iter()).then_some(version));
+        versions.extend(needs_standard_image(&spec.template.spec, None, [].into_iter()).then_some(version));
     }
     Ok(versions)
 }
 
-/// Whether any node boots from the standard image. A fork uses its snapshot's, and a machine may name its own.
-fn needs_standard_image<'a>(spec: &'a LocalClusterSpec, pools: impl Iterator<Item = &'a NodeTemplate>) -> bool {
-    let workers = pools.chain(spec.workers.as_ref().map(|workers| &workers.template)).map(|it| &it.machine);
-    let mut machines = workers.chain([&spec.control_plane.machine]);
-    spec.from.is_none() && machines.any(|machine| Machine::resolve(machine).equipment.image.is_none())
+/// Whether any node boots from the standard image. A machine may name its own, and a fork uses its snapshot's until it is
+/// upgraded. `running` has the settings of a cluster that exists.
+fn needs_standard_image<'a>(
+    spec: &'a LocalClusterSpec,
+    running: Option<&Resolved>,
+    pools: impl Iterator<Item = &'a NodeTemplate>,
+) -> bool {
+    let is_upgraded = running.zip(spec.wanted_version()).is_some_and(|(it, wanted)| it.kubernetes_version != wanted);
+    let control_plane =
+        running.map_or_else(|| Machine::resolve(&spec.control_plane.machine), |it| it.control_plane_machine.clone());
+    let workers = pools.chain(spec.workers.as_ref().map(|workers| &workers.template));
+    let mut machines = workers.map(|it| Machine::resolve(&it.machine)).chain([control_plane]);
+    (spec.from.is_none() || is_upgraded) && machines.any(|machine| machine.equipment.image.is_none())
 }
 
 #[cfg(test)]
@@ -80,6 +89,18 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_fork_needs_the_standard_image_only_for_an_upgrade() {
+        let spec = |value| serde_json::from_value::<LocalClusterSpec>(value).unwrap();
+        let fork = |version: &str| spec(json!({"from": {"snapshot": "a"}, "kubernetesVersion": version}));
+        let is_needed = |fork, running| needs_standard_image(&fork, running, [].into_iter());
+        let standard = fork("1.33.4").resolve();
+        let own = spec(json!({"kubernetesVersion": "1.33.4", "controlPlane": {"machine": {"image": "own"}}})).resolve();
+        assert!(is_needed(fork("1.34.3"), Some(&standard)));
+        assert!(!is_needed(fork("1.33.4"), Some(&standard)) && !is_needed(fork("1.34.3"), None));
+        assert!(!is_needed(fork("1.34.3"), Some(&own)));
+    }
 
     #[test]
     fn the_standard_image_is_needed_only_if_a_machine_names_no_other() {
@@ -94,7 +115,7 @@ mod tests {
         ] {
             let templates: Vec<NodeTemplate> = serde_json::from_value(pools.clone()).unwrap();
             let parsed = serde_json::from_value(spec.clone()).unwrap();
-            assert_eq!(needs_standard_image(&parsed, templates.iter()), is_needed, "{spec} {pools}");
+            assert_eq!(needs_standard_image(&parsed, None, templates.iter()), is_needed, "{spec} {pools}");
         }
     }
 }

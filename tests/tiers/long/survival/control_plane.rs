@@ -1,5 +1,7 @@
 //! The control plane grows, loses a member, shrinks, is upgraded and renews its certificates.
 
+use std::process::Stdio;
+
 use nestkube::{
     api::{SignedDuration, Timestamp, conditions::api_time},
     host::files,
@@ -75,13 +77,13 @@ fn an_upgrade_keeps_workloads_and_volumes_and_certificates_are_renewed_ahead_of_
     }
 
     stage("the control plane");
-    a.set(json!({"kubernetesVersion": "1.34.3"}));
+    let upgrade = a.installation.command().args(["upgrade", "1.34", "--timeout=1h"]).stdout(Stdio::piped()).spawn();
     let has_new_worker =
         |vms: &Vec<Value>| vms.iter().any(|vm| vm["spec"]["pool"].is_object() && vm["spec"]["slot"] != 1);
     let vms = eventually("a new worker", LONG, || when(a.host.list("nodevms"), has_new_worker));
     assert!(vms.iter().all(|vm| vm["spec"]["slot"] != 0), "a worker came before the old control plane had gone");
     stage("the workers");
-    a.wait_until_ready();
+    assert_eq!(upgrade.unwrap().wait_with_output().unwrap().stdout, b"a runs Kubernetes v1.34.3\n");
     let versions = a.nested.run("get nodes -o jsonpath={.items[*].status.nodeInfo.kubeletVersion}").ok();
     assert_eq!(versions, "v1.34.3 v1.34.3");
     assert_has(&a.nested.run("get --raw /version").ok(), &["v1.34.3"]);
