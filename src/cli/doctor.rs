@@ -12,12 +12,14 @@ use crate::{
         overhead,
         site::SiteNetwork,
         units::Size,
+        version::KubernetesVersion,
     },
     gateway::{Gateway, Listeners},
     host::{
         self, Context, capacity, confine, folders::Folders, kvm_access, launcher::Launcher, process, rights, store,
         tools,
     },
+    image::release,
     serve::{self, background, backups, etcd_failure, restore},
     vm::{accelerator, guest_program::GuestProgram},
 };
@@ -127,7 +129,9 @@ pub async fn run(target: &Target) -> Result {
     }
     match images.first() {
         None => {
-            findings.add("warning", "node image", "there is none, so KVM cannot be tried; run `nestkube image build`")
+            let verb = if release::node_image(&KubernetesVersion::default())?.is_some() { "pull" } else { "build" };
+            let advice = format!("there is none, so KVM cannot be tried; run `nestkube image {verb}`");
+            findings.add("warning", "node image", advice)
         }
         Some(image) => {
             let trial = accelerator::try_out(Accelerator::Kvm, &launcher, image, &scratch.path().join("trial")).await;

@@ -58,8 +58,11 @@ pub enum Command {
     },
     /// Fetch a node image from a registry for new clusters to use, and print its id.
     Pull {
-        /// The image, by tag or digest. With neither, the default Kubernetes version is the tag [default: this release's image]
+        /// The image, by tag or digest. With neither, the Kubernetes version is the tag [default: this release's image]
         reference: Option<Reference>,
+        /// The Kubernetes version, if the reference has no tag or digest.
+        #[arg(long)]
+        kubernetes_version: Option<KubernetesVersion>,
         #[command(flatten)]
         registries: Registries,
     },
@@ -189,15 +192,19 @@ pub fn run(target: &Target, command: Command) -> Result {
         Command::Push { reference, version, registries } => {
             transfer.push(version.choice(), &tagged(reference, &version.choice().tag()), registries)?.to_string()
         }
-        Command::Pull { reference, registries } => {
-            let Some(reference) =
-                reference.map_or_else(|| release::node_image(&KubernetesVersion::default()), |it| Ok(Some(it)))?
-            else {
-                return fail(
-                    "this nestkube is not from a release, and has no image of its own; name one, or run `nestkube image build`",
-                );
+        Command::Pull { reference: Some(reference), kubernetes_version: Some(_), .. }
+            if reference.tag.is_some() || reference.digest.is_some() =>
+        {
+            return fail("the reference has a tag or a digest, so leave out --kubernetes-version");
+        }
+        Command::Pull { reference, kubernetes_version, registries } => {
+            let version = kubernetes_version.unwrap_or_default();
+            let choice = ImageChoice::standard(&version);
+            let Some(reference) = reference.map_or_else(|| release::node_image(&version), |it| Ok(Some(it)))? else {
+                let build = choice.build_command();
+                return fail(format!("this nestkube was released with no {choice}; name one, or run `{build}`"));
             };
-            transfer.pull(&tagged(reference, DEFAULT_VERSION), registries)?.id.into()
+            transfer.pull(&tagged(reference, &choice.tag()), registries)?.id.into()
         }
         Command::Export { file, version } => {
             let digest = archive::write(&file, Access::Usual, |to| Ok(transfer.export(version.choice(), to)?))?;

@@ -5,7 +5,13 @@ use std::collections::BTreeSet;
 use kube::{Api, ResourceExt, api::DynamicObject};
 
 use crate::{
-    api::{cluster::LocalCluster, image::ImageChoice, pool::NodePool, version::KubernetesVersion, vm_host::VMHost},
+    api::{
+        cluster::LocalCluster,
+        image::ImageChoice,
+        pool::NodePool,
+        version::KubernetesVersion,
+        vm_host::{VMHost, VMHostStatus},
+    },
     cli::{
         Result, Target,
         apply::{self, Intent, is_kind},
@@ -101,26 +107,40 @@ impl Submission<'_> {
         Ok(clusters)
     }
 
-    /// Pulls the release's standard node image, or builds one if the release has none. It does neither if the host has
-    /// an image, or its agent pulls one.
+    /// Gets the standard node image, unless the host has one or its agent pulls one.
     async fn ensure_image(&self, version: &KubernetesVersion) -> Result {
-        let (folders, progress) = (&self.target.folders, self.progress);
-        let is_missing = || store::images(folders).newest(ImageChoice::standard(version)).map(|image| image.is_none());
-        let (hosts, own) = (Api::<VMHost>::all(self.host.client.clone()), folders.host_name()?);
-        let pulls_have_ended = wait::until(progress, async || {
-            if !is_missing()? {
-                return Ok(true);
-            }
+        let (folders, choice) = (&self.target.folders, ImageChoice::standard(version));
+        let is_missing = || store::images(folders).newest(choice).map(|image| image.is_none());
+        let has_image = |host: &VMHostStatus| host.images.iter().any(|image| image.serves(choice));
+        if is_missing()? {
+            self.until_host_reports(|host| {
+                has_image(host) || host.architecture.is_some() && host.image_pulls.is_empty()
+            })
+            .await?;
+        }
+        if is_missing()? {
+            self.pull_or_build(version)?;
+            // A cluster that is applied sooner would be told that the image is missing.
+            self.until_host_reports(has_image).await?;
+        }
+        Ok(())
+    }
+
+    async fn until_host_reports(&self, is_done: impl Fn(&VMHostStatus) -> bool) -> Result {
+        let (hosts, own) = (Api::<VMHost>::all(self.host.client.clone()), self.target.folders.host_name()?);
+        let waiting = wait::until(self.progress, async || {
             let status = hosts.get_opt(&own).await?.and_then(|host| host.status).unwrap_or_default();
             if let Some(pull) = status.image_pulls.first() {
-                progress.step(pull);
+                self.progress.step(pull);
             }
-            Ok(status.architecture.is_some() && status.image_pulls.is_empty())
+            Ok(is_done(&status))
         });
-        self.deadline.limit_with_hint("the node image", "kubectl describe vmhosts", pulls_have_ended).await?;
-        if !is_missing()? {
-            return Ok(());
-        }
+        self.deadline.limit_with_hint("the node image", "kubectl describe vmhosts", waiting).await
+    }
+
+    /// Pulls the release's standard node image, or builds one if the release has none.
+    fn pull_or_build(&self, version: &KubernetesVersion) -> Result {
+        let (folders, progress) = (&self.target.folders, self.progress);
         let Some(image) = release::node_image(version)? else {
             progress.step(&format!("Building the node image for Kubernetes {version}"));
             self.sources.builder(self.target).node_image(version, &Variant::default(), progress)?;

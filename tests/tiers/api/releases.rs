@@ -54,6 +54,14 @@ fn a_release_names_the_images_of_its_environment_and_its_installer_checks_the_ar
     inside("sh -s -- --from . --prefix \"it's here\" <install.sh").ok();
     // The registry does not run, but the program has found its release's list.
     inside("\"it's here\"/bin/nestkube image pull --cache-dir cache --state-dir state").refused(&[&node]);
+    assert_has(
+        &inside("\"it's here\"/bin/nestkube doctor --cache-dir cache --state-dir state").stdout,
+        &["image pull"],
+    );
+    inside("\"it's here\"/bin/nestkube image pull --kubernetes-version 1.33.4").refused(&["v1.33.4", "image build"]);
+    // As on Alpine, and with a folder of the prefix that is a link.
+    inside("mkdir -p tools small elsewhere; ln -s ../elsewhere small/bin; busybox --install -s tools").ok();
+    inside("PATH=$PWD/tools tools/sh install.sh --from . --prefix small; elsewhere/nestkube --version").ok();
     inside("printf x >>$(echo *.tar.gz); sh install.sh --from . --prefix damaged").refused(&["checksum"]);
     assert!(!folder.path().join("damaged").exists());
 }

@@ -57,6 +57,7 @@ fn the_action_gives_a_cold_cluster_and_then_one_from_its_cache() {
     stage("the first job");
     let (made, printed) = run_job(&host);
     assert_has(&printed, &["no usable snapshot", image.trim()]);
+    assert!(!printed.contains("has no node image"), "{printed}");
     stage("the second job");
     let (found, printed) = run_job(&host);
     assert_has(&printed, &["Starting from the cached snapshot"]);
