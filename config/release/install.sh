@@ -38,14 +38,15 @@ main() {
   grep -qxF "$(cd "$work" && sha256sum "$archive")" "$work/SHA256SUMS" ||
     fail "$archive does not have the checksum in SHA256SUMS; nothing was installed"
 
+  umask 022
   as_owner='env'
   { mkdir -p -- "$prefix/bin" 2>/dev/null && [ -w "$prefix" ]; } || as_owner=sudo
   mkdir "$work/files"
   tar -xzf "$work/$archive" --strip-components=1 -C "$work/files"
   # File by file, so that the folders in the prefix keep their owners and modes, and may be links.
   (cd "$work/files" && find . -type f) | while read -r file; do
-    case $file in ./bin/*) mode=755 ;; *) mode=644 ;; esac
-    $as_owner install -D -m $mode -- "$work/files/$file" "$prefix/$file"
+    $as_owner mkdir -p -- "$prefix/${file%/*}"
+    $as_owner cp -f -- "$work/files/$file" "$prefix/$file"
   done
   echo "Installed nestkube $version in $prefix/bin. 'nestkube doctor' says what else this machine needs." >&2
 }
