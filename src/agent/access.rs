@@ -19,7 +19,7 @@ use std::{
 };
 
 use tokio::{
-    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
+    io::{AsyncRead, AsyncReadExt, AsyncWrite},
     net::UnixListener,
     sync::{Semaphore, SemaphorePermit, oneshot},
     time::timeout,
@@ -104,13 +104,8 @@ fn common_name(certificate: &CertificateDer<'_>) -> Option<String> {
     Some(parsed.subject().iter_common_name().next()?.as_str().ok()?.into())
 }
 
-/// Lets the client finish first. Closing with input unread would reset the connection, and lose the reply.
-async fn close(mut stream: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()> {
-    let closing = async {
-        stream.shutdown().await?;
-        tokio::io::copy(&mut stream, &mut tokio::io::sink()).await.map(drop)
-    };
-    timeout(TIMEOUT, closing).await?
+async fn close(stream: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()> {
+    timeout(TIMEOUT, access::close(stream)).await?
 }
 
 async fn refuse(mut stream: impl AsyncRead + AsyncWrite + Unpin, cause: String) -> io::Result<()> {

@@ -97,6 +97,13 @@ pub async fn receive<T: DeserializeOwned>(stream: &mut (impl AsyncRead + Unpin))
     Ok(serde_json::from_slice(&json)?)
 }
 
+/// Ends a server's connection once the client has finished. Closing with input unread would reset the connection, and
+/// lose the reply.
+pub async fn close(mut stream: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()> {
+    stream.shutdown().await?;
+    tokio::io::copy(&mut stream, &mut tokio::io::sink()).await.map(drop)
+}
+
 /// One side's certificates, in PEM.
 pub struct Credentials<'a> {
     pub authority: &'a str,

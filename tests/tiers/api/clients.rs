@@ -269,6 +269,7 @@ fn exec_reaches_the_node_access_port_through_the_proxy_and_logs_are_cleaned() {
             let mut stream = acceptor.accept(listener.accept().await.unwrap().0).await.unwrap();
             let reply = answer(access::receive(&mut stream).await.unwrap());
             access::send(&mut stream, &reply).await.unwrap();
+            tokio::spawn(access::close(stream));
         }
     });
 
