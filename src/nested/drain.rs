@@ -39,7 +39,7 @@ pub(super) async fn drain(dialer: &Dialer, mut config: watch::Receiver<SessionCo
         for node in draining {
             let drain = drains.entry(node.clone()).or_default();
             let state = Box::pin(bounded(drain.evict_from(&dialer.client(), &node))).await;
-            states.insert(node, state.unwrap_or_else(|error| DrainState::Waiting(error.to_string())));
+            states.extend(drain.report(state).map(|state| (node, state)));
         }
         let pause = if states.is_empty() { Duration::MAX } else { PERIOD };
         update(view, |view| view.drains = states);
@@ -80,9 +80,17 @@ struct Drain {
     /// The UIDs of the pods that the node had once it was cordoned. Only these are evicted, since a pod that tolerates
     /// the cordon comes back under a new UID, and would be evicted for ever.
     first_pods: Option<BTreeSet<Uid>>,
+    last_try_failed: bool,
 }
 
 impl Drain {
+    /// The state to report after a try. A failure is reported only if it repeats: a leaving control-plane node's
+    /// connections are cut, and so its drain usually begins with one.
+    fn report(&mut self, outcome: Result<DrainState>) -> Option<DrainState> {
+        let failed_before = std::mem::replace(&mut self.last_try_failed, outcome.is_err());
+        outcome.map_or_else(|error| failed_before.then(|| DrainState::Waiting(error.to_string())), Some)
+    }
+
     /// Cordons the node, and tries once to evict each pod that is left.
     async fn evict_from(&mut self, client: &Client, name: &str) -> Result<DrainState> {
         let node_api: Api<Node> = Api::all(client.clone());
@@ -196,6 +204,13 @@ mod tests {
         assert_eq!(drain.remaining(pods("first"), true).len(), 1);
         assert_eq!(drain.remaining(pods("first"), true).len(), 1);
         assert_eq!(drain.remaining(pods("second"), true).len(), 0);
+    }
+
+    #[test]
+    fn a_failure_is_reported_only_if_it_repeats() {
+        let (mut drain, failure) = (Drain::default(), || Err(Error::Probe("cut".into())));
+        let reported = [failure(), failure(), Ok(DrainState::Done), failure()].map(|outcome| drain.report(outcome));
+        assert_eq!(reported, [None, Some(DrainState::Waiting("cut".into())), Some(DrainState::Done), None]);
     }
 
     #[tokio::test]
