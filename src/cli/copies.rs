@@ -84,6 +84,18 @@ pub async fn until_ready<K: Namespaced>(host: &HostApi, name: &str, progress: &P
     .await
 }
 
+/// Waits until an object is Ready, and returns it.
+pub async fn once_ready<K: Namespaced>(
+    host: &HostApi,
+    name: &str,
+    deadline: &Deadline,
+    progress: &Progress,
+) -> Result<K> {
+    let hint = describe_command(&K::plural(&()), name);
+    deadline.limit_with_hint(name, &hint, until_ready::<K>(host, name, progress)).await?;
+    find(host, name).await
+}
+
 pub fn describe_command(kind: &str, name: &str) -> String {
     format!("kubectl describe {kind} {name}")
 }
@@ -94,10 +106,9 @@ pub async fn snapshot(target: &Target, Snapshot { cluster, snapshot, deadline }:
     find::<LocalCluster>(&host, &name).await?;
     let spec = LocalClusterSnapshotSpec::of_cluster(name.clone());
     create(&host, &LocalClusterSnapshot::new(&snapshot, spec)).await?;
-    let waiting = until_ready::<LocalClusterSnapshot>(&host, &snapshot, &progress);
-    deadline.limit_with_hint(&snapshot, &describe_command("lcs", &snapshot), waiting).await?;
+    let size =
+        once_ready::<LocalClusterSnapshot>(&host, &snapshot, &deadline, &progress).await?.disk().unwrap_or_default();
     deadline.limit(&name, wait::until(&progress, async || has_recovered(&host, &name).await)).await?;
-    let size = find::<LocalClusterSnapshot>(&host, &snapshot).await?.disk().unwrap_or_default();
     drop(progress);
     terminal::result(format!("The snapshot {snapshot} takes {size}. To start a copy: nestkube fork {snapshot} NAME\n"))
 }
@@ -120,8 +131,7 @@ pub async fn fork(target: &Target, Fork { source, name, count, ttl, deadline }: 
     };
     let (mut from, mut shared_snapshot) = (Origin::of_snapshot(source.clone()), None);
     if names::is_name(&source) && host.api::<LocalClusterSnapshot>().get_opt(&source).await?.is_some() {
-        let waiting = until_ready::<LocalClusterSnapshot>(&host, &source, &progress);
-        deadline.limit_with_hint(&source, &describe_command("lcs", &source), waiting).await?;
+        once_ready::<LocalClusterSnapshot>(&host, &source, &deadline, &progress).await?;
     } else if !names::is_name(&source) || host.find_cluster(&source).await?.is_none() {
         return fail(format!("there is no snapshot or cluster {source:?} in the namespace {}", host.namespace));
     } else if names.len() == 1 {

@@ -79,9 +79,7 @@ pub async fn scale(target: &Target, arguments: Scale) -> Result {
         spec["controlPlane"]["replicas"] = json!(replicas);
     }
     match arguments.wanted_pool(&cluster, &pools)? {
-        Some((pool, replicas))
-            if pools.is_empty() || cluster.spec.workers.is_some() && pool == names::owned_pool(&name) =>
-        {
+        Some((pool, replicas)) if up::is_sized_by_cluster(&pool, &cluster, &pools) => {
             spec["workers"]["replicas"] = json!(replicas);
             // The control plane runs the pods that there are, and goes on doing so, as after `up --nodes`.
             if pools.iter().all(|pool| pool.spec.replicas == 0) && cluster.spec.control_plane.schedulable.is_none() {

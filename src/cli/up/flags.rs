@@ -59,6 +59,13 @@ pub fn control_planes(cluster: &LocalCluster) -> u32 {
     cluster.spec.control_plane.replicas.or(resolved.map(|it| it.control_plane_replicas)).unwrap_or(1)
 }
 
+/// Whether the NodePool `pool` is changed through its cluster's `spec.workers`. A fork's copy of such a pool is not:
+/// `spec.workers` would take it over, and drop its labels and taints.
+pub fn is_sized_by_cluster(pool: &str, cluster: &LocalCluster, pools: &[NodePool]) -> bool {
+    pool == names::owned_pool(&cluster.name_any())
+        && (cluster.spec.workers.is_some() || pools.iter().all(|it| it.name_any() != pool))
+}
+
 /// How many of `nodes` are left for one NodePool.
 pub fn workers_among(nodes: u32, control_planes: u32, in_other_pools: u32) -> Result<u32> {
     match (nodes.checked_sub(control_planes + in_other_pools), in_other_pools) {

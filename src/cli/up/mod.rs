@@ -33,7 +33,7 @@ use crate::{
     },
     vm::shares,
 };
-pub use flags::{control_planes, workers_among};
+pub use flags::{control_planes, is_sized_by_cluster, workers_among};
 pub use preparation::{Submission, reach_host_api};
 use request::{Request, Wishes, is_of_nestkube};
 pub use selection::{FIRST_COMMAND, kubeconfig_path, print_selection, save_kubeconfig};
@@ -59,16 +59,16 @@ pub async fn run(target: &Target, arguments: Arguments, power: Option<PowerState
     let Arguments { wishes, dry_run, wait_for, deadline, sources } = &arguments;
     let mut request = wishes.read_files(sources)?;
     if *dry_run {
-        wishes.complete(&mut request.objects, None, power, sources).await?;
+        wishes.complete(&mut request.objects, None, None, power, sources).await?;
         return request.print(target);
     }
     let (progress, intent) = (Progress::new(), if wishes.filename.is_empty() { Intent::Merge } else { Intent::Apply });
     let (host, is_served_here) = reach_host_api(target, sources, &progress).await?;
-    if let Some(snapshot) = &wishes.from {
-        let waiting = copies::until_ready::<LocalClusterSnapshot>(&host, snapshot, &progress);
-        deadline.limit_with_hint(snapshot, &copies::describe_command("lcs", snapshot), waiting).await?;
-    }
-    wishes.complete(&mut request.objects, Some(&host), power, sources).await?;
+    let snapshot: Option<LocalClusterSnapshot> = match &wishes.from {
+        Some(name) => Some(copies::once_ready(&host, name, deadline, &progress).await?),
+        None => None,
+    };
+    wishes.complete(&mut request.objects, Some(&host), snapshot.as_ref(), power, sources).await?;
     if !request.objects.iter().any(is_of_nestkube) {
         return fail("the manifests contain no LocalCluster, and no other kind of nestkube's; apply them with kubectl");
     }
@@ -115,9 +115,7 @@ async fn until_ready<K: Namespaced>(
     let mut ready = Vec::new();
     for object in objects.iter().filter(|object| is_kind::<K>(object)) {
         let (host, name) = (submission.host.within(object.metadata.namespace.as_deref()), object.name_any());
-        let waiting = copies::until_ready::<K>(&host, &name, submission.progress);
-        submission.deadline.limit_with_hint(&name, &copies::describe_command(&K::plural(&()), &name), waiting).await?;
-        let object = copies::find(&host, &name).await?;
+        let object = copies::once_ready(&host, &name, submission.deadline, submission.progress).await?;
         ready.push((host, object));
     }
     Ok(ready)

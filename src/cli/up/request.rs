@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use kube::{ResourceExt, api::DynamicObject};
 use serde_json::json;
 
-use super::flags::Flags;
+use super::flags::{Flags, is_sized_by_cluster};
 use crate::{
     api::{
         cluster::{LocalCluster, PowerState},
@@ -17,7 +17,7 @@ use crate::{
     cli::{
         Result, Target,
         apply::{self, is_kind},
-        copies, fail,
+        fail,
         image::Sources,
         kind,
         manifests::{self, Content},
@@ -101,6 +101,7 @@ impl Wishes {
     async fn objects_of_flags(
         &self,
         host: Option<&HostApi>,
+        snapshot: Option<&LocalClusterSnapshot>,
         is_start: bool,
         sources: &Sources,
     ) -> Result<Vec<DynamicObject>> {
@@ -117,34 +118,30 @@ impl Wishes {
             None => (None, Vec::new()),
         };
         let has_started = existing.iter().flat_map(|it| &it.status).any(|status| status.initialized_at.is_some());
-        if let Some(from) = self.from.as_ref().filter(|_| !has_started) {
-            let snapshot = match host {
-                Some(host) => Some(copies::find::<LocalClusterSnapshot>(host, from).await?),
-                None => None,
-            };
-            let spec = self.flags.spec_of_fork(snapshot.as_ref().and_then(LocalClusterSnapshot::source), sources)?;
+        if self.from.is_some() && !has_started {
+            let spec = self.flags.spec_of_fork(snapshot.and_then(LocalClusterSnapshot::source), sources)?;
             return Ok(vec![apply::object::<LocalCluster>(&name, spec)]);
         }
         let (mut spec, pool) = (self.flags.spec(existing.as_ref(), &pools, sources)?, names::owned_pool(&name));
-        // `spec.workers` would take over a fork's copy of that pool, and drop its labels and taints.
-        let is_copy =
-            existing.is_some_and(|it| it.spec.workers.is_none()) && pools.iter().any(|it| it.name_any() == pool);
+        let is_copy = existing.is_some_and(|cluster| !is_sized_by_cluster(&pool, &cluster, &pools));
         let of_pool = spec.as_object_mut().filter(|_| is_copy).and_then(|spec| spec.remove("workers"));
         let pool = of_pool.map(|spec| apply::object::<NodePool>(&pool, spec));
         Ok([apply::object::<LocalCluster>(&name, spec)].into_iter().chain(pool).collect())
     }
 
     /// Adds the cluster of the flags to `objects` if there are no files, and then the settings that apply to files too.
+    /// `snapshot` is the one that `--from` names. A dry run has neither that nor a `host`.
     pub async fn complete(
         &self,
         objects: &mut Vec<DynamicObject>,
         host: Option<&HostApi>,
+        snapshot: Option<&LocalClusterSnapshot>,
         power: Option<PowerState>,
         sources: &Sources,
     ) -> Result {
         objects.retain(|object| self.from.is_none() || !is_kind::<NodePool>(object));
         if self.filename.is_empty() {
-            objects.extend(self.objects_of_flags(host, power.is_some(), sources).await?);
+            objects.extend(self.objects_of_flags(host, snapshot, power.is_some(), sources).await?);
         }
         if self.from.is_some() && objects.iter().filter(|it| is_kind::<LocalCluster>(it)).count() != 1 {
             return fail("--from needs manifests with exactly one LocalCluster");
