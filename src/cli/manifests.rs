@@ -89,6 +89,29 @@ mod tests {
     }
 
     #[test]
+    fn a_file_mode_is_octal_as_it_is_to_kubectl() {
+        let object =
+            &parse(b"{apiVersion: v1, kind: A, metadata: {name: a}, modes: [0644, 0o400, 10, '010']}").unwrap()[0];
+        assert_eq!(object.data["modes"], serde_json::json!([420, 256, 10, "010"]));
+    }
+
+    #[test]
+    fn an_empty_namespace_is_none_and_a_label_without_a_value_is_empty() {
+        let objects = parse(b"{apiVersion: v1, kind: A, metadata: {name: a, namespace: '', labels: {b: }}}").unwrap();
+        assert_eq!(serde_json::json!(objects[0].metadata), serde_json::json!({"name": "a", "labels": {"b": ""}}));
+    }
+
+    #[test]
+    fn an_anchor_may_have_many_aliases_but_not_fill_the_memory() {
+        let with = |rest: &str| parse(format!("apiVersion: v1\nkind: A\nmetadata: {{name: a}}\n{rest}").as_bytes());
+        let aliases = |value: &str| format!("a: &a {value}\nb: [{}]", ["*a"; 1000].join(", "));
+        assert_eq!(with(&aliases("{c: 1}")).unwrap()[0].data["b"][999]["c"], 1);
+        assert!(with(&aliases(&"x".repeat(100_000))).is_err());
+        let level = |n: u32| format!("l{n}: &l{n} [{}]\n", vec![format!("*l{}", n - 1); 9].join(", "));
+        assert!(with(&format!("l0: &l0 a\n{}", String::from_iter((1..10).map(level)))).is_err());
+    }
+
+    #[test]
     fn a_broken_manifest_is_refused_with_its_cause() {
         for (text, cause) in [
             (SAMPLE.replacen("kind:", "knid:", 1), "document 1: kind is missing"),
