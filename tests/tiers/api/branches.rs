@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::copies::Site;
-use crate::support::{Installation, assert_has, cluster, cluster_pool, condition, eventually, pool, run, stage, when};
+use crate::support::{Installation, assert_has, cluster, cluster_pool, condition, eventually, pool, stage, when};
 
 const TIMEOUT: u64 = 300;
 
@@ -13,8 +13,7 @@ const TIMEOUT: u64 = 300;
 fn a_running_cluster_is_forked_and_restored_by_command_and_by_kubectl() {
     let (site, cli) = (Site::start(), Installation::without_images());
     let host = &site.host;
-    let nestkube =
-        |words: &str| run(cli.command().args(words.split(' ')).arg("--kubeconfig").arg(&host.kubeconfig), &[]);
+    let nestkube = |words: &str| cli.run_against(host, words);
     let vms_of = |name: &str| {
         let vms = host.list(&format!("nodevms -l nestkube.dev/cluster={name}"));
         BTreeSet::from_iter(vms.iter().map(|vm| vm["metadata"]["uid"].to_string()))
@@ -89,8 +88,7 @@ fn a_running_cluster_is_forked_and_restored_by_command_and_by_kubectl() {
 fn the_flags_of_up_keep_a_forks_workers_and_their_labels() {
     let (site, cli) = (Site::start(), Installation::without_images());
     let host = &site.host;
-    let nestkube =
-        |words: &str| run(cli.command().args(words.split(' ')).arg("--kubeconfig").arg(&host.kubeconfig), &[]);
+    let nestkube = |words: &str| cli.run_against(host, words);
     host.apply(&cluster("a", json!({"workers": {"replicas": 1, "labels": {"tier": "web"}}})));
     nestkube("snapshot a golden").ok();
     nestkube("up b --from golden --nodes 1").refused(&["needs --nodes 2"]);

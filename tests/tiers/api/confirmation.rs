@@ -3,14 +3,13 @@
 use serde_json::json;
 
 use super::copies::Site;
-use crate::support::{Installation, cluster, eventually, run, sh, when};
+use crate::support::{Installation, cluster, eventually, sh, when};
 
 #[test]
 fn commands_do_not_trust_an_operator_that_has_just_died_and_its_successor_withdraws_ready() {
     let (site, cli) = (Site::start(), Installation::without_images());
     let (host, system) = (&site.host, site.cluster.system());
-    let nestkube =
-        |words: &str| run(cli.command().args(words.split(' ')).arg("--kubeconfig").arg(&host.kubeconfig), &[]);
+    let nestkube = |words: &str| cli.run_against(host, words);
     let ready_since = || {
         host.wait("lc/a", "Ready", "True", 300);
         let conditions = host.get("lc/a")["status"]["conditions"].take();

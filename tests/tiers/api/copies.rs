@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{FakeAgent, fake_agent};
 use crate::support::{
     FakeClusters, HostCluster, Installation, Kubectl, assert_has, assert_metrics_are_clean, claim, cluster,
-    cluster_pool, condition, eventually, fork, pool, quota, run, snapshot, stage, when,
+    cluster_pool, condition, eventually, fork, pool, quota, snapshot, stage, when,
 };
 
 const TIMEOUT: u64 = 300;
@@ -148,8 +148,7 @@ fn a_pool_of_forks_builds_and_renews_its_snapshot_and_replaces_only_what_is_uncl
 
     stage("the command");
     let cli = Installation::without_images();
-    let nestkube =
-        |words: &str| run(cli.command().args(words.split(' ')).arg("--kubeconfig").arg(&host.kubeconfig), &[]);
+    let nestkube = |words: &str| cli.run_against(host, words);
     nestkube("claim other").refused(&["no LocalClusterPool"]);
     nestkube("claim ci --ttl 2d").refused(&["such as 90s"]);
     assert_has(

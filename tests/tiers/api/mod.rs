@@ -1,5 +1,6 @@
 //! The api tier: a real control plane, operator and agent as the chart installs them, and no VM.
 
+mod action;
 mod branches;
 mod chart;
 mod clients;

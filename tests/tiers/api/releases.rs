@@ -65,14 +65,3 @@ fn a_release_names_the_images_of_its_environment_and_its_installer_checks_the_ar
     inside("printf x >>$(echo *.tar.gz); sh install.sh --from . --prefix damaged").refused(&["checksum"]);
     assert!(!folder.path().join("damaged").exists());
 }
-
-#[test]
-fn the_ci_script_refuses_settings_that_it_would_ignore() {
-    for (variables, cause) in [
-        ("NESTKUBE_CI_POOL=a NESTKUBE_CI_SNAPSHOT=b", "only one of"),
-        ("NESTKUBE_CI_POOL=a NESTKUBE_CI_PREPARE=b", "only a new cluster"),
-        ("NESTKUBE_CI_POOL=a NESTKUBE_CI_CONFIG=b", "no config"),
-    ] {
-        sh(&format!("{variables} scripts/ci-cluster start")).refused(&[cause]);
-    }
-}

@@ -2,7 +2,7 @@
 
 use std::{
     io::{BufRead, BufReader, Write},
-    process::{Command, Stdio},
+    process::Stdio,
     time::Instant,
 };
 
@@ -25,10 +25,8 @@ fn assert_a_shell_has_a_terminal(fork: &Cluster) {
     stage("a shell");
     let piped = run(fork.installation.command().args(["shell", fork.name, "worker-1"]), b"echo $HOSTNAME $PWD; exit 3");
     assert_eq!((piped.status, piped.stdout.as_str()), (Some(3), "worker-1 /root\n"));
-    let mut terminal = Command::new("script");
-    terminal.args(["-qec", &format!("stty rows 33 cols 99; {NESTKUBE} shell fork worker-1"), "/dev/null"]);
-    let typed =
-        run(terminal.env("NESTKUBE_STATE_DIR", &fork.installation.folders.state), b"echo size $(stty size); exit 4\n");
+    let script = format!("stty rows 33 cols 99; {NESTKUBE} shell fork worker-1");
+    let typed = fork.installation.in_terminal(&script, b"echo size $(stty size); exit 4\n");
     assert!(typed.status == Some(4) && typed.stdout.contains("size 33 99"), "{typed:?}");
 }
 

@@ -1,6 +1,6 @@
 //! Moving node images through archives and a real registry.
 
-use std::{fs, process::Command};
+use std::{fs, iter::repeat_with, process::Command};
 
 use nestkube::{
     api::image::NodeImageInfo,
@@ -10,11 +10,14 @@ use nestkube::{
         store::{self, IMAGE_DISK, IMAGE_INITRD, IMAGE_KERNEL},
     },
 };
+use regex::Regex;
 use serde_json::json;
 use tempfile::TempDir;
 
 use super::node_image;
-use crate::support::{Installation, Server, assert_has, cluster, eventually, run, scratch, server_program, sh, when};
+use crate::support::{
+    Installation, NESTKUBE, Server, assert_has, cluster, eventually, run, scratch, server_program, sh, when,
+};
 
 /// A host whose one image has `content` in each of its files, and that image's id as a command prints it.
 fn host_with(content: &str, info: NodeImageInfo) -> (Installation, String) {
@@ -133,6 +136,19 @@ fn a_registry_carries_an_image_by_tag_and_by_digest_and_its_refusals_are_quoted(
     drop(server);
     assert_eq!(target.run(&format!("image pull {pinned}")).ok(), id);
     assert_eq!(ids(&target), id);
+}
+
+#[test]
+fn a_terminal_shows_the_bytes_of_a_push_and_of_a_pull() {
+    let (registry, content) = (Registry::new(), String::from_iter(repeat_with(fastrand::alphanumeric).take(10 << 20)));
+    let _server = registry.start();
+    let ((source, _), target) = (host_with(&content, info()), Installation::without_images());
+    let bar = Regex::new(r"\[[=> ]{30}\] [0-9.]+ [KM]iB of [0-9.]+ MiB").unwrap();
+    for (mut host, verb) in [(source, "push"), (target, "pull")] {
+        registry.log_in(&mut host);
+        let shown = host.in_terminal(&format!("{NESTKUBE} image {verb} outside.test:5000/large:1"), &[]).ok();
+        assert!(bar.is_match(&shown), "{shown}");
+    }
 }
 
 #[test]

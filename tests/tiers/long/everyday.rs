@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::{
     cluster::{TIMEOUT, web_pod, work::fetch},
-    support::{Installation, assert_has, eventually, stage},
+    support::{Installation, assert_has, condition, eventually, stage},
 };
 
 const UP: &str = "up -f config/samples/kind.yaml";
@@ -41,6 +41,16 @@ fn a_kind_config_runs_and_its_cluster_is_forked_hibernated_scaled_and_stopped() 
     answers();
     assert_eq!(installation.nested("shop").names("nodes"), ["control-plane-0", "worker-1"]);
 
+    stage("a fault wakes a sleeping cluster");
+    let host = installation.kubectl(installation.folders.host_kubeconfig());
+    host.patch("lc/shop", json!({"spec": {"sleepAfter": "10s"}})).ok();
+    host.wait("lc/shop", "Ready", "False Asleep", TIMEOUT);
+    let fault = installation.run("fault inject Latency worker-1 --delay 5ms --until-healed").ok();
+    host.patch("lc/shop", json!({"spec": {"sleepAfter": null}})).ok();
+    assert!(condition(&host.get(&format!("nodefault/{}", fault.trim())), "Active").starts_with("True"));
+    installation.run(&format!("fault heal {}", fault.trim())).ok();
+    installation.run("start").ok();
+
     stage("hibernate, start, scale and stop");
     assert_has(&installation.run("hibernate").ok(), &["shop is hibernated"]);
     assert_eq!(installation.host_processes().len(), 1);
@@ -50,4 +60,10 @@ fn a_kind_config_runs_and_its_cluster_is_forked_hibernated_scaled_and_stopped() 
     installation.run("stop").ok();
     assert_eq!(installation.host_processes().len(), 1);
     installation.run("up shop").refused(&["nestkube start"]);
+
+    stage("a fork starts `serve`");
+    installation.run("delete").ok();
+    installation.stop_serve();
+    installation.run("fork golden copy").ok();
+    assert_eq!(installation.nested("copy").names("nodes"), ["control-plane-0", "worker-1"]);
 }

@@ -1,5 +1,6 @@
 //! Tests on real VMs that are too slow for every change. `make test-long` runs them.
 
+mod action;
 mod branches;
 mod clusters;
 mod crashes;

@@ -1,7 +1,8 @@
 //! One installation of nestkube, with folders of its own.
 
 use std::{
-    ffi::OsString,
+    collections::BTreeMap,
+    ffi::{OsStr, OsString},
     fs,
     path::{Path, PathBuf},
     process::Command,
@@ -74,16 +75,46 @@ impl Installation {
         std::os::unix::fs::symlink(real, self.folders.cache.join(subfolder)).unwrap();
     }
 
-    pub fn command(&self) -> Command {
-        let mut command = Command::new(&self.program[0]);
-        command.args(&self.program[1..]).env("HOME", self.root.path()).envs(self.environment.iter().cloned());
+    fn with_environment(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.env("HOME", self.root.path()).envs(self.environment.iter().cloned());
         command.env("NESTKUBE_STATE_DIR", &self.folders.state).env("NESTKUBE_CACHE_DIR", &self.folders.cache);
+        command
+    }
+
+    pub fn command(&self) -> Command {
+        let mut command = self.with_environment(&self.program[0]);
+        command.args(&self.program[1..]);
         command
     }
 
     /// Runs nestkube. `words` are its arguments, split at spaces.
     pub fn run(&self, words: &str) -> Ran {
         run(self.command().args(words.split(' ')), &[])
+    }
+
+    /// Likewise, with the host API of `host`.
+    pub fn run_against(&self, host: &Kubectl, words: &str) -> Ran {
+        run(self.command().args(words.split(' ')).arg("--kubeconfig").arg(&host.kubeconfig), &[])
+    }
+
+    /// Runs a shell script in a terminal, and types `input`. Its standard output is all that the terminal got.
+    pub fn in_terminal(&self, script: &str, input: &[u8]) -> Ran {
+        run(self.with_environment("script").env("TERM", "xterm").args(["-qec", script, "/dev/null"]), input)
+    }
+
+    /// Runs the step of the action that starts a cluster. Returns the variables that it gives to the job's later steps.
+    pub fn start_ci_job(&self, inputs: &[(&str, &str)]) -> BTreeMap<String, String> {
+        let (mut command, file) = (self.with_environment("scripts/ci-cluster"), self.root.path().join("job.env"));
+        let path = format!("{}:{}", Path::new(NESTKUBE).parent().unwrap().display(), std::env::var("PATH").unwrap());
+        command.env("PATH", path).env("RUNNER_TEMP", self.root.path()).env("GITHUB_ENV", &file);
+        run(command.env_remove("GITHUB_PATH").envs(inputs.iter().copied()).arg("start"), &[]).ok();
+        let variables = fs::read_to_string(file).unwrap();
+        variables
+            .lines()
+            .map(|line| line.split_once('=').unwrap())
+            .map(|(name, value)| (name.into(), value.into()))
+            .collect()
     }
 
     /// Runs a shell script on a node.
