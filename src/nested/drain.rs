@@ -41,7 +41,7 @@ pub(super) async fn drain(dialer: &Dialer, mut config: watch::Receiver<SessionCo
             let state = Box::pin(bounded(drain.evict_from(&dialer.client(), &node))).await;
             states.extend(drain.report(state).map(|state| (node, state)));
         }
-        let pause = if states.is_empty() { Duration::MAX } else { PERIOD };
+        let pause = if drains.is_empty() { Duration::MAX } else { PERIOD };
         update(view, |view| view.drains = states);
         let _ = tokio::time::timeout(pause, config.changed()).await;
     }
@@ -211,6 +211,35 @@ mod tests {
         let (mut drain, failure) = (Drain::default(), || Err(Error::Probe("cut".into())));
         let reported = [failure(), failure(), Ok(DrainState::Done), failure()].map(|outcome| drain.report(outcome));
         assert_eq!(reported, [None, Some(DrainState::Waiting("cut".into())), Some(DrainState::Done), None]);
+    }
+
+    #[tokio::test]
+    async fn a_drain_that_fails_is_tried_again() {
+        let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let cluster =
+            json!({"server": format!("https://{closed}"), "tls-server-name": "a", "insecure-skip-tls-verify": true});
+        let kubeconfig = json!({
+            "clusters": [{"name": "a", "cluster": cluster}],
+            "contexts": [{"name": "a", "context": {"cluster": "a"}}],
+            "current-context": "a",
+        });
+        let dialer = crate::k8s::connect::direct(kubeconfig).await.unwrap();
+        let dns = crate::nested::dns::Settings {
+            ranges: crate::api::cluster::LocalClusterSpec::default().resolve().ranges(),
+            domain: String::new(),
+            check_names: Vec::new(),
+            name_service: None,
+            first_proof: false,
+            own_cni: false,
+        };
+        let config = SessionConfig { dns, draining: ["worker-1".into()].into(), lost_volumes: false, changing: true };
+        let ((_configure, config), (view, mut seen)) = (watch::channel(config), watch::channel(View::default()));
+        let reported = tokio::time::timeout(Duration::from_secs(120), seen.wait_for(|view| !view.drains.is_empty()));
+        let drains = tokio::select! {
+            () = drain(&dialer, config, &view) => panic!("the drain has ended"),
+            reported = reported => reported.unwrap().unwrap().drains.clone(),
+        };
+        assert!(matches!(&drains["worker-1"], DrainState::Waiting(cause) if cause.contains("refused")), "{drains:?}");
     }
 
     #[tokio::test]
