@@ -70,7 +70,7 @@ pub async fn run(target: &Target, command: Command) -> Result {
     let host = target.connect().await?;
     confirmed::check_operator(&target.folders, &host).await?;
     match command {
-        Command::Inject(arguments) => inject(target, &host, *arguments).await,
+        Command::Inject(arguments) => inject(&host, *arguments).await,
         Command::List(arguments) => list(&host, arguments).await,
         Command::Heal { names, all, deadline } => {
             // A mistyped name heals nothing.
@@ -83,7 +83,7 @@ pub async fn run(target: &Target, command: Command) -> Result {
     }
 }
 
-async fn inject(target: &Target, host: &HostApi, arguments: Inject) -> Result {
+async fn inject(host: &HostApi, arguments: Inject) -> Result {
     let Inject { action, node, duration, until_healed, peers, settings, deadline } = arguments;
     let (cluster_name, node_name) = node.resolve(host).await?;
     let (cluster, progress) = (host.running_cluster(&cluster_name).await?, Progress::new());
@@ -93,10 +93,7 @@ async fn inject(target: &Target, host: &HostApi, arguments: Inject) -> Result {
     {
         return fail(format!("{cluster_name} has no node {missing:?}; see `nestkube status {cluster_name}`"));
     }
-    if cluster.status.is_some_and(|status| status.asleep) {
-        let waking = wait::for_condition(&target.folders, host, &cluster_name, READY, &progress);
-        deadline.limit(&cluster_name, waking).await?;
-    }
+    deadline.limit(&cluster_name, wait::until_awake(host, &cluster_name, &progress)).await?;
     let name = format!("{cluster_name}-{node_name}-{action:?}-{}", ids::random(2)).to_lowercase();
     let duration = (!until_healed).then_some(duration);
     let spec = NodeFaultSpec { cluster_name, node_name, action, peers, settings, duration };

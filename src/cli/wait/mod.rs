@@ -76,8 +76,18 @@ async fn pools_are_observed(host: &HostApi, name: &str, must_be_ready: bool) -> 
     }))
 }
 
+/// Wakes the cluster if it sleeps. It need not become Ready, which a fault may prevent.
+pub async fn until_awake(host: &HostApi, name: &str, progress: &Progress) -> Result {
+    until(progress, async || {
+        let is_asleep = host.cluster(name).await?.status.is_some_and(|status| status.asleep);
+        if is_asleep { wake(host, name, progress).await.map(|()| false) } else { Ok(true) }
+    })
+    .await
+}
+
 /// Calls a sleeping cluster, which wakes it. The call's outcome does not matter.
-async fn wake(host: &HostApi, name: &str) -> Result {
+async fn wake(host: &HostApi, name: &str, progress: &Progress) -> Result {
+    progress.step("  waking it");
     let nodes = Nodes::of(host, name).await?;
     let _ = tokio::time::timeout(WAKING_CALL, nodes.call("", Operation::Logs { lines: 0 })).await;
     Ok(())
@@ -123,8 +133,7 @@ pub async fn for_condition(folders: &Folders, host: &HostApi, name: &str, wanted
         }
         let Some(ready) = found(READY) else { return Ok(false) };
         if status.asleep {
-            progress.step("  waking it");
-            return wake(host, name).await.map(|()| false);
+            return wake(host, name, progress).await.map(|()| false);
         }
         let is_stuck =
             Reason::parse(&ready.reason).is_some_and(|reason| reason.is_at_rest() || reason == Reason::Deleting);

@@ -41,14 +41,16 @@ fn a_kind_config_runs_and_its_cluster_is_forked_hibernated_scaled_and_stopped() 
     answers();
     assert_eq!(installation.nested("shop").names("nodes"), ["control-plane-0", "worker-1"]);
 
-    stage("a fault wakes a sleeping cluster");
+    stage("a fault wakes a sleeping cluster, which an earlier fault keeps from becoming Ready");
     let host = installation.kubectl(installation.folders.host_kubeconfig());
+    installation.run("fault inject Partition worker-1 --until-healed").ok();
+    host.wait("lc/shop", "Ready", "False", TIMEOUT);
     host.patch("lc/shop", json!({"spec": {"sleepAfter": "10s"}})).ok();
     host.wait("lc/shop", "Ready", "False Asleep", TIMEOUT);
-    let fault = installation.run("fault inject Latency worker-1 --delay 5ms --until-healed").ok();
+    let fault = installation.run("fault inject Latency control-plane-0 --delay 5ms --until-healed --timeout 10m").ok();
     host.patch("lc/shop", json!({"spec": {"sleepAfter": null}})).ok();
     assert!(condition(&host.get(&format!("nodefault/{}", fault.trim())), "Active").starts_with("True"));
-    installation.run(&format!("fault heal {}", fault.trim())).ok();
+    installation.run("fault heal --all").ok();
     installation.run("start").ok();
 
     stage("hibernate, start, scale and stop");
