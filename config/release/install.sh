@@ -46,7 +46,9 @@ main() {
   # File by file, so that the folders in the prefix keep their owners and modes, and may be links.
   (cd "$work/files" && find . -type f) | while read -r file; do
     $as_owner mkdir -p -- "$prefix/${file%/*}"
-    $as_owner cp -f -- "$work/files/$file" "$prefix/$file"
+    # A link in the file's place is replaced, and not written through.
+    $as_owner cp -f -- "$work/files/$file" "$prefix/$file.new"
+    $as_owner mv -f -- "$prefix/$file.new" "$prefix/$file"
   done
   echo "Installed nestkube $version in $prefix/bin. 'nestkube doctor' says what else this machine needs." >&2
 }

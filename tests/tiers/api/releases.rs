@@ -62,6 +62,8 @@ fn a_release_names_the_images_of_its_environment_and_its_installer_checks_the_ar
     // As on Alpine, and with a folder of the prefix that is a link.
     inside("mkdir -p tools small elsewhere; ln -s ../elsewhere small/bin; busybox --install -s tools").ok();
     inside("PATH=$PWD/tools tools/sh install.sh --from . --prefix small; elsewhere/nestkube --version").ok();
+    inside("echo mine >other; ln -sf ../other elsewhere/nestkube; sh install.sh --from . --prefix small").ok();
+    assert_eq!(inside("cat other; small/bin/nestkube --version >/dev/null").ok(), "mine\n");
     inside("printf x >>$(echo *.tar.gz); sh install.sh --from . --prefix damaged").refused(&["checksum"]);
     assert!(!folder.path().join("damaged").exists());
 }
