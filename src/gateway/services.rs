@@ -49,9 +49,9 @@ pub fn bind(protocol: Protocol, address: SocketAddr) -> io::Result<(OwnedFd, Soc
         Protocol::Tcp => {
             let listener = TcpListener::bind(address)?;
             // A host whose default is BBR would pace each packet with a timer, although loopback has no congestion.
-            // Reno is the one algorithm that every kernel has, and lets every user choose.
+            // Every kernel has Reno. Where an admin has forbidden it, the port is only slower.
             if address.ip().is_loopback() {
-                rustix::net::sockopt::set_tcp_congestion(&listener, "reno")?;
+                let _ = rustix::net::sockopt::set_tcp_congestion(&listener, "reno");
             }
             listener.local_addr().map(|bound| (listener.into(), bound))
         }
