@@ -97,6 +97,10 @@ impl Report for Progress {
             Instant::now()
         });
         self.footer.set_position(done);
+        // The next step may replace a full bar before a tick has drawn it.
+        if Some(done) == total {
+            self.footer.force_draw();
+        }
         if self.footer.is_hidden() && logged.elapsed() >= LOG_INTERVAL {
             *logged = Instant::now();
             let of_total = total.map(|total| format!(" of {}", HumanBytes(total))).unwrap_or_default();

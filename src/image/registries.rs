@@ -55,7 +55,9 @@ impl Registries {
         // skopeo prints its progress only for people. It reads each blob as it sends it, and little else.
         let watch =
             |id: u32| bytes_read_by(id).into_iter().for_each(|read| progress.bytes(read.min(total), Some(total)));
-        run_in(&layout.0, self.skopeo("--dest-tls-verify", &COPY, &locations)?, to, &watch)
+        run_in(&layout.0, self.skopeo("--dest-tls-verify", &COPY, &locations)?, to, &watch)?;
+        progress.bytes(total, Some(total));
+        Ok(())
     }
 
     /// Downloads the manifest, and the blobs for which `layout` has no file. `total` is the size of all that it then has.

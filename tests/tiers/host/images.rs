@@ -140,7 +140,7 @@ fn a_registry_carries_an_image_by_tag_and_by_digest_and_its_refusals_are_quoted(
 
 #[test]
 fn a_terminal_shows_the_bytes_of_a_push_and_of_a_pull() {
-    let (registry, content) = (Registry::new(), String::from_iter(repeat_with(fastrand::alphanumeric).take(10 << 20)));
+    let (registry, content) = (Registry::new(), String::from_iter(repeat_with(fastrand::alphanumeric).take(2 << 20)));
     let _server = registry.start();
     let ((source, _), target) = (host_with(&content, info()), Installation::without_images());
     let bar = Regex::new(r"\[[=> ]{30}\] [0-9.]+ [KM]iB of [0-9.]+ MiB").unwrap();
