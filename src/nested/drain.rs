@@ -225,7 +225,7 @@ mod tests {
         });
         let dialer = crate::k8s::connect::direct(kubeconfig).await.unwrap();
         let dns = crate::nested::dns::Settings {
-            ranges: crate::api::cluster::LocalClusterSpec::default().resolve().ranges(),
+            ranges: crate::api::cluster::LocalClusterSpec::default().resolve().ranges,
             domain: String::new(),
             check_names: Vec::new(),
             name_service: None,
