@@ -60,6 +60,9 @@ pub async fn run(target: &Target, arguments: Arguments, power: Option<PowerState
     let mut request = wishes.read_files(sources)?;
     if *dry_run {
         wishes.complete(&mut request.objects, None, None, power, sources).await?;
+        if wishes.from.is_some() {
+            eprintln!("A fork has the nodes of its snapshot. A dry run does not check their number or size.");
+        }
         return request.print(target);
     }
     let (progress, intent) = (Progress::new(), if wishes.filename.is_empty() { Intent::Merge } else { Intent::Apply });
