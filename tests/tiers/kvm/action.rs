@@ -27,6 +27,7 @@ fn run_job(host: &Debian) -> (String, String) {
     let later = format!("{JOB}; export $(<~/job/env); PATH=$(<~/job/path):$PATH");
     assert_has(&host.sh(&format!("{later}; nestkube list")).ok(), &["Ready", "KVM"]);
     let found = host.sh(&format!("{later}; kubectl get configmap made -o jsonpath={{.metadata.uid}}")).ok();
+    assert_has(&host.sh("pgrep -af qemu-system").ok(), &["vhost=on"]);
     host.sh(&format!("{later}; nestkube down --all")).ok();
     (found, printed)
 }
