@@ -103,8 +103,7 @@ fn the_eval_of_a_command_that_fails_fails_and_kubectl_then_reaches_no_cluster() 
     let refused = ["up A/b", "up --nodes 0", "fork none a", "claim none"].map(|it| format!("$NESTKUBE {it} $FLAGS"));
     for command in refused.iter().chain(&killed) {
         let script = format!("eval \"$({command})\"; echo eval=$?; $KUBECTL get namespaces; echo kubectl=$?");
-        let mut shell = std::process::Command::new("sh");
-        shell.envs(tenant.command().get_envs().filter_map(|(key, value)| Some((key, value?))));
+        let mut shell = tenant.with_environment("sh");
         shell.env("NESTKUBE", NESTKUBE).env("KUBECTL", &host.program).env("KUBECONFIG", &host.kubeconfig);
         shell.env("FLAGS", format!("-n up-eval --kubeconfig {}", host.kubeconfig.display()));
         let ran = run(shell.args(["-c", &script]), &[]);

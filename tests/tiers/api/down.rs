@@ -1,6 +1,6 @@
 //! What `nestkube down` and `make down` delete and leave, on the embedded host API.
 
-use std::{process::Command, time::Instant};
+use std::time::Instant;
 
 use serde_json::json;
 
@@ -54,8 +54,7 @@ fn assert_a_new_cluster_of_the_same_name_keeps_its_pools(installation: &Installa
 }
 
 fn make_down(installation: &Installation) {
-    let mut make = Command::new("make");
-    make.envs(installation.command().get_envs().filter_map(|(key, value)| Some((key, value?))));
+    let mut make = installation.with_environment("make");
     run(make.args(["down", &format!("NESTKUBE={NESTKUBE}")]), &[]).ok();
 }
 

@@ -1,6 +1,6 @@
 //! docs/tutorial.md, command by command, in one shell.
 
-use std::{fs, path::Path, process::Command};
+use std::{fs, path::Path};
 
 use serde_json::json;
 
@@ -17,9 +17,8 @@ fn follow(installation: &Installation) {
     let by_merged_file = "kubectl --kubeconfig ~/.kube/config get nodes\nnestkube down";
     let script = commands.join(&format!("echo '{MARK}'\n")).replace("nestkube down", by_merged_file);
     let (program, wrappers) = installation.program.split_last().unwrap();
-    let mut shell = Command::new("env");
+    let mut shell = installation.with_environment("env");
     shell.args(wrappers).args(["bash", "-euo", "pipefail", "-c", &script]).current_dir("/");
-    shell.envs(installation.command().get_envs().filter_map(|(key, value)| Some((key, value?))));
     shell.env("PATH", format!("{}:/usr/bin", Path::new(program).parent().unwrap().display()));
     let printed = run(&mut shell, &[]).ok();
     let after =

@@ -75,7 +75,8 @@ impl Installation {
         std::os::unix::fs::symlink(real, self.folders.cache.join(subfolder)).unwrap();
     }
 
-    fn with_environment(&self, program: impl AsRef<OsStr>) -> Command {
+    /// A command for any program, in which nestkube uses this installation's folders.
+    pub fn with_environment(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.env("HOME", self.root.path()).envs(self.environment.iter().cloned());
         command.env("NESTKUBE_STATE_DIR", &self.folders.state).env("NESTKUBE_CACHE_DIR", &self.folders.cache);
@@ -124,10 +125,9 @@ impl Installation {
 
     /// Starts `nestkube` in the background, as a child of process 1.
     pub fn spawn(&self, log: &str, words: &[&str]) {
-        let (command, log) = (self.command(), files::append(&self.root.path().join(log)).unwrap());
-        let mut detached = Command::new("/usr/bin/setsid");
-        detached.arg("--fork").arg(command.get_program()).args(command.get_args()).args(words);
-        detached.envs(command.get_envs().filter_map(|(key, value)| Some((key, value?))));
+        let log = files::append(&self.root.path().join(log)).unwrap();
+        let mut detached = self.with_environment("/usr/bin/setsid");
+        detached.arg("--fork").args(&self.program).args(words);
         assert!(detached.stdout(log.try_clone().unwrap()).stderr(log).status().unwrap().success());
     }
 
