@@ -1,4 +1,4 @@
-//! A cluster that is snapshotted, forked live, restored and sent to another host while Postgres takes writes.
+//! A cluster that is snapshotted, forked live, restored and sent to another host while its workloads write.
 
 use std::{collections::BTreeSet, fs, rc::Rc};
 
@@ -86,6 +86,24 @@ fn postgres_keeps_every_row_through_a_live_fork_a_restore_and_a_registry() {
     assert!(condition(&booted.object(), "MemoryRestored").starts_with("False BootedFromDisk"));
     postgres(&booted).assert_has_rows_up_to(before_snapshot);
     assert_ne!(postgres(&booted).started_at(), started);
+}
+
+#[test]
+fn a_guest_that_keeps_rewriting_its_memory_gets_its_snapshot() {
+    let parent = Cluster::fork_of_sample();
+    let rewrite = "while :; do dd if=/dev/shm/source of=/dev/shm/copy bs=1M conv=notrunc status=none; done";
+    parent.on("worker-1", "head -c 256M /dev/urandom | tee /dev/shm/source >/dev/shm/copy");
+    let digest = parent
+        .on("worker-1", &format!("systemd-run --quiet --unit rewrite sh -c '{rewrite}'; md5sum </dev/shm/source"));
+
+    stage("the snapshot");
+    parent.installation.run("snapshot fork busy").ok();
+    parent.installation.run("down fork").ok();
+
+    stage("its fork");
+    parent.installation.run("fork busy child").ok();
+    let found = parent.installation.exec("child", "worker-1", "systemctl is-active rewrite; md5sum </dev/shm/copy");
+    assert_eq!(found.ok(), format!("active\n{digest}"));
 }
 
 /// Edits every snapshot of `installation`.
